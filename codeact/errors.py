@@ -1,0 +1,44 @@
+"""Every exception that codeact raises. Each message names the cause and says what to do next.
+
+A cell that fails is a result, not an exception.
+"""
+
+
+class CodeActError(Exception):
+    """The base of all of codeact's exceptions."""
+
+
+class UsageError(CodeActError, ValueError):
+    """The caller gave an argument or a setting that cannot work."""
+
+
+class FileError(CodeActError):
+    """A file is missing, unreadable, too large, or has a path that is not allowed."""
+
+
+class DockerError(CodeActError):
+    """Docker cannot be reached, or refused to do something."""
+
+
+class ImageError(CodeActError):
+    """The sandbox image is missing or could not be built."""
+
+
+class SandboxError(CodeActError):
+    """The sandbox is closed, or its guest stopped answering properly."""
+
+
+class ModelError(CodeActError):
+    """The model cannot be reached, or gave nothing usable."""
+
+
+class SessionError(CodeActError):
+    """The session is unknown, closed, open elsewhere, or cannot do that now."""
+
+
+class RequestError(CodeActError):
+    """The request is unknown, already settled, or does not take that kind of answer."""
+
+
+class StoreError(CodeActError):
+    """The stored sessions cannot be read or written."""

@@ -1,0 +1,35 @@
+"""The base of every public value."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from codeact.errors import UsageError
+
+
+class Value(BaseModel):
+    """A frozen record that codeact hands to the caller."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Options(Value):
+    """A frozen record that the caller fills in. A wrong or unknown field raises `UsageError`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise UsageError(f"{type(self).__name__}: {explain(error)}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """Say in one line what pydantic refused."""
+    problems = []
+    for problem in error.errors():
+        field = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{field}: {message}" if field else message)
+    return "; ".join(problems)
