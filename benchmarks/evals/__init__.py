@@ -1,0 +1,1 @@
+"""Questions with known answers, put to codeact and to smolagents with the same real model."""

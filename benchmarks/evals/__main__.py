@@ -1,0 +1,86 @@
+"""Puts questions with known answers to an agent, and reports on all the results kept so far.
+
+Stop it at any time: the same command goes on with the questions that have no result yet.
+"""
+
+import argparse
+import importlib
+import re
+import signal
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.evals.questions import Question, load_questions, select
+from benchmarks.evals.records import Record, append_record, read_records
+from benchmarks.evals.report import report
+from benchmarks.evals.scoring import is_correct
+from codeact.errors import CodeActError
+
+ROOT = Path(__file__).resolve().parents[2]
+AGENTS = {"ours": "benchmarks.evals.ours", "smolagents": "benchmarks.evals.peer"}
+
+
+def arguments() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.evals", description=__doc__)
+    add = parser.add_argument
+    add("--agent", action="append", choices=AGENTS, help="who answers; repeatable (default: ours)")
+    add("--model", default="smollm2:1.7b", help="a model that Ollama serves (default: %(default)s)")
+    add("--set", action="append", default=[], help="a set of questions; repeatable (default: all)")
+    add("--limit", type=int, help="only the first so many questions of each set")
+    add("--id", action="append", default=[], help="only this question; repeatable")
+    add("--again", action="store_true", help="put the agent's results aside, and start afresh")
+    add("--report", action="store_true", help="run nothing")
+    add("--questions", type=Path, default=ROOT.parent / "shared/evals", help="the folder of questions.jsonl")
+    add("--results", type=Path, default=ROOT / ".cache/evals", help="the folder for results and transcripts")
+    return parser
+
+
+def run(agent: str, model: str, questions: list[Question], path: Path) -> None:
+    done = read_records(path)
+    waiting = [question for question in questions if question.id not in done]
+    if not waiting:
+        return
+    runner = importlib.import_module(AGENTS[agent])
+    runner.prepare()
+    for number, question in enumerate(waiting, 1):
+        started = time.monotonic()
+        attempt = runner.attempt(question, model)
+        record = Record(id=question.id, seconds=time.monotonic() - started, **dict(attempt))
+        append_record(path, record)
+        verdict = "correct" if is_correct(question, record.answer) else "wrong"
+        cost = f"{record.prompt_tokens} + {record.output_tokens} tokens, {record.seconds:.0f} s"
+        print(f"[{number}/{len(waiting)}] {agent} {question.id}: {verdict}, {cost}", file=sys.stderr)
+
+
+def main() -> None:
+    parser = arguments()
+    options = parser.parse_args()
+    try:
+        questions = load_questions(options.questions)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read the questions ({error}); name their folder with --questions")
+    if unknown := {*options.set} - {q.set for q in questions} | {*options.id} - {q.id for q in questions}:
+        parser.error(f"no such set or question: {', '.join(sorted(unknown))}")
+    if options.limit is not None and options.limit < 1:
+        parser.error("--limit must be at least 1")
+    chosen = [q for q in select(questions, options.set, options.limit) if q.id in (options.id or [q.id])]
+    folder = options.results / re.sub(r"[^\w.-]", "-", options.model)
+    paths = {agent: folder / f"{agent}.jsonl" for agent in AGENTS}
+    for agent in [] if options.report else options.agent or ["ours"]:
+        if options.again and paths[agent].exists():
+            paths[agent].rename(folder / f"{agent}-{time.strftime('%Y%m%d-%H%M%S')}.jsonl")
+        run(agent, options.model, chosen, paths[agent])
+    print(report(questions, {agent: read_records(path) for agent, path in paths.items()}))
+    print(f"\nModel: {options.model}. Transcripts: {folder}")
+
+
+if __name__ == "__main__":
+    # So that a plain `kill` also removes the container in use.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except CodeActError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The same command, without --again, resumes.")

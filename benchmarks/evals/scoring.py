@@ -1,0 +1,41 @@
+"""Decides whether an answer in words holds the expected numbers."""
+
+import re
+from decimal import Decimal
+
+from benchmarks.evals.questions import Question
+
+MOST_NUMBERS = 12
+_NUMBER = re.compile(
+    r"""
+    (?<![A-Za-z_\d])(?<!\d\.)           # not the end of a name such as float64, nor of another number
+    (?:(?P<minus>[-−])[$¥€£]?)?
+    (?P<digits>
+        (?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)? | (?<!\.)\.\d+)
+        (?:[eE][-+]?\d{1,3}(?!\d))?
+    )
+    """,
+    re.VERBOSE,
+)
+
+
+def numbers(text: str) -> list[Decimal]:
+    # LaTeX spells a thousands separator {,}.
+    found = _NUMBER.finditer(text.replace("{,}", ","))
+    return [Decimal(("-" if match["minus"] else "") + match["digits"].replace(",", "")) for match in found]
+
+
+def is_correct(question: Question, answer: str | None) -> bool:
+    found = numbers(answer or "")
+    if len(found) > MOST_NUMBERS:
+        return False
+    if question.set == "arithmetic":
+        found = found[-1:]
+    return all(any(_rounds_to(number, Decimal(value)) for number in found) for value in question.expect)
+
+
+def _rounds_to(number: Decimal, value: Decimal) -> bool:
+    """Halves round away from zero."""
+    half = Decimal("0.5").scaleb(value.as_tuple().exponent)
+    distance = abs(number - value)
+    return distance < half or (distance == half and abs(number) < abs(value))
