@@ -1,0 +1,29 @@
+"""What the analysis of a cell reports."""
+
+from typing import Literal
+
+from pydantic import computed_field
+
+from codeact.values import Value
+
+FindingKind = Literal["delete", "overwrite", "process", "network", "install", "opaque", "tool"]
+
+
+class Finding(Value):
+    """One thing that a cell would do, and that a person should know of first."""
+
+    kind: FindingKind
+    line: int
+    message: str
+
+
+class Assessment(Value):
+    """The findings of one cell, in the order of its lines."""
+
+    findings: tuple[Finding, ...] = ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def flagged(self) -> bool:
+        """Whether there is any finding."""
+        return bool(self.findings)
