@@ -1,0 +1,79 @@
+"""Where Ollama is, and what to tell a user who cannot reach it."""
+
+import ipaddress
+import os
+import platform
+from urllib.parse import urlsplit
+
+from codeact.errors import UsageError
+
+PORT = 11434
+WSL_ADVICE = (
+    "To use Windows's Ollama from WSL2, set networkingMode=mirrored under [wsl2] in %UserProfile%\\.wslconfig "
+    "and run `wsl --shutdown`; or set OLLAMA_HOST=0.0.0.0 on Windows, restart Ollama, and here run "
+    "`export OLLAMA_HOST=$(ip route show default | cut -d' ' -f3)`."
+)
+
+# An address that a server listens on, and the one at which a client finds it.
+_EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def ollama_url(base_url: str | None = None) -> str:
+    """Ollama's URL, from `base_url` or else OLLAMA_HOST, either written as Ollama accepts it."""
+    given = (base_url or os.environ.get("OLLAMA_HOST", "")).strip().strip("\"'").strip()
+    scheme, has_scheme, rest = given.partition("://")
+    if not has_scheme:
+        scheme, rest = "http", given
+    authority, slash, path = rest.partition("/")
+    if ":" in authority and _ip(authority):
+        authority = f"[{authority}]"
+    try:
+        default_port = {"http": 80, "https": 443}[scheme.lower()] if has_scheme else PORT
+        parts = urlsplit(f"//{authority}")
+        port = parts.port or default_port
+    except (KeyError, ValueError):
+        source = "base_url" if base_url else "OLLAMA_HOST"
+        raise UsageError(f"{source} is {given!r}. Write it as HOST, HOST:PORT or http://HOST:PORT.") from None
+    host = parts.hostname or ""
+    host = _EVERY_INTERFACE.get(host, host)
+    if ":" in host:
+        host = f"[{host}]"
+    login, at, _ = authority.rpartition("@")
+    return f"{scheme.lower()}://{login}{at}{host}:{port}{slash}{path}".rstrip("/")
+
+
+def is_loopback(url: str) -> bool:
+    """Whether the URL names this machine, so that no proxy should carry calls to it."""
+    host = urlsplit(url).hostname or ""
+    address = _ip(host)
+    if address:
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def without_login(url: str) -> str:
+    """The URL as it may be shown."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def under_wsl() -> bool:
+    return "WSL_DISTRO_NAME" in os.environ or "microsoft" in platform.release().lower()
+
+
+def unreachable(url: str) -> str:
+    """What to do when nothing answers at `url`."""
+    problem = f"Ollama does not answer at {without_login(url)}."
+    if not is_loopback(url):
+        return (
+            f"{problem} Run `OLLAMA_HOST=0.0.0.0 ollama serve` on that machine, or correct OLLAMA_HOST here."
+        )
+    fix = f"{problem} Start it with `ollama serve` (to install it, see https://ollama.com/download)."
+    return f"{fix}\n{WSL_ADVICE}" if under_wsl() else fix
+
+
+def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

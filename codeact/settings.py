@@ -1,0 +1,98 @@
+"""Settings: flags first, then CODEACT_* variables, then the user's config.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from codeact.errors import UsageError
+from codeact.values import explain
+
+DEFAULT_MODEL = "qwen2.5:7b"
+MIN_CONTEXT = 512
+
+
+def config_path() -> Path:
+    return platformdirs.user_config_path("codeact") / "config.toml"
+
+
+class Settings(BaseSettings):
+    """Pass flags as keywords; one that is None counts as not given. None is also the value of what is unset."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="CODEACT_",
+        env_ignore_empty=True,
+        frozen=True,
+        protected_namespaces=(),
+        allow_inf_nan=False,
+    )
+
+    model: str = Field(default=DEFAULT_MODEL, min_length=1)
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("codeact"))
+    base_url: str | None = None
+    context: int | None = Field(default=None, ge=MIN_CONTEXT)
+    temperature: float | None = Field(default=None, ge=0)
+    mode: str | None = None
+    image: str | None = None
+    ask: str | None = None
+    allow: Annotated[tuple[str, ...] | None, NoDecode] = None
+    deny: Annotated[tuple[str, ...] | None, NoDecode] = None
+    steps: PositiveInt | None = None
+    timeout: PositiveFloat | None = None
+    memory: int | str | None = None
+    disk: int | str | None = None
+    # On a CPU, reading a full window takes over five minutes, and all of that is silence.
+    model_silence: PositiveFloat = 600
+    model_timeout: PositiveFloat = 1800
+
+    def __init__(self, **flags: Any) -> None:
+        try:
+            super().__init__(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            raise UsageError(
+                f"Bad setting: {explain(error)}. Check the flags, the CODEACT_* variables and {config_path()}."
+            ) from None
+
+    @field_validator("allow", "deny", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("home")
+    @classmethod
+    def _expand_tilde(cls, home: Path) -> Path:
+        try:
+            return home.expanduser()
+        except RuntimeError:
+            raise ValueError(f"there is no home directory for {home}") from None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_config())
+
+
+def _read_config() -> dict[str, Any]:
+    path = config_path()
+    try:
+        # Notepad starts a file with a byte order mark.
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}. Correct the file or remove it.") from None

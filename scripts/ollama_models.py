@@ -1,0 +1,85 @@
+"""Put a model into an Ollama server, over HTTP, so that it may be in a container or on another machine."""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from codeact.errors import ModelError
+from scripts.ollama_server import cache, client, say
+
+SMALL_MODELS = {
+    f"smollm2:{size.lower()}": f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("1.7B", "360M", "135M")
+}
+FILES = (
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
+TEMPLATE = "{{- range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+SILENCE_SECONDS = 600
+
+
+def has_model(url: str, name: str) -> bool:
+    with client(url, 60) as http:
+        return http.post("/api/show", json={"model": name}).is_success
+
+
+def pull(url: str, name: str) -> None:
+    say(f"Pulling {name}.")
+    _follow(url, "/api/pull", {"model": name})
+
+
+def import_small_model(url: str, name: str) -> None:
+    """Download one of `SMALL_MODELS` from Hugging Face. Only Ollama's quantised copy is kept."""
+    say(f"Importing {SMALL_MODELS[name]} from Hugging Face as {name}. This happens once.")
+    with tempfile.TemporaryDirectory(dir=cache(), prefix="download-") as folder:
+        digests = {file: _upload(url, _download(SMALL_MODELS[name], file, folder)) for file in FILES}
+    recipe = {"files": digests, "template": TEMPLATE, "parameters": {"stop": ["<|im_end|>"]}}
+    _follow(url, "/api/create", {"model": name, "quantize": "q8_0", **recipe})
+
+
+def _download(repository: str, file: str, folder: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, file, local_dir=folder))
+    except Exception as error:
+        raise ModelError(
+            f"Cannot download {repository} ({type(error).__name__}). "
+            "Check the network, or set HF_ENDPOINT to a mirror of Hugging Face."
+        ) from None
+
+
+def _upload(url: str, path: Path) -> str:
+    with path.open("rb") as file, client(url, SILENCE_SECONDS) as http:
+        digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        file.seek(0)
+        if not http.head(f"/api/blobs/{digest}").is_success:
+            http.post(f"/api/blobs/{digest}", content=file).raise_for_status()
+    return digest
+
+
+def _follow(url: str, path: str, request: dict[str, Any]) -> None:
+    """Make a request whose progress Ollama streams, and show each tenth of a large download."""
+    tenths = 0
+    try:
+        with client(url, SILENCE_SECONDS) as http, http.stream("POST", path, json=request) as response:
+            for update in map(json.loads, response.iter_lines()):
+                if "error" in update:
+                    raise ModelError(update["error"])
+                if update.get("status") == "success":
+                    return
+                total = update.get("total", 0)
+                if total > 10**8 and (reached := 10 * update.get("completed", 0) // total) > tenths:
+                    tenths = reached
+                    say(f"  {tenths}0% of {total / 10**9:.1f} GB")
+    except (httpx.HTTPError, ValueError) as error:
+        raise ModelError(f"Ollama broke off: {error}") from None
+    raise ModelError("Ollama broke off before it had finished.")
