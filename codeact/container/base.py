@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from codeact.container.building import Progress, architecture, docker_build, recipe, run_tool, tag_for
@@ -25,7 +26,7 @@ def build_base(scratch: Path, progress: Progress) -> None:
     except (ImageError, DockerError) as error:
         progress("That failed, so bootstrapping Debian with mmdebstrap instead (about a minute)")
         try:
-            _bootstrap(scratch)
+            _import(_bootstrap(scratch))
         except ImageError as second:
             raise ImageError(
                 f"{str(error).splitlines()[0]}\n{second}\n"
@@ -34,11 +35,10 @@ def build_base(scratch: Path, progress: Progress) -> None:
             ) from second
 
 
-def _bootstrap(scratch: Path) -> None:
+def _bootstrap(scratch: Path) -> Path:
     archive = scratch / "base.tar"
     mirror = os.environ.get("CODEACT_DEBIAN_MIRROR")
-    command = [
-        *_mmdebstrap(scratch),
+    arguments = [
         "--variant=apt",
         f"--architectures={architecture()}",
         f"--include={_PACKAGES}",
@@ -48,7 +48,14 @@ def _bootstrap(scratch: Path) -> None:
         str(archive),
         *([mirror] if mirror else []),
     ]
-    run_tool(command, "bootstrapping Debian", cwd=scratch)
+    with tempfile.TemporaryDirectory() as tools:
+        # apt and mmdebstrap do part of their work as other users, who must be able to read the keyring.
+        Path(tools).chmod(0o755)
+        run_tool([*_mmdebstrap(Path(tools)), *arguments], "bootstrapping Debian", cwd=Path(tools))
+    return archive
+
+
+def _import(archive: Path) -> None:
     repository, tag = base_tag().split(":")
     with docker_errors("importing the base image"):
         reply = client().api.import_image_from_file(str(archive), repository=repository, tag=tag)

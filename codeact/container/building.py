@@ -7,7 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from io import BytesIO
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from docker.errors import NotFound
 
@@ -39,7 +39,7 @@ def tag_for(name: str, files: Files, *settings: str) -> str:
 def exists(tag: str) -> bool:
     with docker_errors(f"looking for the image {tag}"):
         try:
-            client().api.inspect_image(tag)
+            client().images.get(tag)
         except NotFound:
             return False
     return True
@@ -86,13 +86,10 @@ def docker_build(
 ) -> None:
     """Build from `files`, one of them named Dockerfile, and from the folder `site`, under that name."""
     with tempfile.TemporaryFile(dir=site.parent if site else None) as context:
-        with tarfile.open(fileobj=context, mode="w") as archive:
-            for name, data in files.items():
-                entry = tarfile.TarInfo(name)
-                entry.size = len(data)
-                archive.addfile(entry, BytesIO(data))
+        with tarfile.open(fileobj=context, mode="w") as tar:
+            _add_files(tar, files)
             if site:
-                archive.add(site, "site", filter=_readable_by_all)
+                tar.add(site, "site", filter=_readable_by_all)
         context.seek(0)
         with docker_errors(f"building {tag}"):
             events = client().api.build(
@@ -114,8 +111,30 @@ def docker_build(
                     raise ImageError("\n".join([f"Could not build {tag}: {event['error']}", *log]))
 
 
+def archive(files: Files) -> bytes:
+    """A tar archive of `files`."""
+    buffer = BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        _add_files(tar, files)
+    return buffer.getvalue()
+
+
+def _add_files(tar: tarfile.TarFile, files: Files) -> None:
+    # Docker may make a folder that is only implied unreadable to other users.
+    for folder in sorted({folder for name in files for folder in PurePosixPath(name).parents[:-1]}):
+        entry = tarfile.TarInfo(str(folder))
+        entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+        tar.addfile(entry)
+    for name, data in files.items():
+        entry = tarfile.TarInfo(name)
+        entry.size = len(data)
+        tar.addfile(entry, BytesIO(data))
+
+
 def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     """The sandbox runs under any uid, whatever the umask of whoever built it."""
-    mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
+    entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
     # A whole number of seconds needs no extended header.
-    return entry.replace(mode=mode, uid=0, gid=0, uname="", gname="", mtime=int(entry.mtime), deep=False)
+    entry.mtime = int(entry.mtime)
+    return entry

@@ -5,21 +5,22 @@ used, and a change to the guest rebuilds only the guest.
 """
 
 import os
+import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from codeact.container.base import base_tag, build_base
 from codeact.container.building import SOURCES, Files, Progress, docker_build, exists, recipe, tag_for
+from codeact.container.guest_layer import COMPILE, build_guest
 from codeact.container.wheels import check_packages, install_libraries, install_wheels
 from codeact.errors import ImageError
 
 
 def image_tag(extra: Sequence[str] = ()) -> str:
     """The tag that the image has once it is built. This does not need Docker."""
-    return tag_for("codeact-sandbox", _guest_files(), libraries_tag(extra))
+    return tag_for("codeact-sandbox", _guest_files(), libraries_tag(extra), *COMPILE)
 
 
 def image_exists() -> bool:
@@ -39,7 +40,7 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
     extra, progress = check_packages(extra), progress or _to_stderr
     # Read once, so that the tag names these very bytes even if someone is editing them.
     guest, parent = _guest_files(), libraries_tag(extra)
-    tag = tag_for("codeact-sandbox", guest, parent)
+    tag = tag_for("codeact-sandbox", guest, parent, *COMPILE)
     if exists(tag) and not force:
         return tag
     with _workshop(progress) as scratch:
@@ -48,7 +49,7 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
             if extra:
                 _build_extra(extra, scratch, progress, force)
             progress(f"Building the sandbox image {tag}")
-            docker_build(tag, guest, {"PARENT": parent}, fresh=force)
+            build_guest(tag, parent, guest)
     return tag
 
 
@@ -91,7 +92,7 @@ def _extra_files() -> Files:
 
 
 def _guest_files() -> Files:
-    files = {"Dockerfile": recipe("guest.Dockerfile")}
+    files = {}
     for folder, subfolders, names in os.walk(SOURCES / "sandbox"):
         subfolders[:] = sorted(filter(_is_source, subfolders))
         inside = Path(folder).relative_to(SOURCES).as_posix()
@@ -115,6 +116,7 @@ def _workshop(progress: Progress) -> Iterator[Path]:
     from platformdirs import user_cache_path
 
     cache = user_cache_path("codeact")
+    scratch = cache / "image-build"
     try:
         cache.mkdir(parents=True, exist_ok=True)
         lock = FileLock(cache / "image.lock")
@@ -124,9 +126,12 @@ def _workshop(progress: Progress) -> Iterator[Path]:
             progress("Waiting for another build of the sandbox image")
             lock.acquire()
         try:
-            with tempfile.TemporaryDirectory(prefix="build-", dir=cache) as scratch:
-                yield Path(scratch)
+            # A build that was killed leaves its files here.
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            yield scratch
         finally:
+            shutil.rmtree(scratch, ignore_errors=True)
             lock.release()
     except OSError as error:
         raise ImageError(

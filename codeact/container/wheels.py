@@ -103,7 +103,7 @@ def _pip_settings() -> dict[str, str]:
     ]
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     parser = configparser.RawConfigParser(strict=False)
-    for file in [] if chosen == os.devnull else [*files, chosen]:
+    for file in [] if chosen == os.devnull else [*files, Path(chosen)]:
         with suppress(configparser.Error, UnicodeError):
             parser.read(file, encoding="utf-8")
     pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
