@@ -1,0 +1,137 @@
+"""Text tables: comma, semicolon, tab or bar."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from sandbox.profile import numbers
+from sandbox.profile.columns import fix_columns
+from sandbox.profile.encoding import Text, last_lines
+from sandbox.profile.layout import Grid, Layout, find_layout, follow_layout
+from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Unreadable, quote
+from sandbox.profile.rows import TOTAL, fix_rows
+
+_MAX_RECORDS = 200_000
+_MAX_FIELDS = 20_000
+
+
+def plan_csv(path: str, text: Text, expected: bool) -> Plan:
+    """`expected` says that the file's name promises a table, even one of a single column."""
+    csv.field_size_limit(SAMPLE_BYTES)
+    content = text.text.removeprefix("\ufeff")
+    declared = re.match(r'"?sep=(.)"?[,;\t]*\r?[\r\n]', content, re.IGNORECASE)
+    sep = declared[1] if declared else _separator(content, expected)
+    plan = Plan(
+        "csv", f"pd.read_csv({path!r}", lambda options: _load(content, options), estimated=text.estimated
+    )
+    if sep != ",":
+        plan.options["sep"] = sep
+    if text.encoding not in ("utf-8", "utf-8-sig"):
+        plan.options["encoding"] = text.encoding
+    if text.damaged:
+        plan.options["encoding_errors"] = "replace"
+    if "\0" in content:
+        plan.warnings.append("The file holds NUL characters; text after one may be cut off.")
+    grid = Grid(_records(plan, content, sep))
+    if declared:
+        grid.rows[0] = []
+    if not any(map(grid.filled, range(min(200, len(grid.rows))))):
+        raise Unreadable("the file has no data in its first lines")
+    lines = text.lines or (len(content.splitlines()) if len(grid.rows) == _MAX_RECORDS else None)
+    layout = find_layout(grid, whole=lines is None)
+    if lines is not None:
+        plan.rows = lines - layout.body
+        plan.estimated |= any("\n" in cell for row in grid.rows[:5000] for cell in row)
+        _check_end(plan, path, text.encoding, sep, grid.width)
+    _ragged(plan, grid, layout)
+    follow_layout(plan, grid, layout)
+    fix_columns(plan, fix_rows(plan, grid, layout))
+    return plan
+
+
+def _load(content: str, options: dict[str, Any]) -> pd.DataFrame:
+    limit = {} if "skipfooter" in options else {"nrows": _MAX_RECORDS}
+    return pd.read_csv(io.BytesIO(content.encode()), **(options | limit | {"encoding": "utf-8"}))
+
+
+def _split(content: str, sep: str, limit: int, **dialect: Any) -> list[list[str]]:
+    return list(islice(csv.reader(io.StringIO(content, newline=""), delimiter=sep, **dialect), limit))
+
+
+def _separator(content: str, expected: bool) -> str:
+    """The mark that splits the most lines, the header among them, into the same number of fields."""
+    best, best_score = ",", (0.0, False, 0)
+    for sep in "\t;|,":
+        rows = [row for row in _split(content[:200_000], sep, 200, skipinitialspace=True) if row]
+        counts = Counter(len(row) for row in rows if len(row) > 1)
+        if not counts:
+            continue
+        width, count = max(counts.items(), key=lambda item: (item[1], item[0]))
+        head = next(row for row in rows if len(row) > 1)
+        # In a single column of decimal commas, the commas split every line but the header.
+        if width == 2 and len(rows[0]) == 1 and all(numbers.parse(sep.join(row)) for row in rows[1:]):
+            best = ";" if best_score[0] == 0 else best
+            continue
+        if sep != "," and len(rows[0]) == 1 and counts.total() < len(rows) / 2 and count < 3:
+            continue
+        worded = not any(map(numbers.parse, head))
+        score = ((count + counts.total()) / 2 / len(rows) + 0.3 * worded, sep != ",", width)
+        if (counts.total() >= len(rows) / 4 or len(rows[0]) > 1) and score > best_score:
+            best, best_score = sep, score
+    if not expected and (best_score[0] < 1.15 or content.strip().count("\n") < 1):
+        raise NoTable("text")
+    return best
+
+
+def _records(plan: Plan, content: str, sep: str) -> list[list[str]]:
+    head = next((row for row in _split(content, sep, 20) if len(row) > 1), [])
+    if len(head) > _MAX_FIELDS:
+        raise Unreadable(f"it has {len(head)} columns, too many to examine")
+    dialect: dict[str, Any] = {}
+    if head and all(cell.startswith(" ") for cell in head[1:]):
+        dialect["skipinitialspace"] = True
+    try:
+        _split(content, sep, _MAX_RECORDS, strict=True, **dialect)
+    except csv.Error as error:
+        if "end of data" in str(error):
+            dialect["quoting"] = csv.QUOTE_NONE
+            plan.warnings.append("A quotation mark is never closed, so quotes are read as ordinary text.")
+    plan.options |= dialect
+    return _split(content, sep, _MAX_RECORDS, **dialect)
+
+
+def _ragged(plan: Plan, grid: Grid, layout: Layout) -> None:
+    """pandas refuses a line with extra fields or, worse, shifts every column to make an index."""
+    width = max(map(len, grid.rows[layout.start : max(layout.body, layout.start + 1)]))
+    body = [
+        (n, row) for n, row in enumerate(grid.rows[layout.body : layout.end], layout.body + 1) if any(row)
+    ]
+    long = [n for n, row in body if any(cell.strip() for cell in row[width:])]
+    short = [n for n, row in body if len(row) < width and not TOTAL.fullmatch(row[0].strip())]
+    if long and len(long) == len(body) and all(len(row) == width + 1 for _, row in body):
+        plan.steps.append(".reset_index()")
+        plan.warnings.append("Each row has one more field than the header; the first is read as 'index'.")
+        return
+    if any(len(row) > width for row in grid.rows[layout.body : layout.end]):
+        plan.options["usecols"] = range(width)
+    for found, kind in ((long, "more"), (short, "fewer")):
+        if found:
+            plan.warnings.append(
+                f"{len(found)} row(s), first at line {found[0]}, have {kind} fields than the header; "
+                "their values may be in the wrong columns or lost."
+            )
+
+
+def _check_end(plan: Plan, path: str, encoding: str, sep: str, width: int) -> None:
+    if path.lower().endswith(".gz"):
+        return
+    for line in last_lines(path, encoding):
+        cells = [cell.strip('" ') for cell in line.split(sep)]
+        if any(map(TOTAL.fullmatch, cells[:4])) or (width > 2 and sum(map(bool, cells)) == 1):
+            plan.warnings.append(f"Near the end is a total or a note; leave it out: {quote(line, 40)}")
+            return

@@ -1,0 +1,42 @@
+"""Calls for tables that do not fit in memory."""
+
+from typing import Any
+
+import duckdb
+
+from sandbox.profile.plan import Plan, literal
+from sandbox.profile.summary import describe_columns
+
+
+def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
+    """What to change in the table's record so that its call loads nothing."""
+    warnings = []
+    if plan.steps or "thousands" in plan.options:
+        warnings.append(
+            "Some values are spelled as text (amounts, dates or total rows); clean them as you go."
+        )
+    if form == "csv" and "encoding" in plan.options:
+        # DuckDB needs an extension for other encodings, and cannot fetch it without a network.
+        chunked = Plan("csv", plan.reader, plan.load, plan.options | {"chunksize": 100_000})
+        call = chunked.source().replace("\ndf = ", "\nchunks = ", 1)
+        frame, variable = plan.load(plan.options), "chunks"
+    else:
+        options = _csv_options(plan) if form == "csv" else {}
+        with duckdb.connect(config={"threads": 1, "memory_limit": "200MB"}) as database:
+            frame = getattr(database, f"read_{form}")(path, **options).limit(1000).df()
+        written = "".join(f", {name}={literal(value)}" for name, value in options.items())
+        call, variable = f"import duckdb\nrel = duckdb.read_{form}({path!r}{written})", "rel"
+    kept = [warning for warning in plan.warnings if "the call" not in warning.lower()]
+    columns = describe_columns(frame, whole=False)
+    return {"call": call, "variable": variable, "columns": columns, "warnings": kept + warnings}
+
+
+def _csv_options(plan: Plan) -> dict[str, Any]:
+    options = {
+        name: plan.options[name] for name in ("sep", "skiprows", "decimal", "names") if name in plan.options
+    }
+    if "header" in plan.options:
+        options["header"] = False
+    if texts := [name for name in plan.options.get("dtype", {}) if isinstance(name, str)]:
+        options["dtype"] = dict.fromkeys(texts, "VARCHAR")
+    return options

@@ -1,0 +1,130 @@
+"""Numbers as people spell them: separators, currency signs, 万 and 亿, percentages, full-width digits."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+PLACEHOLDERS = frozenset(
+    {"", "-", "--", "---", "—", "——", "–", "/", "\\", "\\n", "?", ".", "..", "...", "*"}
+    | {
+        "无",
+        "暂无",
+        "空",
+        "缺失",
+        "未知",
+        "不详",
+        "無",
+        "n/a",
+        "na",
+        "n.a.",
+        "nan",
+        "null",
+        "none",
+        "missing",
+    }
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+)
+_CURRENCY = r"US\$|HK\$|NT\$|R\$|[¥$€£₹]|RMB|CNY|USD|EUR|GBP|CHF|人民币|美元|元"
+_POWERS = {"万亿": 12, "千万": 7, "百万": 6, "亿": 8, "億": 8, "万": 4, "萬": 4, "千": 3, "%": -2, "‰": -3}
+_NUMBER = re.compile(
+    rf"(?P<open>\()?[-+−]? ?(?P<before>{_CURRENCY})? ?[-+−]?"
+    r"(?P<digits>[0-9](?:[0-9.,'’ ]{0,40}[0-9])?\.?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    rf" ?(?P<power>{'|'.join(_POWERS)})? ?(?P<after>{_CURRENCY})?(?(open)\)|(?P<minus>-)?)"
+)
+_POINT = re.compile(
+    r"[0-9]*\.?[0-9]*|[1-9][0-9]{0,2}(?:(?:[,'’ ][0-9]{3})+|(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]+)?"
+)
+_COMMA = re.compile(r"[0-9]*,?[0-9]*|[1-9][0-9]{0,2}(?:[.'’ ][0-9]{3})+(?:,[0-9]+)?")
+
+
+def normal(text: str) -> str:
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip()
+
+
+def is_placeholder(text: str) -> bool:
+    return normal(text).lower() in PLACEHOLDERS
+
+
+def parse(text: str) -> re.Match[str] | None:
+    match = _NUMBER.fullmatch(normal(text))
+    return (
+        match if match and (_POINT.fullmatch(match["digits"]) or _COMMA.fullmatch(match["digits"])) else None
+    )
+
+
+def value(text: str) -> float | None:
+    """The number that one cell most likely spells."""
+    if not (match := parse(text)):
+        return None
+    digits = match["digits"]
+    digits = digits if _POINT.fullmatch(digits) else digits.replace(".", "").replace(",", ".")
+    size = float(re.sub(r"[,'’ ]", "", digits)) * 10.0 ** _POWERS.get(match["power"], 0)
+    return -size if match["open"] or re.search("[-−]", match[0]) else size
+
+
+@dataclass
+class Spelling:
+    """How the numbers of one column are written."""
+
+    point: bool = True
+    """Whether every value can be read with a decimal point."""
+    comma: bool = True
+    example: str = ""
+    """A value whose meaning depends on which of the two it is."""
+    separators: set[str] = field(default_factory=set)
+    currencies: set[str] = field(default_factory=set)
+    powers: set[str] = field(default_factory=set)
+    extras: dict[str, str] = field(default_factory=dict)
+    wide: bool = False
+
+    @property
+    def bare(self) -> bool:
+        return not (self.currencies or self.powers or self.extras or self.wide)
+
+    def add(self, text: str, match: re.Match[str]) -> None:
+        digits = match["digits"]
+        if not digits.isdigit():
+            self.point = self.point and bool(_POINT.fullmatch(digits))
+            self.comma = self.comma and bool(_COMMA.fullmatch(digits))
+            self.separators.update(re.findall(r"\D", digits))
+            self.example = self.example or (text if re.search("[.,]", digits) else "")
+        if digits == text:
+            return
+        self.wide |= match[0] != text.strip(" ")
+        self.currencies.update(filter(None, match.group("before", "after")))
+        self.powers.update(filter(None, [match["power"]]))
+        if " " in match[0].replace(digits, ""):
+            self.extras[" "] = ""
+        if "−" in text:
+            self.extras["−"] = "-"
+        if match["open"]:
+            self.extras |= {r"\(": "-", r"\)": ""}
+        if match["minus"]:
+            self.extras["(.+)-$"] = r"-\1"
+
+    def expression(self, decimal: str, coerce: bool) -> str:
+        """Source that turns the column `@` into numbers."""
+        noise = sorted((self.separators - {decimal}) | self.currencies, key=lambda mark: (-len(mark), mark))
+        changes = {}
+        if noise:
+            changes["|".join(re.sub(r"([$.])", r"[\1]", mark) for mark in noise)] = ""
+        if decimal == "," and "," in self.separators:
+            changes[","] = "."
+        changes |= self.extras | {mark: f"e{power}" for mark, power in _POWERS.items() if mark in self.powers}
+        source = "@.astype(str).str.normalize('NFKC')" if self.wide else "@"
+        if changes:
+            source += f".replace({changes!r}, regex=True)"
+        return f"pd.to_numeric({source}, errors='coerce')" if coerce else f"pd.to_numeric({source})"
+
+    def mixed_currencies(self) -> bool:
+        same = {
+            "元": "¥",
+            "RMB": "¥",
+            "CNY": "¥",
+            "人民币": "¥",
+            "USD": "$",
+            "US$": "$",
+            "美元": "$",
+            "EUR": "€",
+        }
+        return len({same.get(mark, mark) for mark in self.currencies}) > 1

@@ -1,0 +1,126 @@
+"""A call under construction: it can be printed as source, or run on the part of the file that was loaded."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+SAMPLE_BYTES = 8 << 20
+
+
+class Unreadable(Exception):
+    """The file cannot be read; the message is the cause."""
+
+
+class NoTable(Exception):
+    """The file is sound but holds no table; the message says what it is."""
+
+
+@dataclass
+class Plan:
+    kind: Literal["csv", "excel", "html", "typed"]
+    reader: str
+    """The call up to its options, without the closing bracket."""
+    load: Callable[[dict[str, Any]], pd.DataFrame]
+    """What `reader` gives with these options, without loading a huge file whole."""
+    options: dict[str, Any] = field(default_factory=dict)
+    closing: str = ")"
+    imports: list[str] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    rows: int | None = None
+    """The size of the whole table, set only when `load` gives a part of it."""
+    estimated: bool = False
+    positions: dict[str, int] = field(default_factory=dict)
+    """Where each column stands, set only when a step renames the columns."""
+    epoch: str = "1899-12-30"
+
+    def source(self) -> str:
+        options = "".join(f", {name}={literal(value)}" for name, value in self.options.items())
+        lines = [f"df = {self.reader}{options}{self.closing}"]
+        for step in self.steps:
+            if step.startswith(".") and lines[-1].startswith("df = "):
+                lines[-1] += step
+            else:
+                lines.append(_statement(step))
+        return "\n".join([*(f"import {name}" for name in self.imports), "import pandas as pd", *lines])
+
+    def frame(self, **more: Any) -> pd.DataFrame:
+        return apply(self.steps, self.load(self.options | more))
+
+    def raw(self) -> pd.DataFrame:
+        """The frame with its cells as the file spells them."""
+        if self.kind == "html":
+            return self.frame(converters=dict.fromkeys(range(self.load(self.options).shape[1]), str))
+        return self.frame() if self.kind == "typed" else self.frame(dtype=object)
+
+    def keep_text(self, name: str) -> None:
+        if self.kind != "typed":
+            option = "converters" if self.kind == "html" else "dtype"
+            self.options.setdefault(option, {})[self.positions.get(name, name)] = str
+
+    def rename(self, step: str) -> None:
+        self.steps.append(step)
+        self.positions = {name: index for index, name in enumerate(self.frame().columns)}
+
+    def drop_last(self, count: int) -> None:
+        if self.kind == "html":
+            self.steps.append(f".iloc[:-{count}]")
+            return
+        self.options["skipfooter"] = self.options.get("skipfooter", 0) + count
+        if self.kind == "csv":
+            self.options["engine"] = "python"
+
+
+def apply(steps: list[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """Run steps, in which text from the file appears only as literals, on a copy of the frame."""
+    scope = {"pd": pd, "df": frame.copy(deep=False)}
+    exec("\n".join(map(_statement, steps)), scope)
+    return scope["df"]
+
+
+def _statement(step: str) -> str:
+    return f"df = df{step}" if step.startswith(".") else step
+
+
+def literal(value: object) -> str:
+    if value is str:
+        return "str"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
+    return repr(value)
+
+
+def quote(value: object, limit: int = 60) -> str:
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(values: list[Any], limit: int = 3) -> str:
+    more = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(quote(value) for value in values[:limit]) + more
+
+
+def assign(names: list[str], columns: list[str], expression: str) -> str:
+    """The step that sets each named column to `expression`, in which `@` stands for the column."""
+    if len(names) == 1:
+        target = f"df[{names[0]!r}]"
+        return f"{target} = {expression.replace('@', target)}"
+    first = columns.index(names[0])
+    adjacent = len(names) > 5 and columns[first : first + len(names)] == names
+    chosen = f"df.columns[{first}:{first + len(names)}]" if adjacent else repr(names)
+    return f"for c in {chosen}:\n    df[c] = {expression.replace('@', 'df[c]')}"
+
+
+def too_large(size: int) -> bool:
+    """Whether a table of this many bytes would crowd the container's memory once pandas had loaded it."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        if os.path.exists(name) and (limit := re.match(r"\d+", Path(name).read_text())):
+            memory = min(memory, int(limit[0]))
+    return size > min(memory // 6, 1 << 30)
