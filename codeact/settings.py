@@ -26,7 +26,7 @@ def config_path() -> Path:
 
 
 class Settings(BaseSettings):
-    """Pass flags as keywords; one that is None counts as not given. None is also the value of what is unset."""
+    """Pass flags as keywords. None, going in or coming out, means that a setting was not given."""
 
     model_config = SettingsConfigDict(
         env_prefix="CODEACT_",
@@ -59,7 +59,8 @@ class Settings(BaseSettings):
             super().__init__(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             raise UsageError(
-                f"Bad setting: {explain(error)}. Check the flags, the CODEACT_* variables and {config_path()}."
+                f"Bad setting: {explain(error)}. "
+                f"Check the flags, the CODEACT_* variables and {config_path()}."
             ) from None
 
     @field_validator("allow", "deny", mode="before")

@@ -87,11 +87,11 @@ class ScriptedModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         reply = self._next(messages)
         for piece in re.findall(r"\S+\s*|\s+", reply.text):
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
         calls = [(call["name"], json.dumps(call["args"]), call["id"]) for call in reply.tool_calls]
         broken = [(call["name"], call["args"], call["id"]) for call in reply.invalid_tool_calls]
         last = AIMessageChunk(
-            "",
+            content="",
             tool_call_chunks=[
                 tool_call_chunk(name=name, args=args, id=id, index=index)
                 for index, (name, args, id) in enumerate([*calls, *broken])

@@ -22,7 +22,8 @@ FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
 )
-TEMPLATE = "{{- range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+TEMPLATE = "{{- range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
+"{{ end }}<|im_start|>assistant\n"
 SILENCE_SECONDS = 600
 
 

@@ -34,7 +34,7 @@ _LABEL = re.compile(
 _PYTHON = re.compile(
     r"(?:i?python|py)[\d.]*(?:[-_](?:repl|console|code|script|exec|run))?|pycon|ipy|jupyter|tool_code|execute"
 )
-_ATTRIBUTES = re.compile(r"\s*+(?:[{}\[(:：,].*|[\w-]++=.*|[\w./-]*+\s*+)")
+_ATTRIBUTES = re.compile(r"\s*+(?:[{}\[(:：,].*|.*\}\s*+|[\w-]++=.*|[\w./-]*+\s*+)")
 _STATEMENT = re.compile(
     r"[ \t]++(?:(?:import|from|for|def|if|with|while|class) \S|[\w.]++(?:[(\[]| = )|[%!#])"
 )
@@ -145,7 +145,7 @@ class _Scanner:
         label, rest = _label(written[1]), info[written.end() :]
         glued = bool(before.strip(" \t>"))
         if label == "python" and (_STATEMENT.match(rest) or (rest[:1] == " " and fence in rest)):
-            start = mark.end() + written.end()
+            start = mark.end() + len(info) - len(rest.lstrip())
         elif fence in info:
             return mark.end() + info.index(fence) + len(fence)
         elif glued and not self._opens_after_prose(fence, before, label, rest):
@@ -171,7 +171,7 @@ class _Scanner:
         name, start, line = mark["tag"].lower(), mark.end(), self._after(mark.end())
         closer = f"</{name}>"
         if _FENCE_NEXT.match(self.text, start):
-            return start
+            return self._take(mark.start(), start)
         written = _TAG_LABEL.search(mark["attributes"] or "")
         label = _label(written[1]) if written else "python"
         _, on_one_line, following = line.lower().rpartition(closer)
@@ -188,7 +188,8 @@ class _Scanner:
     def _block(
         self, opening: int, start: int, end: tuple[int, int], label: str, closer: str, margin: str
     ) -> int:
-        body = _dedent(self.text[start : end[0]], margin)
+        first, newline, others = self.text[start : end[0]].partition("\n")
+        body = _dedent(first.lstrip() + newline + others, margin)
         block = Block(label, body, self.text[opening : end[1]], closer if end[0] == end[1] else "")
         return self._take(opening, end[1], block)
 

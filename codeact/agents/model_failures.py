@@ -27,7 +27,7 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
         return error
     status = getattr(error, "status_code", None)
     status = status if isinstance(status, int) and status >= 400 else None
-    said = " ".join(str(error).split())[:300] or type(error).__name__
+    said = _words(error)
     # This error quotes the model's own words, which could be mistaken for any of the others.
     if "error parsing tool call" not in said:
         if sent_tools and (isinstance(error, NotImplementedError) or _NO_TOOLS.search(said)):
@@ -41,6 +41,15 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
     else:
         passing = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
     return (Passing if passing else ModelError)(f"{provider.label} failed: {said}")
+
+
+def _words(error: Exception) -> str:
+    """OpenAI's client leaves out the server's reason unless it has OpenAI's own shape."""
+    said, body = str(error), getattr(error, "body", None)
+    reason = body.get("message", body) if isinstance(body, dict) else body
+    if reason and str(reason) not in said:
+        said += f" - {reason}"
+    return " ".join(said.split())[:300] or type(error).__name__
 
 
 def too_long(provider: Provider, evidence: str) -> PromptTooLong:

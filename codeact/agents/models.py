@@ -138,7 +138,7 @@ class Model:
                 try:
                     reply = self._try(prompt, (), schema if held else None, None, cancelled)
                 except Passing:
-                    reply = None
+                    reply, spent = None, spent + Usage(calls=1)
             reply = reply or self.ask(prompt, cancelled=cancelled)
             spent += reply.usage
             try:
@@ -234,11 +234,12 @@ def _provider(spec: object, settings: Settings) -> Provider:
     return Ollama(spec.removeprefix("ollama:"), settings.base_url, settings.context, temperature)
 
 
-def _joined(pieces: Sequence[AIMessage]) -> AIMessage:
+def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
     chunks = [piece for piece in pieces if isinstance(piece, AIMessageChunk)]
     if len(chunks) > 1:
         return add_ai_message_chunks(*chunks)
-    return pieces[0] if pieces else AIMessage("")
+    whole = pieces[0] if pieces else AIMessage("")
+    return whole if isinstance(whole, AIMessage) else AIMessage(whole.content)
 
 
 def _nudged(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -9,9 +9,9 @@ from codeact.errors import UsageError
 
 PORT = 11434
 WSL_ADVICE = (
-    "To use Windows's Ollama from WSL2, set networkingMode=mirrored under [wsl2] in %UserProfile%\\.wslconfig "
-    "and run `wsl --shutdown`; or set OLLAMA_HOST=0.0.0.0 on Windows, restart Ollama, and here run "
-    "`export OLLAMA_HOST=$(ip route show default | cut -d' ' -f3)`."
+    "To use Windows's Ollama from WSL2, set networkingMode=mirrored under [wsl2] in "
+    "%UserProfile%\\.wslconfig and run `wsl --shutdown`; or set OLLAMA_HOST=0.0.0.0 on Windows, "
+    "restart Ollama, and here run `export OLLAMA_HOST=$(ip route show default | cut -d' ' -f3)`."
 )
 
 # An address that a server listens on, and the one at which a client finds it.

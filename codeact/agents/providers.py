@@ -132,6 +132,8 @@ class OpenAI(Provider):
             max_retries=0,
             stream_usage=True,
             timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
+            # Unused, but the default one fails to build under a SOCKS proxy.
+            http_async_client=openai.DefaultAsyncHttpxClient(trust_env=False),
             http_client=openai.DefaultHttpxClient(
                 trust_env=not is_loopback(self.url), event_hooks={"request": [make_droppable]}
             ),

@@ -1,6 +1,6 @@
 """Read a model's stream under deadlines, and hang up on it at any moment.
 
-A read from a silent server cannot be interrupted, so a thread does the reading, and hanging up shuts its socket.
+A read from a silent server cannot be interrupted, so a thread reads, and hanging up shuts its socket.
 """
 
 import contextvars
@@ -90,7 +90,8 @@ def read_stream(
             except queue.Empty:
                 if time.monotonic() - heard > silence:
                     raise ModelError(
-                        f"The model was silent for {silence:g} s. Use a smaller one, or raise CODEACT_MODEL_SILENCE."
+                        f"The model was silent for {silence:g} s. "
+                        "Use a smaller one, or raise CODEACT_MODEL_SILENCE."
                     ) from None
                 continue
             if isinstance(item, StreamFailed):

@@ -14,6 +14,7 @@ from codeact.values import explain
 T = TypeVar("T", bound=BaseModel)
 
 _STRING = r"\"(?:[^\"\\]++|\\.)*+\"|(?<!\w)'(?:[^'\\\n]++|\\.)*+'"
+_FIELD = re.compile(r'"\s*+:[\s\[]*+"(?:[^"\\]++|\\.)*+(?="\s*+[,}\]])', re.S)
 _OPENER = re.compile(r"[{\[]")
 _BRACKET = re.compile(rf"{_STRING}|[{{}}\[\]]", re.S)
 _SLIP = re.compile(rf"{_STRING}|//[^\n]*+|,(?=\s*+[}}\]])|\b[^\W\d]\w*+(?P<colon>\s*+:)?|[，：]", re.S)
@@ -60,9 +61,10 @@ def read_json(schema: type[T], text: str) -> T:
 
     Two different values are refused: one of them may be quoted from the very text that is being judged.
     """
-    text = text.strip()
+    # A model that is held to a schema after it began to think can open its object twice.
+    text = re.sub(r'\A\{"(?=\{")', "", text.strip())
     bare = _load(text)
-    candidates = [bare] if bare is not None else map(_load, _bracketed(strip_reasoning(text)))
+    candidates = [bare] if bare is not None else map(_load, _bracketed(strip_reasoning(_masked(text))))
     found: list[T] = []
     reason = "there is no complete JSON in it"
     for candidate in filter(None, candidates):
@@ -77,6 +79,11 @@ def read_json(schema: type[T], text: str) -> T:
     if not found:
         raise ValueError(reason)
     return found[0]
+
+
+def _masked(text: str) -> str:
+    """Escape think tags inside JSON's strings, where they would pass for the end of reasoning."""
+    return _FIELD.sub(lambda field: field[0].replace("</", "<\\/").replace("[/", "[\\/"), text)
 
 
 def _bracketed(text: str) -> Iterator[str]:
