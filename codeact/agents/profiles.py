@@ -128,6 +128,8 @@ def describe(profiles: Sequence[Profile], budget_tokens: int = 600) -> str:
     ordered = sorted(groups.values(), key=lambda group: (not group[0].call, not group[0].error))
     text = ""
     for detail in _details():
+        if min(len(ordered), detail.groups) * 5 > budget_tokens and detail.groups:
+            continue  # Even their names would not fit.
         text = _render(ordered, detail, budget_tokens)
         if estimate_tokens(text) <= budget_tokens:
             return text
@@ -248,9 +250,8 @@ def _fitting(call: str, length: int) -> list[str]:
 
 
 def _columns(group: list[Profile], detail: _Detail) -> str:
-    columns = [_merged(same) for same in zip(*(profile.columns for profile in group[:50]), strict=True)]
-    shown = columns[: detail.columns]
-    left = max(group[0].width, len(columns)) - len(shown)
+    shown = [_merged(same) for same in zip(*(p.columns[: detail.columns] for p in group), strict=True)]
+    left = max(group[0].width, len(group[0].columns)) - len(shown)
     more = f" and {left} more (see {group[0].variable}.columns)" if left else ""
     if not detail.by_type:
         return (

@@ -90,7 +90,9 @@ def _identifier(plan: Plan, column: Column, values: list[Any]) -> bool:
         column.text = True
         return True
     named = bool(IDENTIFIER.search(column.name))
-    rounded = [text for text in texts if re.fullmatch(r"\d\.\d+[eE]\+?(1[1-9])", text)] if named else []
+    rounded: list[Any] = (
+        [text for text in texts if re.fullmatch(r"\d\.\d+[eE]\+?(1[1-9])", text)] if named else []
+    )
     if plan.kind == "excel" or named:
         stored = float if plan.kind == "typed" else int | float
         rounded += [item for item in values if isinstance(item, stored) and 1e15 <= item < 1e20]
@@ -144,9 +146,21 @@ def _text(column: Column, values: list[Any]) -> None:
     padded = sum(item != item.strip() for item in values)
     if padded and (len({item.strip() for item in values}) < len(values) or padded > len(values) / 2):
         column.expression = "@.str.strip()"
+    if len(values) <= 50 and not column.warning:
+        column.warning = _respelled([item.strip() for item in values])
     if not column.warning and sum(map(dates.is_date, values[:100])) >= 0.7 * len(values[:100]):
         odd = [item for item in values if not dates.is_date(item)]
         column.warning = f"is text, not dates, because of {listed(odd, 2)}"
+
+
+def _respelled(categories: list[str]) -> str:
+    """One category in two spellings is counted as two."""
+    seen: dict[str, str] = {}
+    for text in categories:
+        key = numbers.normal(text).casefold().rstrip(".。").replace(" ", "")
+        if (len(key) > 2 or not key.isascii()) and seen.setdefault(key, text) != text:
+            return f"has both {quote(seen[key])} and {quote(text)}, which count as different values"
+    return ""
 
 
 def _decimal(spellings: list[numbers.Spelling]) -> str:

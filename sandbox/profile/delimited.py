@@ -14,7 +14,8 @@ from sandbox.profile.columns import fix_columns
 from sandbox.profile.encoding import Text, last_lines
 from sandbox.profile.layout import Grid, Layout, find_layout, follow_layout
 from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Unreadable, quote
-from sandbox.profile.rows import TOTAL, fix_rows
+from sandbox.profile.rows import fix_rows
+from sandbox.profile.totals import TOTAL
 
 _MAX_RECORDS = 200_000
 _MAX_FIELDS = 20_000
@@ -56,7 +57,7 @@ def plan_csv(path: str, text: Text, expected: bool) -> Plan:
 
 def _load(content: str, options: dict[str, Any]) -> pd.DataFrame:
     limit = {} if "skipfooter" in options else {"nrows": _MAX_RECORDS}
-    return pd.read_csv(io.BytesIO(content.encode()), **(options | limit | {"encoding": "utf-8"}))
+    return pd.read_csv(io.BytesIO(content.encode()), **(limit | options | {"encoding": "utf-8"}))
 
 
 def _split(content: str, sep: str, limit: int, **dialect: Any) -> list[list[str]]:

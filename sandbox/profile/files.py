@@ -20,6 +20,7 @@ from sandbox.profile.summary import summarise
 Record = dict[str, Any]
 _SECONDS = 20
 _MAX_TABLES = 200
+_MAX_COLUMNS = 5000
 _MAX_FILES = 1000
 _DELIMITED = {".csv", ".tsv", ".tab", ".psv", ".xls"}
 _MAYBE_DELIMITED = {".txt", ".dat", ".data", ""}
@@ -36,7 +37,8 @@ def profile_all(paths: list[str]) -> list[Record]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for path in islice(files, _MAX_FILES):
-            if len(records) >= _MAX_TABLES or time.monotonic() > deadline:
+            columns = sum(len(record.get("columns", ())) for record in records)
+            if len(records) >= _MAX_TABLES or columns > _MAX_COLUMNS or time.monotonic() > deadline:
                 records.append({"path": path, "about": "not examined"})
             else:
                 records += _profile(path, deadline)

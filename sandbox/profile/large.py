@@ -4,7 +4,7 @@ from typing import Any
 
 import duckdb
 
-from sandbox.profile.plan import Plan, literal
+from sandbox.profile.plan import Plan, arguments
 from sandbox.profile.summary import describe_columns
 
 
@@ -24,17 +24,18 @@ def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
         options = _csv_options(plan) if form == "csv" else {}
         with duckdb.connect(config={"threads": 1, "memory_limit": "200MB"}) as database:
             frame = getattr(database, f"read_{form}")(path, **options).limit(1000).df()
-        written = "".join(f", {name}={literal(value)}" for name, value in options.items())
-        call, variable = f"import duckdb\nrel = duckdb.read_{form}({path!r}{written})", "rel"
+        call, variable = f"import duckdb\nrel = duckdb.read_{form}({path!r}{arguments(options)})", "rel"
     kept = [warning for warning in plan.warnings if "the call" not in warning.lower()]
     columns = describe_columns(frame, whole=False)
     return {"call": call, "variable": variable, "columns": columns, "warnings": kept + warnings}
 
 
 def _csv_options(plan: Plan) -> dict[str, Any]:
-    options = {
+    options: dict[str, Any] = {
         name: plan.options[name] for name in ("sep", "skiprows", "decimal", "names") if name in plan.options
     }
+    if "names" in options:
+        options["names"] = list(options["names"])
     if "header" in plan.options:
         options["header"] = False
     if texts := [name for name in plan.options.get("dtype", {}) if isinstance(name, str)]:

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sandbox.profile import dates, numbers
-from sandbox.profile.plan import Plan, quote
+from sandbox.profile.plan import Plan, Unreadable, apply, arguments, quote
 
+_MAX_CELLS = 12_000_000
 _LABEL = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
 _NOTE = re.compile(
     r"[(（]?([注註*※#]|备注|備註|说明|說明|(数据|资料|資料)?[来來]源|制表|填表|审核|共.{1,9}[条行]"
@@ -36,7 +37,7 @@ class Grid:
         return max(len(self.filled(row)) for row in range(min(len(self.rows), 200)))
 
     def filled(self, row: int) -> dict[int, str]:
-        cells = self.rows[row] if row < len(self.rows) else []
+        cells = self.rows[row] if 0 <= row < len(self.rows) else []
         return {index: cell.strip() for index, cell in enumerate(cells) if cell.strip()}
 
     def measures(self, start: int) -> set[int]:
@@ -69,6 +70,8 @@ def _is_year(cell: str) -> bool:
 
 
 def find_layout(grid: Grid, whole: bool) -> Layout:
+    if max(map(len, grid.rows)) * len(grid.rows) > _MAX_CELLS:
+        raise Unreadable("its rows differ too much in length to make a table")
     first = next(row for row in range(len(grid.rows)) if grid.filled(row))
     rows = range(first, min(first + 40, len(grid.rows)))
     start = next((row for row in rows if not _is_preamble(grid, row)), first)
@@ -233,4 +236,31 @@ def _join_header(plan: Plan, grid: Grid, layout: Layout) -> None:
     if plan.kind == "html":
         plan.rename(f".set_axis({names!r}, axis=1)")
     else:
-        plan.options["names"] = names
+        plan.options["names"] = _shortest(plan, layout, names)
+
+
+class _Computed(list[str]):
+    """Names that appear in the call as the source that computes them."""
+
+    source = ""
+
+    def __repr__(self) -> str:
+        return self.source
+
+
+def _shortest(plan: Plan, layout: Layout, names: list[str]) -> list[str]:
+    """A wide table's names would fill the prompt, so the call reads them from the file when it can."""
+    options: dict[str, Any] = {
+        name: plan.options[name] for name in ("sep", "encoding", "header") if name in plan.options
+    }
+    options |= {"skiprows": layout.start, "nrows": layout.body - layout.start, "dtype": str}
+    join = ".ffill().ffill(axis=1).apply(lambda c: '_'.join(c.dropna().unique())).tolist()"
+    computed = _Computed(names)
+    computed.source = f"{plan.reader}{arguments(options)}){join}"
+    if len(repr(names)) < len(computed.source):
+        return names
+    try:
+        same = apply([join], plan.load(options)) == names
+    except (ValueError, TypeError):
+        same = False
+    return computed if same else names

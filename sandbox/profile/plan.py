@@ -41,8 +41,7 @@ class Plan:
     epoch: str = "1899-12-30"
 
     def source(self) -> str:
-        options = "".join(f", {name}={literal(value)}" for name, value in self.options.items())
-        lines = [f"df = {self.reader}{options}{self.closing}"]
+        lines = [f"df = {self.reader}{arguments(self.options)}{self.closing}"]
         for step in self.steps:
             if step.startswith(".") and lines[-1].startswith("df = "):
                 lines[-1] += step
@@ -88,11 +87,15 @@ def _statement(step: str) -> str:
     return f"df = df{step}" if step.startswith(".") else step
 
 
-def literal(value: object) -> str:
+def arguments(options: dict[str, Any]) -> str:
+    return "".join(f", {name}={_literal(value)}" for name, value in options.items())
+
+
+def _literal(value: object) -> str:
     if value is str:
         return "str"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {literal(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {_literal(item)}" for key, item in value.items()) + "}"
     return repr(value)
 
 

@@ -8,18 +8,10 @@ from sandbox.profile import dates, numbers
 from sandbox.profile.columns import IDENTIFIER
 from sandbox.profile.layout import Grid, Layout
 from sandbox.profile.plan import Plan, assign, listed, quote
-
-_CHINESE = r"[合小总總共][\s　]*[计計]|[汇彙匯][总總]"
-_WESTERN = r"(?i:(?:grand |sub-? ?)?totals?|sum|summe|gesamt)"
-_CERTAIN = re.compile(rf"(?:{_CHINESE}|(?i:grand total|sub-? ?total))[:：]?")
-_EXACT = re.compile(rf"(?:{_CHINESE}|{_WESTERN}|平均值?|(?i:average))[:：]?")
-TOTAL = re.compile(
-    rf"{_EXACT.pattern}|.{{0,20}}(?:{_CHINESE}| {_WESTERN})[:：]?"
-    rf"|(?:{_CHINESE}|{_WESTERN})[ ,:：(（].{{0,30}}"
-)
+from sandbox.profile.totals import find_totals
 
 
-def drop_empty(plan: Plan) -> pd.DataFrame:
+def _drop_empty(plan: Plan) -> pd.DataFrame:
     raw = plan.raw()
     empty = raw.isna().all()
     unnamed = [name for name in raw.columns[empty] if name.startswith("Unnamed: ")]
@@ -36,20 +28,31 @@ def drop_empty(plan: Plan) -> pd.DataFrame:
 
 def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
     """Add the steps, and return the cells of the rows that remain."""
-    raw = drop_empty(plan)
+    raw = _drop_empty(plan)
     headers = _repeated_headers(raw, list(grid.filled(layout.body - 1).values()))
-    totals = _totals(plan, raw.drop(index=list(headers)))
+    totals = find_totals(plan, raw.drop(index=list(headers)))
     unwanted = headers | totals
     if totals:
         labels = list(dict.fromkeys(label for _, label in totals.values()))
         plan.warnings.append(f"The call leaves out the total rows ({listed(labels)}).")
     _fill_merged(plan, grid, layout, raw, set(unwanted))
     _drop(plan, raw, unwanted)
+    _drop_units(plan, grid, layout)
     raw = plan.raw()
     if not raw.index.equals(pd.RangeIndex(len(raw))):
         plan.steps.append(".reset_index(drop=True)")
+        plan.estimated |= plan.rows is not None
     _warn_of_second_table(plan, grid, layout)
     return raw
+
+
+def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
+    cells = {i: cell for i, cell in grid.filled(layout.body).items() if not numbers.is_placeholder(cell)}
+    units = all(len(cell) < 9 and not re.search(r"\d", cell) for cell in cells.values())
+    units = units and grid.width > len(cells) > 0 and set(cells) <= grid.measures(layout.body + 1)
+    if units and 0 in plan.frame().index:
+        plan.steps.append(".iloc[1:]")
+        plan.warnings.append(f"The call leaves out a row of units: {listed(list(cells.values()), 8)}.")
 
 
 def _repeated_headers(raw: pd.DataFrame, header: list[str]) -> dict[int, tuple[str, str]]:
@@ -62,55 +65,6 @@ def _repeated_headers(raw: pd.DataFrame, header: list[str]) -> dict[int, tuple[s
         for index, *cells in suspects.itertuples(name=None)
         if [str(cell).strip() for cell in cells if pd.notna(cell)] == header
     }
-
-
-def _totals(plan: Plan, raw: pd.DataFrame) -> dict[int, tuple[str, str]]:
-    """The column and label of each total row. A label that the figures do not bear out gets a warning."""
-    found: dict[int, tuple[str, str]] = {}
-    for name in raw.columns[:4]:
-        labels = [v for v in raw[name].dropna().unique() if isinstance(v, str) and TOTAL.fullmatch(v.strip())]
-        for index, label in raw[name][raw[name].isin(labels)].items():
-            found.setdefault(index, (name, label))
-    if not found:
-        return {}
-    figures = raw.iloc[:, :30].map(lambda cell: numbers.value(str(cell))).astype(float)
-    data = figures.drop(index=list(found))
-    if len(data) == 0 or data.isna().all(axis=None):
-        return {}
-    checked = [(index, found[index][1]) for index in sorted(found)[:200] + sorted(found)[200:][-1:]]
-    proven = {label for index, label in checked if _adds_up(figures.loc[index], data, index, sorted(found))}
-    for index, label in checked:
-        summary = index > data.index[-1] and raw.loc[index].isna().any() and _EXACT.fullmatch(label.strip())
-        if summary or _CERTAIN.fullmatch(label.strip()):
-            proven.add(label)
-    # A group of one row proves nothing by itself, but its label ends like those of the proven ones.
-    endings = {label.strip()[-2:] for label in proven}
-    totals = {
-        index: place for index, place in found.items() if place[1] in proven or _ends(place[1], endings)
-    }
-    doubtful = [place for index, place in found.items() if index not in totals]
-    doubtful = [(name, label) for name, label in doubtful if re.search(f"{_CHINESE}|(?i:total)", label)]
-    if doubtful:
-        labels = list(dict.fromkeys(label for _, label in doubtful))
-        plan.warnings.append(
-            f"Rows where {quote(doubtful[0][0])} is {listed(labels, 2)} may be totals; "
-            "leave them out of sums."
-        )
-    return totals
-
-
-def _ends(label: str, endings: set[str]) -> bool:
-    return label.strip()[-2:] in endings and re.search(f"(?:{_CHINESE})$", label.strip()) is not None
-
-
-def _adds_up(total: pd.Series, data: pd.DataFrame, index: int, others: list[int]) -> bool:
-    before = max((other for other in others if other < index), default=-1)
-    after = min((other for other in others if other > index), default=data.index[-1])
-    for block in (data, data.loc[before:index], data.loc[index:after]):
-        close = (block.sum() - total).abs() <= total.abs() * 0.001
-        if (close & (total != 0) & ((block.fillna(0) != 0).sum() > 1)).any():
-            return True
-    return False
 
 
 def _drop(plan: Plan, raw: pd.DataFrame, unwanted: dict[int, tuple[str, str]]) -> None:

@@ -127,7 +127,7 @@ def _plan_lines(path: str, text: Text, content: str) -> Plan:
             raise Unreadable(f"line {number} is not valid JSON: {error.msg}") from None
     if not _is_records(records):
         raise NoTable("JSON Lines whose values are not objects")
-    if _is_flat(records):
+    if _is_flat(records) and "\r" not in content.replace("\r\n", ""):
         return _plan_flat(path, text, content, {"lines": True})
     each = f"json.loads(line) for line in open({path!r}, encoding={text.encoding!r}) if line.strip()"
     frame = pd.json_normalize(records)
