@@ -1,0 +1,84 @@
+"""What a sandbox may use."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from codeact.values import Options
+
+MB = 1 << 20
+_UNITS = {"": 1, "k": 1 << 10, "m": MB, "g": 1 << 30, "t": 1 << 40}
+_KERNEL_ROOM = 96 * MB
+
+
+def size_in_bytes(size: int | str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(size).strip().lower())
+    if not found or not (count := int(float(found[1]) * _UNITS[found[2] or ""])):
+        raise ValueError(f"{size!r} is not a size; write it like '512m' or '2g'")
+    return count
+
+
+def spell_size(count: int) -> str:
+    unit = max((unit for unit in _UNITS if _UNITS[unit] <= count), key=_UNITS.__getitem__, default="")
+    return f"{count / _UNITS[unit]:.4g} {unit.upper()}B"
+
+
+def _checked(size: int | str) -> int | str:
+    size_in_bytes(size)
+    return size
+
+
+Size = Annotated[int | str, AfterValidator(_checked)]
+
+
+class Limits(Options):
+    """Sizes are bytes, or spelled as Docker spells them. `timeout` is seconds a cell.
+
+    Files live in memory, so `disk` (by default half of `memory`) is a part of `memory`.
+    `output` is how much of a cell's text is kept.
+    """
+
+    memory: Size = "2g"
+    cpus: float = Field(2, ge=0.01, allow_inf_nan=False)
+    pids: int = Field(256, ge=24)
+    disk: Size | None = None
+    timeout: float = Field(120, gt=0)
+    output: Size = "1m"
+    network: bool = False
+    runtime: str | None = None
+
+    @model_validator(mode="after")
+    def _leave_room_for_a_kernel(self) -> Self:
+        if self.disk_bytes < MB:
+            raise ValueError("disk must be at least 1m")
+        if self.memory_bytes - self.disk_bytes < _KERNEL_ROOM:
+            raise ValueError(
+                f"files count as memory, and a kernel needs {spell_size(_KERNEL_ROOM)} beside them: "
+                f"raise memory ({self.memory}) or lower disk ({spell_size(self.disk_bytes)})"
+            )
+        return self
+
+    @property
+    def memory_bytes(self) -> int:
+        return size_in_bytes(self.memory)
+
+    @property
+    def disk_bytes(self) -> int:
+        return size_in_bytes(self.disk) if self.disk else self.memory_bytes // 2
+
+    @property
+    def tmp_bytes(self) -> int:
+        return self.disk_bytes // 16
+
+    @property
+    def shm_bytes(self) -> int:
+        return self.disk_bytes // 32
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.disk_bytes - self.tmp_bytes - self.shm_bytes
+
+    def same_container(self, other: "Limits") -> bool:
+        """Whether the two differ only in what the host enforces."""
+        return self == other.model_copy(update={"timeout": self.timeout, "output": self.output})

@@ -1,0 +1,145 @@
+"""Follows one cell to its end. The deadline runs here, on the host, where no cell can starve it."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from codeact.container.blobs import Blobs
+from codeact.container.cell import Cell, CellError, Status
+from codeact.container.channel import GuestLost
+from codeact.container.frames import CallFrame, ChunkFrame, Done, OutputFrame, Traceback
+from codeact.container.guest import Guest, only
+from codeact.container.outputs import Outputs
+from codeact.container.tools import Answer, Arguments
+from codeact.container.tree import chunks_of, compare
+
+# After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
+_GRACE_SECONDS = 2.0
+_KILL_SECONDS = 5.0
+
+#: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
+OnCall = Callable[[str, Arguments], Answer | None]
+
+
+class Run:
+    def __init__(
+        self,
+        guest: Guest,
+        blobs: Blobs,
+        code: str,
+        timeout: float,
+        outputs: Outputs,
+        on_call: OnCall,
+        cancelled: Callable[[], bool],
+    ) -> None:
+        self._guest, self._code, self._timeout, self._outputs = guest, code, timeout, outputs
+        self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
+        self._fetch = only((), blobs.get)
+        self._began = time.monotonic()
+        self._next_measure = self._began + timeout
+        self._stopped: Literal["timeout", "interrupted"] | None = None
+        self._killed = False
+        self._error: CellError | None = None
+
+    def follow(self) -> Cell:
+        before = dict(self._guest.files)
+        try:
+            self._guest.order("run", code=self._code)
+            done = self._until_done()
+        except GuestLost as loss:
+            self._guest.close()
+            return self._cell(self._stopped or "crashed", f"{loss} The next cell runs in a new one.", True)
+        status, message = self._outcome(done)
+        cell = self._cell(status, message, done.ended is not None)
+        return cell.model_copy(update={"changes": compare(before, self._guest.files)})
+
+    def _until_done(self) -> Done:
+        """Ctrl-C, or an exception from the caller's listener, stops the cell before it goes on its way."""
+        try:
+            return self._listen()
+        except GuestLost:
+            raise
+        except BaseException:
+            self._outputs, self._on_call = Outputs(1, None), lambda *_: None
+            self._cancelled = lambda: True
+            try:
+                self._listen()
+            except BaseException:
+                self._guest.close()
+            raise
+
+    def _listen(self) -> Done:
+        while True:
+            self._enforce()
+            match self._guest.next(self._fetch):
+                case (Done() as done, _):
+                    return done
+                case (OutputFrame(output=output), _):
+                    if isinstance(output, Traceback):
+                        lines = "\n".join(output.traceback)
+                        self._error = CellError(name=output.ename, message=output.evalue, traceback=lines)
+                    self._outputs.add(output.model_dump())
+                case (CallFrame() as call, _):
+                    self._answer(call)
+                case (ChunkFrame(), _):
+                    raise GuestLost("The sandbox said something out of place.")
+
+    def _enforce(self) -> None:
+        now = time.monotonic()
+        if not self._stopped and (now >= self._next_measure or self._cancelled()):
+            self._stopped = "timeout" if now >= self._next_measure else "interrupted"
+            self._next_measure = now + _GRACE_SECONDS
+            self._guest.signal("interrupt")
+        elif now >= self._next_measure:
+            if self._killed:
+                raise GuestLost("The sandbox stopped answering.")
+            self._kill()
+
+    def _kill(self) -> None:
+        self._stopped, self._killed = self._stopped or "interrupted", True
+        self._next_measure = time.monotonic() + _KILL_SECONDS
+        self._guest.signal("kill")
+
+    def _answer(self, call: CallFrame) -> None:
+        answer = None
+        try:
+            answer = None if self._stopped else self._on_call(call.name, call.arguments)
+        finally:
+            if answer is None and not self._stopped:
+                self._kill()
+            answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
+            self._fetch = only(chunks_of(answer.files), self._blobs.get)
+            self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
+
+    def _outcome(self, done: Done) -> tuple[Status, str]:
+        lost = "The kernel was replaced, so its variables are gone."
+        if done.ended == "out_of_memory":
+            return (
+                done.ended,
+                f"The cell ran out of memory (the limit is {self._guest.limits.memory}). {lost}",
+            )
+        if self._stopped:
+            what = (
+                f"ran over its {self._timeout:g} seconds" if self._stopped == "timeout" else "was interrupted"
+            )
+            how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."
+            return self._stopped, f"The cell {what}. {how}"
+        if done.ended:
+            return "crashed", f"The kernel crashed ({done.detail}). {lost}"
+        return "error" if self._error else "ok", ""
+
+    def _cell(self, status: Status, message: str, restarted: bool) -> Cell:
+        error = self._error
+        if message:
+            name = status.title().replace("_", "")
+            error = CellError(name=name, message=message, traceback=error.traceback if error else "")
+        outputs = self._outputs.finish()
+        return Cell(
+            code=self._code,
+            status=status,
+            outputs=outputs,
+            error=error,
+            truncated=self._outputs.truncated,
+            restarted=restarted,
+            seconds=time.monotonic() - self._began,
+        )

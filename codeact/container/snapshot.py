@@ -1,0 +1,46 @@
+"""A workspace and a namespace at one moment."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PrivateAttr, StringConstraints
+
+from codeact.container.blobs import Blobs, ScratchBlobs
+from codeact.container.tree import Digest, Entry
+from codeact.values import Value
+
+_Text = Annotated[str, StringConstraints(max_length=4096)]
+
+
+class Namespace(Value):
+    """The saved variables. To the host they are only chunks: it never unpickles them.
+
+    `variables` describes each saved name in a few words; `skipped` says why each other was left out.
+    """
+
+    index: tuple[Digest, ...] = ()
+    chunks: tuple[Digest, ...] = ()
+    variables: dict[_Text, _Text] = {}
+    skipped: dict[_Text, _Text] = {}
+    directory: _Text = "/workspace"
+
+
+class Snapshot(Value):
+    """`left_out` names links and special files, which never leave the container."""
+
+    files: dict[str, Entry] = Field({}, repr=False)
+    namespace: Namespace = Field(Namespace(), repr=False)
+    left_out: list[str] = []
+    _blobs: Blobs = PrivateAttr(default_factory=ScratchBlobs)
+
+    @property
+    def skipped(self) -> list[str]:
+        """The variables that could not be saved."""
+        return sorted(self.namespace.skipped)
+
+    @property
+    def blobs(self) -> Blobs:
+        return self._blobs
+
+    def held_in(self, blobs: Blobs) -> Self:
+        self._blobs = blobs
+        return self

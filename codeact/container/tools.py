@@ -1,0 +1,223 @@
+"""The caller's functions, made callable from cells. They run on the host; only JSON crosses."""
+
+import asyncio
+import inspect
+import json
+import keyword
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_jsonable_python
+
+from codeact.container import sources
+from codeact.container.blobs import Blobs, put_file
+from codeact.container.cell import CellError
+from codeact.container.paths import normalise
+from codeact.container.tree import Entry
+from codeact.errors import UsageError
+from codeact.values import Value, explain
+
+Arguments = dict[str, JsonValue]
+MAX_RESULT_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a tool returns to put files into the workspace: its value, and each path's source on the host.
+
+    `cleanup` is called once the files have been read.
+    """
+
+    value: JsonValue
+    files: Mapping[str, Path]
+    cleanup: Callable[[], object] = lambda: None
+
+
+class Answer(Value):
+    """How a call ended."""
+
+    value: JsonValue = None
+    error: CellError | None = None
+    files: dict[str, Entry] = {}
+
+    @classmethod
+    def failure(cls, name: str, message: str) -> "Answer":
+        return cls(error=CellError(name=name, message=message[:4000]))
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`always_asks` is for a tool that must never run without a person, whatever the policy lists."""
+
+    name: str
+    doc: str
+    signature: inspect.Signature
+    validate: Callable[[Arguments], dict[str, Any]]
+    function: Callable[..., Any]
+    schema: dict[str, Any]
+    always_asks: bool = False
+
+    def describe(self) -> str:
+        """The signature and the docstring, for a prompt."""
+        return f"{self.name}{self.signature}" + (f": {' '.join(self.doc.split())}" if self.doc else "")
+
+    def offer(self) -> dict[str, object]:
+        return {"name": self.name, "doc": self.doc, "parameters": list(self.signature.parameters)}
+
+    def refusal(self, arguments: Arguments) -> Answer | None:
+        """The error for arguments that do not fit, if they do not."""
+        try:
+            self.validate(arguments)
+        except ValidationError as error:
+            return Answer.failure("TypeError", f"{self.name}{self.signature}: {explain(error)}")
+        return None
+
+    def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
+        if refusal := self.refusal(arguments):
+            return refusal
+        try:
+            result = _awaited(self.function(**self.validate(arguments)))
+            return _deliver(result, blobs) if isinstance(result, Delivery) else Answer(value=_plain(result))
+        except Exception as error:
+            return Answer.failure(type(error).__name__, str(error))
+
+
+def toolbox(tools: Iterable[object]) -> dict[str, Tool]:
+    box: dict[str, Tool] = {}
+    for given in tools:
+        tool = given if isinstance(given, Tool) else _wrap(given)
+        if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
+            raise UsageError(f"Cells call a tool by its name, and {tool.name!r} is not a Python name.")
+        if box.setdefault(tool.name, tool) is not tool:
+            raise UsageError(f"Two tools are named {tool.name!r}. Rename one.")
+    return box
+
+
+def call_tool(tools: Mapping[str, Tool], name: str, arguments: Arguments, blobs: Blobs) -> Answer:
+    if name not in tools:
+        return Answer.failure("NameError", f"there is no tool named {name[:100]!r}")
+    return tools[name].call(arguments, blobs)
+
+
+def _wrap(given: Any) -> Tool:
+    try:
+        if hasattr(given, "invoke") and hasattr(given, "tool_call_schema"):
+            return _from_langchain(given)
+        if callable(given):
+            return _from_function(given)
+    except (PydanticUserError, NameError, TypeError, ValueError) as error:
+        raise UsageError(f"{given!r} cannot be a tool: {str(error).splitlines()[0]}") from None
+    raise UsageError(f"A tool is a function or a LangChain tool, and {given!r} is neither.")
+
+
+def _from_function(function: Any) -> Tool:
+    signature = inspect.signature(function, eval_str=True)
+    parameters = list(signature.parameters.values())
+    if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
+        raise TypeError("each of its parameters must be one that can be passed by name")
+    # Fields go by number, since a parameter may have a name that pydantic keeps for itself.
+    fields: dict[str, Any] = {
+        f"p{number}": (
+            Any if p.annotation is p.empty else p.annotation,
+            Field(alias=p.name) if p.default is p.empty else Field(p.default, alias=p.name),
+        )
+        for number, p in enumerate(parameters)
+    }
+    model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+    def validate(arguments: Arguments) -> dict[str, Any]:
+        valid = model.model_validate(arguments)
+        return {p.name: getattr(valid, f"p{n}") for n, p in enumerate(parameters) if p.name in arguments}
+
+    name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "")
+    # A default may be a secret bound with functools.partial, and must stay on the host.
+    bound = getattr(function, "keywords", {})
+    if bound:
+        return _from_function(_without(function, name, signature, bound))
+    asks = bool(getattr(function, "always_asks", False))
+    return Tool(name, inspect.getdoc(function) or "", signature, validate, function, _schema(model), asks)
+
+
+def _without(partial: Any, name: str, signature: inspect.Signature, bound: Iterable[str]) -> Any:
+    def function(**arguments: Any) -> Any:
+        return partial(**arguments)
+
+    function.__name__, function.__doc__ = name, inspect.getdoc(partial.func)
+    free = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
+    function.__signature__ = signature.replace(parameters=free)  # type: ignore[attr-defined]
+    return function
+
+
+def _from_langchain(tool: Any) -> Tool:
+    model = tool.tool_call_schema
+    typed = isinstance(model, type) and issubclass(model, BaseModel)
+    schema = _schema(model) if typed else dict(model)
+    hints = typing.get_type_hints(model) if typed else {}
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=inspect.Parameter.empty if name in schema.get("required", ()) else field.get("default"),
+            annotation=hints.get(name, inspect.Parameter.empty),
+        )
+        for name, field in schema.get("properties", {}).items()
+    ]
+    parameters.sort(key=lambda parameter: parameter.default is not parameter.empty)
+
+    def validate(arguments: Arguments) -> dict[str, Any]:
+        if typed:
+            model.model_validate(arguments, extra="forbid")
+        return arguments
+
+    def function(**arguments: Any) -> Any:
+        only_async = getattr(tool, "coroutine", None) and not getattr(tool, "func", None)
+        return tool.ainvoke(arguments) if only_async else tool.invoke(arguments)
+
+    name = tool.name.replace("-", "_")
+    return Tool(name, tool.description, inspect.Signature(parameters), validate, function, schema)
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    for part in (schema, *schema.get("properties", {}).values()):
+        part.pop("title", None)
+    schema.pop("description", None)
+    return schema
+
+
+def _awaited(result: Any) -> Any:
+    if not inspect.iscoroutine(result):
+        return result
+    # This thread may already be running an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, result).result()
+
+
+def _plain(result: object) -> JsonValue:
+    def convert(value: Any) -> Any:
+        if hasattr(value, "to_dict") and hasattr(value, "columns"):
+            return value.to_dict("records")
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise TypeError(f"the tool returned {type(value).__name__}, which is not JSON")
+
+    value: JsonValue = to_jsonable_python(result, fallback=convert, inf_nan_mode="constants")
+    if len(json.dumps(value)) > MAX_RESULT_BYTES:
+        raise ValueError(f"the tool returned more than {MAX_RESULT_BYTES >> 20} MB of JSON")
+    return value
+
+
+def _deliver(delivery: Delivery, blobs: Blobs) -> Answer:
+    files = {}
+    try:
+        for path, source in delivery.files.items():
+            with sources.reading(source) as file:
+                files[normalise(path)] = put_file(blobs, file)
+    finally:
+        delivery.cleanup()
+    return Answer(value=delivery.value, files=files)

@@ -1,0 +1,129 @@
+"""Files and snapshots, to a guest and back."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from codeact.container import sources
+from codeact.container.blobs import Blobs, digest_of
+from codeact.container.channel import GuestLost
+from codeact.container.frames import Done
+from codeact.container.guest import Fetch, Guest, only
+from codeact.container.limits import spell_size
+from codeact.container.snapshot import Namespace, Snapshot
+from codeact.container.tree import CHUNK, MAX_FILES, Entry, Tree, chunks_of
+from codeact.errors import FileError, SandboxError
+
+_PAGES = 4096 * (MAX_FILES + 1000)
+
+
+def write(guest: Guest, path: str, data: bytes) -> None:
+    view = memoryview(data).cast("B")
+    _check_room(guest, path, len(view))
+    pieces = [view[start : start + CHUNK] for start in range(0, len(view), CHUNK)]
+    digests = tuple(map(digest_of, pieces))
+    _place(guest, {path: Entry(size=len(view), chunks=digests)}, dict(zip(digests, pieces, strict=True)).get)
+
+
+def copy_in(guest: Guest, files: Mapping[str, Path]) -> None:
+    """Copy the host's files in, a chunk at a time."""
+    tree, places = {}, {}
+    for path, source in files.items():
+        with sources.reading(source) as file:
+            _check_room(guest, path, source.stat().st_size)
+            digests = [digest_of(chunk) for chunk in iter(lambda: file.read(CHUNK), b"")]
+            tree[path] = Entry(size=file.tell(), chunks=tuple(digests))
+        places.update((digest, (source, index * CHUNK)) for index, digest in enumerate(digests))
+
+    def get(digest: str) -> bytes:
+        source, start = places[digest]
+        with sources.reading(source) as file:
+            file.seek(start)
+            return file.read(CHUNK)
+
+    if tree:
+        _place(guest, tree, only(places, get))
+
+
+def place(guest: Guest, files: Tree, blobs: Blobs) -> None:
+    _place(guest, files, only(chunks_of(files), blobs.get), held=True)
+
+
+def read(guest: Guest, path: str) -> bytes:
+    data = io.BytesIO()
+    guest.order("read", path=path)
+    _check(guest.finish(on_chunk=data.write, room=guest.limits.disk_bytes), f"read {path!r}")
+    return data.getvalue()
+
+
+def listdir(guest: Guest, path: str) -> list[str]:
+    guest.order("listdir", path=path)
+    names = _check(guest.finish(), f"list {path!r}").value
+    if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
+        raise GuestLost("The sandbox sent a malformed listing.")
+    return [str(name) for name in names]
+
+
+def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
+    # Views and shared buffers are saved as copies, so the variables can outgrow the memory that holds them.
+    room = 2 * guest.limits.memory_bytes
+    guest.order("snapshot", room=room)
+    done = guest.finish(on_chunk=blobs.put, room=2 * room + _PAGES)
+    if done.ended:
+        raise SandboxError(
+            "The kernel died before its variables were saved. The next cell runs in a new one."
+        )
+    try:
+        namespace = Namespace.model_validate(done.value)
+    except ValidationError:
+        raise GuestLost(f"The sandbox could not save its state ({done.problem!r}).") from None
+    if not all(digest in blobs for digest in (*namespace.chunks, *namespace.index, *chunks_of(guest.files))):
+        raise GuestLost("The sandbox named data that it never sent.")
+    return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out).held_in(blobs)
+
+
+def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
+    """Returns the saved variables that did not load."""
+    namespace = saved.namespace
+    _check_room(guest, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
+    digests = {*namespace.chunks, *chunks_of(saved.files)}
+    for digest in digests:
+        if digest not in blobs:
+            blobs.put(saved.blobs.get(digest))
+    guest.order("restore", files=_listed(saved.files), chunks=namespace.chunks, index=namespace.index)
+    done = guest.finish(only(digests, blobs.get))
+    if guest.files.keys() != saved.files.keys():
+        raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")
+    lost = done.value if isinstance(done.value, list) else namespace.variables
+    return [name for name in namespace.variables if name in lost]
+
+
+def _place(guest: Guest, files: Tree, fetch: Fetch, held: bool = False) -> None:
+    guest.order("place", files=_listed(files), held=held)
+    done = guest.finish(fetch)
+    if done.problem:
+        missing = [path for path, entry in files.items() if guest.files.get(path) != entry]
+        _check(done, f"write {(missing or list(files))[0]!r}")
+
+
+def _listed(files: Tree) -> dict[str, object]:
+    return {
+        path: {"directory": True} if entry.directory else entry.model_dump(mode="json", exclude={"directory"})
+        for path, entry in files.items()
+    }
+
+
+def _check_room(guest: Guest, what: str, size: int) -> None:
+    if size > guest.limits.workspace_bytes:
+        raise FileError(
+            f"No room for {what} ({spell_size(size)}): the workspace holds "
+            f"{spell_size(guest.limits.workspace_bytes)}. Raise the disk limit, or mount it read-only."
+        )
+
+
+def _check(done: Done, doing: str) -> Done:
+    if done.problem:
+        raise FileError(f"Cannot {doing} in the workspace: {done.problem}.")
+    return done

@@ -1,0 +1,111 @@
+"""ipykernel, set up for a container: no files of its own, no history, and a few requests beside cells."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import ipykernel.debugger  # noqa: F401  (imported by each kernel; here it is imported once, before the fork)
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from traitlets import Type
+from traitlets.config import Config
+
+from sandbox.frames import Frame
+from sandbox.kernel import forked, streams, tools
+from sandbox.kernel.shell import Shell
+from sandbox.namespace import loading, saving
+from sandbox.workspace import ROOT
+
+REQUEST, REPLY = "codeact_request", "codeact_reply"
+RECEIPTS = streams.RECEIPTS
+_PACKAGES = f"{ROOT}/.codeact/packages"
+
+
+def _profile(paths: list[str], seconds: float) -> object:
+    from sandbox.profile import profile_files
+
+    def work(progress: forked.Progress) -> object:
+        os.chdir(ROOT)
+        return profile_files(paths)
+
+    return forked.call(work, patience=seconds)
+
+
+ACTIONS: dict[str, Callable[..., object]] = {
+    "save": saving.save,
+    "load": loading.load,
+    "profile": _profile,
+    "offer": tools.install,
+}
+
+
+class Kernel(IPythonKernel):
+    shell_class = Type(Shell)  # type: ignore[assignment]
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.shell_handlers[REQUEST] = self._on_request
+        self._execute_sleep = 0
+        self._pid = os.getpid()
+
+    async def do_execute(self, code: str, silent: bool, *_: Any, **options: Any) -> Any:  # type: ignore[override]
+        reply = await super().do_execute(code, silent, allow_stdin=False)
+        if os.getpid() != self._pid:
+            os._exit(0)  # A child that the cell forked must not go on as a second kernel.
+        return reply
+
+    def raw_input(self, prompt: str = "") -> str:
+        raise EOFError("input() is not available: nobody is typing here. Put the value in the code.")
+
+    def getpass(self, prompt: str = "", stream: object = None) -> str:
+        return self.raw_input(prompt)
+
+    def _on_request(self, stream: object, ident: object, message: Frame) -> None:
+        content = message["content"]
+        try:
+            reply = {"value": ACTIONS[content["action"]](**content["arguments"])}
+        except Exception as error:
+            reply = {"problem": f"{type(error).__name__}: {error}"[:500]}
+        assert self.session is not None
+        self.session.send(self.iopub_socket, REPLY, reply, parent=message)
+
+
+class App(IPKernelApp):
+    """The supervisor passes the connection at the fork and watches the process itself."""
+
+    def init_connection_file(self) -> None:
+        pass
+
+    def write_connection_file(self, **options: Any) -> None:
+        pass
+
+    def log_connection_info(self) -> None:
+        self._ports = {}
+
+    def init_heartbeat(self) -> None:
+        pass
+
+    def load_config_file(self, *arguments: Any, **options: Any) -> None:
+        """A file that a cell left behind must not run in the next kernel."""
+
+
+def run(connection: Frame, offered: list[Frame]) -> None:
+    os.makedirs(os.environ["HOME"], exist_ok=True)
+    sys.dont_write_bytecode = True
+    streams.install()
+    config = Config()
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)
+    app = App.instance(config=config, kernel_class=Kernel, outstream_class=None, log_level="CRITICAL")
+    app.exec_PYTHONSTARTUP = False
+    app.load_connection_info(connection)  # type: ignore[arg-type]
+    app.initialize([])
+    app.shell.user_ns_hidden.update(app.shell.user_ns)  # type: ignore[union-attr]
+    tools.install(offered)
+    # A kernel forked from a warm supervisor would otherwise share its random stream with the next.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    os.chdir(ROOT)
+    sys.path[:] = [*filter(None, sys.path), _PACKAGES, ""]
+    app.start()

@@ -1,0 +1,71 @@
+"""IPython's shell, with plain short tracebacks and outputs of bounded size."""
+
+import os
+import subprocess
+import sys
+from typing import Any
+
+from ipykernel.displayhook import ZMQShellDisplayHook
+from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
+from traitlets import Type
+
+from sandbox.kernel import streams, tracebacks
+
+_MAX_TEXT = 1 << 20
+_MAX_RICH = 8 << 20
+
+
+def _bounded(data: dict[str, Any]) -> dict[str, Any]:
+    """Text is cut in the middle; a picture or a page is of no use cut, so it is left out."""
+    kept = {mime: item for mime, item in data.items() if not _longer(item, _MAX_RICH)}
+    text = data.get("text/plain", "")
+    if _longer(text, _MAX_TEXT):
+        half = _MAX_TEXT // 2
+        kept["text/plain"] = f"{text[:half]}\n[{len(text) - _MAX_TEXT:,} characters omitted]\n{text[-half:]}"
+    return kept
+
+
+def _longer(item: object, limit: int) -> bool:
+    return isinstance(item, str | bytes) and len(item) > limit
+
+
+class _Values(ZMQShellDisplayHook):
+    def write_format_data(self, format_dict: dict[str, Any], md_dict: Any = None) -> None:
+        super().write_format_data(_bounded(format_dict), md_dict)
+
+
+class _Displays(ZMQDisplayPublisher):
+    def publish(self, data: dict[str, Any], *arguments: Any, **options: Any) -> None:  # type: ignore[override]
+        super().publish(_bounded(data), *arguments, **{**options, "update": False})
+        streams.await_receipt()
+
+
+class Shell(ZMQInteractiveShell):
+    displayhook_class = Type(_Values)  # type: ignore[assignment]
+    display_pub_class = Type(_Displays)  # type: ignore[assignment]
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._pid = os.getpid()
+        # Scripts end with exit(); that should end the cell, not the kernel.
+        self.user_ns.update(exit=sys.exit, quit=sys.exit)
+
+    def init_virtualenv(self) -> None:
+        pass
+
+    def showtraceback(self, exc_tuple: Any = None, *arguments: Any, **options: Any) -> None:
+        error = (exc_tuple or sys.exc_info())[1]
+        if error is None or os.getpid() != self._pid:
+            return
+        if not (isinstance(error, SystemExit) and not error.code):
+            self._showtraceback(type(error), tracebacks.message(error), tracebacks.lines(error, self.user_ns))
+
+    def showsyntaxerror(self, *arguments: Any, **options: Any) -> None:
+        self.showtraceback()
+
+    def showindentationerror(self) -> None:
+        self.showtraceback()
+
+    def system(self, cmd: str) -> None:  # type: ignore[override]
+        """`!command`, on the kernel's own descriptors. IPython's way, a terminal, would mix them."""
+        self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)

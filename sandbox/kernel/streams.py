@@ -1,0 +1,73 @@
+"""Standard output and error stay real descriptors, which the supervisor reads.
+
+Child processes and C code therefore need no capturing, what was printed survives a crash, and a full
+pipe slows a cell that prints without end. Order across the pipes and the displays is kept by waiting
+until the supervisor has taken what came before.
+"""
+
+import ctypes
+import fcntl
+import io
+import os
+import select
+import sys
+import termios
+import time
+from contextlib import suppress
+from typing import Any
+
+from sandbox.frames import write_all
+
+RECEIPTS = 3
+_PATIENCE = 1.0
+_EMPTY = bytes(4)
+_UNBUFFERED = 2
+
+
+class _Ordered(io.RawIOBase):
+    def __init__(self, descriptor: int, other: int, name: str) -> None:
+        self._descriptor, self._other, self.name = descriptor, other, name
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def write(self, data: Any) -> int:
+        give_up = time.monotonic() + _PATIENCE
+        while _unread(self._other) and time.monotonic() < give_up:
+            time.sleep(0.0001)
+        write_all(self._descriptor, data)
+        return len(data)
+
+    def close(self) -> None:
+        """The kernel outlives a cell that closes its output."""
+
+
+class _Text(io.TextIOWrapper):
+    def close(self) -> None:
+        self.flush()
+
+
+def install() -> None:
+    for name, descriptor, other in (("stdout", 1, 2), ("stderr", 2, 1)):
+        raw: Any = _Ordered(descriptor, other, f"<{name}>")
+        setattr(sys, name, _Text(raw, "utf-8", "backslashreplace", write_through=True))
+    libc = ctypes.CDLL(None)
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, 0)
+    os.environ["PYTHONUNBUFFERED"] = "1"
+
+
+def await_receipt() -> None:
+    """Wait until the supervisor has a display that was just published."""
+    with suppress(OSError):
+        if select.select([RECEIPTS], [], [], _PATIENCE)[0]:
+            os.read(RECEIPTS, 4096)
+
+
+def _unread(descriptor: int) -> bool:
+    try:
+        return fcntl.ioctl(descriptor, termios.FIONREAD, _EMPTY) != _EMPTY
+    except OSError:
+        return False

@@ -1,0 +1,59 @@
+"""Stand-ins for the host's functions. They are builtins, so no cell loses them by clearing its names."""
+
+import builtins
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from sandbox import link
+from sandbox.frames import Frame
+
+
+class Tool:
+    def __init__(self, name: str, doc: str, parameters: list[str]) -> None:
+        self.__name__, self.__doc__, self._parameters = name, doc, parameters
+
+    def __repr__(self) -> str:
+        return f"<tool {self.__name__}({', '.join(self._parameters)})>"
+
+    def __call__(self, /, *values: object, **named: object) -> Any:
+        positional = dict(zip(self._parameters, values, strict=False))
+        if len(values) > len(self._parameters) or positional.keys() & named.keys():
+            raise TypeError(f"{self.__name__}() takes the arguments ({', '.join(self._parameters)})")
+        arguments = json.loads(json.dumps({**positional, **named}, default=_plain))
+        answer, _ = link.request("call", name=self.__name__, arguments=arguments)
+        # The tool may have delivered packages.
+        importlib.invalidate_caches()
+        if "error" in answer:
+            raise _exception(answer["error"]["name"])(answer["error"]["message"])
+        return answer["value"]
+
+
+def install(offered: list[Frame]) -> None:
+    for tool in offered:
+        setattr(builtins, tool["name"], Tool(**tool))
+
+
+def _plain(value: Any) -> object:
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, set | frozenset | range):
+        return list(value)
+    if hasattr(value, "__fspath__") or type(value).__name__ == "Decimal":
+        return str(value)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.DataFrame):
+        return value.to_dict("records")
+    raise TypeError(f"a tool takes JSON values, and {type(value).__name__} is not one")
+
+
+def _exception(name: str) -> Callable[[str], BaseException]:
+    """The builtin exception of that name, so that `except ValueError` works; or a new one named alike."""
+    known = getattr(builtins, name, None)
+    if isinstance(known, type) and issubclass(known, BaseException) and not name.startswith("Unicode"):
+        return known
+    return type(name, (RuntimeError,), {})

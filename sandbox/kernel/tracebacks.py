@@ -1,0 +1,116 @@
+"""Errors as a model can use them: the cell's own failing lines, and the nearest names that do exist."""
+
+import difflib
+import errno
+import linecache
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from sandbox.workspace import ROOT
+
+_CELL_FILE = re.compile(r"/ipykernel_\d+/|^<(timed|magic|ipython)")
+_MAX_FRAMES = 6
+_MAX_MESSAGE = 4000
+_MAX_CANDIDATES = 2000
+_MAX_LISTED = 30
+
+
+def message(error: BaseException) -> str:
+    try:
+        text = error.msg if isinstance(error, SyntaxError) else str(error)
+    except Exception:
+        text = ""
+    text = str(text)
+    return text if len(text) <= _MAX_MESSAGE else f"{text[:_MAX_MESSAGE]}…"
+
+
+def lines(error: BaseException, namespace: dict[str, Any]) -> list[str]:
+    shown = [*_frames(error), f"{type(error).__name__}: {message(error)}".removesuffix(": ")]
+    with suppress(Exception):
+        shown += [str(note) for note in getattr(error, "__notes__", ())]
+        shown += [f"  {type(inner).__name__}: {message(inner)}" for inner in _grouped(error)]
+        if hint := _hint(error, namespace):
+            shown.append(f"Hint: {hint}")
+    return shown
+
+
+def _grouped(error: BaseException) -> Iterable[BaseException]:
+    return error.exceptions[:_MAX_FRAMES] if isinstance(error, BaseExceptionGroup) else ()
+
+
+def _frames(error: BaseException) -> list[str]:
+    shown = []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        file, name = frame.f_code.co_filename, frame.f_code.co_name
+        if _CELL_FILE.search(file) or file.startswith(ROOT):
+            place = f"{os.path.basename(file)}, line" if file.startswith(ROOT) else "Line"
+            within = "" if name == "<module>" else f", in {name}"
+            shown.append(f"{place} {number}{within}: {linecache.getline(file, number).strip()[:300]}")
+    if isinstance(error, SyntaxError) and error.lineno:
+        shown.append(f"Line {error.lineno}: {(error.text or '').strip()[:300]}")
+    if len(shown) > _MAX_FRAMES:
+        half = _MAX_FRAMES // 2
+        shown[half:-half] = [f"[{len(shown) - _MAX_FRAMES} more calls]"]
+    return shown
+
+
+def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
+    if isinstance(error, FileNotFoundError) and error.filename:
+        return _nearest(os.path.basename(os.fsdecode(error.filename)), _files(), "file")
+    if isinstance(error, NameError) and error.name:
+        names = [name for name in namespace if not name.startswith("_")]
+        close = difflib.get_close_matches(error.name, names[:_MAX_CANDIDATES], 3, 0.8)
+        return f"did you mean {' or '.join(close)}?" if close else ""
+    if isinstance(error, ModuleNotFoundError):
+        return "that library is not installed. pandas, numpy, scipy, sklearn and statsmodels are."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
+        return "the disk is full. Delete files that you made, or write less."
+    columns = _columns(namespace)
+    wanted = _missing_column(error)
+    return _nearest(wanted, columns, "column") if wanted and columns and wanted not in columns else ""
+
+
+def _missing_column(error: BaseException) -> str:
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    if "/pandas/" not in innermost.f_code.co_filename and "pandas" not in innermost.f_globals.get(
+        "__name__", ""
+    ):
+        return ""
+    if isinstance(error, AttributeError) and str(error).startswith("'DataFrame' object"):
+        return str(error.name or str(error).rsplit("'", 2)[-2])
+    if isinstance(error, KeyError) and error.args:
+        text = str(error.args[0]).removeprefix("Column not found: ")
+        listed = re.search(r"\[['\"](.+?)['\"][,\]]", text)
+        return listed[1] if listed else text
+    return ""
+
+
+def _columns(namespace: dict[str, Any]) -> list[str]:
+    pandas = sys.modules.get("pandas")
+    tables = [v for k, v in namespace.items() if pandas and isinstance(v, pandas.DataFrame) and k[:1] != "_"]
+    return list(dict.fromkeys(str(name) for table in tables for name in table.columns[:_MAX_CANDIDATES]))
+
+
+def _files() -> list[str]:
+    found = (
+        os.path.join(folder, name).removeprefix(f"{ROOT}/")
+        for root in (ROOT, "/data")
+        for folder, _, names in os.walk(root)
+        for name in names
+        if "/.codeact" not in folder
+    )
+    return list(islice(found, _MAX_CANDIDATES))
+
+
+def _nearest(wanted: str, names: list[str], noun: str) -> str:
+    folded = {name.casefold(): name for name in names[:_MAX_CANDIDATES]}
+    close = difflib.get_close_matches(wanted.casefold()[:200], folded, 3, 0.5)
+    if close:
+        return f"no {noun} {wanted!r}. The closest: {', '.join(repr(folded[name]) for name in close)}"
+    return f"no {noun} {wanted!r}. The {noun}s: {', '.join(map(repr, names[:_MAX_LISTED]))}" if names else ""

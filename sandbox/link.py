@@ -1,0 +1,41 @@
+"""How a kernel, or any process that it starts, asks the supervisor for something.
+
+Each request has a connection of its own, so a process that dies halfway garbles nothing.
+"""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from sandbox import frames
+from sandbox.frames import Frame
+
+# An abstract address needs no file, so neither a full disk nor a tidy cell can break it.
+_ADDRESS = "\0codeact-link"
+_PATIENCE = 2.0
+
+Handler = Callable[[Frame, bytes], tuple[Frame, bytes]]
+
+
+def request(kind: str, body: bytes | memoryview = b"", **fields: object) -> tuple[Frame, bytes]:
+    data = frames.encode({**fields, "kind": kind}, body)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(None)
+        connection.connect(_ADDRESS)
+        connection.sendall(data)
+        return frames.decode(connection.recv)
+
+
+def listen() -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(_ADDRESS)
+    listener.listen(128)
+    listener.setblocking(False)
+    return listener
+
+
+def serve(listener: socket.socket, handler: Handler) -> None:
+    """Answer one request. One that is cut short or malformed is dropped."""
+    with suppress(OSError, EOFError, ValueError, LookupError, RecursionError), listener.accept()[0] as peer:
+        peer.settimeout(_PATIENCE)
+        peer.sendall(frames.encode(*handler(*frames.decode(peer.recv))))

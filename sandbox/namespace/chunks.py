@@ -1,0 +1,101 @@
+"""Bytes to the host and back, in chunks named by their hash."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from blake3 import blake3
+
+from sandbox import link
+from sandbox.frames import CHUNK
+
+# Anything smaller travels inside the index, where it costs no chunk of its own.
+SMALL = 1 << 15
+
+Stored = bytes | list[str]
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Sender:
+    def __init__(self, held: Iterable[str], room: int, tick: Callable[[], None]) -> None:
+        self._held, self.room, self.tick = set(held), room, tick
+        self.named: list[str] = []
+
+    def send(self, data: Any) -> list[str]:
+        """Name the chunks of a contiguous buffer, sending those that the host lacks."""
+        view, digests = memoryview(data).cast("B"), []
+        for start in range(0, len(view), CHUNK):
+            chunk = view[start : start + CHUNK]
+            digest = blake3(chunk).hexdigest()
+            self.room -= len(chunk)
+            if self.room < 0:
+                raise TooLarge("too large to save")
+            if digest not in self._held:
+                link.request("chunk", chunk)
+                self._held.add(digest)
+            digests.append(digest)
+            self.tick()
+        self.named += digests
+        return digests
+
+
+class Writer:
+    """The file that a pickler writes to. It holds at most about a chunk."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self.discard()
+
+    def write(self, data: Any) -> None:
+        view = data.raw() if hasattr(data, "raw") else memoryview(data)
+        for start in range(0, len(view), CHUNK):
+            self._pending += view[start : start + CHUNK]
+            if len(self._pending) >= CHUNK:
+                self._digests += self._sender.send(self._pending[:CHUNK])
+                del self._pending[:CHUNK]
+        self._sender.tick()
+
+    def finish(self) -> Stored:
+        """End a variable. Each starts a chunk afresh, so one that grows does not shift the others."""
+        pending, digests = bytes(self._pending), self._digests
+        self.discard()
+        return digests + self._sender.send(pending) if digests or len(pending) >= SMALL else pending
+
+    def discard(self) -> None:
+        self._pending = bytearray()
+        self._digests: list[str] = []
+
+
+def fetch(digests: Iterable[str]) -> Iterator[bytes]:
+    for digest in digests:
+        yield link.request("fetch", digest=digest)[1]
+
+
+def fill(target: Any, digests: list[str]) -> None:
+    view, start = memoryview(target).cast("B"), 0
+    for chunk in fetch(digests):
+        view[start : start + len(chunk)] = chunk
+        start += len(chunk)
+
+
+def reader(parts: Iterable[Stored]) -> io.BufferedReader:
+    """One file over the parts, fetching each chunk when it is reached."""
+    pieces = (piece for part in parts for piece in ([part] if isinstance(part, bytes) else fetch(part)))
+    return io.BufferedReader(_Joined(pieces))
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(target), len(self._rest))
+        target[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size

@@ -1,0 +1,82 @@
+"""What cells change beside their variables: directory, paths, imports, random states and plot settings."""
+
+import importlib
+import os
+import pickle
+import random
+import sys
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from sandbox.workspace import ROOT
+
+
+def directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ROOT
+
+
+def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]:
+    """`random_state` comes from the kernel itself, since a fork reseeds `random`."""
+    packages = {v.__name__ for v in variables.values() if type(v) is types.ModuleType}
+    parts: dict[str, Callable[[], object]] = {
+        "directory": directory,
+        "path": lambda: sys.path,
+        "environment": _changed_environment,
+        "modules": lambda: [name for name in sys.modules if name.partition(".")[0] in packages],
+        "plots": _changed_plot_settings,
+        "random": lambda: random_state,
+        "numpy": lambda: sys.modules["numpy.random"].get_state(legacy=False),
+    }
+    captured = {}
+    for name, part in parts.items():
+        with suppress(Exception):
+            captured[name] = pickle.dumps(part())
+    return captured
+
+
+def prepare(captured: dict[str, bytes]) -> None:
+    """Bring back what loading the variables may depend on."""
+    _apply(captured, "directory", os.chdir)
+    _apply(captured, "path", lambda path: sys.path.extend(p for p in path if p not in sys.path))
+    _apply(captured, "environment", os.environ.update)
+    _apply(captured, "modules", _import_all)
+
+
+def finish(captured: dict[str, bytes]) -> None:
+    """Bring back what loading the variables may have disturbed."""
+    _apply(captured, "plots", lambda changed: importlib.import_module("matplotlib").rcParams.update(changed))
+    _apply(captured, "random", random.setstate)
+    _apply(captured, "numpy", lambda state: importlib.import_module("numpy.random").set_state(state))
+
+
+def _apply(captured: dict[str, bytes], name: str, apply: Callable[[Any], object]) -> None:
+    with suppress(Exception):
+        if value := pickle.loads(captured[name]):
+            apply(value)
+
+
+def _import_all(names: list[str]) -> None:
+    """`import a.b` binds only `a`, so `b` needs importing again by name."""
+    for name in sorted(names):
+        if name not in sys.modules:
+            with suppress(Exception):
+                importlib.import_module(name)
+
+
+_FIRST_ENVIRONMENT = dict(os.environ)
+
+
+def _changed_environment() -> dict[str, str]:
+    """Only changes are kept: the rest describes this container, and the next may differ."""
+    return {name: value for name, value in os.environ.items() if _FIRST_ENVIRONMENT.get(name) != value}
+
+
+def _changed_plot_settings() -> dict[str, Any]:
+    matplotlib = sys.modules["matplotlib"]
+    first = dict(dict.items(matplotlib.rcParamsOrig))
+    return {k: v for k, v in dict.items(matplotlib.rcParams) if k != "backend" and v != first.get(k)}

@@ -1,0 +1,179 @@
+"""The container's first process. It carries out the host's orders, one at a time."""
+
+import importlib
+import os
+import signal
+from collections.abc import Callable
+from itertools import islice
+from typing import NoReturn
+
+from blake3 import blake3
+
+from sandbox import processes, workspace
+from sandbox.frames import Frame
+from sandbox.host import Host
+from sandbox.relay import Relay, refuse
+from sandbox.workspace import Entry, Sink, Workspace
+
+_ENTRIES_A_FRAME = 2000
+_CROWDED = "[The cell reached the limit on processes, so the processes that it started were ended.]\n"
+_REPLACED = "[The kernel had died since the last cell. This is a new one: earlier variables are gone.]\n"
+
+
+class Supervisor:
+    """Each public method is an order. What it returns goes to the host in a `done` frame."""
+
+    def __init__(self, host: Host, capacity: int) -> None:
+        self._host = host
+        self._workspace = Workspace(capacity)
+        self._capacity = capacity
+        self._relay = Relay(host)
+        # The chunks that the host is known to hold, which need not cross the channel again.
+        self._held: set[str] = set()
+        self._refused_forks = 0
+
+    def serve(self) -> NoReturn:
+        while True:
+            order = self._relay.idle()
+            op = order.pop("op")
+            if op in ("interrupt", "kill"):
+                continue  # It crossed the end of its cell.
+            self._host.turn = order.pop("turn")
+            carry_out: Callable[..., Frame] = getattr(self, op)
+            try:
+                result = carry_out(**order)
+            except OSError as error:
+                result = {"problem": error.strerror or str(error)}
+            self._host.send("done", **result)
+
+    def ping(self) -> Frame:
+        return {} if self._relay.alive() else {"ended": "crashed"}
+
+    def warm(self) -> Frame:
+        """Wait for the kernel, and let it do what a first cell would otherwise pay for."""
+        reply = self._relay.converse(lambda: self._relay.kernel.execute("pass"), refuse)
+        self._relay.used = False
+        return reply
+
+    def offer(self, tools: list[Frame]) -> Frame:
+        self._relay.tools, used = tools, self._relay.used
+        reply = self._ask_kernel("offer", offered=tools)
+        self._relay.used = used
+        return reply
+
+    def run(self, code: str) -> Frame:
+        if not self._relay.alive():
+            self._relay.restart()
+            self._note(_REPLACED)
+        reply = self._relay.converse(lambda: self._relay.kernel.execute(code), self._call, forward=True)
+        if not reply and self._calm_fork_bomb():
+            self._note(_CROWDED)
+        self._report()
+        return reply
+
+    def place(self, files: dict[str, Entry], held: bool) -> Frame:
+        try:
+            self._workspace.place(files, self._host.fetch)
+        finally:
+            self._report()
+        if held:
+            self._held |= _chunks(files)
+        return {}
+
+    def read(self, path: str) -> Frame:
+        for chunk in workspace.read(path, self._capacity):
+            self._host.send("chunk", chunk)
+        return {}
+
+    def listdir(self, path: str) -> Frame:
+        return {"value": workspace.names(path)}
+
+    def snapshot(self, room: int) -> Frame:
+        self._calm_fork_bomb()
+        reply = self._ask_kernel("save", held=list(self._held), room=room)
+        named = set(reply.get("value", {}).get("chunks", ()))
+
+        def keep(digest: str, chunk: bytes) -> None:
+            if digest not in self._held and digest not in named:
+                self._host.send("chunk", chunk)
+            named.add(digest)
+
+        self._report(keep)
+        self._held = named
+        return {**reply, "left_out": self._workspace.left_out[:100]}
+
+    def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
+        if self._relay.used or not self._relay.alive():
+            self._relay.restart()
+        self._workspace.place(self._workspace.keep_only(files), self._host.fetch)
+        reply = self._ask_kernel("load", index=index) if index else {}
+        self._held = {*chunks, *_chunks(files)}
+        self._report()
+        return reply
+
+    def inspect(self, action: str, arguments: Frame) -> Frame:
+        return self._ask_kernel(action, **arguments)
+
+    def _ask_kernel(self, action: str, **arguments: object) -> Frame:
+        return self._relay.converse(lambda: self._relay.kernel.request(action, **arguments), self._transfer)
+
+    def _call(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
+        self._relay.flush()
+        answer, _ = self._host.ask("call", name=str(request["name"]), arguments=dict(request["arguments"]))
+        try:
+            self._workspace.place(answer.pop("files", {}), self._host.fetch)
+        except OSError as error:
+            answer = {"error": {"name": "OSError", "message": error.strerror or str(error)}}
+        return answer, b""
+
+    def _transfer(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
+        if request["kind"] == "fetch":
+            return {}, self._host.fetch(str(request["digest"]))
+        if request["kind"] != "chunk":
+            return refuse(request, body)
+        digest = blake3(body).hexdigest()
+        if digest not in self._held:
+            self._held.add(digest)
+            self._host.send("chunk", body)
+        return {}, b""
+
+    def _report(self, sink: Sink | None = None) -> None:
+        changes = iter(self._workspace.changes(sink).items())
+        while page := dict(islice(changes, _ENTRIES_A_FRAME)):
+            self._host.send("files", files=page)
+
+    def _calm_fork_bomb(self) -> bool:
+        before, self._refused_forks = self._refused_forks, processes.refused_forks()
+        if self._refused_forks == before:
+            return False
+        processes.kill_all_but(self._relay.kernel.pid)
+        self._refused_forks = processes.refused_forks()
+        return True
+
+    def _note(self, text: str) -> None:
+        self._host.send("output", output={"output_type": "stream", "name": "stderr", "text": text})
+
+
+def _chunks(files: dict[str, Entry]) -> set[str]:
+    return {digest for entry in files.values() for digest in entry.get("chunks", ())}
+
+
+def _describe_mount(path: str) -> int | None:
+    """A file's size or a folder's number of entries, for the host to compare with its own view."""
+    if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0)):
+        return None
+    return len(os.listdir(path)) if os.path.isdir(path) else os.path.getsize(path)
+
+
+def main() -> NoReturn:
+    processes.set_dumpable(False)
+    # The first process receives only the signals that it handles, so now no cell can send it any that matter.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    host = Host()
+    start = host.receive()
+    host.turn = start["turn"]
+    for module in start["preload"]:
+        importlib.import_module(module)
+    supervisor = Supervisor(host, start["capacity"])
+    host.send("done", value={name: _describe_mount(f"/data/{name}") for name in start["mounts"]})
+    supervisor.serve()
