@@ -143,8 +143,9 @@ def _details() -> Iterator[_Detail]:
     yield detail
     yield (detail := replace(detail, samples="categories"))
     yield (detail := replace(detail, samples="none"))
+    yield (detail := replace(detail, files=12))
     yield (detail := replace(detail, by_type=True))
-    yield (detail := replace(detail, calls=1, files=12))
+    yield (detail := replace(detail, calls=1))
     yield (detail := replace(detail, files=4))
     for columns in (300, 200, 150, 120, 100, 80, 65, 50, 40, 30, 24, 18, 12, 8):
         yield (detail := replace(detail, columns=columns))
@@ -193,7 +194,7 @@ def _other(group: list[Profile], detail: _Detail) -> str:
 
 def _table(group: list[Profile], detail: _Detail, imported: set[str], budget: int) -> str:
     first = group[0]
-    sizes = [f"{_name(p)}: {'about ' * p.estimated}{p.rows} rows" for p in group]
+    sizes = [f"{_name(p)}: {'about ' * p.estimated}{p.rows} row{'s' * (p.rows != 1)}" for p in group]
     lines = [_some(sizes, detail.files), *_calls(group, detail, imported, budget)]
     lines.append(f"{'Columns' if len(group) == 1 else 'Columns of each'}: {_columns(group, detail)}")
     if first.variable.startswith("rel"):

@@ -103,6 +103,7 @@ def _identifier(plan: Plan, column: Column, values: list[Any]) -> bool:
         digits = [text for text in map(numbers.normal, texts) if text.isdigit()]
         column.text = any(len(text) >= 16 or (len(text) > 1 and text[0] == "0") for text in digits)
         column.text |= named and any(re.match(r"\+\d|\d{3} \d{3}", text) for text in texts)
+        column.text |= named and any(len(text) == 15 for text in digits)
         column.text |= named and plan.kind == "typed" and bool(digits)
         if column.text and any(re.search("[０-９]", text) for text in texts):
             column.expression = "@.str.normalize('NFKC')"
@@ -208,6 +209,8 @@ def _placeholders(plan: Plan, columns: list[Column], raw: pd.DataFrame) -> None:
 def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: str, seen: pd.Series) -> None:
     mark = _mark(plan, spelling, decimal)
     doubtful = "," in spelling.separators or plan.options.get("sep") == ";"
+    # Those who write in Chinese, or count in these currencies, use a decimal point.
+    doubtful &= mark == "," or not re.search("[一-鿿¥$£]", column.name + "".join(spelling.currencies))
     if spelling.example and spelling.point and spelling.comma and not decimal and doubtful:
         role = "decimal mark" if mark in spelling.separators else "thousands separator"
         column.warning = f"is ambiguous: the mark in {quote(spelling.example)} is read as a {role}"

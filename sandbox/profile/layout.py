@@ -65,6 +65,11 @@ def _is_value(cell: str) -> bool:
     return numbers.parse(cell) is not None or dates.is_date(cell)
 
 
+def _all_labelled(cells: dict[int, str]) -> bool:
+    """Whether every cell reads like 制表人：张三."""
+    return len(cells) > 1 and all(_LABEL.match(cell) and cell[-1] not in ":：" for cell in cells.values())
+
+
 def _is_year(cell: str) -> bool:
     return re.fullmatch(r"(19|20)\d\d", cell) is not None
 
@@ -101,6 +106,8 @@ def _is_preamble(grid: Grid, row: int) -> bool:
         return not (inset and (grouped or (len(below) == 2 and any(map(_is_value, below.values())))))
     labels = sum(bool(_LABEL.match(text)) for text in texts)
     commented = labels * 2 >= len(cells) or texts[0].startswith("#")
+    if _all_labelled(cells) and not any(map(_is_value, below.values())):
+        return True
     if len(cells) >= grid.width:
         return texts[0].endswith((":", "：")) and _is_value(texts[1])
     if commented and not (len(cells) >= grid.width - 1 > 2):
@@ -130,7 +137,9 @@ def _continues(grid: Grid, row: int) -> bool:
     gaps = {i for i in below if i > min(above, default=0) and above.get(i) in (None, above.get(i - 1))}
     if gaps & (words | years) & measures and not (set(below) - words) & measures - years - set(above):
         return bool(words & measures) or len(years) * 2 >= len(measures) - 1
-    return len(measures) > 1 and measures <= words and below != above
+    # A first record whose figures all say 'pending' is not a header.
+    record = bool(words - measures) and len({below.get(index) for index in measures}) == 1
+    return len(measures) > 1 and measures <= words and below != above and not record
 
 
 def _is_data(grid: Grid, row: int) -> bool:
@@ -164,18 +173,22 @@ def _end(grid: Grid, body: int) -> int:
             end = row
             continue
         column, text = next(iter(cells.items()))
+        short = len(grid.rows[row]) < grid.width
         marked = bool(_NOTE.match(text) or _LABEL.match(text))
-        signed = marked and len(cells) < grid.width and not is_total_label(text)
-        signed = signed and not any(numbers.parse(cell) for i, cell in cells.items() if i in measures)
+        figures = not short and any(numbers.parse(cell) for i, cell in cells.items() if i in measures)
+        apart = short or bool(_NOTE.match(text)) or not grid.filled(row - 1)
+        signed = marked and apart and len(cells) < grid.width and not (figures or _is_total_label(text))
+        signed |= bool(measures) and _all_labelled(cells)
         lone = len(cells) == 1 and grid.width > 1 and not _is_value(text)
-        if not (lone or (signed and (_NOTE.match(text) or not grid.filled(row - 1)))):
+        if not (lone or signed):
             break
-        if marked or grid.spans(row) or (column in measures and len(text) > 8) or len(grid.rows[row]) == 1:
+        sentence = text.endswith("。") or (column in measures and len(text) > 8)
+        if marked or short or sentence or grid.spans(row):
             end = row
     return end if any(grid.filled(row) for row in range(end, len(grid.rows))) else len(grid.rows)
 
 
-def is_total_label(text: str) -> bool:
+def _is_total_label(text: str) -> bool:
     return re.match(r"[合小总總共]\s*[计計]|(?i:(grand |sub-?)?total)", text) is not None
 
 

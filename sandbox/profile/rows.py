@@ -43,6 +43,7 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
         plan.steps.append(".reset_index(drop=True)")
         plan.estimated |= plan.rows is not None
     _warn_of_second_table(plan, grid, layout)
+    _warn_of_na_code(plan, grid, layout)
     return raw
 
 
@@ -162,3 +163,13 @@ def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
                 f"Another table seems to begin at row {row + 1}; the call reads both as one."
             )
             return
+
+
+def _warn_of_na_code(plan: Plan, grid: Grid, layout: Layout) -> None:
+    """Among codes of two letters, NA is more likely Namibia or North America than a gap."""
+    rows = grid.rows[layout.body : layout.end][:5000]
+    for index in sorted({row.index("NA") for row in rows if "NA" in row}):
+        codes = {row[index] for row in rows if index < len(row)} - {"", "NA"}
+        if codes and all(re.fullmatch("[A-Z]{2}", code) for code in codes):
+            name = grid.filled(layout.body - 1).get(index, index)
+            plan.warnings.append(f"The code 'NA' in {quote(name)} is read as missing; see keep_default_na.")

@@ -10,7 +10,7 @@ from sandbox.profile.plan import Plan, listed, quote
 
 _CHINESE = r"[合小总總共][\s　]*[计計]|[汇彙匯][总總]"
 _WESTERN = r"(?i:(?:grand |sub-? ?)?totals?|sum|summe|gesamt)"
-_CERTAIN = re.compile(rf"(?:{_CHINESE}|(?i:grand total|sub-? ?total))[:：]?")
+_CERTAIN = re.compile(rf"(?:{_CHINESE}|.*小[计計]|(?i:grand total|sub-? ?total))[:：]?")
 _AVERAGE = re.compile(r"(?:平均值?|(?i:average))[:：]?")
 _EXACT = re.compile(rf"(?:{_CHINESE}|{_WESTERN})[:：]?|{_AVERAGE.pattern}")
 TOTAL = re.compile(

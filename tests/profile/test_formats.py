@@ -102,13 +102,13 @@ def test_a_long_file_is_sampled_but_its_end_is_seen(desk):
 
 def test_files_too_large_for_memory_get_calls_that_load_nothing(tmp_path, open_desk):
     line = "007;" + "x" * 200 + ";1,5\n"
-    (tmp_path / "a.csv").write_text("code;text;n\n" + line * 500_000)
-    (tmp_path / "b.csv").write_bytes(("编号;文本;n\n" + line * 500_000).encode("gbk"))
+    (tmp_path / "a.csv").write_text("code;text;n\n" + line * 600_000)
+    (tmp_path / "b.csv").write_bytes(("编号;文本;n\n" + line * 600_000).encode("gbk"))
     tmp_path.chmod(0o755)
     with Sandbox(mounts={"big": tmp_path}, limits=Limits(memory="600m")) as box:
         desk = open_desk(box)
         plain, chinese = desk.profile("/data/big")
         assert "duckdb.sql(" in describe([plain])
-        query = "print(duckdb.sql('SELECT min(code), sum(n) FROM rel').fetchone())"
-        assert desk.run(f"{plain.call}\n{query}") == "('007', 750000.0)\n"
-        assert desk.run(f"{chinese.call}\nprint(sum(part['n'].sum() for part in chunks))") == "750000.0\n"
+        query = "print(duckdb.sql('SELECT min(code), sum(n) FROM rel').fetchall()[0])"
+        assert desk.run(f"{plain.call}\n{query}") == "('007', 900000.0)\n"
+        assert desk.run(f"{chinese.call}\nprint(sum(part['n'].sum() for part in chunks))") == "900000.0\n"

@@ -41,6 +41,9 @@ SPELLINGS = {
     "footnote": CSV + "Source: our shop\n",
     "row of units": CSV.replace("Oslo", "-,-,$\nOslo"),
     "total and average": CSV + "Total,17,1237.75\nAverage,5.7,412.6\n",
+    "signatures": "单位名称：甲,日期：3月,页：1\n" + CSV + "制表：张三,审核：李四,批准：王五\n",
+    "statement footer": CSV + "--------\n共3笔记录\n已收入:3笔,17元\n",
+    "closing sentence": CSV + "以上数据未经审计。,,\n",
     "repeated header": CSV.replace("Pune", "city,units,price\nPune"),
 }
 
@@ -174,6 +177,8 @@ def test_a_header_of_two_rows_is_joined(desk):
         ("k,n,n\na,1,2\n", "More than one column", 1),
         ("k,n\na,1\nb,2\nc,4\n,7\n", "total without a label", 4),
         ("k,n\nEast,1\nEAST,2\n", "both 'East' and 'EAST'", 2),
+        ("land,n\nNA,1\nUS,2\n", "The code 'NA'", 2),
+        ("k,a,b\nx,pending,pending\ny,1,2\nz,3,4\nw,5,6\n", "because of 'pending'", 4),
         ("k,n\n", "no rows", 0),
         ("firm,n\nShell,5\nTotal,7\nBP,9\n", "may be totals", 3),
         ("单位：万元\nk,n\na,1\n", "单位：万元", 1),

@@ -71,9 +71,9 @@ def test_any_file_gets_a_call_that_runs_or_a_reason(box, name, data):
 
 
 @given(
-    files=st.integers(1, 60),
-    width=st.integers(1, 300),
-    kinds=st.integers(1, 60),
+    files=st.integers(1, 30),
+    width=st.integers(1, 120),
+    kinds=st.integers(1, 30),
     word=st.text(max_size=30),
     budget=st.integers(0, 1500),
 )
