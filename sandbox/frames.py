@@ -10,6 +10,7 @@ Frame = dict[str, Any]
 
 CHUNK = 1 << 20
 MAX_HEAD = 16 << 20
+_MAX_VALUES, _MAX_DEPTH = 400_000, 100
 _LENGTHS = struct.Struct(">II")
 
 
@@ -18,6 +19,19 @@ def encode(frame: Frame, body: bytes | memoryview = b"") -> bytes:
     if len(head) > MAX_HEAD:
         raise ValueError(f"{len(head):,} bytes of JSON is over the limit of {MAX_HEAD:,}")
     return b"".join((_LENGTHS.pack(len(head), len(body)), head, body))
+
+
+def check_shape(value: object) -> None:
+    """Refuse JSON that is wider or deeper than the host will parse."""
+    level, count = [value], 0
+    for _ in range(_MAX_DEPTH):
+        lists = [item for item in level if isinstance(item, list)]
+        lists += [[*item, *item.values()] for item in level if isinstance(item, dict)]
+        if (count := count + sum(map(len, lists))) > _MAX_VALUES:
+            raise ValueError(f"it holds more than {_MAX_VALUES:,} values")
+        if not (level := [item for items in lists for item in items]):
+            return
+    raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
 
 
 def decode(read: Callable[[int], bytes]) -> tuple[Frame, bytes]:

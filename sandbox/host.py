@@ -23,7 +23,7 @@ class Host:
         self.backlog: deque[Frame] = deque()
         self.turn = 0
 
-    def send(self, kind: str, body: bytes | memoryview = b"", **fields: object) -> None:
+    def send(self, kind: str, body: bytes | memoryview = b"", /, **fields: object) -> None:
         frames.write_all(self._writer, frames.encode({**fields, "kind": kind, "turn": self.turn}, body))
 
     def receive(self) -> Frame:

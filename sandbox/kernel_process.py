@@ -27,7 +27,6 @@ class KernelProcess:
             **{f"{name}_port": n for n, name in enumerate(("shell", "iopub", "stdin", "control", "hb"), 1)},
         }
         stdout, stderr, receipts = os.pipe(), os.pipe(), os.pipe()
-        self.oom_kills_before = processes.oom_kills()
         self.pid = os.fork()
         if not self.pid:
             _become_kernel(connection, tools, stdout[1], stderr[1], receipts[0])
@@ -49,7 +48,7 @@ class KernelProcess:
         self.shell = self._client.shell_channel.socket
 
     def execute(self, code: str) -> str:
-        return self._client.execute(code, allow_stdin=False, stop_on_error=False)
+        return str(self._client.execute(code, allow_stdin=False, stop_on_error=False))
 
     def request(self, action: str, **arguments: object) -> str:
         """Ask for one of `app.ACTIONS`. The reply comes on iopub, like a cell's outputs."""
@@ -61,7 +60,7 @@ class KernelProcess:
         """The next message on iopub, which must be waiting."""
         assert self.iopub is not None
         _, parts = self._client.session.feed_identities(self.iopub.recv_multipart())
-        message = self._client.session.deserialize(parts)
+        message: Frame = self._client.session.deserialize(parts)
         # The kernel greets each subscriber; until then, what it publishes would be lost.
         self.ready = True
         return message

@@ -12,7 +12,7 @@ from sandbox.frames import Frame
 
 # An abstract address needs no file, so neither a full disk nor a tidy cell can break it.
 _ADDRESS = "\0codeact-link"
-_PATIENCE = 2.0
+_PATIENCE = 10.0
 
 Handler = Callable[[Frame, bytes], tuple[Frame, bytes]]
 
@@ -36,6 +36,6 @@ def listen() -> socket.socket:
 
 def serve(listener: socket.socket, handler: Handler) -> None:
     """Answer one request. One that is cut short or malformed is dropped."""
-    with suppress(OSError, EOFError, ValueError, LookupError, RecursionError), listener.accept()[0] as peer:
+    with suppress(Exception), listener.accept()[0] as peer:
         peer.settimeout(_PATIENCE)
         peer.sendall(frames.encode(*handler(*frames.decode(peer.recv))))

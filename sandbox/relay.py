@@ -8,7 +8,7 @@ from typing import Any
 
 import zmq
 
-from sandbox import link, processes
+from sandbox import frames, link, processes, workspace
 from sandbox.frames import Frame
 from sandbox.host import Host
 from sandbox.kernel import app
@@ -32,10 +32,15 @@ class Relay:
         self._awaited = ""
         self._forwarding = self._begun = self._interrupting = False
         self._reply: Frame = {}
+        self._refused_forks = 0
+        #: Whether processes were ended for reaching their limit.
+        self.crowded = False
         self._start()
 
     def restart(self) -> None:
         self.kernel.close()
+        self._reached_process_limit()
+        workspace.clear_scratch()
         self._start()
 
     def idle(self) -> Frame:
@@ -48,10 +53,17 @@ class Relay:
         self.kernel.exit_code = processes.reap().get(self.kernel.pid, self.kernel.exit_code)
         return self.kernel.exit_code is None
 
+    def calm_fork_bomb(self) -> None:
+        if self._reached_process_limit():
+            processes.kill_all_but(self.kernel.pid)
+            self.alive()
+            self._reached_process_limit()
+
     def converse(self, send: Callable[[], str], handler: link.Handler, *, forward: bool = False) -> Frame:
-        """Return the kernel's reply to what `send` sends, or `{"ended": why}` once a new kernel is starting."""
+        """The kernel's reply to what `send` sends, or `{"ended": why}` once a new kernel is starting."""
         self._reply, self._begun, self._interrupting = {}, False, False
         self._awaited, sent, killed = "", False, False
+        oom_kills = processes.oom_kills()
         while self.kernel.exit_code is None and not killed and (self._awaited or not sent):
             if self.kernel.ready and not sent:
                 self._drain()
@@ -59,7 +71,10 @@ class Relay:
                 self.used = True
             op = self._step(handler).get("op")
             killed = op == "kill"
-            self._interrupting |= op == "interrupt"
+            if op == "interrupt":
+                # Among a fork bomb's processes, the kernel would get no time to stop.
+                self.calm_fork_bomb()
+                self._interrupting = True
             # A kernel ignores the signal until it has begun the cell.
             if self._interrupting and self._begun:
                 self._interrupting = False
@@ -68,7 +83,7 @@ class Relay:
         self._forwarding = False
         if self.kernel.exit_code is None and not killed:
             return self._reply
-        ending = {"ended": "killed"} if killed else self._cause_of_death()
+        ending = {"ended": "killed"} if killed else self._cause_of_death(oom_kills)
         self.restart()
         return ending
 
@@ -76,6 +91,11 @@ class Relay:
         """Pass on all that the cell has written so far."""
         self._drain()
         self._flush()
+
+    def _reached_process_limit(self) -> bool:
+        before, self._refused_forks = self._refused_forks, processes.refused_forks()
+        self.crowded |= self._refused_forks > before
+        return self._refused_forks > before
 
     def _start(self) -> None:
         self.kernel = KernelProcess(self.tools)
@@ -127,6 +147,7 @@ class Relay:
 
     def _send_output(self, output: Frame) -> None:
         try:
+            frames.check_shape(output)
             self._host.send("output", output=output)
         except ValueError as error:
             self._hold("stderr", f"[An output was left out: {error}.]\n")
@@ -149,9 +170,9 @@ class Relay:
             text, self._held_text = self._held_text, ""
             self._send_output({"output_type": "stream", "name": self._held_name, "text": text})
 
-    def _cause_of_death(self) -> Frame:
+    def _cause_of_death(self, oom_kills_before: int) -> Frame:
         code = self.kernel.exit_code or 0
-        if code == -signal.SIGKILL and processes.oom_kills() > self.kernel.oom_kills_before:
+        if code == -signal.SIGKILL and processes.oom_kills() > oom_kills_before:
             return {"ended": "out_of_memory"}
         return {"ended": "crashed", "detail": signal.strsignal(-code) if code < 0 else f"exit code {code}"}
 

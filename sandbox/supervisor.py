@@ -16,7 +16,7 @@ from sandbox.relay import Relay, refuse
 from sandbox.workspace import Entry, Sink, Workspace
 
 _ENTRIES_A_FRAME = 2000
-_CROWDED = "[The cell reached the limit on processes, so the processes that it started were ended.]\n"
+_CROWDED = "[The limit on processes was reached, so the processes that cells started were ended.]\n"
 _REPLACED = "[The kernel had died since the last cell. This is a new one: earlier variables are gone.]\n"
 
 
@@ -30,7 +30,6 @@ class Supervisor:
         self._relay = Relay(host)
         # The chunks that the host is known to hold, which need not cross the channel again.
         self._held: set[str] = set()
-        self._refused_forks = 0
 
     def serve(self) -> NoReturn:
         while True:
@@ -44,7 +43,7 @@ class Supervisor:
                 result = carry_out(**order)
             except OSError as error:
                 result = {"problem": error.strerror or str(error)}
-            self._host.send("done", **result)
+            self._host.send("done", b"", **result)
 
     def ping(self) -> Frame:
         return {} if self._relay.alive() else {"ended": "crashed"}
@@ -66,7 +65,9 @@ class Supervisor:
             self._relay.restart()
             self._note(_REPLACED)
         reply = self._relay.converse(lambda: self._relay.kernel.execute(code), self._call, forward=True)
-        if not reply and self._calm_fork_bomb():
+        self._relay.calm_fork_bomb()
+        if self._relay.crowded:
+            self._relay.crowded = False
             self._note(_CROWDED)
         self._report()
         return reply
@@ -81,7 +82,7 @@ class Supervisor:
         return {}
 
     def read(self, path: str) -> Frame:
-        for chunk in workspace.read(path, self._capacity):
+        for chunk in workspace.read_whole(path, self._capacity):
             self._host.send("chunk", chunk)
         return {}
 
@@ -89,22 +90,17 @@ class Supervisor:
         return {"value": workspace.names(path)}
 
     def snapshot(self, room: int) -> Frame:
-        self._calm_fork_bomb()
+        self._relay.calm_fork_bomb()
         reply = self._ask_kernel("save", held=list(self._held), room=room)
-        named = set(reply.get("value", {}).get("chunks", ()))
-
-        def keep(digest: str, chunk: bytes) -> None:
-            if digest not in self._held and digest not in named:
-                self._host.send("chunk", chunk)
-            named.add(digest)
-
-        self._report(keep)
-        self._held = named
+        named = reply.get("value", {}).get("chunks", ())
+        self._report(self._keep)
+        self._held = {*named, *_chunks(self._workspace.reported)}
         return {**reply, "left_out": self._workspace.left_out[:100]}
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
         if self._relay.used or not self._relay.alive():
             self._relay.restart()
+        self._relay.crowded = False
         self._workspace.place(self._workspace.keep_only(files), self._host.fetch)
         reply = self._ask_kernel("load", index=index) if index else {}
         self._held = {*chunks, *_chunks(files)}
@@ -131,24 +127,18 @@ class Supervisor:
             return {}, self._host.fetch(str(request["digest"]))
         if request["kind"] != "chunk":
             return refuse(request, body)
-        digest = blake3(body).hexdigest()
+        self._keep(blake3(body).hexdigest(), body)
+        return {}, b""
+
+    def _keep(self, digest: str, chunk: bytes) -> None:
         if digest not in self._held:
             self._held.add(digest)
-            self._host.send("chunk", body)
-        return {}, b""
+            self._host.send("chunk", chunk)
 
     def _report(self, sink: Sink | None = None) -> None:
         changes = iter(self._workspace.changes(sink).items())
         while page := dict(islice(changes, _ENTRIES_A_FRAME)):
             self._host.send("files", files=page)
-
-    def _calm_fork_bomb(self) -> bool:
-        before, self._refused_forks = self._refused_forks, processes.refused_forks()
-        if self._refused_forks == before:
-            return False
-        processes.kill_all_but(self._relay.kernel.pid)
-        self._refused_forks = processes.refused_forks()
-        return True
 
     def _note(self, text: str) -> None:
         self._host.send("output", output={"output_type": "stream", "name": "stderr", "text": text})

@@ -12,6 +12,7 @@ from blake3 import blake3
 from sandbox.frames import CHUNK
 
 ROOT = "/workspace"
+_SCRATCH = ("/tmp", "/dev/shm")
 _MAX_PATH = 1024
 # File times tick coarsely: a write this soon after a change may leave them as they were.
 _TICK_NS = 20_000_000
@@ -30,15 +31,15 @@ class Workspace:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._hashed: dict[str, _Hashed] = {}
-        self._reported: dict[str, Entry] = {}
+        self.reported: dict[str, Entry] = {}
         self.left_out: list[str] = []
 
     def changes(self, sink: Sink | None = None) -> dict[str, Entry | None]:
         """What differs from the last report. A `sink` gets every chunk, so every file is read again."""
         now = self.scan(sink)
-        delta: dict[str, Entry | None] = {path: None for path in self._reported if path not in now}
-        delta.update((path, entry) for path, entry in now.items() if self._reported.get(path) != entry)
-        self._reported = now
+        delta: dict[str, Entry | None] = {path: None for path in self.reported if path not in now}
+        delta.update((path, entry) for path, entry in now.items() if self.reported.get(path) != entry)
+        self.reported = now
         return delta
 
     def scan(self, sink: Sink | None = None) -> dict[str, Entry]:
@@ -73,7 +74,7 @@ class Workspace:
         same = {path for path, entry in self.scan(lambda *_: None).items() if files.get(path) == entry}
         for path, status in reversed(list(_walk(ROOT))):
             if path not in same:
-                (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(f"{ROOT}/{path}")
+                _remove(f"{ROOT}/{path}", status)
         return {path: entry for path, entry in files.items() if path not in same}
 
     def _hash(self, path: str, status: os.stat_result, sink: Sink | None) -> _Hashed:
@@ -106,6 +107,20 @@ def read(path: str, limit: int) -> Iterator[bytes]:
                 break
 
 
+def read_whole(path: str, capacity: int) -> Iterator[bytes]:
+    if os.path.getsize(_inside(path)) > capacity:
+        raise OSError("it is a sparse file, larger than the disk")
+    return read(path, capacity)
+
+
+def clear_scratch() -> None:
+    """Empty the temporary folders, so that nothing in them can stop a new kernel or run in it."""
+    for root in _SCRATCH:
+        for path, status in reversed(list(_walk(root))):
+            with suppress(OSError):
+                _remove(f"{root}/{path}", status)
+
+
 def names(path: str) -> list[str]:
     return sorted(filter(_nameable, os.listdir(_inside(path))))
 
@@ -125,6 +140,10 @@ def _write(target: str, entry: Entry, fetch: Callable[[str], bytes]) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(partial)
+
+
+def _remove(target: str, status: os.stat_result) -> None:
+    (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(target)
 
 
 def _inside(path: str) -> str:

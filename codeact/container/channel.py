@@ -114,7 +114,9 @@ class Channel:
         try:
             return FRAME.validate_json(head), body
         except ValidationError as error:
-            raise GuestLost(f"The sandbox sent a malformed frame ({explain(error)[:200]!r}).") from None
+            # Listing a million faults would take far more memory than the frame did.
+            why = explain(error)[:200] if error.error_count() < 100 else "many faults"
+            raise GuestLost(f"The sandbox sent a malformed frame ({why!r}).") from None
 
     def _lost(self) -> GuestLost:
         last = self._stderr.decode(errors="replace").strip().rpartition("\n")[2]

@@ -14,7 +14,7 @@ from codeact.container.frames import ChunkFrame, Done, FetchFrame, FilesFrame, F
 from codeact.container.image import ensure_image
 from codeact.container.limits import Limits
 from codeact.container.tree import CHUNK, MAX_FILES, Tree
-from codeact.errors import DockerError, FileError
+from codeact.errors import DockerError, FileError, UsageError
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120
@@ -32,6 +32,8 @@ class Guest:
         self.files: Tree = {}
         #: Whether an order is under way.
         self.busy = False
+        #: The chunks that it may name without sending them, with their sizes where those are known.
+        self.held: dict[str, int | None] = {}
         self._turn = self._reported = 0
         self.id = lockdown.create(image or ensure_image(), limits, mounts)
         channels: list[Channel] = []
@@ -74,8 +76,13 @@ class Guest:
 
     def order(self, op: str, **fields: object) -> None:
         self._turn += 1
-        self._channel.send({"op": op, "turn": self._turn, **fields})
+        # Set first, since Ctrl-C may leave half an order in the channel.
         self.busy = True
+        try:
+            self._channel.send({"op": op, "turn": self._turn, **fields})
+        except UsageError:
+            self.busy = False
+            raise
 
     def signal(self, op: str, **fields: object) -> None:
         """Say something in the middle of an order."""
@@ -144,7 +151,7 @@ class Guest:
                 self.files.pop(path, None)
             else:
                 self.files[path] = entry
-        self._reported += sum(1 + len(entry.chunks) if entry else 1 for entry in frame.files.values())
+        self._reported += 1 + sum(1 + len(entry.chunks) if entry else 1 for entry in frame.files.values())
         if len(self.files) > MAX_FILES or self._reported > 4 * MAX_FILES + self.limits.disk_bytes // CHUNK:
             raise GuestLost("The sandbox claims more files than its disk holds.")
 

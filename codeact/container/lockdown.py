@@ -18,6 +18,7 @@ from codeact.errors import DockerError, FileError, ImageError
 
 _OPEN_FILES = 4096
 _UNPRIVILEGED = 1000
+_FEWEST_INODES, _BYTES_AN_INODE = 1000, 16384
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 
 
@@ -49,8 +50,6 @@ def create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> str:
 
 def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str, Any]:
     api = client().api
-    # Each inode costs memory too, and the host keeps an entry for each in the workspace.
-    options = f"rw,nosuid,nodev,mode=1777,nr_inodes={MAX_FILES}"
     host_config = api.create_host_config(
         auto_remove=True,
         network_mode="bridge" if limits.network else "none",
@@ -68,10 +67,10 @@ def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str,
         ],
         tmpfs={
             # `exec`, so that installed packages can load their compiled parts.
-            "/workspace": f"{options},exec,size={limits.workspace_bytes}",
-            "/tmp": f"{options},noexec,size={limits.tmp_bytes}",
+            "/workspace": _tmpfs(limits.workspace_bytes, "exec"),
+            "/tmp": _tmpfs(limits.tmp_bytes, "noexec"),
+            "/dev/shm": _tmpfs(limits.shm_bytes, "noexec"),
         },
-        shm_size=limits.shm_bytes,
         mounts=[_read_only(path, f"/data/{name}") for name, path in mounts.items()],
         log_config={"type": "none", "config": {}},  # type: ignore[arg-type]
         runtime=limits.runtime,
@@ -80,7 +79,7 @@ def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str,
     threads = {f"{pool}_NUM_THREADS": str(math.ceil(limits.cpus)) for pool in _THREAD_POOLS}
     # The caller's own uid can read the caller's mounts.
     user = f"{os.getuid() or _UNPRIVILEGED}:{os.getgid() or _UNPRIVILEGED}"
-    return api.create_container(  # type: ignore[return-value]
+    created: dict[str, Any] = api.create_container(
         image,
         user=user,
         hostname="sandbox",
@@ -94,6 +93,13 @@ def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str,
         tty=False,
         use_config_proxy=False,
     )
+    return created
+
+
+def _tmpfs(size: int, execution: str) -> str:
+    # Each inode costs memory beyond `size`, and the host keeps an entry for each in the workspace.
+    inodes = min(MAX_FILES, _FEWEST_INODES + size // _BYTES_AN_INODE)
+    return f"rw,nosuid,nodev,{execution},mode=1777,size={size},nr_inodes={inodes}"
 
 
 def _read_only(source: Path, target: str) -> Mount:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 
-from codeact.errors import FileError
+from codeact.errors import FileError, UsageError
 
 MAX_PATH_BYTES = 1024
 _MAX_NAME_BYTES = 255
@@ -27,7 +27,9 @@ def is_normal(path: str) -> bool:
 
 
 def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
-    given = os.fspath(path)
+    given = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(given, str):
+        raise UsageError(f"A path is a str or a Path, not {type(given).__name__}.")
     normal = posixpath.normpath(given)
     if normal == "/workspace" or normal.startswith("/workspace/"):
         normal = posixpath.relpath(normal, "/workspace")

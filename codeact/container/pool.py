@@ -90,8 +90,10 @@ class Pool:
             guest = Guest(self.limits, self.image, {}, WARM_MODULES)
             guest.order("warm")
             guest.finish()
-        except CodeActError as error:
-            failure = error
+        except Exception as error:
+            # Were this thread to end, `wait` would never return.
+            known = error if isinstance(error, CodeActError) else None
+            failure = known or SandboxError(f"The pool could not start a sandbox: {error!r}")
             if guest:
                 guest.close()
         with self._changed:

@@ -17,6 +17,8 @@ from codeact.container.tree import chunks_of, compare
 _GRACE_SECONDS = 2.0
 _KILL_SECONDS = 5.0
 
+KERNEL_REPLACED = "The kernel was replaced, so its variables are gone."
+
 #: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
 OnCall = Callable[[str, Arguments], Answer | None]
 
@@ -63,7 +65,8 @@ class Run:
             self._outputs, self._on_call = Outputs(1, None), lambda *_: None
             self._cancelled = lambda: True
             try:
-                self._listen()
+                if self._guest.busy:
+                    self._listen()
             except BaseException:
                 self._guest.close()
             raise
@@ -97,7 +100,9 @@ class Run:
 
     def _kill(self) -> None:
         self._stopped, self._killed = self._stopped or "interrupted", True
-        self._next_measure = time.monotonic() + _KILL_SECONDS
+        # Before it answers, it hashes the files that the cell wrote.
+        hashing = _KILL_SECONDS * self._guest.limits.disk_bytes / (1 << 30)
+        self._next_measure = time.monotonic() + _KILL_SECONDS + hashing
         self._guest.signal("kill")
 
     def _answer(self, call: CallFrame) -> None:
@@ -112,7 +117,7 @@ class Run:
             self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
 
     def _outcome(self, done: Done) -> tuple[Status, str]:
-        lost = "The kernel was replaced, so its variables are gone."
+        lost = KERNEL_REPLACED
         if done.ended == "out_of_memory":
             return (
                 done.ended,

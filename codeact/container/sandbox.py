@@ -47,6 +47,8 @@ class Sandbox:
         *,
         blobs: Blobs | None = None,
     ) -> None:
+        if not isinstance(limits, Limits | None):
+            raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
         self.limits = limits or (pool.limits if pool else Limits())
         self._image = image or (pool.image if pool else None)
         self._files, self._mounts = sources.gather(files), sources.check_mounts(mounts)
@@ -73,7 +75,7 @@ class Sandbox:
     ) -> Cell:
         """Run one cell. `on_call` answers its calls of tools; `cancelled` is asked as it runs."""
         check_code(code)
-        if timeout is not None and not timeout > 0:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
         with self._talking(interruptible=True) as guest:
             return Run(
@@ -124,7 +126,7 @@ class Sandbox:
             return self._latest
 
     def restore(self, snapshot: Snapshot) -> list[str]:
-        """Go back to `snapshot`, in a new kernel. Returns the names of the variables that did not come back."""
+        """Go back to `snapshot`, in a new kernel. Returns the variables that did not come back."""
         if not isinstance(snapshot, Snapshot):
             raise UsageError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}.")
         with self._turn:
@@ -146,7 +148,7 @@ class Sandbox:
             return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
 
     def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
-        """The result of one of the guest's own actions, which leave the kernel as it is. `None` if it failed."""
+        """The result of one of the guest's own actions, which leave the kernel alone. `None` on failure."""
         with self._talking() as guest:
             guest.order("inspect", action=action, arguments={**arguments, "seconds": seconds})
             return guest.finish(silence=seconds + guest.patience).value
@@ -154,7 +156,7 @@ class Sandbox:
     def alive(self) -> bool:
         """Whether the container and its kernel have lasted since the last call."""
         with self._turn:
-            return not self._guest.closed and self._guest.answers()
+            return not self._guest.closed and (self._guest.busy or self._guest.answers())
 
     def close(self) -> None:
         self._closed = True

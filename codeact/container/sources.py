@@ -63,8 +63,10 @@ def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
+    if mounts and not isinstance(mounts, Mapping):
+        raise UsageError("`mounts` gives each path a name, like {'archive': '/srv/archive'}.")
     for name in mounts or ():
-        if not is_normal(name):
+        if not isinstance(name, str) or not is_normal(name):
             raise FileError(f"{name!r} cannot name a mount. Give a plain name, like 'archive'.")
     return {name: existing(path) for name, path in (mounts or {}).items()}
 

@@ -1,9 +1,11 @@
 """The caller's functions, made callable from cells. They run on the host; only JSON crosses."""
 
 import asyncio
+import functools
 import inspect
 import json
 import keyword
+import os
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -47,7 +49,7 @@ class Answer(Value):
 
     @classmethod
     def failure(cls, name: str, message: str) -> "Answer":
-        return cls(error=CellError(name=name, message=message[:4000]))
+        return cls(error=CellError(name=name, message=message[:4000].encode(errors="replace").decode()))
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ class Tool:
         try:
             self.validate(arguments)
         except ValidationError as error:
-            return Answer.failure("TypeError", f"{self.name}{self.signature}: {explain(error)}")
+            # Names only: a default may be a secret.
+            names = ", ".join(self.signature.parameters)
+            return Answer.failure("TypeError", f"{self.name}({names}): {explain(error)}")
+        except Exception as error:
+            return Answer.failure(type(error).__name__, str(error))
         return None
 
     def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
@@ -136,9 +142,8 @@ def _from_function(function: Any) -> Tool:
 
     name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "")
     # A default may be a secret bound with functools.partial, and must stay on the host.
-    bound = getattr(function, "keywords", {})
-    if bound:
-        return _from_function(_without(function, name, signature, bound))
+    if isinstance(function, functools.partial):
+        return _from_function(_without(function, name, signature, function.keywords))
     asks = bool(getattr(function, "always_asks", False))
     return Tool(name, inspect.getdoc(function) or "", signature, validate, function, _schema(model), asks)
 
@@ -150,6 +155,7 @@ def _without(partial: Any, name: str, signature: inspect.Signature, bound: Itera
     function.__name__, function.__doc__ = name, inspect.getdoc(partial.func)
     free = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
     function.__signature__ = signature.replace(parameters=free)  # type: ignore[attr-defined]
+    vars(function)["always_asks"] = any(getattr(f, "always_asks", False) for f in (partial, partial.func))
     return function
 
 
@@ -217,7 +223,7 @@ def _deliver(delivery: Delivery, blobs: Blobs) -> Answer:
     try:
         for path, source in delivery.files.items():
             with sources.reading(source) as file:
-                files[normalise(path)] = put_file(blobs, file)
+                files[normalise(path)] = put_file(blobs, file, executable=os.access(source, os.X_OK))
     finally:
         delivery.cleanup()
-    return Answer(value=delivery.value, files=files)
+    return Answer(value=_plain(delivery.value), files=files)

@@ -1,7 +1,7 @@
 """Files and snapshots, to a guest and back."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,9 +12,10 @@ from codeact.container.channel import GuestLost
 from codeact.container.frames import Done
 from codeact.container.guest import Fetch, Guest, only
 from codeact.container.limits import spell_size
+from codeact.container.paths import INTERNAL
 from codeact.container.snapshot import Namespace, Snapshot
-from codeact.container.tree import CHUNK, MAX_FILES, Entry, Tree, chunks_of
-from codeact.errors import FileError, SandboxError
+from codeact.container.tree import CHUNK, MAX_FILES, Entry, Tree, chunks_of, with_parents
+from codeact.errors import FileError, SandboxError, StoreError
 
 _PAGES = 4096 * (MAX_FILES + 1000)
 
@@ -29,7 +30,8 @@ def write(guest: Guest, path: str, data: bytes) -> None:
 
 def copy_in(guest: Guest, files: Mapping[str, Path]) -> None:
     """Copy the host's files in, a chunk at a time."""
-    tree, places = {}, {}
+    tree: Tree = {}
+    places: dict[str, tuple[Path, int]] = {}
     for path, source in files.items():
         with sources.reading(source) as file:
             _check_room(guest, path, source.stat().st_size)
@@ -49,6 +51,7 @@ def copy_in(guest: Guest, files: Mapping[str, Path]) -> None:
 
 def place(guest: Guest, files: Tree, blobs: Blobs) -> None:
     _place(guest, files, only(chunks_of(files), blobs.get), held=True)
+    guest.held.update(_sizes(files))
 
 
 def read(guest: Guest, path: str) -> bytes:
@@ -63,14 +66,16 @@ def listdir(guest: Guest, path: str) -> list[str]:
     names = _check(guest.finish(), f"list {path!r}").value
     if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
         raise GuestLost("The sandbox sent a malformed listing.")
-    return [str(name) for name in names]
+    return [str(name) for name in names if (path, name) != (".", INTERNAL)]
 
 
 def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
-    # Views and shared buffers are saved as copies, so the variables can outgrow the memory that holds them.
+    # A buffer that tables share counts once for each, so the variables can outgrow their memory.
     room = 2 * guest.limits.memory_bytes
     guest.order("snapshot", room=room)
-    done = guest.finish(on_chunk=blobs.put, room=2 * room + _PAGES)
+    done = guest.finish(
+        on_chunk=lambda chunk: guest.held.update({blobs.put(chunk): len(chunk)}), room=2 * room + _PAGES
+    )
     if done.ended:
         raise SandboxError(
             "The kernel died before its variables were saved. The next cell runs in a new one."
@@ -79,8 +84,12 @@ def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
         namespace = Namespace.model_validate(done.value)
     except ValidationError:
         raise GuestLost(f"The sandbox could not save its state ({done.problem!r}).") from None
-    if not all(digest in blobs for digest in (*namespace.chunks, *namespace.index, *chunks_of(guest.files))):
+    named = {*namespace.chunks, *namespace.index, *chunks_of(guest.files)}
+    # `blobs` may hold what others stored, so being there does not make a chunk this guest's own.
+    if not all(digest in guest.held and digest in blobs for digest in named):
         raise GuestLost("The sandbox named data that it never sent.")
+    guest.held = {digest: guest.held[digest] for digest in named}
+    _check_files(guest, blobs)
     return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out).held_in(blobs)
 
 
@@ -91,13 +100,35 @@ def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
     digests = {*namespace.chunks, *chunks_of(saved.files)}
     for digest in digests:
         if digest not in blobs:
+            if digest not in saved.blobs:
+                raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
             blobs.put(saved.blobs.get(digest))
     guest.order("restore", files=_listed(saved.files), chunks=namespace.chunks, index=namespace.index)
     done = guest.finish(only(digests, blobs.get))
-    if guest.files.keys() != saved.files.keys():
+    guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
+    if with_parents(guest.files) != with_parents(saved.files):
         raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")
-    lost = done.value if isinstance(done.value, list) else namespace.variables
+    lost = set(map(str, done.value if isinstance(done.value, list) else namespace.variables))
     return [name for name in namespace.variables if name in lost]
+
+
+def _check_files(guest: Guest, blobs: Blobs) -> None:
+    """Whoever writes these files out relies on their sizes, and on their forming a tree."""
+    for digest, size in _sizes(guest.files):
+        if guest.held[digest] is None:
+            guest.held[digest] = len(blobs.get(digest))
+        if guest.held[digest] != size:
+            raise GuestLost("The sandbox gave a file the wrong size.")
+    for path in guest.files:
+        folder = path.rpartition("/")[0]
+        if folder and not (folder in guest.files and guest.files[folder].directory):
+            raise GuestLost("The sandbox claims a file that lies in no folder.")
+
+
+def _sizes(files: Tree) -> Iterator[tuple[str, int]]:
+    for entry in files.values():
+        for index, digest in enumerate(entry.chunks):
+            yield digest, min(CHUNK, entry.size - index * CHUNK)
 
 
 def _place(guest: Guest, files: Tree, fetch: Fetch, held: bool = False) -> None:

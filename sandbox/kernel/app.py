@@ -41,7 +41,7 @@ ACTIONS: dict[str, Callable[..., object]] = {
 
 
 class Kernel(IPythonKernel):
-    shell_class = Type(Shell)  # type: ignore[assignment]
+    shell_class = Type(Shell)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -49,7 +49,7 @@ class Kernel(IPythonKernel):
         self._execute_sleep = 0
         self._pid = os.getpid()
 
-    async def do_execute(self, code: str, silent: bool, *_: Any, **options: Any) -> Any:  # type: ignore[override]
+    async def do_execute(self, code: str, silent: bool, *_: Any, **options: Any) -> Any:
         reply = await super().do_execute(code, silent, allow_stdin=False)
         if os.getpid() != self._pid:
             os._exit(0)  # A child that the cell forked must not go on as a second kernel.
@@ -58,14 +58,14 @@ class Kernel(IPythonKernel):
     def raw_input(self, prompt: str = "") -> str:
         raise EOFError("input() is not available: nobody is typing here. Put the value in the code.")
 
-    def getpass(self, prompt: str = "", stream: object = None) -> str:
+    def getpass(self, prompt: str = "", stream: object = None, *, echo_char: str | None = None) -> str:
         return self.raw_input(prompt)
 
     def _on_request(self, stream: object, ident: object, message: Frame) -> None:
         content = message["content"]
         try:
             reply = {"value": ACTIONS[content["action"]](**content["arguments"])}
-        except Exception as error:
+        except BaseException as error:
             reply = {"problem": f"{type(error).__name__}: {error}"[:500]}
         assert self.session is not None
         self.session.send(self.iopub_socket, REPLY, reply, parent=message)

@@ -41,7 +41,7 @@ class Progress:
 class Failed(Exception):
     def __init__(self, hung: bool, position: int) -> None:
         super().__init__("it took too long" if hung else "it crashed or ran out of memory")
-        self.position = position
+        self.hung, self.position = hung, position
 
 
 def call(work: Callable[[Progress], object], patience: float) -> Any:

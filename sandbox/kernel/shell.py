@@ -17,12 +17,19 @@ _MAX_RICH = 8 << 20
 
 def _bounded(data: dict[str, Any]) -> dict[str, Any]:
     """Text is cut in the middle; a picture or a page is of no use cut, so it is left out."""
-    kept = {mime: item for mime, item in data.items() if not _longer(item, _MAX_RICH)}
+    kept = {mime: _sendable(item) for mime, item in data.items() if not _longer(item, _MAX_RICH)}
     text = data.get("text/plain", "")
     if _longer(text, _MAX_TEXT):
         half = _MAX_TEXT // 2
-        kept["text/plain"] = f"{text[:half]}\n[{len(text) - _MAX_TEXT:,} characters omitted]\n{text[-half:]}"
+        kept["text/plain"] = _sendable(
+            f"{text[:half]}\n[{len(text) - _MAX_TEXT:,} characters omitted]\n{text[-half:]}"
+        )
     return kept
+
+
+def _sendable(item: Any) -> Any:
+    """A message with half a surrogate pair in it would never leave the kernel."""
+    return item.encode(errors="backslashreplace").decode() if isinstance(item, str) else item
 
 
 def _longer(item: object, limit: int) -> bool:
@@ -35,14 +42,14 @@ class _Values(ZMQShellDisplayHook):
 
 
 class _Displays(ZMQDisplayPublisher):
-    def publish(self, data: dict[str, Any], *arguments: Any, **options: Any) -> None:  # type: ignore[override]
+    def publish(self, data: dict[str, Any], *arguments: Any, **options: Any) -> None:
         super().publish(_bounded(data), *arguments, **{**options, "update": False})
         streams.await_receipt()
 
 
 class Shell(ZMQInteractiveShell):
-    displayhook_class = Type(_Values)  # type: ignore[assignment]
-    display_pub_class = Type(_Displays)  # type: ignore[assignment]
+    displayhook_class = Type(_Values)
+    display_pub_class = Type(_Displays)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -58,7 +65,8 @@ class Shell(ZMQInteractiveShell):
         if error is None or os.getpid() != self._pid:
             return
         if not (isinstance(error, SystemExit) and not error.code):
-            self._showtraceback(type(error), tracebacks.message(error), tracebacks.lines(error, self.user_ns))
+            lines = list(map(_sendable, tracebacks.lines(error, self.user_ns)))
+            self._showtraceback(type(error), _sendable(tracebacks.message(error)), lines)
 
     def showsyntaxerror(self, *arguments: Any, **options: Any) -> None:
         self.showtraceback()
@@ -66,6 +74,6 @@ class Shell(ZMQInteractiveShell):
     def showindentationerror(self) -> None:
         self.showtraceback()
 
-    def system(self, cmd: str) -> None:  # type: ignore[override]
+    def system(self, cmd: str) -> None:
         """`!command`, on the kernel's own descriptors. IPython's way, a terminal, would mix them."""
         self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from sandbox import link
+from IPython.core.getipython import get_ipython
+
+from sandbox import frames, link
 from sandbox.frames import Frame
 
 
@@ -23,6 +25,10 @@ class Tool:
         if len(values) > len(self._parameters) or positional.keys() & named.keys():
             raise TypeError(f"{self.__name__}() takes the arguments ({', '.join(self._parameters)})")
         arguments = json.loads(json.dumps({**positional, **named}, default=_plain))
+        try:
+            frames.check_shape(arguments)
+        except ValueError as error:
+            raise ValueError(f"{self.__name__}() cannot take that argument: {error}") from None
         answer, _ = link.request("call", name=self.__name__, arguments=arguments)
         # The tool may have delivered packages.
         importlib.invalidate_caches()
@@ -33,7 +39,12 @@ class Tool:
 
 def install(offered: list[Frame]) -> None:
     for tool in offered:
-        setattr(builtins, tool["name"], Tool(**tool))
+        if tool["name"] in vars(builtins):
+            # Libraries need the real builtin, so only cells get the tool.
+            shell: Any = get_ipython()
+            shell.push({tool["name"]: Tool(**tool)}, interactive=False)
+        else:
+            setattr(builtins, tool["name"], Tool(**tool))
 
 
 def _plain(value: Any) -> object:

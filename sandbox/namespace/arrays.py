@@ -6,10 +6,11 @@ So they are never copied whole, and an unchanged array gives the same chunks wha
 import copyreg
 import pickle
 import sys
+import weakref
 from typing import Any
 
 from sandbox.frames import CHUNK
-from sandbox.namespace import chunks
+from sandbox.namespace import chunks, views
 
 _OBJECTS_A_SLICE = 1 << 15
 # Values that cannot change, so it does not matter that they come back as copies.
@@ -20,13 +21,17 @@ _ATOMS = {
     "numpy": {"float64", "int64", "str_", "bool"},
     "pandas": {"Timestamp", "Timedelta", "NaTType", "NAType"},
 }
+# Arrow's data never changes, so equal buffers load as one, and tables that shared memory do so again.
+_buffers: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 
 
 def reduce(value: Any, sender: chunks.Sender) -> Any:
     """A reduce value for pickle, or `NotImplemented` where pickle's own way is right."""
     kind = type(value)
-    if kind is _class("numpy", "ndarray") and value.nbytes >= chunks.SMALL:
-        return _reduce_array(value, sender)
+    if kind is _class("numpy", "ndarray"):
+        if view := views.reduce_view(value):
+            return view
+        return _reduce_array(value, sender) if value.nbytes >= chunks.SMALL else NotImplemented
     if issubclass(kind, _class("pyarrow", "Buffer")) and value.size >= chunks.SMALL:
         return load_buffer, (value.size, sender.send(value))
     if issubclass(kind, _class("pandas.arrays", "ArrowExtensionArray")):
@@ -35,9 +40,7 @@ def reduce(value: Any, sender: chunks.Sender) -> Any:
         if column.nbytes >= chunks.SMALL and column.nbytes * 2 >= column.get_total_buffer_size():
             return copyreg.__newobj__, (kind,), vars(value), None, None, set_attributes  # type: ignore[attr-defined]
     if issubclass(kind, _class("pandas._libs.internals", "Block")):
-        # Frames share arrays until one is written to. Loaded frames do not know that, so each needs its own.
-        load, (values, *rest) = value.__reduce__()
-        return load, (values[:], *rest)
+        return views.load_block, value.__reduce__()
     return NotImplemented
 
 
@@ -91,8 +94,10 @@ def load_objects(shape: tuple[int, ...], transposed: bool, slices: list[list[str
 def load_buffer(size: int, digests: list[str]) -> Any:
     import pyarrow
 
-    buffer = pyarrow.allocate_buffer(size)
-    chunks.fill(buffer, digests)
+    if (buffer := _buffers.get(key := "".join(digests))) is None:
+        buffer = pyarrow.allocate_buffer(size)
+        chunks.fill(buffer, digests)
+        _buffers[key] = buffer
     return buffer
 
 

@@ -8,6 +8,7 @@ from blake3 import blake3
 
 from sandbox import link
 from sandbox.frames import CHUNK
+from sandbox.namespace import watchdog
 
 # Anything smaller travels inside the index, where it costs no chunk of its own.
 SMALL = 1 << 15
@@ -71,6 +72,7 @@ class Writer:
 
 def fetch(digests: Iterable[str]) -> Iterator[bytes]:
     for digest in digests:
+        watchdog.tick()
         yield link.request("fetch", digest=digest)[1]
 
 

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from sandbox.namespace import chunks, surroundings
+from sandbox.namespace import chunks, surroundings, watchdog
 from sandbox.namespace.pickler import live_globals
 
 
@@ -18,17 +18,21 @@ def load(index: list[str]) -> list[str]:
     for file, lines in saved["sources"].items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     surroundings.prepare(saved["around"])
-    try:
-        unpickler = pickle.Unpickler(chunks.reader(stored.values()))
-        loaded = {name: unpickler.load()[1] for name in stored}
-    except Exception:
-        loaded = {}
-    if len(loaded) < len(stored):
-        unpickler = None  # type: ignore[assignment]
-        loaded = _Salvager(chunks.reader(stored.values())).salvage(list(stored))
+    with watchdog.watching():
+        if (loaded := _load_all(stored)) is None:
+            gc.collect()
+            loaded = _Salvager(chunks.reader(stored.values())).salvage(list(stored))
     live_globals().update(loaded)
     surroundings.finish(saved["around"])
     return [name for name in stored if name not in loaded]
+
+
+def _load_all(stored: dict[str, chunks.Stored]) -> dict[str, Any] | None:
+    unpickler = pickle.Unpickler(chunks.reader(stored.values()))
+    try:
+        return {name: unpickler.load()[1] for name in stored}
+    except BaseException:
+        return None
 
 
 class _Broken:
@@ -67,6 +71,7 @@ class _Salvager(pickle._Unpickler):
     def _reaches_spoiled(self, value: object) -> bool:
         seen, pending = {id(live_globals())}, [value] if self.spoiled else []
         while pending:
+            watchdog.tick()
             item = pending.pop()
             if id(item) in self.spoiled:
                 return True
@@ -79,20 +84,21 @@ class _Salvager(pickle._Unpickler):
 
 def _tolerate(name: str) -> None:
     opcode = getattr(pickle, name)[0]
-    plain = pickle._Unpickler.dispatch[opcode]
+    plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode]
 
     def making(self: _Salvager) -> None:
         height = len(self.stack) + _FALLIBLE[name]
         subject = self.stack[height - 1]
+        watchdog.tick()
         try:
             plain(self)
-        except Exception:
+        except BaseException:
             self.stack[height - 1 :] = [self.spoil(subject if name == "BUILD" else _Broken())]
 
     def filling(self: _Salvager) -> None:
         try:
             plain(self)
-        except Exception:
+        except BaseException:
             self.spoil(self.stack[-1])
 
     _Salvager.dispatch[opcode] = making if name in _FALLIBLE else filling

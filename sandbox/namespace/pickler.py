@@ -23,6 +23,8 @@ def live_globals() -> dict[str, Any]:
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """One serves all variables, so that two names for one object stay one object."""
 
+    memo: Any
+
     def __init__(self, sender: chunks.Sender) -> None:
         self._sender, self._writer = sender, chunks.Writer(sender)
         self.sources: dict[str, list[str]] = {}
@@ -55,6 +57,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reduce_cell(value)
         if kind is _CACHED and value.__module__ == "__main__":
             return load_cached, (value.__wrapped__, value.cache_parameters())
+        if kind is functools.cached_property:
+            return kind, (value.func,), {"attrname": value.attrname}
         if kind in _FILES:
             return _reduce_file(value)
         if value is sys.modules["__main__"]:

@@ -19,27 +19,30 @@ _LONG = 1000
 _MAX_DESCRIBED = 200
 _IPYTHON_NAMES = {"_", "__", "___", "_i", "_ii", "_iii", "_exit_code"}
 
-# Variables that hung or crashed the copy. Each is tried again only once its name is bound anew.
-_fatal: dict[str, tuple[int, str]] = {}
+# Variables that hung the copy. Waiting is slow, so each is tried again only once its name is bound anew.
+_hung: dict[str, int] = {}
 
 
 def save(held: list[str], room: int) -> Frame:
     variables = _variables()
-    for name in [name for name, (identity, _) in _fatal.items() if id(variables.get(name)) != identity]:
-        del _fatal[name]
+    for name in [name for name, identity in _hung.items() if id(variables.get(name)) != identity]:
+        del _hung[name]
+    failed = dict.fromkeys(_hung, "while it was being saved, it took too long")
     while True:
-        wanted = {name: value for name, value in variables.items() if name not in _fatal}
+        wanted = {name: value for name, value in variables.items() if name not in failed}
         try:
             saved: Frame = forked.call(partial(_save, wanted, held, room, random.getstate()), _PATIENCE)
         except forked.Failed as failure:
             if not 0 <= failure.position < len(wanted):
                 return _nothing_saved(variables, f"saving failed: {failure}")
             name = list(wanted)[failure.position]
-            _fatal[name] = id(wanted[name]), f"while it was being saved, {failure}"
+            failed[name] = f"while it was being saved, {failure}"
+            if failure.hung:
+                _hung[name] = id(wanted[name])
         except OSError as error:
             return _nothing_saved(variables, f"saving could not start: {error.strerror}")
         else:
-            saved["skipped"].update((name, reason) for name, (_, reason) in _fatal.items())
+            saved["skipped"].update(failed)
             return saved
 
 
