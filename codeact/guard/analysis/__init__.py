@@ -28,8 +28,8 @@ class Analyser:
         directory, all relative to the workspace.
         """
         walker = Walker(self._names, self._guarded, Workspace(inputs, outputs), cwd)
-        walker.cell(code)
-        return Assessment(findings=walker.findings())
+        parses = walker.cell(code)
+        return Assessment(findings=walker.findings(), parses=parses)
 
     def learn(self, code: str) -> None:
         """Remember the names that a committed cell defined."""

@@ -71,9 +71,8 @@ def operate(left: Guess, operator: ast.operator, right: Guess) -> Guess:
         return folding.concatenate([left, right])
     if isinstance(operator, ast.Add | ast.Mult) and any(isinstance(fact, Items) for fact in both):
         first, second = in_order(left), in_order(right)
-        if first is not None and len(first) + len(second or ()) <= MAX_FACTS:
-            if second is not None:
-                return row(*first, *second)
+        if first is not None and second is not None and len(first) + len(second) <= MAX_FACTS:
+            return row(*first, *second)
         return many(elements(left), elements(right))
     return ANY
 

@@ -52,18 +52,20 @@ class Walker:
         if cwd is not None:
             self.names.set(_DIRECTORY, (Text(resolve(ROOT, cwd)),))
 
-    def cell(self, code: str) -> None:
-        """Walk a whole cell. Whatever stops the walk becomes a finding."""
+    def cell(self, code: str) -> bool:
+        """Walk a whole cell, and say whether it parses. Whatever else stops the walk becomes a finding."""
         self._allowance += len(code)
         try:
             if len(code) > MAX_CELL:
                 raise TooComplex
-            if tree := source.parse(code, self._is_defined):
-                self.block(tree.body)
+            if not (tree := source.parse(code, self._is_defined)):
+                return False
+            self.block(tree.body)
         except (TooComplex, RecursionError, MemoryError):
             self.report("opaque", "The cell is too large or too deeply nested to analyse")
         except Exception as error:
             self.report("opaque", f"The cell could not be analysed ({type(error).__name__})")
+        return True
 
     def embedded(self, code: str, below: int = 0, magic: bool = True) -> Guess:
         """Walk code that is held in a string, starting `below` lines under the current one."""

@@ -1,0 +1,1 @@
+"""The parts of `diffs`: lines, encodings, tables and workbooks."""

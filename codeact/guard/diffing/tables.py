@@ -1,0 +1,83 @@
+"""The rows and columns of a table, before and after."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from codeact.guard.diffing.texts import TextFile
+
+_MAX_BYTES = 64 << 20
+_MAX_LINES = 3_000_000
+_MAX_LINE = 1 << 20
+_NAMES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A table's header and the number of rows under it, which is a lower bound unless `exact`."""
+
+    columns: Sequence[str]
+    rows: int
+    exact: bool = True
+
+    def __str__(self) -> str:
+        rows = f"{'' if self.exact else 'at least '}{_count(self.rows, 'row')}"
+        return f"{rows} × {_count(len(self.columns), 'column')}"
+
+
+def measure(file: TextFile, name: str) -> Shape:
+    """The shape of a delimited file."""
+    head = file.text(0, 1 << 16).lstrip("\r\n").partition("\n")[0]
+    unquoted = "".join(head.split('"')[::2])
+    delimiter = max(",\t;|" if name.endswith(".csv") else "\t,;|", key=unquoted.count)
+    reader = csv.reader(islice(_lines(file), _MAX_LINES), delimiter=delimiter)
+    records = filter(None, reader)
+    columns: list[str] = []
+    rows = 0
+    try:
+        columns = next(records, [])
+        for _ in records:
+            rows += 1
+    except csv.Error:
+        return Shape(columns, rows, exact=False)
+    return Shape(columns, rows, exact=reader.line_num < _MAX_LINES)
+
+
+def compare(old: Shape | None, new: Shape | None, title: str = "Table") -> list[str]:
+    if not old or not new:
+        only = old or new
+        return [f"{title}: {only}"] if only else []
+    notes = [f"{title}: {old} → {new}"]
+    was, now = Counter(old.columns), Counter(new.columns)
+    if added := now - was:
+        notes.append(f"Columns added: {_names(list(added))}")
+    if removed := was - now:
+        notes.append(f"Columns removed: {_names(list(removed))}")
+    if was == now and old.columns != new.columns:
+        notes.append("The columns are in a different order.")
+    return notes
+
+
+def _lines(file: TextFile) -> Iterator[str]:
+    pending = ""
+    for chunk in file.chunks(0, _MAX_BYTES):
+        *whole, pending = io.StringIO(pending + chunk, newline="").readlines() or [""]
+        yield from whole
+        if len(pending) > _MAX_LINE:
+            raise csv.Error("line too long")
+    if file.size > _MAX_BYTES:
+        raise csv.Error("file too large")
+    yield pending
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _names(names: list[str]) -> str:
+    shown = [" ".join(name[:40].splitlines()) + "…" * (len(name) > 40) for name in names[:_NAMES_SHOWN]]
+    more = len(names) - len(shown)
+    return ", ".join(name or "(unnamed)" for name in shown) + (f" and {more:,} more" if more else "")
