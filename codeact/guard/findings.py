@@ -18,9 +18,10 @@ class Finding(Value):
 
 
 class Assessment(Value):
-    """The findings of one cell, in the order of its lines."""
+    """The findings of one cell, in the order of its lines. One that does not parse can do nothing."""
 
     findings: tuple[Finding, ...] = ()
+    parses: bool = True
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -83,6 +83,8 @@ def _library(walker: Walker, name: str, arguments: Arguments) -> Guess:
     if owner == "pathlib.Path" and name not in library.MODELS:
         paths = folding.combine([arguments.get(0)], str, True)
         return walker.call(members.attribute(walker, paths, last), arguments.rest())
+    if owner in ("pandas.DataFrame", "pandas.Series") and last in tables.WRITING_METHODS:
+        arguments = arguments.rest()
     if last in ("get", "pop", "__getitem__") and members.is_namespace(owner):
         return members.item(walker, (Ref(owner),), arguments.get(0) or ANY)
     if last == "__getattribute__":

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from codeact.guard.analysis.walker import Walker
 
 _FILE_KEYWORDS = sorted(tables.FILE_KEYWORDS)
+_NOT_METHODS = {*tables.WRITERS, "json.dump", "pickle.dump", "yaml.dump"}
 _ADDRESS = re.compile(
     r"\s*(https?|s?ftps?|s3a?|gc?s|az|abfss?|hdfs|hf|oss|postgres(ql)?|mysql|mssql|oracle)(\+\w+)?://", re.I
 )
@@ -55,7 +56,7 @@ def function(walker: Walker, name: str, arguments: Arguments) -> None:
     elif kind := _listed(name):
         general(walker, kind, name.removeprefix("builtins."), arguments)
     _files(walker, name, arguments)
-    _by_last_name(walker, name.rpartition(".")[2], arguments, may_write=name not in tables.WRITERS)
+    _by_last_name(walker, name.rpartition(".")[2], arguments, may_write=name not in _NOT_METHODS)
 
 
 def method(walker: Walker, name: str, arguments: Arguments) -> None:
@@ -147,9 +148,9 @@ def _commands(arguments: Arguments, name: str) -> list[str]:
         first = (Items(arguments.positional, ordered=True),)
     lines = []
     for fact in first:
-        if isinstance(fact, Items) and fact.order:
+        if isinstance(fact, Items) and fact.as_written:
             parts = [
-                (Text("python"),) if part == (Ref("sys.executable"),) else part for part in fact.order[:50]
+                (Text("python"),) if part == (Ref("sys.executable"),) else part for part in fact.as_written[:50]
             ]
             lines += spellings(folding.combine(parts, lambda *pieces: " ".join(pieces)))
         elif isinstance(fact, Text):

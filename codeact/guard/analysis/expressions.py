@@ -73,7 +73,7 @@ def operate(left: Guess, operator: ast.operator, right: Guess) -> Guess:
         first, second = in_order(left), in_order(right)
         if first is not None and second is not None and len(first) + len(second) <= MAX_FACTS:
             return row(*first, *second)
-        return many(elements(left), elements(right))
+        return many(*(first if first and len(first) <= MAX_FACTS else [elements(left)]), elements(right))
     return ANY
 
 

@@ -73,10 +73,11 @@ class Items(Fact):
     ) -> None:
         listed = tuple(parts)
         self.order = listed if ordered else None
+        self.as_written = listed
         self.keys = keys
         self.keyed = keyed or {}
         self.values = join(*listed)
-        self.code = join(*(f.code if isinstance(f, Items) else (f,) for f in self.values if holds_code(f)))
+        self.code: Guess = join(*(f.code if isinstance(f, Items) else (f,) for f in self.values if holds_code(f)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,7 +130,7 @@ MODELS: dict[str, Model] = {
     "builtins.map": _map,
     "builtins.dict": _dict,
     "builtins.super": lambda walker, _: walker.names.get("<super>"),
-    "builtins.get_ipython": lambda *_: (Ref(members.SHELL),),
+    **dict.fromkeys(tables.SHELL_GETTERS, lambda *_: (Ref(members.SHELL),)),
     "builtins.enumerate": lambda _, given: many(row(ANY, elements(given.get(0)))),
     "builtins.zip": lambda _, given: many(row(*map(elements, given.positional))),
     "builtins.next": lambda _, given: join(elements(given.get(0)), given.get(1)),

@@ -60,14 +60,14 @@ def _translate(code: str) -> str:
     """Apply IPython's own transformations, putting back the lines that they drop."""
     from IPython.core.inputtransformer2 import TransformerManager
 
-    manager = TransformerManager()  # type: ignore[no-untyped-call]
+    manager = TransformerManager()
     lines = (code if code.endswith("\n") else code + "\n").splitlines(keepends=True)
     blank = next(number for number, line in enumerate(lines) if not line.isspace())
     # IPython reads the whole cell again for each magic, which unchecked would be quadratic.
     passes = 8 + 300_000 // len(code)
     try:
         for transform in (*manager.cleanup_transforms, *manager.line_transforms):
-            lines = transform(lines)  # type: ignore[operator]
+            lines = transform(lines)
         for _ in range(passes):
             changed, new = manager.do_one_token_transform(lines)  # type: ignore[no-untyped-call]
             if not changed:

@@ -221,6 +221,9 @@ WRAPPERS = _under(
     abc="abstractmethod",
 ) | {"<wrapper>"}
 
+SHELL_GETTERS = words("""
+    builtins.get_ipython IPython.InteractiveShell.instance
+    IPython.core.interactiveshell.InteractiveShell.instance""")
 SHELL_ALIASES = words("cat cp ldir less lf lk ll ls lx man mkdir more mv rm rmdir")
 SHELL_MAGICS = words("! sx sc system bash sh script perl ruby python python2 python3 pypy")
 INSTALL_MAGICS = words("pip conda mamba micromamba uv")

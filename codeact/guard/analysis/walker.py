@@ -36,7 +36,7 @@ class Walker:
     def __init__(
         self, remembered: Mapping[str, Guess], guarded: Collection[str], files: Workspace, cwd: str | None
     ) -> None:
-        self.names = Names(remembered, guarded)
+        self.names: Names = Names(remembered, guarded)
         self.files = files
         self.literals: set[str] = set()
         self.active: list[ast.AST] = []

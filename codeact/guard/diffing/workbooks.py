@@ -29,7 +29,7 @@ class _TooLarge(Exception):
 @dataclass
 class _Sheet:
     header: list[str] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
     filled: int = 0
     width: int = 0
     cut: bool = False
@@ -41,7 +41,7 @@ class _Sheet:
 
     @property
     def excerpt(self) -> lines.Excerpt:
-        return lines.Excerpt(self.lines, cut=self.cut)
+        return lines.Excerpt(self.rows, cut=self.cut)
 
 
 def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
@@ -161,9 +161,9 @@ class _Reader:
     def _add_row(self, sheet: _Sheet, cells: list[str], number: int) -> None:
         if not cells:
             return
-        gap = max(0, number - 1 - len(sheet.lines))
+        gap = max(0, number - 1 - len(sheet.rows))
         self._spend(8 * gap)
-        sheet.lines += [*[""] * gap, " | ".join(cells).replace("\n", "\\n")]
+        sheet.rows += [*[""] * gap, " | ".join(cells).replace("\n", "\\n")]
         sheet.header = sheet.header or list(cells)
         sheet.width = max(sheet.width, len(cells))
         sheet.filled += 1
