@@ -67,9 +67,9 @@ def _translate(code: str) -> str:
     passes = 8 + 300_000 // len(code)
     try:
         for transform in (*manager.cleanup_transforms, *manager.line_transforms):
-            lines = transform(lines)
+            lines = transform(lines)  # type: ignore[operator]
         for _ in range(passes):
-            changed, new = manager.do_one_token_transform(lines)  # type: ignore[no-untyped-call]
+            changed, new = manager.do_one_token_transform(lines)
             if not changed:
                 return "\n" * blank + "".join(lines)
             lines = _padded(lines, new)
