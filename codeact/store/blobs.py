@@ -1,0 +1,68 @@
+"""Chunks on disk, one file each. All sessions share the files; each has a list of those that it holds."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from codeact.container.blobs import digest_of
+from codeact.errors import StoreError
+from codeact.store.database import Database, store_errors
+
+_PARTIAL = ".partial"
+_ABANDONED_SECONDS = 3600
+
+
+class SessionBlobs:
+    def __init__(self, database: Database, folder: Path, session: str) -> None:
+        self._database, self._folder, self._session = database, folder, session
+
+    def put(self, chunk: bytes) -> str:
+        digest = digest_of(chunk)
+        # The hold comes first, so that `free` in another process cannot take the file away.
+        with self._database.transaction():
+            self._database.change("INSERT OR IGNORE INTO holds VALUES (?, ?)", self._session, digest)
+        if not (self._folder / digest).exists():
+            with store_errors(self._folder.parent):
+                self._write(digest, chunk)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        with store_errors(self._folder.parent), suppress(FileNotFoundError):
+            if digest_of(chunk := (self._folder / digest).read_bytes()) == digest:
+                return chunk
+        raise StoreError(f"{self._folder / digest} is missing or damaged. Restore it from a backup.")
+
+    def __contains__(self, digest: str) -> bool:
+        held = self._database.one(
+            "SELECT 1 FROM holds WHERE session = ? AND digest = ?", self._session, digest
+        )
+        return bool(held) and os.path.exists(f"{self._folder}/{digest}")
+
+    def _write(self, digest: str, chunk: bytes) -> None:
+        descriptor, partial = tempfile.mkstemp(_PARTIAL, dir=self._folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(chunk)
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(partial, self._folder / digest)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(partial)
+            raise
+
+
+def free(database: Database, folder: Path, names: Iterable[str]) -> int:
+    """Remove those of the files that no session holds. Returns the bytes freed."""
+    freed = 0
+    for name in names:
+        with database.transaction(), store_errors(folder.parent), suppress(FileNotFoundError):
+            status = (folder / name).stat()
+            being_written = name.endswith(_PARTIAL) and time.time() - status.st_mtime < _ABANDONED_SECONDS
+            if not being_written and not database.one("SELECT 1 FROM holds WHERE digest = ?", name):
+                (folder / name).unlink()
+                freed += status.st_size
+    return freed

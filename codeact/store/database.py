@@ -1,0 +1,111 @@
+"""One SQLite file, shared by the threads of a process and by many processes."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from codeact.errors import StoreError
+from codeact.store.schema import MIGRATIONS
+
+_BUSY_SECONDS = 60
+
+
+@contextmanager
+def store_errors(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise StoreError(
+            f"Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to another folder."
+        ) from None
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Only the user may read the file. SQLite gives its journals the same mode."""
+    if not path.exists():
+        # Never open a file that exists here: closing any descriptor of it drops this process's SQLite locks.
+        path.touch(0o600)
+    connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    give_up = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Changing the mode does not wait for other processes as other statements do.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.01)
+    for setting in ("synchronous = NORMAL", "foreign_keys = ON", "wal_autocheckpoint = 100"):
+        connection.execute(f"PRAGMA {setting}")
+    connection.execute(f"PRAGMA journal_size_limit = {1 << 19}")
+    return connection
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        with store_errors(path.parent):
+            self._connection = connect(path)
+        weakref.finalize(self, _close, self._connection, os.getpid())
+        if self._version() != len(MIGRATIONS):
+            self._migrate()
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock, store_errors(self.path.parent):
+            return self._connection.execute(query, values).fetchall()
+
+    def one(self, query: str, *values: object) -> Any:
+        """The first column of the first row, or `None`."""
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
+
+    def change(self, statement: str, *values: object) -> int:
+        """Returns how many rows changed."""
+        with self._lock, store_errors(self.path.parent):
+            return self._connection.execute(statement, values).rowcount
+
+    @contextmanager
+    def transaction(self, durable: bool = False) -> Iterator[None]:
+        """All or nothing. A `durable` one, and all before it, outlasts a power cut. Inner ones join the outer."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self.change(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            try:
+                self.change("BEGIN IMMEDIATE")
+                yield
+                self.change("COMMIT")
+            finally:
+                if self._connection.in_transaction:
+                    self.change("ROLLBACK")
+
+    def _version(self) -> int:
+        version: int = self.one("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"The store at {self.path.parent} has format version {version}, which is newer than this "
+                f"codeact knows ({len(MIGRATIONS)}). Upgrade codeact, or set CODEACT_HOME to another folder."
+            )
+        return version
+
+    def _migrate(self) -> None:
+        with self.transaction(durable=True):
+            for migration in MIGRATIONS[self._version() :]:
+                for statement in migration:
+                    self.change(statement)
+            self.change(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _close(connection: sqlite3.Connection, owner: int) -> None:
+    if os.getpid() == owner:
+        connection.close()

@@ -1,0 +1,121 @@
+"""What one session has stored: an append-only log, a few slots that change, and its head."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from codeact.container.blobs import digest_of
+from codeact.errors import SessionError, StoreError
+from codeact.store.database import Database
+from codeact.values import explain
+
+T = TypeVar("T", bound=BaseModel)
+
+_PAGE = 200
+_BODY = "SELECT body FROM log JOIN records USING (digest) WHERE session = ?"
+
+
+def dump(value: BaseModel) -> str:
+    try:
+        return value.model_dump_json(exclude_computed_fields=True)
+    except ValueError:
+        # Half a surrogate pair, which a broken terminal or model can produce, is not UTF-8.
+
+        plain = value.model_dump(mode="json", exclude_computed_fields=True)
+        return json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode()
+
+
+def parse(kind: type[T], body: str) -> T:
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        raise StoreError(f"A stored {kind.__name__} is damaged: {explain(error)[:200]}") from None
+
+
+class Log:
+    """Every entry has a key, so a step that is replayed after a crash finds what it did and adds nothing."""
+
+    def __init__(self, database: Database, session: str) -> None:
+        self.database, self.session = database, session
+
+    def append(self, key: str, kind: str, value: BaseModel) -> bool:
+        """Returns whether the key was new."""
+        return self._append(key, kind, dump(value))
+
+    def keep(self, value: BaseModel) -> str:
+        """Store a value that other entries refer to, and return its key. Equal values are stored once."""
+        body = dump(value)
+        key = digest_of(body.encode())
+        self._append(key, "kept", body)
+        return key
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        body = self.database.one(f"{_BODY} AND key = ?", self.session, key)
+        return None if body is None else parse(kind, body)
+
+    def load(self, key: str, kind: type[T]) -> T:
+        if (value := self.get(key, kind)) is None:
+            raise StoreError(f"Session {self.session} has lost a {kind.__name__}. Was it deleted meanwhile?")
+        return value
+
+    def latest(self, name: str, kind: type[T], count: int = 1, after: str = "") -> list[T]:
+        """The last entries of the kind `name`, newest first, back to the key `after`."""
+        query = f"{_BODY} AND kind = ? AND position > ? ORDER BY position DESC LIMIT ?"
+        rows = self.database.rows(query, self.session, name, self._position(after), count)
+        return [parse(kind, body) for (body,) in rows]
+
+    def entries(self, name: str, kind: type[T], after: str = "") -> Iterator[T]:
+        """The entries of the kind `name`, in order, from the one after the key `after`."""
+        return (parse(kind, body) for _, body in self.bodies((name,), after))
+
+    def bodies(self, names: tuple[str, ...], after: str = "") -> Iterator[tuple[str, str]]:
+        """Each entry of those kinds as its kind and its JSON, a page in memory at a time."""
+        position = self._position(after)
+        query = (
+            "SELECT position, kind, body FROM log INDEXED BY log_by_kind JOIN records USING (digest) "
+            f"WHERE session = ? AND kind IN ({', '.join('?' * len(names))}) AND position > ? "
+            f"ORDER BY position LIMIT {_PAGE}"
+        )
+        while page := self.database.rows(query, self.session, *names, position):
+            position = page[-1][0]
+            yield from ((name, body) for _, name, body in page)
+
+    def slot(self, name: str, kind: type[T]) -> T | None:
+        body = self.database.one("SELECT body FROM slots WHERE session = ? AND name = ?", self.session, name)
+        return None if body is None else parse(kind, body)
+
+    def set_slot(self, name: str, value: BaseModel) -> None:
+        with self.database.transaction():
+            self.database.change(
+                "INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", self.session, name, dump(value)
+            )
+
+    def head(self) -> str:
+        return str(self.database.one("SELECT head FROM sessions WHERE id = ?", self.session) or "")
+
+    def move_head(self, expected: str, head: str) -> None:
+        statement = "UPDATE sessions SET head = ?, updated = ? WHERE id = ? AND head = ?"
+        if not self.database.change(statement, head, time.time(), self.session, expected):
+            raise SessionError(f"Session {self.session} changed elsewhere meanwhile. Open it again.")
+
+    def entitle(self, title: str) -> None:
+        """The first title stays."""
+        statement = "UPDATE sessions SET title = iif(title = '', ?, title), updated = ? WHERE id = ?"
+        self.database.change(statement, title.encode(errors="replace").decode(), time.time(), self.session)
+
+    def _position(self, key: str) -> int:
+        return (
+            self.database.one("SELECT position FROM log WHERE session = ? AND key = ?", self.session, key)
+            or 0
+        )
+
+    def _append(self, key: str, kind: str, body: str) -> bool:
+        digest = digest_of(body.encode())
+        statement = "INSERT OR IGNORE INTO log (session, key, kind, digest) VALUES (?, ?, ?, ?)"
+        with self.database.transaction():
+            if new := bool(self.database.change(statement, self.session, key, kind, digest)):
+                self.database.change("INSERT OR IGNORE INTO records VALUES (?, ?)", digest, body)
+        return new

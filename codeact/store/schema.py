@@ -1,0 +1,36 @@
+"""The store's format. Its version is the number of migrations applied; a released one is never edited."""
+
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        """CREATE TABLE sessions (
+            id TEXT PRIMARY KEY, created REAL NOT NULL, updated REAL NOT NULL,
+            title TEXT NOT NULL DEFAULT '', head TEXT NOT NULL DEFAULT '')""",
+        # Records never change and are named by their hash, so forks share them.
+        "CREATE TABLE records (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE log (
+            position INTEGER PRIMARY KEY AUTOINCREMENT,
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            key TEXT NOT NULL, kind TEXT NOT NULL, digest TEXT NOT NULL, UNIQUE (session, key))""",
+        "CREATE INDEX log_by_kind ON log (session, kind, position)",
+        "CREATE INDEX log_by_record ON log (digest)",
+        """CREATE TABLE slots (
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            name TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (session, name))""",
+        """CREATE TABLE holds (
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            digest TEXT NOT NULL, PRIMARY KEY (session, digest)) WITHOUT ROWID""",
+        "CREATE INDEX holds_by_blob ON holds (digest)",
+        """CREATE TABLE requests (
+            id TEXT PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            key TEXT NOT NULL, body TEXT NOT NULL, context TEXT NOT NULL,
+            decision TEXT, closed INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE INDEX requests_by_session ON requests (session, closed)",
+        "CREATE INDEX requests_waiting ON requests (closed) WHERE decision IS NULL",
+        "CREATE TABLE audit (position INTEGER PRIMARY KEY, session TEXT NOT NULL, body TEXT NOT NULL)",
+        "CREATE INDEX audit_by_session ON audit (session)",
+        """CREATE TRIGGER audit_no_update BEFORE UPDATE ON audit
+            BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END""",
+        """CREATE TRIGGER audit_no_delete BEFORE DELETE ON audit
+            BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END""",
+    ),
+]

@@ -1,0 +1,144 @@
+"""A home: the folder in which sessions are kept."""
+
+import fcntl
+import os
+import secrets
+import threading
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from codeact.errors import SessionError
+from codeact.store import blobs
+from codeact.store.database import Database, store_errors
+from codeact.store.log import Log
+from codeact.values import Value
+
+if TYPE_CHECKING:
+    from codeact.store.checkpoints import Checkpoints
+
+
+class SessionInfo(Value):
+    """`cells` counts those that reached the gate; `waiting` says whether a request is open."""
+
+    id: str
+    title: str
+    created: datetime
+    updated: datetime
+    cells: int
+    waiting: bool
+
+
+class Claim:
+    """The right to move a session on. The system takes it back when its process ends, however that is."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._owner = file, os.getpid()
+
+    def release(self) -> None:
+        if not self._file.closed and os.getpid() == self._owner:
+            # A forked child shares the lock, so closing alone would not end it.
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+        self._file.close()
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self.home = home.absolute()
+        self._blobs, self._locks = self.home / "blobs", self.home / "locks"
+        with store_errors(self.home):
+            if not self.home.is_dir() or not any(self.home.iterdir()):
+                self.home.mkdir(0o700, parents=True, exist_ok=True)
+                self.home.chmod(0o700)
+            for folder in (self._blobs, self._locks):
+                folder.mkdir(0o700, exist_ok=True)
+        self.database = Database(self.home / "codeact.db")
+        self._checkpoints: Checkpoints | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def checkpoints(self) -> "Checkpoints":
+        # Imported here, since listing sessions or answering a request needs no LangGraph.
+        from codeact.store.checkpoints import Checkpoints
+
+        with self._opening:
+            self._checkpoints = self._checkpoints or Checkpoints(self.home / "checkpoints.db")
+            return self._checkpoints
+
+    def create(self) -> Log:
+        session, now = secrets.token_hex(6), time.time()
+        self.database.change(
+            "INSERT INTO sessions (id, created, updated) VALUES (?, ?, ?)", session, now, now
+        )
+        return Log(self.database, session)
+
+    def log(self, session: str) -> Log:
+        known = isinstance(session, str) and session.isascii()
+        if not known or not self.database.one("SELECT 1 FROM sessions WHERE id = ?", session):
+            raise SessionError(
+                f"There is no session {session!r} in {self.home}. `codeact sessions` lists them."
+            )
+        return Log(self.database, session)
+
+    def blobs(self, session: str) -> blobs.SessionBlobs:
+        return blobs.SessionBlobs(self.database, self._blobs, session)
+
+    def claim(self, session: str) -> Claim:
+        with store_errors(self.home):
+            path = self._locks / self.log(session).session
+            file = open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.close()
+                raise SessionError(f"Session {session} is open elsewhere. Close it there first.") from None
+        return Claim(file)
+
+    def fork(self, session: str) -> Log:
+        """A session with the same past. Only references are copied."""
+        with self.database.transaction():
+            fork = self.create()
+            for statement in (
+                "INSERT INTO log (session, key, kind, digest) "
+                "SELECT ?1, key, kind, digest FROM log WHERE session = ?2 ORDER BY position",
+                "INSERT INTO holds SELECT ?1, digest FROM holds WHERE session = ?2",
+                "INSERT INTO slots SELECT ?1, name, body FROM slots WHERE session = ?2",
+                "UPDATE sessions SET (title, head) = (SELECT title, head FROM sessions WHERE id = ?2) WHERE id = ?1",
+            ):
+                self.database.change(statement, fork.session, session)
+        return fork
+
+    def sessions(self) -> list[SessionInfo]:
+        """The latest first."""
+        rows = self.database.rows(
+            """SELECT id, title, created, updated,
+                (SELECT count(*) FROM log WHERE session = sessions.id AND kind = 'outcome'),
+                EXISTS (SELECT 1 FROM requests WHERE session = sessions.id AND NOT closed AND decision IS NULL)
+            FROM sessions ORDER BY updated DESC"""
+        )
+        return [SessionInfo(**dict(zip(SessionInfo.model_fields, row, strict=True))) for row in rows]
+
+    def delete(self, session: str) -> int:
+        """Delete a session, and what nothing else uses. Returns the bytes of blobs freed."""
+        claim = self.claim(session)
+        try:
+            self.checkpoints.delete_thread(session)
+            with self.database.transaction():
+                held = self.database.rows("SELECT digest FROM holds WHERE session = ?", session)
+                self.database.change(
+                    """DELETE FROM records WHERE digest IN (SELECT digest FROM log WHERE session = ?1)
+                    AND NOT EXISTS (SELECT 1 FROM log WHERE digest = records.digest AND session != ?1)""",
+                    session,
+                )
+                self.database.change("DELETE FROM sessions WHERE id = ?", session)
+            with store_errors(self.home):
+                (self._locks / session).unlink()
+        finally:
+            claim.release()
+        return blobs.free(self.database, self._blobs, (digest for (digest,) in held))
+
+    def prune(self) -> int:
+        """Free every blob that no session holds, such as those that a crash left. Returns the bytes freed."""
+        with store_errors(self.home):
+            return blobs.free(self.database, self._blobs, os.listdir(self._blobs))
