@@ -1,0 +1,1 @@
+"""Risk analysis, policy, rehearsal, the critic, and the gate that joins them."""

@@ -1,0 +1,210 @@
+"""A session's state in the store, and the sandbox that is kept at that state.
+
+The stored head is the truth. The sandbox is only a cache of it: whenever the two may differ, it is restored.
+"""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codeact import threads
+from codeact.container.blobs import Blobs, content
+from codeact.container.limits import Limits
+from codeact.container.paths import normalise
+from codeact.container.pool import Pool
+from codeact.container.sandbox import Sandbox
+from codeact.container.snapshot import Snapshot
+from codeact.container.sources import PathLike
+from codeact.container.tools import Tool
+from codeact.container.tree import Entry, parents, with_parents
+from codeact.errors import CodeActError, FileError, SessionError
+from codeact.guard.outcomes import Outcome
+from codeact.store.folder import Folder
+from codeact.store.log import Log
+from codeact.store.states import Listing, State
+from codeact.text import listed
+
+
+@dataclass
+class Equipment:
+    """What a session's sandboxes are made with."""
+
+    limits: Limits
+    image: str | None = None
+    pool: Pool | None = None
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+
+
+class Workbench:
+    def __init__(self, log: Log, blobs: Blobs, equipment: Equipment, folder: Path | None = None) -> None:
+        self.log, self.blobs, self.equipment = log, blobs, equipment
+        self.folder = Folder(folder, log, blobs) if folder else None
+        #: What happened beside the cells that the user and the model should know. `take_notes` empties it.
+        self.notes: list[str] = []
+        self._box: Future[Sandbox] | None = None
+        self._box_at: str | None = None
+        self._oversized: Mapping[str, Path] = {}
+        self._closed = False
+        if not log.head():
+            log.move_head("", log.keep(State(listing=log.keep(Listing()))))
+        self._follow_head()
+
+    def listing_at(self, state: str) -> Listing:
+        key = self.log.load(state, State).listing
+        return self.listing if key == self.state.listing else self.log.load(key, Listing)
+
+    def read(self, path: PathLike) -> bytes:
+        entry = self.listing.files.get(normalise(path))
+        if entry is None or entry.directory:
+            raise FileError(f"The session has no file {str(path)!r}.")
+        return b"".join(content(self.blobs, entry))
+
+    def steps(self) -> Iterator[Outcome]:
+        """The committed cells that have not been undone, the latest first."""
+        key = self.state.step
+        while key:
+            step = self.log.load(key, Outcome)
+            yield step
+            key = self.log.load(step.before, State).step
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = self.notes, []
+        return list(dict.fromkeys(notes))
+
+    def keep(self, snapshot: Snapshot, step: str) -> str:
+        """Store what a run left, without making it count. Returns the state's key."""
+        with self.log.database.transaction():
+            listing = self.state.listing
+            if snapshot.files != self.listing.files:
+                listing = self.log.keep(Listing.of(snapshot.files, set(self.listing.inputs)))
+            self._box_at = self.log.keep(State(listing=listing, namespace=snapshot.namespace, step=step))
+        return self._box_at
+
+    @contextmanager
+    def moving_to(self, state: str) -> Iterator[None]:
+        """Make `state` the head, in one transaction with the block. The folder follows."""
+        try:
+            with self.log.database.transaction(durable=True):
+                self.log.move_head(self.head, state)
+                yield
+        finally:
+            self._follow_head()
+        if self.folder:
+            self.notes += self.folder.push(self.listing.files)
+
+    def take_in(self, changes: Mapping[str, Entry | None]) -> None:
+        """Put the user's files into the state, or with `None` take them out."""
+        arrivals = {path: entry for path, entry in changes.items() if entry}
+        # A file that arrives takes the place of a directory of its name, and the other way round.
+        displaced = changes.keys() | {p for p in parents(arrivals) if not self._is_directory(p)}
+        kept = {p: e for p, e in self.listing.files.items() if displaced.isdisjoint({p, *parents([p])})}
+        listing = Listing.of(with_parents({**kept, **arrivals}), {*self.listing.inputs, *arrivals})
+        state = self.log.keep(self.state.model_copy(update={"listing": self.log.keep(listing)}))
+        # Where nothing goes, the kernel can stay, and with it the variables that cannot be saved.
+        in_step = self._box_at == self.head and self.listing.files.keys() <= listing.files.keys()
+        with self.moving_to(state):
+            if self.folder:
+                self.folder.save()
+        if in_step and self._box:
+            with suppress(CodeActError):
+                self._box.result().place(arrivals)
+                self._box_at = state
+
+    def before_undo(self) -> tuple[Outcome, str]:
+        """The last cell, and the state without it. Files that the user brought or changed since then stay."""
+        step = next(self.steps(), None)
+        if step is None:
+            raise SessionError("There is no cell to undo.")
+        before, after = self.listing_at(step.before), self.listing_at(step.after)
+        files, since = dict(self.listing.files), set(self.listing.inputs) - set(after.inputs)
+        for path in (before.files.keys() | after.files.keys()) - since:
+            if files.get(path) == after.files.get(path):
+                files.pop(path, None)
+                if path in before.files:
+                    files[path] = before.files[path]
+        listing = self.log.keep(Listing.of(with_parents(files), {*self.listing.inputs, *before.inputs}))
+        return step, self.log.keep(self.log.load(step.before, State).model_copy(update={"listing": listing}))
+
+    def warm_up(self) -> "Future[Sandbox]":
+        """Start the container without waiting for it."""
+        if self._closed:
+            raise SessionError(f"Session {self.log.session} is closed. Open it again with `agent.open`.")
+        if self._box is None:
+            self._box_at = None
+            self._box = threads.start(lambda: self._new_box(self.equipment.limits), "start")
+        return self._box
+
+    def box(self) -> Sandbox:
+        """The sandbox, at the head."""
+        try:
+            box = self.warm_up().result()
+        except CodeActError:
+            self._box = None
+            raise
+        if self._box_at != self.head or not box.alive():
+            self._box_at = None
+            if lost := box.restore(self._snapshot()):
+                self.notes.append(f"These variables could not be brought back: {listed(lost, 30)}.")
+            self._box_at = self.head
+        return box
+
+    def box_to_change(self) -> Sandbox:
+        """The sandbox, for a cell to run in. Until `keep`, it is at no known state."""
+        box = self.box()
+        self._box_at = None
+        return box
+
+    def roll_back(self) -> None:
+        """Bring the sandbox to the head now, which also ends whatever a cell left running."""
+        try:
+            self.box()
+        except CodeActError:
+            self.rest()
+
+    @contextmanager
+    def throwaway(self) -> Iterator[Sandbox]:
+        """A copy of the session in a container of its own, with no network."""
+        with self._new_box(self.equipment.limits.model_copy(update={"network": False})) as box:
+            box.restore(self._snapshot())
+            yield box
+
+    @property
+    def mounts(self) -> dict[str, Path]:
+        return {**self._oversized, **self.equipment.mounts}
+
+    def remount(self, oversized: Mapping[str, Path]) -> None:
+        """Set the files that are mounted for their size. Only a new container can have other mounts."""
+        if oversized != self._oversized:
+            self._oversized = oversized
+            self.rest()
+
+    def rest(self) -> None:
+        """Give up the container. The next cell gets another."""
+        box, self._box, self._box_at = self._box, None, None
+        if box:
+            with suppress(CodeActError):
+                box.result().close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.rest()
+
+    def _new_box(self, limits: Limits) -> Sandbox:
+        kit = self.equipment
+        return Sandbox((), self.mounts, kit.tools.values(), limits, kit.image, kit.pool, blobs=self.blobs)
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(files=self.listing.files, namespace=self.state.namespace).held_in(self.blobs)
+
+    def _is_directory(self, path: str) -> bool:
+        return path in self.listing.files and self.listing.files[path].directory
+
+    def _follow_head(self) -> None:
+        earlier = getattr(self, "state", None)
+        self.head = self.log.head()
+        self.state: State = self.log.load(self.head, State)
+        if not earlier or earlier.listing != self.state.listing:
+            self.listing = self.log.load(self.state.listing, Listing)
