@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from codeact.agents.agent import Agent
+    from codeact.agents.budget import Budget
+    from codeact.agents.events import Event
     from codeact.agents.replies import Reply, parse_reply
+    from codeact.agents.results import Result
+    from codeact.agents.session import Session
     from codeact.agents.usage import Usage
     from codeact.container.cell import Cell, CellError, Change
     from codeact.container.limits import Limits
@@ -28,8 +33,15 @@ if TYPE_CHECKING:
     )
     from codeact.guard.analysis import assess
     from codeact.guard.findings import Assessment, Finding
+    from codeact.guard.policy import Policy
+    from codeact.guard.requests import Effect, Request, Review
 
 _EXPORTS = {
+    "agents.agent": "Agent",
+    "agents.budget": "Budget",
+    "agents.events": "Event",
+    "agents.results": "Result",
+    "agents.session": "Session",
     "agents.replies": "Reply parse_reply",
     "agents.usage": "Usage",
     "container.cell": "Cell CellError Change",
@@ -41,6 +53,8 @@ _EXPORTS = {
     "SessionError StoreError UsageError",
     "guard.analysis": "assess",
     "guard.findings": "Assessment Finding",
+    "guard.policy": "Policy",
+    "guard.requests": "Effect Request Review",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

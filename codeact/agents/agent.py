@@ -1,0 +1,231 @@
+"""A model, its tools and its rules, from which sessions are made."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from langchain_core.language_models import BaseChatModel
+
+from codeact.agents.budget import Budget
+from codeact.agents.crew import Crew
+from codeact.agents.desk import Desk
+from codeact.agents.loading import load_tools
+from codeact.agents.results import Result
+from codeact.agents.session import Output, Session
+from codeact.agents.setup import OWN_MODEL, Mode, Setup
+from codeact.container import sources
+from codeact.container.limits import Limits
+from codeact.container.pool import Pool
+from codeact.container.sources import PathLike, Paths
+from codeact.errors import FileError, StoreError, UsageError
+from codeact.guard.inbox import Inbox
+from codeact.guard.policy import Policy
+from codeact.guard.requests import Request
+from codeact.settings import Settings
+from codeact.store.log import Log
+from codeact.store.store import SessionInfo, Store
+from codeact.threads import in_thread
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph
+
+ModelSpec = str | BaseChatModel
+
+
+class Agent:
+    """What is left as `None` comes from the settings for a new session, and from the store for an opened one.
+
+    A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
+    Nothing is contacted until it is needed.
+    """
+
+    def __init__(
+        self,
+        model: ModelSpec | None = None,
+        *,
+        mode: Mode | None = None,
+        tools: Iterable[object] = (),
+        policy: Policy | None = None,
+        critic: bool | ModelSpec | None = None,
+        budget: Budget | None = None,
+        limits: Limits | None = None,
+        pool: Pool | None = None,
+        home: PathLike | None = None,
+        instructions: str | None = None,
+        temperature: float | None = None,
+        base_url: str | None = None,
+        context: int | None = None,
+        image: str | None = None,
+        on_request: Callable[[Request], object] | None = None,
+        planner: ModelSpec | None = None,
+        approve_plan: bool | None = None,
+        run_all_steps: bool | None = None,
+        reflect_steps: bool | None = None,
+        verify: bool | None = None,
+        rounds: int | None = None,
+        criteria: str | Sequence[str] | None = None,
+    ) -> None:
+        settings = Settings(home=home)
+        self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
+        self._tools, tool_sources = load_tools(tools)
+        models = {"model": model, "critic": critic, "planner": planner}
+        self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
+        given = {
+            **models,
+            **dict.fromkeys(self._objects, OWN_MODEL),
+            "mode": mode,
+            "tools": tool_sources or None,
+            "policy": policy,
+            "budget": budget,
+            "limits": limits or (pool and pool.limits),
+            "instructions": instructions,
+            "temperature": temperature,
+            "base_url": _without_secrets(base_url),
+            "context": context,
+            "image": image or (pool and pool.image),
+            "approve_plan": approve_plan,
+            "run_all_steps": run_all_steps,
+            "reflect_steps": reflect_steps,
+            "verify": verify,
+            "rounds": rounds,
+            "criteria": criteria,
+        }
+        self._given = {name: value for name, value in given.items() if value is not None}
+        self.setup = Setup(**{**defaults(settings), **self._given})
+        self._crew = Crew.of(self.setup, self._objects, base_url)
+
+    def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
+        """A session for one task. If the result is `waiting`, `open(result.session_id)` goes on with it."""
+        with self.session(files) as session:
+            return session.run(task, output=output)
+
+    async def arun(self, task: str, files: Paths = (), output: Output = None) -> Result:
+        session = await in_thread(lambda: self.session(files), lambda: None)
+        try:
+            return await session.arun(task, output=output)
+        finally:
+            await in_thread(session.close, lambda: None)
+
+    def session(
+        self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
+    ) -> Session:
+        """`files` are copied in. With `folder`, its files are the inputs and committed changes go back there."""
+        if unknown := set(self.setup.policy.ask_tools) - self._tools.keys():
+            raise UsageError(f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools.")
+        places = {"folder": folder and self._check_folder(folder), "mounts": sources.check_mounts(mounts)}
+        files = [files] if isinstance(files, str | os.PathLike) else list(files)
+        sources.gather(files)
+        log = self.store.create()
+        session = None
+        try:
+            session = self._open(log, lambda: self.setup.model_copy(update=places))
+            session.add(files)
+        except BaseException:
+            if session:
+                session.close()
+            self.store.delete(log.session)
+            raise
+        return session
+
+    def open(self, id: str) -> Session:
+        """Go on with a stored session. Nothing is run again."""
+        log = self.store.log(id)
+
+        def setup() -> Setup:
+            if (stored := log.slot("setup", Setup)) is None:
+                raise StoreError(f"Session {id} was never fully made. Delete it with `codeact sessions`.")
+            # An address that was stored for one model must not be sent another's requests.
+            fresh = (
+                {"base_url": self.setup.base_url}
+                if self._given.get("model", stored.model) != stored.model
+                else {}
+            )
+            tools = {"tools": stored.tools | self.setup.tools}
+            return Setup(**{**dict(stored), **fresh, **self._given, **tools})
+
+        return self._open(log, setup)
+
+    def sessions(self) -> list[SessionInfo]:
+        return self.store.sessions()
+
+    def approvals(self) -> list[Request]:
+        """Everything in this home that waits for a person, the oldest first."""
+        return self.inbox.waiting()
+
+    def approve(self, id: str, *, by: str | None = None) -> None:
+        """Record the decision, for the session's owner to act on. So do `edit`, `reject` and `respond`."""
+        self.inbox.decide(id, "approve", by=by)
+
+    def edit(self, id: str, code: str, *, by: str | None = None) -> None:
+        self.inbox.decide(id, "edit", code, by=by)
+
+    def reject(self, id: str, reason: str = "", *, by: str | None = None) -> None:
+        self.inbox.decide(id, "reject", reason, by=by)
+
+    def respond(self, id: str, text: str, *, by: str | None = None) -> None:
+        self.inbox.decide(id, "respond", text, by=by)
+
+    @cached_property
+    def graph(self) -> "CompiledStateGraph[Any]":
+        """The agent as a LangGraph graph over `messages`, to run by itself or inside another."""
+        from codeact.agents.outer_graph import build
+
+        return build(self)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.home)
+
+    @property
+    def inbox(self) -> Inbox:
+        return Inbox(self.store.database)
+
+    def _open(self, log: Log, read_setup: Callable[[], Setup]) -> Session:
+        claim = self.store.claim(log.session)
+        try:
+            setup = read_setup()
+            stored, _ = load_tools(
+                spec for name, spec in setup.tools.items() if spec and name not in self._tools
+            )
+            same = all(getattr(setup, name) == getattr(self.setup, name) for name in _CREW_SETTINGS)
+            crew = self._crew if same else Crew.of(setup, self._objects, self._base_url or setup.base_url)
+            log.set_slot("setup", setup)
+            desk = Desk(self.store, log, setup, crew, stored | self._tools, self.pool)
+        except BaseException:
+            claim.release()
+            raise
+        return Session(desk, claim, self.open, self._on_request)
+
+    def _check_folder(self, folder: PathLike) -> Path:
+        path = sources.existing(folder)
+        if not path.is_dir():
+            raise FileError(f"{os.fspath(folder)} is a file, not a folder. Give it in `files`.")
+        if self.store.home.resolve().is_relative_to(path):
+            raise FileError(f"{path} holds codeact's own store, {self.home}. Choose a folder inside it.")
+        return path
+
+
+_CREW_SETTINGS = ("model", "critic", "planner", "base_url", "temperature", "context")
+
+
+def defaults(settings: Settings) -> dict[str, Any]:
+    """A session's set-up as far as the settings give it."""
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(settings, name)) is not None}
+
+    return {
+        **given("model", "mode", "image", "temperature", "context"),
+        "base_url": _without_secrets(settings.base_url),
+        "policy": Policy(**given("ask", "allow", "deny")),
+        "budget": Budget(**given("steps")),
+        "limits": Limits(**given("memory", "disk", "timeout")),
+    }
+
+
+def _without_secrets(url: str | None) -> str | None:
+    """An address that carries a password or a token is not stored."""
+    return None if not url or "@" in url or urlsplit(url).query else url

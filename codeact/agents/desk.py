@@ -1,0 +1,212 @@
+"""The inside of an open session: its parts, and starting and carrying on its tasks, one thing at a time."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+
+from codeact.agents import briefing
+from codeact.agents.conversation import Conversation
+from codeact.agents.crew import Crew
+from codeact.agents.driver import drive
+from codeact.agents.events import Event, NoteEvent, RequestEvent, ResultEvent, TaskEvent
+from codeact.agents.results import Ending, Files, Result
+from codeact.agents.setup import Setup
+from codeact.agents.streams import Listener
+from codeact.agents.tasks import Task
+from codeact.agents.work import Work
+from codeact.container import engine
+from codeact.container.cell import Cell
+from codeact.container.outputs import clip
+from codeact.container.pool import Pool
+from codeact.container.tools import Tool
+from codeact.container.tree import compare
+from codeact.errors import SessionError
+from codeact.guard import intake
+from codeact.guard.gatekeeper import Gatekeeper
+from codeact.guard.inbox import Inbox
+from codeact.guard.journal import ASK_USER
+from codeact.guard.outcomes import Outcome
+from codeact.guard.policy import Policy
+from codeact.guard.requests import current_user
+from codeact.guard.workbench import Equipment, Workbench
+from codeact.store import audit
+from codeact.store.audit import AuditEntry, code_hash
+from codeact.store.log import Log
+from codeact.store.store import Store
+from codeact.text import fenced
+
+_UNDONE_CHARACTERS = 500
+
+
+class Desk:
+    def __init__(
+        self, store: Store, log: Log, setup: Setup, crew: Crew, tools: dict[str, Tool], pool: Pool | None
+    ) -> None:
+        self.store, self.log, self.setup, self.crew = store, log, setup, crew
+        self.inbox = Inbox(store.database)
+        kit = Equipment(setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts)
+        self.bench = bench = Workbench(log, store.blobs(log.session), kit, setup.folder)
+        bench.remount(intake.oversized(bench))
+        self._keeper = Gatekeeper(bench, setup.policy, on_policy=self._set_policy)
+        self._conversation = Conversation(log, recap=lambda: briefing.recap(bench))
+        self.task = log.slot("task", Task)
+        self.output: type[BaseModel] | None = None
+        self.listeners: list[Listener] = []
+        self._turn = threading.Lock()
+        self._user: int | None = None
+        self._interrupted = threading.Event()
+        self.closed = False
+
+    @contextmanager
+    def turn(self, idle: bool = False) -> Iterator[None]:
+        """With `idle`, the session must not be waiting either: a request holds for the state it was made in."""
+        if self.closed:
+            raise SessionError(f"Session {self.log.session} is closed. Open it again with `agent.open`.")
+        if not self._turn.acquire(blocking=False):
+            raise SessionError(f"Session {self.log.session} is busy. Wait for it, or call `interrupt`.")
+        try:
+            self._user = threading.get_ident()
+            self._interrupted.clear()
+            if idle and (filed := self.inbox.open_in(self.log.session)):
+                todo = (
+                    "was answered. Call `wait` to go on"
+                    if filed.decision
+                    else "is waiting. Answer or reject it"
+                )
+                raise SessionError(f"Request {filed.request.id} {todo} first.")
+            yield
+        finally:
+            self._user = None
+            self._turn.release()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted.is_set() or self.closed
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def close(self) -> None:
+        """Stop what another thread is doing, and wait for it."""
+        self.closed = True
+        self.interrupt()
+        if self._user != threading.get_ident():
+            with self._turn:
+                pass
+        self.bench.close()
+
+    def configure(self, **changes: object) -> None:
+        self.setup = Setup(**{**dict(self.setup), **changes})
+        self.log.set_slot("setup", self.setup)
+
+    def begin(self, text: str, output: type[BaseModel] | None = None, **fields: Any) -> None:
+        """Start a task. One that a crash or an error left unfinished is given up."""
+        engine.client()
+        if (change := intake.pull(self.bench)) and self.task:
+            self.tell(change)
+        self.bench.warm_up()
+        if fields["mode"]:
+            self.store.checkpoints.delete_thread(self.log.session)
+        task = Task(text=text, began_at=self.bench.head, **fields)
+        event = TaskEvent(text=text, own_code=not task.mode)
+        with self.log.database.transaction():
+            self.log.append(task.key, "event", event)
+            self.log.set_slot("task", task)
+            self.log.entitle(" ".join(text[:200].split())[:80])
+        self.task, self.output = task, output
+        self.emit(event)
+
+    def carry_on(self, cancelled: Callable[[], bool] = lambda: False) -> Result:
+        task = self.task
+        if task is None:
+            raise SessionError("The session has no task yet. Give it one with `run` or `execute`.")
+        if task.ending or ((filed := self.inbox.open_in(self.log.session)) and not filed.decision):
+            return self._announce(self.result())
+
+        def interrupted() -> bool:
+            return self.interrupted or cancelled()
+
+        work = Work(task, self.setup, self.crew, self._keeper, self._conversation, self.emit, interrupted)
+        try:
+            ending = drive(work, self.store, self.output)
+            for note in self.bench.take_notes():
+                work.note(f"note {secrets.token_hex(4)}", note)
+        finally:
+            work.save()
+        if ending.status != "waiting":
+            self._end(task, ending.model_copy(update={"notes": task.notes, "usage": task.spent.usage}))
+        elif filed := self.inbox.open_in(self.log.session):
+            work.record(f"request {filed.request.id}", RequestEvent(request=filed.request))
+        return self._announce(self.result())
+
+    def result(self) -> Result:
+        task, log, bench = self.task, self.log, self.bench
+        assert task is not None
+        filed = self.inbox.open_in(log.session)
+        ending = task.ending or Ending(status="waiting", notes=task.notes, usage=task.spent.usage)
+        files = bench.listing.files
+        outcomes = [outcome for outcome in log.entries("outcome", Outcome, task.key) if outcome.cell]
+        made = {change.path for outcome in outcomes if outcome.cell for change in outcome.cell.changes}
+        changes = compare(bench.listing_at(task.began_at).files, files) if made else []
+        return Result(
+            **dict(ending),
+            session_id=log.session,
+            pending=filed.request if filed else None,
+            cells=[outcome.cell for outcome in outcomes if outcome.cell],
+            files=Files(
+                {c.path: files[c.path] for c in changes if c.kind != "deleted" and c.path in made},
+                bench.blobs,
+            ),
+        )
+
+    def undo(self) -> Cell:
+        step, state = self.bench.before_undo()
+        code = fenced(clip(step.code, _UNDONE_CHARACTERS), "python")
+        with self.bench.moving_to(state):
+            self.tell(f"The user undid this cell. Variables and files are as they were before it.\n{code}")
+            entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=current_user())
+            audit.record(self.log.database, self.log.session, entry)
+        for note in self.bench.take_notes():
+            self.tell(note)
+        assert step.cell is not None
+        return step.cell
+
+    def tell(self, text: str) -> None:
+        """Tell the model, and the user's history, of something that happened between tasks."""
+        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
+        self._conversation.say(key, text)
+        self.log.append(f"{key}/shown", "event", event)
+        self.emit(event)
+
+    def fork(self) -> str:
+        """The id of a copy that has no folder, and no task under way."""
+        with self.log.database.transaction():
+            log = self.store.fork(self.log.session)
+            log.set_slot("setup", self.setup.model_copy(update={"folder": None}))
+            if self.task and not self.task.ending:
+                ending = Ending(status="stopped", stop_reason="forked")
+                log.set_slot("task", self.task.model_copy(update={"ending": ending}))
+        return log.session
+
+    def emit(self, event: Event) -> None:
+        for listener in list(self.listeners):
+            listener(event)
+
+    def _end(self, task: Task, ending: Ending) -> None:
+        task.ending = ending
+        with self.log.database.transaction():
+            self.inbox.close(self.log.session)
+            self.log.set_slot("task", task)
+            brief = Result(**dict(ending), session_id=self.log.session)
+            self.log.append(f"{task.key}/result", "event", ResultEvent(result=brief))
+
+    def _announce(self, result: Result) -> Result:
+        self.emit(ResultEvent(result=result))
+        return result
+
+    def _set_policy(self, policy: Policy) -> None:
+        self.configure(policy=policy)

@@ -1,0 +1,62 @@
+"""Runs a task's graph, from the start or from where it stood, until it ends or waits for a person."""
+
+import contextvars
+import functools
+import sys
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
+from pydantic import BaseModel
+
+from codeact.agents import modes
+from codeact.agents.answers import conclude
+from codeact.agents.budget import Stop
+from codeact.agents.conversation import Message
+from codeact.agents.models import Cancelled
+from codeact.agents.results import Ending
+from codeact.agents.setup import Mode
+from codeact.agents.work import Work
+from codeact.container.outputs import clip
+from codeact.guard.outcomes import Outcome
+from codeact.store.store import Store
+
+_PARTIAL_CHARACTERS = 4000
+
+
+@functools.cache
+def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
+    return modes.builder(mode).compile(name=mode or "execute")
+
+
+def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
+    try:
+        # In a context of its own, or inside a caller's graph this one would count as a part of that.
+        state = contextvars.Context().run(_invoke, work, store)
+        return Ending(status="waiting") if "__interrupt__" in state else conclude(work, state, output)
+    except Stop as stop:
+        return _stopped(work, stop.reason)
+    except Cancelled:
+        return _stopped(work, "interrupted" if work.interrupted() else "seconds")
+
+
+def _invoke(work: Work, store: Store) -> dict[str, Any]:
+    # The budget ends a task, so LangGraph's own limit must never.
+    thread = {"thread_id": work.log.session}
+    config: RunnableConfig = {"configurable": thread, "recursion_limit": sys.maxsize}
+    graph = _compiled(work.task.mode)
+    if not work.task.mode:
+        # One node has no position worth saving.
+        return dict(graph.invoke({}, config, context=work))
+    graph = graph.copy({"checkpointer": store.checkpoints})
+    begun = store.checkpoints.get_tuple(config) is not None
+    return dict(graph.invoke(None if begun else {}, config, context=work))
+
+
+def _stopped(work: Work, reason: str) -> Ending:
+    """The partial work is the last thing that a cell printed, or failing that the model's last words."""
+    outcomes = work.log.latest("outcome", Outcome, 10, after=work.task.key)
+    printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
+    said = [m.text for m in work.log.latest("message", Message, 3, after=work.task.key) if m.kind == "answer"]
+    partial = next(iter(said + printed), "").strip()
+    return Ending(status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None)

@@ -1,0 +1,61 @@
+"""CodeAct: the model writes Python and reads what it printed, until it answers in words."""
+
+from typing import Literal, TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.agents import prompts
+from codeact.agents.answers import unworked
+from codeact.agents.conversation import Message
+from codeact.agents.models import Completion
+from codeact.agents.replies import parse_reply
+from codeact.agents.work import Work
+
+
+class State(TypedDict, total=False):
+    turn: int
+    #: The reply's cells that have yet to pass the gate.
+    cells: list[str]
+    answer: str | None
+    sent_back: bool
+
+
+def think(state: State, runtime: Runtime[Work]) -> State:
+    work, turn = runtime.context, state.get("turn", 0) + 1
+    work.conversation.say(work.key("task"), work.opening, "task")
+    system = prompts.system(prompts.CODEACT, work.own_tools, work.setup.instructions)
+    reply = work.think(f"reply {turn}", system, _read)
+    if reply.kind == "malformed":
+        work.conversation.say(work.key(f"malformed {turn}"), prompts.MALFORMED, "observation")
+        work.meter.observe(f"malformed {turn}", reply.text, prompts.MALFORMED)
+    elif reply.kind == "answer" and not state.get("sent_back") and unworked(work, reply.text):
+        work.conversation.say(work.key("unworked"), prompts.UNWORKED)
+        return {"turn": turn, "sent_back": True}
+    return {
+        "turn": turn,
+        "cells": list(reply.cells),
+        "answer": reply.text if reply.kind == "answer" else None,
+    }
+
+
+def act(state: State, runtime: Runtime[Work]) -> State:
+    work, (code, *later) = runtime.context, state["cells"]
+    name = f"cell {state['turn']}.{len(later)}"
+    outcome = work.act(name, code)
+    failed = not outcome.cell or outcome.cell.status != "ok"
+    work.report(name, outcome, more=prompts.SKIPPED if failed and later else "")
+    return {"cells": [] if failed else later}
+
+
+def onward(state: State) -> Literal["think", "act", "__end__"]:
+    return "act" if state.get("cells") else "think" if state.get("answer") is None else "__end__"
+
+
+def _read(completion: Completion) -> Message:
+    reply = parse_reply(completion.text, cut_off=completion.cut_off)
+    return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
+
+
+GRAPH = StateGraph(State, context_schema=Work).add_node(think).add_node(act).add_edge(START, "think")
+GRAPH.add_conditional_edges("think", onward).add_conditional_edges("act", onward, ["think", "act"])

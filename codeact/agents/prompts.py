@@ -1,0 +1,24 @@
+"""What the model is told. A small model on a CPU reads slowly and does best with little."""
+
+from collections.abc import Iterable
+
+from codeact.container.tools import Tool
+
+CODEACT = (
+    "You solve tasks with Python. Reply with one ```python block that prints the result; it is run, and you "
+    "see the output. Variables persist. There is no network. Once the output shows the result, reply without "
+    "code: a short answer in the user's language."
+)
+ASKING = "If only the user knows something, call ask_user(question)."
+SAVING_TABLES = "Save tables as .xlsx, or as CSV with encoding='utf-8-sig'."
+MALFORMED = (
+    "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
+)
+SKIPPED = "The later blocks of your reply were not run."
+UNWORKED = "Do not guess. Write Python that computes it and prints the result."
+
+
+def system(base: str, tools: Iterable[Tool], instructions: str) -> str:
+    offered = "\n".join(tool.describe() for tool in tools)
+    functions = f"You can call these functions without importing them:\n{offered}" if offered else ""
+    return "\n".join(filter(None, (base, functions, instructions)))

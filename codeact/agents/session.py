@@ -1,0 +1,257 @@
+"""A conversation with its variables and files, which outlives its process."""
+
+import os
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from pydantic import BaseModel
+
+from codeact.agents import streams
+from codeact.agents.desk import Desk
+from codeact.agents.events import Event
+from codeact.agents.history import history
+from codeact.agents.results import Files, Result
+from codeact.agents.setup import Mode
+from codeact.agents.streams import Listener, Producer
+from codeact.agents.structured import describe_schema
+from codeact.container.cell import Cell
+from codeact.container.sandbox import check_code
+from codeact.container.sources import PathLike, Paths
+from codeact.container.tree import files_of
+from codeact.errors import RequestError, SessionError, UsageError
+from codeact.guard import intake
+from codeact.guard.requests import Answering, Request
+from codeact.store import audit
+from codeact.store.audit import AuditEntry
+from codeact.store.store import Claim
+from codeact.threads import in_thread
+
+Output = type[BaseModel] | None
+Plan = Sequence[str] | None
+_POLL_SECONDS = 0.1
+
+
+class Session:
+    """Made by `Agent.session` and `Agent.open`. It does one thing at a time; any thread may `interrupt` it."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        claim: Claim,
+        reopen: Callable[[str], "Session"],
+        on_request: Callable[[Request], object] | None,
+    ) -> None:
+        self._desk, self._claim, self._reopen, self._on_request = desk, claim, reopen, on_request
+        self.id = desk.log.session
+
+    # Tasks
+
+    def run(self, task: str, plan: Plan = None, output: Output = None) -> Result:
+        return self._work(self._starter(task, plan, output))
+
+    async def arun(self, task: str, plan: Plan = None, output: Output = None) -> Result:
+        start, cancelled = self._starter(task, plan, output), threading.Event()
+        return await in_thread(lambda: self._work(start, cancelled.is_set), cancelled.set)
+
+    def stream(self, task: str, plan: Plan = None, output: Output = None) -> Iterator[Event]:
+        """The task's events, ending with its result. Leaving the loop early interrupts the task."""
+        return streams.iterate(self._producer(self._starter(task, plan, output)))
+
+    def astream(self, task: str, plan: Plan = None, output: Output = None) -> AsyncIterator[Event]:
+        return streams.aiterate(self._producer(self._starter(task, plan, output)))
+
+    def execute(self, code: str) -> Result:
+        """Run the caller's own code, through the same gate. The answer is what it printed."""
+        check_code(code)
+        return self._work(lambda: self._desk.begin(code, mode=None))
+
+    def interrupt(self) -> None:
+        """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
+        self._desk.interrupt()
+
+    # Requests
+
+    @property
+    def pending(self) -> Request | None:
+        filed = self._desk.inbox.open_in(self.id)
+        return filed.request if filed and not filed.decision else None
+
+    def approve(self, id: str, *, remember: bool = False, by: str | None = None) -> Result:
+        """`remember` allows the request's kinds of finding for the rest of the session."""
+        return self._settle(id, "approve", "", by, remember)
+
+    def edit(self, id: str, code: str, *, by: str | None = None) -> Result:
+        return self._settle(id, "edit", code, by)
+
+    def reject(self, id: str, reason: str = "", *, by: str | None = None) -> Result:
+        return self._settle(id, "reject", reason, by)
+
+    def respond(self, id: str, text: str, *, by: str | None = None) -> Result:
+        return self._settle(id, "respond", text, by)
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Wait for a decision made elsewhere, and go on. After `timeout` seconds the result is still `waiting`.
+
+        With nothing pending, this finishes a task that a crash or an error cut short, or gives the latest result.
+        """
+        give_up = time.monotonic() + (float("inf") if timeout is None else timeout)
+        with self._desk.turn():
+            while self.pending and not self._desk.interrupted and (left := give_up - time.monotonic()) > 0:
+                time.sleep(min(left, _POLL_SECONDS))
+        return self._work()
+
+    @property
+    def missing(self) -> list[str]:
+        """What the unfinished task needs that this agent was not given: models and tools that were objects."""
+        desk = self._desk
+        models = desk.crew.missing if not desk.task or desk.task.mode else []
+        return [
+            *models,
+            *(f"tool {name}" for name in desk.setup.tools if name not in desk.bench.equipment.tools),
+        ]
+
+    # State
+
+    def add(self, path: Paths) -> list[str]:
+        """Copy in a file or folder as an input. Returns the paths at which cells find it."""
+        with self._desk.turn(idle=True):
+            return intake.add(self._desk.bench, path)
+
+    def read(self, path: PathLike) -> bytes:
+        return self._desk.bench.read(path)
+
+    @property
+    def files(self) -> Files:
+        bench = self._desk.bench
+        return Files(files_of(bench.listing.files), bench.blobs)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The user's files, as cells name them."""
+        return [*self._desk.bench.listing.inputs, *(f"/data/{name}" for name in self._desk.bench.mounts)]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Each variable, with a few words on it."""
+        namespace = self._desk.bench.state.namespace
+        return {
+            **namespace.variables,
+            **{name: f"not saved: {why}" for name, why in namespace.skipped.items()},
+        }
+
+    @property
+    def folder(self) -> Path | None:
+        return self._desk.setup.folder
+
+    @property
+    def mode(self) -> Mode:
+        """The mode of the next task."""
+        return self._desk.setup.mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        with self._desk.turn():
+            self._desk.configure(mode=mode)
+
+    def undo(self) -> Cell:
+        """Go back one cell, variables and files together. Returns the cell."""
+        with self._desk.turn(idle=True):
+            return self._desk.undo()
+
+    def fork(self) -> "Session":
+        """An independent session from the last committed cell. It never writes to this one's folder."""
+        with self._desk.turn():
+            return self._reopen(self._desk.fork())
+
+    def history(self) -> list[Event]:
+        return list(history(self._desk.log))
+
+    def audit(self) -> list[AuditEntry]:
+        return audit.read(self._desk.log.database, self.id)
+
+    def to_notebook(self, path: str | os.PathLike[str]) -> Path:
+        from codeact.agents.notebook import write_notebook
+
+        return write_notebook(history(self._desk.log), path)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Within the block, `listener` gets every event, on the thread that does the work."""
+        self._desk.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._desk.listeners.remove(listener)
+
+    def close(self) -> None:
+        """End the container. The session stays stored."""
+        try:
+            self._desk.close()
+        finally:
+            self._claim.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def _starter(self, task: str, plan: Plan, output: Output) -> Callable[[], None]:
+        if not isinstance(task, str) or not task.strip():
+            raise UsageError("The task is empty. Say in words what to do.")
+        if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
+            raise UsageError(f"`output` is a pydantic class, not {output!r}.")
+        if plan is not None and (
+            isinstance(plan, str) or not plan or not all(isinstance(s, str) and s.strip() for s in plan)
+        ):
+            raise UsageError("`plan` is a list of one or more steps, each in words.")
+        if plan is not None and self.mode not in ("plan", "replan", "auto"):
+            raise UsageError(f"A plan needs the mode plan, replan or auto, not {self.mode}.")
+        if missing := self._desk.crew.missing:
+            raise SessionError(
+                f"Session {self.id} had its {missing[0]} as an object. Give it to `Agent` again."
+            )
+        text, shape = task.encode(errors="replace").decode(), describe_schema(output) if output else None
+        return lambda: self._desk.begin(text, output, mode=self.mode, plan=plan, output_shape=shape)
+
+    def _producer(self, start: Callable[[], None]) -> Producer:
+        def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
+            with self.listening(listener):
+                self._work(start, cancelled)
+
+        return produce
+
+    def _settle(
+        self, id: str, answer: Answering, text: str, by: str | None, remember: bool = False
+    ) -> Result:
+        inbox = self._desk.inbox
+        with self._desk.turn():
+            if (owner := inbox.get(id).request.session_id) != self.id:
+                raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
+            inbox.decide(id, answer, text, by=by, remember=remember)
+        return self._work()
+
+    def _work(
+        self, start: Callable[[], None] | None = None, cancelled: Callable[[], bool] = lambda: False
+    ) -> Result:
+        desk = self._desk
+        with desk.turn(idle=start is not None):
+            asked = self.pending
+            if start:
+                start()
+            elif self.missing and not asked and desk.task and not desk.task.ending:
+                raise SessionError(
+                    f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
+                    "open the session and call `wait`. Any decision is recorded."
+                )
+            result = desk.carry_on(cancelled)
+        if self._on_request and result.pending and not asked:
+            self._on_request(result.pending)
+            if self.pending != result.pending and not desk.closed:
+                return self._work(cancelled=cancelled)
+        return result
