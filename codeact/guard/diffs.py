@@ -47,12 +47,19 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
         if old and new and (was or now):
             kinds = "Was text, is now binary." if was else "Was binary, is now text."
             return [kinds, *(lines.compare(lines.NOTHING, now.excerpt(0)) if now else [])]
-        return [f"Binary content; the first difference is at byte {offset:,}." if old and new else "Binary content."]
+        return [
+            f"Binary content; the first difference is at byte {offset:,}."
+            if old and new
+            else "Binary content."
+        ]
     is_table = name.endswith((".csv", ".tsv", ".tab"))
     shapes = [tables.measure(file, name) if file and is_table else None for file in (was, now)]
     start = texts.shared_start(was, now, offset)
     excerpts = [file.excerpt(start) if file else lines.NOTHING for file in (was, now)]
-    changes = [*(texts.compare_form(was, now) if was and now else []), *lines.compare(excerpts[0], excerpts[1], few=is_table)]
+    changes = [
+        *(texts.compare_form(was, now) if was and now else []),
+        *lines.compare(excerpts[0], excerpts[1], few=is_table),
+    ]
     if was and now and not changes:
         changes = [f"The lines compared read the same, but the bytes differ from byte {offset:,} on."]
     return [*tables.compare(shapes[0], shapes[1]), *changes]

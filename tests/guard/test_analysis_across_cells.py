@@ -58,7 +58,11 @@ def test_assessing_remembers_nothing():
 def test_the_sessions_own_files_may_be_deleted():
     outputs = ["out.csv", "plots/a.png", "reports/new.csv"]
     assert kinds(after(), "os.remove('out.csv')\nshutil.rmtree('plots')", outputs=outputs) == set()
-    for code in ("shutil.rmtree('reports')", "shutil.rmtree('plot')", "[*map(os.remove, glob.glob('plots/*'))]"):
+    for code in (
+        "shutil.rmtree('reports')",
+        "shutil.rmtree('plot')",
+        "[*map(os.remove, glob.glob('plots/*'))]",
+    ):
         assert kinds(after(), code, outputs=outputs) == {"delete"}
 
 

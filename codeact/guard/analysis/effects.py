@@ -150,7 +150,8 @@ def _commands(arguments: Arguments, name: str) -> list[str]:
     for fact in first:
         if isinstance(fact, Items) and fact.as_written:
             parts = [
-                (Text("python"),) if part == (Ref("sys.executable"),) else part for part in fact.as_written[:50]
+                (Text("python"),) if part == (Ref("sys.executable"),) else part
+                for part in fact.as_written[:50]
             ]
             lines += spellings(folding.combine(parts, lambda *pieces: " ".join(pieces)))
         elif isinstance(fact, Text):

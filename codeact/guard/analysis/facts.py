@@ -77,7 +77,9 @@ class Items(Fact):
         self.keys = keys
         self.keyed = keyed or {}
         self.values = join(*listed)
-        self.code: Guess = join(*(f.code if isinstance(f, Items) else (f,) for f in self.values if holds_code(f)))
+        self.code: Guess = join(
+            *(f.code if isinstance(f, Items) else (f,) for f in self.values if holds_code(f))
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -143,7 +143,10 @@ def _is_readable(text: str) -> bool:
 def _legacy(sample: bytes, complete: bool) -> str | None:
     chinese = _decoded(sample, "gb18030", complete)
     # Statistics fail on short samples, but other encodings rarely read as the common characters alone.
-    if chinese and chinese.encode("gb2312", "replace").count(b"?") - chinese.count("?") <= len(chinese) // 500:
+    if (
+        chinese
+        and chinese.encode("gb2312", "replace").count(b"?") - chinese.count("?") <= len(chinese) // 500
+    ):
         return "gb18030"
     candidates = [name for name in _LEGACY if _decoded(sample, name, complete) is not None]
     if not candidates:

@@ -100,7 +100,9 @@ class _Reader:
         self._strings: list[str] = []
 
     def sheets(self) -> dict[str, _Sheet]:
-        links = {link["Id"]: link["Target"] for link in self._all("xl/_rels/workbook.xml.rels", "Relationship")}
+        links = {
+            link["Id"]: link["Target"] for link in self._all("xl/_rels/workbook.xml.rels", "Relationship")
+        }
         listed = self._all("xl/workbook.xml", "sheet")
         if len(listed) > _MAX_SHEETS:
             raise _TooLarge
