@@ -1,0 +1,8 @@
+#!/bin/sh
+# Puts uv in .cache/uv/bin unless it is on the PATH. pip comes first, since it honours the user's mirror.
+set -eu
+uv --version >/dev/null 2>&1 && exit 0
+echo "Installing uv into .cache/uv" >&2
+python3 -m pip install --quiet --no-warn-script-location --target .cache/uv uv 2>/dev/null && exit 0
+curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL=.cache/uv/bin sh -s -- --quiet
+test -x .cache/uv/bin/uv || { echo "Could not install uv. Install it yourself, then run make again." >&2; exit 1; }
