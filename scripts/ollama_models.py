@@ -22,8 +22,10 @@ FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
 )
-TEMPLATE = "{{- range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n"
-"{{ end }}<|im_start|>assistant\n"
+TEMPLATE = """{{- range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
 SILENCE_SECONDS = 600
 
 
