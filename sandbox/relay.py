@@ -54,7 +54,8 @@ class Relay:
         return self.kernel.exit_code is None
 
     def calm_fork_bomb(self) -> None:
-        if self._reached_process_limit():
+        """Among a fork bomb's processes, the kernel would get no time even to end its cell."""
+        if self._reached_process_limit() or self.crowded:
             processes.kill_all_but(self.kernel.pid)
             self.alive()
             self._reached_process_limit()
@@ -71,14 +72,12 @@ class Relay:
                 self.used = True
             op = self._step(handler).get("op")
             killed = op == "kill"
-            if op == "interrupt":
-                # Among a fork bomb's processes, the kernel would get no time to stop.
-                self.calm_fork_bomb()
-                self._interrupting = True
+            self._interrupting |= op == "interrupt"
             # A kernel ignores the signal until it has begun the cell.
             if self._interrupting and self._begun:
                 self._interrupting = False
                 self.kernel.interrupt()
+                self.calm_fork_bomb()
         self.flush()
         self._forwarding = False
         if self.kernel.exit_code is None and not killed:
@@ -142,6 +141,8 @@ class Relay:
             elif kind in _OUTPUTS and self._forwarding:
                 self.flush()
                 self._send_output({**content, "output_type": kind})
+                if kind == "error":
+                    self.calm_fork_bomb()
         if kind == "display_data":
             self.kernel.acknowledge_display()
 

@@ -30,6 +30,7 @@ class Supervisor:
         self._relay = Relay(host)
         # The chunks that the host is known to hold, which need not cross the channel again.
         self._held: set[str] = set()
+        self._crowded = False
 
     def serve(self) -> NoReturn:
         while True:
@@ -65,9 +66,9 @@ class Supervisor:
             self._relay.restart()
             self._note(_REPLACED)
         reply = self._relay.converse(lambda: self._relay.kernel.execute(code), self._call, forward=True)
-        self._relay.calm_fork_bomb()
-        if self._relay.crowded:
-            self._relay.crowded = False
+        reply = self._free_processes() or reply
+        if self._crowded:
+            self._crowded = False
             self._note(_CROWDED)
         self._report()
         return reply
@@ -90,8 +91,7 @@ class Supervisor:
         return {"value": workspace.names(path)}
 
     def snapshot(self, room: int) -> Frame:
-        self._relay.calm_fork_bomb()
-        reply = self._ask_kernel("save", held=list(self._held), room=room)
+        reply = self._free_processes() or self._ask_kernel("save", held=list(self._held), room=room)
         named = reply.get("value", {}).get("chunks", ())
         self._report(self._keep)
         self._held = {*named, *_chunks(self._workspace.reported)}
@@ -100,7 +100,7 @@ class Supervisor:
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
         if self._relay.used or not self._relay.alive():
             self._relay.restart()
-        self._relay.crowded = False
+        self._relay.crowded = self._crowded = False
         self._workspace.place(self._workspace.keep_only(files), self._host.fetch)
         reply = self._ask_kernel("load", index=index) if index else {}
         self._held = {*chunks, *_chunks(files)}
@@ -140,6 +140,16 @@ class Supervisor:
         while page := dict(islice(changes, _ENTRIES_A_FRAME)):
             self._host.send("files", files=page)
 
+    def _free_processes(self) -> Frame:
+        """End a fork bomb, if there is one. Returns the kernel's ending, should it die meanwhile."""
+        self._relay.calm_fork_bomb()
+        if not self._relay.crowded:
+            return {}
+        self._relay.crowded, self._crowded = False, True
+        # The kernel's dead children keep their places until it collects them.
+        reply = self._ask_kernel("reap")
+        return reply if "ended" in reply else {}
+
     def _note(self, text: str) -> None:
         self._host.send("output", output={"output_type": "stream", "name": "stderr", "text": text})
 
@@ -162,6 +172,8 @@ def main() -> NoReturn:
     host = Host()
     start = host.receive()
     host.turn = start["turn"]
+    # matplotlib reads this as it is imported, which may be before a kernel would set it.
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     for module in start["preload"]:
         importlib.import_module(module)
     supervisor = Supervisor(host, start["capacity"])

@@ -165,13 +165,12 @@ def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:
 def _end(container: str, channels: list[Channel], owner: int) -> None:
     if os.getpid() != owner:
         return
+    # First, since Docker will not remove a container whose output is waiting to be read.
+    for channel in channels:
+        channel.close()
     # Should Docker not answer, the end of the channel still ends the container.
     with suppress(DockerError):
-        try:
-            owners.remove(container)
-        finally:
-            for channel in channels:
-                channel.close()
+        owners.remove(container)
 
 
 def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:

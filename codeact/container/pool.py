@@ -6,10 +6,12 @@ from types import TracebackType
 from typing import Self
 
 from codeact.container.guest import Guest
-from codeact.container.limits import Limits
+from codeact.container.limits import MB, Limits
 from codeact.errors import CodeActError, SandboxError, UsageError
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
+# What is imported ahead stays in memory for good, and a new kernel must still fit beside a full disk.
+_WARM_ROOM = 256 * MB
 _CHECK_SECONDS = 5.0
 
 
@@ -87,7 +89,8 @@ class Pool:
     def _add(self) -> None:
         guest, failure = None, None
         try:
-            guest = Guest(self.limits, self.image, {}, WARM_MODULES)
+            roomy = self.limits.memory_bytes - self.limits.disk_bytes >= _WARM_ROOM
+            guest = Guest(self.limits, self.image, {}, WARM_MODULES if roomy else ())
             guest.order("warm")
             guest.finish()
         except Exception as error:

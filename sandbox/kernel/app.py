@@ -11,8 +11,9 @@ from ipykernel.kernelapp import IPKernelApp
 from traitlets import Type
 from traitlets.config import Config
 
+from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forked, streams, tools
+from sandbox.kernel import forked, forks, streams, tools
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
 from sandbox.workspace import ROOT
@@ -37,6 +38,7 @@ ACTIONS: dict[str, Callable[..., object]] = {
     "load": loading.load,
     "profile": _profile,
     "offer": tools.install,
+    "reap": lambda: len(processes.reap()),
 }
 
 
@@ -94,6 +96,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     os.makedirs(os.environ["HOME"], exist_ok=True)
     sys.dont_write_bytecode = True
     streams.install()
+    forks.install()
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)

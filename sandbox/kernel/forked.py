@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from sandbox import processes
 from sandbox.frames import write_all
 
 
@@ -69,7 +68,6 @@ def _work(work: Callable[[Progress], object], progress: Progress, writer: int) -
     try:
         # A collection would touch, and so copy, every page of the kernel.
         gc.disable()
-        processes.volunteer_for_oom(1000)
         write_all(writer, json.dumps(work(progress)).encode() + b"\n")
     finally:
         os._exit(0)

@@ -62,7 +62,11 @@ class Shell(ZMQInteractiveShell):
 
     def showtraceback(self, exc_tuple: Any = None, *arguments: Any, **options: Any) -> None:
         error = (exc_tuple or sys.exc_info())[1]
-        if error is None or os.getpid() != self._pid:
+        if os.getpid() != self._pid:
+            # A forked child shares the kernel's sockets, so it must not go on to wind up the cell.
+            code = error.code if isinstance(error, SystemExit) else 1
+            os._exit(code if isinstance(code, int) else int(code is not None))
+        if error is None:
             return
         if not (isinstance(error, SystemExit) and not error.code):
             lines = list(map(_sendable, tracebacks.lines(error, self.user_ns)))

@@ -39,6 +39,9 @@ def reduce(value: Any, sender: chunks.Sender) -> Any:
         column = value.__arrow_array__()
         if column.nbytes >= chunks.SMALL and column.nbytes * 2 >= column.get_total_buffer_size():
             return copyreg.__newobj__, (kind,), vars(value), None, None, set_attributes  # type: ignore[attr-defined]
+    if kind is _class("pandas.core.internals.managers", "SingleBlockManager"):
+        # A series would otherwise be saved without its block.
+        return kind, (value.blocks[0], value.axes[0])
     if issubclass(kind, _class("pandas._libs.internals", "Block")):
         return views.load_block, value.__reduce__()
     return NotImplemented
