@@ -1,0 +1,39 @@
+"""The commands. Each is one function; what it returns, if anything, is the exit status."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codeact.cli import run
+from codeact.cli.flags import Command, Home
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for a person, 4 stopped by a budget.",
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"codeact {version('codeact')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    home: Home = None,
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
+    if home:
+        os.environ["CODEACT_HOME"] = str(Path(home))
+
+
+app.command("run", cls=Command)(run.run)
+app.command("exec", cls=Command)(run.execute)

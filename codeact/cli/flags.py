@@ -1,0 +1,237 @@
+"""Flags that several commands share.
+
+A command takes a whole group as one parameter:
+
+    @with_flags
+    def serve(flags: AgentFlags, port: int = 8000) -> None:
+        agent = flags.agent()
+
+A flag that was not given is `None`, and leaves the settings, or what a resumed session has stored, in force.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import typer
+from typer.core import TyperCommand
+
+from codeact.errors import UsageError
+
+if TYPE_CHECKING:
+    from codeact.agents.agent import Agent
+    from codeact.agents.budget import Budget
+    from codeact.agents.setup import Setup
+    from codeact.container.limits import Limits
+    from codeact.guard.policy import Policy
+
+T = TypeVar("T")
+ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
+
+
+def _section(title: str) -> Callable[..., Any]:
+    def option(metavar: str | None, help: str, *names: str) -> Any:
+        return typer.Option(*names, metavar=metavar, help=help, show_default=False, rich_help_panel=title)
+
+    return option
+
+
+flag, _model, _gate = _section("Options"), _section("Model"), _section("Approval")
+_box, _mode, _budget = _section("Sandbox"), _section("Mode"), _section("Budget, for each task")
+
+Home = Annotated[Path | None, flag("DIR", "Where sessions are stored.", "--home")]
+Json = Annotated[bool, flag(None, "Print JSON, alone on stdout.", "--json")]
+Resume = Annotated[str | None, flag("ID", "Go on with a stored session; `last` is the latest.", "--resume")]
+InputFiles = Annotated[
+    list[Path] | None, flag("PATH", "Copy in a file or folder. Repeatable.", "--file", "-f")
+]
+Folder = Annotated[Path | None, flag("DIR", "Work on a folder: changes are written back to it.", "--folder")]
+Mounts = Annotated[
+    list[str] | None, flag("[NAME=]PATH", "Show large data read-only, as /data/NAME. Repeatable.", "--mount")
+]
+
+
+@dataclass(kw_only=True)
+class Places:
+    """What a session works on."""
+
+    files: InputFiles = None
+    folder: Folder = None
+    mount: Mounts = None
+
+    def mounts(self) -> dict[str, Path]:
+        found: dict[str, Path] = {}
+        for given in self.mount or ():
+            name, named, path = given.partition("=")
+            if not named or Path(given).exists():
+                name, path = Path(given).resolve().name, given
+            if found.setdefault(name, Path(path)) != Path(path):
+                raise UsageError(f"Two mounts are named {name!r}. Name one yourself: --mount NAME=PATH.")
+        return found
+
+
+@dataclass(kw_only=True)
+class Saving:
+    """Where new files and plots go."""
+
+    out: Annotated[Path | None, flag("DIR", "Save new files and plots here, not in codeact-out/ID.")] = None
+    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
+
+
+@dataclass(kw_only=True)
+class Handback(Saving):
+    """How a command hands back its result."""
+
+    json: Json = False
+    wait: Annotated[
+        bool, flag(None, "When a person is needed, wait for a decision made elsewhere.", "--wait")
+    ] = False
+
+
+@dataclass(kw_only=True)
+class GateFlags:
+    """What running the user's own code takes: the sandbox, the policy, the tools and the critic."""
+
+    home: Home = None
+    tool: Annotated[
+        list[str] | None, flag("TOOL", "A host tool: install, download or FILE.py:NAME. Repeatable.")
+    ] = None
+    model: Annotated[str | None, _model("NAME", "An Ollama model, or openai:NAME.", "--model", "-m")] = None
+    base_url: Annotated[str | None, _model("URL", "The model's server.")] = None
+    ask: Annotated[
+        Literal["risky", "always", "never"] | None,
+        _gate("WHEN", "risky, always, or never, which rejects whatever would have asked."),
+    ] = None
+    allow: Annotated[
+        list[str] | None,
+        _gate("KINDS", "Do not ask about these: delete, overwrite, process, network, install, opaque, tool."),
+    ] = None
+    deny: Annotated[list[str] | None, _gate("KINDS", "Reject these unasked. It wins over --allow.")] = None
+    ask_tool: Annotated[list[str] | None, _gate("NAMES", "Ask before each call of these tools.")] = None
+    rehearse: Annotated[bool | None, _gate(None, "Try flagged code in a throwaway copy first.")] = None
+    critic: Annotated[bool | None, _gate(None, "Have a model review flagged code.")] = None
+    critic_model: Annotated[str | None, _gate("NAME", "Another model as the critic.")] = None
+    timeout: Annotated[float | None, _box("SECONDS", "How long a cell may run.")] = None
+    memory: Annotated[str | None, _box("SIZE", "The container's memory, such as 4g.")] = None
+    disk: Annotated[str | None, _box("SIZE", "The part of the memory that files may take.")] = None
+    cpus: Annotated[float | None, _box("N", "How many processors cells may use.")] = None
+    runtime: Annotated[str | None, _box("NAME", "Docker's runtime; runsc is gVisor.")] = None
+    image: Annotated[str | None, _box("TAG", "An image made by `codeact image build --with`.")] = None
+
+    def agent(self, stored: "Setup | None" = None, **more: Any) -> "Agent":
+        """`stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`."""
+        keywords = self._keywords(stored) | more
+        from codeact.agents.agent import Agent
+
+        return Agent(**keywords)
+
+    def policy(self, stored: "Setup | None" = None) -> "Policy | None":
+        from codeact.guard.policy import Policy
+
+        lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
+        given = self._given("ask", "rehearse") | {name: words for name, words in lists.items() if words}
+        return _over(Policy, given, stored.policy if stored else None)
+
+    def limits(self, stored: "Setup | None" = None) -> "Limits | None":
+        from codeact.container.limits import Limits
+
+        given = self._given("timeout", "memory", "disk", "cpus", "runtime")
+        return _over(Limits, given, stored.limits if stored else None)
+
+    def _keywords(self, stored: "Setup | None") -> dict[str, Any]:
+        return self._given("home", "model", "base_url", "image") | {
+            "tools": self.tool or (),
+            "critic": self.critic if self.critic is False else self.critic_model or self.critic,
+            "policy": self.policy(stored),
+            "limits": self.limits(stored),
+        }
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+@dataclass(kw_only=True)
+class AgentFlags(GateFlags):
+    """All that `Agent` takes."""
+
+    instructions: Annotated[str | None, _model("TEXT", "Added to the system prompt.")] = None
+    temperature: Annotated[float | None, _model("N", "0, the default, is the most repeatable.")] = None
+    context: Annotated[int | None, _model("TOKENS", "The model's window.")] = None
+    mode: Annotated[ModeName | None, _mode("MODE", "codeact, react, plan, replan, reflect or auto.")] = None
+    planner: Annotated[str | None, _mode("NAME", "Another model to make the plan.")] = None
+    approve_plan: Annotated[bool | None, _mode(None, "Ask before following a plan.")] = None
+    run_all_steps: Annotated[bool | None, _mode(None, "In replan, never finish early.")] = None
+    reflect_steps: Annotated[bool | None, _mode(None, "Review each step of a plan.")] = None
+    verify: Annotated[bool | None, _mode(None, "Check the answer against what was observed.")] = None
+    rounds: Annotated[int | None, _mode("N", "The most rounds of reflection.")] = None
+    criteria: Annotated[list[str] | None, _mode("TEXT", "What reflection judges by. Repeatable.")] = None
+    steps: Annotated[int | None, _budget("N", "The most questions to the model.")] = None
+    seconds: Annotated[float | None, _budget("N", "The most time, not counting waits for people.")] = None
+    tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
+
+    def budget(self, stored: "Setup | None" = None) -> "Budget | None":
+        from codeact.agents.budget import Budget
+
+        return _over(Budget, self._given("steps", "seconds", "tokens"), stored.budget if stored else None)
+
+    def _keywords(self, stored: "Setup | None") -> dict[str, Any]:
+        return {
+            **super()._keywords(stored),
+            **self._given("instructions", "temperature", "context", "mode", "planner", "rounds"),
+            **self._given("approve_plan", "run_all_steps", "reflect_steps", "verify"),
+            "criteria": self.criteria or None,
+            "budget": self.budget(stored),
+        }
+
+
+def _words(given: list[str] | None) -> list[str]:
+    return " ".join(given or ()).replace(",", " ").split()
+
+
+def _over(kind: Callable[..., T], given: dict[str, Any], stored: Any) -> T | None:
+    """The flags, over what the session has stored or else over the settings. `None` if none was given."""
+    from codeact.settings import Settings
+
+    if not given:
+        return None
+    known = stored or Settings()
+    names = getattr(kind, "model_fields")  # noqa: B009
+    return kind(**{name: value for name, value in known if name in names and (stored or value)} | given)
+
+
+def with_flags(command: Callable[..., T]) -> Callable[..., T]:
+    """Show typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)}
+    own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in groups]
+    flat = own + [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> T:
+        made = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        return command(**given, **made)
+
+    gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gathered
+
+
+class Command(TyperCommand):
+    """Its help lists the flags by section."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+                sections.setdefault(title, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)

@@ -1,0 +1,66 @@
+"""Starts or resumes the session that a command works in."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codeact.agents.tasks import Task
+from codeact.cli import stored
+from codeact.cli.flags import GateFlags, Places, Saving
+from codeact.container import engine, sources
+from codeact.errors import FileError, UsageError
+
+if TYPE_CHECKING:
+    from codeact.agents.agent import Agent
+    from codeact.agents.session import Session
+
+
+@contextmanager
+def opened(
+    flags: GateFlags, places: Places, saving: Saving, resume: str | None, needs_model: bool
+) -> Iterator[tuple["Agent", "Session"]]:
+    """What can be told beforehand is, and a new session that never got a task is not kept."""
+    check_out(saving.out)
+    for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
+        sources.existing(path)
+    agent, session = _resume(flags, places, resume) if resume else _start(flags, places, needs_model)
+    try:
+        with session:
+            if resume and places.files:
+                session.add(places.files)
+            yield agent, session
+    finally:
+        if not resume and agent.store.log(session.id).slot("task", Task) is None:
+            agent.store.delete(session.id)
+
+
+def check_out(out: Path | None) -> None:
+    if out is None:
+        return
+    path = Path(os.path.expanduser(out)).absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise FileError(f"Cannot save in {out}: {nearest} is not a folder that you may write. Change --out.")
+
+
+def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent", "Session"]:
+    engine.client()
+    agent = flags.agent()
+    if needs_model:
+        from codeact.agents.models import check_model
+
+        check_model(agent.setup.model, flags.base_url)
+    return agent, agent.session(places.files or (), places.folder, places.mounts())
+
+
+def _resume(flags: GateFlags, places: Places, given: str) -> tuple["Agent", "Session"]:
+    log = stored.find(stored.open_store(flags.home), given)
+    setup = stored.setup_of(log)
+    folder = places.folder and sources.existing(places.folder)
+    mounts = sources.check_mounts(places.mounts())
+    if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
+        raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
+    agent = flags.agent(setup)
+    return agent, agent.open(log.session)

@@ -1,0 +1,188 @@
+"""Shows a session's events as they happen.
+
+On a terminal the model's tokens stream in a few lines at the foot, which give way to the finished reply.
+So each cell is printed once, when it runs or on its card, and the answer once, on stdout.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from codeact.agents import events
+from codeact.agents.markup import split
+from codeact.agents.replies import parse_reply
+from codeact.cli.screen import Screen
+from codeact.container.cell import Cell, Output, output_text
+from codeact.text import listed, one_line, visible
+
+_TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
+_OUTPUT_LINES = 60
+_STEPS = {
+    "pending": ("[ ]", "dim"),
+    "running": ("[>]", "bold cyan"),
+    "done": ("[x]", "green"),
+    "skipped": ("[-]", "dim"),
+}
+
+
+class Progress:
+    """A listener. Unless `echo`, what the user's own code prints is left for stdout."""
+
+    def __init__(self, screen: Screen, own_code: bool = False, echo: bool = True) -> None:
+        self._screen, self._own_code, self._echo = screen, own_code, echo
+        self._spinner = Spinner("dots" if screen.fancy else "line", style="cyan")
+        self._doing, self._since, self._tail = "Working", time.monotonic(), ""
+        self._held, self._on_card, self._proposed = "", "", ""
+        self._style, self._lines, self._cells = "", 0, 0
+        self._running = False
+        self._plan: list[events.PlanStep] = []
+
+    @contextmanager
+    def live(self, doing: str = "Working") -> Iterator[None]:
+        self._begin(doing)
+        console = self._screen.console
+        if not console.is_interactive:
+            yield
+            return
+        with Live(console=console, get_renderable=self._foot, transient=True, refresh_per_second=8):
+            yield
+
+    def card_shown(self, code: str) -> None:
+        self._on_card, self._proposed = code, ""
+
+    def __call__(self, event: events.Event) -> None:
+        if not isinstance(event, events.OutputEvent):
+            self._end_output()
+        self._release(event)
+        match event:
+            case events.TaskEvent():
+                self._own_code, self._plan, self._on_card = event.own_code, [], ""
+                self._begin("Starting" if event.own_code else "Thinking")
+            case events.TokenEvent():
+                self._tail = (self._tail + event.text)[-_TAIL_CHARACTERS:]
+            case events.ReplyEvent():
+                self._reply(event.text)
+            case events.StatusEvent():
+                self._begin(event.text)
+                if not self._screen.console.is_interactive:
+                    self._screen.line(f"{event.text} ...", "dim")
+            case events.CodeEvent():
+                self._code(event.code)
+            case events.OutputEvent():
+                self._output(event.output)
+            case events.CellEvent():
+                self._cell(event.cell)
+            case events.NoteEvent():
+                self._note(event.text)
+            case events.PlanEvent():
+                self._steps(event.steps)
+
+    def _begin(self, doing: str) -> None:
+        self._doing, self._since, self._tail = doing, time.monotonic(), ""
+
+    def _foot(self) -> RenderableType:
+        console = self._screen.console
+        tail = Text(visible(self._tail.strip()), "dim").wrap(
+            console, max(console.width - 2, 10), overflow="fold"
+        )
+        room = max(min(_TAIL_LINES, console.height - 3), 1)
+        status = f"{one_line(self._doing)} ({time.monotonic() - self._since:.0f} s; Ctrl-C stops)"
+        self._spinner.update(text=Text(status, "dim"))
+        return Group(*(Text("  ") + line for line in list(tail)[-room:] if self._tail.strip()), self._spinner)
+
+    def _reply(self, text: str) -> None:
+        self._begin("Working")
+        reply = parse_reply(text)
+        if reply.kind != "code":
+            self._held = text
+            return
+        self._proposed = reply.cells[0]
+        if prose := "\n".join(part.strip() for part in split(text) if isinstance(part, str) and part.strip()):
+            self._screen.prose(prose, "italic", "* ")
+
+    def _release(self, event: events.Event) -> None:
+        """A reply without code may be the answer, so it is printed only once that is ruled out."""
+        held, self._held = self._held.strip(), ""
+        answer = event.result.answer if isinstance(event, events.ResultEvent) else None
+        if held and not (answer and answer.strip() in held):
+            self._screen.prose(held, "italic", "* ")
+
+    def _code(self, code: str) -> None:
+        self._cells += 1
+        if code == self._on_card:
+            self._screen.say("Running it.", "dim")
+        elif not self._own_code:
+            self._screen.say(f"Cell {self._cells}", "bold cyan")
+            self._screen.code(code)
+        self._on_card, self._proposed, self._lines, self._running = "", "", 0, True
+        self._begin("Running")
+
+    def _output(self, output: Output) -> None:
+        failure = output["output_type"] == "error"
+        style = "red" if failure else "yellow" if output.get("name") == "stderr" else ""
+        if self._own_code and not self._echo and not style:
+            return
+        if style != self._style:
+            self._print([self._tail] if self._tail else [])
+            self._tail, self._style = "", style
+        plot = "image/png" in output.get("data", ())
+        *lines, self._tail = (self._tail + ("[a plot]\n" if plot else output_text(output))).split("\n")
+        if len(self._tail) > _TAIL_CHARACTERS:
+            lines, self._tail = [*lines, self._tail], ""
+        self._print(lines)
+
+    def _print(self, lines: list[str]) -> None:
+        if self._own_code or self._style == "red":
+            self._screen.output(lines, self._style)
+        else:
+            self._screen.output(lines[: max(_OUTPUT_LINES - self._lines, 0)], self._style)
+            self._lines += len(lines)
+
+    def _end_output(self) -> None:
+        if self._running:
+            self._print([self._tail] if self._tail else [])
+            if self._lines > _OUTPUT_LINES:
+                self._screen.output([f"... and {self._lines - _OUTPUT_LINES:,} more lines"], "dim")
+            self._running = False
+            self._begin("Working")
+
+    def _cell(self, cell: Cell) -> None:
+        for line, style in remarks(cell):
+            self._screen.line(f"  {line}", style)
+        self._begin("Working" if self._own_code else "Thinking")
+
+    def _note(self, text: str) -> None:
+        if self._proposed:
+            self._screen.say("Not run", "bold cyan")
+            self._screen.code(self._proposed)
+            self._proposed = ""
+        self._screen.prose(text, "yellow", "! ")
+
+    def _steps(self, steps: list[events.PlanStep]) -> None:
+        """A new plan is printed whole; after that, only the steps whose state changed."""
+        same = [step.text for step in steps] == [step.text for step in self._plan]
+        if not same:
+            self._screen.say("New plan" if self._plan else "Plan", "bold cyan")
+        for index, step in enumerate(steps):
+            if not same or step.state != self._plan[index].state:
+                show_step(self._screen, index + 1, step)
+        self._plan = steps
+
+
+def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:
+    mark, style = _STEPS[step.state]
+    screen.prose(" ".join(step.text.split()), style, f"  {mark} {number}. ")
+
+
+def remarks(cell: Cell) -> Iterator[tuple[str, str]]:
+    """What there is to say of a cell beside its output, each line with its style."""
+    if cell.status not in ("ok", "error"):
+        yield f"{cell.status.replace('_', ' ')}: {cell.error.message if cell.error else ''}", "red"
+    for kind in ("created", "modified", "deleted"):
+        if paths := [change.path for change in cell.changes if change.kind == kind]:
+            yield f"{kind} {listed(paths)}", "dim"

@@ -1,0 +1,103 @@
+"""The terminal. All text passes `visible` here, and none is ever read as markup."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from codeact.guard import cards
+from codeact.guard.requests import Request
+from codeact.text import one_line, visible
+
+_CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}
+_CARD_MARGIN = re.compile(r"[! ] *\d* \| | *")
+_MAX_HIGHLIGHTED = 50_000
+
+
+class Screen:
+    """One stream: stderr, or stdout. Only on a terminal are lines folded and coloured."""
+
+    def __init__(self, stderr: bool = True) -> None:
+        self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self.terminal = self.console.is_terminal
+        self.fancy = self.terminal and not self.console.options.ascii_only
+
+    def say(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(visible(text), style), soft_wrap=True)
+
+    def line(self, text: str, style: str = "") -> None:
+        """For what holds a name or a message that must not start a line of its own."""
+        self.say(one_line(text), style)
+
+    def prose(self, text: str, style: str = "", mark: str = "  ") -> None:
+        """Text that codeact did not write itself, set in from the margin."""
+        lines = [Text(line, style) for line in visible(text.strip()).split("\n")]
+        self.beside(Text(mark, style), lines[:1], Text(" " * len(mark)))
+        self.beside(Text(" " * len(mark)), lines[1:])
+
+    def code(self, code: str) -> None:
+        text = "\n".join(cards.code_lines(code)).expandtabs(4)
+        if self.terminal and len(text) < _MAX_HIGHLIGHTED:
+            lines = Syntax("", "python", theme="ansi_dark").highlight(text).split("\n")
+        else:
+            lines = Text(text).split("\n")
+        self.beside(Text("  │ " if self.fancy else "  | ", "cyan"), lines)
+
+    def output(self, lines: Iterable[str], style: str = "") -> None:
+        margin = Text("  ┆ " if self.fancy else "  > ", "dim")
+        self.beside(margin, (Text(visible(line.removesuffix("\r")), style) for line in lines))
+
+    def card(self, request: Request) -> None:
+        self.say()
+        for role, line in cards.lines(request):
+            margin = _CARD_MARGIN.match(line)
+            cut, style = margin.end() if margin else 0, _CARD_STYLES.get(role, "")
+            if role == "quoted":
+                style = {"+": "green", "-": "red"}.get(line[cut : cut + 1], "")
+            folded = " " * (cut - 2) + "| " if line[:cut].endswith("| ") else " " * (cut + 2)
+            self.beside(Text(line[:cut], style or "dim"), [Text(line[cut:], style)], Text(folded, "dim"))
+        self.say()
+
+    def beside(self, margin: Text, lines: Iterable[Text], folded: Text | None = None) -> None:
+        """A long line folds inside the margin, so its end cannot pass for a line of codeact's own."""
+        folded = margin if folded is None else folded
+        width, rows = max(self.console.width - max(margin.cell_len, folded.cell_len), 10), []
+        for line in lines:
+            fits = not self.terminal or (line.cell_len <= width and "\t" not in line.plain)
+            pieces = [line] if fits else line.wrap(self.console, width, overflow="fold")
+            rows += [Text.assemble(folded if n else margin, piece) for n, piece in enumerate(pieces)]
+        if rows:
+            self.console.print(Text("\n").join(rows), soft_wrap=True)
+
+    def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Only the last column gives way to a narrow terminal, so ids stay whole."""
+        cells = [[one_line(str(cell)) for cell in row] for row in rows]
+        table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(heads))
+        for number, head in enumerate(heads, 1):
+            table.add_column(head, no_wrap=number < len(heads), overflow="fold")
+        for row in cells:
+            table.add_row(*map(Text, row))
+        options = self.console.options.update_width(self.console.width if self.terminal else 10_000)
+        for segments in self.console.render_lines(table, options, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            self.console.print(line)
+
+
+def print_json(value: Any) -> None:
+    """Characters that a terminal would act on are written as JSON's escapes, which changes no value."""
+    from pydantic_core import to_jsonable_python
+
+    text = json.dumps(to_jsonable_python(value, inf_nan_mode="null"), ensure_ascii=False, indent=2)
+    encoding = Console().encoding
+
+    def escape(found: re.Match[str]) -> str:
+        plain = encoding.startswith("utf") and visible(found[0]) == found[0]
+        return found[0] if plain else json.dumps(found[0])[1:-1]
+
+    print(re.sub(r"[^\n -~]", escape, text), flush=True)
