@@ -61,9 +61,11 @@ class Meter:
         if not self.has_tokens():
             raise Stop("tokens")
 
-    def charge(self, usage: Usage, steps: int = 0, queued: float = 0) -> None:
-        """`queued` is time spent waiting for a turn at the model, which is not the task's."""
-        self._since += queued
+    def excuse(self, seconds: float) -> None:
+        """Time spent waiting for a turn at the model is not the task's."""
+        self._since += seconds
+
+    def charge(self, usage: Usage, steps: int = 0) -> None:
         self._spent = self._spent.model_copy(
             update={"steps": self._spent.steps + steps, "usage": self._spent.usage + usage}
         )

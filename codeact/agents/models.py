@@ -99,10 +99,14 @@ class Model:
         schema: type[BaseModel] | None = None,
         on_token: Callable[[str], None] | None = None,
         cancelled: Callable[[], bool] | None = None,
+        on_queue: Callable[[float], None] | None = None,
     ) -> Completion:
-        """Get a reply that is not empty. `on_token` runs in this thread, and sees failed tries too."""
+        """Get a reply that is not empty. `on_token` runs in this thread, and sees failed tries too.
+
+        `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
+        """
         spent, prompt = Usage(), list(messages)
-        with self._slot(cancelled) as queued:
+        with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
                 try:
                     reply = self._try(prompt, tools, schema, on_token, cancelled)
@@ -128,18 +132,19 @@ class Model:
         *,
         tries: int = 3,
         cancelled: Callable[[], bool] | None = None,
+        on_queue: Callable[[float], None] | None = None,
     ) -> tuple[T | None, Usage]:
         """Get the JSON that `messages` ask for, or None if no reply could be read as `schema`."""
         spent, prompt = Usage(), list(messages)
         for attempt in range(tries):
             # Some models break when held to a schema, so the last of several tries goes without.
             held = not attempt or attempt < tries - 1
-            with self._slot(cancelled):
+            with self._slot(cancelled, on_queue):
                 try:
                     reply = self._try(prompt, (), schema if held else None, None, cancelled)
                 except Passing:
                     reply, spent = None, spent + Usage(calls=1)
-            reply = reply or self.ask(prompt, cancelled=cancelled)
+            reply = reply or self.ask(prompt, cancelled=cancelled, on_queue=on_queue)
             spent += reply.usage
             try:
                 return read_json(schema, reply.text), spent
@@ -193,15 +198,22 @@ class Model:
         return f"{self._provider.label} gave an empty reply. Reword the task, or use another model."
 
     @contextmanager
-    def _slot(self, cancelled: Callable[[], bool] | None) -> Iterator[float]:
+    def _slot(
+        self, cancelled: Callable[[], bool] | None, on_queue: Callable[[float], None] | None
+    ) -> Iterator[float]:
         """Hold one of `slots`, and yield how long that took."""
         slots, began = self.slots, time.monotonic()
         check(cancelled)
         if slots is None:
             yield 0.0
             return
-        while not slots.acquire(timeout=POLL_SECONDS):
-            check(cancelled)
+        held = False
+        while not held:
+            since, held = time.monotonic(), slots.acquire(timeout=POLL_SECONDS)
+            if on_queue:
+                on_queue(time.monotonic() - since)
+            if not held:
+                check(cancelled)
         try:
             yield time.monotonic() - began
         finally:

@@ -92,12 +92,18 @@ class Work(Watcher):
         for share in _SHRINKING:
             prompt = conversation.prompt(system, int(room * share), native_tools=bool(tools))
             try:
-                completion = model.ask(prompt, tools=tools, on_token=self._token, cancelled=self.cancelled)
+                completion = model.ask(
+                    prompt,
+                    tools=tools,
+                    on_token=self._token,
+                    cancelled=self.cancelled,
+                    on_queue=self.meter.excuse,
+                )
                 break
             except PromptTooLong:
                 if share == _SHRINKING[-1]:
                     raise
-        self.meter.charge(completion.usage, steps=1, queued=completion.queued)
+        self.meter.charge(completion.usage, steps=1)
         message = read(completion)
         with self.log.database.transaction():
             conversation.add(self.key(name), message)
@@ -112,7 +118,9 @@ class Work(Watcher):
         if not (read := self.log.get(self.key(name), _Read)):
             self.check()
             self.meter.check_step()
-            value, usage = (model or self.crew.model).ask_for(schema, messages, cancelled=self.cancelled)
+            value, usage = (model or self.crew.model).ask_for(
+                schema, messages, cancelled=self.cancelled, on_queue=self.meter.excuse
+            )
             self.meter.charge(usage, steps=1)
             read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)
             with self.log.database.transaction():
@@ -237,6 +245,8 @@ class Work(Watcher):
         if not self.meter.has_tokens():
             raise ModelError("The task's tokens are spent.")
         messages = [SystemMessage(instructions), HumanMessage(case)]
-        verdict, usage = self.crew.critic.ask_for(Verdict, messages, tries=2, cancelled=self.cancelled)
+        verdict, usage = self.crew.critic.ask_for(
+            Verdict, messages, tries=2, cancelled=self.cancelled, on_queue=self.meter.excuse
+        )
         self.meter.charge(usage)
         return verdict
