@@ -1,11 +1,11 @@
 """A model, its tools and its rules, from which sessions are made."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
@@ -16,11 +16,14 @@ from codeact.agents.loading import load_tools
 from codeact.agents.results import Result
 from codeact.agents.session import Output, Session
 from codeact.agents.setup import OWN_MODEL, Mode, Setup
+from codeact.agents.tasks import Task
 from codeact.container import sources
 from codeact.container.limits import Limits
 from codeact.container.pool import Pool
 from codeact.container.sources import PathLike, Paths
-from codeact.errors import FileError, StoreError, UsageError
+from codeact.container.tools import Tool
+from codeact.errors import FileError, SessionError, StoreError, UsageError
+from codeact.guard import intake
 from codeact.guard.inbox import Inbox
 from codeact.guard.policy import Policy
 from codeact.guard.requests import Request
@@ -68,6 +71,8 @@ class Agent:
         rounds: int | None = None,
         criteria: str | Sequence[str] | None = None,
     ) -> None:
+        if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
+            raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
         settings = Settings(home=home)
         self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
         self._tools, tool_sources = load_tools(tools)
@@ -80,12 +85,12 @@ class Agent:
             "tools": tool_sources or None,
             "policy": policy,
             "budget": budget,
-            "limits": limits or (pool and pool.limits),
+            "limits": limits,
             "instructions": instructions,
             "temperature": temperature,
             "base_url": _without_secrets(base_url),
             "context": context,
-            "image": image or (pool and pool.image),
+            "image": image,
             "approve_plan": approve_plan,
             "run_all_steps": run_all_steps,
             "reflect_steps": reflect_steps,
@@ -94,20 +99,24 @@ class Agent:
             "criteria": criteria,
         }
         self._given = {name: value for name, value in given.items() if value is not None}
-        self.setup = Setup(**{**defaults(settings), **self._given})
+        pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
+        self.setup = Setup(**{**defaults(settings), **pooled, **self._given})
         self._crew = Crew.of(self.setup, self._objects, base_url)
 
     def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
         """A session for one task. If the result is `waiting`, `open(result.session_id)` goes on with it."""
-        with self.session(files) as session:
+        session = self.session(files)
+        try:
             return session.run(task, output=output)
+        finally:
+            self._put_away(session)
 
     async def arun(self, task: str, files: Paths = (), output: Output = None) -> Result:
         session = await in_thread(lambda: self.session(files), lambda: None)
         try:
             return await session.arun(task, output=output)
         finally:
-            await in_thread(session.close, lambda: None)
+            await in_thread(lambda: self._put_away(session), lambda: None)
 
     def session(
         self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
@@ -115,13 +124,15 @@ class Agent:
         """`files` are copied in. With `folder`, its files are the inputs and committed changes go back there."""
         if unknown := set(self.setup.policy.ask_tools) - self._tools.keys():
             raise UsageError(f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools.")
-        places = {"folder": folder and self._check_folder(folder), "mounts": sources.check_mounts(mounts)}
-        files = [files] if isinstance(files, str | os.PathLike) else list(files)
+        root = self._check_folder(folder) if folder else None
+        places = {"folder": root, "mounts": sources.check_mounts(mounts)}
+        files = () if files is None else files
+        files = list(files) if isinstance(files, Iterable) and not isinstance(files, str) else [files]
         sources.gather(files)
         log = self.store.create()
         session = None
         try:
-            session = self._open(log, lambda: self.setup.model_copy(update=places))
+            session = self._open(log, lambda: self.setup.model_copy(update=places), new=True)
             session.add(files)
         except BaseException:
             if session:
@@ -133,6 +144,8 @@ class Agent:
     def open(self, id: str) -> Session:
         """Go on with a stored session. Nothing is run again."""
         log = self.store.log(id)
+        if id.startswith("batch-"):
+            raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
 
         def setup() -> Setup:
             if (stored := log.slot("setup", Setup)) is None:
@@ -143,10 +156,37 @@ class Agent:
                 if self._given.get("model", stored.model) != stored.model
                 else {}
             )
-            tools = {"tools": stored.tools | self.setup.tools}
-            return Setup(**{**dict(stored), **fresh, **self._given, **tools})
+            # A tool that the session guards stays guarded, whatever policy it is opened with.
+            policy = self.setup.policy if "policy" in self._given else stored.policy
+            guarded = tuple(dict.fromkeys((*stored.policy.ask_tools, *policy.ask_tools)))
+            merged = {
+                "tools": stored.tools | self.setup.tools,
+                "policy": policy.model_copy(update={"ask_tools": guarded}),
+            }
+            return Setup(**{**dict(stored), **fresh, **self._given, **merged})
 
         return self._open(log, setup)
+
+    def variant(self, store: Store, pool: Pool | None, **changes: object) -> "Agent":
+        """This agent with some of its set-up changed, and a crew of its own. Batches use it."""
+        other = copy.copy(self)
+        vars(other).pop("graph", None)
+        other.store, other.home, other.pool = store, store.home, pool
+        other._given, other.setup = {**self._given, **changes}, Setup(**{**dict(self.setup), **changes})
+        other._crew = Crew.of(other.setup, self._objects, self._base_url)
+        return other
+
+    @property
+    def crew(self) -> Crew:
+        return self._crew
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return self._tools
+
+    @property
+    def on_request(self) -> Callable[[Request], object] | None:
+        return self._on_request
 
     def sessions(self) -> list[SessionInfo]:
         return self.store.sessions()
@@ -183,7 +223,13 @@ class Agent:
     def inbox(self) -> Inbox:
         return Inbox(self.store.database)
 
-    def _open(self, log: Log, read_setup: Callable[[], Setup]) -> Session:
+    def _put_away(self, session: Session) -> None:
+        """A session whose one task never began is not worth keeping."""
+        session.close()
+        if not self.store.log(session.id).slot("task", Task):
+            self.store.delete(session.id)
+
+    def _open(self, log: Log, read_setup: Callable[[], Setup], new: bool = False) -> Session:
         claim = self.store.claim(log.session)
         try:
             setup = read_setup()
@@ -194,6 +240,8 @@ class Agent:
             crew = self._crew if same else Crew.of(setup, self._objects, self._base_url or setup.base_url)
             log.set_slot("setup", setup)
             desk = Desk(self.store, log, setup, crew, stored | self._tools, self.pool)
+            if new:
+                intake.pull(desk.bench)
         except BaseException:
             claim.release()
             raise
@@ -228,4 +276,4 @@ def defaults(settings: Settings) -> dict[str, Any]:
 
 def _without_secrets(url: str | None) -> str | None:
     """An address that carries a password or a token is not stored."""
-    return None if not url or "@" in url or urlsplit(url).query else url
+    return None if not url or "@" in url or "?" in url else url

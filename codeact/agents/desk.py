@@ -2,11 +2,12 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from codeact.agents import briefing
 from codeact.agents.conversation import Conversation
@@ -24,7 +25,7 @@ from codeact.container.outputs import clip
 from codeact.container.pool import Pool
 from codeact.container.tools import Tool
 from codeact.container.tree import compare
-from codeact.errors import SessionError
+from codeact.errors import SandboxError, SessionError
 from codeact.guard import intake
 from codeact.guard.gatekeeper import Gatekeeper
 from codeact.guard.inbox import Inbox
@@ -40,6 +41,8 @@ from codeact.store.store import Store
 from codeact.text import fenced
 
 _UNDONE_CHARACTERS = 500
+# A class cannot be stored, but a task that is opened again in this process can still have it.
+_OUTPUTS: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
 
 
 class Desk:
@@ -54,7 +57,7 @@ class Desk:
         self._keeper = Gatekeeper(bench, setup.policy, on_policy=self._set_policy)
         self._conversation = Conversation(log, recap=lambda: briefing.recap(bench))
         self.task = log.slot("task", Task)
-        self.output: type[BaseModel] | None = None
+        self.output = _OUTPUTS.get(self.task.key) if self.task else None
         self.listeners: list[Listener] = []
         self._turn = threading.Lock()
         self._user: int | None = None
@@ -100,8 +103,9 @@ class Desk:
         self.bench.close()
 
     def configure(self, **changes: object) -> None:
-        self.setup = Setup(**{**dict(self.setup), **changes})
-        self.log.set_slot("setup", self.setup)
+        setup = Setup(**{**dict(self.setup), **changes})
+        self.log.set_slot("setup", setup)
+        self.setup = setup
 
     def begin(self, text: str, output: type[BaseModel] | None = None, **fields: Any) -> None:
         """Start a task. One that a crash or an error left unfinished is given up."""
@@ -118,6 +122,8 @@ class Desk:
             self.log.set_slot("task", task)
             self.log.entitle(" ".join(text[:200].split())[:80])
         self.task, self.output = task, output
+        if output:
+            _OUTPUTS[task.key] = output
         self.emit(event)
 
     def carry_on(self, cancelled: Callable[[], bool] = lambda: False) -> Result:
@@ -125,23 +131,35 @@ class Desk:
         if task is None:
             raise SessionError("The session has no task yet. Give it one with `run` or `execute`.")
         if task.ending or ((filed := self.inbox.open_in(self.log.session)) and not filed.decision):
-            return self._announce(self.result())
+            return self.result()
 
         def interrupted() -> bool:
             return self.interrupted or cancelled()
 
         work = Work(task, self.setup, self.crew, self._keeper, self._conversation, self.emit, interrupted)
         try:
+            self.bench.write_back()
             ending = drive(work, self.store, self.output)
-            for note in self.bench.take_notes():
-                work.note(f"note {secrets.token_hex(4)}", note)
+            # While it waits, the notes stay for the model to read with the cell's outcome.
+            for note in self.bench.notes if ending.status == "waiting" else self.bench.take_notes():
+                if note not in task.notes:
+                    work.note(f"note {secrets.token_hex(4)}", note)
+        except KeyboardInterrupt:
+            # Or an approval that was cut short would stand in the way of every later task.
+            self.give_up("interrupted")
+            raise
         finally:
             work.save()
         if ending.status != "waiting":
-            self._end(task, ending.model_copy(update={"notes": task.notes, "usage": task.spent.usage}))
+            self._end(task, ending)
         elif filed := self.inbox.open_in(self.log.session):
             work.record(f"request {filed.request.id}", RequestEvent(request=filed.request))
-        return self._announce(self.result())
+        return self.result()
+
+    def give_up(self, reason: str) -> None:
+        """End the task where it stands, if it is unfinished. Its request can no longer be answered."""
+        if self.task and not self.task.ending:
+            self._end(self.task, Ending(status="stopped", stop_reason=reason))
 
     def result(self) -> Result:
         task, log, bench = self.task, self.log, self.bench
@@ -164,23 +182,33 @@ class Desk:
         )
 
     def undo(self) -> Cell:
+        self.bench.write_back()
         step, state = self.bench.before_undo()
         code = fenced(clip(step.code, _UNDONE_CHARACTERS), "python")
+        text = f"The user undid this cell. Variables and files are as they were before it.\n{code}"
         with self.bench.moving_to(state):
-            self.tell(f"The user undid this cell. Variables and files are as they were before it.\n{code}")
+            told = self._record_note(text)
             entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=current_user())
             audit.record(self.log.database, self.log.session, entry)
+        self.emit(told)
         for note in self.bench.take_notes():
             self.tell(note)
         assert step.cell is not None
         return step.cell
 
+    def define(self, variables: Mapping[str, JsonValue], seed: int | None) -> None:
+        bench = self.bench
+        box = bench.box_to_change()
+        if not box.inspect("define", bench.equipment.limits.timeout, variables=variables, seed=seed):
+            raise SandboxError("The sandbox could not take the variables. Raise its memory, or use a file.")
+        with bench.moving_to(bench.keep(box.snapshot(), bench.state.step)):
+            if variables:
+                shown = "\n".join(f"{name} = {clip(repr(value), 200)}" for name, value in variables.items())
+                self.tell(f"These variables are already defined:\n{clip(shown, 2000)}")
+
     def tell(self, text: str) -> None:
         """Tell the model, and the user's history, of something that happened between tasks."""
-        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
-        self._conversation.say(key, text)
-        self.log.append(f"{key}/shown", "event", event)
-        self.emit(event)
+        self.emit(self._record_note(text))
 
     def fork(self) -> str:
         """The id of a copy that has no folder, and no task under way."""
@@ -196,17 +224,20 @@ class Desk:
         for listener in list(self.listeners):
             listener(event)
 
+    def _record_note(self, text: str) -> NoteEvent:
+        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
+        self.log.append(f"{key}/shown", "event", event)
+        self._conversation.say(key, text)
+        return event
+
     def _end(self, task: Task, ending: Ending) -> None:
-        task.ending = ending
+        ending = ending.model_copy(update={"notes": task.notes, "usage": task.spent.usage})
         with self.log.database.transaction():
             self.inbox.close(self.log.session)
-            self.log.set_slot("task", task)
+            self.log.set_slot("task", task.model_copy(update={"ending": ending}))
             brief = Result(**dict(ending), session_id=self.log.session)
             self.log.append(f"{task.key}/result", "event", ResultEvent(result=brief))
-
-    def _announce(self, result: Result) -> Result:
-        self.emit(ResultEvent(result=result))
-        return result
+        task.ending = ending
 
     def _set_policy(self, policy: Policy) -> None:
         self.configure(policy=policy)

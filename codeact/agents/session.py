@@ -3,17 +3,17 @@
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from codeact.agents import streams
 from codeact.agents.desk import Desk
-from codeact.agents.events import Event
+from codeact.agents.events import Event, ResultEvent
 from codeact.agents.history import history
 from codeact.agents.results import Files, Result
 from codeact.agents.setup import Mode
@@ -74,6 +74,11 @@ class Session:
         """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
         self._desk.interrupt()
 
+    def cancel(self) -> None:
+        """Give up the task that waits or was cut short, with its request. Committed cells stay."""
+        with self._desk.turn():
+            self._desk.give_up("cancelled")
+
     # Requests
 
     @property
@@ -99,11 +104,15 @@ class Session:
 
         With nothing pending, this finishes a task that a crash or an error cut short, or gives the latest result.
         """
+        if not isinstance(timeout, int | float | None):
+            raise UsageError(f"`timeout` is a number of seconds, not {timeout!r}.")
         give_up = time.monotonic() + (float("inf") if timeout is None else timeout)
-        with self._desk.turn():
+
+        def until_answered() -> None:
             while self.pending and not self._desk.interrupted and (left := give_up - time.monotonic()) > 0:
                 time.sleep(min(left, _POLL_SECONDS))
-        return self._work()
+
+        return self._work(until_answered, new_task=False)
 
     @property
     def missing(self) -> list[str]:
@@ -121,6 +130,11 @@ class Session:
         """Copy in a file or folder as an input. Returns the paths at which cells find it."""
         with self._desk.turn(idle=True):
             return intake.add(self._desk.bench, path)
+
+    def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
+        """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
+        with self._desk.turn(idle=True):
+            self._desk.define(variables, seed)
 
     def read(self, path: PathLike) -> bytes:
         return self._desk.bench.read(path)
@@ -221,7 +235,7 @@ class Session:
 
     def _producer(self, start: Callable[[], None]) -> Producer:
         def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
-            with self.listening(listener):
+            with streams.holding_back(listener) as relay, self.listening(relay):
                 self._work(start, cancelled)
 
         return produce
@@ -230,28 +244,39 @@ class Session:
         self, id: str, answer: Answering, text: str, by: str | None, remember: bool = False
     ) -> Result:
         inbox = self._desk.inbox
-        with self._desk.turn():
+
+        def decide() -> None:
             if (owner := inbox.get(id).request.session_id) != self.id:
                 raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
             inbox.decide(id, answer, text, by=by, remember=remember)
-        return self._work()
+
+        return self._work(decide, new_task=False)
 
     def _work(
-        self, start: Callable[[], None] | None = None, cancelled: Callable[[], bool] = lambda: False
+        self, first: Callable[[], None], cancelled: Callable[[], bool] = lambda: False, new_task: bool = True
     ) -> Result:
+        """Do `first` and carry the task on, for as long as `on_request` answers what it asks."""
+        result, asks = self._take_turn(first, cancelled, new_task)
+        while asks and self._on_request and result.pending:
+            self._on_request(result.pending)
+            if self._desk.closed or self.pending == result.pending:
+                break
+            result, asks = self._take_turn(lambda: None, cancelled, new_task=False)
+        self._desk.emit(ResultEvent(result=result))
+        return result
+
+    def _take_turn(
+        self, first: Callable[[], None], cancelled: Callable[[], bool], new_task: bool
+    ) -> tuple[Result, bool]:
+        """The result, and whether a request in it is new."""
         desk = self._desk
-        with desk.turn(idle=start is not None):
+        with desk.turn(idle=new_task):
+            first()
             asked = self.pending
-            if start:
-                start()
-            elif self.missing and not asked and desk.task and not desk.task.ending:
+            if not new_task and not asked and desk.task and not desk.task.ending and self.missing:
                 raise SessionError(
                     f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
                     "open the session and call `wait`. Any decision is recorded."
                 )
-            result = desk.carry_on(cancelled)
-        if self._on_request and result.pending and not asked:
-            self._on_request(result.pending)
-            if self.pending != result.pending and not desk.closed:
-                return self._work(cancelled=cancelled)
-        return result
+            # An answer that comes just now waits for the next turn, which checks what is missing.
+            return (desk.result(), False) if asked else (desk.carry_on(cancelled), True)

@@ -4,17 +4,14 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from codeact.container import lockdown, owners
 from codeact.container.channel import Channel, GuestLost
-from codeact.container.engine import client, docker_errors
 from codeact.container.frames import ChunkFrame, Done, FetchFrame, FilesFrame, Frame
-from codeact.container.image import ensure_image
+from codeact.container.launch import Launcher, launch
 from codeact.container.limits import Limits
 from codeact.container.tree import CHUNK, MAX_FILES, Tree
-from codeact.errors import DockerError, FileError, UsageError
+from codeact.errors import FileError, UsageError
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120
@@ -25,7 +22,12 @@ Fetch = Callable[[str], bytes | memoryview | None]
 
 class Guest:
     def __init__(
-        self, limits: Limits, image: str | None, mounts: Mapping[str, Path], preload: Sequence[str] = ()
+        self,
+        limits: Limits,
+        image: str | None,
+        mounts: Mapping[str, Path],
+        preload: Sequence[str] = (),
+        launcher: Launcher = launch,
     ) -> None:
         self.limits = limits
         #: The workspace, as the guest last reported it.
@@ -35,16 +37,10 @@ class Guest:
         #: The chunks that it may name without sending them, with their sizes where those are known.
         self.held: dict[str, int | None] = {}
         self._turn = self._reported = 0
-        self.id = lockdown.create(image or ensure_image(), limits, mounts)
-        channels: list[Channel] = []
-        self._finalizer = weakref.finalize(self, _end, self.id, channels, os.getpid())
+        self.id, attached, remove = launcher(image, limits, mounts)
+        self._channel = Channel(attached)
+        self._finalizer = weakref.finalize(self, _end, self._channel, remove, os.getpid())
         try:
-            with docker_errors("starting the sandbox"):
-                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-                self._channel = Channel(client().api.attach_socket(self.id, params=streams))
-                channels.append(self._channel)
-                client().api.start(self.id)
-            owners.sweep_once()
             self.order("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
             _check_mounts(mounts, self.finish(silence=_START_SECONDS).value)
         except BaseException:
@@ -162,15 +158,12 @@ def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:
     return lambda digest: get(digest) if digest in allowed else None
 
 
-def _end(container: str, channels: list[Channel], owner: int) -> None:
+def _end(channel: Channel, remove: Callable[[], object], owner: int) -> None:
     if os.getpid() != owner:
         return
     # First, since Docker will not remove a container whose output is waiting to be read.
-    for channel in channels:
-        channel.close()
-    # Should Docker not answer, the end of the channel still ends the container.
-    with suppress(DockerError):
-        owners.remove(container)
+    channel.close()
+    remove()
 
 
 def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,11 @@ _FEWEST_INODES, _BYTES_AN_INODE = 1000, 16384
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 
 
-def create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> str:
+def create(image: str, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()) -> str:
     """The id of a container that has not started yet."""
     with docker_errors("creating the sandbox"):
         try:
-            created = _create(image, limits, mounts)
+            created = _create(image, limits, mounts, command)
         except ImageNotFound:
             raise ImageError(
                 f"Docker has no image {image!r}. Build one with `codeact image build`."
@@ -38,7 +38,7 @@ def create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> str:
             cores = client().info()["NCPU"]
             if "range of cpus" not in reason.lower() or cores >= limits.cpus:
                 raise
-            created = _create(image, limits.model_copy(update={"cpus": cores}), mounts)
+            created = _create(image, limits.model_copy(update={"cpus": cores}), mounts, command)
     for warning in created.get("Warnings") or ():
         if "swap" in warning.lower():
             warnings.warn(f"Docker cannot keep the sandbox out of swap: {warning}", stacklevel=2)
@@ -48,7 +48,7 @@ def create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> str:
     return str(created["Id"])
 
 
-def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str, Any]:
+def _create(image: str, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str]) -> dict[str, Any]:
     api = client().api
     host_config = api.create_host_config(
         auto_remove=True,
@@ -81,6 +81,7 @@ def _create(image: str, limits: Limits, mounts: Mapping[str, Path]) -> dict[str,
     user = f"{os.getuid() or _UNPRIVILEGED}:{os.getgid() or _UNPRIVILEGED}"
     created: dict[str, Any] = api.create_container(
         image,
+        command=list(command) or None,
         user=user,
         hostname="sandbox",
         working_dir="/",

@@ -2,6 +2,8 @@
 
 import threading
 from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -40,9 +42,9 @@ class Pool:
                     f"The pool is {'closed' if self._closed else 'not full yet'}."
                 )
 
-    def take(self, limits: Limits, image: str | None) -> Guest | None:
+    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest | None:
         """A warm guest of that kind, if one is ready."""
-        if image != self.image or not self.limits.same_container(limits):
+        if mounts or image != self.image or not self.limits.same_container(limits):
             return None
         while guest := self._pop():
             if guest.answers():

@@ -169,7 +169,7 @@ class Sandbox:
         self.close()
 
     def _start(self) -> None:
-        warm = self._pool.take(self.limits, self._image) if self._pool and not self._mounts else None
+        warm = self._pool.take(self.limits, self._image, self._mounts) if self._pool else None
         self._guest = guest = warm or Guest(self.limits, self._image, self._mounts)
         try:
             if self._tools:

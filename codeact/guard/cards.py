@@ -35,7 +35,8 @@ def code_lines(code: str) -> list[str]:
 
 def lines(request: Request) -> Iterator[tuple[Role, str]]:
     """Each line of the card with its role, for front ends that add colour."""
-    yield "title", f"{title(request)}  [request {request.id}, session {request.session_id}]"
+    origin = f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
+    yield "title", f"{title(request)}  [request {request.id}, {origin}]"
     if request.task:
         yield "text", f"Task: {one_line(' '.join(request.task.split())[:300])}"
     yield from (("text", one_line(remark)) for remark in request.remarks)

@@ -12,7 +12,10 @@ from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.database import Database
 from codeact.store.log import dump, parse
 
-_COLUMNS = "SELECT body, decision, key, context FROM requests"
+_COLUMNS = (
+    "SELECT json_set(body, '$.batch', (SELECT batch FROM sessions WHERE id = session)), decision, key, context "
+    "FROM requests"
+)
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 
 
@@ -71,6 +74,8 @@ class Inbox:
         remember: bool = False,
     ) -> Request:
         """Record the answer. Of two that race, one is recorded and the other raises."""
+        if not isinstance(text, str) or not isinstance(by, str | None):
+            raise UsageError(f"To {answer}, give text: the code, a reason, a reply and `by` are each a str.")
         check_code(text)
         if answer in ("edit", "respond") and not text.strip():
             raise UsageError(f"To {answer}, give some text. To say no, reject.")

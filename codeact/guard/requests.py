@@ -5,7 +5,7 @@ import secrets
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from codeact.container.cell import CellError, Change, Status
 from codeact.guard.findings import Finding
@@ -24,6 +24,8 @@ class Effect(Change):
 
 class Call(Value):
     """A host tool and its exact arguments."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     name: str
     arguments: dict[str, JsonValue]
@@ -61,6 +63,8 @@ class Request(Value):
     id: str = Field(default_factory=lambda: secrets.token_hex(5))
     kind: Literal["code", "tool", "plan", "question"]
     session_id: str
+    #: The batch that it comes from, if any. Answer it, and run that batch again to go on.
+    batch: str | None = None
     task: str = ""
     created: datetime = Field(default_factory=now)
     code: str = ""

@@ -48,6 +48,7 @@ class Workbench:
         self._box_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
+        self.head, self.state, self.listing = "", State(listing=""), Listing()
         if not log.head():
             log.move_head("", log.keep(State(listing=log.keep(Listing()))))
         self._follow_head()
@@ -74,7 +75,7 @@ class Workbench:
         notes, self.notes = self.notes, []
         return list(dict.fromkeys(notes))
 
-    def keep(self, snapshot: Snapshot, step: str) -> str:
+    def keep(self, snapshot: Snapshot, step: str | None) -> str:
         """Store what a run left, without making it count. Returns the state's key."""
         with self.log.database.transaction():
             listing = self.state.listing
@@ -91,6 +92,12 @@ class Workbench:
                 self.log.move_head(self.head, state)
                 yield
         finally:
+            self._follow_head()
+        self.write_back()
+
+    def write_back(self) -> None:
+        """Bring the folder to the head. A crash may have come between a commit and this."""
+        if self.log.head() != self.head:
             self._follow_head()
         if self.folder:
             self.notes += self.folder.push(self.listing.files)
@@ -203,8 +210,8 @@ class Workbench:
         return path in self.listing.files and self.listing.files[path].directory
 
     def _follow_head(self) -> None:
-        earlier = getattr(self, "state", None)
-        self.head = self.log.head()
-        self.state: State = self.log.load(self.head, State)
-        if not earlier or earlier.listing != self.state.listing:
-            self.listing = self.log.load(self.state.listing, Listing)
+        head = self.log.head()
+        state = self.log.load(head, State)
+        known = self.listing if state.listing == self.state.listing else None
+        # Together or not at all: a head beside another state's files would be written to the folder.
+        self.head, self.state, self.listing = head, state, known or self.log.load(state.listing, Listing)

@@ -2,9 +2,10 @@
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
+        # A batch has a row too, to own its requests and blobs. `batch` names it there and on its jobs' sessions.
         """CREATE TABLE sessions (
             id TEXT PRIMARY KEY, created REAL NOT NULL, updated REAL NOT NULL,
-            title TEXT NOT NULL DEFAULT '', head TEXT NOT NULL DEFAULT '')""",
+            title TEXT NOT NULL DEFAULT '', head TEXT NOT NULL DEFAULT '', batch TEXT)""",
         # Records never change and are named by their hash, so forks share them.
         "CREATE TABLE records (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
         """CREATE TABLE log (
@@ -26,6 +27,11 @@ MIGRATIONS: list[tuple[str, ...]] = [
             decision TEXT, closed INTEGER NOT NULL DEFAULT 0)""",
         "CREATE INDEX requests_by_session ON requests (session, closed)",
         "CREATE INDEX requests_waiting ON requests (closed) WHERE decision IS NULL",
+        """CREATE TABLE jobs (
+            batch TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            id TEXT NOT NULL, fingerprint TEXT NOT NULL, request TEXT, body TEXT NOT NULL,
+            PRIMARY KEY (batch, id, fingerprint))""",
+        "CREATE INDEX jobs_by_request ON jobs (request) WHERE request IS NOT NULL",
         "CREATE TABLE audit (position INTEGER PRIMARY KEY, session TEXT NOT NULL, body TEXT NOT NULL)",
         "CREATE INDEX audit_by_session ON audit (session)",
         """CREATE TRIGGER audit_no_update BEFORE UPDATE ON audit

@@ -110,12 +110,12 @@ class Store:
         return fork
 
     def sessions(self) -> list[SessionInfo]:
-        """The latest first."""
+        """The latest first. Batches and their jobs are left out."""
         rows = self.database.rows(
             """SELECT id, title, created, updated,
                 (SELECT count(*) FROM log WHERE session = sessions.id AND kind = 'outcome'),
                 EXISTS (SELECT 1 FROM requests WHERE session = sessions.id AND NOT closed AND decision IS NULL)
-            FROM sessions ORDER BY updated DESC"""
+            FROM sessions WHERE batch IS NULL ORDER BY updated DESC"""
         )
         return [SessionInfo(**dict(zip(SessionInfo.model_fields, row, strict=True))) for row in rows]
 

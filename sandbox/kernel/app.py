@@ -16,6 +16,8 @@ from sandbox.frames import Frame
 from sandbox.kernel import forked, forks, streams, tools
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
+from sandbox.namespace.pickler import live_globals
+from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
 
 REQUEST, REPLY = "codeact_request", "codeact_reply"
@@ -33,10 +35,18 @@ def _profile(paths: list[str], seconds: float) -> object:
     return forked.call(work, patience=seconds)
 
 
+def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
+    live_globals().update(variables)
+    if seed is not None:
+        seed_all(seed)
+    return True
+
+
 ACTIONS: dict[str, Callable[..., object]] = {
     "save": saving.save,
     "load": loading.load,
     "profile": _profile,
+    "define": _define,
     "offer": tools.install,
     "reap": lambda: len(processes.reap()),
 }

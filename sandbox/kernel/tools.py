@@ -7,8 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from IPython.core.getipython import get_ipython
-
 from sandbox import frames, link
 from sandbox.frames import Frame
 
@@ -38,6 +36,9 @@ class Tool:
 
 
 def install(offered: list[Frame]) -> None:
+    # Imported here, since jobs use `Tool` without IPython.
+    from IPython.core.getipython import get_ipython
+
     for tool in offered:
         if tool["name"] in vars(builtins):
             # Libraries need the real builtin, so only cells get the tool.

@@ -1,0 +1,49 @@
+"""Starts a locked-down container, attached to its stdin and stdout."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from codeact.container import lockdown, owners
+from codeact.container.engine import client, docker_errors
+from codeact.container.image import ensure_image
+from codeact.container.limits import Limits
+from codeact.errors import DockerError
+
+_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+
+
+class Launched(NamedTuple):
+    """A running container. `attached` is a socket to it, or wraps one."""
+
+    id: str
+    attached: Any
+    remove: Callable[[], object]
+
+
+#: Takes the image, the limits and the mounts.
+Launcher = Callable[[str | None, Limits, Mapping[str, Path]], Launched]
+
+
+def launch(
+    image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
+) -> Launched:
+    """On this process's own daemon. Without a `command`, the container runs its image's."""
+    container = lockdown.create(image or ensure_image(), limits, mounts, command)
+    try:
+        with docker_errors("starting the sandbox"):
+            attached = client().api.attach_socket(container, params=_STREAMS)
+            client().api.start(container)
+    except BaseException:
+        _remove(container)
+        raise
+    owners.sweep_once()
+    return Launched(container, attached, partial(_remove, container))
+
+
+def _remove(container: str) -> None:
+    # Should Docker not answer, the end of the channel still ends the container.
+    with suppress(DockerError):
+        owners.remove(container)
