@@ -53,6 +53,9 @@ class Settings(BaseSettings):
     # On a CPU, reading a full window takes over five minutes, and all of that is silence.
     model_silence: PositiveFloat = 600
     model_timeout: PositiveFloat = 1800
+    download_allow: Annotated[tuple[str, ...] | str, NoDecode] = ()
+    download_size: int | str = "100m"
+    download_seconds: PositiveFloat = 100
 
     def __init__(self, **flags: Any) -> None:
         try:

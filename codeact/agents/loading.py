@@ -17,13 +17,19 @@ def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str 
     """The tools by name, and for each the text that loads it again, if it was given as text."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise UsageError("`tools` is a list of functions or LangChain tools.")
-    items = [_absolute(item) if isinstance(item, str) else item for item in given]
+    items = [_absolute(item) if isinstance(item, str) else _named(item) for item in given]
     tools = toolbox(_load(item) if isinstance(item, str) else item for item in items)
     if ASK_USER.name in tools:
         raise UsageError(f"{ASK_USER.name!r} is built in. Give your tool another name.")
     return tools, {
         name: item if isinstance(item, str) else None for name, item in zip(tools, items, strict=False)
     }
+
+
+def _named(tool: object) -> object:
+    """A built-in tool goes by its name, so that any process can load it again."""
+    name = getattr(tool, "__qualname__", None)
+    return name if name in _BUILT_IN and tool is _load(name) else tool
 
 
 def _absolute(spec: str) -> str:

@@ -1,6 +1,7 @@
 """Follows one cell to its end. The deadline runs here, on the host, where no cell can starve it."""
 
 import time
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Literal
 
@@ -10,8 +11,8 @@ from codeact.container.channel import GuestLost
 from codeact.container.frames import CallFrame, ChunkFrame, Done, OutputFrame, Traceback
 from codeact.container.guest import Guest, only
 from codeact.container.outputs import Outputs
-from codeact.container.tools import Answer, Arguments
-from codeact.container.tree import chunks_of, compare
+from codeact.container.tools import CALLERS_FILES, Answer, Arguments
+from codeact.container.tree import Tree, chunks_of, compare
 
 # After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
 _GRACE_SECONDS = 2.0
@@ -41,12 +42,14 @@ class Run:
         self._next_measure = self._began + timeout
         self._stopped: Literal["timeout", "interrupted"] | None = None
         self._killed = False
+        self._delivered: Tree = {}
         self._error: CellError | None = None
 
-    def follow(self) -> Cell:
+    def follow(self, **more: object) -> Cell:
+        """`more` goes to the guest with the code."""
         before = dict(self._guest.files)
         try:
-            self._guest.order("run", code=self._code)
+            self._guest.order("run", code=self._code, **more)
             done = self._until_done()
         except GuestLost as loss:
             self._guest.close()
@@ -107,12 +110,15 @@ class Run:
 
     def _answer(self, call: CallFrame) -> None:
         answer = None
+        outer = CALLERS_FILES.set(ChainMap(self._delivered, self._guest.files))
         try:
             answer = None if self._stopped else self._on_call(call.name, call.arguments)
         finally:
+            CALLERS_FILES.reset(outer)
             if answer is None and not self._stopped:
                 self._kill()
             answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
+            self._delivered.update(answer.files)
             self._fetch = only(chunks_of(answer.files), self._blobs.get)
             self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
 

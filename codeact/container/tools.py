@@ -9,6 +9,7 @@ import os
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ from codeact.values import Value, explain
 
 Arguments = dict[str, JsonValue]
 MAX_RESULT_BYTES = 8 << 20
+#: While a tool runs: the workspace's paths as the calling cell found them, and those delivered to it since.
+CALLERS_FILES: ContextVar[Iterable[str]] = ContextVar("CALLERS_FILES", default=())
 
 
 @dataclass(frozen=True)

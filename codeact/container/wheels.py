@@ -33,12 +33,13 @@ def check_packages(packages: Sequence[str]) -> list[str]:
     return sorted({package.replace(" ", "").lower() for package in packages})
 
 
-def install_wheels(packages: Sequence[str], target: Path) -> list[str]:
-    """Unpack `packages` and what they need into `target`, leaving out the image's own libraries.
+def install_wheels(packages: Sequence[str], target: Path, present: Sequence[str] = ()) -> list[str]:
+    """Unpack `packages` and what they need into `target`, leaving out the image's libraries and those `present`.
 
-    The versions chosen suit those libraries. Returns what was unpacked, each as "name==version".
+    The versions chosen suit what is left out. Returns what was unpacked, each as "name==version".
     """
     wanted, locked = check_packages(packages), recipe("requirements.txt").decode()
+    locked = "\n".join([locked, *(_canonical(pin) for pin in check_packages(present))])
     doing = f"fetching {', '.join(wanted)} (wheels only, and they must suit the image's libraries)"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -54,6 +55,11 @@ def install_wheels(packages: Sequence[str], target: Path) -> list[str]:
 def install_libraries(target: Path) -> None:
     """Unpack the image's own locked libraries into `target`."""
     _unpack(recipe("requirements.txt").decode().split(), target, "fetching the sandbox's libraries")
+
+
+def _canonical(pin: str) -> str:
+    name, _, version = pin.partition("==")
+    return f"{re.sub(r'[-_.]+', '-', name)}=={version}"
 
 
 def _unpack(pins: list[str], target: Path, doing: str) -> None:

@@ -1,0 +1,88 @@
+"""Which addresses a download may connect to. Nothing here touches the network."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from codeact.errors import UsageError
+
+Address = IPv4Address | IPv6Address
+
+# Link-local addresses are not among these: clouds serve their credentials there.
+_PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7")
+# Clouds' own services, at addresses that look public or merely private.
+_CLOUD = tuple(map(ip_network, ("168.63.129.16", "fd00:ec2::/32", "fd20:ce::/32")))
+# Older versions of Python count most of this block as public.
+_PROTOCOLS = ip_network("192.0.0.0/24")
+_NAT64 = ip_network("64:ff9b::/96")
+_HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+
+@dataclass(frozen=True)
+class AddressRule:
+    """Public addresses pass, and besides them what the user has allowed."""
+
+    hosts: frozenset[str] = frozenset()
+    networks: tuple[IPv4Network | IPv6Network, ...] = ()
+    private: bool = False
+
+    @classmethod
+    def allowing(cls, allow: Iterable[str] | str) -> "AddressRule":
+        """Each entry is a host's name, an address, a network like "10.2.0.0/16", or the word "private"."""
+        entries = allow.replace(",", " ").split() if isinstance(allow, str) else list(map(str, allow))
+        hosts, networks = set(), []
+        for entry in entries:
+            try:
+                networks.append(ip_network(entry, strict=False))
+            except ValueError:
+                hosts.add(_host_name(entry))
+        return cls(frozenset(hosts - {"private"}), tuple(networks), "private" in hosts)
+
+    def refusal(self, host: str, address: str) -> str | None:
+        """Why `host`, which was found at `address`, is out of bounds, if it is."""
+        target = _unwrapped(ip_address(address))
+        if host.lower().rstrip(".") in self.hosts or any(target in network for network in self.networks):
+            return None
+        kind = _kind(target)
+        if kind is None or (self.private and kind in ("loopback", "private")):
+            return None
+        return (
+            f"{host} is at a {kind} address ({address}), so it was not contacted. Only the user can allow it, "
+            f"with CODEACT_DOWNLOAD_ALLOW={host} or downloader(allow=[{host!r}])."
+        )
+
+
+def _host_name(entry: str) -> str:
+    try:
+        name = entry.lower().rstrip(".").encode("idna").decode()
+    except UnicodeError:
+        name = ""
+    if not _HOST.fullmatch(name):
+        raise UsageError(
+            f"Downloads can be allowed from a host like nas.lan, a network like 10.2.0.0/16, or 'private'. "
+            f"{entry!r} is none of these."
+        )
+    return name
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that an IPv6 one stands for, if it does."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def _kind(address: Address) -> str | None:
+    if any(address in network for network in _CLOUD):
+        return "reserved"
+    if address.is_loopback:
+        return "loopback"
+    if address.is_link_local:
+        return "link-local"
+    if any(address in ip_network(network) for network in _PRIVATE):
+        return "private"
+    odd = address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
+    return "reserved" if odd or address in _PROTOCOLS or not address.is_global else None

@@ -1,0 +1,63 @@
+"""`download`: one URL, fetched on the host into the workspace."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from codeact import threads
+from codeact.container.limits import size_in_bytes
+from codeact.container.tools import Delivery
+from codeact.errors import FileError, UsageError
+from codeact.settings import Settings
+from codeact.tools.addresses import AddressRule
+from codeact.tools.fetching import Fetch
+
+
+def download(url: str) -> Delivery:
+    """Download an http(s) URL into the working directory, and return the file's path."""
+    return downloader()(url)
+
+
+def downloader(
+    *, allow: Iterable[str] | str | None = None, size: int | str | None = None, seconds: float | None = None
+) -> Callable[[str], Delivery]:
+    """A `download` tool with rules of its own. What is left out comes from the settings.
+
+    `allow` lists what may be reached besides public addresses: hosts, addresses, networks, or "private".
+    `size` caps a file, and `seconds` a whole download.
+    """
+    settings = Settings(download_seconds=seconds)
+    rule = AddressRule.allowing(settings.download_allow if allow is None else allow)
+    try:
+        max_bytes = size_in_bytes(settings.download_size if size is None else size)
+    except ValueError as error:
+        raise UsageError(f"The cap on downloads is wrong: {error}.") from None
+
+    def tool(url: str) -> Delivery:
+        return _deliver(url, rule, max_bytes, settings.download_seconds)
+
+    tool.__name__, tool.__doc__ = download.__name__, download.__doc__
+    vars(tool)["always_asks"] = True
+    return tool
+
+
+vars(download)["always_asks"] = True
+
+
+def _deliver(url: str, rule: AddressRule, max_bytes: int, seconds: float) -> Delivery:
+    scratch = tempfile.TemporaryDirectory(prefix="codeact-download-")
+    body, fetch = Path(scratch.name, "body"), Fetch(rule.refusal, max_bytes, time.monotonic() + seconds)
+    try:
+        with body.open("wb") as file:
+            # On a thread, since neither a name's lookup nor headers that trickle in heed a deadline.
+            name = threads.start(lambda: fetch.into(file, url), "download").result(seconds)
+    except BaseException as error:
+        scratch.cleanup()
+        if isinstance(error, TimeoutError):
+            raise FileError(
+                f"Downloading {url} took more than {seconds:g} seconds. The user can allow longer, "
+                "with CODEACT_DOWNLOAD_SECONDS or downloader(seconds=...)."
+            ) from None
+        raise
+    return Delivery(f"/workspace/{name}", {name: body}, scratch.cleanup)

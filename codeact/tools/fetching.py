@@ -1,0 +1,138 @@
+"""One GET and its redirects. Each hop is checked, and then connects to the very address that was checked."""
+
+import socket
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import httpx
+
+from codeact.container.limits import spell_size
+from codeact.errors import FileError, UsageError
+from codeact.tools.file_names import file_name
+
+MAX_REDIRECTS = 10
+_CONNECT_SECONDS = 10
+_PIECE = 1 << 20
+_HEADERS = {"User-Agent": "codeact", "Accept": "*/*", "Accept-Encoding": "identity"}
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """`refusal` is given a host and one of its addresses. `deadline` is on the monotonic clock."""
+
+    refusal: Callable[[str, str], str | None]
+    max_bytes: int
+    deadline: float
+
+    def into(self, file: BinaryIO, url: str) -> str:
+        """Write the body into `file`, and return a name for it."""
+        try:
+            target = httpx.URL(url.strip())
+            for _ in range(MAX_REDIRECTS + 1):
+                with self._get(_checked(target)) as response:
+                    if not response.has_redirect_location:
+                        return self._save(response, target, file)
+                    target = target.join(response.headers["location"])
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise UsageError(f"Cannot download {url!r}: that is not a valid URL ({error}).") from None
+        except httpx.TimeoutException:
+            raise TimeoutError from None
+        except (httpx.HTTPError, zlib.error) as error:
+            raise FileError(f"Cannot download {url}: {error}") from None
+        raise FileError(f"Cannot download {url}: it redirects more than {MAX_REDIRECTS} times.")
+
+    @contextmanager
+    def _get(self, url: httpx.URL) -> Iterator[httpx.Response]:
+        # A bare transport has no cookies, no .netrc and no proxy, which would look the name up again.
+        with httpx.HTTPTransport() as transport, closing(self._send(transport, url)) as response:
+            yield response
+
+    def _send(self, transport: httpx.HTTPTransport, url: httpx.URL) -> httpx.Response:
+        host, failure = url.raw_host.decode(), "it has no address"
+        for address in self._addresses(host):
+            left = self._seconds_left()
+            timeout = httpx.Timeout(left, connect=min(left, _CONNECT_SECONDS))
+            request = httpx.Request(
+                "GET",
+                url.copy_with(host=address),
+                headers={"Host": url.netloc.decode(), **_HEADERS},
+                extensions={"sni_hostname": host, "timeout": timeout.as_dict()},
+            )
+            try:
+                return transport.handle_request(request)
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                failure = str(error)
+        raise FileError(f"Cannot connect to {host}: {failure}.")
+
+    def _addresses(self, host: str) -> list[str]:
+        try:
+            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except OSError as error:
+            raise FileError(f"Cannot find the host {host}: {error.strerror}. Check the URL.") from None
+        addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
+        for address in addresses:
+            if refusal := self.refusal(host, address):
+                raise FileError(refusal)
+        return addresses
+
+    def _save(self, response: httpx.Response, url: httpx.URL, file: BinaryIO) -> str:
+        if not response.is_success:
+            status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
+            raise FileError(f"Cannot download {url}: the server answered {status.strip()}.")
+        disposition = next((v for k, v in response.headers.raw if k.lower() == b"content-disposition"), b"")
+        name = file_name(url.raw_path, disposition, response.headers.get("content-type", ""))
+        if (length := response.headers.get("content-length", "")).isdecimal():
+            self._check_size(int(length))
+        for piece in _decoded(self._received(response), response.headers.get("content-encoding", ""), name):
+            self._check_size(file.tell() + len(piece))
+            file.write(piece)
+        return name
+
+    def _received(self, response: httpx.Response) -> Iterator[bytes]:
+        for piece in response.iter_raw():
+            self._seconds_left()
+            self._check_size(response.num_bytes_downloaded)
+            yield piece
+
+    def _check_size(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise FileError(
+                f"The file is larger than {spell_size(self.max_bytes)}, so it was not downloaded. "
+                "The user can raise the cap, with CODEACT_DOWNLOAD_SIZE or downloader(size=...)."
+            )
+
+    def _seconds_left(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+
+def _checked(url: httpx.URL) -> httpx.URL:
+    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 1) < 1 << 16:
+        raise UsageError(f"Only http:// and https:// URLs can be downloaded, and {str(url)!r} is not one.")
+    if b"%" in url.raw_host:
+        raise httpx.InvalidURL("its host is malformed")
+    if url.userinfo:
+        raise UsageError(f"The URL for {url.host} holds a user name or a password. Downloads send neither.")
+    return url
+
+
+def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    """Some servers compress unasked. That is undone a piece at a time, since a small body can hide a huge one."""
+    if encoding.lower() not in ("gzip", "x-gzip", "deflate", "br", "zstd") or name.endswith((".gz", ".tgz")):
+        yield from pieces
+        return
+    if encoding.lower() in ("br", "zstd"):
+        raise FileError(f"The server compressed {name} with {encoding}, although it was asked not to.")
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    for piece in pieces:
+        while piece and not inflater.eof:
+            yield inflater.decompress(piece, _PIECE)
+            piece = inflater.unconsumed_tail
+    yield inflater.flush()
+    if not inflater.eof or inflater.unused_data:
+        raise zlib.error("its compressed body is damaged")

@@ -1,0 +1,42 @@
+"""`install`: wheels are unpacked on the host, and their code first runs in the container."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from codeact.container.paths import PACKAGES
+from codeact.container.tools import CALLERS_FILES, Delivery
+from codeact.container.wheels import install_wheels
+from codeact.errors import ImageError
+from codeact.text import listed
+
+_METADATA = re.compile(
+    rf"{re.escape(PACKAGES)}/([a-z0-9][\w.]*)-([0-9][\w.+!]*)\.dist-info/METADATA", re.I | re.A
+)
+
+
+def install(packages: list[str] | str) -> Delivery:
+    """Install Python packages that are missing, by name, like install(["jieba"]). Then import them."""
+    scratch, present = tempfile.TemporaryDirectory(prefix="codeact-install-"), _installed()
+    site = Path(scratch.name)
+    try:
+        added = install_wheels(packages, site, present)
+    except BaseException as error:
+        scratch.cleanup()
+        if present and isinstance(error, ImageError):
+            raise ImageError(f"{error}\nEarlier installs keep their versions: {listed(present)}.") from None
+        raise
+    files = {f"{PACKAGES}/{p.relative_to(site).as_posix()}": p for p in site.rglob("*") if p.is_file()}
+    return Delivery(
+        f"Installed {', '.join(added)}." if added else "Already installed.", files, scratch.cleanup
+    )
+
+
+vars(install)["always_asks"] = True
+
+
+def _installed() -> list[str]:
+    """What earlier calls put there. Another version laid over one of them would leave a mixture of both."""
+    return sorted(
+        f"{found[1]}=={found[2]}" for found in map(_METADATA.fullmatch, CALLERS_FILES.get()) if found
+    )
