@@ -181,14 +181,14 @@ class Desk:
             ),
         )
 
-    def undo(self) -> Cell:
+    def undo(self, by: str | None = None) -> Cell:
         self.bench.write_back()
         step, state = self.bench.before_undo()
         code = fenced(clip(step.code, _UNDONE_CHARACTERS), "python")
         text = f"The user undid this cell. Variables and files are as they were before it.\n{code}"
         with self.bench.moving_to(state):
             told = self._record_note(text)
-            entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=current_user())
+            entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=by or current_user())
             audit.record(self.log.database, self.log.session, entry)
         self.emit(told)
         for note in self.bench.take_notes():

@@ -172,10 +172,10 @@ class Session:
         with self._desk.turn():
             self._desk.configure(mode=mode)
 
-    def undo(self) -> Cell:
+    def undo(self, *, by: str | None = None) -> Cell:
         """Go back one cell, variables and files together. Returns the cell."""
         with self._desk.turn(idle=True):
-            return self._desk.undo()
+            return self._desk.undo(by)
 
     def fork(self) -> "Session":
         """An independent session from the last committed cell. It never writes to this one's folder."""

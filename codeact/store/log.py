@@ -23,7 +23,6 @@ def dump(value: BaseModel) -> str:
         return value.model_dump_json(exclude_computed_fields=True)
     except ValueError:
         # Half a surrogate pair, which a broken terminal or model can produce, is not UTF-8.
-
         plain = value.model_dump(mode="json", exclude_computed_fields=True)
         return json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode()
 
@@ -73,7 +72,10 @@ class Log:
 
     def bodies(self, names: tuple[str, ...], after: str = "") -> Iterator[tuple[str, str]]:
         """Each entry of those kinds as its kind and its JSON, a page in memory at a time."""
-        position = self._position(after)
+        return ((name, body) for _, name, body in self.since(names, self._position(after)))
+
+    def since(self, names: tuple[str, ...], position: int) -> Iterator[tuple[int, str, str]]:
+        """As `bodies`, past a position and with each entry's own, for a reader that comes back for more."""
         query = (
             "SELECT position, kind, body FROM log INDEXED BY log_by_kind JOIN records USING (digest) "
             f"WHERE session = ? AND kind IN ({', '.join('?' * len(names))}) AND position > ? "
@@ -81,7 +83,7 @@ class Log:
         )
         while page := self.database.rows(query, self.session, *names, position):
             position = page[-1][0]
-            yield from ((name, body) for _, name, body in page)
+            yield from page
 
     def slot(self, name: str, kind: type[T]) -> T | None:
         body = self.database.one("SELECT body FROM slots WHERE session = ? AND name = ?", self.session, name)
