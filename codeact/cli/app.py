@@ -1,12 +1,11 @@
 """The commands. Each is one function; what it returns, if anything, is the exit status."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from codeact.cli import run
+from codeact.cli import approvals, chat, doctor, run, sessions
 from codeact.cli.flags import Command, Home
 
 app = typer.Typer(
@@ -32,8 +31,20 @@ def _root(
 ) -> None:
     """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
     if home:
-        os.environ["CODEACT_HOME"] = str(Path(home))
+        os.environ["CODEACT_HOME"] = str(home)
 
 
 app.command("run", cls=Command)(run.run)
+app.command("chat", cls=Command)(chat.chat)
 app.command("exec", cls=Command)(run.execute)
+app.command("sessions", cls=Command)(sessions.sessions)
+app.command("export", cls=Command)(sessions.export)
+app.command("approvals", cls=Command)(approvals.approvals)
+app.command("approve", cls=Command)(approvals.approve)
+app.command("reject", cls=Command)(approvals.reject)
+app.command("respond", cls=Command)(approvals.respond)
+app.command("doctor", cls=Command)(doctor.doctor)
+
+image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)
+image.command("build", cls=Command)(doctor.build)
+app.add_typer(image, name="image")

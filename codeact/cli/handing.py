@@ -1,5 +1,6 @@
 """Hands a result to the user: the answer, the files, and how to go on."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from codeact.cli.answers import show_answer
 from codeact.cli.flags import Handback
 from codeact.cli.screen import Screen, print_json
 from codeact.container.cell import output_text
+from codeact.errors import FileError
 from codeact.guard.requests import Request
 from codeact.settings import Settings
 from codeact.text import listed, visible
@@ -87,6 +89,15 @@ class Handing:
         if saved.withheld and not self._handback.scripts:
             again = self.command("run --scripts --resume", result.session_id)
             self._screen.line(f"  To save scripts, programs and hidden files too: {again}", "yellow")
+
+
+def check_out(out: Path | None) -> None:
+    if out is None:
+        return
+    path = Path(os.path.expanduser(out)).absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise FileError(f"Cannot save in {out}: {nearest} is not a folder that you may write. Change --out.")
 
 
 def _printed(result: Result) -> str:

@@ -1,16 +1,15 @@
 """Starts or resumes the session that a command works in."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codeact.agents.tasks import Task
 from codeact.cli import stored
 from codeact.cli.flags import GateFlags, Places, Saving
+from codeact.cli.handing import check_out
 from codeact.container import engine, sources
-from codeact.errors import FileError, UsageError
+from codeact.errors import UsageError
 
 if TYPE_CHECKING:
     from codeact.agents.agent import Agent
@@ -34,15 +33,6 @@ def opened(
     finally:
         if not resume and agent.store.log(session.id).slot("task", Task) is None:
             agent.store.delete(session.id)
-
-
-def check_out(out: Path | None) -> None:
-    if out is None:
-        return
-    path = Path(os.path.expanduser(out)).absolute()
-    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise FileError(f"Cannot save in {out}: {nearest} is not a folder that you may write. Change --out.")
 
 
 def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent", "Session"]:

@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from rich.console import Console
@@ -36,7 +38,7 @@ class Screen:
 
     def prose(self, text: str, style: str = "", mark: str = "  ") -> None:
         """Text that codeact did not write itself, set in from the margin."""
-        lines = [Text(line, style) for line in visible(text.strip()).split("\n")]
+        lines = [Text(line, style) for line in visible(text.strip()).splitlines()]
         self.beside(Text(mark, style), lines[:1], Text(" " * len(mark)))
         self.beside(Text(" " * len(mark)), lines[1:])
 
@@ -89,15 +91,21 @@ class Screen:
             self.console.print(line)
 
 
-def print_json(value: Any) -> None:
-    """Characters that a terminal would act on are written as JSON's escapes, which changes no value."""
-    from pydantic_core import to_jsonable_python
+def moment(at: datetime, seconds: bool = False) -> str:
+    return at.astimezone().strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
 
-    text = json.dumps(to_jsonable_python(value, inf_nan_mode="null"), ensure_ascii=False, indent=2)
-    encoding = Console().encoding
+
+def print_json(value: Any) -> None:
+    from pydantic_core import to_json
+
+    print(json_escaped(to_json(value, indent=2, inf_nan_mode="null").decode()), flush=True)
+
+
+def json_escaped(text: str) -> str:
+    """Characters that a terminal would act on, or stdout cannot carry, become escapes. No value changes."""
+    unicode = sys.stdout.encoding.lower().startswith("utf")
 
     def escape(found: re.Match[str]) -> str:
-        plain = encoding.startswith("utf") and visible(found[0]) == found[0]
-        return found[0] if plain else json.dumps(found[0])[1:-1]
+        return found[0] if unicode and visible(found[0]) == found[0] else json.dumps(found[0])[1:-1]
 
-    print(re.sub(r"[^\n -~]", escape, text), flush=True)
+    return re.sub(r"[^\n -~]", escape, text)

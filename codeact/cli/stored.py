@@ -29,3 +29,12 @@ def find(store: Store, given: str) -> Log:
 
 def setup_of(log: Log) -> Setup | None:
     return log.slot("setup", Setup)
+
+
+def is_open(store: Store, session: str) -> bool:
+    """Whether a live process owns the session."""
+    try:
+        store.claim(session).release()
+    except SessionError:
+        return True
+    return False

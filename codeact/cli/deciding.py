@@ -1,0 +1,77 @@
+"""Records a decision, and carries the session on where nobody else will."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codeact.cli import exits, stored
+from codeact.cli.handing import Handing, check_out
+from codeact.cli.screen import Screen, print_json
+from codeact.errors import CodeActError, RequestError
+from codeact.guard.inbox import Inbox
+from codeact.guard.requests import Answering, Request
+
+if TYPE_CHECKING:
+    from codeact.cli.approvals import Deciding
+
+
+def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
+    inbox = Inbox(stored.open_store(home).database)
+    requests = [request for request in inbox.waiting() if id in (None, request.id, request.session_id)]
+    if id and not requests:
+        inbox.get(id)
+        raise RequestError(f"Request {id} no longer waits. `codeact approvals` lists those that do.")
+    if json:
+        print_json(requests)
+        return
+    screen = Screen(stderr=False)
+    for request in requests:
+        screen.card(request)
+    advice = f"{len(requests)} waiting. Decide with `codeact approve ID`, `reject ID` or `respond ID TEXT`."
+    Screen().say(advice if requests else "Nothing is waiting.", "dim")
+
+
+def decide(id: str, answer: Answering, text: str, flags: "Deciding", remember: bool = False) -> int:
+    check_out(flags.out)
+    store = stored.open_store(flags.home)
+    inbox = Inbox(store.database)
+    request = inbox.get(id).request
+    # Asked first: an owner may act on the decision and be gone a moment later.
+    owned = not request.batch and stored.is_open(store, request.session_id)
+    inbox.decide(id, answer, text, remember=remember)
+    if request.batch:
+        return _recorded(request, flags, f"Run the batch {request.batch} again to go on.")
+    if owned:
+        return _recorded(
+            request, flags, f"Session {request.session_id} is open elsewhere, and goes on there."
+        )
+    resume = Handing(Screen(), flags, store.home, None).command("run --resume", request.session_id)
+    if flags.record_only:
+        return _recorded(request, flags, f"To go on: {resume}")
+    return _carry_on(request, flags, resume)
+
+
+def _carry_on(request: Request, flags: "Deciding", resume: str) -> int:
+    from codeact.agents.agent import Agent
+    from codeact.cli.errands import errand
+
+    try:
+        agent = Agent(home=flags.home)
+        session = agent.open(request.session_id)
+    except CodeActError as error:
+        return _recorded(request, flags, f"The session cannot go on here. {error} Then: {resume}")
+    with session:
+        if missing := session.missing:
+            why = (
+                f"Only the session's owner has its {', '.join(missing)}, so that program must go on with it."
+            )
+            return _recorded(request, flags, why)
+        Screen().say("The decision is recorded. Going on with the session.", "dim")
+        return errand(agent, session, flags, None)
+
+
+def _recorded(request: Request, flags: "Deciding", onward: str) -> int:
+    Screen().line(f"The decision is recorded. {onward}")
+    if flags.json:
+        about = {"request": request.id, "session_id": request.session_id, "batch": request.batch}
+        print_json({"status": "recorded", **about})
+    return exits.DONE
