@@ -42,6 +42,40 @@ def test_earlier_cells_resolve(earlier, code, expected):
     assert kinds(after(*earlier), code) == expected
 
 
+SHOW = """
+class Show:
+    template = '<div>{0}{1}</div>'
+    def __init__(self, *names):
+        self.names = names
+    def _repr_html_(self):
+        return ''.join(self.template.format(n, eval(n)._repr_html_()) for n in self.names)
+    def __repr__(self):
+        return ' '.join(n + repr(eval(n)) for n in self.names)
+def calculate(text, *scopes):
+    return eval(text, *scopes)
+def perform(text):
+    exec(text)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("Show('a', 'pd.concat([a, b])')", set()),
+        ("calculate('1 + 2')", set()),
+        ("Show('a', 'os.remove(name)')", {"delete"}),
+        ("Show('a', text)", {"opaque"}),
+        ("Show(f'a.{name}()')", {"opaque"}),
+        ("calculate('eval(other)')", {"opaque"}),
+        ("calculate('f(1)', {'f': g})", {"opaque"}),
+        ("perform('x = 1')", {"opaque"}),
+    ],
+)
+def test_known_text_that_an_earlier_function_evaluates_is_judged_as_code(code, expected):
+    earlier = [f"Show('a', 'b', 'a.merge(b, on={n})')" for n in range(20)]
+    assert kinds(after(SHOW, *earlier), code) == expected
+
+
 def test_an_earlier_function_is_reported_at_its_call():
     analyser = after("\n\n\n\ndef tidy(name):\n    os.remove(name)")
     (finding,) = analyser.assess("x = 1\ntidy('sales.csv')", INPUTS).findings

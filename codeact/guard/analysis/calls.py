@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import TYPE_CHECKING
 
 from codeact.guard.analysis import effects, folding, library, magics, members, tables
 from codeact.guard.analysis.facts import (
     ANY,
+    HOLE,
     Arguments,
     Bound,
     Class,
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 UNKNOWN_ARGUMENTS = Arguments(spread=True)
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+# Python calls these at `with`, `for`, `print` and any operator, and IPython to show a value.
+_CALLED_UNASKED = re.compile(r"__\w+__|_repr_\w+_|_ipython_display_")
 
 
 def call(walker: Walker, callee: Fact, arguments: Arguments) -> Guess:
@@ -58,7 +62,7 @@ def hand_over(walker: Walker, guess: Guess, arguments: Arguments = UNKNOWN_ARGUM
     """Code that is passed to something unseen counts as called."""
     for fact in filter(holds_code, guess):
         walker.spend(1)
-        if fact in walker.handing_over or fact == Ref("<computed>"):
+        if fact in walker.handing_over or fact == members.COMPUTED:
             continue
         walker.handing_over.add(fact)
         if isinstance(fact, Items):
@@ -87,6 +91,11 @@ def _library(walker: Walker, name: str, arguments: Arguments) -> Guess:
         arguments = arguments.rest()
     if last in ("get", "pop", "__getitem__") and members.is_namespace(owner):
         return members.item(walker, (Ref(owner),), arguments.get(0) or ANY)
+    if last in ("values", "items") and members.is_namespace(owner):
+        each = members.contents(owner)
+        return many(each if last == "values" else row(ANY, each))
+    if name == "builtins.eval" and _is_readable(walker, arguments):
+        return library.MODELS[name](walker, arguments)
     if last == "__getattribute__":
         unbound = len(arguments.positional) > 1
         target = arguments.get(0) if unbound else (Ref(owner),)
@@ -96,7 +105,16 @@ def _library(walker: Walker, name: str, arguments: Arguments) -> Guess:
         return model(walker, arguments)
     if name not in tables.INERT:
         _foreign(walker, last, arguments)
+    if name in library.PICKERS and len(arguments.positional) == 1:
+        return join(elements(arguments.get(0)), arguments.get(None, "default"))
     return many(elements(arguments.get(library.SELECTORS[name]))) if name in library.SELECTORS else ANY
+
+
+def _is_readable(walker: Walker, arguments: Arguments) -> bool:
+    """Whether an earlier cell's function evaluates text that is known, and can be judged as code."""
+    alone = len(arguments.positional) == 1 and not arguments.named and not arguments.spread
+    known = all(isinstance(fact, Text) and HOLE not in fact.value for fact in arguments.get(0))
+    return walker.in_earlier_cell and alone and known
 
 
 def _method(walker: Walker, owner: Fact, name: str, arguments: Arguments) -> Guess:
@@ -123,7 +141,8 @@ def _method(walker: Walker, owner: Fact, name: str, arguments: Arguments) -> Gue
 def _foreign(walker: Walker, name: str, arguments: Arguments) -> Guess:
     """A call that cannot be followed may call whatever it is given."""
     passed = UNKNOWN_ARGUMENTS
-    if (listed := in_order(arguments.named.get("args", ()))) is not None and name != "apply":
+    listed = in_order(arguments.get(2 if name == "Timer" else None, "args"))
+    if listed is not None and name != "apply":
         passed = Arguments(listed, spread=True)
     elif name in ("submit", "to_thread", "register", "call", "callback"):
         passed = Arguments(arguments.positional[1:], arguments.named, spread=True)
@@ -141,8 +160,7 @@ def _construct(walker: Walker, of: Class, arguments: Arguments) -> Guess:
     if "__init__" not in of.members:
         walker.call(of.foreign or ANY, arguments)
     if instance not in walker.handing_over:
-        # Python calls these by itself, at `with`, `for`, `print` and any operator.
-        special = [name for name in of.members if name.startswith("__") and name.endswith("__")]
+        special = list(filter(_CALLED_UNASKED.fullmatch, of.members))
         walker.handing_over.add(instance)
         _call_methods(walker, instance, special)
         walker.handing_over.discard(instance)

@@ -36,7 +36,8 @@ _SQL_ADDRESS = re.compile(r"(?:from\s|read_\w{1,20}\()\s{0,9}'((?:https?|s3|gs):
 _SQL_COPY = re.compile(r"\bto\s{1,9}'([^']{1,300})'", re.I)
 _INSTALL = re.compile(
     r"\b(pip[\d.x]*|conda|mamba|micromamba|uv|apt|apt-get|apk|yum|dnf|npm|poetry)\s"
-    r"[^;&|\n]{0,200}?\b(install|uninstall|add)\b"
+    r"[^;&|\n]{0,200}?\b(install|uninstall|add|update|upgrade|remove)\b"
+    r"|\beasy_install\s|\bsetup\.py\s{1,9}(install|develop)\b"
 )
 _COMMAND = r"(?:^|[;&|(\n]|\bsudo |\bxargs |-exec |-c )[ \t]{0,20}(?:/\w+/|/usr/bin/)?"
 _DOWNLOAD = re.compile(_COMMAND + r"(curl|wget|ssh|scp|nc|ping|git (clone|pull|push|fetch))\b")
@@ -55,6 +56,8 @@ def function(walker: Walker, name: str, arguments: Arguments) -> None:
         _tool(walker, name.removeprefix(TOOL), arguments)
     elif kind := _listed(name):
         general(walker, kind, name.removeprefix("builtins."), arguments)
+    elif name in tables.UNPICKLERS and any(isinstance(fact, Text) for fact in arguments.get(0)):
+        general(walker, "opaque", f"{name} on bytes that the cell spells out", arguments)
     _files(walker, name, arguments)
     _by_last_name(walker, name.rpartition(".")[2], arguments, may_write=name not in _NOT_METHODS)
 
@@ -74,6 +77,10 @@ def path_method(walker: Walker, path: Guess, name: str, arguments: Arguments) ->
         delete(walker, path)
     elif name in ("rename", "replace"):
         _move(walker, path, arguments.get(0, "target"), into_folder=False)
+    elif name in ("move", "move_into"):
+        _move(walker, path, arguments.get(0, "target", "target_dir"), into_folder=name == "move_into")
+    elif name in ("copy", "copy_into"):
+        _copy(walker, path, arguments.get(0, "target", "target_dir"), whole_tree=False)
     elif name in ("write_text", "write_bytes", "symlink_to", "hardlink_to") or (
         name == "open" and _writes(arguments.get(0, "mode"))
     ):
@@ -116,7 +123,7 @@ def write(walker: Walker, target: Guess, verb: str = "Overwrites") -> None:
 def delete(walker: Walker, target: Guess, verb: str = "Deletes") -> None:
     for path in walker.paths(target or ANY):
         if loss := walker.files.loss(path):
-            walker.report("delete", f"{verb} {loss}")
+            walker.report("delete", f"{verb} {loss}", path)
 
 
 def fetch(walker: Walker, source: Guess) -> None:
@@ -186,7 +193,9 @@ def _files(walker: Walker, name: str, arguments: Arguments) -> None:
 
 def _by_last_name(walker: Walker, name: str, arguments: Arguments, may_write: bool) -> None:
     writes = may_write and name in tables.WRITING_METHODS
-    if writes or name in tables.FETCHERS or name.startswith(tables.FETCHING_PREFIXES):
+    if name in tables.DATABASE_CALLS:
+        fetch(walker, arguments.get(1, "con", "uri", "connection"))
+    elif writes or name in tables.FETCHERS or name.startswith(tables.FETCHING_PREFIXES):
         target = arguments.get(0, *_FILE_KEYWORDS)
         fetch(walker, target)
         if writes:

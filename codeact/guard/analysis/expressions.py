@@ -18,6 +18,7 @@ from codeact.guard.analysis.facts import (
     Function,
     Guess,
     Items,
+    Ref,
     Text,
     elements,
     in_order,
@@ -25,11 +26,12 @@ from codeact.guard.analysis.facts import (
     many,
     row,
 )
-from codeact.guard.analysis.names import Scope
+from codeact.guard.analysis.names import STARRED, Scope
 
 if TYPE_CHECKING:
     from codeact.guard.analysis.walker import Walker
 
+_SHORT = 8
 _MUTATORS = frozenset(
     {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "sort", "reverse"}
 )
@@ -84,13 +86,14 @@ def changed(walker: Walker, owner: ast.expr, added: Guess) -> None:
     held = walker.names.get(owner.id)
     if any(isinstance(fact, Items) for fact in held):
         walker.spend(sum(len(fact.values) for fact in held if isinstance(fact, Items)) // 8)
-        loosened = [
-            Items([fact.values, added], keys=None if fact.keys is None else join(fact.keys, ANY))
-            if isinstance(fact, Items)
-            else fact
-            for fact in held
-        ]
+        loosened = [_loosened(fact, added) if isinstance(fact, Items) else fact for fact in held]
         walker.names.update(owner.id, tuple(loosened))
+
+
+def _loosened(items: Items, added: Guess) -> Items:
+    # A short list may be a command line in the making, so its words stay apart.
+    parts = items.as_written if len(items.as_written) < _SHORT else (items.values,)
+    return Items([*parts, added], keys=None if items.keys is None else join(items.keys, ANY))
 
 
 def _constant(walker: Walker, node: ast.Constant) -> Guess:
@@ -105,9 +108,14 @@ def _constant(walker: Walker, node: ast.Constant) -> Guess:
 
 
 def _attribute(walker: Walker, node: ast.Attribute) -> Guess:
+    inner = node.value if isinstance(node.value, ast.Attribute) else None
+    if inner and inner.attr == "__code__" and node.attr in restricted.CODE_FACTS:
+        walker.evaluate(inner.value)
+        return ANY
     owner = walker.evaluate(node.value)
     walker.at(node)
-    if node.attr in restricted.ANCESTRY and getattr(node.value, "attr", "") == "__class__":
+    from_value = inner and inner.attr == "__class__" and not isinstance(inner.value, ast.Name)
+    if from_value and node.attr in restricted.ANCESTRY:
         members.internals(walker, node.attr)
     return members.attribute(walker, owner, node.attr)
 
@@ -170,8 +178,21 @@ def _arguments(walker: Walker, node: ast.Call) -> Arguments:
     return Arguments(tuple(positional), named, spread)
 
 
+def _callee(walker: Walker, node: ast.expr) -> Guess:
+    """A function that nothing has bound may have come with a `*` import."""
+    names = walker.names
+    modules = names.held(names.top, STARRED)
+    if modules and isinstance(node, ast.Name) and not names.is_known(node.id):
+        return members.attribute(walker, modules, node.id)
+    return walker.evaluate(node)
+
+
 def _call(walker: Walker, node: ast.Call) -> Guess:
-    callee = walker.evaluate(node.func)
+    callee = _callee(walker, node.func)
+    if callee == (Ref("builtins.dir"),) and all(
+        isinstance(given, ast.Name) for given in (*node.args, *node.keywords)
+    ):
+        return ANY
     arguments = _arguments(walker, node)
     walker.at(node.func)
     result = walker.call(callee, arguments)

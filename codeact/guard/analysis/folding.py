@@ -12,6 +12,7 @@ from codeact.guard.analysis.facts import (
     MAX_FACTS,
     MAX_TEXT,
     Arguments,
+    Const,
     Guess,
     Text,
     in_order,
@@ -78,7 +79,7 @@ def _format(template: str, arguments: Arguments) -> Guess:
 
 def string_method(value: str, name: str, arguments: Arguments) -> Guess:
     def apply(*given: str) -> str:
-        if HOLE in value or HOLE in "".join(given) or len(value) * len("".join(given)) > 16 * MAX_TEXT:
+        if HOLE in "".join(given) or len(value) * len("".join(given)) > 16 * MAX_TEXT:
             return HOLE
         try:
             return str(getattr(value, name)(*given))
@@ -91,9 +92,28 @@ def string_method(value: str, name: str, arguments: Arguments) -> Guess:
         return combine(parts[:MAX_FACTS] + (ANY,) * (len(parts) > MAX_FACTS), lambda *p: value.join(p))
     if name == "split" and not arguments.every():
         return row(*((Text(word),) for word in value.split()))
+    if name in ("split", "rsplit", "partition", "rpartition"):
+        return _split(value, name, arguments)
     if name in ("encode", "decode"):
         return (Text(value),)
     return combine(arguments.positional, apply) if name in _STRING_METHODS else ANY
+
+
+def _split(value: str, name: str, arguments: Arguments) -> Guess:
+    given = [fact.value for part in arguments.positional for fact in part if isinstance(fact, Text | Const)]
+    exact = len(given) == len(arguments.positional) == sum(map(len, arguments.every()))
+    if not exact or arguments.spread or HOLE in f"{value}{given[0] if given else ''}":
+        return ANY
+    try:
+        pieces = getattr(value, name)(*given)
+    except (TypeError, ValueError, OverflowError):
+        return ANY
+    return row(*((Text(piece),) for piece in pieces)) if len(pieces) <= MAX_FACTS else ANY
+
+
+def half(path: Guess, cut: Callable[[str], tuple[str, str]], which: int) -> Guess:
+    """One half of a path that is cut in two. A hole may hide the cut."""
+    return combine([path], lambda whole: HOLE if HOLE in whole else cut(whole)[which])
 
 
 def path_attribute(path: str, name: str) -> Guess | None:
@@ -132,6 +152,8 @@ def path_method(path: str, name: str, arguments: Arguments) -> Guess:
             return many(combine([given], lambda pattern: posixpath.join(path, wildcards(pattern)), True))
         case "iterdir":
             return many((text(posixpath.join(path, HOLE), True),))
+        case "walk":
+            return many(row(SOME_PATH, ANY, ANY))
         case "relative_to" | "readlink":
             return SOME_PATH
     return ANY

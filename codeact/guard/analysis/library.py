@@ -103,7 +103,9 @@ def _temporary(walker: Walker, given: Arguments) -> Guess:
 
 def _dict(walker: Walker, given: Arguments) -> Guess:
     if given.positional or given.spread:
-        return (Items([*given.every(), ANY], keys=ANY),)
+        # The first argument may be a dictionary or pairs.
+        paired = [pair.order[-1] for pair in elements(given.get(0)) if isinstance(pair, Items) and pair.order]
+        return (Items([*given.every(), *paired, ANY], keys=ANY),)
     keyed: dict[Fact, Guess] = {Text(name): value for name, value in given.named.items()}
     return (Items(keyed.values(), keys=join(tuple(keyed)), keyed=keyed),)
 
@@ -119,12 +121,29 @@ def _wrapper(walker: Walker, given: Arguments) -> Guess:
     return wrapped or (Ref("<wrapper>"),)
 
 
+def _halves(cut: Callable[[str], tuple[str, str]]) -> Model:
+    return lambda _, given: row(folding.half(given.get(0), cut, 0), folding.half(given.get(0), cut, 1))
+
+
+def _members(walker: Walker, given: Arguments) -> Guess:
+    walker.hand_over(given.get(1, "predicate"))
+    each = join(ANY, *[members.contents(fact.name) for fact in given.get(0) if isinstance(fact, Ref)])
+    return many(row(ANY, each))
+
+
+def _instance(of: str) -> Model:
+    """An object whose methods are listed in the tables under the name of its class."""
+    return lambda *_: (Ref(of),)
+
+
 def _each(names: str, model: Model) -> dict[str, Model]:
     return dict.fromkeys(names.split(), model)
 
 
 MODELS: dict[str, Model] = {
     "builtins.getattr": _getattr,
+    "inspect.getattr_static": _getattr,
+    "inspect.getmembers": _members,
     "builtins.vars": _vars,
     "builtins.__import__": _import,
     "builtins.map": _map,
@@ -151,6 +170,17 @@ MODELS: dict[str, Model] = {
     "contextlib.chdir": _visit_directory,
     "os.path.join": lambda _, given: folding.join_path(given.positional + (ANY,) * given.spread, False),
     "os.path.basename": lambda _, given: folding.combine([given.get(0)], posixpath.basename),
+    "os.path.dirname": lambda _, given: folding.half(given.get(0), posixpath.split, 0),
+    "os.path.split": _halves(posixpath.split),
+    "os.path.splitext": _halves(posixpath.splitext),
+    "os.path.relpath": lambda _, given: ANY if given.get(1, "start") else folding.as_text(given.get(0)),
+    "urllib.parse.urljoin": lambda _, given: folding.concatenate([given.get(0, "base"), ANY]),
+    "psutil.Process": _instance("psutil.Process"),
+    **_each(
+        "xml.etree.ElementTree.parse xml.etree.ElementTree.ElementTree lxml.etree.parse",
+        _instance("xml.etree.ElementTree.ElementTree"),
+    ),
+    **dict.fromkeys(tables.DECODERS, lambda *_: (Text(HOLE),)),
     "shlex.split": lambda _, given: given.get(0) or ANY,
     "tempfile.gettempdir": lambda *_: (Text(TEMP),),
     "tempfile.mkstemp": lambda walker, given: row(ANY, _temporary(walker, given)),
@@ -177,6 +207,7 @@ MODELS: dict[str, Model] = {
 }
 # These also call a function that they are given.
 SELECTORS = {"builtins.sorted": 0, "builtins.filter": 1}
+PICKERS = frozenset({"builtins.min", "builtins.max", "random.choice"})
 
 
 def _listed(guess: Guess) -> Guess:

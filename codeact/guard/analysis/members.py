@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 GLOBALS = "<globals>"
 SHELL = "<shell>"
+COMPUTED = Ref("<computed>")
 _MAX_NAME = 200
 
 
@@ -38,7 +39,7 @@ def ref(name: str) -> Fact:
     """The fact for a dotted name, in its one usual spelling."""
     if len(name) > _MAX_NAME:
         return UNKNOWN
-    root, dot, rest = name.partition(".")
+    root, dot, rest = name.removeprefix("six.moves.").partition(".")
     name = tables.SYNONYMS.get(root, root) + dot + rest
     return Ref(tables.SYNONYMS.get(name, name))
 
@@ -85,6 +86,11 @@ def item(walker: Walker, owner: Guess, key: Guess) -> Guess:
     return join(*[_item(walker, fact, key) for fact in owner]) or ANY
 
 
+def contents(name: str) -> Guess:
+    """What a loop over the values of a module or a namespace may yield."""
+    return (COMPUTED,) if _is_sensitive(name) else ANY
+
+
 def is_namespace(name: str) -> bool:
     """Whether a dotted name is a dictionary of variables or modules."""
     return name in (GLOBALS, "sys.modules", "builtins") or name.endswith(".__dict__")
@@ -113,7 +119,7 @@ def _any_member(owner: Guess) -> Guess:
             methods = tuple(f for m in fact.of.members.values() for f in m if isinstance(f, Function))
             found.append((Bound(methods, Arguments(((fact,),))),))
         elif isinstance(fact, Text) and fact.is_path:
-            found.append((Ref("<computed>"),))
+            found.append((COMPUTED,))
     return join(*found)
 
 
@@ -134,6 +140,8 @@ def _attribute(walker: Walker, owner: Fact, name: str) -> Guess:
 def _library_attribute(walker: Walker, owner: str, name: str) -> Guess:
     if owner == GLOBALS and name not in ("get", "items", "keys", "values", "update", "pop"):
         return walker.names.get(name)
+    if owner == COMPUTED.name:
+        return (COMPUTED if name in tables.TELLING_NAMES else Member(UNKNOWN, name),)
     if owner == SHELL and name in ("user_ns", "user_global_ns"):
         return (Ref(GLOBALS),)
     if name.lstrip("_") in tables.REEXPORTED:
@@ -169,7 +177,7 @@ def _item(walker: Walker, owner: Fact, key: Guess) -> Guess:
     if owner.name == "sys.modules":
         return module(walker, key)
     if owner.name == GLOBALS:
-        return join(*[(Ref("<computed>"),) if HOLE in n else walker.variable(n) for n in spellings(key)])
+        return join(*[(COMPUTED,) if HOLE in n else walker.variable(n) for n in spellings(key)])
     return named_attribute(walker, (ref(owner.name.removesuffix(".__dict__")),), key)
 
 

@@ -10,6 +10,8 @@ from codeact.guard.analysis import tables
 from codeact.guard.analysis.facts import ANY, Guess, Ref, join
 
 TOOL = "<tool>."
+# The hidden variable that holds the modules of `*` imports.
+STARRED = "<starred>"
 _BUILTINS = frozenset(dir(builtins)) | {"get_ipython", "display", "help"}
 
 
@@ -43,6 +45,9 @@ class Names:
 
     def get(self, name: str) -> Guess:
         return self.held(self.home(name), name) or self.undefined(name) or ANY
+
+    def is_known(self, name: str) -> bool:
+        return bool(self.held(self.home(name), name) or self.undefined(name))
 
     def home(self, name: str) -> Scope:
         """The scope in which a name is found."""

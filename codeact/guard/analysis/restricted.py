@@ -22,8 +22,10 @@ _WAYS_OUT = frozenset(
         "__subclasses__",
     }
 )
-# Ordinary on a named class, but a walk when reached from some object's `__class__`.
+# Ordinary on a variable's class, but a walk when reached from the `__class__` of a throwaway value.
 ANCESTRY = frozenset({"__base__", "__bases__", "__mro__"})
+# These describe a function, and lead nowhere from its `__code__`.
+CODE_FACTS = frozenset({"co_name", "co_varnames", "co_argcount", "co_filename", "co_firstlineno"})
 
 
 class _Checker(RestrictingNodeTransformer):

@@ -5,6 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from codeact.guard.analysis import tables
 from codeact.guard.analysis.facts import TooComplex
@@ -47,7 +48,7 @@ def _automagic(code: str, is_python: bool, is_defined: Callable[[str], bool]) ->
     if not match or match[1] not in tables.AUTOMAGICS:
         return None
     name, rest = match.groups()
-    if rest.lstrip().startswith(("=", ",")):
+    if rest.lstrip().startswith(("=", ",")) or (not rest and name in tables.NEED_ARGUMENTS):
         return None
     plain_use = rest.startswith(("(", "[")) and not re.search(r"[;|&>`$]", rest)
     if is_python and (plain_use or is_defined(name)):
@@ -60,14 +61,15 @@ def _translate(code: str) -> str:
     """Apply IPython's own transformations, putting back the lines that they drop."""
     from IPython.core.inputtransformer2 import TransformerManager
 
-    manager = TransformerManager()
+    untyped: Any = TransformerManager
+    manager = untyped()
     lines = (code if code.endswith("\n") else code + "\n").splitlines(keepends=True)
     blank = next(number for number, line in enumerate(lines) if not line.isspace())
     # IPython reads the whole cell again for each magic, which unchecked would be quadratic.
     passes = 8 + 300_000 // len(code)
     try:
         for transform in (*manager.cleanup_transforms, *manager.line_transforms):
-            lines = transform(lines)  # type: ignore[operator]
+            lines = transform(lines)
         for _ in range(passes):
             changed, new = manager.do_one_token_transform(lines)
             if not changed:

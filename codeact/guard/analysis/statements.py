@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from codeact.guard.analysis import expressions, library, members, tables
+from codeact.guard.analysis import expressions, library, members, restricted, tables
 from codeact.guard.analysis.facts import (
     ANY,
     HOLE,
@@ -23,7 +23,7 @@ from codeact.guard.analysis.facts import (
     many,
     spellings,
 )
-from codeact.guard.analysis.names import Scope
+from codeact.guard.analysis.names import STARRED, Scope
 
 if TYPE_CHECKING:
     from codeact.guard.analysis.walker import Walker
@@ -68,6 +68,8 @@ def _unpack(walker: Walker, targets: list[ast.expr], value: Guess) -> None:
 
 def _set_attribute(walker: Walker, owner: Guess, name: str, value: Guess) -> None:
     names = walker.names
+    if restricted.refuses_attribute(name):
+        members.internals(walker, name)
     for fact in owner:
         if isinstance(fact, Instance | Class):
             slot = members.slot(fact if isinstance(fact, Class) else fact.of, name)
@@ -117,6 +119,8 @@ def _import_from(walker: Walker, node: ast.ImportFrom) -> None:
         if alias.name != "*":
             walker.names.set(alias.asname or alias.name, members.attribute(walker, (module,), alias.name))
         elif isinstance(module, Ref):
+            starred = walker.names.held(walker.names.top, STARRED)
+            walker.names.set(STARRED, join(starred, (module,)), walker.names.top)
             for name in _KNOWN:
                 owner, _, last = name.rpartition(".")
                 if owner == module.name:

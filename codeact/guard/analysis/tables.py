@@ -49,7 +49,12 @@ SYNONYMS = {
 # Modules that other modules import, and so expose: `shutil.os`, `pandas.io.common.os`.
 REEXPORTED = words("os sys shutil subprocess builtins importlib ctypes")
 
-DELETERS = _under(os="remove unlink rmdir removedirs", shutil="rmtree", send2trash="send2trash")
+DELETERS = _under(
+    os="remove unlink rmdir removedirs",
+    shutil="rmtree",
+    send2trash="send2trash",
+    distutils__dir_util="remove_tree",
+)
 MOVERS = _under(os="rename renames replace", shutil="move")
 COPIERS = _under(shutil="copy copy2 copyfile copytree")
 FOLDER_MAKERS = _under(os="mkdir makedirs")
@@ -66,7 +71,11 @@ _EFFECTS: dict[FindingKind, frozenset[str]] = {
         asyncio="create_subprocess_exec create_subprocess_shell",
         asyncio__subprocess="create_subprocess_exec create_subprocess_shell",
         pty="spawn fork",
+        multiprocessing="Process",
+        signal="raise_signal pthread_kill pidfd_send_signal",
+        pydoc="pipepager tempfilepager",
         psutil="Popen",
+        psutil__Process="kill terminate suspend send_signal",
         IPython__utils__process="system getoutput getoutputerror",
     ),
     "network": words("""
@@ -78,7 +87,12 @@ _EFFECTS: dict[FindingKind, frozenset[str]] = {
         requests=f"{_HTTP} Session session api sessions",
         httpx=f"{_HTTP} stream Client AsyncClient",
         aiohttp="ClientSession request",
-        urllib3="PoolManager ProxyManager HTTPConnectionPool HTTPSConnectionPool request",
+        urllib3="""PoolManager ProxyManager HTTPConnectionPool HTTPSConnectionPool request connection_from_url
+            proxy_from_url""",
+        urllib__robotparser="RobotFileParser",
+        logging__handlers="HTTPHandler SMTPHandler SocketHandler DatagramHandler",
+        keras="datasets utils.get_file",
+        tensorflow__keras="datasets utils.get_file",
         urllib__request="urlopen urlretrieve build_opener URLopener FancyURLopener",
         http__client="HTTPConnection HTTPSConnection",
         http__server="HTTPServer ThreadingHTTPServer",
@@ -110,6 +124,7 @@ _EFFECTS: dict[FindingKind, frozenset[str]] = {
         sys="_getframe _current_frames settrace setprofile",
         inspect="currentframe stack trace",
         gc="get_referrers get_referents",
+        pdb="runeval runctx",
         pydoc="locate",
         pkgutil="resolve_name",
         importlib="machinery",
@@ -118,6 +133,12 @@ _EFFECTS: dict[FindingKind, frozenset[str]] = {
     ),
 }
 EFFECTS = {name: kind for kind, names in _EFFECTS.items() for name in names}
+# What is taken for an effect on something that was picked by a computed name, and so may be a module.
+TELLING_NAMES = (
+    {name.rpartition(".")[2] for name in DELETERS | _EFFECTS["process"] | _EFFECTS["opaque"]}
+    | REEXPORTED
+    | words("exec eval modules __dict__ __getattribute__ import_module")
+) - words("stack trace")
 
 # The same, for methods of objects whose type is not known.
 METHOD_EFFECTS: dict[str, FindingKind] = {
@@ -128,7 +149,7 @@ METHOD_EFFECTS: dict[str, FindingKind] = {
     "exec_module": "opaque",
     "load_module": "opaque",
 }
-DELETING_METHODS = words("unlink rmdir rmtree")
+DELETING_METHODS = words("unlink rmdir rmtree rm rm_file delete_file delete_dir delete_dir_contents")
 
 
 class Opener(NamedTuple):
@@ -164,6 +185,8 @@ WRITERS = dict.fromkeys(
         numpy="save savez savez_compressed savetxt",
         pandas="ExcelWriter",
         xlsxwriter="Workbook",
+        soundfile="write",
+        xml__etree__ElementTree__ElementTree="write",
         scipy__io="savemat mmwrite",
         scipy__io__wavfile="write",
         scipy__sparse="save_npz",
@@ -196,15 +219,24 @@ WRITING_METHODS = words("""
     to_csv to_excel to_json to_parquet to_pickle to_feather to_hdf to_stata to_orc to_html to_xml to_latex
     to_markdown to_string to_netcdf to_file tofile savefig imsave imwrite mimsave save save_model dump
     write_csv write_excel write_json write_ndjson write_parquet write_ipc write_avro write_html write_image
-    sink_csv sink_parquet sink_ipc sink_ndjson print_figure""")
+    sink_csv sink_parquet sink_ipc sink_ndjson print_figure output""")
 FILE_KEYWORDS = words("""
     path file filename fname fp name path_or_buf path_or_buffer buf excel_writer filepath_or_buffer io where
-    dest dst f file_name filepath output_file workbook uri url source sink""")
+    dest dst f file_name filepath file_or_filename output_file workbook uri url source sink""")
 
 # Calls that fetch their argument if it is an address.
 FETCHING_PREFIXES = ("read_", "scan_", "load", "open", "from_csv", "from_url")
 FETCHERS = words("imread genfromtxt ExcelFile parse create_engine connect")
 SQL_METHODS = words("sql execute query")
+# These take a database's address second.
+DATABASE_CALLS = words("read_sql read_sql_query read_sql_table to_sql read_database_uri write_database")
+# Unpickling runs code, which matters where the cell itself spells the bytes.
+UNPICKLERS = _under(pickle="loads", _pickle="loads", dill="loads", cloudpickle="loads")
+DECODERS = _under(
+    base64="b64decode urlsafe_b64decode b32decode b16decode b85decode a85decode decodebytes",
+    binascii="unhexlify a2b_base64 a2b_hex",
+    builtins__bytes="fromhex",
+)
 
 # These look at a function without calling it.
 INERT = _under(
@@ -230,6 +262,8 @@ INSTALL_MAGICS = words("pip conda mamba micromamba uv")
 CODE_MAGICS = words("time timeit prun lprun mprun memit debug capture")
 OPAQUE_MAGICS = words("run rerun macro alias alias_magic rehashx edit ed cython")
 WRITING_MAGICS = words("writefile file save logstart notebook")
+# Without an argument these do nothing, so the bare word is taken for a variable.
+NEED_ARGUMENTS = words("cat cp less man mkdir more mv rm rmdir run macro alias system sx sc")
 AUTOMAGICS = (
     SHELL_ALIASES | INSTALL_MAGICS | CODE_MAGICS | OPAQUE_MAGICS | WRITING_MAGICS
     | words("sx sc system cd pushd config store history hist load loadpy env set_env")

@@ -48,7 +48,7 @@ class Walker:
         self._through = ""
         self._steps = 0
         self._allowance = _BASE_STEPS
-        self._found: dict[FindingKind, dict[tuple[int, str], None]] = {}
+        self._found: dict[FindingKind, dict[tuple[int, str], set[str]]] = {}
         if cwd is not None:
             self.names.set(_DIRECTORY, (Text(resolve(ROOT, cwd)),))
 
@@ -139,6 +139,10 @@ class Walker:
             self.names.scope, self.origin, self._line, self._through = saved
 
     @property
+    def in_earlier_cell(self) -> bool:
+        return self.origin is not self._cell
+
+    @property
     def directory(self) -> Guess:
         return self.names.held(self.names.top, _DIRECTORY) or (Text(ROOT),)
 
@@ -166,13 +170,16 @@ class Walker:
             # In a chain over several lines, a method is where its name is.
             self._line = (node.end_lineno if isinstance(node, ast.Attribute) else None) or node.lineno
 
-    def report(self, kind: FindingKind, message: str) -> None:
-        self._found.setdefault(kind, {})[self._line, f"{message}{self._through}."] = None
+    def report(self, kind: FindingKind, message: str, removed: str = HOLE) -> None:
+        """Note a finding. One about a `removed` path lapses if the cell goes on to make that path anew."""
+        entry = self._line, f"{message}{self._through}."
+        self._found.setdefault(kind, {}).setdefault(entry, set()).add(removed)
 
     def findings(self) -> tuple[Finding, ...]:
         listed = []
         for kind, found in self._found.items():
-            entries = sorted(found, key=lambda entry: entry[0])
+            standing = [entry for entry, paths in found.items() if not all(map(self.files.is_remade, paths))]
+            entries = sorted(standing, key=lambda entry: entry[0])
             if more := entries[MAX_FINDINGS_OF_A_KIND:]:
                 summary = f"And {len(more)} more of this kind, from this line on."
                 entries[MAX_FINDINGS_OF_A_KIND:] = [(more[0][0], summary)]

@@ -58,6 +58,10 @@ class Workspace:
     def make(self, path: str) -> None:
         self._made.add(path)
 
+    def is_remade(self, path: str) -> bool:
+        """Whether the cell makes this path and none of it is the user's, as with a fresh output folder."""
+        return HOLE not in path and path in self._made and self.loss(path) is None
+
     def loss(self, path: str) -> str | None:
         """In words, what removing this path would take away; None if that is surely the session's own."""
         if HOLE in path:
