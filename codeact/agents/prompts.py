@@ -6,8 +6,9 @@ from codeact.container.tools import Tool
 
 CODEACT = (
     "You solve tasks with Python. Reply with one ```python block that prints the result; it is run, and you "
-    "see the output. Variables persist. There is no network. Once the output shows the result, reply without "
-    "code: a short answer in the user's language."
+    "see the output. Variables persist. There is no network. If asked to save a table, use .xlsx or "
+    "encoding='utf-8-sig'. Once the output shows the result, reply without code: a short answer in the user's "
+    "language."
 )
 ASKING = "If only the user knows something, call ask_user(question)."
 SAVING_TABLES = "Save tables as .xlsx, or as CSV with encoding='utf-8-sig'."
