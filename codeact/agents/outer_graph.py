@@ -3,10 +3,12 @@
 The last message is the task, and the answer is appended. `files` in the input are added to the session.
 """
 
+import secrets
 import sys
 from typing import TYPE_CHECKING, Any, Literal, NotRequired
 
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import interrupt
@@ -28,23 +30,42 @@ class State(MessagesState):
     codeact_problem: NotRequired[str | None]
 
 
+class _Graph(CompiledStateGraph[Any]):
+    """A call that names no thread gets a new one. It can answer, but cannot be resumed."""
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().stream(input, _with_thread(config), **options)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().astream(input, _with_thread(config), **options)
+
+
+def _with_thread(config: RunnableConfig | None) -> RunnableConfig | None:
+    named = ensure_config(config).get("configurable")
+    return config if named else {**(config or {}), "configurable": {"thread_id": secrets.token_hex(8)}}
+
+
 def build(agent: "Agent") -> "CompiledStateGraph[Any]":
     def start(state: State) -> dict[str, Any]:
         if not state["messages"]:
             raise UsageError("The graph's input needs `messages`, the last of which is the task.")
         known = state.get("codeact_session")
         with agent.open(known) if known else agent.session() as session:
+            # As in any graph, new input takes the place of an interrupt that was never answered.
+            session.cancel()
             session.add(state.get("files", ()))
             return {"files": [], **_update(session.run(str(state["messages"][-1].text)))}
 
     def ask(state: State) -> dict[str, Any]:
-        request, decision, *_ = agent.inbox.get(state["codeact_request"] or "")
-        if decision:
+        filed = agent.inbox.open_in(state["codeact_session"])
+        # Settled elsewhere. An answer meant for it must not go to whatever the session has asked since.
+        if not filed or filed.decision or filed.request.id != state["codeact_request"]:
             return {"codeact_problem": None}
+        request = filed.request
         remarks = [problem] if (problem := state.get("codeact_problem")) else []
         answer = interrupt(payload(request.model_copy(update={"remarks": remarks + request.remarks})))
         try:
-            agent.inbox.decide(request.id, *_read(answer, request))
+            agent.inbox.decide(request.id, *read_decision(answer, request))
         except CodeActError as error:
             return {"codeact_problem": str(error)}
         return {"codeact_problem": None}
@@ -63,18 +84,20 @@ def build(agent: "Agent") -> "CompiledStateGraph[Any]":
     graph.add_conditional_edges("start", worked).add_conditional_edges("resume", worked)
     graph.add_conditional_edges("ask", asked)
     compiled = graph.compile(checkpointer=agent.store.checkpoints, name="codeact")
+    compiled.__class__ = _Graph
     return compiled.with_config(recursion_limit=sys.maxsize)
 
 
 def _update(result: Result) -> dict[str, Any]:
     update = {"codeact_session": result.session_id, "codeact_request": result.pending and result.pending.id}
+    update["codeact_problem"] = None
     if result.pending:
         return update
     stopped = f"Stopped ({result.stop_reason}). " if result.status == "stopped" else ""
     return {**update, "messages": [AIMessage(f"{stopped}{result.answer or ''}".strip())]}
 
 
-def _read(answer: Any, request: Request) -> tuple[Answering, str]:
+def read_decision(answer: Any, request: Request) -> tuple[Answering, str]:
     """Anything but one well-formed decision is no decision."""
     match answer["decisions"] if isinstance(answer, dict) and "decisions" in answer else [answer]:
         case [{"type": "approve"}]:

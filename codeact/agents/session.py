@@ -28,6 +28,7 @@ from codeact.guard import intake
 from codeact.guard.requests import Answering, Request
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
+from codeact.store.log import Log
 from codeact.store.store import Claim
 from codeact.threads import in_thread
 
@@ -135,6 +136,17 @@ class Session:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
         with self._desk.turn(idle=True):
             self._desk.define(variables, seed)
+
+    def refresh(self) -> None:
+        """Take in what has changed in the session's folder, as each task does first."""
+        with self._desk.turn(idle=True):
+            if (change := intake.pull(self._desk.bench)) and self._desk.task:
+                self._desk.tell(change)
+
+    @property
+    def log(self) -> Log:
+        """The stored session, for a front end that keeps records of its own in it."""
+        return self._desk.log
 
     def read(self, path: PathLike) -> bytes:
         return self._desk.bench.read(path)
