@@ -22,6 +22,7 @@ from codeact.agents.structured import describe_schema
 from codeact.container.cell import Cell
 from codeact.container.sandbox import check_code
 from codeact.container.sources import PathLike, Paths
+from codeact.container.tools import Tool
 from codeact.container.tree import files_of
 from codeact.errors import RequestError, SessionError, UsageError
 from codeact.guard import intake
@@ -142,6 +143,13 @@ class Session:
         with self._desk.turn(idle=True):
             if (change := intake.pull(self._desk.bench)) and self._desk.task:
                 self._desk.tell(change)
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The host tools that it was given."""
+        return [
+            tool for name, tool in self._desk.bench.equipment.tools.items() if name in self._desk.setup.tools
+        ]
 
     @property
     def log(self) -> Log:
