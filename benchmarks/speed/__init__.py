@@ -1,0 +1,1 @@
+"""codeact beside its peers and a bare kernel, interleaved in one run."""
