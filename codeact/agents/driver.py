@@ -8,8 +8,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
-from codeact.agents import modes
+from codeact.agents import modes, progress
 from codeact.agents.answers import conclude
 from codeact.agents.budget import Stop
 from codeact.agents.conversation import Message
@@ -33,7 +34,11 @@ def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
     try:
         # In a context of its own, or inside a caller's graph this one would count as a part of that.
         state = contextvars.Context().run(_invoke, work, store)
-        return Ending(status="waiting") if "__interrupt__" in state else conclude(work, state, output)
+        if "__interrupt__" in state:
+            return Ending(status="waiting")
+        ending = conclude(work, state, output)
+        # Without its class, which another program has, a structured answer is plain data.
+        return ending if output else ending.model_copy(update={"value": to_jsonable_python(ending.value)})
     except Stop as stop:
         return _stopped(work, stop.reason)
     except Cancelled:
@@ -58,5 +63,5 @@ def _stopped(work: Work, reason: str) -> Ending:
     outcomes = work.log.latest("outcome", Outcome, 10, after=work.task.key)
     printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
     said = [m.text for m in work.log.latest("message", Message, 3, after=work.task.key) if m.kind == "answer"]
-    partial = next(iter(said + printed), "").strip()
+    partial = progress.salvage(work) or next(iter(said + printed), "").strip()
     return Ending(status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None)

@@ -1,6 +1,7 @@
 """A session as a Jupyter notebook that runs from top to bottom."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from codeact.errors import FileError
 
 _v4: Any = nbformat.v4
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+# A fenced block, a code span or an escape, which stay as they are; or else what could begin markup.
+_MARKUP = re.compile(r"(^```\w*\n[^`]*^```$|(?<!`)`[^`|\n]+`(?!`)|\\.)|[<`]|(?<=!)\[", re.MULTILINE)
 
 
 def notebook_text(events: Iterable[Event]) -> str:
@@ -45,9 +48,8 @@ def write_notebook(events: Iterable[Event], path: str | os.PathLike[str]) -> Pat
 
 def _markdown(label: str, text: str) -> Any:
     """Markup stays text, and no picture is fetched from wherever a model pointed."""
-    parts = text.split("`")
-    parts[::2] = [part.replace("<", "&lt;").replace("![", "!\\[") for part in parts[::2]]
-    return _v4.new_markdown_cell(f"**{label}**\n\n{'`'.join(parts)}")
+    safe = _MARKUP.sub(lambda found: found[1] or f"&#{ord(found[0])};", text)
+    return _v4.new_markdown_cell(f"**{label}**\n\n{safe}")
 
 
 def _code(cell: Cell, count: int) -> Any:

@@ -12,6 +12,7 @@ from codeact.agents.usage import Usage
 from codeact.container.blobs import Blobs, ScratchBlobs, content
 from codeact.container.cell import Cell
 from codeact.container.tree import Entry
+from codeact.display import result_html
 from codeact.guard.requests import Request
 from codeact.store.saving import Saved, save_files
 from codeact.values import Value
@@ -82,6 +83,9 @@ class Result(Ending):
     @property
     def images(self) -> list[bytes]:
         return [image for cell in self.cells for image in cell.images]
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
     def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
         """Write the files and the plots, and return their paths. No file is replaced, and no link followed.

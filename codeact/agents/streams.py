@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from codeact import threads
 from codeact.agents.events import Event
@@ -13,6 +13,27 @@ from codeact.agents.events import Event
 Listener = Callable[[Event], object]
 #: Does the work, telling the listener, until it is done or the function that it is given says to stop.
 Producer = Callable[[Listener, Callable[[], bool]], object]
+
+
+@contextmanager
+def holding_back(listener: Listener) -> Iterator[Listener]:
+    """A request or a result reaches the reader only once the session is free for their answer."""
+    held: queue.SimpleQueue[Event] = queue.SimpleQueue()
+
+    def release() -> None:
+        with suppress(queue.Empty):
+            while True:
+                listener(held.get_nowait())
+
+    def relay(event: Event) -> None:
+        held.put(event)
+        if event.type not in ("request", "result"):
+            release()
+
+    try:
+        yield relay
+    finally:
+        release()
 
 
 def iterate(produce: Producer) -> Iterator[Event]:

@@ -12,7 +12,7 @@ from codeact.agents.setup import Mode
 class Task(BaseModel):
     """With no `mode`, `text` is the caller's own code. `began_at` is the key of the session's state then."""
 
-    key: str = Field(default_factory=lambda: secrets.token_hex(4))
+    key: str = Field(default_factory=lambda: secrets.token_hex(8))
     text: str
     mode: Mode | None
     began_at: str

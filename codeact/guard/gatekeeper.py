@@ -21,6 +21,7 @@ from codeact.guard.journal import ASK_USER, Journal, Permit, guarded_tools
 from codeact.guard.outcomes import Outcome
 from codeact.guard.passage import Passage
 from codeact.guard.policy import Policy
+from codeact.guard.questions import only_asks
 from codeact.guard.rehearsal import rehearse, trial_of
 from codeact.guard.requests import Decision, Request
 from codeact.guard.watcher import Watcher
@@ -31,6 +32,7 @@ from codeact.store.log import parse
 from codeact.text import listed
 
 _RESTORED = "Variables and files were restored to how they were before this cell."
+_MAX_LISTED = 100
 
 
 @dataclass
@@ -62,7 +64,8 @@ class Gatekeeper:
         return "ask"
 
     def assess(self, passage: Passage) -> str:
-        if earlier := self.bench.log.get(self._rejection_key(passage), Decision):
+        earlier = self.bench.log.get(self._rejection_key(passage), Decision)
+        if earlier and not self._edited(passage):
             return self._refusal(passage, f"The user has already rejected this code. {earlier.text}")
         listing = self.bench.listing
         inputs = {*listing.inputs, *passage.action.protects}
@@ -72,7 +75,7 @@ class Gatekeeper:
         )
         passage.findings = list(assessment.findings)
         unsettled = [finding for finding in passage.findings if not self.policy.allows(finding.kind)]
-        if not unsettled and (self.policy.ask != "always" or not assessment.parses):
+        if not unsettled and (self.policy.ask != "always" or not assessment.parses or only_asks(passage.code)):
             return "run"
         passage.request = self._request(passage, "code")
         return self._ruled_out(passage, unsettled) or "rehearse"
@@ -134,6 +137,9 @@ class Gatekeeper:
             return self._refusal(
                 passage, f"The user replied instead: {decision.text}", "answered", decision.by
             )
+        # The session may have been opened with another policy since it asked.
+        if denied := self.policy.denied(request.findings):
+            return self._forbidden(passage, denied)
         passage.decided_by = decision.by
         if decision.remember:
             self.policy = self.policy.allowing(f.kind for f in request.findings if f.kind != "tool")
@@ -155,7 +161,9 @@ class Gatekeeper:
             on_call=journal.answer,
             cancelled=self.watcher.cancelled,
         )
+        passage.called = list(dict.fromkeys([*passage.called, *journal.made]))[:_MAX_LISTED]
         if journal.diverged:
+            bench.roll_back()
             return self._refusal(passage, journal.diverged)
         if journal.wanted:
             return self._ask_about_call(passage, journal.wanted)
@@ -230,16 +238,18 @@ class Gatekeeper:
             session_id=self.bench.log.session,
             task=passage.action.task,
             code=passage.code,
-            findings=passage.findings + (more or [])[:100],
+            findings=passage.findings + (more or [])[:_MAX_LISTED],
+            remarks=_already_called(passage),
             call=passage.permit.call if passage.permit else None,
         )
 
     def _ruled_out(self, passage: Passage, findings: list[Finding]) -> str | None:
         """Refuse what the policy denies, and all that would have asked where nobody is to be asked."""
         refused = findings if self.policy.ask == "never" else self.policy.denied(findings)
-        if not refused:
-            return None
-        reasons = listed([finding.message for finding in refused], 3)
+        return self._forbidden(passage, refused) if refused else None
+
+    def _forbidden(self, passage: Passage, findings: list[Finding]) -> str:
+        reasons = listed([finding.message for finding in findings], 3)
         return self._refusal(passage, f"The policy does not allow this ({reasons}).", by="policy")
 
     def _refusal(
@@ -249,7 +259,8 @@ class Gatekeeper:
         status: Literal["refused", "answered", "sent_back"] = "refused",
         by: str | None = None,
     ) -> str:
-        passage.outcome = self._outcome(passage, status).model_copy(update={"message": message.strip()})
+        message = " ".join([message.strip(), *_already_called(passage)])
+        passage.outcome = self._outcome(passage, status).model_copy(update={"message": message})
         passage.decided_by = by
         return "refuse"
 
@@ -267,6 +278,7 @@ class Gatekeeper:
         entry = AuditEntry(
             event="refused" if outcome.status == "answered" else outcome.status,
             code_hash=code_hash(outcome.code),
+            request=request.id if request and passage.asked_at else None,
             findings=[f"{f.kind}: {f.message}" for f in (request.findings if request else passage.findings)],
             verdict=str(request.review) if request and request.review else None,
             by=passage.decided_by or ("policy" if passage.findings and outcome.cell else None),
@@ -302,6 +314,11 @@ class Gatekeeper:
     def _rejection_key(self, passage: Passage) -> str:
         """A rejection holds for its task. The user may want the same code later."""
         return f"{passage.action.task_key}/rejected/{code_hash(passage.code.strip())}"
+
+
+def _already_called(passage: Passage) -> list[str]:
+    calls = listed(passage.called, 5)
+    return [f"These calls of host tools were already made, and stay made: {calls}."] if calls else []
 
 
 def _crashed(cell: Cell, message: str) -> Cell:

@@ -51,13 +51,14 @@ def pull(bench: Workbench) -> str | None:
     """Take in what changed in the session's folder. Returns a sentence on it, if anything did."""
     if not (folder := bench.folder):
         return None
+    bench.write_back()
     found, before = folder.scan(), bench.listing.files
-    bench.notes += folder.push(before)
     sizes = {path: status.st_size for path, status in found.items()}
     mounted = _mount_excess(bench, sizes, {path: folder.root / path for path in found})
     changes, notes = folder.pull({path: status for path, status in found.items() if path not in mounted})
     bench.notes += notes
     if not changes:
+        folder.save()
         return None
     bench.take_in(changes)
     taken = [f"{change.path} ({change.kind})" for change in compare(before, bench.listing.files)]

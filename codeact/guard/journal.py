@@ -3,15 +3,20 @@
 A call that needs a person ends its cell. When the cell runs again, its earlier calls are answered from here.
 """
 
+import json
+from collections import Counter
 from collections.abc import Mapping
 
+from pydantic import RootModel
+
 from codeact.container.blobs import Blobs
+from codeact.container.outputs import clip
 from codeact.container.tools import Answer, Arguments, Tool, call_tool, toolbox
 from codeact.guard.policy import Policy
 from codeact.guard.requests import Call
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
-from codeact.store.log import Log, dump
+from codeact.store.log import Log
 from codeact.values import Value
 
 
@@ -54,7 +59,9 @@ class Journal:
         self._log, self._blobs, self._tools, self._permit = log, blobs, tools, permit
         self._key, self._code_hash = key, code_hash(code)
         self._guarded = guarded_tools(tools, policy)
-        self._position = 0
+        self._seen: Counter[str] = Counter()
+        #: The calls that have reached their tools, in this run or an earlier one.
+        self.made: list[str] = []
         self.wanted: Permit | None = None
         self.diverged: str | None = None
 
@@ -63,34 +70,62 @@ class Journal:
             return call_tool(self._tools, name, arguments, self._blobs)
         if refusal := self._tools[name].refusal(arguments):
             return refusal
-        call, position = Call(name=name, arguments=arguments), self._position
-        self._position += 1
-        # An edited cell may call otherwise than the one it replaces, but shares the calls that are the same.
+        call, position = Call(name=name, arguments=arguments), self._seen.total()
+        mark = _mark(call)
+        self._seen[mark] += 1
         place = f"{self._key}/call {position}/{self._code_hash}"
-        made = f"{self._key}/call {position}/{code_hash(dump(call))}"
-        if (earlier := self._log.get(place, Call)) and dump(earlier) != dump(call):
+        if (earlier := self._log.get(place, Call)) and _mark(earlier) != mark:
             self.diverged = (
-                f"Run again, the cell called {call} where it had called {earlier}, so it was stopped."
+                f"Run again, the cell called {_brief(call)} where it had called {_brief(earlier)}, so it was "
+                "stopped. Work out the arguments in one cell, and make the call in the next."
             )
             return None
-        if self._log.get(made, Call):
-            return self._log.get(f"{made}/answer", Answer) or Answer.failure("UnknownOutcome", _UNKNOWN)
+        self._log.append(place, "call", call)
+        # An edited cell may call otherwise than the one it replaces, but shares the calls that are the same.
+        key = f"{self._key}/call {mark}/{self._seen[mark]}"
+        answer = self._recorded(key) or self._make(key, call, position)
+        if answer and self._tools[name] is not ASK_USER:
+            self.made.append(_brief(call))
+        return answer
+
+    def _recorded(self, key: str) -> Answer | None:
+        if not self._log.get(key, Call):
+            return None
+        stored = self._log.get(f"{key}/answer", _Exact)
+        if stored is None:
+            return Answer.failure("UnknownOutcome", _UNKNOWN)
+        return Answer.model_validate(json.loads(stored.root))
+
+    def _make(self, key: str, call: Call, position: int) -> Answer | None:
         permit = self._permit_for(call, position)
-        if not permit and (name in self._guarded or self._tools[name] is ASK_USER):
+        if not permit and (call.name in self._guarded or self._tools[call.name] is ASK_USER):
             self.wanted = Permit(call=call, position=position)
             return None
         with self._log.database.transaction(durable=True):
-            self._log.append(place, "call", call)
-            self._log.append(made, "call", call)
+            self._log.append(key, "call", call)
             entry = AuditEntry(event="tool_called", code_hash=self._code_hash, detail=str(call)[:1000])
             audit.record(self._log.database, self._log.session, entry)
             if permit and permit.reply is not None:
-                self._log.append(f"{made}/answer", "answer", answer := Answer(value=permit.reply))
-                return answer
-        answer = call_tool(self._tools, name, arguments, self._blobs)
-        self._log.append(f"{made}/answer", "answer", answer)
+                return self._keep(key, Answer(value=permit.reply))
+        return self._keep(key, call_tool(self._tools, call.name, call.arguments, self._blobs))
+
+    def _keep(self, key: str, answer: Answer) -> Answer:
+        self._log.append(f"{key}/answer", "answer", _Exact(json.dumps(answer.model_dump())))
         return answer
 
     def _permit_for(self, call: Call, position: int) -> Permit | None:
         permit = self._permit
-        return permit if permit and permit.position == position and dump(permit.call) == dump(call) else None
+        return permit if permit and (permit.position, _mark(permit.call)) == (position, _mark(call)) else None
+
+
+class _Exact(RootModel[str]):
+    """JSON as Python writes it, in which NaN stays NaN."""
+
+
+def _mark(call: Call) -> str:
+    """Equal only for the same arguments. Compared as values, 1, 1.0 and True would be equal too."""
+    return code_hash(call.text)
+
+
+def _brief(call: Call) -> str:
+    return clip(str(call), 200)

@@ -21,6 +21,8 @@ class Passage(BaseModel):
     asked_at: str = ""
     consent: Consent = {}
     permit: Permit | None = None
+    #: The calls of host tools that were made. No rollback takes those back.
+    called: list[str] = []
     #: Who approved or refused.
     decided_by: str | None = None
     #: The real run, and the key of the state that it left, until that is committed or dropped.
@@ -31,5 +33,5 @@ class Passage(BaseModel):
 
     def start_over(self, code: str) -> None:
         """Nothing that was learnt or approved carries over to other code, or to another state."""
-        for name, value in Passage(action=self.action, code=code):
+        for name, value in Passage(action=self.action, code=code, called=self.called):
             setattr(self, name, value)

@@ -3,11 +3,12 @@
 import getpass
 import secrets
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import Field, JsonValue
 
 from codeact.container.cell import CellError, Change, Status
+from codeact.display import request_html
 from codeact.guard.findings import Finding
 from codeact.store.audit import now
 from codeact.values import Value
@@ -22,16 +23,19 @@ class Effect(Change):
     guarded: bool = False
 
 
-class Call(Value):
-    """A host tool and its exact arguments."""
+def _spelled(call: dict[str, Any]) -> str:
+    return f"{call['name']}({', '.join(f'{name}={value!r}' for name, value in call['arguments'].items())})"
 
-    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+class Call(Value):
+    """A host tool and its arguments. `text` is exact also where JSON is not, as with infinity."""
 
     name: str
     arguments: dict[str, JsonValue]
+    text: str = Field(default_factory=_spelled)
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+        return self.text
 
 
 class Trial(Value):
@@ -85,6 +89,11 @@ class Request(Value):
         from codeact.guard.cards import card
 
         return card(self)
+
+    def _repr_html_(self) -> str:
+        from codeact.guard.cards import lines
+
+        return request_html(self, lines(self))
 
 
 def current_user() -> str:

@@ -1,13 +1,15 @@
 """LangGraph's checkpoints: where each unfinished task stands. Only the latest of each graph is kept."""
 
+import asyncio
 import weakref
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Cursor
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from codeact.store.database import connect, store_errors
@@ -46,3 +48,18 @@ class Checkpoints(SqliteSaver):
                     (place["thread_id"], place["checkpoint_ns"], place["checkpoint_id"]),
                 )
         return saved
+
+    # The saver has no async side of its own, and `agent.graph.ainvoke` needs one.
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(self, *given: Any, **named: Any) -> AsyncIterator[CheckpointTuple]:
+        for found in await asyncio.to_thread(lambda: list(self.list(*given, **named))):
+            yield found
+
+    async def aput(self, *given: Any, **named: Any) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, *given, **named)
+
+    async def aput_writes(self, *given: Any, **named: Any) -> None:
+        await asyncio.to_thread(self.put_writes, *given, **named)

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from codeact.errors import StoreError
 from codeact.store.schema import MIGRATIONS
 
 _BUSY_SECONDS = 60
+_creating = threading.Lock()
 
 
 @contextmanager
@@ -29,9 +30,9 @@ def store_errors(place: Path) -> Iterator[None]:
 
 def connect(path: Path) -> sqlite3.Connection:
     """Only the user may read the file. SQLite gives its journals the same mode."""
-    if not path.exists():
-        # Never open a file that exists here: closing any descriptor of it drops this process's SQLite locks.
-        path.touch(0o600)
+    # Never open a file that is in use here: closing any descriptor of it drops this process's SQLite locks.
+    with _creating, suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     give_up = time.monotonic() + _BUSY_SECONDS
     while True:

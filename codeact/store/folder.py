@@ -22,6 +22,7 @@ from codeact.values import Value
 
 # Some file systems keep times to two seconds; a file younger than that may change without showing it.
 _SETTLED_NS = 2_000_000_000
+_ABANDONED_SECONDS = 60
 
 
 class _Agreed(Value):
@@ -40,17 +41,22 @@ class _Ledger(Value):
 class Folder:
     def __init__(self, root: Path, log: Log, blobs: Blobs) -> None:
         self.root, self._log, self._blobs = root, log, blobs
-        self._ledger = log.slot("folder", _Ledger) or _Ledger()
+        self._ledger, self._tentative = _Ledger(), True
 
     def scan(self) -> dict[str, os.stat_result]:
         if not self.root.is_dir():
             raise FileError(f"The session's folder {self.root} is gone. Put it back, or fork the session.")
-        found = sources.walk(self.root)
-        return {path: status for path, status in found if is_normal(path) and PARTIAL not in path}
+        found = {path: status for path, status in sources.walk(self.root) if is_normal(path)}
+        for path in [path for path in found if posixpath.basename(path).startswith(PARTIAL)]:
+            # What a killed process was in the middle of writing.
+            if time.time() - found.pop(path).st_mtime > _ABANDONED_SECONDS:
+                with suppress(OSError), spot(self.root, path) as there:
+                    there.remove()
+        return found
 
     def pull(self, found: dict[str, os.stat_result]) -> tuple[dict[str, Entry | None], list[str]]:
         """What changed on the host, and notes on what could not be read. `save` makes it count."""
-        agreed, notes = self._ledger.files, []
+        agreed, notes = self._begin(), []
         changes: dict[str, Entry | None] = {}
         for path in [path for path, seen in agreed.items() if seen.on_host and path not in found]:
             if not any(map(sources.is_clutter, path.split("/"))):
@@ -75,14 +81,14 @@ class Folder:
 
     def attach(self, files: Tree) -> None:
         """These came from elsewhere, and are not to be copied into the folder."""
+        agreed = self._begin()
         for path, entry in files_of(files).items():
-            seen = self._ledger.files.get(path)
-            if not seen or seen.entry != entry:
-                self._ledger.files[path] = _Agreed(entry=entry, on_host=False)
+            if path not in agreed or agreed[path].entry != entry:
+                agreed[path] = _Agreed(entry=entry, on_host=False)
 
     def push(self, tree: Tree) -> list[str]:
         """Write what changed in the session. Returns notes on what had to go elsewhere, or could not go."""
-        agreed, files, notes = self._ledger.files, files_of(tree), []
+        agreed, files, notes = self._begin(), files_of(tree), []
         gone = [path for path in agreed if path not in files]
         changed = [path for path, entry in files.items() if path not in agreed or agreed[path].entry != entry]
         for path in gone + changed:
@@ -94,10 +100,21 @@ class Folder:
                 notes.append(f"{one_line(path)} {note}.")
         if gone or changed:
             self.save()
+        self._tentative = False
         return notes
 
     def save(self) -> None:
         self._log.set_slot("folder", self._ledger)
+
+    def _begin(self) -> dict[str, _Agreed]:
+        """Read the ledger again, unless the last use of it is known to have been stored.
+
+        One that ran ahead of the session would pass the user's newest work off as ours to replace.
+        """
+        if self._tentative:
+            self._ledger = self._log.slot("folder", _Ledger) or _Ledger()
+        self._tentative = True
+        return self._ledger.files
 
     def _write(self, path: str, entry: Entry) -> str | None:
         seen, note = self._ledger.files.get(path), None

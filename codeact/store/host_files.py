@@ -6,8 +6,8 @@ import posixpath
 import re
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -39,8 +39,8 @@ def hazard(path: str, entry: Entry, start: bytes) -> str | None:
 class Spot:
     """One name in an open directory, which no link that appears later can redirect."""
 
-    def __init__(self, directory: int, name: str) -> None:
-        self._directory, self._name = directory, name
+    def __init__(self, directory: int, name: str, way: Sequence[tuple[int, str]]) -> None:
+        self._directory, self._name, self._way = directory, name, way
 
     def status(self) -> os.stat_result | None:
         try:
@@ -51,6 +51,9 @@ class Spot:
     def holds(self, entry: Entry) -> bool:
         status = self.status()
         if not status or not stat.S_ISREG(status.st_mode) or status.st_size != entry.size:
+            return False
+        # Where case or accents make no difference, this may be another file than the one meant.
+        if not all(name in os.listdir(directory) for directory, name in self._way):
             return False
         with open(os.open(self._name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=self._directory), "rb") as file:
             return all(digest_of(file.read(CHUNK)) == digest for digest in entry.chunks)
@@ -135,18 +138,23 @@ class Spot:
 def spot(root: Path, path: str, make: bool = False) -> Iterator[Spot]:
     """The place of `path` under `root`. Raises `OSError` where the way there leads through a link."""
     *folders, name = path.split("/")
-    directory = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with ExitStack() as opened:
+        directory, way = os.open(root, os.O_RDONLY | os.O_DIRECTORY), []
+        opened.callback(os.close, directory)
         for folder in folders:
-            if make:
-                with suppress(FileExistsError):
-                    os.mkdir(folder, dir_fd=directory)
-            outer = directory
-            try:
-                directory = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer)
-            except NotADirectoryError:
-                raise OSError(errno.ENOTDIR, f"{folder!r} is a link or a file") from None
-            os.close(outer)
-        yield Spot(directory, name)
-    finally:
-        os.close(directory)
+            way.append((directory, folder))
+            directory = _enter(directory, folder, make)
+            opened.callback(os.close, directory)
+        yield Spot(directory, name, [*way, (directory, name)])
+
+
+def _enter(directory: int, folder: str, make: bool) -> int:
+    if make:
+        with suppress(FileExistsError):
+            os.mkdir(folder, dir_fd=directory)
+    try:
+        return os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=directory)
+    except OSError as error:
+        if error.errno in (errno.ENOTDIR, errno.ELOOP):
+            raise OSError(errno.ENOTDIR, f"{folder!r} is a link or a file") from None
+        raise

@@ -25,6 +25,8 @@ def act(state: State, runtime: Runtime[Work]) -> State:
     observation = observe(outcome.model_copy(update={"edited": False}), _TOLD_TOKENS)
     code = fenced(clip(outcome.code, _TOLD_CHARACTERS), "python")
     work.conversation.say(work.key("told"), f"The user ran:\n{code}\n{observation}", "task")
+    if outcome.cell.status in ("interrupted", "timeout"):
+        work.check()
     return {"answer": outcome.cell.text.rstrip("\n")}
 
 
