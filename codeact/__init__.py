@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         SandboxError,
         SessionError,
         StoreError,
+        UnfinishedError,
         UsageError,
     )
     from codeact.guard.analysis import assess
@@ -50,7 +51,7 @@ _EXPORTS = {
     "container.sandbox": "Sandbox",
     "container.snapshot": "Snapshot",
     "errors": "CodeActError DockerError FileError ImageError ModelError RequestError SandboxError "
-    "SessionError StoreError UsageError",
+    "SessionError StoreError UnfinishedError UsageError",
     "guard.analysis": "assess",
     "guard.findings": "Assessment Finding",
     "guard.policy": "Policy",

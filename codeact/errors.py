@@ -3,6 +3,8 @@
 A cell that fails is a result, not an exception.
 """
 
+from typing import Any
+
 
 class CodeActError(Exception):
     """The base of all of codeact's exceptions."""
@@ -38,6 +40,14 @@ class SessionError(CodeActError):
 
 class RequestError(CodeActError):
     """The request is unknown, already settled, or does not take that kind of answer."""
+
+
+class UnfinishedError(CodeActError):
+    """An agent that is a step of a pattern waits for a person, or was stopped. `result` is its `Result`."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class StoreError(CodeActError):

@@ -10,7 +10,7 @@ from codeact.values import Options, Value
 
 
 class Budget(Options):
-    """For each task, not counting waits for people.
+    """For each task, not counting waits for people or for a turn at a shared model.
 
     A step is one question to a model, the gate's critic aside. `stall` is how many times the same action may
     bring the same observation. `None` lifts a limit.

@@ -34,6 +34,8 @@ class Message(Value):
     #: How a reply was read, and the cells that it holds.
     kind: Literal["code", "answer", "malformed"] | None = None
     cells: tuple[str, ...] = ()
+    #: The calls of tools that `text` spells out.
+    written_calls: tuple[ToolCall, ...] = ()
 
     @cached_property
     def tokens(self) -> int:

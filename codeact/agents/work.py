@@ -52,6 +52,10 @@ class _Read(RootModel[str | None]):
     """A structured reply as JSON, or `None` if it was unreadable."""
 
 
+class _Judged(RootModel[bool]):
+    """What `Work.once` found."""
+
+
 @dataclass
 class Work(Watcher):
     task: Task
@@ -70,6 +74,12 @@ class Work(Watcher):
 
     def key(self, name: str) -> str:
         return f"{self.task.key}/{name}"
+
+    def once(self, name: str, judge: Callable[[], bool]) -> bool:
+        """A judgement that a replay must not make anew, since the log has moved on by then."""
+        if (made := self.log.get(self.key(name), _Judged)) is None:
+            self.log.append(self.key(name), "judgement", made := _Judged(judge()))
+        return made.root
 
     # Asking models
 
@@ -162,10 +172,11 @@ class Work(Watcher):
         conversation: Conversation | None = None,
         call_id: str | None = None,
         more: str = "",
+        tokens: int | None = None,
     ) -> str:
         """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
         model, cell = self.crew.model, outcome.cell
-        text = "\n".join(filter(None, (observe(outcome, model.window // 8), more)))
+        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         message = Message(role="observation", text=text, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)

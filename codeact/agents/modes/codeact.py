@@ -1,11 +1,11 @@
 """CodeAct: the model writes Python and reads what it printed, until it answers in words."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.agents import prompts
+from codeact.agents import prompts, reviews
 from codeact.agents.answers import unworked
 from codeact.agents.conversation import Message
 from codeact.agents.models import Completion
@@ -19,6 +19,7 @@ class State(TypedDict, total=False):
     cells: list[str]
     answer: str | None
     sent_back: bool
+    details: dict[str, Any]
 
 
 def think(state: State, runtime: Runtime[Work]) -> State:
@@ -32,6 +33,8 @@ def think(state: State, runtime: Runtime[Work]) -> State:
     elif reply.kind == "answer" and not state.get("sent_back") and unworked(work, reply.text):
         work.conversation.say(work.key("unworked"), prompts.UNWORKED)
         return {"turn": turn, "sent_back": True}
+    elif reply.kind == "answer" and work.setup.verify:
+        return {"turn": turn, **reviews.verify(work, reply.text, state.get("details", {}))}
     return {
         "turn": turn,
         "cells": list(reply.cells),

@@ -1,0 +1,74 @@
+"""The cell that each tool call becomes. Arguments are literals in it, so its card shows just what will happen.
+
+A file tool's work is in a function that is deleted afterwards, which leaves the user's variables alone.
+"""
+
+import keyword
+from collections.abc import Mapping
+
+_READ = """\
+def _read_file(path, offset, size):
+    import codecs, pathlib
+    with pathlib.Path(path).open('rb') as file:
+        head, total = file.read(65536), file.seek(0, 2)
+        file.seek(offset)
+        data = file.read(size)
+    encoding = {b'\\xff\\xfe': 'utf-16-le', b'\\xfe\\xff': 'utf-16-be'}.get(head[:2], 'utf-8')
+    if encoding == 'utf-8' and 0 in head:
+        return print(f'Not text ({total} bytes). Read it with Python.')
+    if encoding == 'utf-8':
+        try:
+            codecs.utf_8_decode(data if head.isascii() else head, 'strict', total <= size)
+        except UnicodeDecodeError:
+            encoding = 'gb18030'
+    decoder, end = codecs.getincrementaldecoder(encoding)('replace'), offset + len(data)
+    print(decoder.decode(data, end >= total).removeprefix('\\ufeff') or '(no text)')
+    if end < total:
+        print(f'[{total} bytes in all. For more, use offset={end - len(decoder.getstate()[0])}]')
+"""
+_LIST = """\
+def _directory_list(path, most):
+    import pathlib
+    found = sorted(item for item in pathlib.Path(path).iterdir() if item.name != '.codeact')
+    for item in found[:most]:
+        print(f'{item.name}/' if item.is_dir() else f'{item.name} ({item.lstat().st_size} bytes)')
+    if not 0 < len(found) <= most:
+        print(f'[{len(found)} entries in all]')
+"""
+_MAX_ENTRIES = 200
+
+
+def reading(path: str, offset: int, size: int) -> str:
+    return f"{_READ}_read_file({path!r}, {offset}, {size})\ndel _read_file"
+
+
+def listing(path: str) -> str:
+    return f"{_LIST}_directory_list({path!r}, {_MAX_ENTRIES})\ndel _directory_list"
+
+
+def writing(path: str, content: str) -> str:
+    """As UTF-8 bytes, so no line ending is translated."""
+    lines = "".join(f"        {line!r}\n" for line in content.splitlines(keepends=True) or [""])
+    return (
+        "def _write_file():\n"
+        "    import pathlib\n"
+        f"    text = (\n{lines}    )\n"
+        f"    path = pathlib.Path({path!r})\n"
+        "    path.parent.mkdir(parents=True, exist_ok=True)\n"
+        "    print('Wrote', path.write_bytes(text.encode()), 'bytes')\n"
+        "_write_file()\n"
+        "del _write_file"
+    )
+
+
+def calling(name: str, arguments: Mapping[str, object]) -> str:
+    spelled = (
+        f"{key}={value!r}" if _is_name(key) else f"**{{{key!r}: {value!r}}}"
+        for key, value in arguments.items()
+    )
+    return f"print({name}({', '.join(spelled)}))"
+
+
+def _is_name(key: str) -> bool:
+    # Python normalises the letters of a name, which could make it another.
+    return key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
