@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from codeact.cli import approvals, chat, doctor, run, sessions
+from codeact.cli import approvals, chat, doctor, mcp, run, sessions
 from codeact.cli.flags import Command, Home
 
 app = typer.Typer(
@@ -43,6 +43,7 @@ app.command("approvals", cls=Command)(approvals.approvals)
 app.command("approve", cls=Command)(approvals.approve)
 app.command("reject", cls=Command)(approvals.reject)
 app.command("respond", cls=Command)(approvals.respond)
+app.command("mcp", cls=Command)(mcp.mcp)
 app.command("doctor", cls=Command)(doctor.doctor)
 
 image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)

@@ -1,0 +1,56 @@
+"""What the adapters share about cells: the one that writes a file, and how one fared."""
+
+import base64
+
+from codeact.agents import tool_cells
+from codeact.agents.results import Result
+from codeact.container.limits import spell_size
+from codeact.container.sandbox import MAX_CODE
+from codeact.errors import FileError
+from codeact.guard.outcomes import Outcome
+
+#: How much of a cell's output another agent's model is told.
+OUTPUT_TOKENS = 5000
+
+
+def writing(path: str, data: bytes) -> str:
+    """A write is a cell like any other, so it meets the gate and can be undone."""
+    code = _writing(path, data) if len(data) <= MAX_CODE else ""
+    if not 0 < len(code) <= MAX_CODE:
+        raise FileError(
+            f"{path} is too large to write in one go ({spell_size(len(data))}). Give it as a file."
+        )
+    return code
+
+
+def _writing(path: str, data: bytes) -> str:
+    try:
+        return tool_cells.writing(path, data.decode())
+    except UnicodeDecodeError:
+        return (
+            "def _write_file():\n"
+            "    import base64, pathlib\n"
+            f"    path = pathlib.Path({path!r})\n"
+            "    path.parent.mkdir(parents=True, exist_ok=True)\n"
+            f"    print('Wrote', path.write_bytes(base64.b64decode({base64.b64encode(data)!r})), 'bytes')\n"
+            "_write_file()\n"
+            "del _write_file"
+        )
+
+
+def outcome_of(code: str, result: Result) -> Outcome:
+    """How `session.execute(code)` ended."""
+    if not result.cells:
+        return not_run(code, result.answer or f"It was stopped ({result.stop_reason}).")
+    cell = result.cells[-1]
+    return Outcome(
+        key="", status="committed", code=cell.code, edited=cell.code != code, cell=cell, notes=result.notes
+    )
+
+
+def not_run(code: str, why: str) -> Outcome:
+    return Outcome(key="", status="refused", code=code, message=why)
+
+
+def failed(outcome: Outcome) -> bool:
+    return not outcome.cell or outcome.cell.status != "ok"

@@ -1,0 +1,59 @@
+"""A session as a LangChain tool."""
+
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, ToolException
+from pydantic import BaseModel, Field
+
+from codeact.agents.observations import observe
+from codeact.agents.session import Session
+from codeact.container.sandbox import check_code
+from codeact.errors import UsageError
+from codeact.integrations.cells import OUTPUT_TOKENS, failed
+from codeact.integrations.descriptions import describe_kernel
+from codeact.integrations.runner import WAIT_SECONDS, Runner
+
+__all__ = ["python_tool"]
+
+
+class _Arguments(BaseModel):
+    code: str = Field(description="The Python code to run.")
+
+
+class _PythonTool(BaseTool):
+    runner: Runner = Field(exclude=True)
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        # Injecting the id LangChain's way would forbid calling the tool with plain arguments.
+        values, named = super()._to_args_and_kwargs(tool_input, tool_call_id)
+        return values, {**named, "call_id": tool_call_id}
+
+    def _run(self, code: str, call_id: str | None = None) -> str | ToolMessage:
+        try:
+            check_code(code)
+        except UsageError as error:
+            raise ToolException(str(error)) from None
+        outcome = self.runner.run(code, call_id or "")
+        text = observe(outcome, OUTPUT_TOKENS)
+        if call_id is None:
+            return text
+        return ToolMessage(
+            text,
+            tool_call_id=call_id,
+            name=self.name,
+            status="error" if failed(outcome) else "success",
+            artifact=outcome.cell and outcome.cell.model_dump(mode="json", exclude_computed_fields=True),
+        )
+
+
+def python_tool(session: Session, *, name: str = "run_python", wait: float | None = WAIT_SECONDS) -> BaseTool:
+    """A tool that runs code in `session`, through its gate. A message's `artifact` is the cell, as a dict.
+
+    In a graph with a checkpointer, a request is an interrupt. Elsewhere it waits `wait` seconds in the inbox.
+    """
+    runner = Runner(session, wait)
+    description = describe_kernel(session)
+    return _PythonTool(
+        name=name, description=description, args_schema=_Arguments, handle_tool_error=True, runner=runner
+    )

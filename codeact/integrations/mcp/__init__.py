@@ -1,0 +1,8 @@
+"""A session as an MCP server."""
+
+from codeact.extras import needs_extra
+
+with needs_extra("mcp", "The MCP server"):
+    from codeact.integrations.mcp.server import build_server
+
+__all__ = ["build_server"]

@@ -1,0 +1,83 @@
+"""What the client's model is sent: cells, requests and files, each within a size that it can read."""
+
+import base64
+import codecs
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal
+
+from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
+
+from codeact.agents.observations import observe
+from codeact.agents.session import Session
+from codeact.errors import FileError
+from codeact.guard.outcomes import Outcome
+from codeact.guard.requests import Request
+from codeact.integrations.cells import OUTPUT_TOKENS, failed
+from codeact.integrations.runner import how_to_decide
+from codeact.text import listed, one_line
+
+Encoding = Literal["text", "base64"]
+
+_MAX_IMAGES = 8
+_MAX_IMAGE_BYTES = 3 << 20
+_MAX_LISTED = 500
+_PAGE = 20_000
+_IMAGES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
+
+
+def said(text: str, images: Iterable[ImageContent] = (), error: bool = False) -> CallToolResult:
+    content: list[ContentBlock] = [TextContent(type="text", text=text), *images]
+    return CallToolResult(content=content, is_error=error)
+
+
+def of_outcome(outcome: Outcome) -> CallToolResult:
+    plots = outcome.cell.images if outcome.cell else []
+    images = [image for plot in plots if (image := _image(plot))][:_MAX_IMAGES]
+    text = observe(outcome, OUTPUT_TOKENS)
+    if len(images) < len(plots):
+        text += f"\nOnly {len(images)} of the plots are attached. The rest were too many or too large."
+    return said(text, images, failed(outcome))
+
+
+def waiting(request: Request) -> str:
+    why = listed([finding.message for finding in request.findings], 5)
+    return (
+        f"Request {request.id} waits for the user{f' ({why})' if why else ''}. Tell them so. "
+        f"{how_to_decide(request)} Then call `resume`, or call `withdraw` to do without it."
+    )
+
+
+def of_files(session: Session) -> CallToolResult:
+    sizes, inputs = session.files.sizes(), set(session.inputs)
+    lines = [f"{one_line(path)} (the user's, read-only)" for path in sorted(inputs - sizes.keys())]
+    for path, size in sorted(sizes.items()):
+        owner = ", the user's" if path in inputs else ""
+        lines.append(f"{one_line(path)} ({size:,} bytes{owner})")
+    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
+    return said("\n".join(lines[:_MAX_LISTED] + more) or "There are no files.")
+
+
+def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallToolResult:
+    if encoding == "text" and (image := _image(data)):
+        return said(one_line(path), [image])
+    text = base64.b64encode(data).decode() if encoding == "base64" else _decoded(path, data)
+    end = offset + _PAGE
+    more = f"\n[{len(text):,} characters in all. For more, use offset={end}]" if end < len(text) else ""
+    return said(text[offset:end] + more or "(no text)")
+
+
+def _decoded(path: str, data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    for encoding in () if b"\0" in data else ("utf-8-sig", "gb18030"):
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding)
+    raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
+
+
+def _image(data: bytes) -> ImageContent | None:
+    kind = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), None)
+    if not kind or len(data) > _MAX_IMAGE_BYTES:
+        return None
+    return ImageContent(type="image", data=base64.b64encode(data).decode(), mime_type=kind)

@@ -1,0 +1,130 @@
+"""The session behind the server. Only an answer to a form, or the inbox, settles a request."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.exceptions import MCPError
+from mcp.types import CallToolResult, ElicitRequest, InputRequiredResult
+from pydantic import ValidationError
+
+from codeact.agents.results import Result
+from codeact.agents.session import Session
+from codeact.agents.tasks import Task
+from codeact.errors import CodeActError, RequestError, SessionError
+from codeact.guard.inbox import Inbox
+from codeact.guard.requests import Request, current_user
+from codeact.integrations.cells import outcome_of
+from codeact.integrations.mcp import content, forms
+from codeact.threads import in_thread
+
+T = TypeVar("T")
+Reply = CallToolResult | InputRequiredResult
+#: Saves a result's files somewhere, and returns lines that say where.
+Save = Callable[[Result], list[str]]
+
+# From this version on, a server cannot call its client. It returns its question, and is called again.
+_ASKS_BY_RETURNING = "2026-07-28"
+
+
+class Kernel:
+    def __init__(self, session: Session, save: Save | None) -> None:
+        self.session, self._save, self._inbox = session, save, Inbox(session.log.database)
+        self._queue = asyncio.Lock()
+        # A cancelled call leaves the queue while its cell is still stopping.
+        self._turn = threading.Lock()
+
+    async def do(self, work: Callable[[], T]) -> T:
+        """One thing at a time, off the event loop. Cancelling the call interrupts the cell."""
+
+        def in_turn() -> T:
+            with self._turn:
+                return work()
+
+        try:
+            async with self._queue:
+                return await in_thread(in_turn, self.session.interrupt)
+        except CodeActError as error:
+            raise ToolError(str(error)) from None
+
+    async def run(self, context: Context[Any, Any], code: Callable[[], str]) -> Reply:
+        return await self._see_through(context, lambda: self._execute(code()))
+
+    async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
+        patience = 0 if forms.can_ask(context.client_capabilities) else seconds
+        return await self._see_through(context, lambda: self._resume(patience))
+
+    def check_free(self) -> None:
+        if filed := self._inbox.open_in(self.session.id):
+            decided = f"The user has answered request {filed.request.id}. Call `resume` first."
+            raise SessionError(
+                f"Nothing was done. {decided if filed.decision else content.waiting(filed.request)}"
+            )
+
+    def refresh(self) -> None:
+        if not self._inbox.open_in(self.session.id):
+            self.session.refresh()
+
+    def withdraw(self) -> str:
+        if not (request := self.session.pending):
+            self.check_free()
+            raise SessionError("Nothing is waiting.")
+        self.session.cancel()
+        return f"Request {request.id} was withdrawn. Its code did not count."
+
+    def _execute(self, code: str) -> Result:
+        self.check_free()
+        return self.session.execute(code)
+
+    def _resume(self, seconds: float) -> Result:
+        if not self._inbox.open_in(self.session.id):
+            raise SessionError("Nothing is waiting.")
+        return self.session.wait(seconds)
+
+    async def _see_through(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
+        if asked := context.request_state:
+            # The same call again, now with its answer. Its code must not begin a second time.
+            answer = (context.input_responses or {}).get(asked)
+            step = await self.do(lambda: self._report(self._settle(asked, answer)))
+        else:
+            step = await self.do(lambda: self._report(begin()))
+        while isinstance(step, Request):
+            if step.id == asked or not forms.can_ask(context.client_capabilities):
+                return content.said(f"The code has not taken effect. {content.waiting(step)}")
+            asked, form = step.id, forms.form(step)
+            if (context.protocol_version or "") >= _ASKS_BY_RETURNING:
+                return InputRequiredResult(
+                    input_requests={asked: ElicitRequest(params=form)}, request_state=asked
+                )
+            step = await self._ask(context, step)
+        return step
+
+    async def _ask(self, context: Context[Any, Any], request: Request) -> Request | CallToolResult:
+        answer, form = None, forms.form(request)
+        with suppress(MCPError, ValidationError):
+            answer = await context.session.elicit_form(
+                form.message, form.requested_schema, context.request_id
+            )
+        return await self.do(lambda: self._report(self._settle(request.id, answer)))
+
+    def _settle(self, request_id: str, answer: object) -> Result:
+        filed = self._inbox.open_in(self.session.id)
+        if not filed or filed.request.id != request_id:
+            raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
+        # A decision that was made in the inbox meanwhile stands.
+        with suppress(RequestError):
+            if decision := forms.decision(filed.request, answer):
+                self._inbox.decide(request_id, *decision, by=f"{current_user()} (MCP client)")
+        return self.session.wait(0)
+
+    def _report(self, result: Result) -> Request | CallToolResult:
+        if result.pending:
+            return result.pending
+        task = self.session.log.slot("task", Task)
+        outcome = outcome_of(task.text if task else "", result)
+        saved = self._save(result) if self._save else []
+        return content.of_outcome(outcome.model_copy(update={"notes": outcome.notes + saved}))

@@ -1,0 +1,101 @@
+"""The server's tools. None of them approves anything."""
+
+import base64
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.request_state import RequestStateSecurity
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+from pydantic import Field
+
+from codeact.agents.session import Session
+from codeact.container.outputs import clip
+from codeact.container.paths import normalise
+from codeact.errors import UsageError
+from codeact.integrations.cells import writing
+from codeact.integrations.descriptions import describe_kernel
+from codeact.integrations.mcp import content
+from codeact.integrations.mcp.content import Encoding
+from codeact.integrations.mcp.kernel import Kernel, Save
+from codeact.text import fenced
+
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+# A person may leave a form open overnight.
+_FORM_SECONDS = 7 * 24 * 3600
+
+
+def build_server(session: Session, save: Save | None = None) -> MCPServer[Any]:
+    """A server whose kernel is `session`. `save` is given each finished result, and says where its files went."""
+    server: MCPServer[Any] = MCPServer(
+        "codeact",
+        version=version("codeact"),
+        instructions=f"A Python sandbox for working with data. Its session is {session.id}.",
+        log_level="WARNING",
+        request_state_security=RequestStateSecurity.ephemeral(ttl=_FORM_SECONDS),
+    )
+    kernel = Kernel(session, save)
+    _add_code_tools(server, kernel)
+    _add_file_tools(server, kernel)
+    return server
+
+
+def _add_code_tools(server: MCPServer[Any], kernel: Kernel) -> None:
+    @server.tool(description=describe_kernel(kernel.session), structured_output=False)
+    async def run_python(code: str, context: Context[Any, Any]) -> CallToolResult | InputRequiredResult:
+        return await kernel.run(context, lambda: code)
+
+    @server.tool(structured_output=False)
+    async def undo() -> CallToolResult:
+        """Take back the last run_python or write_file: variables and files together."""
+
+        def work() -> str:
+            kernel.check_free()
+            kernel.refresh()
+            return kernel.session.undo().code
+
+        return content.said(f"Undid:\n{fenced(clip(await kernel.do(work), 500), 'python')}")
+
+    @server.tool(structured_output=False)
+    async def resume(
+        context: Context[Any, Any], seconds: Annotated[float, Field(ge=0, le=600)] = 20
+    ) -> CallToolResult | InputRequiredResult:
+        """Go on with code that waits for the user, giving them up to `seconds` to decide."""
+        return await kernel.resume(context, seconds)
+
+    @server.tool(structured_output=False)
+    async def withdraw() -> CallToolResult:
+        """Give up the code that waits for the user, so that other code can run."""
+        return content.said(await kernel.do(kernel.withdraw))
+
+
+def _add_file_tools(server: MCPServer[Any], kernel: Kernel) -> None:
+    @server.tool(annotations=_READS, structured_output=False)
+    async def list_files() -> CallToolResult:
+        """List the files in the workspace."""
+        await kernel.do(kernel.refresh)
+        return await kernel.do(lambda: content.of_files(kernel.session))
+
+    @server.tool(annotations=_READS, structured_output=False)
+    async def read_file(
+        path: str, offset: Annotated[int, Field(ge=0)] = 0, encoding: Encoding = "text"
+    ) -> CallToolResult:
+        """Read a text file or an image from the workspace. Use run_python for tables, and for what is in /data."""
+        await kernel.do(kernel.refresh)
+        return await kernel.do(lambda: content.of_file(path, kernel.session.read(path), encoding, offset))
+
+    @server.tool(structured_output=False)
+    async def write_file(
+        path: str, content: str, context: Context[Any, Any], encoding: Encoding = "text"
+    ) -> CallToolResult | InputRequiredResult:
+        """Write a file in the workspace. Replacing one of the user's files needs their approval."""
+        return await kernel.run(context, lambda: writing(normalise(path), _bytes(content, encoding)))
+
+
+def _bytes(text: str, encoding: Encoding) -> bytes:
+    try:
+        return (
+            base64.b64decode("".join(text.split()), validate=True) if encoding == "base64" else text.encode()
+        )
+    except ValueError as error:
+        raise UsageError(f"The content is not valid {encoding}: {error}.") from None
