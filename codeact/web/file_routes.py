@@ -1,0 +1,92 @@
+"""The API for a session's files. A caller names files inside the session, and never a path on the host."""
+
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import Response, StreamingResponse
+from starlette.requests import ClientDisconnect
+
+from codeact.agents.history import history
+from codeact.agents.notebook import notebook_text
+from codeact.container.blobs import content
+from codeact.container.limits import size_in_bytes, spell_size
+from codeact.container.paths import is_normal
+from codeact.container.sources import is_clutter
+from codeact.container.tree import files_of
+from codeact.errors import FileError
+from codeact.store.database import store_errors
+from codeact.store.log import Log
+from codeact.text import one_line
+from codeact.web.given import TheHub, TheLog
+from codeact.web.hub import Hub
+from codeact.web.refusals import Refusal
+from codeact.web.standing import listing_of, setup_of
+
+router = APIRouter(prefix="/api/sessions/{id}", tags=["files"])
+
+# Less than a session copies in. It would mount a larger file from where it lies, and an upload does not stay there.
+_WORKSPACE_SHARE = 0.5
+_BYTES = "application/octet-stream"
+_RAW_BODY = {"requestBody": {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+@router.put("/files", status_code=201, openapi_extra=_RAW_BODY)
+async def upload(name: str, request: Request, hub: TheHub, log: TheLog, replace: bool = False) -> list[str]:
+    """The body becomes an input called `name`. Returns the path at which cells find it."""
+    if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
+        raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
+    _check_size(hub, name, int(request.headers.get("content-length", 0)))
+    with store_errors(hub.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
+        path = Path(folder, name)
+        with path.open("wb") as file:
+            try:
+                async for chunk in request.stream():
+                    _check_size(hub, name, file.tell() + len(chunk))
+                    await run_in_threadpool(file.write, chunk)
+            except ClientDisconnect:
+                raise FileError(f"The upload of {name} was cut short. Try again.") from None
+        return await run_in_threadpool(_add, hub, log, path, replace)
+
+
+@router.get("/files", response_class=Response)
+def download(path: str, hub: TheHub, log: TheLog) -> Response:
+    if (entry := files_of(listing_of(log).files).get(path)) is None:
+        raise Refusal(404, f"The session has no file {path!r}.")
+    headers = {**_attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
+    return StreamingResponse(content(hub.store.blobs(log.session), entry), 200, headers, _BYTES)
+
+
+@router.get("/notebook", response_class=Response)
+def notebook(log: TheLog) -> Response:
+    return Response(notebook_text(history(log)), 200, _attachment(f"{log.session}.ipynb"), _BYTES)
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(one_line(name), safe='')}"}
+
+
+def _check_size(hub: Hub, name: str, size: int) -> None:
+    if size > (most := size_in_bytes(hub.options.upload)):
+        raise Refusal(
+            413, f"{name} is over {spell_size(most)}, the most for an upload. --max-upload raises that."
+        )
+
+
+def _add(hub: Hub, log: Log, path: Path, replace: bool) -> list[str]:
+    with hub.using(log.session) as session:
+        files = listing_of(log).files
+        if path.name in files and not replace:
+            raise Refusal(
+                412, f"The session has a {path.name} already. Rename the file, or replace that one."
+            )
+        room = int(setup_of(log).limits.workspace_bytes * _WORKSPACE_SHARE)
+        if path.stat().st_size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
+            raise Refusal(
+                413,
+                f"With {path.name}, the session's files would be over {spell_size(room)}, half of its workspace. "
+                "Start the server with more --memory or --disk.",
+            )
+        return session.add(path)

@@ -1,0 +1,96 @@
+"""Untrusted Markdown, HTML, output and code, made fit for the page. Only fields named `html` hold markup."""
+
+import base64
+import re
+from typing import Any
+
+import nh3
+from markdown_it import MarkdownIt
+from pygments.lexers.python import PythonLexer
+from pygments.token import Token
+
+from codeact.container.cell import Output, output_text
+from codeact.guard.cards import code_lines
+from codeact.text import visible
+
+#: Each line as its pieces, each a style and a text.
+Lines = list[list[tuple[str, str]]]
+
+# Beyond these, markup and code are shown as plain text: parsing them could take long.
+_MAX_TAGS, _MAX_MARKDOWN, _MAX_HIGHLIGHTED = 20_000, 100_000, 20_000
+_TAGS = (
+    "a b blockquote br caption code dd del div dl dt em h1 h2 h3 h4 h5 h6 hr i li ol p pre s small span "
+    "strong sub sup table tbody td tfoot th thead tr u ul"
+)
+_CLEANER = nh3.Cleaner(
+    tags=set(_TAGS.split()),
+    attributes={
+        "*": set(),
+        "a": {"href"},
+        "ol": {"start"},
+        **{t: {"colspan", "rowspan"} for t in ("td", "th")},
+    },
+    url_schemes={"http", "https"},
+    url_relative="deny",
+    set_tag_attribute_values={"a": {"target": "_blank"}},
+)
+_MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+_MARKDOWN.disable("image")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
+_STYLES = {
+    Token.Comment: "comment",
+    Token.Keyword: "keyword",
+    Token.Operator.Word: "keyword",
+    Token.String: "string",
+    Token.Number: "number",
+    Token.Name.Builtin: "builtin",
+}
+
+
+def markdown(text: str) -> str:
+    """Tags in the text stay text, and no picture is fetched."""
+    html = _MARKDOWN.render(text) if len(text) <= _MAX_MARKDOWN else None
+    return _CLEANER.clean(html) if html is not None else f"<pre>{nh3.clean_text(text)}</pre>"
+
+
+def output(given: Output) -> dict[str, Any]:
+    """One of `{"image": data URL}`, `{"html": ...}` and `{"text": ..., "stream": ...}`."""
+    data = given.get("data", {})
+    for kind in ("image/png", "image/jpeg"):
+        if data.get(kind) and _BASE64.fullmatch(data[kind]):
+            return {"image": f"data:{kind};base64,{''.join(data[kind].split())}"}
+    if drawing := data.get("image/svg+xml"):
+        # As a picture, it can run no script and fetch nothing.
+        encoded = base64.b64encode(drawing.encode(errors="replace")).decode()
+        return {"image": f"data:image/svg+xml;base64,{encoded}"}
+    if (
+        (html := data.get("text/html"))
+        and html.count("<") <= _MAX_TAGS
+        and (html := _CLEANER.clean(html)).strip()
+    ):
+        return {"html": html}
+    if text := data.get("text/markdown"):
+        return {"html": markdown(text)}
+    stream = "error" if given["output_type"] == "error" else given.get("name", "stdout")
+    return {"text": terminal_text(output_text(given)), "stream": stream}
+
+
+def terminal_text(text: str) -> str:
+    """Without colours, and with each progress bar at its last state."""
+    lines = _COLOUR.sub("", text).split("\n")
+    return visible("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
+
+
+def highlighted(code: str, python: bool = True) -> Lines:
+    """Numbered as findings number them, with nothing left out and nothing invisible."""
+    plain = code_lines(code)
+    if not python or len(code) > _MAX_HIGHLIGHTED:
+        return [[("", line)] for line in plain]
+    lines: Lines = [[]]
+    for _, token, text in PythonLexer().get_tokens_unprocessed("\n".join(plain) + "\n"):
+        style = next((style for kind, style in _STYLES.items() if token in kind), "")
+        first, *rest = text.split("\n")
+        lines[-1].append((style, first))
+        lines += [[(style, part)] for part in rest]
+    return lines[:-1]

@@ -1,0 +1,22 @@
+"""Where the server listens, and how much it takes."""
+
+from pydantic import Field
+
+from codeact.container.limits import Size
+from codeact.values import Options
+
+MAX_JSON_BYTES = 1 << 20
+
+
+class ServerOptions(Options):
+    """`allow_hosts` are names by which the server may be reached, beside loopback and `host`.
+
+    `sessions` may be open at once, and one gives up its container after `idle` seconds. `upload` bounds a file.
+    """
+
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8765, ge=0, le=65535)
+    allow_hosts: tuple[str, ...] = ()
+    sessions: int = Field(20, ge=1)
+    idle: float = Field(600, gt=0)
+    upload: Size = "200m"

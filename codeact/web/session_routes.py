@@ -1,0 +1,145 @@
+"""The API for sessions."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from codeact.agents.session import Session
+from codeact.agents.setup import Mode
+from codeact.errors import CodeActError
+from codeact.store import audit
+from codeact.store.audit import AuditEntry
+from codeact.text import one_line
+from codeact.values import Value
+from codeact.web.feed import Feed
+from codeact.web.given import Name, TheHub, TheLog
+from codeact.web.hub import Onward
+from codeact.web.standing import Standing, Watch
+
+router = APIRouter(prefix="/api/sessions", tags=["sessions"])
+
+# How often a stream looks for work done here, and for work done by other programs.
+_GLANCE_SECONDS, _LOOK_SECONDS = 0.05, 0.5
+
+
+class SessionRow(Value):
+    id: str
+    title: str
+    updated: datetime
+    waiting: bool
+    working: bool
+
+
+class Made(Value):
+    id: str
+
+
+class Asking(Value):
+    task: str
+    mode: Mode | None = None
+
+
+class Code(Value):
+    code: str
+
+
+@router.get("")
+def list_sessions(hub: TheHub, limit: Annotated[int, Query(ge=1)] = 100) -> list[SessionRow]:
+    """The latest first."""
+    working = {id for id, seat in list(hub.seats.items()) if seat.working}
+    return [
+        SessionRow(
+            id=s.id, title=one_line(s.title), updated=s.updated, waiting=s.waiting, working=s.id in working
+        )
+        for s in hub.agent.sessions()[:limit]
+    ]
+
+
+@router.post("", status_code=201)
+def create_session(hub: TheHub) -> Made:
+    return Made(id=hub.create())
+
+
+@router.get("/{id}")
+def read_session(hub: TheHub, log: TheLog) -> Standing:
+    return Watch(hub, log).standing()
+
+
+@router.delete("/{id}", status_code=204)
+def delete_session(id: str, hub: TheHub) -> None:
+    hub.delete(id)
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse)
+async def events(
+    request: Request, hub: TheHub, log: TheLog, last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0
+) -> AsyncIterator[ServerSentEvent]:
+    """The history as `item`s, then whatever happens.
+
+    `live` has tokens and a running cell's output; `state` is where the session stands, whenever that changes.
+    """
+    feed, seen, due = Feed(hub, log, last_event_id), None, 0.0
+    # If the session is deleted or the store fails, the stream ends, and the next request says why.
+    with suppress(CodeActError):
+        while not hub.closing.is_set():
+            pulse = seat.pulse if (seat := hub.seats.get(log.session)) else None
+            if feed.behind or pulse != seen or time.monotonic() > due:
+                if not request.app.state.keys.name_for(request.headers):
+                    return
+                seen, due = pulse, time.monotonic() + _LOOK_SECONDS
+                for event in await run_in_threadpool(feed.news):
+                    yield event
+            await asyncio.sleep(0 if feed.behind else _GLANCE_SECONDS)
+
+
+@router.post("/{id}/run", status_code=202)
+def run(id: str, asking: Asking, hub: TheHub) -> None:
+    """Begin a task. Its events tell how it goes."""
+
+    def task(session: Session) -> None:
+        if asking.mode:
+            session.mode = asking.mode
+        session.run(asking.task)
+
+    hub.begin(id, task)
+
+
+@router.post("/{id}/execute", status_code=202)
+def execute(id: str, given: Code, hub: TheHub) -> None:
+    """Begin to run the caller's own code, through the same gate."""
+    hub.begin(id, lambda session: session.execute(given.code))
+
+
+@router.post("/{id}/resume")
+def resume(id: str, hub: TheHub) -> Onward:
+    """Go on with an unfinished task."""
+    return hub.resume(id)
+
+
+@router.post("/{id}/stop", status_code=204)
+def stop(id: str, hub: TheHub) -> None:
+    hub.stop(id)
+
+
+@router.post("/{id}/undo", status_code=204)
+def undo(id: str, hub: TheHub, name: Name) -> None:
+    with hub.using(id) as session:
+        session.undo(by=name)
+
+
+@router.post("/{id}/fork", status_code=201)
+def fork(id: str, hub: TheHub) -> Made:
+    with hub.using(id) as session, session.fork() as copy:
+        return Made(id=copy.id)
+
+
+@router.get("/{id}/audit")
+def read_audit(log: TheLog) -> list[AuditEntry]:
+    return audit.read(log.database, log.session)

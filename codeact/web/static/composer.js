@@ -1,0 +1,60 @@
+// The box for a task or for code. What is typed outlasts a reload.
+import { $, el, fill, guarded } from "./dom.js";
+import { t } from "./language.js";
+
+const MODES = ["codeact", "react", "plan", "replan", "reflect", "auto", "python"];
+let draft = null;
+
+export function openComposer(id, mode) {
+  draft = `draft ${id ?? ""}`;
+  fill($("mode"), MODES.map((value) => el("option", { value }, t(`mode.${value}`))));
+  $("text").value = sessionStorage.getItem(draft) ?? "";
+  setMode(sessionStorage.getItem(`${draft} mode`) ?? mode);
+}
+
+/** A new session has been given its id. */
+export function moveDraft(id) {
+  sessionStorage.removeItem(draft);
+  draft = `draft ${id}`;
+  setText($("text").value);
+  sessionStorage.setItem(`${draft} mode`, $("mode").value);
+}
+
+/** The session's own mode, unless the person has chosen one. */
+export const suggestMode = (mode) => setMode(sessionStorage.getItem(`${draft} mode`) ?? mode);
+
+export function setText(text) {
+  $("text").value = text;
+  sessionStorage.setItem(draft, text);
+}
+
+function setMode(mode) {
+  $("mode").value = mode;
+  $("text").classList.toggle("own-code", mode === "python");
+  $("text").spellcheck = mode !== "python";
+  $("text").placeholder = t(mode === "python" ? "placeholder.code" : "placeholder");
+}
+
+export function wireComposer(send) {
+  $("text").addEventListener("input", () => sessionStorage.setItem(draft, $("text").value));
+  $("mode").addEventListener("change", () => {
+    sessionStorage.setItem(`${draft} mode`, $("mode").value);
+    setMode($("mode").value);
+  });
+  $("text").addEventListener("keydown", (event) => {
+    // Enter also picks a candidate in an input method. Safari reports that only by the key code.
+    if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
+    if (event.ctrlKey || event.metaKey || (!event.shiftKey && $("mode").value !== "python")) {
+      event.preventDefault();
+      $("send").click();
+    }
+  });
+  $("composer").addEventListener("submit", guarded(async (event) => {
+    event.preventDefault();
+    const text = $("text").value;
+    if (!text.trim()) return;
+    const id = await send(text, $("mode").value);
+    if (draft !== `draft ${id}`) sessionStorage.removeItem(`draft ${id}`);
+    else if ($("text").value === text) setText("");
+  }));
+}

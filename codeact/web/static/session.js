@@ -1,0 +1,155 @@
+// The view of one session. A new one gets its id with its first file or task.
+import * as api from "./api.js";
+import { onwardText } from "./card.js";
+import { moveDraft, openComposer, setText, suggestMode } from "./composer.js";
+import { $, el, fill, guarded, size, toast } from "./dom.js";
+import { t } from "./language.js";
+import { drawPanel } from "./panel.js";
+import { Transcript } from "./transcript.js";
+
+const NEAR_BOTTOM = 80;
+
+export class SessionView {
+  constructor(id, about) {
+    Object.assign(this, { id, about, state: null, doing: null, following: true, leaving: new AbortController() });
+    this.transcript = new Transcript(id);
+    this.progress = el("p.progress", el("span.spinner"), el("span"));
+    const idea = (number) => el("button", { onclick: () => this.suggest(t(`idea.${number}`)) }, t(`idea.${number}`));
+    fill($("ideas"), [1, 2, 3].map(idea));
+    fill($("panel"));
+    openComposer(id, about.mode);
+    this.stayAtBottom();
+    this.draw();
+    if (id) this.listen();
+  }
+
+  close() {
+    this.transcript.closed = true;
+    this.leaving.abort();
+    this.growth.disconnect();
+  }
+
+  /** The newest stays in view until the person scrolls up. */
+  stayAtBottom() {
+    const box = $("scroll");
+    let top = 0;
+    box.addEventListener("scroll", () => {
+      if (box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_BOTTOM) this.following = true;
+      else if (box.scrollTop < top) this.following = false;
+      top = box.scrollTop;
+    }, { signal: this.leaving.signal });
+    this.growth = new ResizeObserver(() => this.following && this.transcript.last && box.scrollTo(0, box.scrollHeight));
+    for (const part of ["scroll", "items", "live", "trouble"]) this.growth.observe($(part));
+  }
+
+  listen() {
+    api.follow(`sessions/${this.id}/events`, this.leaving.signal, {
+      item: (item) => {
+        this.transcript.add(item);
+        $("welcome").hidden = true;
+      },
+      live: (update) => {
+        this.transcript.live(update);
+        this.progress.lastChild.textContent = this.transcript.activity;
+      },
+      state: (state) => {
+        if (!this.state) suggestMode(state.mode);
+        this.state = state;
+        this.transcript.settle(state);
+        drawPanel(state);
+        this.draw();
+        dispatchEvent(new Event("changed"));
+      },
+      refused: (error) => {
+        if (error.status === 401) return;
+        toast(error.message);
+        location.hash = "#/";
+      },
+    });
+  }
+
+  draw() {
+    if (this.leaving.signal.aborted) return;
+    const status = this.state?.status ?? "idle";
+    const [working, waiting] = [status === "working", status === "waiting"];
+    const held = working || waiting || Boolean(this.doing);
+    $("welcome").hidden = Boolean(this.transcript.last || (this.id && !this.state && !this.fresh));
+    $("actions").hidden = !this.id;
+    $("status").textContent = status === "idle" ? "" : t(`state.${status}`);
+    $("status").className = `tag ${working ? "busy" : waiting ? "warn" : ""}`;
+    $("stop").hidden = !working;
+    $("send").hidden = working;
+    $("send").disabled = $("attach").disabled = $("drop").disabled = held;
+    $("undo").disabled = held || !this.state?.last_cell;
+    $("fork").disabled = working || Boolean(this.doing);
+    $("hint").textContent = this.doing ?? (waiting ? t("answerFirst") : "");
+    fill($("trouble"), working && this.progress, status === "unfinished" && this.unfinished());
+  }
+
+  unfinished() {
+    const { error } = this.state;
+    const onclick = guarded(async () => {
+      const why = onwardText(await api.post(`sessions/${this.id}/resume`));
+      if (why) toast(why);
+    });
+    const button = el("button", { onclick }, t(error ? "retry" : "continue"));
+    return el(error ? "div.notice.bad" : "div.notice", el("p", error ?? t("unfinished")), button);
+  }
+
+  suggest(text) {
+    setText(text);
+    $("text").focus();
+  }
+
+  /** Does one thing, with `doing` shown meanwhile. `action` gets the session's address. */
+  async act(doing, action) {
+    if (this.doing) throw new Error(t("oneAtATime"));
+    this.doing = doing;
+    this.draw();
+    try {
+      if (!this.id) await this.create();
+      return await action(`sessions/${this.id}`);
+    } finally {
+      this.doing = null;
+      this.draw();
+    }
+  }
+
+  async create() {
+    this.id = this.transcript.id = (await api.post("sessions")).id;
+    this.fresh = true;
+    if (this.leaving.signal.aborted) return;
+    history.replaceState(null, "", `#/s/${this.id}`);
+    moveDraft(this.id);
+    this.listen();
+  }
+
+  async send(text, mode) {
+    this.following = true;
+    const [verb, body] = mode === "python" ? ["execute", { code: text }] : ["run", { task: text, mode }];
+    await this.act(t("sending"), (session) => api.post(`${session}/${verb}`, body));
+    return this.id;
+  }
+
+  async upload(files) {
+    const most = this.about.upload_bytes;
+    for (const file of files) {
+      const { name } = file;
+      const put = (session, replace) => api.put(`${session}/files?${new URLSearchParams({ name, replace })}`, file);
+      if (file.size > most) toast(t("tooLarge", { name, most: size(most) }));
+      else {
+        await this.act(t("uploading", { name }), (session) => put(session, false).catch((error) => {
+          if (error.status !== 412) throw error;
+          return confirm(t("replace", { name })) && put(session, true);
+        })).catch((error) => toast(error.message));
+      }
+    }
+  }
+
+  stop = () => api.post(`sessions/${this.id}/stop`);
+  undo = () => this.act(t("undoing"), (session) => api.post(`${session}/undo`));
+  export = () => api.download(`sessions/${this.id}/notebook`, `${this.id}.ipynb`);
+  fork = () => this.act(t("forking"), async (session) => {
+    location.hash = `#/s/${(await api.post(`${session}/fork`)).id}`;
+  });
+}
