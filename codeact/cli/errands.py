@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Work = Callable[[], Result]
 _POLL_SECONDS = 0.1
+_BUDGETS = ("steps", "seconds", "tokens", "stall")
 
 
 def at_terminal() -> bool:
@@ -53,7 +54,7 @@ class Guide:
         echo = sys.stdout.isatty() and sys.stderr.isatty() and not handback.json
         self.handing = Handing(self.screen, handback, agent.home, session.folder)
         self._progress = Progress(self.screen, self._own_code, echo)
-        self._echo, self._ran, self._interrupted = echo, False, False
+        self._echo, self._interrupted = echo, False
 
     @property
     def task(self) -> Task | None:
@@ -70,7 +71,7 @@ class Guide:
 
     def follow(self, start: Work | None) -> Result:
         """Work until the task ends, or waits for a decision that is not to be had here."""
-        self._ran, self._interrupted = start is not None or self.has_request, False
+        self._progress.ran = self._interrupted = False
         result = self._attend(start or partial(self._session.wait, 0))
         while request := result.pending:
             self.screen.card(request)
@@ -87,7 +88,7 @@ class Guide:
         return result
 
     def show(self, result: Result) -> None:
-        self.handing.show(result, self._own_code, echoed=self._echo and self._ran)
+        self.handing.show(result, self._own_code, echoed=self._echo and self._progress.ran)
 
     def hand_back(self, result: Result) -> int:
         self.show(result)
@@ -97,7 +98,7 @@ class Guide:
         if result.stop_reason == "interrupted" or (self._interrupted and self._own_code):
             return exits.INTERRUPTED
         if result.status == "stopped":
-            return exits.STOPPED
+            return exits.STOPPED if result.stop_reason in _BUDGETS else exits.FAILED
         succeeded = not self._own_code or (result.cells and result.cells[-1].status == "ok")
         return exits.DONE if succeeded else exits.FAILED
 

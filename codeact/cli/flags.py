@@ -230,7 +230,8 @@ class Command(TyperCommand):
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
-                sections.setdefault(title, []).append(record)
+                name = record[0].partition(" <")[0] if title == "Arguments" else record[0]
+                sections.setdefault(title, []).append((name, record[1]))
         for title, records in sections.items():
             if records:
                 with formatter.section(title):

@@ -77,9 +77,8 @@ class Handing:
 
     def _save(self, result: Result) -> None:
         out = self._handback.out
-        if self._folder:
-            for path in result.files:
-                self._screen.line(f"Wrote {self._folder / path}", "green")
+        if self._folder and result.files:
+            self._screen.line(f"In {self._folder}: {listed(list(result.files))}", "green")
         unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
         saved = unsaved.save(out or _OUT / result.session_id, scripts=self._handback.scripts)
         for place in saved:

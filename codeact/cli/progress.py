@@ -4,6 +4,7 @@ On a terminal the model's tokens stream in a few lines at the foot, which give w
 So each cell is printed once, when it runs or on its card, and the answer once, on stdout.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from codeact.agents import events
+from codeact.agents import events, tool_cells
 from codeact.agents.markup import split
 from codeact.agents.replies import parse_reply
 from codeact.cli.screen import Screen
@@ -22,6 +23,7 @@ from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
 _OUTPUT_LINES = 60
+_TOOL_CALL = re.compile(r"^\W*(?:action|行动)\W*[:：]|<tool_call>|<function|^\s*(?:```|\[?\{)", re.I | re.M)
 _STEPS = {
     "pending": ("[ ]", "dim"),
     "running": ("[>]", "bold cyan"),
@@ -40,6 +42,8 @@ class Progress:
         self._held, self._on_card, self._proposed = "", "", ""
         self._style, self._lines, self._cells = "", 0, 0
         self._running = False
+        #: Whether a cell has run, and so its output was shown.
+        self.ran = False
         self._plan: list[events.PlanStep] = []
 
     @contextmanager
@@ -106,20 +110,28 @@ class Progress:
             self._screen.prose(prose, "italic", "* ")
 
     def _release(self, event: events.Event) -> None:
-        """A reply without code may be the answer, so it is printed only once that is ruled out."""
+        """A reply without code may be the answer, a plan or a tool call. What is shown as such is left out."""
         held, self._held = self._held.strip(), ""
-        answer = event.result.answer if isinstance(event, events.ResultEvent) else None
-        if held and not (answer and answer.strip() in held):
-            self._screen.prose(held, "italic", "* ")
+        match event:
+            case events.StatusEvent():
+                self._held, held = held, ""
+            case events.CodeEvent() | events.RequestEvent():
+                held = _TOOL_CALL.split(held)[0]
+            case events.PlanEvent() if not self._is_current(event.steps):
+                held = ""
+            case events.ResultEvent(result=result) if answer := (result.answer or "").strip():
+                held = "" if answer in held or held in answer else held
+        self._screen.prose(held, "italic", "* ")
 
     def _code(self, code: str) -> None:
-        self._cells += 1
         if code == self._on_card:
             self._screen.say("Running it.", "dim")
         elif not self._own_code:
+            self._cells += 1
             self._screen.say(f"Cell {self._cells}", "bold cyan")
-            self._screen.code(code)
-        self._on_card, self._proposed, self._lines, self._running = "", "", 0, True
+            self._screen.code(abridged(code))
+        self._on_card, self._proposed, self._lines = "", "", 0
+        self._running = self.ran = True
         self._begin("Running")
 
     def _output(self, output: Output) -> None:
@@ -165,13 +177,25 @@ class Progress:
 
     def _steps(self, steps: list[events.PlanStep]) -> None:
         """A new plan is printed whole; after that, only the steps whose state changed."""
-        same = [step.text for step in steps] == [step.text for step in self._plan]
+        same = self._is_current(steps)
         if not same:
             self._screen.say("New plan" if self._plan else "Plan", "bold cyan")
         for index, step in enumerate(steps):
             if not same or step.state != self._plan[index].state:
                 show_step(self._screen, index + 1, step)
         self._plan = steps
+
+    def _is_current(self, steps: list[events.PlanStep]) -> bool:
+        return [step.text for step in steps] == [step.text for step in self._plan]
+
+
+def abridged(code: str) -> str:
+    """A file tool's cell, without the fixed function that it starts with."""
+    for sample in (tool_cells.reading("", 0, 0), tool_cells.listing("")):
+        definition, _, ending = sample.rsplit("\n", 2)
+        if code.startswith(f"{definition}\n_"):
+            return code.removeprefix(f"{definition}\n_").removesuffix(f"\n{ending}")
+    return code
 
 
 def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:

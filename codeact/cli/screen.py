@@ -48,7 +48,8 @@ class Screen:
             lines = Syntax("", "python", theme="ansi_dark").highlight(text).split("\n")
         else:
             lines = Text(text).split("\n")
-        self.beside(Text("  │ " if self.fancy else "  | ", "cyan"), lines)
+        margin, folded = ("  │ ", "  │ ↪ ") if self.fancy else ("  | ", "  | ... ")
+        self.beside(Text(margin, "cyan"), lines, Text(folded, "cyan"))
 
     def output(self, lines: Iterable[str], style: str = "") -> None:
         margin = Text("  ┆ " if self.fancy else "  > ", "dim")

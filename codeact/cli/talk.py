@@ -41,7 +41,9 @@ _COMMANDS = {
     "help": ("", "show this list"),
     "exit": ("", "leave; the session is kept"),
 }
-_KEYS = "Alt-Enter, or \\ and Enter: a new line.  Up: history.  Tab: completes.  Ctrl-C: stops the work."
+_KEYS = (
+    "Alt-Enter, or \\ and Enter, starts a new line. Up recalls, and Tab completes.\nCtrl-C stops the work."
+)
 _WAITING = "A request is waiting. /resume shows it, and /cancel gives its task up."
 
 

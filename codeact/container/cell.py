@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
+from codeact.display import cell_html
 from codeact.values import Value
 
 Status = Literal["ok", "error", "timeout", "interrupted", "out_of_memory", "crashed"]
@@ -69,6 +70,9 @@ class Cell(Value):
     def text(self) -> str:
         """All that a terminal would have shown, in order."""
         return "".join(map(output_text, self.outputs))
+
+    def _repr_html_(self) -> str:
+        return cell_html(self)
 
     def _stream(self, name: str) -> str:
         return "".join(output["text"] for output in self.outputs if output.get("name") == name)
