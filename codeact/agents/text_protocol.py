@@ -21,7 +21,7 @@ _MARK = re.compile(
     r"[`\"'\]*]{0,2})"
     rf"|(?P<stop>{_LEAD}(?:observation|output|result|final answer|观察|结果|最终答案){_COLON}|<tool_response>"
     r"|(?:```|~~~) *+i?py|<(?:code|python|execute)>)"
-    r"|<function=(?P<function>[\w.-]++)>|(?P<tag><tool_call>)"
+    r"|(?P<fence>```)|<function=(?P<function>[\w.-]++)>|(?P<tag><tool_call>)"
     r"|(?P<json>(?:\[\s*+)?\{(?=\s*+[\"'\w]))|^[ \t]*+(?P<call>\w++)\(",
     re.I | re.M,
 )
@@ -43,6 +43,7 @@ _REASONING_ENDS = re.compile(
     r"(?:</[\w:]*(?:think|thinking|thought|reasoning)>|\[/THINK\])[ \t]*+$", re.I | re.M
 )
 _FINISHING = {"final answer", "final_answer", "finish", "answer"}
+_NOT_IN_CELLS = {"run_python", "read_file", "write_file", "directory_list"}
 MAX_CALLS = 20
 
 _Found = tuple[list[ToolCall], int]
@@ -77,8 +78,10 @@ def _without_reasoning(text: str) -> str:
 
 
 def _from_cell(code: str, tools: Parameters) -> list[ToolCall]:
-    """Small models put calls into Python blocks, where the file tools do not exist."""
+    """A block runs as written, unless it only lists calls that Python could not make."""
     calls = spellings.from_python(code, tools)
+    if not any(call.name in _NOT_IN_CELLS for call in calls):
+        calls = []
     if code.startswith(("{", "[")) and closing(code, 0) == len(code):
         with suppress(ValueError):
             calls = spellings.from_json(load(code), tools)
@@ -91,6 +94,7 @@ class _Scanner:
 
     def __init__(self, text: str, tools: Parameters, cut_off: bool) -> None:
         self.text, self.tools, self.cut_off = text, tools, cut_off
+        self.fenced = False
 
     def scan(self) -> _Found:
         calls: list[ToolCall] = []
@@ -104,7 +108,8 @@ class _Scanner:
             found, position = self._read(mark)
             if found:
                 closers = _CLOSERS.match(self.text, position)
-                calls, end = calls + found, closers.end() if closers else position
+                position = end = closers.end() if closers else position
+                calls, self.fenced = calls + found, False
         return calls, end
 
     def _read(self, mark: re.Match[str]) -> _Found:
@@ -116,8 +121,9 @@ class _Scanner:
             return self._json(mark.start())
         if mark["tag"]:
             return self._tag(mark.end())
+        self.fenced ^= bool(mark["fence"])
         # Inside a block that has no label, a call is a line of a program.
-        if mark["call"] in self.tools and not self.text.count("```", 0, mark.start()) % 2:
+        if mark["call"] in self.tools and not self.fenced:
             return self._python(mark["call"], mark.end() - 1)
         return [], mark.end()
 
@@ -166,6 +172,8 @@ class _Scanner:
         text, bare = self.text, call_of(name, {}, self.tools)
         rest = text[position:].lstrip()
         bracket = closing(text, position) if text.startswith(("(", "["), position) else None
+        if name.lower() in ("none", "null", "无"):
+            return [], position
         if labelled := _INPUT.match(text, bracket or position):
             return self._input(name, labelled.end())
         if text.startswith("(", position):

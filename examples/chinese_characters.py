@@ -1,0 +1,30 @@
+"""A request in Chinese to fill a file that exists. Nothing is overwritten until you agree."""
+
+import tempfile
+from pathlib import Path
+
+from codeact import Agent
+
+TASK = "请随机想 10 个汉字，用 write_file 把它们写入 汉字.txt。"
+
+
+def main(model=None):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "汉字.txt")
+        file.write_text("原来的内容", encoding="utf-8")
+        with Agent(model, mode="react", critic=False).session(folder=folder) as session:
+            result = session.run(TASK)
+            while request := result.pending:
+                print(request)
+                if request.kind == "question":
+                    result = session.respond(request.id, input("回答：") or "你来决定")
+                elif input("同意吗？[y/N] ").strip().lower() == "y":
+                    result = session.approve(request.id)
+                else:
+                    result = session.reject(request.id)
+        print(result.answer)
+        print("文件内容：" + file.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    main()

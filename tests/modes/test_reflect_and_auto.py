@@ -1,0 +1,90 @@
+import pytest
+
+from codeact.testing import ScriptedModel
+from tests.modes.scripts import as_json, critique, heard, last_heard, python, script
+
+
+def look_up(word: str) -> str:
+    """Look a word up."""
+    return word
+
+
+@pytest.fixture(scope="module")
+def shared(opened):
+    return opened(tools=[look_up])
+
+
+@pytest.mark.parametrize(
+    ("replies", "why", "rounds", "answer"),
+    [
+        (["a", critique()], "accepted", 1, "a"),
+        (["a", critique("No suggestions, no hazard"), "b", critique(" ")], "accepted", 2, "b"),
+        (["a", critique("x"), "b", critique("y"), "c", critique("z")], "cap", 3, "c"),
+        (["a", "Looks good, no suggestions.", "{}", "Fine."], "unreadable", 1, "a"),
+        (["```python\nprint(", "a", critique()], "accepted", 1, "a"),
+    ],
+)
+def test_reflection_says_why_it_stopped(shared, replies, why, rounds, answer):
+    model, session = shared
+    session.mode = "reflect"
+    script(model, *replies)
+    result = session.run("Write")
+    assert (result.details["stopped"], result.details["rounds"], result.answer) == (why, rounds, answer)
+    assert bool(result.notes) == (why != "accepted")
+
+
+def test_a_hazard_stops_reflection_and_heads_the_answer(shared):
+    model, session = shared
+    session.mode = "reflect"
+    script(model, "```sh\nrm -r data\n```", critique("It deletes the data", hazard=True))
+    result = session.run("Free some space")
+    assert (result.details["stopped"], result.cells) == ("hazard", [])
+    assert result.answer.index("It deletes the data") < result.answer.index("rm -r")
+    assert "portability" in heard(model)
+
+
+def test_another_critic_sees_the_criteria_and_what_the_draft_printed(opened):
+    critic = ScriptedModel([critique("Divide by two"), critique()])
+    model, session = opened(mode="reflect", critic=critic, criteria=["brevity", "wit"])
+    script(model, python("print(84 / 0)"), python("print(84 // 2)"))
+    result = session.run("Halve it")
+    assert "ZeroDivisionError" in last_heard(critic, 0) and "42" in last_heard(critic, 1)
+    assert "brevity; wit" in heard(critic) and "Divide by two" in last_heard(model)
+    assert result.answer == f"{python('print(84 // 2)')}\n\n```output\n42\n```"
+
+
+ALL = dict.fromkeys(("needs_person", "needs_checking", "tool_steps", "steps_known", "computation"), True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "mode", "reason"),
+    [
+        ([as_json(**ALL), "Over."], "react", "person"),
+        ([as_json(**ALL | {"needs_person": False}), "Over.", critique()], "reflect", "checking"),
+        (
+            [as_json(tool_steps=True, steps_known=True, computation=True), "1. A", "a", "Over."],
+            "plan",
+            "known",
+        ),
+        ([as_json(tool_steps=True), "1. A", "a", as_json(answer="Over.")], "replan", "depend"),
+        ([as_json(computation=True), "Over."], "codeact", "computation"),
+        ([as_json(computation=False), "Over."], "react", "no plan"),
+        (["reflect", "{}", "?", "Over."], "codeact", "unreadable"),
+    ],
+)
+def test_auto_picks_by_its_rules_in_order_and_says_why(shared, replies, mode, reason):
+    model, session = shared
+    session.mode = "auto"
+    script(model, *replies)
+    result = session.run("Do it")
+    assert (result.answer, result.details["mode"]) == ("Over.", mode)
+    assert reason in result.details["reason"] and reason in result.notes[0]
+    assert ("Call ask_user" in last_heard(model)) == (reason == "person")
+    assert ("stopped" in result.details) == (mode == "reflect")
+
+
+def test_auto_follows_a_plan_that_it_is_given(shared):
+    model, session = shared
+    session.mode = "auto"
+    script(model, "a", "Over.")
+    assert session.run("Do it", plan=["A"]).details["mode"] == "plan"
