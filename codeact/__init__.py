@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from codeact.agents.results import Result
     from codeact.agents.session import Session
     from codeact.agents.usage import Usage
+    from codeact.batch.jobs import Job
+    from codeact.batch.results import JobResult, to_frame
+    from codeact.batch.running import forget_batch, iter_batch, run_batch
     from codeact.container.cell import Cell, CellError, Change
     from codeact.container.limits import Limits
     from codeact.container.pool import Pool
@@ -45,6 +48,9 @@ _EXPORTS = {
     "agents.session": "Session",
     "agents.replies": "Reply parse_reply",
     "agents.usage": "Usage",
+    "batch.jobs": "Job",
+    "batch.results": "JobResult to_frame",
+    "batch.running": "forget_batch iter_batch run_batch",
     "container.cell": "Cell CellError Change",
     "container.limits": "Limits",
     "container.pool": "Pool",

@@ -1,50 +1,26 @@
 """The container's first process. It carries out the host's orders, one at a time."""
 
-import importlib
 import os
-import signal
-from collections.abc import Callable
-from itertools import islice
 from typing import NoReturn
 
 from blake3 import blake3
 
-from sandbox import processes, workspace
+from sandbox import workspace
 from sandbox.frames import Frame
 from sandbox.host import Host
 from sandbox.relay import Relay, refuse
-from sandbox.workspace import Entry, Sink, Workspace
+from sandbox.steward import Steward, chunks_of
+from sandbox.workspace import Entry
 
-_ENTRIES_A_FRAME = 2000
 _CROWDED = "[The limit on processes was reached, so the processes that cells started were ended.]\n"
 _REPLACED = "[The kernel had died since the last cell. This is a new one: earlier variables are gone.]\n"
 
 
-class Supervisor:
-    """Each public method is an order. What it returns goes to the host in a `done` frame."""
-
+class Supervisor(Steward):
     def __init__(self, host: Host, capacity: int) -> None:
-        self._host = host
-        self._workspace = Workspace(capacity)
-        self._capacity = capacity
+        super().__init__(host, capacity)
         self._relay = Relay(host)
-        # The chunks that the host is known to hold, which need not cross the channel again.
-        self._held: set[str] = set()
         self._crowded = False
-
-    def serve(self) -> NoReturn:
-        while True:
-            order = self._relay.idle()
-            op = order.pop("op")
-            if op in ("interrupt", "kill"):
-                continue  # It crossed the end of its cell.
-            self._host.turn = order.pop("turn")
-            carry_out: Callable[..., Frame] = getattr(self, op)
-            try:
-                result = carry_out(**order)
-            except OSError as error:
-                result = {"problem": error.strerror or str(error)}
-            self._host.send("done", b"", **result)
 
     def ping(self) -> Frame:
         return {} if self._relay.alive() else {"ended": "crashed"}
@@ -79,7 +55,7 @@ class Supervisor:
         finally:
             self._report()
         if held:
-            self._held |= _chunks(files)
+            self._held |= chunks_of(files)
         return {}
 
     def read(self, path: str) -> Frame:
@@ -94,7 +70,7 @@ class Supervisor:
         reply = self._free_processes() or self._ask_kernel("save", held=list(self._held), room=room)
         named = reply.get("value", {}).get("chunks", ())
         self._report(self._keep)
-        self._held = {*named, *_chunks(self._workspace.reported)}
+        self._held = {*named, *chunks_of(self._workspace.reported)}
         return {**reply, "left_out": self._workspace.left_out[:100]}
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
@@ -103,7 +79,7 @@ class Supervisor:
         self._relay.crowded = self._crowded = False
         self._workspace.place(self._workspace.keep_only(files), self._host.fetch)
         reply = self._ask_kernel("load", index=index) if index else {}
-        self._held = {*chunks, *_chunks(files)}
+        self._held = {*chunks, *chunks_of(files)}
         self._report()
         return reply
 
@@ -115,12 +91,7 @@ class Supervisor:
 
     def _call(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         self._relay.flush()
-        answer, _ = self._host.ask("call", name=str(request["name"]), arguments=dict(request["arguments"]))
-        try:
-            self._workspace.place(answer.pop("files", {}), self._host.fetch)
-        except OSError as error:
-            answer = {"error": {"name": "OSError", "message": error.strerror or str(error)}}
-        return answer, b""
+        return self._call_tool(request)
 
     def _transfer(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         if request["kind"] == "fetch":
@@ -130,15 +101,8 @@ class Supervisor:
         self._keep(blake3(body).hexdigest(), body)
         return {}, b""
 
-    def _keep(self, digest: str, chunk: bytes) -> None:
-        if digest not in self._held:
-            self._held.add(digest)
-            self._host.send("chunk", chunk)
-
-    def _report(self, sink: Sink | None = None) -> None:
-        changes = iter(self._workspace.changes(sink).items())
-        while page := dict(islice(changes, _ENTRIES_A_FRAME)):
-            self._host.send("files", files=page)
+    def _next_order(self) -> Frame:
+        return self._relay.idle()
 
     def _free_processes(self) -> Frame:
         """End a fork bomb, if there is one. Returns the kernel's ending, should it die meanwhile."""
@@ -154,28 +118,7 @@ class Supervisor:
         self._host.send("output", output={"output_type": "stream", "name": "stderr", "text": text})
 
 
-def _chunks(files: dict[str, Entry]) -> set[str]:
-    return {digest for entry in files.values() for digest in entry.get("chunks", ())}
-
-
-def _describe_mount(path: str) -> int | None:
-    """A file's size or a folder's number of entries, for the host to compare with its own view."""
-    if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0)):
-        return None
-    return len(os.listdir(path)) if os.path.isdir(path) else os.path.getsize(path)
-
-
 def main() -> NoReturn:
-    processes.set_dumpable(False)
-    # The first process receives only the signals that it handles, so now no cell can send it any that matter.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    host = Host()
-    start = host.receive()
-    host.turn = start["turn"]
     # matplotlib reads this as it is imported, which may be before a kernel would set it.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    for module in start["preload"]:
-        importlib.import_module(module)
-    supervisor = Supervisor(host, start["capacity"])
-    host.send("done", value={name: _describe_mount(f"/data/{name}") for name in start["mounts"]})
-    supervisor.serve()
+    Supervisor.main()

@@ -88,6 +88,10 @@ class Model:
         return not self._refused_tools and self._provider.has_tools()
 
     @property
+    def is_ollama(self) -> bool:
+        return isinstance(self._provider, Ollama)
+
+    @property
     def supports_images(self) -> bool:
         return self._provider.has_images()
 

@@ -17,6 +17,10 @@ _WARM_ROOM = 256 * MB
 _CHECK_SECONDS = 5.0
 
 
+def warm_modules(limits: Limits) -> tuple[str, ...]:
+    return WARM_MODULES if limits.memory_bytes - limits.disk_bytes >= _WARM_ROOM else ()
+
+
 class Pool:
     """Keeps `size` unused sandboxes warm, with pandas, numpy and matplotlib imported."""
 
@@ -91,8 +95,7 @@ class Pool:
     def _add(self) -> None:
         guest, failure = None, None
         try:
-            roomy = self.limits.memory_bytes - self.limits.disk_bytes >= _WARM_ROOM
-            guest = Guest(self.limits, self.image, {}, WARM_MODULES if roomy else ())
+            guest = Guest(self.limits, self.image, {}, warm_modules(self.limits))
             guest.order("warm")
             guest.finish()
         except Exception as error:

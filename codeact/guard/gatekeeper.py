@@ -151,7 +151,7 @@ class Gatekeeper:
         journal = Journal(
             bench.log, bench.blobs, bench.equipment.tools, self.policy, key, passage.code, passage.permit
         )
-        box = bench.box_to_change()
+        box = bench.runner()
         self.watcher.check()
         self.watcher.running(passage.code)
         cell = box.run(

@@ -36,6 +36,11 @@ class Inbox:
         """A session waits for one thing at a time, so this closes what it asked before."""
         with self._database.transaction(durable=True):
             self.close(request.session_id)
+            self.add(request, key, context)
+
+    def add(self, request: Request, key: str, context: BaseModel) -> None:
+        """File a request beside any others. A batch may wait for many things."""
+        with self._database.transaction(durable=True):
             self._database.change(
                 "INSERT INTO requests (id, session, key, body, context) VALUES (?, ?, ?, ?, ?)",
                 *(request.id, request.session_id, key, dump(request), dump(context)),

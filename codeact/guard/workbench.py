@@ -3,18 +3,21 @@
 The stored head is the truth. The sandbox is only a cache of it: whenever the two may differ, it is restored.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from codeact import threads
 from codeact.container.blobs import Blobs, content
+from codeact.container.cell import Cell
 from codeact.container.limits import Limits
 from codeact.container.paths import normalise
 from codeact.container.pool import Pool
-from codeact.container.sandbox import Sandbox
+from codeact.container.running import OnCall
+from codeact.container.sandbox import Listener, Sandbox
 from codeact.container.snapshot import Snapshot
 from codeact.container.sources import PathLike
 from codeact.container.tools import Tool
@@ -36,6 +39,22 @@ class Equipment:
     pool: Pool | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
     mounts: Mapping[str, Path] = field(default_factory=dict)
+
+
+class Runner(Protocol):
+    """What the gate needs of a sandbox."""
+
+    def run(
+        self,
+        code: str,
+        timeout: float | None = None,
+        on_output: Listener | None = None,
+        *,
+        on_call: OnCall | None = None,
+        cancelled: Callable[[], bool] = ...,
+    ) -> Cell: ...
+
+    def snapshot(self) -> Snapshot: ...
 
 
 class Workbench:
@@ -164,6 +183,10 @@ class Workbench:
         self._box_at = None
         return box
 
+    def runner(self) -> Runner:
+        """Where the gate runs a cell for real."""
+        return self.box_to_change()
+
     def roll_back(self) -> None:
         """Bring the sandbox to the head now, which also ends whatever a cell left running."""
         try:
@@ -172,7 +195,7 @@ class Workbench:
             self.rest()
 
     @contextmanager
-    def throwaway(self) -> Iterator[Sandbox]:
+    def throwaway(self) -> Iterator[Runner]:
         """A copy of the session in a container of its own, with no network."""
         with self._new_box(self.equipment.limits.model_copy(update={"network": False})) as box:
             box.restore(self._snapshot())

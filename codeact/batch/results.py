@@ -1,0 +1,119 @@
+"""What comes out of a batch."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError
+
+from codeact.agents.results import Files
+from codeact.agents.usage import Usage
+from codeact.batch.jobs import JobId
+from codeact.container.blobs import Blobs
+from codeact.container.cell import CellError, Status
+from codeact.container.tree import Entry
+from codeact.errors import UsageError
+from codeact.guard.requests import Request
+from codeact.store.saving import Saved, save_files
+from codeact.values import Value, explain
+
+if TYPE_CHECKING:
+    import pandas
+
+JobStatus = Status | Literal["waiting", "rejected", "stopped"]
+
+
+class _Report(Value):
+    status: JobStatus
+    answer: str | None = None
+    stdout: str = ""
+    stderr: str = ""
+    error: CellError | None = None
+    seconds: float = 0
+    usage: Usage = Usage()
+    session_id: str | None = None
+
+
+class JobResult(_Report):
+    """`files` are those that the job made or changed. Only a task has an `answer` and a `session_id`."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    id: JobId
+    inputs: dict[str, Any] = {}
+    value: SerializeAsAny[Any] = None
+    files: Files = Field(default_factory=Files)
+    pending: Request | None = None
+
+    def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
+        """Write the job's files, as `Result.save` does."""
+        return save_files(Path(directory).expanduser(), self.files.entries, self.files.blobs, (), scripts)
+
+
+class Finish(_Report):
+    """How a job ended, as it is stored. `value` is JSON as Python writes it, in which NaN stays NaN."""
+
+    value: str = "null"
+    files: dict[str, Entry] = {}
+
+    @classmethod
+    def failure(cls, status: JobStatus, error: Exception, **more: Any) -> "Finish":
+        return cls(status=status, error=CellError(name=type(error).__name__, message=str(error)), **more)
+
+    def result(
+        self,
+        id: int | str,
+        inputs: dict[str, Any],
+        blobs: Blobs,
+        output: type[BaseModel] | None = None,
+        pending: Request | None = None,
+    ) -> JobResult:
+        fields = {**dict(self), "value": None, "files": Files(self.files, blobs)}
+        try:
+            if output and self.status == "ok":
+                fields["value"] = output.model_validate_json(self.value, by_alias=True, by_name=True)
+            else:
+                fields["value"] = json.loads(self.value)
+        except (ValueError, RecursionError) as error:
+            why = explain(error) if isinstance(error, ValidationError) else str(error)
+            wanted = output.__name__ if output else "JSON"
+            problem = CellError(name="ResultError", message=f"The value is not valid {wanted}: {why[:500]}")
+            fields.update(status="error", error=problem)
+        return JobResult(id=id, inputs=inputs, pending=pending, **fields)
+
+
+def to_frame(results: Iterable[JobResult]) -> "pandas.DataFrame":
+    """One row a job, failures included. Inputs are columns, and so are the keys of a value that is a dict.
+
+    Where a name is taken, the column is `input.NAME` or `value.NAME`.
+    """
+    try:
+        import pandas
+    except ImportError:
+        raise UsageError("to_frame needs pandas. Run `pip install 'codeact[pandas]'`.") from None
+    jobs = list(results)
+    columns: dict[str, list[Any]] = {"id": [job.id for job in jobs], "status": [job.status for job in jobs]}
+    last: dict[str, list[Any]] = {
+        "answer": [job.answer for job in jobs],
+        "error": [str(job.error) if job.error else None for job in jobs],
+        "seconds": [job.seconds for job in jobs],
+    }
+    if not any(job.session_id for job in jobs):
+        del last["answer"]
+    values = [_cells(job.value) for job in jobs]
+    if not any(values):
+        values = [{"value": None} for _ in jobs]
+    for prefix, rows in (("input", [job.inputs for job in jobs]), ("value", values)):
+        for key in dict.fromkeys(key for row in rows for key in row):
+            name = key
+            while name in columns or name in last or (name, prefix) == ("value", "input"):
+                name = f"{prefix}.{name}"
+            columns[name] = [row.get(key) for row in rows]
+    return pandas.DataFrame({**columns, **last})
+
+
+def _cells(value: Any) -> dict[str, Any]:
+    plain = value.model_dump() if isinstance(value, BaseModel) else value
+    return plain if isinstance(plain, dict) else {} if plain is None else {"value": plain}

@@ -1,0 +1,12 @@
+"""Starts the foreman as the container's first process."""
+
+import gc
+import os
+
+# Importing makes many objects and no garbage; collecting meanwhile only slows the start.
+gc.disable()
+os.environ["MPLBACKEND"] = "agg"
+
+from sandbox.jobs.foreman import Foreman  # noqa: E402
+
+Foreman.main()

@@ -1,0 +1,114 @@
+"""What happens in a job's own process."""
+
+import ast
+import builtins
+import gc
+import inspect
+import linecache
+import os
+import signal
+import sys
+import types
+import warnings
+from typing import Any, NoReturn
+
+from sandbox import link, processes
+from sandbox.frames import Frame
+from sandbox.jobs import values
+from sandbox.kernel import forks, tracebacks
+from sandbox.kernel.tools import Tool
+from sandbox.seeding import seed_all
+from sandbox.workspace import ROOT
+
+VALUE = "application/vnd.codeact.result"
+# Tracebacks show the lines of a file that is named like a cell.
+_FILE = "<ipython-job>"
+
+
+def become_job(code: str, job: Frame, stdout: int, stderr: int) -> NoReturn:
+    status = 1
+    try:
+        _leave_foreman(stdout, stderr)
+        link.request("report", output=_run(code, _namespace(job)))
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def _leave_foreman(stdout: int, stderr: int) -> None:
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    # The channel to the host closes here, before the process can be reached through /proc.
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    os.setsid()
+    processes.set_dumpable(True)
+    processes.volunteer_for_oom(500)
+    forks.install()
+    gc.enable()
+    os.chdir(ROOT)
+    sys.argv[:] = [""]
+    sys.path += [f"{ROOT}/.codeact/packages", ""]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _namespace(job: Frame) -> dict[str, Any]:
+    sys.modules["__main__"] = module = types.ModuleType("__main__")
+    vars(builtins)["display"] = print
+    warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
+    if job["seed"] is not None:
+        seed_all(job["seed"])
+    elif "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    tools = {tool["name"]: Tool(**tool) for tool in job["tools"]}
+    vars(module).update({"exit": sys.exit, "quit": sys.exit, **tools, **job["inputs"]})
+    return vars(module)
+
+
+def _run(code: str, namespace: dict[str, Any]) -> Frame:
+    """The job's last output: its value or its error."""
+    pid = os.getpid()
+    try:
+        _execute(code, namespace)
+        output = {"output_type": "execute_result", "data": {VALUE: values.encode(namespace.get("result"))}}
+    except BaseException as error:
+        output = {
+            "output_type": "error",
+            "ename": type(error).__name__,
+            "evalue": tracebacks.message(error),
+            "traceback": tracebacks.lines(error, namespace),
+        }
+    if os.getpid() != pid:
+        os._exit(output["output_type"] == "error")  # A process that the job forked does not speak for it.
+    # Files that the job left open are written out only as they are collected.
+    namespace.clear()
+    gc.collect()
+    return output
+
+
+def _execute(code: str, namespace: dict[str, Any]) -> None:
+    linecache.cache[_FILE] = (len(code), None, code.splitlines(keepends=True), _FILE)
+    try:
+        compiled = _compile(code)
+    except SyntaxError:
+        compiled = None
+    if compiled is None:
+        # IPython is slow to import, and only magics and `!` commands need it.
+        from sandbox.jobs.magics import translate
+
+        compiled = _compile(translate(code))
+    try:
+        outcome = eval(compiled, namespace)
+        if compiled.co_flags & inspect.CO_COROUTINE:
+            import asyncio
+
+            asyncio.run(outcome)
+    except SystemExit as ending:
+        if ending.code:
+            raise
+
+
+def _compile(code: str) -> types.CodeType:
+    compiled: types.CodeType = compile(code, _FILE, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return compiled

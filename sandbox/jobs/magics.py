@@ -1,0 +1,25 @@
+"""IPython's syntax in a job, so that a cell which works in a session works in a batch."""
+
+import subprocess
+import sys
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+
+class _Shell(InteractiveShell):
+    def system(self, cmd: str) -> None:
+        self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)
+
+    def enable_matplotlib(self, gui: Any = None) -> Any:
+        """A job has nowhere to show a plot."""
+        return None, "agg"
+
+
+def translate(code: str) -> str:
+    """Plain Python for `code`, with a shell in place for it to call."""
+    config = Config()
+    config.HistoryManager.enabled = False
+    shell = _Shell.instance(config=config, user_module=sys.modules["__main__"])
+    return str(shell.transform_cell(code))
