@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from codeact.cli import approvals, chat, doctor, mcp, run, sessions
+from codeact.cli import approvals, chat, doctor, mcp, run, serve, sessions
 from codeact.cli.flags import Command, Home
 
 app = typer.Typer(
@@ -43,9 +43,18 @@ app.command("approvals", cls=Command)(approvals.approvals)
 app.command("approve", cls=Command)(approvals.approve)
 app.command("reject", cls=Command)(approvals.reject)
 app.command("respond", cls=Command)(approvals.respond)
+app.command("serve", cls=Command)(serve.serve)
 app.command("mcp", cls=Command)(mcp.mcp)
 app.command("doctor", cls=Command)(doctor.doctor)
 
 image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)
 image.command("build", cls=Command)(doctor.build)
 app.add_typer(image, name="image")
+
+token = typer.Typer(
+    help="Issue, list and revoke the tokens of the web page's approvers.", rich_markup_mode=None
+)
+token.command("issue", cls=Command)(serve.issue)
+token.command("list", cls=Command)(serve.list_tokens)
+token.command("revoke", cls=Command)(serve.revoke)
+app.add_typer(token, name="token")

@@ -60,6 +60,10 @@ class Inbox:
             filed.request for filed in self._select("WHERE decision IS NULL AND closed = 0 ORDER BY rowid")
         ]
 
+    def is_waiting(self, request_id: str) -> bool:
+        query = "SELECT 1 FROM requests WHERE id = ? AND decision IS NULL AND closed = 0"
+        return bool(self._database.one(query, request_id))
+
     def get(self, request_id: str) -> Filed:
         if not isinstance(request_id, str):
             raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")

@@ -1,5 +1,6 @@
 """A request as the page shows it, with what has become of it."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
@@ -24,6 +25,7 @@ class Card(Value):
     kind: str
     state: Literal["waiting", "settled", "stale"]
     session_id: str
+    batch: str | None
     task: str
     created: datetime
     folder: str | None
@@ -41,14 +43,12 @@ class Card(Value):
 
 
 def card(store: Store, request: Request) -> Card:
-    inbox, decision, folder, waiting = Inbox(store.database), None, None, False
-    try:
+    inbox, decision, folder = Inbox(store.database), None, None
+    waiting = inbox.is_waiting(request.id)
+    # A fork's history keeps the requests of a session that may have been deleted.
+    with suppress(RequestError):
         decision = inbox.get(request.id).decision
-    except RequestError:
-        pass  # A fork's history keeps the requests of a session that may have been deleted.
-    else:
-        filed, setup = inbox.open_in(request.session_id), store.log(request.session_id).slot("setup", Setup)
-        waiting = bool(filed and filed.request.id == request.id)
+        setup = store.log(request.session_id).slot("setup", Setup)
         folder = one_line(str(setup.folder)) if setup and setup.folder else None
     review = request.review
     return Card(
@@ -56,6 +56,7 @@ def card(store: Store, request: Request) -> Card:
         kind=request.kind,
         state="settled" if decision else "waiting" if waiting else "stale",
         session_id=request.session_id,
+        batch=request.batch and one_line(request.batch),
         task=one_line(" ".join(request.task.split())[:300]),
         created=request.created,
         folder=folder,

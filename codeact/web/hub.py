@@ -81,7 +81,7 @@ class Hub:
 
     def resume(self, id: str) -> Onward:
         """Go on with the session's task, if this server can."""
-        if in_batch(self.log(id)):
+        if _in_batch(self.log(id)):
             return Onward(outcome="batch")
         was_open = id in self.seats
         try:
@@ -138,6 +138,8 @@ class Hub:
                 self._vacate(seat)
 
     def _take(self, id: str) -> Seat:
+        if _in_batch(self.log(id)):
+            raise Refusal(409, "This session belongs to a batch, which alone moves it on.")
         agent = self.agent if self._made_here(id) else self._neutral
         with self._lock:
             if self.closing.is_set():
@@ -212,8 +214,8 @@ class Hub:
         return self.log(id).slot("web", _MadeHere) is not None
 
 
-def in_batch(log: Log) -> bool:
-    return False
+def _in_batch(log: Log) -> bool:
+    return log.database.one("SELECT batch FROM sessions WHERE id = ?", log.session) is not None
 
 
 def _explained(error: Exception) -> CodeActError:

@@ -95,7 +95,8 @@ function verdict({ decision, state }) {
 }
 
 function origin(data) {
-  return el("p.about", data.task && `${data.task} · `, el("a", { href: `#/s/${data.session_id}` }, t("card.open")));
+  const source = data.batch ? t("card.batch", data) : el("a", { href: `#/s/${data.session_id}` }, t("card.open"));
+  return el("p.about", data.task && `${data.task} · `, source);
 }
 
 const section = (name, ...content) => el("section", el("h4", t(`card.${name}`)), el("div", content));
