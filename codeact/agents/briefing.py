@@ -1,7 +1,10 @@
 """Tells the model about the user's files: each once, and again when it changes."""
 
+import re
+
 from codeact.agents.profiles import describe, read_profiles
 from codeact.container.blobs import digest_of
+from codeact.container.cell import Cell
 from codeact.container.outputs import clip
 from codeact.guard.workbench import Workbench
 from codeact.text import listed
@@ -35,6 +38,19 @@ def brief(bench: Workbench, tokens: int) -> str:
 
 def described(bench: Workbench) -> str:
     return (bench.log.slot("briefed", _Briefed) or _Briefed()).text
+
+
+def loading_hint(bench: Workbench, cell: Cell | None) -> str:
+    """The profile's call again, for a model that took it to have run already."""
+    if (
+        not cell
+        or not cell.error
+        or not (missing := re.fullmatch(r"name '(\w+)' is not defined", cell.error.message))
+    ):
+        return ""
+    defining = re.compile(rf"^{missing[1]} =| as {missing[1]}$", re.MULTILINE)
+    blocks = re.findall(r"^```python\n.*?^```$", described(bench), re.MULTILINE | re.DOTALL)
+    return next((f"Start your code with:\n{block}" for block in blocks if defining.search(block)), "")
 
 
 def recap(bench: Workbench) -> str:

@@ -25,6 +25,7 @@ class _Card(BaseModel):
 
     capabilities: list[str] | None = None
     model_info: dict[str, Any] | None = None
+    parameters: str | None = None
 
     def window(self) -> int | None:
         info = self.model_info or {}
@@ -107,6 +108,9 @@ class Ollama(Provider):
 
     def prepare(self, tools: Sequence[dict[str, Any]], schema: type[BaseModel] | None) -> Chat:
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
+        if not self._own and "repeat_penalty" not in (self._known().parameters or ""):
+            # Code repeats its names and an answer repeats its numbers; Ollama's default penalty bends both.
+            settings["repeat_penalty"] = 1.0
         if schema:
             settings["format"] = schema.model_json_schema()
         chat = self.chat().model_copy(update=settings)

@@ -225,7 +225,7 @@ def _calls(group: list[Profile], detail: _Detail, imported: set[str], budget: in
                 code.append(line)
             if line.startswith("import "):
                 imported.add(line)
-    lines = ["```python", *code, "```"]
+    lines = ["Start your code with:", "```python", *code, "```"]
     if not few and len(ways) == 1:
         lines.append("Read the others the same way.")
     elif not few:

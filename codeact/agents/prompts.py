@@ -11,7 +11,6 @@ CODEACT = (
     "language."
 )
 ASKING = "If only the user knows something, call ask_user(question)."
-SAVING_TABLES = "Save tables as .xlsx, or as CSV with encoding='utf-8-sig'."
 MALFORMED = (
     "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
 )

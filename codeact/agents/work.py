@@ -176,7 +176,8 @@ class Work(Watcher):
     ) -> str:
         """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
         model, cell = self.crew.model, outcome.cell
-        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), more)))
+        hint = briefing.loading_hint(self.bench, cell)
+        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         message = Message(role="observation", text=text, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)

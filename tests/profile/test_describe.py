@@ -13,7 +13,7 @@ def table(path, names=("k", "n"), **fields):
 
 def test_a_clean_file_takes_few_words(desk):
     assert describe(desk.put("销售.csv", "地区,n \n东,1\n西,\n东,3\n")) == (
-        "'销售.csv': 3 rows\n```python\nimport pandas as pd\ndf = pd.read_csv('销售.csv')\n```\n"
+        "'销售.csv': 3 rows\nStart your code with:\n```python\nimport pandas as pd\ndf = pd.read_csv('销售.csv')\n```\n"
         "Columns: '地区' str ('东', '西'), 'n ' float (1 missing)"
     )
 
