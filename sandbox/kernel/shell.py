@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from typing import Any
 
 from ipykernel.displayhook import ZMQShellDisplayHook
@@ -56,6 +57,8 @@ class Shell(ZMQInteractiveShell):
         self._pid = os.getpid()
         # Scripts end with exit(); that should end the cell, not the kernel.
         self.user_ns.update(exit=sys.exit, quit=sys.exit)
+        # IPython's advice to someone at a terminal would end up in a cell's output.
+        warnings.filterwarnings("ignore", "Output cache limit|To exit: use", UserWarning)
 
     def init_virtualenv(self) -> None:
         pass
