@@ -1,0 +1,92 @@
+import re
+
+import nbformat
+
+from codeact import Agent
+from tests.mock_ollama import Turn
+
+PROMPT = "you>"
+
+
+def cell(code):
+    return f"```python\n{code}\n```"
+
+
+class Chat:
+    def __init__(self, terminal):
+        self.terminal, self.greeting = terminal, terminal.see(PROMPT)
+
+    def send(self, keys):
+        self.terminal.send(f"{keys}\r")
+        self.terminal.see("\x1b[?2004l")
+
+    def __call__(self, keys):
+        """What follows the line, up to the next prompt."""
+        self.send(keys)
+        return self.terminal.see(PROMPT)
+
+    def interrupt_at(self, text):
+        self.terminal.see(text)
+        self.terminal.sendintr()
+        return self.terminal.see(PROMPT)
+
+
+def test_a_conversation(codeact, ollama, tmp_path):
+    chat = Chat(codeact.terminal("chat", "--no-critic", "--no-rehearse"))
+    ollama.turns = [
+        cell("total = 6 * 7\nprint(total)"),
+        "| what | much |\n|---|---|\n| [red]sum | 42 |\n\n2*3*7 <b>",
+    ]
+    shown = chat("第一行\\\rsecond\x1b\rthird")
+    assert "第一行\nsecond\nthird" in ollama.chats[0]["messages"][-1]["content"]
+    assert "│ total = 6 * 7\n" in shown and "┆ 42\n" in shown
+    assert "│ [red]sum │   42 │" in shown and "2*3*7 <b>" in shown
+
+    ollama.turns = [Turn("Streaming these words", ending="silence")]
+    chat.send("Think for ever")
+    assert "Interrupted" in chat.interrupt_at("these words")
+    chat.send("/run import time; print('be' + 'gun', flush=True); time.sleep(1000)")
+    assert "nterrupted" in chat.interrupt_at("begun")
+    assert "┆ 43\n" in chat("/run total += 1; total")
+    assert "┆ 44\n" in chat("\x1b[A")
+    assert "total += 1" in chat("/undo")
+    assert re.search(r"total +int", chat("/vars"))
+
+    (tmp_path / "my notes.txt").write_text("mine")
+    assert "Added my notes.txt" in chat("/add my notes.txt")
+    assert re.search(r"4 B +input +my notes.txt", chat("/files"))
+    for line, cause in {
+        "/add gone": "No such file",
+        "/nope": "no command",
+        "/mode x": "no mode",
+        "/run": "CODE",
+    }.items():
+        assert cause in chat(line)
+    assert all(f"/{name}" in shown for shown in [chat("/help")] for name in ("add", "undo", "fork", "export"))
+
+    chat.send("/run import os; os.remove('my notes.txt')")
+    assert "Run this code?" in chat.terminal.enter("Your choice:", "later")
+    chat.terminal.see(PROMPT)
+    assert "A request is waiting" in chat("Anything else")
+    assert "given up" in chat("/cancel")
+
+    original, fork = re.search(r"session (\w+)", chat.greeting)[1], re.search(r"fork (\w+)", chat("/fork"))[1]
+    assert "The mode is react." in chat("/mode react")
+    assert "Saved talk.ipynb" in chat("/export talk.ipynb")
+    assert "exists" in chat("/export my notes.txt")
+    assert "total = 6 * 7\nprint(total)" in [
+        c.source for c in nbformat.read(tmp_path / "talk.ipynb", 4).cells
+    ]
+    chat.terminal.sendeof()
+    chat.terminal.see(f"codeact chat --resume {fork}")
+    assert chat.terminal.ends() == 0 and not codeact.containers(chat.terminal.pid)
+
+    chat = Chat(codeact.terminal("chat", "--resume", original))
+    assert "codeact mode" in chat.greeting and "my notes.txt" in chat.greeting
+    assert "┆ 43\n" in chat("/run total")
+    ollama.turns = [Turn(status=400, error="out of sorts"), "Hello again.", "Hello again."]
+    assert "out of sorts" in chat("Greet me")
+    assert "Hello again." in chat("/resume")
+    chat.send("/exit")
+    assert chat.terminal.ends() == 0
+    assert {session.id for session in Agent().sessions()} == {original, fork}
