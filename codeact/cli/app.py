@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from codeact.cli import approvals, chat, doctor, mcp, run, serve, sessions
+from codeact.cli import approvals, batch, chat, doctor, mcp, run, serve, sessions
 from codeact.cli.flags import Command, Home
 
 app = typer.Typer(
@@ -43,6 +43,7 @@ app.command("approvals", cls=Command)(approvals.approvals)
 app.command("approve", cls=Command)(approvals.approve)
 app.command("reject", cls=Command)(approvals.reject)
 app.command("respond", cls=Command)(approvals.respond)
+app.command("batch", cls=Command)(batch.batch)
 app.command("serve", cls=Command)(serve.serve)
 app.command("mcp", cls=Command)(mcp.mcp)
 app.command("doctor", cls=Command)(doctor.doctor)

@@ -1,0 +1,167 @@
+"""Reads jobs from JSON Lines or CSV."""
+
+import csv
+import io
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from codeact.batch.jobs import MAX_INPUT_BYTES, Job, is_variable
+from codeact.errors import UsageError
+from codeact.guard.diffing.texts import TextFile
+
+_FIELDS = ("id", "code", "task", "files", "inputs")
+# A leading zero, or more digits than a float holds, marks a code and not a quantity.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
+_DELIMITERS = ",\t;"
+
+Row = dict[str, Any]
+
+
+class JobFile:
+    """Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
+
+    `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the
+    program runs. Each iteration reads the file anew, so its size does not matter.
+    """
+
+    def __init__(
+        self, file: BinaryIO, name: str, folder: Path, code: str | None = None, task: str | None = None
+    ) -> None:
+        self._file, self._name, self._folder = file, name, folder
+        self._usual = {"code": code, "task": task}
+        self._encoding, self._mark = self._detect()
+        self._count, self.has_tasks = 0, False
+        for job in self:
+            self._count += 1
+            self.has_tasks |= job.task is not None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Job]:
+        first = next((line for line in self._lines() if line.strip()), "").lstrip()
+        suffix = Path(self._name).suffix.lower()
+        is_json = suffix in (".jsonl", ".ndjson", ".json") or (
+            suffix not in (".csv", ".tsv") and first.startswith(("{", "["))
+        )
+        for number, row in self._objects() if is_json else self._rows(first):
+            try:
+                yield self._job(row)
+            except UsageError as error:
+                raise self._fault(number, str(error).removeprefix("Job: ")) from None
+
+    def _job(self, row: Row) -> Job:
+        inputs = {} if row.get("inputs") is None else row["inputs"]
+        files = [row["files"]] if isinstance(row.get("files"), str) else row.get("files") or []
+        if not isinstance(inputs, dict):
+            raise UsageError("`inputs` is a JSON object")
+        if not isinstance(files, list) or not all(isinstance(path, str) for path in files):
+            raise UsageError("`files` is a list of paths")
+        for column, value in row.items():
+            if column not in _FIELDS:
+                if (name := variable_for(column)) in inputs:
+                    raise UsageError(f"two inputs would both be the variable {name}. Rename one")
+                inputs[name] = value
+        own = {kind: row[kind] for kind in self._usual if row.get(kind) is not None}
+        if not own and not any(self._usual.values()):
+            raise UsageError("it has no `code` and no `task`. Add one, or give --code or --task")
+        return Job(
+            **(own or self._usual), inputs=inputs, files=list(map(self._find, files)), id=row.get("id")
+        )
+
+    def _objects(self) -> Iterator[tuple[int, Row]]:
+        for number, line in enumerate(self._lines(), 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                row = error
+            if not isinstance(row, dict):
+                why = f" ({getattr(row, 'msg', row)})" if isinstance(row, Exception) else ""
+                raise self._fault(number, f"it is not a JSON object{why}. Write one job a line")
+            yield number, row
+
+    def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
+        """A column holds numbers only if all of it does, so that an input has one type throughout."""
+        delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
+        text = {"code", "task", "files", "inputs"}
+        for _, cells in self._cells(delimiter):
+            text |= {name for name, cell in cells.items() if cell and not _is_number(name, cell)}
+        for number, cells in self._cells(delimiter):
+            row: Row = {
+                name: cell if name in text else json.loads(cell or "null") for name, cell in cells.items()
+            }
+            row.update({name: None for name in _FIELDS if row.get(name) == ""})
+            try:
+                row["inputs"] = json.loads(row.get("inputs") or "null")
+            except (ValueError, RecursionError):
+                raise self._fault(number, "`inputs` is a JSON object") from None
+            row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
+            yield number, row
+
+    def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
+        reader = csv.reader(self._lines(), delimiter=delimiter, strict=True)
+        try:
+            filled = (cells for cells in reader if any(cells))
+            names = [name.strip() for name in next(filled, [])]
+            if len(set(filter(None, names))) < len(list(filter(None, names))):
+                raise self._fault(reader.line_num, "two columns have the same name. Rename one")
+            for cells in filled:
+                named = list(zip(names + [""] * len(cells), cells + [""] * len(names), strict=True))
+                if any(cell and not name for name, cell in named):
+                    raise self._fault(reader.line_num, "a cell has no column name above it. Check the quotes")
+                yield reader.line_num, {name: cell for name, cell in named if name}
+        except csv.Error as error:
+            raise self._fault(reader.line_num, f"it is not CSV ({error})") from None
+
+    def _lines(self) -> Iterator[str]:
+        self._file.seek(self._mark)
+        text = io.TextIOWrapper(self._file, self._encoding, newline="")
+        try:
+            # Not `yield from`, which would close the file when a reader stops early.
+            while line := text.readline():
+                yield line
+        except UnicodeError:
+            raise UsageError(f"{self._name} is not {self._encoding} throughout. Save it as UTF-8.") from None
+        finally:
+            if not self._file.closed:
+                text.detach()
+
+    def _detect(self) -> tuple[str, int]:
+        self._file.seek(0)
+        offset = 0
+        while (chunk := self._file.read(1 << 16)) and chunk.isascii():
+            offset += len(chunk)
+        if not chunk:
+            return "utf-8", 0
+        if (found := TextFile.open(self._file, offset)) is None:
+            raise UsageError(f"{self._name} is not text. Save the jobs as CSV or JSON Lines.")
+        return found.encoding, found.mark
+
+    def _find(self, path: str) -> Path:
+        beside = self._folder / path
+        return beside if os.path.exists(beside) else Path(path)
+
+    def _fault(self, line: int, problem: str) -> UsageError:
+        return UsageError(f"{self._name}, line {line}: {problem.removesuffix('.')}.")
+
+
+def variable_for(column: str) -> str:
+    """`unit price` becomes `unit_price`, `2024` becomes `_2024`, and `class` becomes `class_`."""
+    normal = unicodedata.normalize("NFKC", column)
+    if is_variable(normal):
+        return normal
+    words = "".join(letter if f"_{letter}".isidentifier() else " " for letter in normal).split()
+    name = "_".join(words).strip("_")
+    return next((spelling for spelling in (name, f"{name}_", f"_{name}") if is_variable(spelling)), column)
+
+
+def _is_number(column: str, cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) and (column != "id" or cell.isdigit())

@@ -1,0 +1,27 @@
+import time
+
+from codeact import Limits
+from codeact.container.engine import client
+
+# Too little room to import the data libraries ahead, which spares a second for each container.
+SMALL = Limits(memory="256m", disk="16m")
+
+
+def until(condition, seconds=120):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.1)
+    return value
+
+
+def containers_of(pid):
+    return client().api.containers(all=True, filters={"label": f"codeact.owner={pid}"})
+
+
+def statuses(results):
+    return [result.status for result in results]
+
+
+def values(results):
+    return [result.value for result in results]

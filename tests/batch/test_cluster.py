@@ -1,0 +1,105 @@
+"""A real scheduler and two worker processes, on the loopback interface."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from distributed import Client, LocalCluster
+
+from codeact import Agent, Job, Policy, iter_batch, run_batch
+from codeact.testing import ScriptedModel
+from tests.batch.common import SMALL, containers_of, statuses, until, values
+
+WORKER = """
+import asyncio, sys
+from distributed import Worker
+from codeact.batch import berths
+berths.LEASE_SECONDS = float(sys.argv[2])
+
+async def serve():
+    async with Worker(sys.argv[1], host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0") as worker:
+        await worker.finished()
+
+asyncio.run(serve())
+"""
+CALLER = """
+import sys
+from codeact import Job, run_batch
+from tests.batch.common import SMALL
+run_batch([Job(code="import time; time.sleep(100)")], cluster=sys.argv[1], limits=SMALL)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    options = {"n_workers": 0, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(**options) as local,
+        Client(local, set_as_default=False) as client,
+        ExitStack() as stack,
+    ):
+        workers = []
+        for _ in range(2):
+            command = [sys.executable, "-c", WORKER, local.scheduler_address, "8"]
+            workers.append(stack.enter_context(subprocess.Popen(command, cwd=tmp_path_factory.mktemp("far"))))
+            stack.callback(workers[-1].kill)
+        client.wait_for_workers(2, timeout=200)
+        yield client, workers
+
+
+def running_on(workers):
+    return [worker for worker in workers if containers_of(worker.pid)]
+
+
+def test_only_the_running_happens_on_the_workers(cluster, made, tmp_path):
+    (client, workers), data, seen = cluster, tmp_path / "data.bin", []
+    data.write_bytes(bytes(range(256)) * 9000)
+
+    def double(n: int) -> int:
+        seen.append(running_on(workers))
+        return 2 * n
+
+    model = ScriptedModel(["```python\nprint(double(n))\n```", "It is 42."])
+    agent = Agent(model, tools=[double], critic=False, limits=SMALL, policy=Policy(rehearse=False))
+    reverse = "open('back.bin', 'wb').write(open('data.bin', 'rb').read()[::-1])\nresult = double(n)"
+    jobs = [
+        Job(code=reverse, inputs={"n": 2}, files=[data]),
+        Job(task="Double n.", inputs={"n": 21}),
+        Job(code="import os\nos.system('ls')"),
+    ]
+    results = run_batch(jobs, agent=agent, cluster=client, progress=False)
+    assert statuses(results) == ["ok", "ok", "waiting"]
+    assert (results[0].value, results[0].files["back.bin"]) == (4, data.read_bytes()[::-1])
+    assert (results[1].stdout, results[1].answer) == ("42\n", "It is 42.")
+    assert agent.approvals() == [results[2].pending]
+    assert [bool(running) for running in seen] == [True, True]
+    assert not made
+    assert not running_on(workers)
+    assert client.status == "running"
+
+
+def test_the_containers_of_a_killed_caller_are_removed(cluster):
+    client, workers = cluster
+    with subprocess.Popen([sys.executable, "-c", CALLER, client.scheduler.address]) as caller:
+        try:
+            until(lambda: running_on(workers))
+        finally:
+            caller.kill()
+    until(lambda: not running_on(workers), seconds=80)
+
+
+def test_a_killed_worker_loses_no_job_and_leaves_no_container(cluster):
+    client, workers = cluster
+    jobs = [Job(code="import time\ntime.sleep(0.05)\nresult = n * n", inputs={"n": n}) for n in range(40)]
+    keywords = {"workers": 2, "isolation": "process", "name": "far", "limits": SMALL, "progress": False}
+    results = []
+    for result in iter_batch(jobs, cluster=client.scheduler.address, **keywords):
+        results.append(result)
+        if len(results) == 5:
+            until(lambda: running_on(workers) == workers)
+            workers[0].kill()
+            workers[0].wait()
+    assert sorted((result.id, result.value) for result in results) == [(n, n * n) for n in range(40)]
+    until(lambda: not running_on(workers))
+    assert values(run_batch(jobs, **keywords)) == [n * n for n in range(40)]
