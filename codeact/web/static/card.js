@@ -49,7 +49,8 @@ export class Card {
   offerAnswers() {
     const [first, ...others] = this.data.answers;
     const button = (type, style) => el(`button.${style}`, {
-      onclick: () => (type === "approve" ? this.decide(type) : this.askForText(type)),
+      // The second click of a double click may land on the card that has moved up.
+      onclick: (event) => event.detail < 2 && (type === "approve" ? this.decide(type) : this.askForText(type)),
     }, t(`answer.${type}`));
     fill(this.footer, button(first, "primary"), others.map((type) => button(type, type === "respond" ? "quiet" : "")));
   }

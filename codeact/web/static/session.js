@@ -74,6 +74,7 @@ export class SessionView {
     const [working, waiting] = [status === "working", status === "waiting"];
     const held = working || waiting || Boolean(this.doing);
     $("welcome").hidden = Boolean(this.transcript.last || (this.id && !this.state && !this.fresh));
+    fill($("added"), this.state?.files.slice(0, 12).map(({ name }) => el("span.tag.busy", name)));
     $("actions").hidden = !this.id;
     $("status").textContent = status === "idle" ? "" : t(`state.${status}`);
     $("status").className = `tag ${working ? "busy" : waiting ? "warn" : ""}`;

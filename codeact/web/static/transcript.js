@@ -84,8 +84,8 @@ function addOutput(outputs, shown) {
   else outputs.append(output(shown));
 }
 
-/** What follows a fence is code that the note quotes for the model, and the page has shown it already. */
-const note = (text) => el("p.note", text.split("\n```")[0]);
+/** The note on an undo is worded for the model, and quotes code that the page has shown already. */
+const note = (text) => el("p.note", text.startsWith("The user undid this cell.") ? t("undid") : text);
 
 function plan(steps) {
   const mark = (state) => (state === "running" ? el("span.spinner") : icon({ done: "check", skipped: "close" }[state] ?? "circle"));

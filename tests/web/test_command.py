@@ -1,0 +1,51 @@
+import os
+import signal
+import subprocess
+import sys
+
+import httpx
+
+from codeact import Agent
+from codeact.container.engine import client
+from tests.mock_ollama import MockOllama
+from tests.web.site import PATIENCE, fence, until
+
+CODEACT = [sys.executable, "-c", "from codeact.cli import main; main()"]
+
+
+def token(*arguments):
+    return subprocess.run([*CODEACT, "token", *arguments], capture_output=True, text=True, timeout=PATIENCE)
+
+
+def test_serve_runs_a_task_for_a_named_token_and_ends_cleanly():
+    issued = token("issue", "finance").stdout.strip()
+    assert "finance" in token("list").stdout
+    with MockOllama([fence("print(6 * 7)"), "It is 42."]) as ollama:
+        command, env = (
+            [*CODEACT, "serve", "--port=0", "--model=mock"],
+            {**os.environ, "OLLAMA_HOST": ollama.url},
+        )
+        with subprocess.Popen(
+            command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                url, _, own = server.stdout.readline().strip().partition("/#token=")
+                headers = {"Authorization": f"Bearer {issued}"}
+                with httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False) as http:
+                    session = f"/api/sessions/{http.post('/api/sessions').json()['id']}"
+                    http.post(f"{session}/run", json={"task": "Multiply"}).raise_for_status()
+                    until(lambda: http.get(session).json()["status"] != "working")
+                    assert token("revoke", "finance").returncode == 0
+                    assert http.get(session).status_code == 401
+                    with http.stream(
+                        "GET", f"{session}/events", headers={"Authorization": f"Bearer {own}"}
+                    ) as events:
+                        lines = events.iter_lines()
+                        assert any("It is 42." in line for line in lines)
+                        server.send_signal(signal.SIGTERM)
+                        list(lines)
+                assert "Traceback" not in server.communicate(timeout=PATIENCE)[1]
+            finally:
+                server.kill()
+    assert not client().containers.list(filters={"label": f"codeact.owner={server.pid}"})
+    assert [session.title for session in Agent().sessions()] == ["Multiply"]
