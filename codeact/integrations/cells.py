@@ -11,6 +11,7 @@ from codeact.guard.outcomes import Outcome
 
 #: How much of a cell's output another agent's model is told.
 OUTPUT_TOKENS = 5000
+_READABLE_LINES = 1000
 
 
 def writing(path: str, data: bytes) -> str:
@@ -25,17 +26,23 @@ def writing(path: str, data: bytes) -> str:
 
 def _writing(path: str, data: bytes) -> str:
     try:
-        return tool_cells.writing(path, data.decode())
+        text = data.decode()
     except UnicodeDecodeError:
-        return (
-            "def _write_file():\n"
-            "    import base64, pathlib\n"
-            f"    path = pathlib.Path({path!r})\n"
-            "    path.parent.mkdir(parents=True, exist_ok=True)\n"
-            f"    print('Wrote', path.write_bytes(base64.b64decode({base64.b64encode(data)!r})), 'bytes')\n"
-            "_write_file()\n"
-            "del _write_file"
-        )
+        literal = f"base64.b64decode({base64.b64encode(data)!r})"
+    else:
+        # A line of code for each line of text reads well on a card, but makes a long text's cell too large.
+        if text.count("\n") <= _READABLE_LINES:
+            return tool_cells.writing(path, text)
+        literal = f"{text!r}.encode()"
+    return (
+        "def _write_file():\n"
+        "    import base64, pathlib\n"
+        f"    path = pathlib.Path({path!r})\n"
+        "    path.parent.mkdir(parents=True, exist_ok=True)\n"
+        f"    print('Wrote', path.write_bytes({literal}), 'bytes')\n"
+        "_write_file()\n"
+        "del _write_file"
+    )
 
 
 def outcome_of(code: str, result: Result) -> Outcome:

@@ -64,6 +64,11 @@ class Node(BaseModel):
         return Node(earlier=[*self.calls, *self.earlier])
 
 
+def current_execution() -> object:
+    """Something that is another object each time that a node starts again."""
+    return get_config()["configurable"]["__pregel_scratchpad"]
+
+
 def current_place() -> Place | None:
     """`None` outside a graph, and in one that has no checkpointer and so could never be resumed."""
     try:

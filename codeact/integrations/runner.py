@@ -13,7 +13,7 @@ from codeact.guard.inbox import Inbox
 from codeact.guard.outcomes import Outcome
 from codeact.guard.requests import Request
 from codeact.integrations.cells import not_run, outcome_of
-from codeact.integrations.nodes import Call, Node, Place, current_place
+from codeact.integrations.nodes import Call, Node, Place, current_execution, current_place
 from codeact.store.audit import code_hash
 
 WAIT_SECONDS = 600
@@ -33,7 +33,7 @@ class Runner:
             raise UsageError(f"This takes a session, like Agent().session(), not {type(session).__name__}.")
         self.session, self._wait, self._interrupts = session, check_wait(wait), interrupts
         self._inbox = Inbox(session.log.database)
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, tuple[object, Node]] = {}
         self._turn = threading.RLock()
 
     def run(self, code: str, call_id: str = "") -> Outcome:
@@ -79,17 +79,27 @@ class Runner:
 
     def _run_in_node(self, code: str, key: str, place: Place) -> Outcome:
         log, slot = self.session.log, f"node {place.node}"
-        node = self._nodes.pop(slot, None) or log.slot(slot, Node) or Node()
-        self._nodes = {**dict(list(self._nodes.items())[-_LIVE_NODES:]), slot: node}
+        node = self._node(slot)
         call = node.call(key)
         try:
             call.skip_answers()
             call.outcome = call.outcome or self._carry_on(call, code, place)
         except GraphInterrupt:
-            log.set_slot(slot, self._nodes.pop(slot).rewound())
             log.set_slot(f"{_ASKER} {call.request}", place)
             raise
+        finally:
+            if any(made.request for made in (*node.calls, *node.earlier)):
+                log.set_slot(slot, node.rewound())
         return call.outcome
+
+    def _node(self, slot: str) -> Node:
+        """A node that has asked is stored, since any process may resume it. Others are only remembered."""
+        execution = current_execution()
+        last, node = self._nodes.pop(slot, (None, Node()))
+        if last is not execution:
+            node = self.session.log.slot(slot, Node) or node.rewound()
+        self._nodes = dict([*list(self._nodes.items())[-_LIVE_NODES:], (slot, (execution, node))])
+        return node
 
     def _carry_on(self, call: Call, code: str, place: Place) -> Outcome:
         if call.request:
