@@ -62,6 +62,12 @@ def _canonical(pin: str) -> str:
     return f"{re.sub(r'[-_.]+', '-', name)}=={version}"
 
 
+def install_project(checkout: Path, extra: str, target: Path) -> None:
+    """Unpack a checkout of codeact, and all that it needs with `extra`, into `target`."""
+    options = ["--no-binary=codeact", "--link-mode=copy", f"--target={target.resolve()}"]
+    _uv(["install", *options, f"{checkout}[{extra}]"], "fetching the server's libraries", target.parent)
+
+
 def _unpack(pins: list[str], target: Path, doing: str) -> None:
     target.mkdir(parents=True, exist_ok=True)
     if not pins:

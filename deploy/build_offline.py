@@ -1,0 +1,35 @@
+"""Builds the server's image for Compose where a build can reach neither a registry nor a package index.
+
+Its base is the sandbox's, which can be bootstrapped, and its packages are fetched on the host.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from codeact.container.base import base_tag
+from codeact.container.building import docker_build
+from codeact.container.image import ensure_image
+from codeact.container.wheels import install_project
+from codeact.errors import CodeActError
+
+HERE = Path(__file__).resolve().parent
+TAG = "codeact-server"
+
+
+def main() -> None:
+    # The server could not build the sandbox's libraries here either.
+    ensure_image()
+    with tempfile.TemporaryDirectory() as scratch:
+        site = Path(scratch, "site")
+        install_project(HERE.parent, "web", site)
+        recipe = {"Dockerfile": (HERE / "offline.Dockerfile").read_bytes()}
+        docker_build(TAG, recipe, {"PARENT": base_tag()}, site=site)
+    print(f"Built {TAG}. Start it with `docker compose up --no-build`.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except CodeActError as error:
+        sys.exit(f"Error: {error}")
