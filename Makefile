@@ -22,6 +22,9 @@ lint: .venv/installed
 fuzz: .venv/installed
 	HYPOTHESIS_PROFILE=long $(BIN)/pytest tests/properties -n 2 --timeout 0 $(ARGS)
 
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos $(ARGS)
+
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 from urllib3.exceptions import HTTPError
 
-from codeact.errors import DockerError
+from codeact.errors import CodeActError, DockerError
 
 _SELECTORS = (
     "DOCKER_HOST",
@@ -39,6 +40,8 @@ _GREETING_SECONDS = 10
 _CALL_SECONDS = 120
 # The exceptions of requests derive from OSError; those of urllib3 escape it while a reply streams.
 _FAILURES = (DockerException, OSError, HTTPError, HTTPException)
+# The SDK takes the shape of each reply on trust.
+_MISREADINGS = (ValueError, LookupError, TypeError, AttributeError)
 
 _clients: dict[tuple[str | None, ...], docker.DockerClient] = {}
 # A child that shared its parent's connections would read the parent's replies.
@@ -64,7 +67,9 @@ def docker_errors(doing: str) -> Iterator[None]:
         yield
     except APIError as error:
         raise DockerError(f"Docker failed while {doing}: {_reason(error)}") from error
-    except _FAILURES as error:
+    except CodeActError:
+        raise
+    except (*_FAILURES, *_MISREADINGS) as error:
         raise DockerError(
             f"Docker failed while {doing}: {_reason(error)}. Check that it is running, with `codeact doctor`."
         ) from error
@@ -146,6 +151,8 @@ def _connect(endpoint: _Endpoint) -> docker.DockerClient:
         use_ssh_client=endpoint.url.startswith("ssh://"),
     )
     found.api.timeout = _CALL_SECONDS
+    # The SDK attaches to a container with no timeout at all.
+    found.api.post = partial(found.api.post, timeout=_CALL_SECONDS)  # type: ignore[method-assign]
     return found
 
 

@@ -1,7 +1,6 @@
 """Starts a locked-down container, attached to its stdin and stdout."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,6 @@ from codeact.container import lockdown, owners
 from codeact.container.engine import client, docker_errors
 from codeact.container.image import ensure_image
 from codeact.container.limits import Limits
-from codeact.errors import DockerError
 
 _STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
 
@@ -37,13 +35,7 @@ def launch(
             attached = client().api.attach_socket(container, params=_STREAMS)
             client().api.start(container)
     except BaseException:
-        _remove(container)
+        owners.discard(container)
         raise
-    owners.sweep_once()
-    return Launched(container, attached, partial(_remove, container))
-
-
-def _remove(container: str) -> None:
-    # Should Docker not answer, the end of the channel still ends the container.
-    with suppress(DockerError):
-        owners.remove(container)
+    owners.sweep_if_due()
+    return Launched(container, attached, partial(owners.discard, container))

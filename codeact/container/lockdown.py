@@ -2,8 +2,10 @@
 
 import math
 import os
+import secrets
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -79,22 +81,36 @@ def _create(image: str, limits: Limits, mounts: Mapping[str, Path], command: Seq
     threads = {f"{pool}_NUM_THREADS": str(math.ceil(limits.cpus)) for pool in _THREAD_POOLS}
     # The caller's own uid can read the caller's mounts.
     user = f"{os.getuid() or _UNPRIVILEGED}:{os.getgid() or _UNPRIVILEGED}"
-    created: dict[str, Any] = api.create_container(
-        image,
-        command=list(command) or None,
-        user=user,
-        hostname="sandbox",
-        working_dir="/",
-        environment={**threads, "USER": "sandbox"},
-        labels=owners.labels(),
-        host_config=host_config,
-        # Together, these make the end of the attachment the end of stdin, and so of the container.
-        stdin_open=True,
-        detach=False,
-        tty=False,
-        use_config_proxy=False,
-    )
-    return created
+    # A name of our own finds the container even if the reply that holds its id is lost.
+    name = f"codeact-{secrets.token_hex(8)}"
+    with _undone_on_failure(name):
+        created: dict[str, Any] = api.create_container(
+            image,
+            name=name,
+            command=list(command) or None,
+            user=user,
+            hostname="sandbox",
+            working_dir="/",
+            environment={**threads, "USER": "sandbox"},
+            labels=owners.labels(),
+            host_config=host_config,
+            # Together, these make the end of the attachment the end of stdin, and so of the container.
+            stdin_open=True,
+            detach=False,
+            tty=False,
+            use_config_proxy=False,
+        )
+        return created
+
+
+@contextmanager
+def _undone_on_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, APIError):
+            owners.discard(name)
+        raise
 
 
 def _tmpfs(size: int, execution: str) -> str:

@@ -18,6 +18,10 @@ from codeact.errors import DockerError
 
 _MACHINE, _OWNER = "codeact.machine", "codeact.owner"
 _REMOVAL_SECONDS = 30
+_SWEEPER = "codeact-sweep"
+
+_swept = threading.Event()
+_unremoved: set[str] = set()
 
 
 def labels() -> dict[str, str]:
@@ -35,18 +39,30 @@ def remove(container: str) -> None:
             client().api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
 
 
+def discard(container: str) -> None:
+    """Remove the container now or, if Docker does not answer, beside the next start."""
+    try:
+        remove(container)
+        _unremoved.discard(container)
+    except DockerError:
+        _unremoved.add(container)
+
+
 def sweep() -> None:
     with suppress(DockerError), docker_errors("looking for abandoned sandboxes"):
         for container in client().api.containers(all=True, filters={"label": f"{_MACHINE}={_machine()}"}):
             owner = container["Labels"].get(_OWNER, "")
-            if owner.isdigit() and not _alive(int(owner)):
-                remove(container["Id"])
+            if owner.isdecimal() and not _alive(int(owner)):
+                _unremoved.add(container["Id"])
+        _swept.set()
+    for name in list(_unremoved):
+        discard(name)
 
 
-@functools.cache
-def sweep_once() -> None:
-    """Sweep beside this process's first start. The thread is no daemon, so a short program finishes it."""
-    threading.Thread(target=sweep, name="codeact-sweep", daemon=False).start()
+def sweep_if_due() -> None:
+    """Sweep beside each start, until one succeeds. The thread is no daemon, so a short program finishes it."""
+    if (_unremoved or not _swept.is_set()) and not any(t.name == _SWEEPER for t in threading.enumerate()):
+        threading.Thread(target=sweep, name=_SWEEPER, daemon=False).start()
 
 
 @functools.cache

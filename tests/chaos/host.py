@@ -1,0 +1,145 @@
+"""The process under test: a user's program that makes one call of the public interface for each order."""
+
+import faulthandler
+import gc
+import os
+import signal
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+import psutil
+
+# The fork server imports these once, which makes a new host cheap.
+import codeact.agents.modes.codeact
+import codeact.agents.ollama_chat
+import codeact.store.checkpoints  # noqa: F401
+from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
+from codeact.agents import briefing
+from codeact.agents.events import CellEvent
+from codeact.container import channel, engine, guest, owners, running
+from tests.chaos.tripwire import Tripwire
+
+# So little memory that nothing is imported ahead.
+LIMITS = Limits(memory="256m", disk="8m", timeout=5)
+_SETTLING_SECONDS = 30
+
+
+class Program:
+    def __init__(self, wire):
+        def charge(number: int) -> int:
+            """Has an effect outside the sandbox."""
+            wire.tell("tool", ("charge", number))
+            wire.touch("tool")
+            return number
+
+        def transfer(number: int) -> int:
+            """The same, and needs a person."""
+            wire.tell("tool", ("transfer", number))
+            wire.touch("tool")
+            return number
+
+        self._wire, self._session = wire, None
+        self._agent = Agent("mock", tools=[charge, transfer], limits=LIMITS)
+        self._agent.store.checkpoints.setup()
+        self._descriptors = _descriptors()
+
+    def begin(self, folder, rehearse):
+        policy = Policy(ask_tools=("transfer",), rehearse=rehearse)
+        with self._agent.variant(self._agent.store, None, policy=policy).session(folder=folder) as session:
+            return session.id
+
+    def session(self, id, method, *arguments):
+        self._session = self._session or self._agent.open(id)
+        with self._session.listening(self._hear):
+            result = getattr(self._session, method)(*arguments)
+        if not hasattr(result, "cells"):
+            return None
+        return {"pending": result.pending, "cells": [_brief(cell) for cell in result.cells]}
+
+    def stored(self, id):
+        """The session's files, and how often it was undone."""
+        self._session = session = self._session or self._agent.open(id)
+        files = {path: session.read(path) for path in session.files if path.endswith(".txt")}
+        return files, sum(entry.event == "undone" for entry in session.audit())
+
+    def batch(self, jobs, keywords):
+        jobs, policy = [Job(**job) for job in jobs], Policy(ask="never")
+        for result in iter_batch(jobs, agent=self._agent, policy=policy, progress=False, **keywords):
+            self._wire.tell("job", (result.id, result.status, result.value or result.stdout))
+
+    def close(self):
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+    def leftovers(self):
+        """The threads and descriptors that there are beyond those at the start."""
+        give_up = time.monotonic() + _SETTLING_SECONDS
+        while True:
+            threads = [t.name for t in threading.enumerate() if t is not threading.main_thread()]
+            if not threads:
+                # Idle connections to Docker are kept for reuse, on purpose.
+                for client in engine._clients.values():
+                    client.close()
+                gc.collect()
+            extra = _descriptors() - self._descriptors
+            if (not threads and extra <= 0) or time.monotonic() > give_up:
+                return threads + ([f"{extra} descriptors"] if extra > 0 else [])
+            time.sleep(0.2)
+
+    def _hear(self, event):
+        if isinstance(event, CellEvent):
+            self._wire.tell("cell", _brief(event.cell))
+
+
+def serve(orders, releases, environment, mark):
+    os.environ.update(environment)
+    faulthandler.register(signal.SIGUSR1)
+    _shorten_waits()
+    # So these hosts sweep only each other's containers, and nobody else's sweep hides one that they leave.
+    owners._machine = lambda: mark
+    wire = Tripwire(orders, releases)
+    threading.excepthook = lambda failed: wire.tell("escaped", _told(failed.exc_value))
+    program = Program(wire)
+    with suppress(EOFError):
+        while True:
+            name, arguments, trip = orders.recv()
+            wire.arm(trip)
+            try:
+                ending = "returned", getattr(program, name)(*arguments)
+            except CodeActError as error:
+                ending = "raised", f"{type(error).__name__}: {error}"
+            except Exception as error:
+                ending = "escaped", _told(error)
+            wire.disarm()
+            wire.tell(*ending)
+
+
+def _shorten_waits():
+    for module, name, seconds in (
+        (engine, "_CALL_SECONDS", 10),
+        (engine, "_GREETING_SECONDS", 5),
+        (owners, "_REMOVAL_SECONDS", 10),
+        (channel, "_SEND_SECONDS", 5),
+        (guest, "_START_SECONDS", 20),
+        (guest.Guest, "patience", 8),
+        (briefing, "_PROFILE_SECONDS", 10),
+        (running, "_GRACE_SECONDS", 1),
+        (running, "_KILL_SECONDS", 2),
+    ):
+        assert hasattr(module, name), name
+        setattr(module, name, seconds)
+
+
+def _descriptors():
+    return psutil.Process().num_fds()
+
+
+def _brief(cell):
+    return {"code": cell.code, "status": cell.status, "stdout": cell.stdout, "restarted": cell.restarted}
+
+
+def _told(error):
+    return "".join(traceback.format_exception(error))
