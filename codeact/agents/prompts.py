@@ -15,6 +15,8 @@ MALFORMED = (
     "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
 )
 SKIPPED = "The later blocks of your reply were not run."
+# Without this a small model describes its code, and never says what came out.
+CONCLUDE = "If that solves the task, answer with the resulting values."
 UNWORKED = "Do not guess. Write Python that computes it and prints the result."
 
 

@@ -46,9 +46,11 @@ def act(state: State, runtime: Runtime[Work]) -> State:
     work, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
     outcome = work.act(name, code)
-    failed = not outcome.cell or outcome.cell.status != "ok"
-    work.report(name, outcome, more=prompts.SKIPPED if failed and later else "")
-    return {"cells": [] if failed else later}
+    if not outcome.cell or outcome.cell.status != "ok":
+        work.report(name, outcome, more=prompts.SKIPPED if later else "")
+        return {"cells": []}
+    work.report(name, outcome, more=prompts.CONCLUDE if outcome.cell.text.strip() and not later else "")
+    return {"cells": later}
 
 
 def onward(state: State) -> Literal["think", "act", "__end__"]:
