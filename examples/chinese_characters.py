@@ -22,7 +22,7 @@ def main(model=None):
                     result = session.approve(request.id)
                 else:
                     result = session.reject(request.id)
-        print(result.answer)
+        print(result.answer or f"已停止：{result.stop_reason}")
         print("文件内容：" + file.read_text(encoding="utf-8"))
 
 

@@ -8,11 +8,13 @@ import sys
 
 from codeact import Agent
 
-TASK = "We want 500 boxes of paper in stock. Ask me how many we have now, then say how many to order."
+TASK = "We want 500 boxes of paper in stock. How many must we order?"
 
 
 def main(session_id=None, answer=None, model=None):
-    agent = Agent(model, mode="react")
+    agent = Agent(
+        model, mode="react", instructions="Only the user knows the present stock. Call ask_user for it."
+    )
     if session_id is None:
         result = agent.run(TASK)
     else:
@@ -22,7 +24,7 @@ def main(session_id=None, answer=None, model=None):
         print(result.pending.question or result.pending)
         print(f"To answer: python examples/stock_keeping.py {result.session_id} ANSWER")
     else:
-        print(result.answer)
+        print(result.answer or f"Stopped: {result.stop_reason}")
     return result
 
 

@@ -7,6 +7,8 @@ REACT_IN_TEXT = (
     'To call one, reply like this and stop:\nAction: tool_name\nAction Input: {{"argument": "value"}}\n\n'
     f"You then see its output. Never guess what a tool can tell you. {_THEN_ANSWER}"
 )
+# A small model follows the end of the last message far better than its system prompt.
+REMINDER = 'To use a tool ({names}), reply with only "Action: ..." and "Action Input: {{...}}".'
 MALFORMED = "Your reply was incomplete, so nothing ran. Send it again, shorter."
 SKIPPED = "The later calls of your reply were not made."
 UNWORKED = "Do not guess. Call a tool to find out."

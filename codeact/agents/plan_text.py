@@ -24,7 +24,7 @@ def _texts(given: Any) -> Any:
         return read_lines(given)
     if not isinstance(given, list):
         return [] if given is None else given
-    steps = [
+    steps: list[Any] = [
         next((item[key] for key in _TEXT_KEYS if isinstance(item.get(key), str)), item)
         if isinstance(item, dict)
         else item

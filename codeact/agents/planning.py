@@ -40,7 +40,7 @@ def plan(state: State, runtime: Runtime[Work]) -> State:
     background.open_task(work)
     steps = tidy(work.task.plan) if work.task.plan and version == 1 else _drafted(work, state, version)
     update: State = {"todo": steps, "done": state.get("done", []), "version": version, "feedback": ""}
-    show(work, f"plan {version}/shown", update)
+    show(work, f"plan {version}/proposed", update)
     return {**update, "approved": not work.setup.approve_plan}
 
 
@@ -64,7 +64,7 @@ def begin_step(state: State, runtime: Runtime[Work]) -> State:
         mode_prompts.STEP.format(step=state["todo"][0]),
     )
     work.aside(thread).say(work.key(f"{thread}/task"), "\n\n".join(filter(None, parts)), "task")
-    return {"thread": thread, "reviews": 0}
+    return {"thread": thread, "reviews": 0, "trusted": False}
 
 
 def end_step(state: State, runtime: Runtime[Work]) -> State:

@@ -1,7 +1,7 @@
 """A second look at what a model wrote: criticism of a draft or a step, and verification of an answer."""
 
 import json
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic import BaseModel, field_validator
@@ -36,11 +36,6 @@ class _Support(BaseModel):
     supported: bool
 
 
-class Verified(TypedDict):
-    answer: str | None
-    details: dict[str, Any]
-
-
 def criticise(work: Work, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
     """`None` if the verdict was unreadable."""
     criteria = work.setup.criteria or mode_prompts.CRITERIA
@@ -51,8 +46,8 @@ def criticise(work: Work, name: str, draft: str, printed: str, step: str = "") -
     return _judge(work, name, Critique, system, step=step, draft=draft, output=printed)
 
 
-def verify(work: Work, answer: str, details: dict[str, Any]) -> Verified:
-    """Check the answer. If the outputs do not bear it out, and rounds are left, it goes back to the model."""
+def verify(work: Work, answer: str, details: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The answer, or `None` if the outputs do not bear it out and it went back to the model; and details."""
     checks = details.get("checks", 0) + 1
     name = f"verification {checks}"
     work.status("Checking the answer")
@@ -62,10 +57,10 @@ def verify(work: Work, answer: str, details: dict[str, Any]) -> Verified:
     details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
     if verdict and not verdict.supported and checks < work.setup.rounds:
         work.conversation.say(work.key(f"{name}/told"), mode_prompts.UNSUPPORTED.format(reason=reason))
-        return {"answer": None, "details": details}
+        return None, details
     if not details["verified"]:
         work.note(f"{name}/note", f"The answer is not verified. {reason}")
-    return {"answer": answer, "details": details}
+    return answer, details
 
 
 def observations(work: Work) -> str:

@@ -39,11 +39,11 @@ _MAX_ENTRIES = 200
 
 
 def reading(path: str, offset: int, size: int) -> str:
-    return f"{_READ}_read_file({path!r}, {offset}, {size})\ndel _read_file"
+    return _READ + _once("_read_file", path, offset, size)
 
 
 def listing(path: str) -> str:
-    return f"{_LIST}_directory_list({path!r}, {_MAX_ENTRIES})\ndel _directory_list"
+    return _LIST + _once("_directory_list", path, _MAX_ENTRIES)
 
 
 def writing(path: str, content: str) -> str:
@@ -56,9 +56,7 @@ def writing(path: str, content: str) -> str:
         f"    path = pathlib.Path({path!r})\n"
         "    path.parent.mkdir(parents=True, exist_ok=True)\n"
         "    print('Wrote', path.write_bytes(text.encode()), 'bytes')\n"
-        "_write_file()\n"
-        "del _write_file"
-    )
+    ) + _once("_write_file")
 
 
 def calling(name: str, arguments: Mapping[str, object]) -> str:
@@ -67,6 +65,10 @@ def calling(name: str, arguments: Mapping[str, object]) -> str:
         for key, value in arguments.items()
     )
     return f"print({name}({', '.join(spelled)}))"
+
+
+def _once(function: str, *arguments: object) -> str:
+    return f"try:\n    {function}({', '.join(map(repr, arguments))})\nfinally:\n    del {function}"
 
 
 def _is_name(key: str) -> bool:

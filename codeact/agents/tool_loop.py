@@ -11,10 +11,11 @@ from codeact.agents.completions import Completion, NoToolCalling, ToolCall
 from codeact.agents.conversation import Conversation, Message
 from codeact.agents.replies import strip_reasoning
 from codeact.agents.text_protocol import read_calls
-from codeact.agents.toolset import Toolset
+from codeact.agents.toolset import Job, Toolset
 from codeact.agents.work import Work
 from codeact.errors import FileError, UsageError
 from codeact.guard.outcomes import Outcome
+from codeact.text import listed
 
 _MAX_NESTING = 30
 
@@ -27,7 +28,8 @@ class Loop(TypedDict, total=False):
     calls_left: int
     #: What the model said when it called no more tools.
     said: str | None
-    sent_back: bool
+    #: Set once the model has called a tool or been told to, after which its answer stands.
+    trusted: bool
 
 
 def conversation_of(work: Work, state: Loop) -> Conversation:
@@ -37,17 +39,16 @@ def conversation_of(work: Work, state: Loop) -> Conversation:
 def think(state: Loop, runtime: Runtime[Work]) -> Loop:
     work, turn = runtime.context, state.get("turn", 0) + 1
     conversation = conversation_of(work, state)
-    reply = _reply(work, f"reply {turn}", conversation)
+    reply = _reply(work, f"reply {turn}", state)
     update: Loop = {"turn": turn, "calls_left": len(reply.tool_calls or reply.written_calls), "said": None}
     if reply.kind == "malformed":
         conversation.say(work.key(f"malformed {turn}"), mode_prompts.MALFORMED, "observation")
         work.meter.observe(f"malformed {turn}", reply.text, mode_prompts.MALFORMED)
     elif reply.kind == "answer":
-        if state.get("sent_back") or not work.once(f"guessed {turn}", lambda: _guessed(work, reply.text)):
+        if state.get("trusted") or not work.once(f"guessed {turn}", lambda: _guessed(work, reply.text)):
             return {**update, "said": reply.text}
-        conversation.say(work.key("unworked"), mode_prompts.UNWORKED)
-        update["sent_back"] = True
-    return update
+        conversation.say(work.key(f"unworked {turn}"), mode_prompts.UNWORKED)
+    return update if reply.kind == "malformed" else {**update, "trusted": True}
 
 
 def act(state: Loop, runtime: Runtime[Work]) -> Loop:
@@ -57,8 +58,12 @@ def act(state: Loop, runtime: Runtime[Work]) -> Loop:
     reply = conversation.get(work.key(f"reply {state['turn']}"))
     assert reply is not None
     call = (reply.tool_calls or reply.written_calls)[-later - 1]
+    # A replay must not judge the call anew, by files that have changed since.
+    earlier = work.log.get(work.key(name), Outcome)
+    if not earlier and conversation.get(work.key(f"{name}/observation")):
+        return {"calls_left": later}
     try:
-        job = Toolset(work).job(call)
+        job = Job(earlier.code) if earlier else Toolset(work).job(call)
     except (UsageError, FileError) as error:
         told = Message(role="observation", text=f"Error: {error}", call_id=call.id or None)
         conversation.add(work.key(f"{name}/observation"), told)
@@ -71,8 +76,8 @@ def act(state: Loop, runtime: Runtime[Work]) -> Loop:
     return {"calls_left": 0 if halts else later}
 
 
-def _reply(work: Work, name: str, conversation: Conversation) -> Message:
-    toolset, instructions = Toolset(work), work.setup.instructions
+def _reply(work: Work, name: str, state: Loop) -> Message:
+    conversation, toolset, instructions = conversation_of(work, state), Toolset(work), work.setup.instructions
 
     def read(completion: Completion) -> Message:
         if completion.tool_calls:
@@ -89,12 +94,16 @@ def _reply(work: Work, name: str, conversation: Conversation) -> Message:
             return work.think(name, system, read, conversation, toolset.schemas())
         except NoToolCalling:
             pass
+    reminder = mode_prompts.REMINDER.format(names=listed(list(toolset.tools)))
+    conversation.say(work.key(f"{state.get('thread', 'task')}/reminder"), reminder)
     base = mode_prompts.REACT_IN_TEXT.format(tools=toolset.described())
     return work.think(name, prompts.system(base, (), instructions), read, conversation)
 
 
 def _guessed(work: Work, answer: str) -> bool:
-    """Figures given while the caller's tools lie unused are a guess too."""
+    """A guess, or figures given while the caller's tools lie unused, or talk of a call that was not made."""
+    if any("_" in name and name in answer for name in Toolset(work).tools):
+        return True
     untried = not work.log.latest("outcome", Outcome, after=work.task.key)
     return unworked(work, answer) or bool(untried and work.own_tools and unsupported(work, answer))
 

@@ -1,6 +1,7 @@
 """The tools of ReAct and the plan modes. Each call becomes a cell, so the gate stays the only path."""
 
 import posixpath
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
@@ -8,11 +9,12 @@ from pydantic import Field
 from codeact.agents import tool_cells
 from codeact.agents.completions import ToolCall
 from codeact.agents.work import Work
-from codeact.container.paths import normalise
+from codeact.container.paths import is_internal, normalise
 from codeact.container.sandbox import check_code
 from codeact.container.tools import Tool, toolbox
-from codeact.errors import UsageError
+from codeact.errors import FileError, UsageError
 from codeact.guard.journal import ASK_USER
+from codeact.text import listed
 
 _ROOT = "/workspace"
 _MAX_PAGE = 20_000
@@ -103,7 +105,12 @@ class Toolset:
         mounted = posixpath.normpath(path)
         if f"{mounted}/".startswith("/data/"):
             return mounted
-        return self._from_kernel(normalise(path, allow_root=True))
+        files = self._work.bench.listing.files
+        with suppress(FileError):
+            if (found := normalise(path, allow_root=True)) == "." or found in files:
+                return self._from_kernel(found)
+        known = listed([name for name in files if not is_internal(name)]) or "nothing"
+        raise FileError(f"There is no {path[:200]!r}. The workspace holds {known}.")
 
     def _from_kernel(self, path: str) -> str:
         """A tool's path starts at the workspace, wherever an earlier cell has moved the kernel."""

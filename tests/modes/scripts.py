@@ -13,7 +13,7 @@ def python(code):
     return f"```python\n{code}\n```"
 
 
-def action(name, **arguments):
+def action(name, /, **arguments):
     return f"Action: {name}\nAction Input: {json.dumps(arguments, ensure_ascii=False)}"
 
 

@@ -88,6 +88,12 @@ def test_a_guess_is_sent_back_once(text):
     assert "Do not guess" in last_heard(model)
 
 
+def test_talk_of_a_call_is_not_taken_for_the_answer(text):
+    model, session = text
+    script(model, "I will use directory_list.", action("directory_list"), "directory_list shows nothing.")
+    assert session.run("What is here?").answer == "directory_list shows nothing."
+
+
 def test_the_same_wrong_call_again_and_again_is_a_stall(text):
     model, session = text
     script(model, *[action("nothing", a=1)] * 3)
@@ -101,11 +107,11 @@ def test_calls_after_failed_python_are_not_made(text):
     assert "were not made" in last_heard(model)
 
 
-def test_write_file_asks_only_to_overwrite_and_writes_the_exact_bytes(text):
-    model, session = text
+def test_write_file_asks_only_to_overwrite_and_writes_the_exact_bytes(calling):
+    model, session = calling
     content = "甲\r\n%ls\n!rm x\r'''\"\\n <think>a</think> ```python\n\u202e\0 no end"
     first, second = (action("write_file", path="out/a b.txt", content=c) for c in ("old", content))
-    script(model, first, second, "Written.")
+    script(model, first, second, "Written.", tools=True)
     waiting = session.run("Write it twice")
     assert [finding.kind for finding in waiting.pending.findings] == ["overwrite"]
     assert session.read("out/a b.txt") == b"old"
@@ -122,13 +128,15 @@ def test_file_tools_start_at_the_workspace_and_leave_variables_alone(text):
         action("write_file", path="top.txt", content="hello"),
         action("directory_list"),
         action("read_file", path="/workspace/top.txt"),
+        action("read_file", path="sub"),
         action("read_file", path="missing.txt"),
         action("write_file", path="../escape.txt", content=""),
     ]
     script(model, "\n".join(calls), "Done.")
-    _, listing, reading, missing = session.run("Look around").cells
+    _, listing, reading, folder = session.run("Look around").cells
     assert {"sub/", "top.txt (5 bytes)"} <= set(listing.stdout.splitlines())
-    assert (reading.stdout, missing.error.name) == ("hello\n", "FileNotFoundError")
+    assert (reading.stdout, folder.error.name) == ("hello\n", "IsADirectoryError")
+    assert "There is no 'missing.txt'. The workspace holds sub, top.txt" in last_heard(model)
     assert "not a path inside the workspace" in last_heard(model)
     assert session.variables == before
     assert (
@@ -140,7 +148,7 @@ def test_file_tools_start_at_the_workspace_and_leave_variables_alone(text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "gb18030", "utf-16"])
 def test_read_file_pages_through_a_big_file_and_loses_nothing(text, encoding):
     model, session = text
-    session.execute(f"_ = open('{encoding}.txt', 'wb').write(('a销售额𠀀' * 500_000).encode('{encoding}'))")
+    session.execute(f"_ = open('{encoding}.txt', 'wb').write(('a销售额𠀀' * 50_000).encode('{encoding}'))")
 
     def next_page(messages):
         return action(

@@ -34,7 +34,8 @@ def think(state: State, runtime: Runtime[Work]) -> State:
         work.conversation.say(work.key("unworked"), prompts.UNWORKED)
         return {"turn": turn, "sent_back": True}
     elif reply.kind == "answer" and work.setup.verify:
-        return {"turn": turn, **reviews.verify(work, reply.text, state.get("details", {}))}
+        answer, details = reviews.verify(work, reply.text, state.get("details", {}))
+        return {"turn": turn, "answer": answer, "details": details}
     return {
         "turn": turn,
         "cells": list(reply.cells),

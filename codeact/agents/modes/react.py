@@ -28,7 +28,8 @@ def begin(state: State, runtime: Runtime[Work]) -> State:
 def finish(state: State, runtime: Runtime[Work]) -> State:
     work, answer = runtime.context, state["said"] or ""
     if work.setup.verify:
-        return {**reviews.verify(work, answer, state.get("details", {}))}
+        verified, details = reviews.verify(work, answer, state.get("details", {}))
+        return {"answer": verified, "details": details}
     return {"answer": answer}
 
 
