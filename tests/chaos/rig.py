@@ -32,7 +32,7 @@ class Rig(ExitStack):
         self._mock = self.enter_context(MockOllama([self._reply] * 16))
         self.model = Proxy(("127.0.0.1", 0), ("127.0.0.1", self._mock.server_port))
         # A socket in a private folder: a port would open Docker to every user of the machine.
-        self.docker = Proxy(str(place / "docker.sock"), _engine_socket())
+        self.docker = Proxy(str(place / "docker.sock"), engine_socket())
         for end in (self.model.close, self.docker.close, self._remove_containers, self.kill_host):
             self.callback(end)
         self._environment = {
@@ -124,7 +124,7 @@ class Rig(ExitStack):
                 client().api.remove_container(container, force=True)
 
 
-def _engine_socket():
+def engine_socket():
     path = getattr(getattr(client().api, "_custom_adapter", None), "socket_path", None)
     if not path:
         raise SystemExit("The chaos harness needs a Docker daemon on a local Unix socket.")
