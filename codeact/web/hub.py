@@ -127,7 +127,6 @@ class Hub:
             # A stop that came just before the work began would otherwise be lost.
             seat.session.interrupt()
         if not seat.taken and self._answered(id) not in (None, seat.resumed):
-            seat.resumed = self._answered(id)
             self.resume(id)
         with self._lock:
             if (
@@ -195,16 +194,22 @@ class Hub:
             if failure and (not begun or begun.done()):
                 self.errors[seat.session.id] = str(failure)
             if hand_back:
-                with self._lock:
-                    self._vacate(seat)
+                self._hand_back(seat)
             else:
                 seat.free()
             if begun and not begun.done():
                 begun.set_exception(failure or SessionError("The task did not begin. Try again."))
 
         self.errors.pop(seat.session.id, None)
-        seat.working = True
+        seat.working, seat.stopping = True, False
         threads.start(run, "web")
+
+    def _hand_back(self, seat: Seat) -> None:
+        with self._lock, suppress(CodeActError):
+            seat.free()
+            # Whoever answered while it was busy has been told that it goes on.
+            if self._answered(seat.session.id) in (None, seat.resumed):
+                self._vacate(seat)
 
     def _answered(self, id: str) -> str | None:
         filed = self.agent.inbox.open_in(id)

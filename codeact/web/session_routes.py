@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request
+from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
@@ -21,7 +21,7 @@ from codeact.values import Value
 from codeact.web.feed import Feed
 from codeact.web.given import Name, TheHub, TheLog
 from codeact.web.hub import Onward
-from codeact.web.standing import Standing, Watch
+from codeact.web.standing import Standing, Watch, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 
@@ -77,7 +77,12 @@ def delete_session(id: str, hub: TheHub) -> None:
     hub.delete(id)
 
 
-@router.get("/{id}/events", response_class=EventSourceResponse)
+def _check_made(log: TheLog) -> None:
+    """Once a stream has begun, it can no longer refuse."""
+    setup_of(log)
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_check_made)])
 async def events(
     request: Request, hub: TheHub, log: TheLog, last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0
 ) -> AsyncIterator[ServerSentEvent]:

@@ -1,7 +1,7 @@
 // Signing in, choosing the view, and keeping the side bar fresh.
 import * as api from "./api.js";
 import { wireComposer } from "./composer.js";
-import { $, guarded, icon } from "./dom.js";
+import { $, guarded, icon, toast } from "./dom.js";
 import { InboxView } from "./inbox.js";
 import { language, switchLanguage, t } from "./language.js";
 import { SessionView } from "./session.js";
@@ -118,7 +118,9 @@ function wireFiles() {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
       document.body.classList.toggle("dragging", type === "dragover");
-      if (type === "drop") view?.upload?.([...event.dataTransfer.files]);
+      if (type !== "drop") return;
+      if ([...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory)) toast(t("noFolders"));
+      else view?.upload?.([...event.dataTransfer.files]);
     });
   }
 }

@@ -59,6 +59,7 @@ export default {
   "forking": "Copying…",
   "oneAtATime": "Wait for the last action to finish.",
   "answerFirst": "Answer the request first",
+  "noFolders": "Drop files, not folders.",
   "tooLarge": "{name} is over {most}, the most for an upload.",
   "replace": "The session has a {name} already. Replace it?",
   "files": "Files",

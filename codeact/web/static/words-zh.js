@@ -59,6 +59,7 @@ export default {
   "forking": "正在复制…",
   "oneAtATime": "请等待上一个操作完成。",
   "answerFirst": "请先处理上面的请求",
+  "noFolders": "请拖入文件，而不是文件夹。",
   "tooLarge": "{name} 超过了 {most} 的上传上限。",
   "replace": "会话中已有 {name}，要替换吗？",
   "files": "文件",
