@@ -11,8 +11,8 @@ from codeact.testing import ScriptedModel
 
 SALES = b"region,amount\nnorth,10\nsouth,20\n"
 DELETE = "import os\nos.remove('sales.csv')"
-# The analysis cannot read this name, so only the effect check stands in the way.
-DISGUISED = "import logging\nlogging.FileHandler('sales.csv', mode='w').close()"
+# The analysis does not know that this writes, so only the effect check stands in the way.
+DISGUISED = "import argparse\nargparse.FileType('w')('sales.csv').close()"
 
 
 def py(code):
