@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from codeact import Agent, Policy
+from codeact import Agent, Job, Policy, run_batch
 from codeact.testing import ScriptedModel
 
 OVERWRITE = "open('notes.txt', 'w').write('theirs')"
@@ -68,6 +68,13 @@ def test_a_session_whose_model_was_an_object_is_left_to_its_owner(codeact, waiti
     with Agent(model).open(request.session_id) as session:
         assert session.wait().answer == "Very well."
     assert "not now" in model.calls[0][-1].text
+
+
+def test_a_decision_for_a_batch_is_only_recorded(codeact):
+    policy = Policy(ask="always", rehearse=False)
+    [job] = run_batch([Job(code="result = 1")], name="ones", policy=policy, workers=1, progress=False)
+    assert "Run the batch ones again" in codeact("approve", job.pending.id).stderr
+    assert Agent().approvals() == []
 
 
 def test_a_reply_reaches_the_model_before_a_new_task(codeact, ollama, waiting):

@@ -50,7 +50,7 @@ def test_a_conversation(codeact, ollama, tmp_path):
     assert "┆ 43\n" in chat("/run total += 1; total")
     assert "┆ 44\n" in chat("\x1b[A")
     assert "total += 1" in chat("/undo")
-    assert re.search(r"total +int", chat("/vars"))
+    assert re.search(r"total +43", chat("/vars"))
 
     (tmp_path / "my notes.txt").write_text("mine")
     assert "Added my notes.txt" in chat("/add my notes.txt")
