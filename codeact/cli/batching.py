@@ -124,7 +124,9 @@ class Results(AbstractContextManager["Results"]):
                 assert self._lines_to is not None
                 self._lines_to.parent.mkdir(parents=True, exist_ok=True)
                 self._stream = self._lines_to.open("w", encoding="utf-8")
-            print(line, file=self._stream, flush=True)
+            # On a terminal, the line takes the place of the progress bar, which is then drawn below it.
+            wipe = "\r\x1b[K" if self._stream.isatty() and Screen().terminal else ""
+            print(wipe + line, file=self._stream, flush=True)
         except OSError as error:
             raise FileError(
                 f"Cannot write the results to {self._lines_to or 'stdout'}: {error.strerror}."

@@ -83,12 +83,12 @@ def test_a_change_that_the_analysis_misses_is_held_and_committed_without_running
 
 
 def test_an_approval_covers_only_the_kinds_of_change_on_its_card(run):
-    code = "import subprocess\nsubprocess.run(['rm', '-f', name])"
-    jobs = [Job(code=code, inputs={"name": name}) for name in ("nothing", "in.txt")]
+    code = "import os\nos.system('true')\nopen(name, 'w').close()"
+    jobs = [Job(code=code, inputs={"name": name}) for name in ("new.txt", "in.txt")]
     Agent().approve(run(jobs)[0].pending.id)
     results = run(jobs)
     assert statuses(results) == ["ok", "waiting"]
-    assert [(e.path, e.kind) for e in results[1].pending.effects] == [("in.txt", "deleted")]
+    assert [(e.path, e.kind) for e in results[1].pending.effects] == [("in.txt", "modified")]
 
 
 def test_the_policy_decides_without_a_card_and_an_answer_holds_only_on_its_terms(run):

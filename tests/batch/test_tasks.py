@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 from pydantic import BaseModel
 
@@ -50,39 +51,29 @@ def test_a_task_that_waits_is_finished_by_the_next_run(run):
 
 
 def test_the_model_gets_one_call_at_a_time_and_the_queue_spends_no_deadline(run, monkeypatch):
-    """While the first call lasts, the clock of every budget is put an hour on."""
-    clock, ahead, busy, overlaps = time.monotonic, [0], threading.Lock(), []
-
-    class Time:
-        @staticmethod
-        def monotonic():
-            return clock() + ahead[0]
-
-        sleep = staticmethod(time.sleep)
-
-    queued = threading.Event()
+    """For the job that finds the model busy, an hour passes in the queue."""
+    ahead, queued, busy, overlaps = threading.local(), threading.Event(), threading.Lock(), []
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + getattr(ahead, "seconds", 0))
     acquire = threading.Semaphore.acquire
 
-    def noticing(self, *arguments, **keywords):
-        if not (got := acquire(self, *arguments, **keywords)) and not ahead[0]:
-            ahead[0] = 3600
+    def queueing(self, blocking=True, timeout=None):
+        if not (got := acquire(self, blocking, timeout)) and timeout:
+            ahead.seconds = 3600
             queued.set()
         return got
 
     def reply(messages):
-        overlaps.append(not busy.acquire(blocking=False))
-        queued.wait(60)
-        busy.release()
+        overlaps.append(busy.locked())
+        with busy:
+            queued.wait(120)
         return "Hello."
 
-    monkeypatch.setattr("codeact.agents.budget.time", Time)
-    monkeypatch.setattr("codeact.agents.models.time", Time)
-    monkeypatch.setattr(threading.Semaphore, "acquire", noticing)
+    monkeypatch.setattr("codeact.agents.budget.time", clock)
+    monkeypatch.setattr("codeact.agents.models.time", clock)
+    monkeypatch.setattr(threading.Semaphore, "acquire", queueing)
     agent = Agent(ScriptedModel([reply] * 2), limits=SMALL, budget=Budget(seconds=1000))
     results = run([Job(task="Greet me.")] * 2, agent=agent, workers=2, model_concurrency=1)
-    assert queued.is_set()
-    assert overlaps == [False, False] or overlaps == [False]
-    assert "ok" in statuses(results)
+    assert (statuses(results), overlaps, queued.is_set()) == (["ok", "ok"], [False, False], True)
     assert agent.crew.model.slots is None
 
 
