@@ -86,7 +86,7 @@ class Kernel:
         return self.session.wait(seconds)
 
     async def _see_through(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
-        if asked := context.request_state:
+        if asked := context.request_state or "":
             # The same call again, now with its answer. Its code must not begin a second time.
             answer = (context.input_responses or {}).get(asked)
             step = await self.do(lambda: self._report(self._settle(asked, answer)))
