@@ -113,6 +113,8 @@ class Work(Watcher):
             except PromptTooLong:
                 if share == _SHRINKING[-1]:
                     raise
+                # The server may refuse a prompt that was well inside the room.
+                room = min(room, int(sum(estimate_tokens(message.text) for message in prompt) / share))
         self.meter.charge(completion.usage, steps=1)
         message = read(completion)
         with self.log.database.transaction():
