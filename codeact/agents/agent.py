@@ -159,7 +159,7 @@ class Agent:
             # A tool that the session guards stays guarded, whatever policy it is opened with.
             policy = self.setup.policy if "policy" in self._given else stored.policy
             guarded = tuple(dict.fromkeys((*stored.policy.ask_tools, *policy.ask_tools)))
-            merged = {
+            merged: dict[str, Any] = {
                 "tools": stored.tools | self.setup.tools,
                 "policy": policy.model_copy(update={"ask_tools": guarded}),
             }

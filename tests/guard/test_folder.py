@@ -186,5 +186,5 @@ def test_saving_a_result_obeys_the_same_rules(tmp_path):
     assert set(saved.withheld) == {"run.py", ".env", "way/b"}
     assert (out / "a.txt").read_text() == "theirs" and os.listdir(elsewhere) == []
     assert out / "run.py" in result.save(out, scripts=True)
-    with pytest.raises(FileError, match="a.txt"):
+    with pytest.raises(FileError, match="Cannot make"):
         result.save(out / "a.txt")
