@@ -34,9 +34,13 @@ def errand(agent: "Agent", session: "Session", handback: Handback, start: Work |
     """Do one task, or with no `start` finish the last, and hand back its result. Returns the exit status."""
     guide = Guide(agent, session, handback)
     try:
-        if start and guide.has_request and (earlier := guide.follow(None)).status == "waiting":
-            guide.screen.say("The new task was not begun, since the last one is waiting.", "yellow")
-            return guide.hand_back(earlier)
+        if start and guide.has_request:
+            earlier = guide.follow(None)
+            if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
+                guide.screen.say("The new task was not begun, since the last one did not finish.", "yellow")
+                return guide.hand_back(earlier)
+            # With --json, stdout holds one result: the new task's.
+            (guide.handing.save if handback.json else guide.show)(earlier)
         return guide.hand_back(guide.follow(start))
     except KeyboardInterrupt:
         guide.screen.say(f"Interrupted. To go on: {guide.handing.command('run --resume', session.id)}")

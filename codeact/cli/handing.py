@@ -45,7 +45,7 @@ class Handing:
                 f"! Check these numbers, which no output shows: {listed(result.ungrounded)}", "yellow"
             )
         if result.status != "waiting":
-            self._save(result)
+            self.save(result)
 
     def how_to_go_on(self, result: Result) -> None:
         if result.pending and not self._handback.wait:
@@ -75,7 +75,7 @@ class Handing:
         out = ["--out", str(self._handback.out)] if self._handback.out else []
         return shlex.join(["codeact", *words.split(), id, *home, *out])
 
-    def _save(self, result: Result) -> None:
+    def save(self, result: Result) -> None:
         out = self._handback.out
         if self._folder and result.files:
             self._screen.line(f"In {self._folder}: {listed(list(result.files))}", "green")
