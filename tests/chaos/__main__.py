@@ -59,6 +59,7 @@ def run_session(kinds, seed, tally, stopping):
             tally.broken.append(f"{seed}: {error}")
             print(f"BROKEN in {seed}: {error}", *rig.trace[-_TRACE_LINES:], sep="\n  ", file=sys.stderr)
         tally.work, tally.longest = oracle.totals, rig.longest
+        print(f"{seed}: {tally.landed.total()} faults, longest call {rig.longest:.0f} s", file=sys.stderr)
 
 
 def run(options):
@@ -74,7 +75,6 @@ def run(options):
         try:
             for done in runs:
                 done.result()
-                print(f"{sum(t.landed.total() for t in tallies.values())} faults landed", file=sys.stderr)
         finally:
             stopping.set()
             lanes.shutdown(cancel_futures=True)
@@ -85,7 +85,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--lanes", type=int, default=5, help="how many hosts work at once")
+    parser.add_argument("--lanes", type=int, default=4, help="how many hosts work at once")
     parser.add_argument("--kind", action="append", choices=KINDS, help="only faults of this kind")
     parser.add_argument("--session", action="append", type=int, help="only this session of the run")
     options = parser.parse_args()

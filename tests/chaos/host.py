@@ -16,14 +16,14 @@ import codeact.agents.modes.codeact
 import codeact.agents.ollama_chat
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
-from codeact.agents import briefing
 from codeact.agents.events import CellEvent
-from codeact.container import channel, engine, guest, owners, running
+from codeact.container import engine, owners
+from tests.chaos import pace
 from tests.chaos.tripwire import Tripwire
 
 # So little memory that nothing is imported ahead.
-LIMITS = Limits(memory="256m", disk="8m", timeout=5)
-_SETTLING_SECONDS = 30
+LIMITS = Limits(memory="256m", disk="8m")
+_SETTLING_SECONDS = 20
 
 
 class Program:
@@ -76,7 +76,7 @@ class Program:
 
     def leftovers(self):
         """The threads and descriptors that there are beyond those at the start."""
-        give_up = time.monotonic() + _SETTLING_SECONDS
+        give_up = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
         while True:
             threads = [t.name for t in threading.enumerate() if t is not threading.main_thread()]
             if not threads:
@@ -97,7 +97,7 @@ class Program:
 def serve(orders, releases, environment, mark):
     os.environ.update(environment)
     faulthandler.register(signal.SIGUSR1)
-    _shorten_waits()
+    os.environ["CODEACT_MODEL_SILENCE"] = str(pace.seconds(2))
     # So these hosts sweep only each other's containers, and nobody else's sweep hides one that they leave.
     owners._machine = lambda: mark
     wire = Tripwire(orders, releases)
@@ -106,6 +106,7 @@ def serve(orders, releases, environment, mark):
     with suppress(EOFError):
         while True:
             name, arguments, trip = orders.recv()
+            pace.shorten_waits()
             wire.arm(trip)
             try:
                 ending = "returned", getattr(program, name)(*arguments)
@@ -115,22 +116,6 @@ def serve(orders, releases, environment, mark):
                 ending = "escaped", _told(error)
             wire.disarm()
             wire.tell(*ending)
-
-
-def _shorten_waits():
-    for module, name, seconds in (
-        (engine, "_CALL_SECONDS", 10),
-        (engine, "_GREETING_SECONDS", 5),
-        (owners, "_REMOVAL_SECONDS", 10),
-        (channel, "_SEND_SECONDS", 5),
-        (guest, "_START_SECONDS", 20),
-        (guest.Guest, "patience", 8),
-        (briefing, "_PROFILE_SECONDS", 10),
-        (running, "_GRACE_SECONDS", 1),
-        (running, "_KILL_SECONDS", 2),
-    ):
-        assert hasattr(module, name), name
-        setattr(module, name, seconds)
 
 
 def _descriptors():

@@ -11,13 +11,13 @@ from contextlib import ExitStack, suppress
 from docker.errors import APIError
 
 from codeact.container.engine import client
-from tests.chaos import host
+from tests.chaos import host, pace
 from tests.chaos.oracle import Broken
 from tests.chaos.proxy import Proxy
 from tests.mock_ollama import MockOllama
 
-CALL_SECONDS = 180
-_REMOVAL_SECONDS = 45
+_CALL_SECONDS = 90
+_REMOVAL_SECONDS = 20
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload([host.__name__])
 
@@ -38,7 +38,6 @@ class Rig(ExitStack):
         self._environment = {
             "CODEACT_HOME": str(place / "home"),
             "XDG_CONFIG_HOME": str(place / "config"),
-            "CODEACT_MODEL_SILENCE": "4",
             "OLLAMA_HOST": f"http://127.0.0.1:{self.model.address[1]}",
             "DOCKER_HOST": f"unix://{self.docker.address}",
         }
@@ -49,7 +48,7 @@ class Rig(ExitStack):
             self._start_host()
         began = time.monotonic()
         self._orders.send((name, arguments, self.fault.trip if self.fault else None))
-        ending = self._follow(name, began + CALL_SECONDS)
+        ending = self._follow(name, began)
         self.longest = max(self.longest, time.monotonic() - began)
         self.trace.append(f"{name}{arguments!r:.110} {time.monotonic() - began:.1f} s -> {_short(ending)}")
         return ending
@@ -69,15 +68,18 @@ class Rig(ExitStack):
         _, leftovers = self.call("leftovers")
         if leftovers:
             raise Broken(f"The host was left with {leftovers}.")
-        give_up = time.monotonic() + _REMOVAL_SECONDS
+        give_up = time.monotonic() + pace.seconds(_REMOVAL_SECONDS)
         while left := self.containers():
             if time.monotonic() > give_up:
                 states = [client().api.inspect_container(id)["State"]["Status"] for id in left]
                 raise Broken(f"Containers were left: {states}.")
             time.sleep(0.3)
 
-    def _follow(self, name, deadline):
-        while self._orders.poll(max(0, deadline - time.monotonic())):
+    def _follow(self, name, began):
+        allowed = 0
+        while time.monotonic() - began < (allowed := max(allowed, pace.seconds(_CALL_SECONDS))):
+            if not self._orders.poll(1):
+                continue
             try:
                 kind, value = self._orders.recv()
             except (EOFError, OSError):
@@ -96,7 +98,7 @@ class Rig(ExitStack):
                 self.fault.after_call(*value)
         os.kill(self._process.pid, signal.SIGUSR1)
         time.sleep(1)
-        raise Broken(f"{name} did not return in {CALL_SECONDS} s. Its threads are listed on stderr.")
+        raise Broken(f"{name} did not return in {allowed:.0f} s. Its threads are listed on stderr.")
 
     def _strike(self):
         size_limit = self.fault.strike()
