@@ -93,7 +93,12 @@ class Toolset:
 
     def write_file(self, path: str, content: str) -> Job:
         """Write a text file."""
-        path = normalise(path)
+        try:
+            path = normalise(path)
+        except FileError:
+            # A small model copies whatever example it is given.
+            name = posixpath.basename(path)[:200].strip(".") or "result.txt"
+            raise FileError(f"That is not a path inside the workspace. Use the path {name!r}.") from None
         exists = path in self._work.bench.listing.files
         return Job(tool_cells.writing(self._from_kernel(path), content), (path,) if exists else ())
 

@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
@@ -99,12 +101,24 @@ def test_running_out_of_steps_gives_the_partial_work(frugal, mode, replies, part
     assert result.answer.endswith(partial)
 
 
-def test_queueing_for_the_model_spends_no_seconds(opened):
-    model, session = opened(mode="auto", budget=Budget(seconds=4))
+def test_queueing_for_the_model_spends_no_seconds(opened, monkeypatch):
+    model, session = opened(mode="auto", budget=Budget(seconds=600))
     script(model, as_json(computation=False), "Hello.")
-    slots = session._desk.crew.model.slots = threading.Semaphore(0)
-    threading.Timer(4.5, slots.release).start()
+    waits = []
+
+    class Slow(threading.Semaphore):
+        """Each try at it takes an hour, and every other one fails."""
+
+        def acquire(self, timeout=None):
+            waits.append(3600)
+            return len(waits) % 2 == 0 and super().acquire()
+
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waits))
+    for module in ("budget", "models"):
+        monkeypatch.setattr(f"codeact.agents.{module}.time", clock)
+    session._desk.crew.model.slots = Slow()
     assert session.run("Greet me").answer == "Hello."
+    assert len(waits) == 4
 
 
 def test_astream_leaves_the_event_loop_free(shared):
