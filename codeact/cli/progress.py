@@ -53,7 +53,7 @@ class Progress:
         if not console.is_interactive:
             yield
             return
-        with Live(console=console, get_renderable=self._foot, transient=True, refresh_per_second=8):
+        with Live(console=console, get_renderable=self._foot, transient=True, refresh_per_second=4):
             yield
 
     def card_shown(self, code: str) -> None:

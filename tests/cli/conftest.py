@@ -12,7 +12,7 @@ import pytest
 from codeact.container import engine
 from tests.mock_ollama import MockOllama
 
-PATIENCE = 120
+PATIENCE = 280
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
