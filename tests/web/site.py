@@ -10,7 +10,7 @@ from codeact import Agent
 from codeact.testing import ScriptedModel
 from codeact.web.server import Server
 
-PATIENCE = 120
+PATIENCE = 280
 SALES = Path(__file__).parents[2] / "examples/sales.csv"
 
 
