@@ -37,8 +37,8 @@ class Supervisor(Steward):
         self._relay.used = used
         return reply
 
-    def run(self, code: str) -> Frame:
-        if not self._relay.alive():
+    def run(self, code: str, strict: bool = False) -> Frame:
+        if not self._relay.alive() and not strict:
             self._relay.restart()
             self._note(_REPLACED)
         reply = self._relay.converse(lambda: self._relay.kernel.execute(code), self._call, forward=True)

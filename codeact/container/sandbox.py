@@ -34,6 +34,7 @@ class Sandbox:
 
     Snapshots keep their data in `blobs`; by default that is a temporary file.
     Should the container itself be lost, the next call starts another, from the latest snapshot or `files`.
+    If the kernel died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Sandbox:
         pool: Pool | None = None,
         *,
         blobs: Blobs | None = None,
+        strict: bool = False,
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
@@ -57,7 +59,7 @@ class Sandbox:
         self._latest: Snapshot | None = None
         self._turn = threading.RLock()
         self._interrupted = threading.Event()
-        self._closed = False
+        self._closed, self._strict = False, strict
         self._start()
 
     @property
@@ -86,7 +88,7 @@ class Sandbox:
                 Outputs(size_in_bytes(self.limits.output), on_output),
                 on_call or (lambda name, arguments: call_tool(self._tools, name, arguments, self._blobs)),
                 lambda: self._interrupted.is_set() or cancelled(),
-            ).follow()
+            ).follow(**({"strict": True} if self._strict else {}))
 
     async def arun(self, code: str, timeout: float | None = None, on_output: Listener | None = None) -> Cell:
         cancelled = threading.Event()
@@ -133,15 +135,18 @@ class Sandbox:
             previous, self._latest = self._latest, Snapshot()
             bare = snapshot.model_copy(update={"namespace": Namespace()})
             try:
-                # The container may have died while idle, or loading the variables may be what ends it.
+                # This closes a container that died while idle, so that it does not count as a try.
+                self.alive()
+                # Only after two tries is the loss of a container put down to loading the variables.
                 for attempt in (snapshot, snapshot, bare):
-                    try:
-                        with self._talking() as guest:
+                    with self._talking() as guest:
+                        try:
                             lost = transfers.restore(guest, attempt, self._blobs)
-                        break
-                    except GuestLost:
-                        if attempt is bare:
-                            raise
+                            break
+                        except GuestLost:
+                            guest.close()
+                            if attempt is bare:
+                                raise
                 previous = attempt
             finally:
                 self._latest = previous
@@ -151,7 +156,11 @@ class Sandbox:
         """The result of one of the guest's own actions, which leave the kernel alone. `None` on failure."""
         with self._talking() as guest:
             guest.order("inspect", action=action, arguments={**arguments, "seconds": seconds})
-            return guest.finish(silence=seconds + guest.patience).value
+            done = guest.finish(silence=seconds + guest.patience)
+            if done.ended and self._strict:
+                # Its new kernel would pass for the old one.
+                guest.close()
+            return done.value
 
     def alive(self) -> bool:
         """Whether the container and its kernel have lasted since the last call."""

@@ -103,8 +103,11 @@ def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
             if digest not in saved.blobs:
                 raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
             blobs.put(saved.blobs.get(digest))
-    guest.order("restore", files=_listed(saved.files), chunks=namespace.chunks, index=namespace.index)
-    done = guest.finish(only(digests, blobs.get))
+    # A kernel that dies once may have been killed by something other than what it was loading.
+    for _ in range(2):
+        guest.order("restore", files=_listed(saved.files), chunks=namespace.chunks, index=namespace.index)
+        if not (done := guest.finish(only(digests, blobs.get))).ended:
+            break
     guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
     if with_parents(guest.files) != with_parents(saved.files):
         raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")

@@ -224,7 +224,9 @@ class Workbench:
 
     def _new_box(self, limits: Limits) -> Sandbox:
         kit = self.equipment
-        return Sandbox((), self.mounts, kit.tools.values(), limits, kit.image, kit.pool, blobs=self.blobs)
+        return Sandbox(
+            (), self.mounts, kit.tools.values(), limits, kit.image, kit.pool, blobs=self.blobs, strict=True
+        )
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(files=self.listing.files, namespace=self.state.namespace).held_in(self.blobs)

@@ -64,8 +64,7 @@ class Blow:
         container = self._rng.choice(running)
         with suppress(APIError):
             if self.kind == "kill kernel":
-                # Inside the container, this is every process but the supervisor and the shell itself.
-                return "hit" in _inside(container, "kill -9 -1 && echo hit")
+                return kill_kernel(container)
             if self.kind == "fill workspace":
                 return "No space" in _inside(container, f"cat /dev/zero >> /workspace/{FILLER}")
             if self.kind == "kill supervisor":
@@ -110,6 +109,11 @@ class Connection:
 
     def lift(self):
         self._proxy.trap = None
+
+
+def kill_kernel(container):
+    # Inside the container, this is every process but the supervisor and the shell itself.
+    return "hit" in _inside(container, "kill -9 -1 && echo hit")
 
 
 def _inside(container, command):
