@@ -13,7 +13,7 @@ def example(name):
 
 def echo(messages):
     """Answer with what the last tool gave."""
-    return messages[-1].text.split("Output:\n")[-1]
+    return messages[-1].text.split("Output:\n")[-1].splitlines()[0]
 
 
 def test_stock_prices(capsys):

@@ -85,7 +85,7 @@ def test_forks_work_at_once_and_leave_their_session_alone(opened):
 
     def reply(messages):
         said = messages[-1].text
-        return said.split()[-1] if said.startswith("Output") else python(said.splitlines()[-1])
+        return said.split()[1] if said.startswith("Output") else python(said.splitlines()[-1])
 
     script(model, *[reply] * 3)
     fanned = fan_out([prompt(forked(session), task) for task in ("n += 1; print(n)", "n = 0; ask_user('?')")])
