@@ -16,8 +16,13 @@ MALFORMED = (
 )
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
-CONCLUDE = "If that solves the task, answer with the resulting values."
+CONCLUDE = "If that solves the task, answer it in a sentence, with the resulting values."
 UNWORKED = "Do not guess. Write Python that computes it and prints the result."
+
+
+def conclusion(task: str) -> str:
+    """The reminder is in English, which would draw the answer into English too."""
+    return CONCLUDE if task.isascii() else f"{CONCLUDE} Use the task's language."
 
 
 def system(base: str, tools: Iterable[Tool], instructions: str) -> str:

@@ -50,7 +50,8 @@ def act(state: State, runtime: Runtime[Work]) -> State:
     if not outcome.cell or outcome.cell.status != "ok":
         work.report(name, outcome, more=prompts.SKIPPED if later else "")
         return {"cells": []}
-    work.report(name, outcome, more=prompts.CONCLUDE if outcome.cell.text.strip() and not later else "")
+    finished = outcome.cell.text.strip() and not later
+    work.report(name, outcome, more=prompts.conclusion(work.task.text) if finished else "")
     return {"cells": later}
 
 
