@@ -101,6 +101,7 @@ def test_a_name_runs_only_what_changed_or_is_to_be_retried(run, made, tmp_path):
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_batch_that_is_ended_leaves_nothing_and_goes_on(tmp_path, ending):
+    tmp_path.chmod(0o755)
     command = [sys.executable, "-c", VICTIM.replace("FOLDER", repr(str(tmp_path)))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as victim:
         try:
