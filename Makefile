@@ -31,6 +31,11 @@ bench: .venv/installed
 eval: .venv/installed
 	$(WITH_MODEL) $(BIN)/python -m benchmarks.evals $(ARGS)
 
+docs: .venv/installed
+	$(BIN)/python -m scripts.api_docs
+	$(BIN)/python -m scripts.command_docs
+	$(BIN)/python -m scripts.mode_diagrams
+
 .venv/installed: pyproject.toml requirements-dev.txt
 	@sh scripts/get_uv.sh
 	@test -x $(BIN)/python || uv venv --quiet --python '>=3.11' .venv

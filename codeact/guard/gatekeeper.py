@@ -75,7 +75,9 @@ class Gatekeeper:
         )
         passage.findings = list(assessment.findings)
         unsettled = [finding for finding in passage.findings if not self.policy.allows(finding.kind)]
-        if not unsettled and (self.policy.ask != "always" or not assessment.parses or only_asks(passage.code)):
+        if not unsettled and (
+            self.policy.ask != "always" or not assessment.parses or only_asks(passage.code)
+        ):
             return "run"
         passage.request = self._request(passage, "code")
         return self._ruled_out(passage, unsettled) or "rehearse"

@@ -17,7 +17,7 @@ from sandbox.namespace.pickler import Pickler
 _PATIENCE = 5.0
 _LONG = 1000
 _MAX_DESCRIBED = 200
-_IPYTHON_NAMES = {"_", "__", "___", "_i", "_ii", "_iii", "_exit_code"}
+_IPYTHON_NAMES = {"_", "__", "___", "_i", "_ii", "_iii", "_exit_code", "__warningregistry__"}
 
 # Variables that hung the copy. Waiting is slow, so each is tried again only once its name is bound anew.
 _hung: dict[str, int] = {}

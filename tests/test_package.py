@@ -1,0 +1,78 @@
+"""What a user installs: the wheel, its names, and what importing it costs."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import uv
+
+import codeact
+
+ROOT = Path(__file__).parents[1]
+QUESTION = """
+import pathlib, codeact
+from codeact.testing import ScriptedModel
+assert "site-packages" in codeact.__file__
+pathlib.Path("n.csv").write_text("n\\n20\\n22\\n")
+model = ScriptedModel(["```python\\nimport pandas\\nprint(pandas.read_csv('n.csv').n.sum())\\n```", "It is 42."])
+result = codeact.Agent(model).run("Add up n.", files=["n.csv"])
+print(result.cells[0].stdout.strip(), result.answer)
+"""
+
+
+def output(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    output(uv.find_uv_bin(), "build", "--wheel", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_installs_one_typed_name(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"codeact"}
+    assert "codeact/py.typed" in names
+    assert not [name for name in names if name.endswith(".pyc")]
+
+
+def test_the_wheel_answers_a_question_in_an_empty_environment(wheel, tmp_path):
+    python = tmp_path / "env/bin/python"
+    output(uv.find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "env")
+    output(uv.find_uv_bin(), "pip", "install", "--python", python, wheel)
+    assert output(python, "-c", QUESTION, cwd=tmp_path) == "42 It is 42."
+    assert "approvals" in output(python.with_name("codeact"), "--help", cwd=tmp_path)
+
+
+def test_the_exported_names_are_pinned():
+    assert " ".join(codeact.__all__) == (
+        "Agent Assessment Budget Cell CellError Change CodeActError DockerError Effect Event FileError "
+        "Finding ImageError Job JobResult Limits ModelError Policy Pool Reply Request RequestError Result "
+        "Review Sandbox SandboxError Session SessionError Snapshot StoreError UnfinishedError Usage "
+        "UsageError assess forget_batch iter_batch parse_reply run_batch to_frame"
+    )
+    assert all(getattr(codeact, name) for name in codeact.__all__)
+
+
+def test_a_sandbox_needs_no_model_library():
+    loaded = output(sys.executable, "-c", "import sys; from codeact import Sandbox; print(*sys.modules)")
+    assert not [name for name in loaded.split() if name.startswith(("langgraph", "langchain", "sandbox"))]
+
+
+def test_without_docker_the_suite_fails_and_says_why(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--collect-only", __file__],
+        env={**os.environ, "DOCKER_HOST": f"unix://{tmp_path}/none.sock"},
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+    )
+    assert done.returncode == 1
+    assert "The tests need Docker" in done.stdout + done.stderr
