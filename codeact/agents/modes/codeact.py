@@ -25,12 +25,13 @@ class State(TypedDict, total=False):
 def think(state: State, runtime: Runtime[Work]) -> State:
     work, turn = runtime.context, state.get("turn", 0) + 1
     work.conversation.say(work.key("task"), work.opening, "task")
-    system = prompts.system(prompts.CODEACT, work.own_tools, work.setup.instructions)
+    base = prompts.CODEACT if work.keeper.policy.ask == "never" else f"{prompts.CODEACT} {prompts.ASKING}"
+    system = prompts.system(base, work.own_tools, work.setup.instructions)
     reply = work.think(f"reply {turn}", system, _read)
     if reply.kind == "malformed":
         work.conversation.say(work.key(f"malformed {turn}"), prompts.MALFORMED, "observation")
         work.meter.observe(f"malformed {turn}", reply.text, prompts.MALFORMED)
-    elif reply.kind == "answer" and not state.get("sent_back") and unworked(work, reply.text):
+    elif reply.kind == "answer" and not state.get("sent_back") and _guessed(work, turn, reply.text):
         work.conversation.say(work.key("unworked"), prompts.UNWORKED)
         return {"turn": turn, "sent_back": True}
     elif reply.kind == "answer" and work.setup.verify:
@@ -57,6 +58,10 @@ def act(state: State, runtime: Runtime[Work]) -> State:
 
 def onward(state: State) -> Literal["think", "act", "__end__"]:
     return "act" if state.get("cells") else "think" if state.get("answer") is None else "__end__"
+
+
+def _guessed(work: Work, turn: int, answer: str) -> bool:
+    return work.once(f"guessed {turn}", lambda: unworked(work, answer))
 
 
 def _read(completion: Completion) -> Message:
