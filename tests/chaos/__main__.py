@@ -52,6 +52,9 @@ def run_session(kinds, seed, tally, stopping):
             for kind in kinds:
                 if stopping.is_set():
                     return
+                if kind == "kill host" and tally.landed:
+                    # What the earlier faults made this host leak would die with it unseen.
+                    user.leave()
                 tally.landed.update(user.work_through(kind))
                 user.recover()
             user.leave()
