@@ -15,7 +15,7 @@ from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 from urllib3.exceptions import HTTPError
 
-from codeact.errors import CodeActError, DockerError
+from codeact.errors import DockerError
 
 _SELECTORS = (
     "DOCKER_HOST",
@@ -40,8 +40,6 @@ _GREETING_SECONDS = 10
 _CALL_SECONDS = 120
 # The exceptions of requests derive from OSError; those of urllib3 escape it while a reply streams.
 _FAILURES = (DockerException, OSError, HTTPError, HTTPException)
-# The SDK takes the shape of each reply on trust.
-_MISREADINGS = (ValueError, LookupError, TypeError, AttributeError)
 
 _clients: dict[tuple[str | None, ...], docker.DockerClient] = {}
 # A child that shared its parent's connections would read the parent's replies.
@@ -67,9 +65,7 @@ def docker_errors(doing: str) -> Iterator[None]:
         yield
     except APIError as error:
         raise DockerError(f"Docker failed while {doing}: {_reason(error)}") from error
-    except CodeActError:
-        raise
-    except (*_FAILURES, *_MISREADINGS) as error:
+    except _FAILURES as error:
         raise DockerError(
             f"Docker failed while {doing}: {_reason(error)}. Check that it is running, with `codeact doctor`."
         ) from error

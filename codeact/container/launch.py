@@ -9,6 +9,7 @@ from codeact.container import lockdown, owners
 from codeact.container.engine import client, docker_errors
 from codeact.container.image import ensure_image
 from codeact.container.limits import Limits
+from codeact.errors import DockerError
 
 _STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
 
@@ -32,10 +33,18 @@ def launch(
     container = lockdown.create(image or ensure_image(), limits, mounts, command)
     try:
         with docker_errors("starting the sandbox"):
-            attached = client().api.attach_socket(container, params=_STREAMS)
+            attached = _attach(container)
             client().api.start(container)
     except BaseException:
         owners.discard(container)
         raise
     owners.sweep_if_due()
     return Launched(container, attached, partial(owners.discard, container))
+
+
+def _attach(container: str) -> Any:
+    try:
+        return client().api.attach_socket(container, params=_STREAMS)
+    except AttributeError:
+        # The SDK digs the socket out of the reply, and a reply that has ended has none.
+        raise DockerError("Docker hung up while starting the sandbox. Try again.") from None

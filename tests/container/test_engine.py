@@ -32,7 +32,7 @@ class Daemon(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def home(monkeypatch):
+def empty_home(monkeypatch):
     """A machine with no Docker. Its path is short, as a socket's must be."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         for name in [name for name in os.environ if name.startswith("DOCKER_")]:
@@ -44,11 +44,11 @@ def home(monkeypatch):
 
 
 @pytest.fixture
-def serve(home):
+def serve(empty_home):
     servers = []
 
     def start(name):
-        path = home / name
+        path = empty_home / name
         path.parent.mkdir(parents=True, exist_ok=True)
         servers.append(socketserver.UnixStreamServer(str(path), Daemon))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,)).start()
@@ -60,8 +60,8 @@ def serve(home):
         server.server_close()
 
 
-def add_context(home, name, socket):
-    folder = home / ".docker/contexts/meta" / hashlib.sha256(name.encode()).hexdigest()
+def add_context(empty_home, name, socket):
+    folder = empty_home / ".docker/contexts/meta" / hashlib.sha256(name.encode()).hexdigest()
     folder.mkdir(parents=True)
     (folder / "meta.json").write_text(json.dumps({"Endpoints": {"docker": {"Host": f"unix://{socket}"}}}))
 
@@ -77,11 +77,11 @@ def failure():
     return str(caught.value)
 
 
-def test_settings_rank_as_they_do_for_the_docker_command(home, serve, monkeypatch):
+def test_settings_rank_as_they_do_for_the_docker_command(empty_home, serve, monkeypatch):
     system, active, named, host = map(serve, ["system.sock", "active.sock", "named.sock", "host.sock"])
-    add_context(home, "active", active)
-    add_context(home, "named", named)
-    (home / ".docker/config.json").write_text('{"currentContext": "active"}')
+    add_context(empty_home, "active", active)
+    add_context(empty_home, "named", named)
+    (empty_home / ".docker/config.json").write_text('{"currentContext": "active"}')
     assert reached() == active
     monkeypatch.setenv("DOCKER_CONTEXT", "default")
     assert reached() == system
@@ -97,23 +97,23 @@ def test_rootless_and_desktop_sockets_are_found(serve, name):
     assert reached() == socket
 
 
-def test_no_docker_says_what_was_tried_and_what_to_do(home, serve):
+def test_no_docker_says_what_was_tried_and_what_to_do(empty_home, serve):
     message = failure()
-    assert f"{home}/system.sock (No such file or directory)" in message
+    assert f"{empty_home}/system.sock (No such file or directory)" in message
     assert "Install Docker" in message
     socket = serve("system.sock")
     assert reached() == socket
 
 
-def test_a_chosen_daemon_that_is_down_is_not_swapped_for_another(home, serve, monkeypatch):
+def test_a_chosen_daemon_that_is_down_is_not_swapped_for_another(empty_home, serve, monkeypatch):
     serve("system.sock")
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{home}/gone.sock")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{empty_home}/gone.sock")
     assert "gone.sock" in failure()
     assert "DOCKER_HOST" in failure()
 
 
 @pytest.mark.parametrize("name", ["DOCKER_HOST", "DOCKER_CONTEXT"])
-def test_a_bad_setting_is_named(home, monkeypatch, name):
+def test_a_bad_setting_is_named(empty_home, monkeypatch, name):
     monkeypatch.setenv(name, "nonsense://x")
     assert "nonsense://x" in failure()
 
