@@ -98,7 +98,7 @@ class Agent:
             "rounds": rounds,
             "criteria": criteria,
         }
-        self._given = {name: value for name, value in given.items() if value is not None}
+        self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
         self.setup = Setup(**{**defaults(settings), **pooled, **self._given})
         self._crew = Crew.of(self.setup, self._objects, base_url)

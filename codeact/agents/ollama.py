@@ -109,7 +109,7 @@ class Ollama(Provider):
     def prepare(self, tools: Sequence[dict[str, Any]], schema: type[BaseModel] | None) -> Chat:
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
         if not self._own and "repeat_penalty" not in (self._known().parameters or ""):
-            # Code repeats its names and an answer repeats its numbers; Ollama's default penalty bends both.
+            # Code has to repeat its names, and an answer its numbers, so repeating is not penalised.
             settings["repeat_penalty"] = 1.0
         if schema:
             settings["format"] = schema.model_json_schema()

@@ -4,6 +4,7 @@ A file tool's work is in a function that is deleted afterwards, which leaves the
 """
 
 import keyword
+import re
 from collections.abc import Mapping
 
 _READ = """\
@@ -65,6 +66,14 @@ def calling(name: str, arguments: Mapping[str, object]) -> str:
         for key, value in arguments.items()
     )
     return f"print({name}({', '.join(spelled)}))"
+
+
+def abridged(code: str) -> str:
+    """A cell that reads or lists, as just its call. Any other cell, whole."""
+    for definition in (_READ, _LIST):
+        if found := re.fullmatch(rf"{re.escape(definition)}try:\n    _(.*)\nfinally:\n    del \w+", code):
+            return found[1]
+    return code
 
 
 def _once(function: str, *arguments: object) -> str:

@@ -129,7 +129,7 @@ class Progress:
         elif not self._own_code:
             self._cells += 1
             self._screen.say(f"Cell {self._cells}", "bold cyan")
-            self._screen.code(abridged(code))
+            self._screen.code(tool_cells.abridged(code))
         self._on_card, self._proposed, self._lines = "", "", 0
         self._running = self.ran = True
         self._begin("Running")
@@ -187,15 +187,6 @@ class Progress:
 
     def _is_current(self, steps: list[events.PlanStep]) -> bool:
         return [step.text for step in steps] == [step.text for step in self._plan]
-
-
-def abridged(code: str) -> str:
-    """A file tool's cell, without the fixed function that it starts with."""
-    for sample in (tool_cells.reading("", 0, 0), tool_cells.listing("")):
-        definition, _, ending = sample.rsplit("\n", 2)
-        if code.startswith(f"{definition}\n_"):
-            return code.removeprefix(f"{definition}\n_").removesuffix(f"\n{ending}")
-    return code
 
 
 def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:
