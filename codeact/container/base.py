@@ -72,7 +72,9 @@ def _mmdebstrap(scratch: Path) -> list[str]:
     if not shutil.which("apt-get"):
         raise ImageError("A base cannot be bootstrapped either: that needs mmdebstrap and Debian's keyring.")
     root = _unpack(["mmdebstrap", "debian-archive-keyring"], scratch)
-    return [program or str(root / "usr/bin/mmdebstrap"), f"--keyring={root / _KEYRING}"]
+    # It looks for its own helper programs on the PATH.
+    path = os.pathsep.join([*os.get_exec_path(), str(root / "usr/bin")])
+    return ["env", f"PATH={path}", "mmdebstrap", f"--keyring={root / _KEYRING}"]
 
 
 def _unpack(packages: list[str], scratch: Path) -> Path:
