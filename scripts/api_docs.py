@@ -14,10 +14,14 @@ import codeact.tools
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = (codeact, codeact.patterns, codeact.tools, codeact.testing)
+INTRODUCTION = (
+    "Generated from the code by `make docs`. Types are in the source. This is the public interface: a member "
+    'whose docstring begins with "Internal" is left out, and may change.'
+)
 
 
 def page() -> str:
-    parts = ["# Python reference", "Generated from the code by `make docs`. Types are in the source."]
+    parts = ["# Python reference", INTRODUCTION]
     for module in MODULES:
         parts.append(f"## `{module.__name__}`")
         for name in module.__all__:
@@ -28,8 +32,8 @@ def page() -> str:
 def describe(name: str, thing: object) -> Iterator[str]:
     yield f"### {name}"
     if not inspect.isclass(thing):
-        members = getattr(thing, "__args__", None)
-        yield f"One of {', '.join(f'`{m.__name__}`' for m in members)}." if members else entry(name, thing)
+        members = alternatives(thing)
+        yield f"One of {', '.join(f'`{member}`' for member in members)}." if members else entry(name, thing)
         return
     if thing.__doc__:
         yield inspect.cleandoc(thing.__doc__)
@@ -49,14 +53,24 @@ def describe(name: str, thing: object) -> Iterator[str]:
     if lines := [
         f"- {entry(key, item)}"
         for key, item in own.items()
-        if inspect.isroutine(item) or isinstance(item, property)
+        if (inspect.isroutine(item) or isinstance(item, property))
+        and not (item.__doc__ or "").startswith("Internal")
     ]:
         yield "\n".join(lines)
 
 
+def alternatives(thing: object) -> list[str]:
+    """The members of a union, which may be spelled as text."""
+    if isinstance(thing, str):
+        return thing.split(" | ")
+    return [member.__name__ for member in getattr(thing, "__args__", ())]
+
+
 def entry(name: str, thing: object) -> str:
     called = signature(thing) if inspect.isfunction(thing) else ""
-    text = " ".join((thing.__doc__ or "").split())
+    paragraphs = inspect.cleandoc(thing.__doc__ or "").split("\n\n")
+    text = "\n\n".join(part if part.startswith("- ") else " ".join(part.split()) for part in paragraphs)
+    text = text if called and "." not in thing.__qualname__ else " ".join(text.split())
     return f"`{'async ' * inspect.iscoroutinefunction(thing)}{name}{called}`" + (f": {text}" if text else "")
 
 

@@ -168,7 +168,7 @@ class Agent:
         return self._open(log, setup)
 
     def variant(self, store: Store, pool: Pool | None, **changes: object) -> "Agent":
-        """This agent with some of its set-up changed, and a crew of its own. Batches use it."""
+        """Internal. This agent with some of its set-up changed, and a crew of its own."""
         other = copy.copy(self)
         vars(other).pop("graph", None)
         other.store, other.home, other.pool = store, store.home, pool
@@ -178,10 +178,12 @@ class Agent:
 
     @property
     def crew(self) -> Crew:
+        """Internal."""
         return self._crew
 
     @property
     def tools(self) -> Mapping[str, Tool]:
+        """Internal."""
         return self._tools
 
     @property
@@ -189,6 +191,7 @@ class Agent:
         return self._on_request
 
     def sessions(self) -> list[SessionInfo]:
+        """The sessions stored in this home."""
         return self.store.sessions()
 
     def approvals(self) -> list[Request]:
@@ -217,10 +220,12 @@ class Agent:
 
     @cached_property
     def store(self) -> Store:
+        """Internal."""
         return Store(self.home)
 
     @property
     def inbox(self) -> Inbox:
+        """Internal."""
         return Inbox(self.store.database)
 
     def _put_away(self, session: Session) -> None:

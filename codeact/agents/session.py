@@ -54,6 +54,7 @@ class Session:
     # Tasks
 
     def run(self, task: str, plan: Plan = None, output: Output = None) -> Result:
+        """Work on a task until it is done, waits for a person, or is stopped."""
         return self._work(self._starter(task, plan, output))
 
     async def arun(self, task: str, plan: Plan = None, output: Output = None) -> Result:
@@ -85,6 +86,7 @@ class Session:
 
     @property
     def pending(self) -> Request | None:
+        """The request that waits for an answer, if one does."""
         filed = self._desk.inbox.open_in(self.id)
         return filed.request if filed and not filed.decision else None
 
@@ -93,12 +95,15 @@ class Session:
         return self._settle(id, "approve", "", by, remember)
 
     def edit(self, id: str, code: str, *, by: str | None = None) -> Result:
+        """Replace the request's code, which then passes the gate again."""
         return self._settle(id, "edit", code, by)
 
     def reject(self, id: str, reason: str = "", *, by: str | None = None) -> Result:
+        """The model is told, with the reason."""
         return self._settle(id, "reject", reason, by)
 
     def respond(self, id: str, text: str, *, by: str | None = None) -> Result:
+        """Answer a question, or reply in words instead of approving."""
         return self._settle(id, "respond", text, by)
 
     def wait(self, timeout: float | None = None) -> Result:
@@ -146,21 +151,23 @@ class Session:
 
     @property
     def tools(self) -> list[Tool]:
-        """The host tools that it was given."""
+        """Internal. The host tools that it was given."""
         return [
             tool for name, tool in self._desk.bench.equipment.tools.items() if name in self._desk.setup.tools
         ]
 
     @property
     def log(self) -> Log:
-        """The stored session, for a front end that keeps records of its own in it."""
+        """Internal. The stored session, for a front end that keeps records of its own in it."""
         return self._desk.log
 
     def read(self, path: PathLike) -> bytes:
+        """A file's bytes, as of the last committed cell."""
         return self._desk.bench.read(path)
 
     @property
     def files(self) -> Files:
+        """Each path in the workspace, to its bytes."""
         bench = self._desk.bench
         return Files(files_of(bench.listing.files), bench.blobs)
 
@@ -203,12 +210,15 @@ class Session:
             return self._reopen(self._desk.fork())
 
     def history(self) -> list[Event]:
+        """The stored events, the oldest first."""
         return list(history(self._desk.log))
 
     def audit(self) -> list[AuditEntry]:
+        """The audit log, the oldest entry first."""
         return audit.read(self._desk.log.database, self.id)
 
     def to_notebook(self, path: str | os.PathLike[str]) -> Path:
+        """Write the tasks, cells and answers as a Jupyter notebook, without undone cells."""
         from codeact.agents.notebook import write_notebook
 
         return write_notebook(history(self._desk.log), path)

@@ -41,17 +41,17 @@ class Keywords(TypedDict, total=False):
 def run_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> list[JobResult]:
     """The results, in the jobs' order. A job that fails is a result, not an exception.
 
-    agent: does the tasks, and lends code jobs its tools, critic, policy and limits.
-    workers: how many jobs run at once; by default, what fits Docker's cores and memory.
-    isolation: "container" gives each job an unused one. "process" is far faster, for jobs that trust each other.
-    name: stores results as they finish, so that the same call later runs only what is left.
-    retry_failed: also runs the stored jobs that did not end well.
-    cluster: the address of a Dask scheduler, or a client.
-    seed: each job's random streams then follow from it and the job's id.
-    model_concurrency: how many calls the model gets at once; 1 for Ollama.
-    files, mounts: given to every job.
-    limits, policy, image, home: as for `Agent`.
-    progress: whether to show a bar on stderr.
+    - `agent`: does the tasks, and lends code jobs its tools, critic, policy and limits.
+    - `workers`: how many jobs run at once; by default, what fits Docker's cores and memory.
+    - `isolation`: "container" gives each job an unused one. "process" is far faster, for jobs that trust each other.
+    - `name`: stores results as they finish, so that the same call later runs only what is left.
+    - `retry_failed`: also runs the stored jobs that did not end well.
+    - `cluster`: the address of a Dask scheduler, or a client.
+    - `seed`: each job's random streams then follow from it and the job's id.
+    - `model_concurrency`: how many calls the model gets at once; 1 for Ollama.
+    - `files`, `mounts`: given to every job.
+    - `limits`, `policy`, `image`, `home`: as for `Agent`.
+    - `progress`: whether to show a bar on stderr.
     """
     listed = list(_checked(jobs))
     # A wrong job at the end of a list should not be found only after the others have run.

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from codeact.container.building import Progress, architecture, docker_build, recipe, run_tool, tag_for
@@ -85,7 +86,9 @@ def _unpack(packages: list[str], scratch: Path) -> Path:
         f'Dir::State::Lists "{lists}"; Dir::Cache "{scratch}";\n#clear APT::Update;\n'
     )
     apt = ["apt-get", "--quiet", "--config-file", str(scratch / "apt.conf")]
-    run_tool([*apt, "update"], "listing the host's packages", cwd=scratch)
+    # One unreachable source fails the update, though the others were read.
+    with suppress(ImageError):
+        run_tool([*apt, "update"], "listing the host's packages", cwd=scratch)
     run_tool([*apt, "download", *packages], "fetching mmdebstrap", cwd=scratch)
     for package in scratch.glob("*.deb"):
         run_tool(["dpkg-deb", "--extract", package, root], "unpacking mmdebstrap", cwd=scratch)

@@ -80,5 +80,5 @@ class Limits(Options):
         return self.disk_bytes - self.tmp_bytes - self.shm_bytes
 
     def same_container(self, other: "Limits") -> bool:
-        """Whether the two differ only in what the host enforces."""
+        """Internal. Whether the two differ only in what the host enforces."""
         return self == other.model_copy(update={"timeout": self.timeout, "output": self.output})

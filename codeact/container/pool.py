@@ -47,7 +47,7 @@ class Pool:
                 )
 
     def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest | None:
-        """A warm guest of that kind, if one is ready."""
+        """Internal. A warm guest of that kind, if one is ready."""
         if mounts or image != self.image or not self.limits.same_container(limits):
             return None
         while guest := self._pop():

@@ -118,11 +118,12 @@ class Sandbox:
             return transfers.listdir(guest, name)
 
     def place(self, files: Tree) -> None:
-        """Put in files whose content this sandbox's `blobs` hold."""
+        """Internal. Put in files whose content this sandbox's `blobs` hold."""
         with self._talking() as guest:
             transfers.place(guest, files, self._blobs)
 
     def snapshot(self) -> Snapshot:
+        """Save the workspace and the variables together."""
         with self._talking() as guest:
             self._latest = transfers.snapshot(guest, self._blobs)
             return self._latest
@@ -153,7 +154,7 @@ class Sandbox:
             return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
 
     def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
-        """The result of one of the guest's own actions, which leave the kernel alone. `None` on failure."""
+        """Internal. The result of one of the guest's own actions, or `None`. They leave the kernel alone."""
         with self._talking() as guest:
             guest.order("inspect", action=action, arguments={**arguments, "seconds": seconds})
             done = guest.finish(silence=seconds + guest.patience)

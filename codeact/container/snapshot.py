@@ -39,8 +39,10 @@ class Snapshot(Value):
 
     @property
     def blobs(self) -> Blobs:
+        """Internal."""
         return self._blobs
 
     def held_in(self, blobs: Blobs) -> Self:
+        """Internal."""
         self._blobs = blobs
         return self

@@ -31,10 +31,12 @@ class Policy(Options):
         return [getattr(item, "name", None) or getattr(item, "__name__", item) for item in items]
 
     def denied(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Those of the findings that it forbids."""
         return [finding for finding in findings if finding.kind in self.deny]
 
     def allows(self, kind: FindingKind) -> bool:
         return kind in self.allow and kind not in self.deny
 
     def allowing(self, kinds: Iterable[FindingKind]) -> "Policy":
+        """A copy that allows these kinds too."""
         return self.model_copy(update={"allow": tuple(dict.fromkeys((*self.allow, *kinds)))})
