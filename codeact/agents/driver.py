@@ -19,6 +19,7 @@ from codeact.agents.results import Ending
 from codeact.agents.setup import Mode
 from codeact.agents.work import Work
 from codeact.container.outputs import clip
+from codeact.errors import CodeActError
 from codeact.guard.outcomes import Outcome
 from codeact.store.store import Store
 
@@ -43,6 +44,10 @@ def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
         return _stopped(work, stop.reason)
     except Cancelled:
         return _stopped(work, "interrupted" if work.interrupted() else "seconds")
+    except CodeActError as error:
+        # LangGraph notes the node and its id on the way out, which tell a user nothing.
+        vars(error).pop("__notes__", None)
+        raise
 
 
 def _invoke(work: Work, store: Store) -> dict[str, Any]:

@@ -89,7 +89,8 @@ def test_ollama_always_gets_its_limits(ollama, own, sent):
     model.ask(HELLO, schema=Verdict)
     assert (model.window, model.reply_tokens) == (sent, sent // 4)
     for chat in server.chats:
-        assert chat["options"] == {"num_ctx": sent, "num_predict": sent // 4, "temperature": 0}
+        limits = {"num_ctx": sent, "num_predict": sent // 4}
+        assert chat["options"] == {**limits, "temperature": 0, "repeat_penalty": 1}
         assert chat["truncate"] is False
     assert [chat.get("format") for chat in server.chats] == [None, None, Verdict.model_json_schema()]
 

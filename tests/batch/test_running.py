@@ -39,11 +39,13 @@ def test_each_job_has_an_unused_container_that_is_locked_down(made):
         seen.append(client().api.inspect_container(made[0])["HostConfig"])
 
     agent = Agent(ScriptedModel([]), tools=[look], limits=SMALL)
-    jobs = [Job(code=f"import os\n{first}\nresult = os.getpid()") for first in ("look()", "", "")]
+    # A container's mounts name its own layer.
+    jobs = [
+        Job(code=f"{first}\nresult = open('/proc/self/mountinfo').read()") for first in ("look()", "", "")
+    ]
     results = run_batch(jobs, agent=agent, workers=1, progress=False)
     assert statuses(results) == ["ok"] * 3
-    assert len(set(values(results))) == 1
-    assert len(made) == 3
+    assert len(set(values(results))) == len(made) == 3
     assert [seen[0][key] for key in ("NetworkMode", "ReadonlyRootfs", "CapDrop")] == ["none", True, ["ALL"]]
 
 
