@@ -55,10 +55,12 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
     is_table = name.endswith((".csv", ".tsv", ".tab"))
     shapes = [tables.measure(file, name) if file and is_table else None for file in (was, now)]
     start = texts.shared_start(was, now, offset)
-    excerpts = [file.excerpt(start) if file else lines.NOTHING for file in (was, now)]
+    before, after = (file.excerpt(start) if file else lines.NOTHING for file in (was, now))
+    after, respelled = tables.without_respelling(before, after) if is_table else (after, [])
     changes = [
         *(texts.compare_form(was, now) if was and now else []),
-        *lines.compare(excerpts[0], excerpts[1], few=is_table),
+        *lines.compare(before, after, few=is_table),
+        *respelled,
     ]
     if was and now and not changes:
         changes = [f"The lines compared read the same, but the bytes differ from byte {offset:,} on."]

@@ -173,3 +173,22 @@ def test_any_damage_gives_a_short_description():
         assert len(text.splitlines()) > 1
         assert len(text.encode()) < 5000
         assert "contents are the same" not in text
+
+
+def test_trailing_zeros_do_not_bury_the_rows_that_changed():
+    rows = range(1, 100)
+    before = "n,price\n" + "".join(f"{n},{n}.50\n" for n in rows)
+    after = "n,price\n" + "".join(f"{n}.0,{n}.5\n" for n in rows if n != 60)
+    assert describe("t.csv", before, after).splitlines()[2:] == [
+        "@@ -61 +60 @@",
+        "-60,60.50",
+        "Not shown: trailing zeros change in 98 rows, as in 1 → 1.0.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [("a,007", "a,7"), ("a,100", "a,1"), ("a,100.0", "a,1"), ("a;1.000", "a;1.0"), ("a,v1.10", "a,v1.1")],
+)
+def test_zeros_that_matter_are_shown_as_changes(was, now):
+    assert {f"-{was}", f"+{now}"} <= set(describe("t.csv", f"h\n{was}\n", f"h\n{now}\n").splitlines())

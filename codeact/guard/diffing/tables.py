@@ -2,17 +2,21 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
+from codeact.guard.diffing.lines import Excerpt
 from codeact.guard.diffing.texts import TextFile
 
 _MAX_BYTES = 64 << 20
 _MAX_LINES = 3_000_000
 _MAX_LINE = 1 << 20
 _NAMES_SHOWN = 12
+# Only between commas: where semicolons part the fields, 1.000 is a thousand.
+_DECIMAL = re.compile(r"(?<![^,])-?[0-9]+\.[0-9]+(?![^,])")
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,26 @@ def compare(old: Shape | None, new: Shape | None, title: str = "Table") -> list[
     if was == now and old.columns != new.columns:
         notes.append("The columns are in a different order.")
     return notes
+
+
+def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
+    """`new` with the old spelling of rows that differ only in trailing zeros, and a note of those.
+
+    pandas writes 89.00 back as 89.0, which would bury the rows that really changed.
+    """
+    kept, spelled = set(old.lines), {_without_zeros(line): line for line in old.lines}
+    lines = [line if line in kept else spelled.get(_without_zeros(line), line) for line in new.lines]
+    pairs = [(was, now) for was, now in zip(lines, new.lines, strict=True) if was != now]
+    if not pairs:
+        return new, []
+    fields = zip(*(line.split(",") for line in pairs[0]), strict=True)
+    example = next(f"{was[-30:]} → {now[-30:]}" for was, now in fields if was != now)
+    rows = f"{'at least ' * new.cut}{_count(len(pairs), 'row')}"
+    return replace(new, lines=lines), [f"Not shown: trailing zeros change in {rows}, as in {example}."]
+
+
+def _without_zeros(line: str) -> str:
+    return _DECIMAL.sub(lambda number: number[0].rstrip("0").removesuffix("."), line)
 
 
 def _lines(file: TextFile) -> Iterator[str]:
