@@ -27,6 +27,13 @@ TEMPLATE = """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ end }}<|im_start|>assistant
 """
 SILENCE_SECONDS = 600
+# Ollama knows a few ways to split text into words, by their patterns, and SmolLM2's is not among them. Its
+# default parts " =" and " (" from their space, so the model adds a space whenever it copies code or a column's
+# name. This one, Qwen2's, differs from SmolLM2's little but in line breaks.
+WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def has_model(url: str, name: str) -> bool:
@@ -43,7 +50,9 @@ def import_small_model(url: str, name: str) -> None:
     """Download one of `SMALL_MODELS` from Hugging Face. Only Ollama's quantised copy is kept."""
     say(f"Importing {SMALL_MODELS[name]} from Hugging Face as {name}. This happens once.")
     with tempfile.TemporaryDirectory(dir=cache(), prefix="download-") as folder:
-        digests = {file: _upload(url, _download(SMALL_MODELS[name], file, folder)) for file in FILES}
+        paths = {file: _download(SMALL_MODELS[name], file, folder) for file in FILES}
+        _name_the_splitting(paths["tokenizer.json"])
+        digests = {file: _upload(url, path) for file, path in paths.items()}
     recipe = {"files": digests, "template": TEMPLATE, "parameters": {"stop": ["<|im_end|>"]}}
     _follow(url, "/api/create", {"model": name, "quantize": "q8_0", **recipe})
 
@@ -58,6 +67,11 @@ def _download(repository: str, file: str, folder: str) -> Path:
             f"Cannot download {repository} ({type(error).__name__}). "
             "Check the network, or set HF_ENDPOINT to a mirror of Hugging Face."
         ) from None
+
+
+def _name_the_splitting(path: Path) -> None:
+    steps = {"type": "Sequence", "pretokenizers": [{"type": "Split", "pattern": {"Regex": WORDS}}]}
+    path.write_text(json.dumps({**json.loads(path.read_bytes()), "pre_tokenizer": steps}))
 
 
 def _upload(url: str, path: Path) -> str:

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -26,7 +27,7 @@ Server().serve_forever()
 @pytest.fixture
 def server(monkeypatch, tmp_path):
     def download(repository, file, folder):
-        Path(folder, file).write_text(f"{repository}/{file}")
+        Path(folder, file).write_text(f'{{"from": "{repository}/{file}"}}')
         return Path(folder, file)
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -68,3 +69,8 @@ def test_ollama_on_the_path_is_started_and_stopped(server, monkeypatch, tmp_path
     with local_model() as (url, _):
         assert ollama_server.answers(url)
     assert not ollama_server.answers(url)
+
+
+def test_the_splitting_pattern_is_one_that_ollama_knows_by_its_hash():
+    known = "1ff7f41064896984db5d1bb6ff64fa4bc29007d08c1b439e505b7392777a319e"
+    assert hashlib.sha256(ollama_models.WORDS.encode()).hexdigest() == known
