@@ -15,6 +15,7 @@ MAX_COLUMNS = 500
 IDENTIFIER = re.compile(r"[号號码碼]$|身份证|电话|手机|邮编|(?i:(?<![a-z])(id|code|zip|phone|tel|sku)$)")
 _CALENDAR = re.compile(r"(?i)(month|day|hour|minute|week|月份?|日|小时)$|.*(time|时间戳)")
 _WRAPPED = re.compile(r"=\"[^\"]*\"|['`\t]\d+|\d+\t")
+_REMARKED = re.compile(r" *-?[0-9]+(?:\.[0-9]+)? *(?:[(\[（【].*[)\]）】]|[*†]+) *")
 _PLAIN = re.compile(r" *-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE]-[0-9]+)? *")
 
 
@@ -63,6 +64,7 @@ def _examine(plan: Plan, name: str, series: pd.Series) -> Column:
     if not values:
         column.placeholders = []
     elif not (_date(plan, column, values) or _identifier(plan, column, values) or _number(column, values)):
+        column.warning = _remarked(values) or column.warning
         _text(column, values)
     column.whole = not column.placeholders and not series.isna().any() and _integers(values)
     return column
@@ -138,6 +140,14 @@ def _number(column: Column, values: list[Any]) -> bool:
 
 def _plain(item: object) -> bool:
     return isinstance(item, str) and _PLAIN.fullmatch(item) is not None
+
+
+def _remarked(values: list[Any]) -> str:
+    """Numbers such as 12 (est.) or 12*, which `to_numeric(errors="coerce")` would drop without a word."""
+    others = [item for item in values if not isinstance(item, int | float) and not _plain(item)]
+    if not others or not all(_REMARKED.fullmatch(str(item)) for item in others):
+        return ""
+    return "has remarks after its numbers; convert it with .astype(str).str.extract(r'(-?[\\d.]+)')[0].astype(float)"
 
 
 def _text(column: Column, values: list[Any]) -> None:

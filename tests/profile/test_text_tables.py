@@ -183,6 +183,7 @@ def test_a_header_of_two_rows_is_joined(desk):
         ("firm,n\nShell,5\nTotal,7\nBP,9\n", "may be totals", 3),
         ("单位：万元\nk,n\na,1\n", "单位：万元", 1),
         ("g,k,n\nx,a,1\n,b,2\ny,c,3\n,d,4\n", "merged cells", 4),
+        ("k,n\na,12\nb,7.5（估）\nc,3*\nd,40 [35-45]\n", "remarks after its numbers", 4),
         ("k,n\na,1\nb,2\nc,3\n\nname,age\nx,3\ny,4\n", "Another table", 6),
         ("k,n\n华东华北华南,1\n".encode() + b"\xff,2\n", "not valid utf-8", 2),
     ],
