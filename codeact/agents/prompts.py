@@ -14,6 +14,7 @@ ASKING = "If only the user knows something, call ask_user(question)."
 MALFORMED = (
     "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
 )
+REPEATED = "This same code has failed before. Solve the task in another way."
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
 CONCLUDE = "If that solves the task, answer it in a sentence, with the resulting values."

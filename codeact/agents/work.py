@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, RootModel
 
-from codeact.agents import briefing
+from codeact.agents import briefing, prompts
 from codeact.agents.budget import Meter, Stop
 from codeact.agents.conversation import Conversation, Message
 from codeact.agents.crew import Crew
@@ -43,6 +43,7 @@ from codeact.guard.watcher import Watcher
 T = TypeVar("T", bound=BaseModel)
 
 _MAX_REVISIONS = 2
+_RECENT_CELLS = 4
 _MAX_NOTES = 50
 # What share of the window is left after each refusal of the prompt as too long.
 _SHRINKING = (1, 0.6, 0.35)
@@ -181,7 +182,8 @@ class Work(Watcher):
         hint = briefing.loading_hint(self.bench, cell)
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
-        message = Message(role="observation", text=text, call_id=call_id, images=tuple(images))
+        told = f"{text}\n{prompts.REPEATED}" if self._failed_before(outcome) else text
+        message = Message(role="observation", text=told, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
         self.meter.observe(name, outcome.code, text)
         return text
@@ -249,6 +251,18 @@ class Work(Watcher):
 
     def _token(self, text: str) -> None:
         self.emit(TokenEvent(text=text))
+
+    def _failed_before(self, outcome: Outcome) -> bool:
+        """Whether the same code lately gave the same error. At temperature 0 a model may never notice."""
+        if not outcome.cell or not (error := outcome.cell.error):
+            return False
+        return any(
+            other.key != outcome.key
+            and other.code == outcome.code
+            and other.cell
+            and other.cell.error == error
+            for other in self.log.latest("outcome", Outcome, _RECENT_CELLS, after=self.task.key)
+        )
 
     def _may_revise(self) -> bool:
         sent_back = self.log.latest("outcome", Outcome, _MAX_REVISIONS, after=self.task.key)

@@ -265,3 +265,9 @@ def test_bad_input_is_named_and_leaves_no_session(call):
     with pytest.raises((UsageError, FileError)):
         call(agent)
     assert agent.sessions() == []
+
+
+def test_code_that_fails_again_is_pointed_out_and_still_stalls():
+    agent, model = scripted(*[py("1 / 0")] * 4)
+    assert agent.run("Divide").stop_reason == "stall"
+    assert ["failed before" in call[-1].text for call in model.calls] == [False, False, True]
