@@ -21,6 +21,7 @@ from codeact.agents.completions import (
     completion_of,
     prompt_estimate,
 )
+from codeact.agents.looping import before_the_loop
 from codeact.agents.model_failures import Passing, diagnose, too_long
 from codeact.agents.ollama import Ollama
 from codeact.agents.ollama_address import ollama_url
@@ -169,7 +170,8 @@ class Model:
         on_token: Callable[[str], None] | None,
         cancelled: Callable[[], bool] | None,
     ) -> Completion:
-        provider, pieces = self._provider, []
+        provider, pieces, text = self._provider, [], ""
+        estimated = prompt_estimate(messages, tools)
         stream = read_stream(
             lambda: provider.prepare(tools, schema).stream(messages),
             silence=self._settings.model_silence,
@@ -182,12 +184,16 @@ class Model:
                     pieces.append(piece)
                     if on_token and piece.text:
                         on_token(str(piece.text))
+                    text += piece.text
+                    if self.is_ollama and (kept := before_the_loop(text)):
+                        # The server counts tokens only for a whole reply, so these are estimates.
+                        whole = completion_of(AIMessage(text), estimated)
+                        return whole.model_copy(update={"text": whole.text[: len(kept)], "cut_off": True})
         except StreamFailed as failed:
             raise diagnose(failed.error, provider, sent_tools=bool(tools)) from None
         message = _joined(pieces)
         if not provider.is_whole(message):
             raise Passing(f"{provider.label} failed: the connection closed before the reply was complete.")
-        estimated = prompt_estimate(messages, tools)
         counted = message.usage_metadata["input_tokens"] if message.usage_metadata else 0
         if counted and provider.was_cut(counted, estimated):
             raise too_long(provider, f"the server read only {counted} tokens of it")
