@@ -224,7 +224,7 @@ def test_a_server_that_fails_on_a_schema_is_asked_without(ollama):
 @pytest.mark.parametrize(
     ("setting", "turn"),
     [
-        ("CODEACT_MODEL_TIMEOUT", Turn("again ", ending="endless")),
+        ("CODEACT_MODEL_TIMEOUT", Turn("a", ending="endless")),
         ("CODEACT_MODEL_SILENCE", Turn(ending="silence")),
         ("CODEACT_MODEL_SILENCE", Turn("so far ", ending="silence")),
     ],
@@ -312,3 +312,19 @@ def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, url):
 def test_a_bad_address_is_refused(address):
     with pytest.raises(UsageError, match="HOST:PORT"):
         ollama_url(address)
+
+
+@pytest.mark.parametrize(
+    "line", ["df = df.dropna()\n", "好 ", " ".join(f"word{n}" for n in range(150)) + "\n"]
+)
+def test_a_reply_that_repeats_itself_is_hung_up_on(ollama, line):
+    model, server = ollama(Turn(line, ending="endless"))
+    reply = model.ask(HELLO)
+    assert reply.cut_off and reply.text.startswith(line) and len(reply.text) < 2 * len(line)
+    assert server.hung_up.wait(60)
+
+
+def test_lines_that_are_alike_or_come_twice_are_no_loop(ollama):
+    text = "".join(f"df['c{n}'] = df['c{n}'].fillna(0)\n" for n in range(30)) * 2 + "-" * 200
+    reply = ollama(text)[0].ask(HELLO)
+    assert (reply.text, reply.cut_off) == (text, False)
