@@ -8,7 +8,7 @@ from pydantic import BaseModel, RootModel
 from codeact.agents import briefing
 from codeact.agents.budget import Stop
 from codeact.agents.conversation import Message
-from codeact.agents.grounding import needs_computing, ungrounded
+from codeact.agents.grounding import is_word_problem, needs_computing, ungrounded
 from codeact.agents.models import read_json
 from codeact.agents.results import Ending
 from codeact.agents.work import Work
@@ -27,6 +27,9 @@ def unworked(work: Work, answer: str) -> bool:
     """Whether the model answers, without having tried to run anything, what it can only know by running."""
     if work.log.latest("outcome", Outcome, after=work.task.key):
         return False
+    # A guess may well be one of the task's own numbers, which count as grounded.
+    if is_word_problem(work.task.text) and ungrounded(answer, []) and not work.log.latest("outcome", Outcome):
+        return True
     about_data = work.bench.listing.inputs or work.bench.mounts or needs_computing(work.task.text)
     return bool(work.task.briefing or (about_data and unsupported(work, answer)))
 

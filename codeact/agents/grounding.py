@@ -30,6 +30,10 @@ def needs_computing(task: str) -> bool:
     return bool(_COMPUTING.search(task)) or len(_NUMBER.findall(task)) >= 2
 
 
+def is_word_problem(task: str) -> bool:
+    return bool(_COMPUTING.search(task)) and len(_NUMBER.findall(task)) >= 2
+
+
 def ungrounded(answer: str, sources: Iterable[str]) -> list[str]:
     """The answer's numbers that no number in the sources rounds to, as a percentage or in 万 either."""
     text = unicodedata.normalize("NFKC", "\n".join(sources)[-_MAX_CHARACTERS:])

@@ -271,3 +271,8 @@ def test_code_that_fails_again_is_pointed_out_and_still_stalls():
     agent, model = scripted(*[py("1 / 0")] * 4)
     assert agent.run("Divide").stop_reason == "stall"
     assert ["failed before" in call[-1].text for call in model.calls] == [False, False, True]
+
+
+def test_a_guess_that_repeats_a_number_of_the_task_is_sent_back():
+    agent, _ = scripted("20", py("print(50 * 0.2)"), "10")
+    assert agent.run("50 个学生里有 20% 学舞蹈，是多少人？").answer == "10"
