@@ -8,7 +8,7 @@ from pathlib import Path
 from codeact import Agent
 
 SALES = Path(__file__).with_name("sales.csv")
-TASK = "Sort sales.csv by amount, largest first, and save it under the same name with index=False."
+TASK = "Sort the rows by amount, largest first, and overwrite 'sales.csv' with them (index=False)."
 
 
 def approved() -> bool:

@@ -10,6 +10,8 @@ REACT_IN_TEXT = (
 # A small model follows the end of the last message far better than its system prompt.
 REMINDER = 'To use a tool ({names}), reply with only "Action: ..." and "Action Input: {{...}}".'
 MALFORMED = "Your reply was incomplete, so nothing ran. Send it again, shorter."
+# Without this a small model hands the error on as its answer.
+MEND = "Correct the call, or use another tool."
 SKIPPED = "The later calls of your reply were not made."
 UNWORKED = "Do not guess. Call a tool to find out."
 ASK_FIRST = "Call ask_user for what only the user knows."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from codeact.container.cell import Cell
 from codeact.container.tools import Tool
 
 CODEACT = (
@@ -18,12 +19,15 @@ REPEATED = "This same code has failed before. Solve the task in another way."
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
 CONCLUDE = "If that solves the task, answer it in a sentence, with the resulting values."
+REPORT = "If that solves the task, say in a sentence what you did."
 UNWORKED = "Do not guess. Write Python that computes it and prints the result."
 
 
-def conclusion(task: str) -> str:
-    """The reminder is in English, which would draw the answer into English too."""
-    return CONCLUDE if task.isascii() else f"{CONCLUDE} Use the task's language."
+def conclusion(task: str, cell: Cell) -> str:
+    """What follows a cell that worked, and may have finished the task."""
+    reminder = CONCLUDE if cell.text.strip() else REPORT if cell.changes or cell.images else ""
+    # It is in English, which would draw the answer into English too.
+    return f"{reminder} Use the task's language." if reminder and not task.isascii() else reminder
 
 
 def system(base: str, tools: Iterable[Tool], instructions: str) -> str:

@@ -65,7 +65,8 @@ def act(state: Loop, runtime: Runtime[Work]) -> Loop:
     try:
         job = Job(earlier.code) if earlier else Toolset(work).job(call)
     except (UsageError, FileError) as error:
-        told = Message(role="observation", text=f"Error: {error}", call_id=call.id or None)
+        text = f"Error: {error}\n{mode_prompts.MEND}"
+        told = Message(role="observation", text=text, call_id=call.id or None)
         conversation.add(work.key(f"{name}/observation"), told)
         work.meter.observe(name, f"{call.name}{call.args}", told.text)
         return {"calls_left": later}

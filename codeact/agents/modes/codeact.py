@@ -51,8 +51,7 @@ def act(state: State, runtime: Runtime[Work]) -> State:
     if not outcome.cell or outcome.cell.status != "ok":
         work.report(name, outcome, more=prompts.SKIPPED if later else "")
         return {"cells": []}
-    finished = outcome.cell.text.strip() and not later
-    work.report(name, outcome, more=prompts.conclusion(work.task.text) if finished else "")
+    work.report(name, outcome, more="" if later else prompts.conclusion(work.task.text, outcome.cell))
     return {"cells": later}
 
 
