@@ -6,6 +6,8 @@ import json
 import os
 import re
 import unicodedata
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +19,8 @@ from codeact.guard.diffing.texts import TextFile
 _FIELDS = ("id", "code", "task", "files", "inputs")
 # A leading zero, or more digits than a float holds, marks a code and not a quantity.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
+_SPELLED_NUMBER = re.compile(r"[-+$€£¥￥]?(?:\d+(?:[.,\s]\d+)+|[1-9１-９]\d{0,14})[%万亿元]?")
+_SEPARATOR_LINE = re.compile(r"sep=([,;|\t])\r?\n?")
 _DELIMITERS = ",\t;"
 
 Row = dict[str, Any]
@@ -89,13 +93,13 @@ class JobFile:
 
     def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
         """A column holds numbers only if all of it does, so that an input has one type throughout."""
-        delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
-        text = {"code", "task", "files", "inputs"}
-        for _, cells in self._cells(delimiter):
-            text |= {name for name, cell in cells.items() if cell and not _is_number(name, cell)}
+        stated = _SEPARATOR_LINE.fullmatch(header)
+        delimiter = stated[1] if stated else max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
+        text = self._text_columns(delimiter)
         for number, cells in self._cells(delimiter):
             row: Row = {
-                name: cell if name in text else json.loads(cell or "null") for name, cell in cells.items()
+                name: cell if name in text else json.loads(cell.strip() or "null")
+                for name, cell in cells.items()
             }
             row.update({name: None for name in _FIELDS if row.get(name) == ""})
             try:
@@ -105,18 +109,37 @@ class JobFile:
             row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
             yield number, row
 
+    def _text_columns(self, delimiter: str) -> set[str]:
+        """The first reading also warns of those that a person would take for numbers."""
+        causes: dict[str, str] = {}
+        balance: Counter[str] = Counter()
+        for _, cells in self._cells(delimiter):
+            for name, cell in cells.items():
+                if cell := cell.strip():
+                    balance[name] += 1 if _SPELLED_NUMBER.fullmatch(cell) else -1
+                    if not _is_number(name, cell):
+                        causes.setdefault(name, cell)
+        for name, cell in causes.items():
+            if not self._count and balance[name] > 0 and name not in _FIELDS:
+                problem = f"the column {name!r} is given as text, not numbers, because of {cell[:40]!r}"
+                warnings.warn(f"{self._name}: {problem}.", stacklevel=1)
+        return {"code", "task", "files", "inputs", *causes}
+
     def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
         reader = csv.reader(self._lines(), delimiter=delimiter, strict=True)
         try:
-            filled = (cells for cells in reader if any(cells))
-            names = [name.strip() for name in next(filled, [])]
+            filled = (cells for cells in reader if any(map(str.strip, cells)))
+            if _SEPARATOR_LINE.fullmatch(delimiter.join(header := next(filled, []))):
+                header = next(filled, [])
+            names = [name.strip() for name in header]
             if len(set(filter(None, names))) < len(list(filter(None, names))):
                 raise self._fault(reader.line_num, "two columns have the same name. Rename one")
             for cells in filled:
                 named = list(zip(names + [""] * len(cells), cells + [""] * len(names), strict=True))
                 if any(cell and not name for name, cell in named):
-                    raise self._fault(reader.line_num, "a cell has no column name above it. Check the quotes")
+                    advice = "Check the quotes, and that the names are in the first row"
+                    raise self._fault(reader.line_num, f"a cell has no column name above it. {advice}")
                 yield reader.line_num, {name: cell for name, cell in named if name}
         except csv.Error as error:
             raise self._fault(reader.line_num, f"it is not CSV ({error})") from None
