@@ -24,6 +24,16 @@ LOCKED_DOWN = {
 }
 
 
+def output_of(tag):
+    # The SDK's own way follows the log, and Docker can end that stream before a quick container's last line.
+    container = client().containers.run(tag, detach=True, **LOCKED_DOWN)
+    try:
+        assert container.wait()["StatusCode"] == 0, container.logs()
+        return container.logs()
+    finally:
+        container.remove(force=True)
+
+
 @pytest.fixture(scope="module")
 def python():
     container = client().containers.run(ensure_image(), "sleep 600", detach=True, remove=True, **LOCKED_DOWN)
@@ -167,7 +177,7 @@ def test_racing_callers_build_a_changed_guest_once(guest, monkeypatch, commit):
     with ThreadPoolExecutor(3) as threads:
         (tag,) = set(threads.map(ensure_image, [messages.append] * 3))
     assert [m for m in messages if not m.startswith("Waiting")] == [f"Building the sandbox image {tag}"]
-    assert client().containers.run(tag, remove=True, **LOCKED_DOWN) == (guest / "data/name.txt").read_bytes()
+    assert output_of(tag) == (guest / "data/name.txt").read_bytes()
     layers = [client().images.get(name).attrs["RootFS"]["Layers"] for name in (tag, libraries_tag())]
     assert layers[0][:-1] == layers[1]
 
