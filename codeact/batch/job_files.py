@@ -39,6 +39,7 @@ class JobFile:
         self._file, self._name, self._folder = file, name, folder
         self._usual = {"code": code, "task": task}
         self._encoding, self._mark = self._detect()
+        self._text: set[str] | None = None
         self._count, self.has_tasks = 0, False
         for job in self:
             self._count += 1
@@ -95,10 +96,11 @@ class JobFile:
         """A column holds numbers only if all of it does, so that an input has one type throughout."""
         stated = _SEPARATOR_LINE.fullmatch(header)
         delimiter = stated[1] if stated else max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
-        text = self._text_columns(delimiter)
+        if self._text is None:
+            self._text = self._text_columns(delimiter)
         for number, cells in self._cells(delimiter):
             row: Row = {
-                name: cell if name in text else json.loads(cell.strip() or "null")
+                name: cell if name in self._text else json.loads(cell.strip() or "null")
                 for name, cell in cells.items()
             }
             row.update({name: None for name in _FIELDS if row.get(name) == ""})
@@ -110,7 +112,7 @@ class JobFile:
             yield number, row
 
     def _text_columns(self, delimiter: str) -> set[str]:
-        """The first reading also warns of those that a person would take for numbers."""
+        """Also warns of those that a person would take for numbers."""
         causes: dict[str, str] = {}
         balance: Counter[str] = Counter()
         for _, cells in self._cells(delimiter):
@@ -120,7 +122,7 @@ class JobFile:
                     if not _is_number(name, cell):
                         causes.setdefault(name, cell)
         for name, cell in causes.items():
-            if not self._count and balance[name] > 0 and name not in _FIELDS:
+            if balance[name] > 0 and name not in _FIELDS:
                 problem = f"the column {name!r} is given as text, not numbers, because of {cell[:40]!r}"
                 warnings.warn(f"{self._name}: {problem}.", stacklevel=1)
         return {"code", "task", "files", "inputs", *causes}
