@@ -1,41 +1,45 @@
-"""Static analysis: what a cell would do, judged from its resolved names. Nothing here runs a cell."""
+"""Static analysis of what a cell would do. Nothing here runs a cell.
+
+`interpreter` walks the syntax tree and works out the possible `values` of each expression. `calls` follows
+each call, and `effects` reports those that the `rules` list.
+"""
 
 import os
 import posixpath
 from collections.abc import Collection, Iterable
 
-from codeact.guard.analysis.facts import Guess
-from codeact.guard.analysis.walker import Walker
-from codeact.guard.analysis.workspace import Workspace
+from codeact.guard.analysis.files import Files
+from codeact.guard.analysis.interpreter import Interpreter
+from codeact.guard.analysis.values import Values
 from codeact.guard.findings import Assessment
 
 __all__ = ["Analyser", "assess"]
 
 
 class Analyser:
-    """Assesses the cells of one session. `guarded` names the host tools that need approval."""
+    """The static analysis of one session's cells. `guarded` names the host tools that need approval."""
 
     def __init__(self, guarded: Collection[str] = ()) -> None:
         self._guarded = frozenset(guarded)
-        self._names: dict[str, Guess] = {}
+        self._names: dict[str, Values] = {}
 
     def assess(
         self, code: str, inputs: Collection[str] = (), outputs: Collection[str] = (), cwd: str = ""
     ) -> Assessment:
-        """Say what `code` would do as the next cell, and remember nothing of it.
+        """Say what `code` would do as the next cell. Nothing of it is remembered.
 
         `inputs` are the user's files, `outputs` the session's own and `cwd` the kernel's
         directory, all relative to the workspace.
         """
-        walker = Walker(self._names, self._guarded, Workspace(inputs, outputs), cwd)
-        parses = walker.cell(code)
-        return Assessment(findings=walker.findings(), parses=parses)
+        interpreter = Interpreter(self._names, self._guarded, Files(inputs, outputs), cwd)
+        parses = interpreter.walk_cell(code)
+        return Assessment(findings=interpreter.findings(), parses=parses)
 
     def learn(self, code: str) -> None:
         """Remember the names that a committed cell defined."""
-        walker = Walker(self._names, self._guarded, Workspace((), ()), None)
-        walker.cell(code)
-        self._names.update(walker.names.top.values)
+        interpreter = Interpreter(self._names, self._guarded, Files((), ()), None)
+        interpreter.walk_cell(code)
+        self._names.update(interpreter.names.top.values)
 
 
 def assess(code: str, inputs: Iterable[str | os.PathLike[str]] = ()) -> Assessment:

@@ -1,4 +1,4 @@
-"""Works out strings and paths that are built from constants."""
+"""Constant folding for strings and paths."""
 
 import posixpath
 import re
@@ -6,54 +6,58 @@ from collections.abc import Callable, Sequence
 from itertools import islice, product
 from string import Formatter
 
-from codeact.guard.analysis.facts import (
+from codeact.guard.analysis.values import (
     ANY,
-    HOLE,
-    MAX_FACTS,
     MAX_TEXT,
+    MAX_VALUES,
+    WILDCARD,
     Arguments,
     Const,
-    Guess,
     Text,
+    Values,
+    as_strings,
+    clipped_text,
+    container_of,
     in_order,
     join,
-    many,
-    row,
-    spellings,
-    text,
+    sequence_of,
 )
 
-SOME_PATH: Guess = (Text(HOLE, True),)
+SOME_PATH: Values = (Text(WILDCARD, True),)
 _PERCENT = re.compile(r"(%[^a-zA-Z%]{0,20}[a-zA-Z%])")
 _STRING_METHODS = frozenset(
     {"lower", "upper", "strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "replace"}
 )
 
 
-def combine(parts: Sequence[Guess], build: Callable[..., str], is_path: bool = False) -> Guess:
-    """Build a string from each combination of the parts."""
-    choices = [spellings(part) or [HOLE] for part in parts]
-    limit = max(1, min(MAX_FACTS, 1024 // (len(parts) + 1)))
-    built = [text(build(*choice), is_path) for choice in islice(product(*choices), limit + 1)]
-    return join(tuple(built[:limit]), (Text(HOLE, is_path),) if len(built) > limit else ())
+def combine(parts: Sequence[Values], build: Callable[..., str], is_path: bool = False) -> Values:
+    """The strings that `build` makes from each combination of the parts."""
+    choices = [as_strings(part) or [WILDCARD] for part in parts]
+    limit = max(1, min(MAX_VALUES, 1024 // (len(parts) + 1)))
+    built = [clipped_text(build(*choice), is_path) for choice in islice(product(*choices), limit + 1)]
+    return join(tuple(built[:limit]), (Text(WILDCARD, is_path),) if len(built) > limit else ())
 
 
-def concatenate(parts: Sequence[Guess]) -> Guess:
+def concatenate(parts: Sequence[Values]) -> Values:
     return combine(parts, lambda *pieces: "".join(pieces))
 
 
-def join_path(parts: Sequence[Guess], is_path: bool) -> Guess:
+def join_path(parts: Sequence[Values], is_path: bool) -> Values:
     return combine(parts, posixpath.join, is_path) if parts else (Text(".", is_path),)
 
 
-def as_text(guess: Guess) -> Guess:
-    return combine([guess], str)
+def as_text(values: Values) -> Values:
+    return combine([values], str)
 
 
-def percent(template: str, values: Guess) -> Guess:
-    """`template % values`."""
+def as_path(values: Values) -> Values:
+    return combine([values], str, True)
+
+
+def percent(template: str, values: Values) -> Values:
+    """The result of `template % values`."""
     supply = iter(in_order(values) or (values,))
-    parts: list[Guess] = []
+    parts: list[Values] = []
     for index, piece in enumerate(_PERCENT.split(template)):
         if index % 2 == 0 or piece == "%%":
             parts.append((Text(piece.replace("%%", "%")),))
@@ -63,12 +67,12 @@ def percent(template: str, values: Guess) -> Guess:
     return concatenate(parts)
 
 
-def _format(template: str, arguments: Arguments) -> Guess:
+def _format(template: str, arguments: Arguments) -> Values:
     try:
         fields = list(Formatter().parse(template))
     except ValueError:
         return ANY
-    parts: list[Guess] = []
+    parts: list[Values] = []
     for position, (literal, name, spec, conversion) in enumerate(fields):
         parts.append((Text(literal),))
         if name is not None:
@@ -77,21 +81,23 @@ def _format(template: str, arguments: Arguments) -> Guess:
     return concatenate(parts)
 
 
-def string_method(value: str, name: str, arguments: Arguments) -> Guess:
+def string_method(value: str, name: str, arguments: Arguments) -> Values:
+    """The result of a `str` method."""
+
     def apply(*given: str) -> str:
-        if HOLE in "".join(given) or len(value) * len("".join(given)) > 16 * MAX_TEXT:
-            return HOLE
+        if WILDCARD in "".join(given) or len(value) * len("".join(given)) > 16 * MAX_TEXT:
+            return WILDCARD
         try:
             return str(getattr(value, name)(*given))
         except TypeError:
-            return HOLE
+            return WILDCARD
 
     if name == "format":
         return _format(value, arguments)
     if name == "join" and (parts := in_order(arguments.get(0))) is not None:
-        return combine(parts[:MAX_FACTS] + (ANY,) * (len(parts) > MAX_FACTS), lambda *p: value.join(p))
+        return combine(parts[:MAX_VALUES] + (ANY,) * (len(parts) > MAX_VALUES), lambda *p: value.join(p))
     if name == "split" and not arguments.every():
-        return row(*((Text(word),) for word in value.split()))
+        return sequence_of(*((Text(word),) for word in value.split()))
     if name in ("split", "rsplit", "partition", "rpartition"):
         return _split(value, name, arguments)
     if name in ("encode", "decode"):
@@ -99,38 +105,40 @@ def string_method(value: str, name: str, arguments: Arguments) -> Guess:
     return combine(arguments.positional, apply) if name in _STRING_METHODS else ANY
 
 
-def _split(value: str, name: str, arguments: Arguments) -> Guess:
-    given = [fact.value for part in arguments.positional for fact in part if isinstance(fact, Text | Const)]
+def _split(value: str, name: str, arguments: Arguments) -> Values:
+    given = [
+        option.value for part in arguments.positional for option in part if isinstance(option, Text | Const)
+    ]
     exact = len(given) == len(arguments.positional) == sum(map(len, arguments.every()))
-    if not exact or arguments.spread or HOLE in f"{value}{given[0] if given else ''}":
+    if not exact or arguments.spread or WILDCARD in f"{value}{given[0] if given else ''}":
         return ANY
     try:
         pieces = getattr(value, name)(*given)
     except (TypeError, ValueError, OverflowError):
         return ANY
-    return row(*((Text(piece),) for piece in pieces)) if len(pieces) <= MAX_FACTS else ANY
+    return sequence_of(*((Text(piece),) for piece in pieces)) if len(pieces) <= MAX_VALUES else ANY
 
 
-def half(path: Guess, cut: Callable[[str], tuple[str, str]], which: int) -> Guess:
-    """One half of a path that is cut in two. A hole may hide the cut."""
-    return combine([path], lambda whole: HOLE if HOLE in whole else cut(whole)[which])
+def half(path: Values, cut: Callable[[str], tuple[str, str]], which: int) -> Values:
+    """One of the two parts into which `cut` splits a path. It is unknown if any of the path is."""
+    return combine([path], lambda whole: WILDCARD if WILDCARD in whole else cut(whole)[which])
 
 
-def path_attribute(path: str, name: str) -> Guess | None:
+def path_attribute(path: str, name: str) -> Values | None:
     """A property of a `pathlib` path, or None if `name` is not one."""
     if name == "parents":
-        return many(SOME_PATH)
+        return container_of(SOME_PATH)
     if name not in ("parent", "name", "stem", "suffix"):
         return None
-    if HOLE in path:
-        return (Text(HOLE, name == "parent"),)
+    if WILDCARD in path:
+        return (Text(WILDCARD, name == "parent"),)
     folder, base = posixpath.split(path.rstrip("/") or path)
     stem, suffix = posixpath.splitext(base)
     parts = {"parent": folder or ".", "name": base, "stem": stem, "suffix": suffix}
     return (Text(parts[name], name == "parent"),)
 
 
-def path_method(path: str, name: str, arguments: Arguments) -> Guess:
+def path_method(path: str, name: str, arguments: Arguments) -> Values:
     """The result of a `pathlib` method."""
     folder, base = posixpath.split(path)
     stem, suffix = posixpath.splitext(base)
@@ -145,20 +153,22 @@ def path_method(path: str, name: str, arguments: Arguments) -> Guess:
         case "with_suffix":
             return combine([given], lambda new: posixpath.join(folder, stem + new), True)
         case "rename" | "replace":
-            return combine([given], str, True)
+            return as_path(given)
         case "expanduser" | "as_posix" | "__str__" | "__fspath__":
             return (Text(path, name == "expanduser"),)
         case "glob" | "rglob":
-            return many(combine([given], lambda pattern: posixpath.join(path, wildcards(pattern)), True))
+            return container_of(
+                combine([given], lambda pattern: posixpath.join(path, wildcards(pattern)), True)
+            )
         case "iterdir":
-            return many((text(posixpath.join(path, HOLE), True),))
+            return container_of((clipped_text(posixpath.join(path, WILDCARD), True),))
         case "walk":
-            return many(row(SOME_PATH, ANY, ANY))
+            return container_of(sequence_of(SOME_PATH, ANY, ANY))
         case "relative_to" | "readlink":
             return SOME_PATH
     return ANY
 
 
 def wildcards(pattern: str) -> str:
-    """A glob pattern with holes where it matches freely."""
-    return re.sub(r"[*?\[]+", HOLE, pattern)
+    """A glob pattern with `WILDCARD` in place of its special characters."""
+    return re.sub(r"[*?\[]+", WILDCARD, pattern)

@@ -1,4 +1,4 @@
-"""From a cell's text to the syntax tree that IPython would run, with the cell's own line numbers."""
+"""Parses a cell as IPython would, keeping the cell's own line numbers."""
 
 import ast
 import re
@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from codeact.guard.analysis import tables
-from codeact.guard.analysis.facts import TooComplex
+from codeact.guard.analysis import rules
+from codeact.guard.analysis.values import (
+    TooComplex,
+)
 
-# Prompts and unusual line ends: IPython may change these even where the cell is valid Python.
+# IPython may rewrite prompts and unusual line ends even in a cell that is valid Python.
 _NOT_PLAIN = re.compile(r">>>|\.\.\.:|[\v\f\x1c-\x1e\x85\u2028\u2029]")
 _FIRST_WORD = re.compile(r"([\w.*]+)(.*)")
 _WARNINGS = threading.Lock()
@@ -29,6 +31,7 @@ def parse(code: str, is_defined: Callable[[str], bool]) -> ast.Module | None:
 
 
 def parse_python(code: str) -> ast.Module | None:
+    """The tree of plain Python, or None if it has a syntax error."""
     try:
         # Where warnings are errors, a stray escape in a string would hide the whole cell.
         with _WARNINGS, warnings.catch_warnings(action="ignore"):
@@ -42,13 +45,13 @@ def parse_python(code: str) -> ast.Module | None:
 
 
 def _automagic(code: str, is_python: bool, is_defined: Callable[[str], bool]) -> str | None:
-    """A cell of one line may name a magic without its `%`."""
+    """The Python for a one-line cell that names a magic without its `%`; None for any other cell."""
     line = code.strip()
     match = _FIRST_WORD.fullmatch(line)
-    if not match or match[1] not in tables.AUTOMAGICS:
+    if not match or match[1] not in rules.AUTOMAGICS:
         return None
     name, rest = match.groups()
-    if rest.lstrip().startswith(("=", ",")) or (not rest and name in tables.NEED_ARGUMENTS):
+    if rest.lstrip().startswith(("=", ",")) or (not rest and name in rules.NEED_ARGUMENTS):
         return None
     plain_use = rest.startswith(("(", "[")) and not re.search(r"[;|&>`$]", rest)
     if is_python and (plain_use or is_defined(name)):
@@ -82,7 +85,7 @@ def _translate(code: str) -> str:
 
 
 def _padded(old: list[str], new: list[str]) -> list[str]:
-    """A magic continued with backslashes becomes one line; blank ones take the place of the rest."""
+    """`new`, with blank lines in place of those lost when a magic continued with backslashes is joined."""
     if len(new) >= len(old):
         return new
     after = next((i for i, line in enumerate(new) if line != old[i]), len(new)) + 1

@@ -1,6 +1,14 @@
-"""Which library calls have which effects. Whatever is not listed is permitted."""
+"""The rules that say which library calls and attributes have which effects. Anything else is permitted.
 
-from typing import NamedTuple
+RestrictedPython decides which built-ins and attributes can hide what a cell does. It is asked about one name
+at a time, and the tree that it rewrites is not used.
+"""
+
+import ast
+from functools import lru_cache
+from typing import Any
+
+from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from codeact.guard.findings import FindingKind
 
@@ -21,8 +29,10 @@ SENSITIVE = words("""
     os posix sys shutil subprocess builtins importlib pathlib io socket ctypes pty asyncio urllib http
     requests httpx runpy pip""")
 
-# What these names mean when the cell that bound them is not known.
-CUSTOMARY = {name: name for name in SENSITIVE | words("glob tempfile functools zipfile pandas numpy")} | {
+# What these names are taken to mean when no known cell has bound them.
+ASSUMED_IMPORTS = {
+    name: name for name in SENSITIVE | words("glob tempfile functools zipfile pandas numpy")
+} | {
     "pd": "pandas",
     "np": "numpy",
     "sns": "seaborn",
@@ -31,7 +41,8 @@ CUSTOMARY = {name: name for name in SENSITIVE | words("glob tempfile functools z
     "__builtin__": "builtins",
 }
 
-SYNONYMS = {
+# Other names for the same module or function.
+ALIASES = {
     "posix": "os",
     "_io": "io",
     "_socket": "socket",
@@ -60,7 +71,7 @@ COPIERS = _under(shutil="copy copy2 copyfile copytree")
 FOLDER_MAKERS = _under(os="mkdir makedirs")
 
 _HTTP = "get post put patch delete head options request"
-# A name here covers everything beneath it.
+# The calls that have each kind of effect. A module or class stands for everything in it.
 _EFFECTS: dict[FindingKind, frozenset[str]] = {
     "process": words("pexpect sh plumbum webbrowser _posixsubprocess")
     | _under(
@@ -133,14 +144,14 @@ _EFFECTS: dict[FindingKind, frozenset[str]] = {
     ),
 }
 EFFECTS = {name: kind for kind, names in _EFFECTS.items() for name in names}
-# What is taken for an effect on something that was picked by a computed name, and so may be a module.
-TELLING_NAMES = (
+# Attributes that are flagged on an object picked by a computed name, since that object may be a module.
+SUSPICIOUS_NAMES = (
     {name.rpartition(".")[2] for name in DELETERS | _EFFECTS["process"] | _EFFECTS["opaque"]}
     | REEXPORTED
     | words("exec eval modules __dict__ __getattribute__ import_module")
 ) - words("stack trace")
 
-# The same, for methods of objects whose type is not known.
+# The effects of methods of objects whose type is not known.
 METHOD_EFFECTS: dict[str, FindingKind] = {
     "subprocess_exec": "process",
     "subprocess_shell": "process",
@@ -152,28 +163,22 @@ METHOD_EFFECTS: dict[str, FindingKind] = {
 DELETING_METHODS = words("unlink rmdir rmtree rm rm_file delete_file delete_dir delete_dir_contents")
 
 
-class Opener(NamedTuple):
-    """A call that opens the file in its first argument; its mode decides whether it writes."""
-
-    mode_at: int | None = 1
-    default: str = "r"
-
-
+# Calls that open the file in their first argument, with the position and the default of their mode.
 OPENERS = (
     dict.fromkeys(
         words("builtins.open io.FileIO h5py.File netCDF4.Dataset tables.open_file fsspec.open aiofiles.open")
         | _under(codecs="open", wave="open", dbm="open", zipfile="ZipFile", tarfile="open TarFile")
         | _under(gzip="open GzipFile", bz2="open BZ2File", lzma="open LZMAFile", pyarrow="OSFile memory_map"),
-        Opener(),
+        (1, "r"),
     )
     | dict.fromkeys(
         _under(pandas="HDFStore", logging="FileHandler", logging__handlers="RotatingFileHandler"),
-        Opener(1, "a"),
+        (1, "a"),
     )
     | {
-        "numpy.memmap": Opener(2, "r+"),
-        "numpy.lib.format.open_memmap": Opener(1, "r+"),
-        "shelve.open": Opener(1, "w"),
+        "numpy.memmap": (2, "r+"),
+        "numpy.lib.format.open_memmap": (1, "r+"),
+        "shelve.open": (1, "w"),
     }
 )
 WRITE_FLAGS = _under(os="O_WRONLY O_RDWR O_TRUNC O_APPEND")
@@ -220,17 +225,18 @@ WRITING_METHODS = words("""
     to_markdown to_string to_netcdf to_file tofile savefig imsave imwrite mimsave save save_model dump
     write_csv write_excel write_json write_ndjson write_parquet write_ipc write_avro write_html write_image
     sink_csv sink_parquet sink_ipc sink_ndjson print_figure output""")
-FILE_KEYWORDS = words("""
+# The keywords under which libraries take a file's name.
+FILE_KEYWORDS = sorted(words("""
     path file filename fname fp name path_or_buf path_or_buffer buf excel_writer filepath_or_buffer io where
-    dest dst f file_name filepath file_or_filename output_file workbook uri url source sink""")
+    dest dst f file_name filepath file_or_filename output_file workbook uri url source sink"""))  # fmt: skip
 
 # Calls that fetch their argument if it is an address.
 FETCHING_PREFIXES = ("read_", "scan_", "load", "open", "from_csv", "from_url")
 FETCHERS = words("imread genfromtxt ExcelFile parse create_engine connect")
 SQL_METHODS = words("sql execute query")
-# These take a database's address second.
+# Calls whose second argument is a database's address.
 DATABASE_CALLS = words("read_sql read_sql_query read_sql_table to_sql read_database_uri write_database")
-# Unpickling runs code, which matters where the cell itself spells the bytes.
+# Unpickling runs code. It is flagged when the bytes are written in the cell, plain or encoded.
 UNPICKLERS = _under(pickle="loads", _pickle="loads", dill="loads", cloudpickle="loads")
 DECODERS = _under(
     base64="b64decode urlsafe_b64decode b32decode b16decode b85decode a85decode decodebytes",
@@ -238,13 +244,13 @@ DECODERS = _under(
     builtins__bytes="fromhex",
 )
 
-# These look at a function without calling it.
-INERT = _under(
+# Calls that inspect a function without calling it.
+NON_CALLING = _under(
     builtins="print display help type dir id repr len callable isinstance issubclass hasattr",
     inspect="signature getsource getdoc getfullargspec isfunction",
     IPython__display="display",
 )
-# These give back a function that does what their argument does.
+# Calls that return a function that does what their argument does.
 WRAPPERS = _under(
     functools="cache lru_cache singledispatch total_ordering",
     contextlib="contextmanager asynccontextmanager",
@@ -262,9 +268,47 @@ INSTALL_MAGICS = words("pip conda mamba micromamba uv")
 CODE_MAGICS = words("time timeit prun lprun mprun memit debug capture")
 OPAQUE_MAGICS = words("run rerun macro alias alias_magic rehashx edit ed cython")
 WRITING_MAGICS = words("writefile file save logstart notebook")
-# Without an argument these do nothing, so the bare word is taken for a variable.
+# Magics that do nothing without an argument, so that the bare word is taken for a variable.
 NEED_ARGUMENTS = words("cat cp less man mkdir more mv rm rmdir run macro alias system sx sc")
 AUTOMAGICS = (
     SHELL_ALIASES | INSTALL_MAGICS | CODE_MAGICS | OPAQUE_MAGICS | WRITING_MAGICS
     | words("sx sc system cd pushd config store history hist load loadpy env set_env")
 ) - words("file capture cython")  # fmt: skip
+
+
+# The underscore names that lead from an ordinary object to the interpreter. All others are permitted.
+_INTERPRETER_ATTRIBUTES = words("""
+    __builtins__ __closure__ __code__ __globals__ __import__ __loader__ __self__ __subclasses__""")
+# Flagged only after the `__class__` of something that is not a variable, as in `().__class__.__base__`.
+BASE_CLASS_ATTRIBUTES = words("__base__ __bases__ __mro__")
+# Attributes of `__code__` that only describe the function.
+HARMLESS_CODE_ATTRIBUTES = words("co_name co_varnames co_argcount co_filename co_firstlineno")
+
+
+class _Checker(RestrictingNodeTransformer):
+    """RestrictedPython's checker, relaxed to permit ordinary syntax and underscore names."""
+
+    def node_contents_visit(self, node: Any) -> Any:
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        ordinary = node.attr.startswith("_") and node.attr not in _INTERPRETER_ATTRIBUTES
+        return node if ordinary else super().visit_Attribute(node)
+
+
+def _refuses(node: ast.expr) -> bool:
+    checker = _Checker()
+    checker.visit(ast.fix_missing_locations(node))
+    return bool(checker.errors)
+
+
+@lru_cache(maxsize=4096)
+def refuses_attribute(name: str) -> bool:
+    """Whether an attribute leads into the interpreter, as `__globals__` and `f_back` do."""
+    return _refuses(ast.Attribute(ast.Name("value", ast.Load()), name, ast.Load()))
+
+
+@lru_cache(maxsize=256)
+def refuses_builtin(name: str) -> bool:
+    """Whether a built-in function runs arbitrary code, as `exec` does."""
+    return _refuses(ast.Call(ast.Name(name, ast.Load()), [], []))
