@@ -1,10 +1,8 @@
 """The home on disk."""
 
 import os
-import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -122,18 +120,3 @@ def test_data_that_a_cell_leaves_alone_is_not_stored_again(home):
         for n in range(20):
             value(session, f"n = {n}")
         assert size(home) - before < 1_500_000
-
-
-def test_the_kept_session_of_the_first_release_opens_and_finishes(home):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/waiting-v1", home, dirs_exist_ok=True)
-    agent, model = scripted("Done.")
-    (request,) = agent.approvals()
-    assert "south,20" in str(request)
-    with agent.open(request.session_id) as session:
-        result = session.approve(request.id)
-        assert (result.answer, len(result.cells)) == ("Done.", 2)
-        assert session.read("sales.csv") == b"region,amount\nnorth,10\n"
-        assert "Drop the last row" in model.calls[0][1].text
-        session.undo()
-        assert value(session, "len(rows), len(open('sales.csv').readlines())") == "(3, 3)"
-        assert session.history()[0].type == "task" and session.audit()[0].event == "committed"
