@@ -7,6 +7,8 @@ import unicodedata
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
+from codeact.encoding import decode_text
+
 _MAX_BYTES = 200
 _PARAMETER = re.compile(rb';\s*(filename\*?)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*))', re.I)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
@@ -37,10 +39,7 @@ def _suggested(disposition: bytes) -> str:
 def _text(raw: bytes) -> str:
     """Chinese servers send UTF-8 or GBK, with or without percent signs, and say nothing of which."""
     data = unquote_to_bytes(raw)
-    for encoding in ("utf-8", "gb18030"):
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
-    return data.decode("latin-1")
+    return decode_text(data) or data.decode("latin-1")
 
 
 def _harmless(suggestion: str) -> str:

@@ -4,7 +4,6 @@ import codecs
 import gzip
 import os
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 from charset_normalizer import from_bytes
@@ -18,6 +17,13 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
+}
+_CANDIDATES = ["gb18030", "big5", "cp950", "big5hkscs", "cp932", "cp949", "cp1252", "cp1251", "cp1256"]
+# Statistics fail on a table with a few words in it, so these two are told by their usual bytes.
+_WESTERN = rb"[\x80\x85\x91-\x97\x9c\xa0\xa3\xa9\xab\xb0\xb2\xb5\xba\xbb\xc0-\xff]"
+_USUAL_BYTES = {
+    "cp1252": re.compile(rb"(?:[\x01-\x7f]|%s{1,2}(?![\x80-\xff]))*+" % _WESTERN),
+    "big5": re.compile(rb"(?:[\x01-\x7f]|[\xa1-\xc6][\x40-\x7e\xa1-\xfe])*+"),
 }
 
 
@@ -42,7 +48,7 @@ def read_text(path: str) -> Text:
             evidence = chunk if evidence.isascii() and b"\0" not in head else evidence
             last, size, breaks = chunk, size + len(chunk), breaks + _breaks(chunk)
         unseen = bool(file.read(1))
-    found = _detect(evidence, partial=bool(last))
+    found = _decode(evidence, partial=bool(last))
     if evidence is not head:
         found.text = head.decode("ascii")
     if last:
@@ -80,77 +86,33 @@ def _whole_records(text: str) -> str:
     return text[: end + 1]
 
 
-def _decode(data: bytes, encoding: str, partial: bool) -> str | None:
+def _decode(data: bytes, partial: bool) -> Text:
+    name = _detect(data)
     try:
-        return codecs.getincrementaldecoder(encoding)().decode(data, final=not partial)
+        found = Text(codecs.getincrementaldecoder(name)().decode(data, final=not partial), name)
     except UnicodeError:
-        return None
+        warning = f"Some bytes are not valid {name}; they are read as '\ufffd'."
+        return Text(data.decode(name, "replace"), name, warning, damaged=True)
+    if not name.startswith(("utf", "gb18030", "big5", "cp1252")):
+        found.warning = f"The encoding {name!r} is a guess; check that the text looks right."
+    return found
 
 
-def _detect(data: bytes, partial: bool) -> Text:
-    marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None) or _wide(data)
-    if (text := _decode(data, marked or "utf-8", partial)) is not None:
-        return Text(text, marked or "utf-8")
-    loose = data[: 1 << 20].decode("utf-8", "replace")
-    if marked or len(re.findall(r"[^\x00-\x7f\ufffd]", loose)) > 4 * loose.count("\ufffd"):
-        return _damaged(data, marked or "utf-8")
-    # Detectors that work from statistics often miss on a table with only a few words in it.
-    guesses = [
-        (_likeness(text, name), Text(text, name))
-        for name in ("gb18030", "cp1252", "big5", "cp950", "big5hkscs")
-        if (text := _decode(data, name, partial)) is not None
-    ]
-    score, best = max(guesses, key=lambda guess: guess[0], default=(0.0, None))
-    if best and score >= 0.6:
-        return best
-    loose = data.decode("gb18030", "replace")
-    if loose.count("\ufffd") * 20 < len(re.findall(r"[一-鿿]", loose)) and _likeness(loose, "gb18030") > 0.8:
-        return _damaged(data, "gb18030")
-    match = from_bytes(data[: 1 << 18]).best()
-    name = match.encoding if match else best.encoding if best else "latin-1"
-    if (text := _decode(data, name, partial)) is None:
-        return _damaged(data, name)
-    return Text(text, name, f"The encoding {name!r} is a guess; check that the text looks right.")
-
-
-def _damaged(data: bytes, name: str) -> Text:
-    warning = f"Some bytes are not valid {name}; they are read as '\ufffd'."
-    return Text(data.decode(name, "replace"), name, warning, damaged=True)
-
-
-def _wide(data: bytes) -> str | None:
-    """UTF-16 that has no mark shows by the zero byte beside each ASCII character."""
-    even, odd = data[0:4000:2].count(0), data[1:4000:2].count(0)
-    if max(even, odd) < max(2, len(data[:4000]) / 20) or min(even, odd) * 3 > max(even, odd):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _likeness(text: str, encoding: str) -> float:
-    """The share of the non-ASCII text that is ordinary for the languages written in this encoding."""
-    if encoding == "cp1252":
-        runs = [run for run, _ in zip(re.finditer(r"[^\x00-\x7f]+", text), range(2000), strict=False)]
-        return sum(_western(run) for run in runs) / max(1, len(runs))
-    counts = Counter(re.sub(r"[\x00-\x7f]+", "", text)[:5000])
-    score = sum(count * _common(char, encoding) for char, count in counts.items())
-    return score / max(1, counts.total())
-
-
-def _western(run: re.Match[str]) -> bool:
-    chars, around = run[0], run.string[max(0, run.start() - 1) : run.end() + 1]
-    if len(chars) == 1:
-        return chars not in "¤¦¨¬¯¸"
-    in_word = re.search("[A-Za-z]", around) is not None
-    return len(chars) <= 3 and all(c in "€£\xa0–—‘’“”…«»" or (in_word and c.isalpha()) for c in chars)
-
-
-def _common(char: str, encoding: str) -> float:
-    simplified, traditional = char.encode("gb2312", "ignore"), char.encode("big5", "ignore")
-    if char in "，。、：；！？（）《》“”—…·％￥¥－．／　" or "０" <= char <= "９":
-        return 1.0
-    everyday = b"\xa4\x40" <= traditional <= b"\xc6\x7e"
-    if encoding != "gb18030":
-        return 0.99 if everyday else 0.2
-    if b"\xb0\xa1" <= simplified <= b"\xd7\xfe":
-        return 1.0
-    return 0.7 if everyday else 0.5 if simplified >= b"\xd8" else 0.0
+def _detect(data: bytes) -> str:
+    for mark, name in _MARKS.items():
+        if data.startswith(mark):
+            return name
+    if b"\0" in data[:4000]:
+        sample = data[: 1 << 18]
+        if wide := from_bytes(sample, cp_isolation=["utf-16-le", "utf-16-be"]).best():
+            return codecs.lookup(wide.encoding).name
+    # The library gives up at one damaged byte, and takes a few Chinese words for another language.
+    for name, common_part, odds in (("utf-8", "utf-8", 5), ("gb18030", "gb2312", 20)):
+        text = data.decode(common_part, "replace")
+        if text.count("\ufffd") * odds <= len(text) - len(text.encode("ascii", "ignore")):
+            return name
+    lines = data.rpartition(b"\n")[0] or data
+    if usual := next((name for name, pattern in _USUAL_BYTES.items() if pattern.fullmatch(lines)), None):
+        return usual
+    best = from_bytes(lines, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
+    return codecs.lookup(best.encoding).name if best else "latin-1"

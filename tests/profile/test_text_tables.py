@@ -92,6 +92,7 @@ def test_a_clean_file_gets_the_plain_call(desk, text):
         ("cp1252", "name", ["Müller", "Ångström"]),
         ("cp1252", "Größe", ["São Paulo", "Besançon"]),
         ("cp1252", "name", ["café", "5 € off"]),
+        ("cp1252", "°C", ["warm", "cold"]),
     ],
 )
 def test_a_legacy_encoding_is_found_and_told(desk, encoding, header, words):

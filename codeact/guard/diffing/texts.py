@@ -6,20 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, Self
 
+from codeact.encoding import detect_encoding
 from codeact.guard.diffing.lines import Excerpt
 
 _SAMPLE = 1 << 16
 _EXCERPT = 2 << 20
 _CHUNK = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_LEGACY = ["gb18030", "big5", "cp932", "cp949", "cp1252", "cp1251", "cp1250"]
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -37,19 +29,17 @@ class TextFile:
         """The file as text, or None if it is binary. `offset` is the place that will be shown."""
         size = file.seek(0, 2)
         head = _read(file, 0, _SAMPLE)
-        for mark, name in _MARKS:
-            if head.startswith(mark):
-                return cls(file, size, name, len(mark))
         sample = head
         if head.isascii() and b"\0" not in head and size > _SAMPLE:
             # Plain ASCII at the start says nothing of the rest.
             later = _read(file, max(0, offset - _SAMPLE), _EXCERPT)
             first = re.search(rb"[\x80-\xff]", later)
-            sample = later[first.start() :][:_SAMPLE] if first else head
-        encoding = _detect(sample, complete=size <= _SAMPLE)
-        if encoding is None and sample is not head:
-            encoding = "utf-8"
-        return cls(file, size, encoding, 0) if encoding else None
+            sample = later[max(0, first.start() - 1) :][:_SAMPLE] if first else head
+        if size > _SAMPLE and b"\0" not in sample:
+            # The sample may end inside a character.
+            sample = sample.rpartition(b"\n")[0] or sample
+        found = detect_encoding(sample) or (detect_encoding(head) if head.isascii() else None)
+        return cls(file, size, *found) if found else None
 
     @property
     def form(self) -> str:
@@ -110,52 +100,3 @@ def compare_form(old: TextFile, new: TextFile) -> list[str]:
 def _read(file: BinaryIO, start: int, length: int) -> bytes:
     file.seek(start)
     return file.read(length)
-
-
-def _decoded(sample: bytes, encoding: str, complete: bool) -> str | None:
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(sample, final=complete)
-    except UnicodeError:
-        return None
-    # A few control characters must not turn a script into "binary", whose content nobody is shown.
-    return text if len(_CONTROL.findall(text)) <= max(1, len(text) // 10) else None
-
-
-def _detect(sample: bytes, complete: bool) -> str | None:
-    if _decoded(sample, "utf-8", complete) is not None and sample.count(0) <= len(sample) // 10:
-        return "utf-8"
-    if 0 in sample:
-        wide = "utf-16-le" if sample[1::2].count(0) > sample[::2].count(0) else "utf-16-be"
-        text = _decoded(sample, wide, complete)
-        if text and "\0" not in text and ("\n" in text or text.isascii()) and _is_readable(text):
-            return wide
-    lenient = sample.decode(errors="replace")
-    damaged = lenient.count("\ufffd")
-    if damaged * 10 < len(lenient) - len(lenient.encode("ascii", "ignore")):
-        return "utf-8"
-    return _legacy(sample, complete)
-
-
-def _is_readable(text: str) -> bool:
-    return "".join(text.split()).isprintable()
-
-
-def _legacy(sample: bytes, complete: bool) -> str | None:
-    chinese = _decoded(sample, "gb18030", complete)
-    # Statistics fail on short samples, but other encodings rarely read as the common characters alone.
-    if (
-        chinese
-        and chinese.encode("gb2312", "replace").count(b"?") - chinese.count("?") <= len(chinese) // 500
-    ):
-        return "gb18030"
-    candidates = [name for name in _LEGACY if _decoded(sample, name, complete) is not None]
-    if not candidates:
-        return None
-    western = "cp1252" in candidates and not re.search(rb"[\x80-\xff]{3}", sample)
-    if western:
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    whole_lines = sample if complete else sample.rpartition(b"\n")[0] or sample
-    best = from_bytes(whole_lines, cp_isolation=candidates, preemptive_behaviour=False).best()
-    return best.encoding if best else candidates[0]

@@ -1,15 +1,14 @@
 """What the client's model is sent: cells, requests and files, each within a size that it can read."""
 
 import base64
-import codecs
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Literal
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
 from codeact.agents.observations import observe
 from codeact.agents.session import Session
+from codeact.encoding import decode_text
 from codeact.errors import FileError
 from codeact.guard.outcomes import Outcome
 from codeact.guard.requests import Request
@@ -61,19 +60,12 @@ def of_files(session: Session) -> CallToolResult:
 def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallToolResult:
     if encoding == "text" and (image := _image(data)):
         return said(one_line(path), [image])
-    text = base64.b64encode(data).decode() if encoding == "base64" else _decoded(path, data)
+    text = base64.b64encode(data).decode() if encoding == "base64" else decode_text(data)
+    if text is None:
+        raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
     end = offset + _PAGE
     more = f"\n[{len(text):,} characters in all. For more, use offset={end}]" if end < len(text) else ""
     return said(text[offset:end] + more or "(no text)")
-
-
-def _decoded(path: str, data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    for encoding in () if b"\0" in data else ("utf-8-sig", "gb18030"):
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
-    raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
 
 
 def _image(data: bytes) -> ImageContent | None:
