@@ -71,13 +71,13 @@ class Supervisor(Steward):
         named = reply.get("value", {}).get("chunks", ())
         self._report(self._keep)
         self._held = {*named, *chunks_of(self._workspace.reported)}
-        return {**reply, "left_out": self._workspace.left_out[:100]}
+        return {**reply, "left_out": self._workspace.left_out[:100], "notes": self._workspace.take_notes()}
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
         if self._relay.used or not self._relay.alive():
             self._relay.restart()
         self._relay.crowded = self._crowded = False
-        self._workspace.place(self._workspace.keep_only(files), self._host.fetch)
+        self._workspace.restore(files, self._host.fetch)
         reply = self._ask_kernel("load", index=index) if index else {}
         self._held = {*chunks, *chunks_of(files)}
         self._report()

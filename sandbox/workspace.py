@@ -1,98 +1,182 @@
 """The workspace's files: what they hold, what changed, and putting them in place."""
 
 import os
+import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from blake3 import blake3
 
+from sandbox.databases import Databases
 from sandbox.frames import CHUNK
 
 ROOT = "/workspace"
 _SCRATCH = ("/tmp", "/dev/shm")
 _MAX_PATH = 1024
+_MAX_NAMED = 10
 # File times tick coarsely: a write this soon after a change may leave them as they were.
 _TICK_NS = 20_000_000
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 Entry = dict[str, Any]
 Sink = Callable[[str, bytes], None]
-_DIRECTORY: Entry = {"directory": True}
+_Found = dict[str, os.stat_result]
 
 
 class _Hashed(NamedTuple):
     signature: tuple[int, ...]
-    entry: Entry
+    content: Entry
 
 
 class Workspace:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
+        self._began = time.time_ns() - _TICK_NS
         self._hashed: dict[str, _Hashed] = {}
+        self._databases = Databases(ROOT)
+        # Each path as it was last reported or placed.
+        self._known: dict[str, Entry] = {}
+        self._deleted_databases: set[str] = set()
+        self._renamed: list[str] = []
+        self._noted: set[str] = set()
         self.reported: dict[str, Entry] = {}
         self.left_out: list[str] = []
 
     def changes(self, sink: Sink | None = None) -> dict[str, Entry | None]:
         """What differs from the last report. A `sink` gets every chunk, so every file is read again."""
-        now = self.scan(sink)
+        found = dict(_walk(ROOT))
+        if self._rename_undecodable(found):
+            found = dict(_walk(ROOT))
+        self.left_out = []
+        self._leave_out_logs(found)
+        now = self._entries(found, sink)
         delta: dict[str, Entry | None] = {path: None for path in self.reported if path not in now}
         delta.update((path, entry) for path, entry in now.items() if self.reported.get(path) != entry)
-        self.reported = now
+        self.reported, self._known = now, dict(now)
         return delta
 
-    def scan(self, sink: Sink | None = None) -> dict[str, Entry]:
-        entries, hashed, room = {}, {}, self._capacity
-        self.left_out = []
-        # Sparse files and hard links can claim more than the disk holds; the largest lose their place.
-        for path, status in sorted(_walk(ROOT), key=lambda item: item[1].st_size):
-            if not _nameable(path):
-                self.left_out.append(path[:200])
-            elif stat.S_ISDIR(status.st_mode):
-                entries[path] = _DIRECTORY
-            elif stat.S_ISREG(status.st_mode) and status.st_size <= room:
-                room -= status.st_size
-                with suppress(OSError):
-                    hashed[path] = self._hash(path, status, sink)
-                    entries[path] = hashed[path].entry
-            else:
-                self.left_out.append(path)
-        self._hashed = hashed
-        return entries
+    def take_notes(self) -> list[str]:
+        """Sentences on the files that will not reach the user as they were written. Each file is named once."""
+        temporary = [f"{root}/{path}" for root in _SCRATCH for path in _visible_files(root)]
+        groups = {
+            "These are outside the working directory, so they are not kept and the user will not get them. "
+            "Save results in the working directory": [path for path in temporary if path not in self._noted],
+            "These are not kept, being links, special files, logs without their database, or too long in name "
+            "or size": [path for path in self.left_out if path not in self._noted],
+            "These had names that are not UTF-8, and are now named": self._renamed,
+        }
+        self._noted, self._renamed = {*temporary, *self.left_out}, []
+        return [f"{sentence}: {_listed(paths)}." for sentence, paths in groups.items() if paths]
 
     def place(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
         for path, entry in files.items():
             target = _inside(path)
             if entry.get("directory"):
                 os.makedirs(target, exist_ok=True)
-            else:
+            elif not self._holds(path, entry):
                 _write(target, entry, fetch)
+        # Afterwards, since writing a file changes the time of its folder.
+        for path, entry in files.items():
+            _set_metadata(f"{ROOT}/{path}", entry)
+            self._known[path] = entry
 
-    def keep_only(self, files: dict[str, Entry]) -> dict[str, Entry]:
-        """Remove all that differs from `files`, and return those of them that are then missing."""
-        same = {path for path, entry in self.scan(lambda *_: None).items() if files.get(path) == entry}
+    def restore(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
+        """Make the workspace hold just `files`. Those that it already holds need not cross the channel."""
+        self._hashed, self._known, self._deleted_databases, self._noted = {}, {}, set(), set()
+        self._databases.merge_logs(())
         for path, status in reversed(list(_walk(ROOT))):
-            if path not in same:
-                _remove(f"{ROOT}/{path}", status)
-        return {path: entry for path, entry in files.items() if path not in same}
+            entry = files.get(path)
+            if stat.S_ISDIR(status.st_mode):
+                if not entry or not entry.get("directory"):
+                    os.rmdir(f"{ROOT}/{path}")
+            elif not entry or status.st_nlink > 1 or not self._holds(path, entry):
+                os.unlink(f"{ROOT}/{path}")
+        self.place(files, fetch)
 
-    def _hash(self, path: str, status: os.stat_result, sink: Sink | None) -> _Hashed:
+    def _entries(self, found: _Found, sink: Sink | None) -> dict[str, Entry]:
+        entries, room, now = {}, self._capacity, time.time_ns()
+        # Sparse files and hard links can claim more than the disk holds; the largest lose their place.
+        for path, status in sorted(found.items(), key=lambda item: item[1].st_size):
+            if _NOT_UTF8.search(path) or len(path.encode()) > _MAX_PATH:
+                self.left_out.append(path[:200])
+            elif stat.S_ISDIR(status.st_mode):
+                entries[path] = self._entry(path, {"directory": True}, status, now)
+            elif stat.S_ISREG(status.st_mode) and status.st_size <= room:
+                room -= status.st_size
+                with suppress(OSError):
+                    entries[path] = self._entry(path, self._content(path, status, sink), status, now)
+            else:
+                self.left_out.append(path)
+        self._hashed = {path: hashed for path, hashed in self._hashed.items() if path in entries}
+        return entries
+
+    def _entry(self, path: str, content: Entry, status: os.stat_result, now: int) -> Entry:
+        """Writing the same bytes again is no change, so the file keeps the time that it had."""
+        earlier, modified = self._known.get(path), status.st_mtime_ns
+        if earlier and earlier.get("chunks") == content.get("chunks") and self._began <= modified <= now:
+            modified = earlier["modified"]
+        forced = 0o700 if "directory" in content else 0o400
+        return {**content, "mode": status.st_mode & 0o777 | forced, "modified": modified}
+
+    def _content(self, path: str, status: os.stat_result, sink: Sink | None = None) -> Entry:
+        if copy := self._databases.copies.get(path):
+            copy.seek(0)
+            return _hash(iter(lambda: copy.read(CHUNK), b""), sink)
         signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         earlier = self._hashed.get(path)
         if earlier and earlier.signature == signature and not sink:
-            return earlier
+            return earlier.content
         settled = time.time_ns() - status.st_ctime_ns > _TICK_NS
         if not status.st_mode & stat.S_IRUSR:
             os.chmod(f"{ROOT}/{path}", status.st_mode | stat.S_IRUSR)
-        chunks, size = [], 0
-        for chunk in read(path, status.st_size):
-            chunks.append(blake3(chunk).hexdigest())
-            size += len(chunk)
-            if sink:
-                sink(chunks[-1], chunk)
-        entry = {"size": size, "chunks": chunks, "executable": bool(status.st_mode & 0o111)}
-        return _Hashed(signature if settled else (), entry)
+        content = _hash(read(path, status.st_size), sink)
+        self._hashed[path] = _Hashed(signature if settled else (), content)
+        return content
+
+    def _holds(self, path: str, entry: Entry) -> bool:
+        with suppress(OSError):
+            status = os.lstat(f"{ROOT}/{path}")
+            if stat.S_ISREG(status.st_mode) and status.st_size == entry.get("size"):
+                return bool(self._content(path, status)["chunks"] == entry["chunks"])
+        return False
+
+    def _leave_out_logs(self, found: _Found) -> None:
+        """Merge each database's logs into it, and drop them from `found`. Logs that cannot be merged stay."""
+        gone = (self._known.keys() | self._deleted_databases) - found.keys()
+        sidecars = self._databases.sidecars(found, gone)
+        # Files that came from the host stay as they came, until something writes to them.
+        for main, paths in list(sidecars.items()):
+            group = [*paths, main] if main in found else paths
+            if all(path in self._known and self._holds(path, self._known[path]) for path in group):
+                del sidecars[main]
+        self._deleted_databases = sidecars.keys() & gone
+        failed = self._databases.merge_logs(sidecars.keys() - gone)
+        for main in sidecars.keys() - failed:
+            if main in gone:
+                self.left_out += sidecars[main]
+            else:
+                found[main] = os.lstat(f"{ROOT}/{main}")
+            for path in sidecars[main]:
+                if stat.S_ISDIR(found.pop(path).st_mode):
+                    for inner, _ in _walk(f"{ROOT}/{path}"):
+                        found.pop(f"{path}/{inner}", None)
+
+    def _rename_undecodable(self, found: _Found) -> bool:
+        """Give readable names to files that have none, as the host does with the user's. Returns whether it did."""
+        count = len(self._renamed)
+        for path in reversed([path for path in found if _NOT_UTF8.search(os.path.basename(path))]):
+            folder, name = os.path.split(f"{ROOT}/{path}")
+            spellings = [_NOT_UTF8.sub(lambda byte: f"%{ord(byte[0]) & 255:X}", name)]
+            with suppress(UnicodeError):
+                spellings.insert(0, os.fsencode(name).decode("gb18030"))
+            with suppress(OSError, StopIteration):
+                new = next(new for new in spellings if not os.path.lexists(f"{folder}/{new}"))
+                os.rename(f"{folder}/{name}", f"{folder}/{new}")
+                self._renamed.append(new)
+        return len(self._renamed) > count
 
 
 def read(path: str, limit: int) -> Iterator[bytes]:
@@ -118,11 +202,21 @@ def clear_scratch() -> None:
     for root in _SCRATCH:
         for path, status in reversed(list(_walk(root))):
             with suppress(OSError):
-                _remove(f"{root}/{path}", status)
+                (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(f"{root}/{path}")
 
 
 def names(path: str) -> list[str]:
-    return sorted(filter(_nameable, os.listdir(_inside(path))))
+    return sorted(name for name in os.listdir(_inside(path)) if not _NOT_UTF8.search(name))
+
+
+def _hash(chunks: Iterable[bytes], sink: Sink | None) -> Entry:
+    digests, size = [], 0
+    for chunk in chunks:
+        digests.append(blake3(chunk).hexdigest())
+        size += len(chunk)
+        if sink:
+            sink(digests[-1], chunk)
+    return {"size": size, "chunks": digests}
 
 
 def _write(target: str, entry: Entry, fetch: Callable[[str], bytes]) -> None:
@@ -135,15 +229,20 @@ def _write(target: str, entry: Entry, fetch: Callable[[str], bytes]) -> None:
         with open(partial, "xb") as file:
             for digest in entry["chunks"]:
                 file.write(fetch(digest))
-        os.chmod(partial, 0o755 if entry["executable"] else 0o644)
         os.replace(partial, target)
     finally:
         with suppress(FileNotFoundError):
             os.unlink(partial)
 
 
-def _remove(target: str, status: os.stat_result) -> None:
-    (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(target)
+def _set_metadata(target: str, entry: Entry) -> None:
+    status = os.lstat(target)
+    if stat.S_IMODE(status.st_mode) != entry["mode"]:
+        os.chmod(target, entry["mode"])
+    if entry["modified"] is None:
+        os.utime(target)
+    elif entry["modified"] != status.st_mtime_ns:
+        os.utime(target, ns=(entry["modified"], entry["modified"]))
 
 
 def _inside(path: str) -> str:
@@ -160,7 +259,7 @@ def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
         folder = pending.pop()
         with suppress(OSError):
             if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-                os.chmod(folder, 0o755)
+                os.chmod(folder, os.stat(folder).st_mode | 0o700)
             for item in list(os.scandir(folder)):
                 with suppress(OSError):
                     status = item.stat(follow_symlinks=False)
@@ -169,8 +268,15 @@ def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
                     yield item.path[len(root) + 1 :], status
 
 
-def _nameable(path: str) -> bool:
-    try:
-        return len(path.encode()) <= _MAX_PATH
-    except UnicodeEncodeError:
-        return False
+def _visible_files(root: str) -> list[str]:
+    """The files that hold something. Hidden ones, and the semaphores of multiprocessing, are libraries' own."""
+    return [
+        path
+        for path, status in _walk(root)
+        if stat.S_ISREG(status.st_mode) and status.st_size and not re.search(r"(^|/)\.|^sem\.", path)
+    ]
+
+
+def _listed(paths: list[str]) -> str:
+    rest = f" and {len(paths) - _MAX_NAMED} more" if len(paths) > _MAX_NAMED else ""
+    return ", ".join(path[:150] for path in paths[:_MAX_NAMED]) + rest

@@ -128,7 +128,7 @@ class Agent:
         places = {"folder": root, "mounts": sources.check_mounts(mounts)}
         files = () if files is None else files
         files = list(files) if isinstance(files, Iterable) and not isinstance(files, str) else [files]
-        sources.gather(files)
+        sources.gather(files, on_note=lambda note: None)
         log = self.store.create()
         session = None
         try:

@@ -6,7 +6,6 @@ from codeact.agents import briefing
 from codeact.agents.events import Event, ResultEvent, TaskEvent
 from codeact.agents.work import Work
 from codeact.container.outputs import clip
-from codeact.container.paths import is_internal
 from codeact.container.tree import files_of
 from codeact.text import listed
 
@@ -38,7 +37,7 @@ def earlier_tasks(work: Work) -> str:
 def situation(work: Work) -> str:
     """The earlier tasks, the files and variables as they are now, and the task."""
     listing = work.bench.listing
-    made = [path for path in files_of(listing.files) if path not in listing.inputs and not is_internal(path)]
+    made = [path for path in files_of(listing.files) if path not in listing.users]
     files = f"Files made so far: {listed(made)}" if made else ""
     parts = (earlier_tasks(work), briefing.recap(work.bench), files, f"Task: {work.task.text}")
     return "\n\n".join(filter(None, parts))

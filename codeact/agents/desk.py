@@ -25,7 +25,7 @@ from codeact.container.outputs import clip
 from codeact.container.pool import Pool
 from codeact.container.tools import Tool
 from codeact.container.tree import compare
-from codeact.errors import SandboxError, SessionError
+from codeact.errors import FileError, SandboxError, SessionError
 from codeact.guard import intake
 from codeact.guard.gatekeeper import Gatekeeper
 from codeact.guard.inbox import Inbox
@@ -36,6 +36,7 @@ from codeact.guard.requests import current_user
 from codeact.guard.workbench import Equipment, Workbench
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
+from codeact.store.hazards import as_data
 from codeact.store.log import Log
 from codeact.store.store import Store
 from codeact.text import fenced
@@ -130,6 +131,11 @@ class Desk:
         task = self.task
         if task is None:
             raise SessionError("The session has no task yet. Give it one with `run` or `execute`.")
+        if task.ending:
+            self.bench.write_back()
+            for note in self.bench.take_notes():
+                self.tell(note)
+            self._tell_undelivered()
         if task.ending or ((filed := self.inbox.open_in(self.log.session)) and not filed.decision):
             return self.result()
 
@@ -151,6 +157,7 @@ class Desk:
         finally:
             work.save()
         if ending.status != "waiting":
+            self._tell_undelivered()
             self._end(task, ending)
         elif filed := self.inbox.open_in(self.log.session):
             work.record(f"request {filed.request.id}", RequestEvent(request=filed.request))
@@ -169,14 +176,19 @@ class Desk:
         files = bench.listing.files
         outcomes = [outcome for outcome in log.entries("outcome", Outcome, task.key) if outcome.cell]
         made = {change.path for outcome in outcomes if outcome.cell for change in outcome.cell.changes}
-        changes = compare(bench.listing_at(task.began_at).files, files) if made else []
+        earlier = bench.listing_at(task.began_at).files if made else files
+        changes = compare(earlier, files) if made else []
         return Result(
-            **dict(ending),
+            **self._with_undelivered(ending),
             session_id=log.session,
             pending=filed.request if filed else None,
             cells=[outcome.cell for outcome in outcomes if outcome.cell],
             files=Files(
-                {c.path: files[c.path] for c in changes if c.kind != "deleted" and c.path in made},
+                {
+                    c.path: as_data(c.path, files[c.path], earlier.get(c.path), bench.blobs)
+                    for c in changes
+                    if c.kind != "deleted" and c.path in made
+                },
                 bench.blobs,
             ),
         )
@@ -193,6 +205,8 @@ class Desk:
         self.emit(told)
         for note in self.bench.take_notes():
             self.tell(note)
+        if self.bench.folder and self.bench.folder.failure:
+            raise FileError(f"The cell is undone in the session. {self.bench.folder.failure}")
         assert step.cell is not None
         return step.cell
 
@@ -224,6 +238,23 @@ class Desk:
         for listener in list(self.listeners):
             listener(event)
 
+    def _tell_undelivered(self) -> None:
+        if self.bench.folder and self.bench.folder.failure:
+            self.tell(self.bench.folder.failure)
+
+    def _with_undelivered(self, ending: Ending) -> dict[str, Any]:
+        """The fields of a result. A task is not done while its changes have yet to reach the folder."""
+        folder = self.bench.folder
+        if not folder or not folder.failure:
+            return dict(ending)
+        stopped = {} if ending.status == "waiting" else {"status": "stopped", "stop_reason": "undelivered"}
+        return {
+            **dict(ending),
+            **stopped,
+            "undelivered": folder.undelivered,
+            "notes": [*ending.notes, folder.failure],
+        }
+
     def _record_note(self, text: str) -> NoteEvent:
         key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
         self.log.append(f"{key}/shown", "event", event)
@@ -235,7 +266,7 @@ class Desk:
         with self.log.database.transaction():
             self.inbox.close(self.log.session)
             self.log.set_slot("task", task.model_copy(update={"ending": ending}))
-            brief = Result(**dict(ending), session_id=self.log.session)
+            brief = Result(**self._with_undelivered(ending), session_id=self.log.session)
             self.log.append(f"{task.key}/result", "event", ResultEvent(result=brief))
         task.ending = ending
 

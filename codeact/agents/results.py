@@ -79,6 +79,8 @@ class Result(Ending):
     pending: Request | None = None
     cells: list[Cell] = []
     files: Files = Field(default_factory=Files)
+    #: The paths whose changes could not be written to the session's folder. The next call tries again.
+    undelivered: list[str] = []
 
     @property
     def images(self) -> list[bytes]:

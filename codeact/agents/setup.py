@@ -1,9 +1,11 @@
 """How a session is set up. This is stored with it; keys never are."""
 
+import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+from urllib.parse import unquote_to_bytes
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 from codeact.agents.budget import Budget
 from codeact.container.limits import Limits
@@ -14,6 +16,19 @@ Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
 
 #: Stands for a model that was given as an object, which only the program that made it can give again.
 OWN_MODEL = "<object>"
+
+
+def _write_path(path: Path) -> str:
+    return str(path) if str(path).isprintable() else path.absolute().as_uri()
+
+
+def _read_path(given: object) -> object:
+    is_uri = isinstance(given, str) and given.startswith("file://")
+    return Path(os.fsdecode(unquote_to_bytes(str(given).removeprefix("file://")))) if is_uri else given
+
+
+#: JSON cannot hold a path that is not UTF-8, so that is stored as a URI.
+StoredPath = Annotated[Path, BeforeValidator(_read_path), PlainSerializer(_write_path, when_used="json")]
 
 
 class Setup(Options):
@@ -32,7 +47,7 @@ class Setup(Options):
     limits: Limits = Limits()
     image: str | None = None
     tools: dict[str, str | None] = {}
-    folder: Path | None = None
+    folder: StoredPath | None = None
     mounts: dict[str, Path] = {}
     approve_plan: bool = False
     run_all_steps: bool = False

@@ -56,8 +56,8 @@ class JobLog(Log):
 class JobBench(Workbench):
     def __init__(self, ticket: Ticket, lane: Lane) -> None:
         log, self._blobs = JobLog(ticket), JobBlobs(ticket)
-        listing = Listing.of(with_parents(ticket.files), set(ticket.files))
-        log.move_head("", log.keep(State(listing=log.keep(listing))))
+        listing = Listing().store_next(log, with_parents(ticket.files), ticket.files)
+        log.move_head("", log.keep(State(listing=listing.key)))
         super().__init__(log, self._blobs, ticket.shared.equipment)
         self.kept, self._ticket, self._lane = log.kept, ticket, lane
 

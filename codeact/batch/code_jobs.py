@@ -20,6 +20,7 @@ from codeact.guard.gate import pass_through
 from codeact.guard.outcomes import Action
 from codeact.guard.requests import Request
 from codeact.guard.watcher import Watcher
+from codeact.store.hazards import as_data
 
 _VALUE = "application/vnd.codeact.result"
 
@@ -69,9 +70,8 @@ def run_code(ticket: Ticket, lane: Lane, cards: Cards, on_run: Callable[[], obje
         return Ended(Finish(status="rejected", error=refusal, usage=inbox.usage))
     if cell.status == "interrupted":
         keeper.watcher.check()
-    made = {
-        change.path: bench.listing.files[change.path] for change in cell.changes if change.kind != "deleted"
-    }
+    paths = [change.path for change in cell.changes if change.kind != "deleted"]
+    made = {p: as_data(p, bench.listing.files[p], ticket.files.get(p), bench.blobs) for p in paths}
     return Ended(_finish(cell).model_copy(update={"files": made, "usage": inbox.usage}))
 
 

@@ -67,7 +67,7 @@ class Batch(Options):
             mounts=sources.check_mounts(self.mounts),
         )
         listed = isinstance(self.files, Iterable) and not isinstance(self.files, str)
-        inputs = Inputs(self.files if listed else [self.files] if self.files else ())
+        inputs = Inputs(self.files if listed else [self.files] if self.files else (), equipment.image)
         ledger = Ledger(agent.store if agent and not self.home else Store(settings.home), self.name)
         policy = policy.model_copy(update={"ask_tools": guarded})
         return Shared(ledger, equipment, policy, inputs, self.seed, self.retry_failed)

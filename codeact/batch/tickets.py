@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from codeact.batch.jobs import Job
 from codeact.batch.ledger import Ledger, Record
 from codeact.container import sources
-from codeact.container.blobs import Blobs, ScratchBlobs, digest_of, put_file
+from codeact.container.blobs import Blobs, ScratchBlobs, digest_of
+from codeact.container.copying import copy
 from codeact.container.sources import PathLike
 from codeact.container.tree import Tree
 from codeact.errors import FileError, StoreError
@@ -28,14 +29,13 @@ class Abandoned(Exception):
 class Inputs:
     """Files as they were when they were read. They stay out of the store, unless a job hands them back."""
 
-    def __init__(self, paths: Iterable[PathLike]) -> None:
+    def __init__(self, paths: Iterable[PathLike], image: str | None) -> None:
         self.paths, self.blobs = list(paths), ScratchBlobs()
         self.sources = sources.gather(self.paths)
-        self.files: Tree = {}
-        for name, source in self.sources.items():
-            with sources.reading(source) as file:
-                self.files[name] = put_file(self.blobs, file)
-        self.mark = _mark(sorted((name, entry.chunks) for name, entry in self.files.items()))
+        self.files: Tree = {name: copy(source, self.blobs, image) for name, source in self.sources.items()}
+        self.mark = _mark(
+            sorted((name, entry.chunks) for name, entry in self.files.items() if not entry.directory)
+        )
 
 
 @dataclass
@@ -63,9 +63,10 @@ class Ticket:
     def __init__(self, shared: Shared, job: Job, position: int) -> None:
         self.shared, self.job, self.position = shared, job, position
         self.id = position if job.id is None else job.id
-        self.own = Inputs(job.files)
+        self.own = Inputs(job.files, shared.equipment.image)
         for name in self.own.files.keys() & shared.inputs.files.keys():
-            if self.own.sources[name] != shared.inputs.sources[name]:
+            own, common = self.own.sources[name], shared.inputs.sources[name]
+            if own.place != common.place and not (own.is_directory and common.is_directory):
                 raise FileError(f"The job and the batch each have a file named {name!r}. Rename one.")
         self.files = {**shared.inputs.files, **self.own.files}
         self.seed = None if shared.seed is None else int(_mark([shared.seed, str(self.id)]), 16)

@@ -1,10 +1,14 @@
 """What `codeact sessions` does. None of it needs a container, or a claim on a session that it only reads."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import typer
+
 from codeact.agents import events
 from codeact.agents.history import history
+from codeact.agents.only_copies import only_copies
 from codeact.agents.setup import Setup
 from codeact.cli import stored
 from codeact.cli.progress import remarks, show_step
@@ -21,7 +25,8 @@ _OUTPUT_CHARACTERS = 2000
 
 
 class Archive:
-    def __init__(self, home: Path | None, json: bool) -> None:
+    def __init__(self, home: Path | None, json: bool, force: bool = False) -> None:
+        self._force = force
         self._store, self._json, self._screen = stored.open_store(home), json, Screen(stderr=False)
 
     def do_list(self) -> None:
@@ -71,6 +76,7 @@ class Archive:
             raise SessionError(
                 f"Session {busy[0]} is open elsewhere. Close it there first. Nothing was deleted."
             )
+        self._warn_of_only_copies(ids)
         freed = sum(self._store.delete(id) for id in ids)
         if self._json:
             print_json({"deleted": ids, "freed": freed})
@@ -83,6 +89,21 @@ class Archive:
             print_json({"freed": freed})
         else:
             self._screen.line(f"Freed {spell_size(freed)}.")
+
+    def _warn_of_only_copies(self, ids: list[str]) -> None:
+        copies = {id: only_copies(self._store.log(id)) for id in ids}
+        warnings = [f"Session {id}: {sentence}" for id in ids for sentence in copies[id].sentences()]
+        for warning in warnings:
+            Screen().line(warning, "yellow")
+        if self._force or not warnings:
+            return
+        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            if not typer.confirm("Delete all the same?", err=True):
+                raise SessionError("Nothing was deleted.")
+        elif blocked := [id for id in ids if copies[id].undelivered]:
+            raise SessionError(
+                f"Nothing was deleted. Deliver the files with `codeact run --resume {blocked[0]}`, or add --force."
+            )
 
     def _audit(self, entries: list[AuditEntry]) -> None:
         for entry in entries:

@@ -21,6 +21,7 @@ _STOPS = {
     "seconds": "Stopped: the task used all its time. --seconds allows more.",
     "tokens": "Stopped: the task used all its tokens. --tokens allows more.",
     "stall": "Stopped: the model stalled, doing the same thing again and again.",
+    "undelivered": "Stopped: the changes could not be written to the folder.",
 }
 
 
@@ -54,6 +55,8 @@ class Handing:
             self._screen.line(
                 f"Still waiting. To go on: {self.command('run --wait --resume', result.session_id)}"
             )
+        elif result.undelivered:
+            self._screen.line(f"To try again: {self.command('run --resume', result.session_id)}")
         elif result.status == "stopped":
             self._screen.line(f"To go on: {self.command('run --resume', result.session_id)} 'Go on'")
         else:
@@ -77,8 +80,8 @@ class Handing:
 
     def save(self, result: Result) -> None:
         out = self._handback.out
-        if self._folder and result.files:
-            self._screen.line(f"In {self._folder}: {listed(list(result.files))}", "green")
+        if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
+            self._screen.line(f"In {self._folder}: {listed(delivered)}", "green")
         unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
         saved = unsaved.save(out or _OUT / result.session_id, scripts=self._handback.scripts)
         for place in saved:

@@ -16,6 +16,9 @@ def sessions(
         list[str] | None,
         typer.Argument(metavar="[ACTION] [ID]", help="The start of an id will do; `last` is the latest."),
     ] = None,
+    force: Annotated[
+        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
+    ] = False,
     json: Json = False,
     home: Home = None,
 ) -> None:
@@ -38,7 +41,7 @@ def sessions(
         raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
     from codeact.cli.archive import Archive
 
-    getattr(Archive(home, json), f"do_{action}")(*ids)
+    getattr(Archive(home, json, force), f"do_{action}")(*ids)
 
 
 def export(

@@ -26,14 +26,14 @@ def digest_of(data: bytes | memoryview) -> str:
     return blake3(data).hexdigest()
 
 
-def put_file(blobs: Blobs, file: BinaryIO, executable: bool = False) -> Entry:
+def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
     chunks, size = [], 0
     while chunk := file.read(CHUNK):
         chunks.append(blobs.put(chunk))
         size += len(chunk)
         if len(chunk) < CHUNK:
             break
-    return Entry(size=size, chunks=tuple(chunks), executable=executable)
+    return Entry(size=size, chunks=tuple(chunks))
 
 
 def content(blobs: Blobs, entry: Entry) -> Iterator[bytes]:

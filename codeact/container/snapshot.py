@@ -25,11 +25,16 @@ class Namespace(Value):
 
 
 class Snapshot(Value):
-    """`left_out` names links and special files, which never leave the container."""
+    """A sandbox's files and variables at one moment.
+
+    `left_out` names links and special files, which never leave the container. `notes` tell of the files that
+    were left out, renamed or written outside the workspace since the snapshot before.
+    """
 
     files: dict[str, Entry] = Field({}, repr=False)
     namespace: Namespace = Field(Namespace(), repr=False)
     left_out: list[str] = []
+    notes: list[str] = []
     _blobs: Blobs = PrivateAttr(default_factory=ScratchBlobs)
 
     @property

@@ -21,7 +21,7 @@ from codeact.container import sources
 from codeact.container.blobs import Blobs, put_file
 from codeact.container.cell import CellError
 from codeact.container.paths import normalise
-from codeact.container.tree import Entry
+from codeact.container.tree import FILE_MODE, PROGRAM_MODE, Entry
 from codeact.errors import UsageError
 from codeact.values import Value, explain
 
@@ -226,7 +226,8 @@ def _deliver(delivery: Delivery, blobs: Blobs) -> Answer:
     try:
         for path, source in delivery.files.items():
             with sources.reading(source) as file:
-                files[normalise(path)] = put_file(blobs, file, executable=os.access(source, os.X_OK))
+                mode = PROGRAM_MODE if os.access(source, os.X_OK) else FILE_MODE
+                files[normalise(path)] = put_file(blobs, file).with_mode(mode)
     finally:
         delivery.cleanup()
     return Answer(value=_plain(delivery.value), files=files)

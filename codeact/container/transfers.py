@@ -14,8 +14,10 @@ from codeact.container.guest import Fetch, Guest, only
 from codeact.container.limits import spell_size
 from codeact.container.paths import INTERNAL
 from codeact.container.snapshot import Namespace, Snapshot
-from codeact.container.tree import CHUNK, MAX_FILES, Entry, Tree, chunks_of, with_parents
+from codeact.container.sources import Source
+from codeact.container.tree import CHUNK, DIRECTORY, MAX_FILES, Entry, Tree, chunks_of, with_parents
 from codeact.errors import FileError, SandboxError, StoreError
+from codeact.text import one_line
 
 _PAGES = 4096 * (MAX_FILES + 1000)
 
@@ -28,21 +30,27 @@ def write(guest: Guest, path: str, data: bytes) -> None:
     _place(guest, {path: Entry(size=len(view), chunks=digests)}, dict(zip(digests, pieces, strict=True)).get)
 
 
-def copy_in(guest: Guest, files: Mapping[str, Path]) -> None:
-    """Copy the host's files in, a chunk at a time."""
+def copy_in(guest: Guest, files: Mapping[str, Source]) -> None:
+    """Copy the host's files in, a chunk at a time. A database's logs come with it."""
     tree: Tree = {}
     places: dict[str, tuple[Path, int]] = {}
     for path, source in files.items():
-        with sources.reading(source) as file:
-            _check_room(guest, path, source.stat().st_size)
-            digests = [digest_of(chunk) for chunk in iter(lambda: file.read(CHUNK), b"")]
-            tree[path] = Entry(size=file.tell(), chunks=tuple(digests))
-        places.update((digest, (source, index * CHUNK)) for index, digest in enumerate(digests))
+        if source.is_directory:
+            tree[path] = DIRECTORY.with_status(source.status)
+            continue
+        for suffix, (place, status) in source.parts().items():
+            _check_room(guest, path, status.st_size)
+            digests, size = [], 0
+            with sources.reading(place) as file:
+                while chunk := file.read(CHUNK):
+                    digests.append(digest_of(chunk))
+                    size += len(chunk)
+            tree[path + suffix] = Entry(size=size, chunks=tuple(digests)).with_status(status)
+            places.update((digest, (place, index * CHUNK)) for index, digest in enumerate(digests))
 
     def get(digest: str) -> bytes:
         source, start = places[digest]
-        with sources.reading(source) as file:
-            file.seek(start)
+        with sources.reading(source, start) as file:
             return file.read(CHUNK)
 
     if tree:
@@ -90,7 +98,10 @@ def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
         raise GuestLost("The sandbox named data that it never sent.")
     guest.held = {digest: guest.held[digest] for digest in named}
     _check_files(guest, blobs)
-    return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out).held_in(blobs)
+    notes = list(map(one_line, done.notes))
+    return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out, notes=notes).held_in(
+        blobs
+    )
 
 
 def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
@@ -105,11 +116,16 @@ def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
             blobs.put(saved.blobs.get(digest))
     # A kernel that dies once may have been killed by something other than what it was loading.
     for _ in range(2):
-        guest.order("restore", files=_listed(saved.files), chunks=namespace.chunks, index=namespace.index)
+        guest.order(
+            "restore",
+            files=_listed(with_parents(saved.files)),
+            chunks=namespace.chunks,
+            index=namespace.index,
+        )
         if not (done := guest.finish(only(digests, blobs.get))).ended:
             break
     guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
-    if with_parents(guest.files) != with_parents(saved.files):
+    if guest.files != with_parents(saved.files):
         raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")
     lost = set(map(str, done.value if isinstance(done.value, list) else namespace.variables))
     return [name for name in namespace.variables if name in lost]
@@ -144,7 +160,7 @@ def _place(guest: Guest, files: Tree, fetch: Fetch, held: bool = False) -> None:
 
 def _listed(files: Tree) -> dict[str, object]:
     return {
-        path: {"directory": True} if entry.directory else entry.model_dump(mode="json", exclude={"directory"})
+        path: entry.model_dump(mode="json", exclude={"size", "chunks"} if entry.directory else {"directory"})
         for path, entry in files.items()
     }
 

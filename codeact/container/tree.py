@@ -1,7 +1,8 @@
 """The manifest of a workspace: each path, and the hashes of its content's chunks."""
 
+import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -11,15 +12,47 @@ from codeact.values import Value
 
 CHUNK = 1 << 20
 MAX_FILES = 50_000
+#: The permissions that a new file gets in a sandbox, and those of a new program or directory.
+FILE_MODE, PROGRAM_MODE = 0o644, 0o755
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Entry(Value):
+    """A file or a directory. `mode` is its permissions, and `modified` its time in nanoseconds, if known."""
+
     size: int = Field(0, ge=0)
     chunks: tuple[Digest, ...] = ()
-    executable: bool = False
     directory: bool = False
+    mode: int = Field(FILE_MODE, ge=0, le=0o777)
+    modified: int | None = Field(None, ge=-(1 << 63), lt=1 << 63)
+
+    @property
+    def executable(self) -> bool:
+        return not self.directory and bool(self.mode & 0o111)
+
+    def same_content(self, other: "Entry | None") -> bool:
+        return other is not None and (self.chunks, self.directory) == (other.chunks, other.directory)
+
+    def with_status(self, status: os.stat_result) -> Self:
+        """With a host file's permissions and time. A sandbox must be able to read a file and fill a directory."""
+        mode = status.st_mode & 0o777 | (0o700 if self.directory else 0o400)
+        return self.model_copy(update={"mode": mode, "modified": status.st_mtime_ns})
+
+    def with_mode(self, mode: int) -> Self:
+        return self.model_copy(update={"mode": mode})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_mode(cls, given: Any) -> Any:
+        """Format version 1 of the store has `executable` in place of `mode`."""
+        if (
+            isinstance(given, dict)
+            and "mode" not in given
+            and (given.get("executable") or given.get("directory"))
+        ):
+            return {**given, "mode": PROGRAM_MODE}
+        return given
 
     @model_validator(mode="after")
     def _size_fits_chunks(self) -> Self:

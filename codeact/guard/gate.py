@@ -24,7 +24,7 @@ _WAYS: dict[str, tuple[str, ...]] = {
     "request": ("ask",),
     "ask": ("run", "commit", "assess", "refuse"),
     "run": ("check", "request", "refuse"),
-    "check": ("commit", "request", "refuse"),
+    "check": ("commit", "criticise", "refuse"),
     "commit": (END,),
     "refuse": (END,),
 }

@@ -103,7 +103,7 @@ class Gatekeeper:
 
     def criticise(self, passage: Passage) -> str:
         assert passage.request is not None
-        if not self.critic or not passage.findings:
+        if not self.critic or not passage.request.findings:
             return "request"
         self.watcher.status("Asking the critic")
         review = criticise(self.critic, passage.request)
@@ -177,7 +177,7 @@ class Gatekeeper:
             passage.after = bench.log.keep(bench.state.model_copy(update={"step": key}))
             passage.cell, passage.notes = _restored(cell), [_RESTORED]
         else:
-            passage.notes = self._unsaved(snapshot)
+            passage.notes = [*snapshot.notes, *self._unsaved(snapshot)]
             passage.cell, passage.after = cell, bench.keep(snapshot, key)
         return "check"
 
@@ -193,7 +193,7 @@ class Gatekeeper:
         passage.request = self._request(passage, "code", beyond).model_copy(
             update={"effects": effects.described(), "trial": trial_of(passage.cell, "held")}
         )
-        return self._ruled_out(passage, beyond) or "request"
+        return self._ruled_out(passage, beyond) or "criticise"
 
     def commit(self, passage: Passage) -> str:
         assert passage.cell is not None

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from codeact.container import sources
-from codeact.container.blobs import put_file
+from codeact.container.copying import copy
 from codeact.container.limits import spell_size
-from codeact.container.sources import Paths
-from codeact.container.tree import MAX_FILES, Entry, compare
+from codeact.container.sources import Paths, Source
+from codeact.container.tree import MAX_FILES, compare
 from codeact.errors import FileError
 from codeact.guard.workbench import Workbench
 from codeact.text import listed
@@ -29,43 +29,51 @@ def oversized(bench: Workbench) -> dict[str, Path]:
 
 
 def add(bench: Workbench, paths: Paths) -> list[str]:
-    """Returns where each file now is, as a cell would name it."""
-    found = sources.gather(paths)
-    sizes = {}
-    for path, source in found.items():
-        with sources.reading(source):
-            sizes[path] = source.stat().st_size
-    mounted = _mount_excess(bench, sizes, found)
-    arrivals: dict[str, Entry] = {}
-    for path in found.keys() - mounted:
-        with sources.reading(found[path]) as file:
-            arrivals[path] = put_file(bench.blobs, file)
+    """Copy files in as inputs. Returns where each now is, as a cell would name it."""
+    found = sources.gather(paths, bench.note_once)
+    mounted = _mount_excess(bench, found)
+    for path in mounted:
+        with sources.reading(found[path].place):
+            pass
+    image = bench.equipment.image
+    arrivals = {
+        path: copy(source, bench.blobs, image) for path, source in found.items() if path not in mounted
+    }
     if arrivals:
-        if bench.folder:
-            bench.folder.attach(arrivals)
-        bench.take_in(arrivals)
-    return [f"/data/{path}" if path in mounted else path for path in found]
+        bench.take_in(arrivals, bench.folder.attached(arrivals) if bench.folder else {}, arrivals.keys())
+    return [f"/data/{path}" if path in mounted else path for path in found if not found[path].is_directory]
 
 
 def pull(bench: Workbench) -> str | None:
-    """Take in what changed in the session's folder. Returns a sentence on it, if anything did."""
+    """Take in what changed in the session's folder. Returns a sentence on it, if any content did."""
     if not (folder := bench.folder):
         return None
     bench.write_back()
-    found, before = folder.scan(), bench.listing.files
-    sizes = {path: status.st_size for path, status in found.items()}
-    mounted = _mount_excess(bench, sizes, {path: folder.root / path for path in found})
-    changes, notes = folder.pull({path: status for path, status in found.items() if path not in mounted})
-    bench.notes += notes
+    before = bench.listing.files
+    with folder.locked():
+        scanned = folder.scan()
+        for path in _mount_excess(bench, scanned.found):
+            del scanned.found[path]
+        changes, records, notes = folder.pull(scanned, before, bench.equipment.image)
+    for note in [*scanned.notes(), *notes]:
+        bench.note_once(note)
     if not changes:
-        folder.save()
+        folder.save(records)
         return None
-    bench.take_in(changes)
-    taken = [f"{change.path} ({change.kind})" for change in compare(before, bench.listing.files)]
+    rewritten = {
+        path for path, entry in changes.items() if not entry or not entry.same_content(before.get(path))
+    }
+    bench.take_in(changes, records, rewritten)
+    taken = [f"{c.path} ({c.kind})" for c in compare(before, bench.listing.files) if c.path in rewritten]
     return f"The user changed files in the folder: {listed(taken)}." if taken else None
 
 
-def _mount_excess(bench: Workbench, sizes: Mapping[str, int], places: Mapping[str, Path]) -> set[str]:
+def _mount_excess(bench: Workbench, found: Mapping[str, Source]) -> set[str]:
+    sizes = {
+        path: sum(status.st_size for _, status in source.parts().values())
+        for path, source in found.items()
+        if not source.is_directory
+    }
     present, capacity = bench.listing.files, bench.equipment.limits.workspace_bytes
     room = capacity * _SHARE - sum(entry.size for path, entry in present.items() if path not in sizes)
     excess = set()
@@ -76,14 +84,16 @@ def _mount_excess(bench: Workbench, sizes: Mapping[str, int], places: Mapping[st
             room -= sizes[path]
         else:
             excess.add(path)
-    if len(excess) > _MAX_MOUNTED or len(present.keys() | sizes.keys()) > MAX_FILES * _SHARE:
+    if len(excess) > _MAX_MOUNTED or len(present.keys() | found.keys()) > MAX_FILES * _SHARE:
         raise FileError(
             f"{len(sizes):,} files of {spell_size(sum(sizes.values()))} are too much for the workspace. "
             "Give fewer, raise the disk limit, or mount their folder read-only."
         )
     earlier = oversized(bench)
     now = {path: place for path, place in earlier.items() if path not in sizes} | {
-        p: places[p] for p in excess
+        path + suffix: sources.mountable(Path(f"{found[path].place}{suffix}"))
+        for path in excess
+        for suffix in ("", *found[path].logs)
     }
     if now != earlier:
         bench.log.set_slot("oversized", _Oversized(files=now))

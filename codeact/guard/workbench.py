@@ -3,7 +3,7 @@
 The stored head is the truth. The sandbox is only a cache of it: whenever the two may differ, it is restored.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from typing import Protocol
 from codeact import threads
 from codeact.container.blobs import Blobs, content
 from codeact.container.cell import Cell
+from codeact.container.copying import holds_database
 from codeact.container.limits import Limits
 from codeact.container.paths import normalise
 from codeact.container.pool import Pool
@@ -21,10 +22,11 @@ from codeact.container.sandbox import Listener, Sandbox
 from codeact.container.snapshot import Snapshot
 from codeact.container.sources import PathLike
 from codeact.container.tools import Tool
-from codeact.container.tree import Entry, parents, with_parents
+from codeact.container.tree import Entry, Tree, parents, with_parents
 from codeact.errors import CodeActError, FileError, SessionError
 from codeact.guard.outcomes import Outcome
-from codeact.store.folder import Folder
+from codeact.guard.privacy import kept_private
+from codeact.store.folder import Folder, Records
 from codeact.store.log import Log
 from codeact.store.states import Listing, State
 from codeact.text import listed
@@ -63,18 +65,19 @@ class Workbench:
         self.folder = Folder(folder, log, blobs) if folder else None
         #: What happened beside the cells that the user and the model should know. `take_notes` empties it.
         self.notes: list[str] = []
+        self._noted: set[str] = set()
         self._box: Future[Sandbox] | None = None
         self._box_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
         self.head, self.state, self.listing = "", State(listing=""), Listing()
         if not log.head():
-            log.move_head("", log.keep(State(listing=log.keep(Listing()))))
+            log.move_head("", log.keep(State(listing=Listing().store_next(log, {}, ()).key)))
         self._follow_head()
 
     def listing_at(self, state: str) -> Listing:
         key = self.log.load(state, State).listing
-        return self.listing if key == self.state.listing else self.log.load(key, Listing)
+        return self.listing if key == self.state.listing else Listing.load(self.log, key)
 
     def read(self, path: PathLike) -> bytes:
         entry = self.listing.files.get(normalise(path))
@@ -90,18 +93,27 @@ class Workbench:
             yield step
             key = self.log.load(step.before, State).step
 
+    def note_once(self, note: str) -> None:
+        """Add a note, unless this opening of the session has had it."""
+        if note not in self._noted:
+            self._noted.add(note)
+            self.notes.append(note)
+
     def take_notes(self) -> list[str]:
         notes, self.notes = self.notes, []
         return list(dict.fromkeys(notes))
 
     def keep(self, snapshot: Snapshot, step: str | None) -> str:
         """Store what a run left, without making it count. Returns the state's key."""
+        changed = snapshot.files != self.listing.files
+        private = kept_private(self.listing.files, snapshot.files) if changed else {}
         with self.log.database.transaction():
-            listing = self.state.listing
-            if snapshot.files != self.listing.files:
-                listing = self.log.keep(Listing.of(snapshot.files, set(self.listing.inputs)))
-            self._box_at = self.log.keep(State(listing=listing, namespace=snapshot.namespace, step=step))
-        return self._box_at
+            listing = self.listing
+            if changed:
+                listing = listing.store_next(self.log, snapshot.files | private, listing.users)
+            state = self.log.keep(State(listing=listing.key, namespace=snapshot.namespace, step=step))
+        self._place(private, state)
+        return state
 
     @contextmanager
     def moving_to(self, state: str) -> Iterator[None]:
@@ -121,23 +133,35 @@ class Workbench:
         if self.folder:
             self.notes += self.folder.push(self.listing.files)
 
-    def take_in(self, changes: Mapping[str, Entry | None]) -> None:
-        """Put the user's files into the state, or with `None` take them out."""
+    def take_in(self, changes: Mapping[str, Entry | None], records: Records, inputs: Collection[str]) -> None:
+        """Put the user's files into the state, or with `None` take them out. `records` are the folder's."""
+        files = self.listing.files
         arrivals = {path: entry for path, entry in changes.items() if entry}
         # A file that arrives takes the place of a directory of its name, and the other way round.
-        displaced = changes.keys() | {p for p in parents(arrivals) if not self._is_directory(p)}
-        kept = {p: e for p, e in self.listing.files.items() if displaced.isdisjoint({p, *parents([p])})}
-        listing = Listing.of(with_parents({**kept, **arrivals}), {*self.listing.inputs, *arrivals})
-        state = self.log.keep(self.state.model_copy(update={"listing": self.log.keep(listing)}))
+        folders = {path for path, entry in arrivals.items() if entry.directory} | parents(arrivals)
+        displaced = (changes.keys() - folders) | {path for path in folders if not self._is_directory(path)}
+        kept = {p: e for p, e in files.items() if displaced.isdisjoint({p, *parents([p])})}
+        listing = self.listing.store_next(
+            self.log, with_parents({**kept, **arrivals}), {*self.listing.users, *inputs}
+        )
+        state = self.log.keep(self.state.model_copy(update={"listing": listing.key}))
         # Where nothing goes, the kernel can stay, and with it the variables that cannot be saved.
-        in_step = self._box_at == self.head and self.listing.files.keys() <= listing.files.keys()
+        # A connection to a database that was replaced would go on with the old one.
+        in_step = (
+            self._box_at == self.head
+            and files.keys() <= listing.files.keys()
+            and not any(
+                path in files
+                and not entry.same_content(files[path])
+                and holds_database(self.blobs, files[path])
+                for path, entry in arrivals.items()
+            )
+        )
         with self.moving_to(state):
             if self.folder:
-                self.folder.save()
-        if in_step and self._box:
-            with suppress(CodeActError):
-                self._box.result().place(arrivals)
-                self._box_at = state
+                self.folder.save(records)
+        if in_step:
+            self._place(arrivals, state)
 
     def before_undo(self) -> tuple[Outcome, str]:
         """The last cell, and the state without it. Files that the user brought or changed since then stay."""
@@ -145,14 +169,32 @@ class Workbench:
         if step is None:
             raise SessionError("There is no cell to undo.")
         before, after = self.listing_at(step.before), self.listing_at(step.after)
-        files, since = dict(self.listing.files), set(self.listing.inputs) - set(after.inputs)
+        files, since = dict(self.listing.files), self.listing.users - after.users
         for path in (before.files.keys() | after.files.keys()) - since:
-            if files.get(path) == after.files.get(path):
-                files.pop(path, None)
-                if path in before.files:
-                    files[path] = before.files[path]
-        listing = self.log.keep(Listing.of(with_parents(files), {*self.listing.inputs, *before.inputs}))
-        return step, self.log.keep(self.log.load(step.before, State).model_copy(update={"listing": listing}))
+            old, new, now = before.files.get(path), after.files.get(path), files.get(path)
+            if old == new or not (now.same_content(new) if now else new is None):
+                continue
+            if not old:
+                del files[path]
+            elif now and new and now.mode != new.mode and now.directory == old.directory:
+                files[path] = old.with_mode(now.mode)
+            else:
+                files[path] = old
+        # What the user has put in a file's place, or in a folder that was a file, stays.
+        for path in parents(files):
+            if path in files and not files[path].directory:
+                if (now := self.listing.files.get(path)) and not now.directory:
+                    files = {
+                        other: entry for other, entry in files.items() if not other.startswith(f"{path}/")
+                    }
+                else:
+                    del files[path]
+        folders = {p: self.listing.files.get(p) or before.files.get(p) for p in parents(files) - files.keys()}
+        files |= {path: entry for path, entry in folders.items() if entry and entry.directory}
+        listing = self.listing.store_next(self.log, with_parents(files), self.listing.users | before.users)
+        return step, self.log.keep(
+            self.log.load(step.before, State).model_copy(update={"listing": listing.key})
+        )
 
     def warm_up(self) -> "Future[Sandbox]":
         """Start the container without waiting for it."""
@@ -222,6 +264,14 @@ class Workbench:
         self._closed = True
         self.rest()
 
+    def _place(self, files: Tree, state: str) -> None:
+        """Put in the files by which the sandbox differs from `state`. If that fails, it is restored when next used."""
+        self._box_at = None
+        with suppress(CodeActError):
+            if files and self._box:
+                self._box.result().place(files)
+            self._box_at = state
+
     def _new_box(self, limits: Limits) -> Sandbox:
         kit = self.equipment
         return Sandbox(
@@ -239,4 +289,4 @@ class Workbench:
         state = self.log.load(head, State)
         known = self.listing if state.listing == self.state.listing else None
         # Together or not at all: a head beside another state's files would be written to the folder.
-        self.head, self.state, self.listing = head, state, known or self.log.load(state.listing, Listing)
+        self.head, self.state, self.listing = head, state, known or Listing.load(self.log, state.listing)

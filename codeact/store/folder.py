@@ -4,152 +4,217 @@ Both directions compare against what the two last agreed on, so either can be re
 """
 
 import os
-import posixpath
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from codeact.container import sources
-from codeact.container.blobs import Blobs, content, put_file
-from codeact.container.paths import is_normal
-from codeact.container.tree import Entry, Tree, files_of, parents
+from codeact.container.blobs import Blobs, digest_of
+from codeact.container.copying import copy_with_parts
+from codeact.container.paths import is_internal
+from codeact.container.sources import Scan, Source
+from codeact.container.tree import Entry, Tree, parents
 from codeact.errors import FileError
-from codeact.store.host_files import PARTIAL, Spot, spot
+from codeact.store.database import store_errors
+from codeact.store.folder_records import FolderRecord, FolderRecords, SwitchJournal
+from codeact.store.host_files import HostFolder
 from codeact.store.log import Log
-from codeact.text import one_line
-from codeact.values import Value
+from codeact.store.switch import ChangedMeanwhile, recover, switch
+from codeact.store.write_back import WriteBack
+from codeact.text import listed, one_line
 
 # Some file systems keep times to two seconds; a file younger than that may change without showing it.
 _SETTLED_NS = 2_000_000_000
 _ABANDONED_SECONDS = 60
 
-
-class _Agreed(Value):
-    """`stamp` spares reading the host's file again. One that is not `on_host` lives in the session alone."""
-
-    entry: Entry
-    stamp: tuple[int, ...] = ()
-    on_host: bool = True
-
-
-class _Ledger(Value):
-    files: dict[str, _Agreed] = {}
-    made_folders: set[str] = set()
+Records = dict[str, FolderRecord | None]
 
 
 class Folder:
+    """A session's folder. `undelivered` are the paths that the last write-back failed to change; `failure` says why."""
+
     def __init__(self, root: Path, log: Log, blobs: Blobs) -> None:
-        self.root, self._log, self._blobs = root, log, blobs
-        self._ledger, self._tentative = _Ledger(), True
+        self.root, self._blobs = root, blobs
+        self._table, self._journal = (
+            FolderRecords(log.database, log.session),
+            SwitchJournal(log.database, root),
+        )
+        self._lock_file = log.database.path.parent / "locks" / f"folder-{digest_of(os.fsencode(root))[:16]}"
+        self._cached: dict[str, FolderRecord] | None = None
+        self.undelivered: list[str] = []
+        self.failure: str | None = None
 
-    def scan(self) -> dict[str, os.stat_result]:
-        if not self.root.is_dir():
-            raise FileError(f"The session's folder {self.root} is gone. Put it back, or fork the session.")
-        found = {path: status for path, status in sources.walk(self.root) if is_normal(path)}
-        for path in [path for path in found if posixpath.basename(path).startswith(PARTIAL)]:
-            # What a killed process was in the middle of writing.
-            if time.time() - found.pop(path).st_mtime > _ABANDONED_SECONDS:
-                with suppress(OSError), spot(self.root, path) as there:
-                    there.remove()
-        return found
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other sessions' write-backs out, and first clear up after one that was killed."""
+        lock = FileLock(self._lock_file, mode=0o600)
+        with store_errors(self._lock_file.parent.parent):
+            lock.acquire()
+        try:
+            if not self.root.is_dir():
+                raise FileError(
+                    f"The session's folder {self.root} is gone. Put it back, or fork the session."
+                )
+            try:
+                recover(HostFolder(self.root), self._journal)
+            except OSError as error:
+                raise FileError(
+                    f"Cannot take back an unfinished change to {self.root} ({_cause(error)}). The files that it "
+                    f"moved are in folders named {sources.STAGING}switch-*. Mend the cause, and try again."
+                ) from None
+            yield
+        finally:
+            lock.release()
 
-    def pull(self, found: dict[str, os.stat_result]) -> tuple[dict[str, Entry | None], list[str]]:
-        """What changed on the host, and notes on what could not be read. `save` makes it count."""
-        agreed, notes = self._begin(), []
+    def scan(self) -> Scan:
+        scanned = sources.scan(self.root)
+        # What `Result.save`, or an earlier release, was writing when it was killed.
+        for place in scanned.partial:
+            with suppress(OSError):
+                if time.time() - place.lstat().st_mtime > _ABANDONED_SECONDS:
+                    place.unlink()
+        return scanned
+
+    def pull(
+        self, scanned: Scan, tree: Tree, image: str | None
+    ) -> tuple[dict[str, Entry | None], Records, list[str]]:
+        """What changed on the host, the records to save once that is taken in, and notes on unreadable files."""
+        records, notes = self._records, []
         changes: dict[str, Entry | None] = {}
-        for path in [path for path, seen in agreed.items() if seen.on_host and path not in found]:
-            if not any(map(sources.is_clutter, path.split("/"))):
-                changes[path] = None
-                del agreed[path]
-        for path, status in found.items():
-            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            seen = agreed.get(path)
-            if seen and (seen.stamp == stamp or not seen.on_host):
+        updates: Records = {}
+        # What the session has yet to deliver must not be replaced by the host's older state.
+        held = {*self.pending(tree)}
+        blocked = {path for path in held if path not in tree or not tree[path].directory} | scanned.unreadable
+
+        def is_free(path: str) -> bool:
+            return path not in held and (not blocked or blocked.isdisjoint(parents([path])))
+
+        for path, record in records.items():
+            gone = path not in scanned.found and record.on_host and not record.deleted
+            if gone and is_free(path) and not any(map(sources.is_clutter, path.split("/"))):
+                changes[path] = updates[path] = None
+        for path, source in scanned.found.items():
+            known = records.get(path)
+            known = None if known and known.deleted else known
+            if not is_free(path) or (
+                known and not known.on_host and not (source.is_directory and known.entry.directory)
+            ):
+                continue
+            if known and known.stamp == (stamp := _stamp(source)) and stamp:
                 continue
             try:
-                with sources.reading(self.root / path) as file:
-                    entry = put_file(self._blobs, file, bool(seen and seen.entry.executable))
+                entry, on_disk = copy_with_parts(source, self._blobs, image)
             except FileError as error:
                 notes.append(str(error))
                 continue
-            if not seen or seen.entry != entry:
+            if known and _unchanged(known.on_disk, on_disk):
+                entry = known.entry
+            else:
                 changes[path] = entry
-            settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-            agreed[path] = _Agreed(entry=entry, stamp=stamp if settled else ())
-        return changes, notes
+            name = source.place.name
+            raw = None if name == path.rpartition("/")[2] else os.fsencode(name)
+            record = FolderRecord(entry=entry, on_disk=on_disk, stamp=_stamp(source), name=raw)
+            if record != known:
+                updates[path] = record
+        # A folder that goes from the host stays in the session while it holds files that live there alone.
+        for path in parents(p for p in tree if changes.get(p, True)) & {
+            p for p, e in changes.items() if not e
+        }:
+            if tree.get(path):
+                del changes[path]
+                updates[path] = FolderRecord(entry=tree[path], on_host=False)
+        return changes, updates, notes
 
-    def attach(self, files: Tree) -> None:
-        """These came from elsewhere, and are not to be copied into the folder."""
-        agreed = self._begin()
-        for path, entry in files_of(files).items():
-            if path not in agreed or agreed[path].entry != entry:
-                agreed[path] = _Agreed(entry=entry, on_host=False)
+    def attached(self, files: Tree) -> Records:
+        """The records for files that came from elsewhere, and are not to be copied into the folder."""
+        records = self._records
+        return {
+            path: FolderRecord(entry=entry, on_host=False)
+            for path, entry in files.items()
+            if not (known := records.get(path)) or known.deleted or known.entry != entry
+        }
+
+    def save(self, updates: Records) -> None:
+        """Store records. Their transaction may yet fail, so they are read again when next needed."""
+        if updates:
+            self._cached = None
+            self._table.save(updates)
+
+    def pending(self, tree: Tree) -> list[str]:
+        """The paths at which the folder has yet to follow `tree`."""
+        return pending_paths(self._records, tree)
 
     def push(self, tree: Tree) -> list[str]:
-        """Write what changed in the session. Returns notes on what had to go elsewhere, or could not go."""
-        agreed, files, notes = self._begin(), files_of(tree), []
-        gone = [path for path in agreed if path not in files]
-        changed = [path for path, entry in files.items() if path not in agreed or agreed[path].entry != entry]
-        for path in gone + changed:
-            try:
-                note = self._write(path, files[path]) if path in files else self._delete(path, tree.keys())
-            except OSError as error:
-                note = f"could not be changed in the folder ({error.strerror}); the session has the change"
-            if note:
-                notes.append(f"{one_line(path)} {note}.")
-        if gone or changed:
-            self.save()
-        self._tentative = False
+        """Write what changed in the session, all or nothing. Returns notes on what went elsewhere."""
+        self.undelivered = pending = self.pending(tree)
+        self.failure = None
+        if not pending and not self._journal.read():
+            return []
+        try:
+            with self.locked():
+                try:
+                    notes = self._write(tree, pending, again=False)
+                except (ChangedMeanwhile, FileExistsError):
+                    notes = self._write(tree, pending, again=True)
+        except (OSError, FileError) as error:
+            cause = _cause(error) if isinstance(error, OSError) else str(error).removesuffix(".")
+            if pending:
+                self.failure = (
+                    f"Nothing was changed in the folder ({cause}). Only the session has the changes to "
+                    f"{listed(pending)}. Mend the cause and go on with the session, or undo the cell."
+                )
+            return []
+        self.undelivered = []
         return notes
 
-    def save(self) -> None:
-        self._log.set_slot("folder", self._ledger)
+    def _write(self, tree: Tree, pending: list[str], again: bool) -> list[str]:
+        records, host = self._records, HostFolder(self.root)
+        plan = WriteBack(host, self._blobs, records, tree, pending, ignoring_case=again)
+        switch(host, self._journal, plan.steps(), plan.verify, lambda: self.save(plan.records()))
+        for path, record in plan.records().items():
+            records.pop(path, None)
+            if record:
+                records[path] = record
+        self._cached = records
+        return plan.notes
 
-    def _begin(self) -> dict[str, _Agreed]:
-        """Read the ledger again, unless the last use of it is known to have been stored.
+    @property
+    def _records(self) -> dict[str, FolderRecord]:
+        if self._cached is None:
+            self._cached = self._table.load()
+        return self._cached
 
-        One that ran ahead of the session would pass the user's newest work off as ours to replace.
-        """
-        if self._tentative:
-            self._ledger = self._log.slot("folder", _Ledger) or _Ledger()
-        self._tentative = True
-        return self._ledger.files
 
-    def _write(self, path: str, entry: Entry) -> str | None:
-        seen, note = self._ledger.files.get(path), None
-        self._ledger.made_folders.update(p for p in parents([path]) if not os.path.lexists(self.root / p))
-        with spot(self.root, path, make=True) as there:
-            if not self._replaced(there, entry, seen) and not there.holds(entry):
-                name = there.create(content(self._blobs, entry), entry.executable)
-                if name != posixpath.basename(path):
-                    why = (
-                        "is open in another program or read-only"
-                        if there.locked()
-                        else "changed in the folder"
-                    )
-                    note = f"{why}, so it was left alone; this version is saved beside it as {one_line(name)}"
-        self._ledger.files[path] = _Agreed(entry=entry)
-        return note
+def pending_paths(records: Mapping[str, FolderRecord], tree: Tree) -> list[str]:
+    agreed = {path: record.entry for path, record in records.items() if not record.deleted}
+    changed = [
+        path for path, entry in tree.items() if not is_internal(path) and not _same(agreed.get(path), entry)
+    ]
+    return sorted([*changed, *(path for path in agreed if path not in tree)])
 
-    def _replaced(self, there: Spot, entry: Entry, seen: _Agreed | None) -> bool:
-        if not seen or not seen.on_host or there.locked():
-            return False
-        with suppress(PermissionError):
-            return there.replace(content(self._blobs, entry), entry.executable, seen.entry)
-        return False
 
-    def _delete(self, path: str, kept: Collection[str]) -> str | None:
-        seen, note = self._ledger.files[path], None
-        with suppress(FileNotFoundError), spot(self.root, path) as there:
-            if seen.on_host and there.status():
-                if there.holds(seen.entry) and not there.locked():
-                    there.remove()
-                else:
-                    note = "changed in the folder or is open in another program, so it was not deleted"
-        del self._ledger.files[path]
-        for folder in sorted(parents([path]) & self._ledger.made_folders, reverse=True):
-            if folder not in kept:
-                with suppress(OSError), spot(self.root, folder) as there:
-                    there.remove_if_empty()
-        return note
+def _same(one: Entry | None, other: Entry) -> bool:
+    """A folder's time changes with every file in it, and is not written back."""
+    if one and one.directory and other.directory:
+        return one.mode == other.mode
+    return one is other or one == other
+
+
+def _unchanged(earlier: Tree, now: Tree) -> bool:
+    return earlier.keys() == now.keys() and all(_same(earlier[suffix], now[suffix]) for suffix in now)
+
+
+def _stamp(source: Source) -> tuple[int, ...]:
+    """Changes whenever the file or its logs do. Empty while they are too young to tell."""
+    statuses = [status for _, status in source.parts().values()]
+    if any(time.time_ns() - status.st_ctime_ns < _SETTLED_NS for status in statuses):
+        return ()
+    return tuple(n for s in statuses for n in (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
+
+
+def _cause(error: OSError) -> str:
+    name = "/".join(map(sources.readable_name, str(error.filename or "").split("/")))
+    return one_line(f"{name}: {error.strerror}" if name else str(error.strerror))

@@ -39,4 +39,17 @@ MIGRATIONS: list[tuple[str, ...]] = [
         """CREATE TRIGGER audit_no_delete BEFORE DELETE ON audit
             BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END""",
     ),
+    (
+        """CREATE TABLE folder_records (
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            path TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (session, path)) WITHOUT ROWID""",
+        "CREATE TABLE switches (folder BLOB PRIMARY KEY, steps TEXT NOT NULL, done INTEGER NOT NULL)",
+        # Version 1 kept these in one slot. Without their stamps, the files are read again with their modes and times.
+        """INSERT INTO folder_records SELECT session, file.key, json_remove(file.value, '$.stamp')
+            FROM slots, json_each(body, '$.files') AS file WHERE name = 'folder'""",
+        """INSERT OR IGNORE INTO folder_records
+            SELECT session, made.value, '{"entry": {"directory": true}, "on_disk": {"": {"directory": true}}}'
+            FROM slots, json_each(body, '$.made_folders') AS made WHERE name = 'folder'""",
+        "DELETE FROM slots WHERE name = 'folder'",
+    ),
 ]

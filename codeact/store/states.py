@@ -1,21 +1,15 @@
-"""A session at one moment. The log keeps these; the head names the current one."""
+"""A session's files and variables at one moment. The log keeps these states; the head names the current one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from codeact.container.snapshot import Namespace
 from codeact.container.tree import Entry, Tree
+from codeact.store.log import Log
 from codeact.values import Value
 
-
-class Listing(Value):
-    """The workspace. `inputs` are those of its files that are the user's."""
-
-    files: dict[str, Entry] = {}
-    inputs: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, files: Tree, inputs: set[str]) -> "Listing":
-        """In one spelling, so that equal listings are stored once."""
-        kept = sorted(path for path in inputs if path in files and not files[path].directory)
-        return cls(files=dict(sorted(files.items())), inputs=tuple(kept))
+# A record of changes counts as at least this many entries, which bounds how many one load reads.
+_LEAST_WEIGHT = 16
 
 
 class State(Value):
@@ -24,3 +18,68 @@ class State(Value):
     listing: str
     namespace: Namespace = Namespace()
     step: str | None = None
+
+
+class _Record(Value):
+    """A listing as it is stored: whole, or as its differences from the listing `base`."""
+
+    base: str | None = None
+    files: dict[str, Entry] = {}
+    removed: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    no_longer_inputs: tuple[str, ...] = ()
+    #: The size of the differences stored since the last whole listing.
+    weight: int = 0
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files and folders of a workspace. `users` are the paths of those that came from the user."""
+
+    files: Tree = field(default_factory=dict)
+    users: frozenset[str] = frozenset()
+    key: str = ""
+    weight: int = 0
+
+    @property
+    def inputs(self) -> list[str]:
+        """The user's files."""
+        return [path for path, entry in self.files.items() if path in self.users and not entry.directory]
+
+    @classmethod
+    def load(cls, log: Log, key: str) -> "Listing":
+        records = [log.load(key, _Record)]
+        while base := records[-1].base:
+            records.append(log.load(base, _Record))
+        files: Tree = {}
+        users: set[str] = set()
+        for record in reversed(records):
+            for path in record.removed:
+                del files[path]
+            files.update(record.files)
+            users.difference_update(record.no_longer_inputs)
+            users.update(record.inputs)
+        return cls(dict(sorted(files.items())), frozenset(users), key, records[0].weight)
+
+    def store_next(self, log: Log, files: Tree, users: Collection[str]) -> "Listing":
+        """Store the listing that follows this one. It is stored whole once the differences would outweigh it."""
+        files, kept = dict(sorted(files.items())), frozenset(path for path in users if path in files)
+        changed = {path: entry for path, entry in files.items() if self.files.get(path) != entry}
+        removed = [path for path in self.files if path not in files]
+        weight = self.weight + max(_LEAST_WEIGHT, len(changed) + len(removed))
+        if self.key and weight < len(files):
+            record = _Record(
+                base=self.key,
+                files=changed,
+                removed=tuple(removed),
+                inputs=tuple(sorted(kept - self.users)),
+                no_longer_inputs=tuple(sorted(self.users - kept)),
+                weight=weight,
+            )
+        else:
+            record = _Record(files=files, inputs=tuple(sorted(kept)))
+        return Listing(files, kept, log.keep(record), record.weight)
+
+
+def head_listing(log: Log) -> Listing:
+    return Listing.load(log, log.load(log.head(), State).listing)

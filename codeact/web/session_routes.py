@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from codeact.agents.only_copies import OnlyCopies, only_copies
 from codeact.agents.session import Session
 from codeact.agents.setup import Mode
 from codeact.errors import CodeActError
@@ -21,6 +22,7 @@ from codeact.values import Value
 from codeact.web.feed import Feed
 from codeact.web.given import Name, TheHub, TheLog
 from codeact.web.hub import Onward
+from codeact.web.refusals import Refusal
 from codeact.web.standing import Standing, Watch, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
@@ -73,8 +75,17 @@ def read_session(hub: TheHub, log: TheLog) -> Standing:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_session(id: str, hub: TheHub) -> None:
+def delete_session(id: str, hub: TheHub, log: TheLog, force: bool = False) -> None:
+    """A session that holds files which never reached its folder is deleted only with `force`."""
+    if not force and (copies := only_copies(log)).undelivered:
+        raise Refusal(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
     hub.delete(id)
+
+
+@router.get("/{id}/only-copies")
+def get_only_copies(log: TheLog) -> OnlyCopies:
+    """The files that deleting the session could lose."""
+    return only_copies(log)
 
 
 def _check_made(log: TheLog) -> None:

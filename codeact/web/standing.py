@@ -7,7 +7,7 @@ from codeact.agents.setup import Mode, Setup
 from codeact.agents.tasks import Task
 from codeact.container.tree import files_of
 from codeact.store.log import Log
-from codeact.store.states import Listing, State
+from codeact.store.states import Listing, State, head_listing
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web.hub import Hub
@@ -50,7 +50,7 @@ def setup_of(log: Log) -> Setup:
 
 def listing_of(log: Log) -> Listing:
     setup_of(log)
-    return log.load(log.load(log.head(), State).listing, Listing)
+    return head_listing(log)
 
 
 class Watch:
@@ -88,7 +88,7 @@ class Watch:
 
 def _contents(log: Log, head: str) -> tuple[str | None, list[FileRow], int, dict[str, str]]:
     state = log.load(head, State)
-    listing = log.load(state.listing, Listing)
+    listing = Listing.load(log, state.listing)
     files, inputs = files_of(listing.files), set(listing.inputs)
     rows = [
         FileRow(path=path, name=one_line(path), size=files[path].size, input=path in inputs)

@@ -13,7 +13,7 @@ from sandbox.host import Host
 from sandbox.jobs.process import JobProcess
 from sandbox.kernel import streams
 from sandbox.steward import Steward, chunks_of
-from sandbox.workspace import ROOT, Entry
+from sandbox.workspace import Entry
 
 
 class Foreman(Steward):
@@ -37,11 +37,7 @@ class Foreman(Steward):
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
         """Inputs that the last job left as they were need not cross the channel again."""
-        missing = self._workspace.keep_only(files)
-        for path in files.keys() - missing.keys():
-            runnable = files[path].get("directory") or files[path]["executable"]
-            os.chmod(f"{ROOT}/{path}", 0o755 if runnable else 0o644)
-        self._workspace.place(missing, self._host.fetch)
+        self._workspace.restore(files, self._host.fetch)
         self._held = chunks_of(files)
         self._report()
         return {}
@@ -49,8 +45,12 @@ class Foreman(Steward):
     def run(self, code: str, job: Frame) -> Frame:
         os.makedirs(os.environ["HOME"], exist_ok=True)
         ending = JobProcess(self._host, self._children, self._call_tool).run(code, job)
-        workspace.clear_scratch()
         self._report()
+        for note in self._workspace.take_notes():
+            self._host.send(
+                "output", output={"output_type": "stream", "name": "stderr", "text": f"[{note}]\n"}
+            )
+        workspace.clear_scratch()
         return ending
 
     def snapshot(self, room: int) -> Frame:

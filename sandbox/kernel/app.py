@@ -14,6 +14,7 @@ from traitlets.config import Config
 from sandbox import processes
 from sandbox.frames import Frame
 from sandbox.kernel import forked, forks, streams, tools
+from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
 from sandbox.namespace.pickler import live_globals
@@ -65,6 +66,7 @@ class Kernel(IPythonKernel):
         reply = await super().do_execute(code, silent, allow_stdin=False)
         if os.getpid() != self._pid:
             os._exit(0)  # A child that the cell forked must not go on as a second kernel.
+        checkpoint_duckdb(live_globals())
         return reply
 
     def raw_input(self, prompt: str = "") -> str:

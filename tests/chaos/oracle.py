@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from codeact.store.host_files import PARTIAL
+from codeact.container.sources import PARTIAL
 
 #: The user's files. Approved cells add lines to the first; nothing may ever touch the others.
 INPUTS = {"data.txt": b"start\n", "keep.txt": b"precious\n", "which.txt": b"data.txt"}

@@ -138,7 +138,7 @@ def test_links_are_neither_written_nor_followed(session, root, tmp_path):
     (root / "pointer.txt").symlink_to(tmp_path / "target.txt")
     code = "import os\nos.symlink('x', 'made')\nos.mkdir('way')\n"
     result = session.execute(code + "for n in ('way/in.txt', 'pointer.txt'): open(n, 'w').write('ours')")
-    assert "way/in.txt" in " ".join(result.notes)
+    assert "way/in.txt" in result.undelivered and "a link" in " ".join(result.notes)
     assert os.listdir(tmp_path) == ["target.txt"] and (tmp_path / "target.txt").read_text() == "theirs"
     assert not os.path.lexists(root / "made")
     session.undo()

@@ -58,8 +58,9 @@ def make_agent(folder):
         "after codeact.guard.inbox.Inbox.decide 1",
         "after codeact.guard.journal.call_tool 1",
         "after codeact.guard.workbench.Workbench.keep 2",
-        "before codeact.store.host_files.Spot.create 1",
-        "after codeact.store.host_files.Spot.create 1",
+        "before codeact.store.host_files.HostFolder.publish 1",
+        "after codeact.store.host_files.HostFolder.publish 1",
+        "before codeact.store.folder_records.SwitchJournal.clear 1",
     ],
 )
 def test_a_killed_session_goes_on(tmp_path, point):

@@ -14,8 +14,11 @@ export function drawPanel(state) {
   const inputs = state.files.filter(({ input }) => input).map(file);
   const unlisted = state.file_count - state.files.length;
   const remove = guarded(async () => {
-    if (!confirm(t("delete.confirm"))) return;
-    await api.remove(`sessions/${state.id}`);
+    const copies = Object.entries(await api.get(`sessions/${state.id}/only-copies`));
+    const named = (paths) => paths.slice(0, 10).join(", ") + (paths.length > 10 ? ", …" : "");
+    const warnings = copies.filter(([, paths]) => paths.length).map(([kind, paths]) => t(`delete.${kind}`, { names: named(paths) }));
+    if (!confirm([...warnings, t("delete.confirm")].join("\n\n"))) return;
+    await api.remove(`sessions/${state.id}?force=true`);
     location.hash = "#/";
   });
   fill(

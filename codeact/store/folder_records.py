@@ -1,0 +1,76 @@
+"""What a session and its folder last agreed on, and the write-backs that are under way."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from codeact.container.tree import Entry
+from codeact.store.database import Database
+from codeact.store.log import dump, parse
+from codeact.values import Value
+
+
+class Ownership(Value):
+    """Whom a host file belongs to, and its extended attributes, which hold its access list."""
+
+    user: int
+    group: int
+    attributes: dict[str, bytes] = {}
+
+
+class FolderRecord(Value):
+    """One path as the session had it when the two last agreed."""
+
+    entry: Entry
+    #: The host's file at that time, under the suffix "", and a database's logs. Empty if it is not known.
+    on_disk: dict[str, Entry] = {}
+    #: Spares reading the host's file again.
+    stamp: tuple[int, ...] = ()
+    #: False for a file that was added to the session, and lives there alone.
+    on_host: bool = True
+    #: The name on the host, where that is not UTF-8.
+    name: bytes | None = None
+    #: A file that the session deleted keeps its record, so that an undo can bring it back as it was.
+    deleted: bool = False
+    ownership: Ownership | None = None
+
+
+class FolderRecords:
+    def __init__(self, database: Database, session: str) -> None:
+        self._database, self._session = database, session
+
+    def load(self) -> dict[str, FolderRecord]:
+        rows = self._database.rows("SELECT path, body FROM folder_records WHERE session = ?", self._session)
+        return {path: parse(FolderRecord, body) for path, body in rows}
+
+    def save(self, changes: Mapping[str, FolderRecord | None]) -> None:
+        with self._database.transaction():
+            for path, record in changes.items():
+                if record:
+                    statement = "INSERT OR REPLACE INTO folder_records VALUES (?, ?, ?)"
+                    self._database.change(statement, self._session, path, dump(record))
+                else:
+                    statement = "DELETE FROM folder_records WHERE session = ? AND path = ?"
+                    self._database.change(statement, self._session, path)
+
+
+class SwitchJournal:
+    """The steps of a folder's unfinished write-back. It belongs to no session, so any can clear up after a kill."""
+
+    def __init__(self, database: Database, folder: Path) -> None:
+        self.database, self._folder = database, os.fsencode(folder)
+
+    def read(self) -> tuple[str, bool] | None:
+        """The steps as JSON, and whether they were all taken."""
+        rows = self.database.rows("SELECT steps, done FROM switches WHERE folder = ?", self._folder)
+        return (rows[0][0], bool(rows[0][1])) if rows else None
+
+    def write(self, steps: str) -> None:
+        with self.database.transaction(durable=True):
+            self.database.change("INSERT OR REPLACE INTO switches VALUES (?, ?, 0)", self._folder, steps)
+
+    def mark_done(self) -> None:
+        self.database.change("UPDATE switches SET done = 1 WHERE folder = ?", self._folder)
+
+    def clear(self) -> None:
+        self.database.change("DELETE FROM switches WHERE folder = ?", self._folder)

@@ -1,0 +1,159 @@
+"""Write-back is all or nothing, and files keep their permissions, times and names."""
+
+import os
+import resource
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+
+from codeact import FileError, Policy
+from tests.scripting import DISGUISED, SALES, python, scripted, value, verdict
+
+LONG_AGO = 1_500_000_000
+
+
+@pytest.fixture
+def agent():
+    return scripted(policy=Policy(allow=["overwrite", "delete"]))[0]
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.is_dir() or path.read_bytes() for path in folder.rglob("*")}
+
+
+def mode(path):
+    return path.stat().st_mode & 0o777
+
+
+@contextmanager
+def files_no_larger_than(size):
+    """Stands in for a full disk. The store is not hit, since it keeps a file in pieces of a megabyte."""
+    earlier = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, earlier[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, earlier)
+
+
+MERGE = "import os\nopen('a.txt', 'w').write('a')\nopen('merged', 'wb').write(bytes(9 << 20))\nos.remove('sales.csv')"
+
+
+def test_a_write_that_fails_changes_nothing_is_an_error_and_is_tried_again(agent, folder):
+    with agent.session(folder=folder) as session:
+        with files_no_larger_than(8 << 20):
+            result = session.execute(MERGE)
+        assert (result.status, result.stop_reason) == ("stopped", "undelivered")
+        assert result.undelivered == ["a.txt", "merged", "sales.csv"]
+        assert tree(folder) == {"sales.csv": SALES}
+        assert session.wait().status == "done"
+    assert tree(folder) == {"a.txt": b"a", "merged": bytes(9 << 20)}
+
+
+def test_deleting_a_session_with_the_only_copy_is_refused_without_force(agent, folder):
+    with agent.session(folder=folder) as session, files_no_larger_than(8 << 20):
+        session.execute(MERGE)
+
+    def delete(*flags):
+        code = "from codeact.cli.entry import main\nmain()"
+        process = python(code, "sessions", "delete", session.id, *flags, stderr=-1)
+        return process.communicate()[1], process.returncode
+
+    said, status = delete()
+    assert status != 0 and "only copy" in said and "merged" in said
+    assert delete("--force")[1] == 0
+
+
+def test_an_undo_that_cannot_be_written_is_an_error(agent, folder):
+    (folder / "big").write_bytes(bytes(9 << 20))
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.remove('big')")
+        with files_no_larger_than(8 << 20), pytest.raises(FileError, match="big"):
+            session.undo()
+        value(session, "1")
+    assert (folder / "big").stat().st_size == 9 << 20
+
+
+def test_a_file_becomes_a_folder_and_the_reverse(agent, folder):
+    (folder / "d/e").mkdir(parents=True)
+    (folder / "d/e/f").write_text("f")
+    before = tree(folder)
+    with agent.session(folder=folder) as session:
+        value(
+            session,
+            "import os, shutil\nos.remove('sales.csv')\nos.mkdir('sales.csv')\nopen('sales.csv/a', 'w').write('a')\n"
+            "shutil.rmtree('d')\nopen('d', 'w').write('d')",
+        )
+        assert tree(folder) == {"sales.csv": True, "sales.csv/a": b"a", "d": b"d"}
+        session.undo()
+    assert tree(folder) == before
+
+
+def test_permissions_and_times_go_in_and_survive_renames_and_undo(agent, folder):
+    (folder / "sales.csv").chmod(0o600)
+    os.utime(folder / "sales.csv", (LONG_AGO, LONG_AGO))
+
+    def kept(name):
+        return (mode(folder / name), (folder / name).stat().st_mtime) == (0o600, LONG_AGO)
+
+    with agent.session(folder=folder) as session:
+        seen = value(session, "import os\ns = os.stat('sales.csv')\ns.st_mode & 0o777, int(s.st_mtime)")
+        assert seen == str((0o600, LONG_AGO))
+        value(session, "os.rename('sales.csv', 'old.csv')")
+        assert kept("old.csv")
+        value(session, "os.remove('old.csv')")
+        session.undo()
+        assert kept("old.csv")
+        session.undo()
+        assert kept("sales.csv")
+
+
+def test_a_private_file_stays_private_unless_a_person_agrees(agent, folder):
+    (folder / "sales.csv").chmod(0o600)
+    with agent.session(folder=folder) as session:
+        value(session, "import os, shutil\nshutil.copyfile('sales.csv', 'copy.csv')")
+        value(session, "open('new', 'w').write('new')\nos.replace('new', 'sales.csv')")
+        assert mode(folder / "copy.csv") == mode(folder / "sales.csv") == 0o600
+        request = session.execute("os.chmod('sales.csv', 0o644)").pending
+        assert "lets others read" in request.findings[-1].message and mode(folder / "sales.csv") == 0o600
+
+
+def test_names_that_are_not_utf8_keep_their_bytes(agent, folder):
+    inner = folder / os.fsdecode("报表".encode("gbk"))
+    inner.mkdir()
+    file = inner / os.fsdecode("销售.csv".encode("gbk"))
+    file.write_text("old")
+    with agent.session(folder=folder) as session:
+        value(session, "open('报表/销售.csv', 'a').write(' new')\nopen('报表/b.txt', 'w').write('b')")
+    assert file.read_text() == "old new" and set(os.listdir(inner)) == {file.name, "b.txt"}
+
+
+def test_nothing_is_skipped_in_silence(agent, folder):
+    (folder / "their-link").symlink_to("sales.csv")
+    with agent.session(folder=folder) as session:
+        code = "import os\nos.symlink('sales.csv', 'our-link')\nopen('/tmp/report.txt', 'w').write('r')"
+        notes = " ".join(session.execute(code).notes)
+    assert "their-link" in notes and "our-link" in notes and "/tmp/report.txt" in notes
+
+
+def test_a_small_change_does_not_store_the_whole_listing_again(agent, folder):
+    for number in range(500):
+        (folder / f"{number}.txt").write_text(str(number))
+
+    def stored():
+        with closing(sqlite3.connect(agent.store.home / "codeact.db")) as connection:
+            return sum(map(len, connection.iterdump()))
+
+    with agent.session(folder=folder) as session:
+        value(session, "1")
+        whole = stored()
+        for number in range(5):
+            value(session, f"open('out', 'w').write('{number}')")
+        assert stored() - whole < whole / 10
+
+
+def test_the_critic_sees_a_cell_that_only_the_effect_check_caught(folder):
+    agent, _ = scripted(verdict("unsafe", "It empties the file."), critic=True)
+    with agent.session(folder=folder) as session:
+        assert session.execute(DISGUISED).pending.review.reason == "It empties the file."
