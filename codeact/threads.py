@@ -1,6 +1,7 @@
 """The async methods are thin: each runs its synchronous twin on a thread."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,18 +12,23 @@ T = TypeVar("T")
 
 
 def start(work: Callable[[], T], name: str) -> Future[T]:
-    """Run `work` on a thread of its own. A shared executor would cap how many sessions run at once."""
+    """Run `work` on a thread of its own, with a copy of the caller's context variables.
+
+    A shared executor would cap how many sessions run at once.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name=f"codeact-{name}", daemon=True).start()
+    run = contextvars.copy_context().run
+    threading.Thread(target=run, args=(settle, future, work), name=f"codeact-{name}", daemon=True).start()
     return future
+
+
+def settle(future: Future[T], work: Callable[[], T]) -> None:
+    """Give `future` what `work` returns or raises."""
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
 
 
 async def in_thread(work: Callable[[], T], stop: Callable[[], object]) -> T:

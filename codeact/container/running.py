@@ -11,7 +11,8 @@ from codeact.container.channel import GuestLost
 from codeact.container.frames import CallFrame, ChunkFrame, Done, OutputFrame, Traceback
 from codeact.container.guest import Guest, only
 from codeact.container.outputs import Outputs
-from codeact.container.tools import CALLERS_FILES, Answer, Arguments
+from codeact.container.tool_calls import CallGivenUp
+from codeact.container.tools import CALLER_MUST_STOP, CALLERS_FILES, Answer, Arguments
 from codeact.container.tree import Tree, chunks_of, compare
 
 # After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
@@ -41,9 +42,10 @@ class Run:
         self._began = time.monotonic()
         self._next_measure = self._began + timeout
         self._stopped: Literal["timeout", "interrupted"] | None = None
-        self._killed = False
+        self._killed = self._due = False
         self._delivered: Tree = {}
         self._error: CellError | None = None
+        self._given_up: str | None = None
 
     def follow(self, **more: object) -> Cell:
         """`more` goes to the guest with the code."""
@@ -53,7 +55,10 @@ class Run:
             done = self._until_done()
         except GuestLost as loss:
             self._guest.close()
-            return self._cell(self._stopped or "crashed", f"{loss} The next cell runs in a new one.", True)
+            message = f"{loss} The next cell runs in a new one."
+            if self._given_up:
+                message = f"{self._why_stopped()} {message}"
+            return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)
         cell = self._cell(status, message, done.ended is not None)
         return cell.model_copy(update={"changes": compare(before, self._guest.files)})
@@ -93,13 +98,17 @@ class Run:
     def _enforce(self) -> None:
         now = time.monotonic()
         if not self._stopped and (now >= self._next_measure or self._cancelled()):
-            self._stopped = "timeout" if now >= self._next_measure else "interrupted"
-            self._next_measure = now + _GRACE_SECONDS
-            self._guest.signal("interrupt")
+            self._interrupt()
         elif now >= self._next_measure:
             if self._killed:
                 raise GuestLost("The sandbox stopped answering.")
             self._kill()
+
+    def _interrupt(self) -> None:
+        now = time.monotonic()
+        self._stopped = "timeout" if now >= self._next_measure else "interrupted"
+        self._next_measure = now + _GRACE_SECONDS
+        self._guest.signal("interrupt")
 
     def _kill(self) -> None:
         self._stopped, self._killed = self._stopped or "interrupted", True
@@ -110,11 +119,19 @@ class Run:
 
     def _answer(self, call: CallFrame) -> None:
         answer = None
-        outer = CALLERS_FILES.set(ChainMap(self._delivered, self._guest.files))
+        outer_files = CALLERS_FILES.set(ChainMap(self._delivered, self._guest.files))
+        outer_stop = CALLER_MUST_STOP.set(self._must_stop)
         try:
             answer = None if self._stopped else self._on_call(call.name, call.arguments)
+        except CallGivenUp:
+            # Otherwise this cell was run by another's tool, and that is the call being given up.
+            if not self._must_stop():
+                raise
+            self._given_up = call.name
+            self._interrupt()
         finally:
-            CALLERS_FILES.reset(outer)
+            CALLERS_FILES.reset(outer_files)
+            CALLER_MUST_STOP.reset(outer_stop)
             if answer is None and not self._stopped:
                 self._kill()
             answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
@@ -122,19 +139,32 @@ class Run:
             self._fetch = only(chunks_of(answer.files), self._blobs.get)
             self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
 
+    def _must_stop(self) -> bool:
+        """Whether the cell's time is up or it was stopped. Once it holds, it goes on holding."""
+        self._due = self._due or (
+            time.monotonic() >= self._next_measure or self._cancelled() or self._guest.closed
+        )
+        return self._due
+
+    def _why_stopped(self) -> str:
+        what = f"ran over its {self._timeout:g} seconds" if self._stopped == "timeout" else "was interrupted"
+        if self._given_up:
+            what += (
+                f" in a call of the tool {self._given_up}, whose outcome is unknown: "
+                "it may have taken effect, or may still, so check before calling it again"
+            )
+        return f"The cell {what}."
+
     def _outcome(self, done: Done) -> tuple[Status, str]:
         lost = KERNEL_REPLACED
-        if done.ended == "out_of_memory":
+        if done.ended == "out_of_memory" and not self._given_up:
             return (
                 done.ended,
                 f"The cell ran out of memory (the limit is {self._guest.limits.memory}). {lost}",
             )
         if self._stopped:
-            what = (
-                f"ran over its {self._timeout:g} seconds" if self._stopped == "timeout" else "was interrupted"
-            )
             how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."
-            return self._stopped, f"The cell {what}. {how}"
+            return self._stopped, f"{self._why_stopped()} {how}"
         if done.ended:
             return "crashed", f"The kernel crashed ({done.detail}). {lost}"
         return "error" if self._error else "ok", ""

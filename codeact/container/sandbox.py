@@ -20,6 +20,7 @@ from codeact.container.pool import Pool
 from codeact.container.running import OnCall, Run
 from codeact.container.snapshot import Namespace, Snapshot
 from codeact.container.sources import PathLike, Paths
+from codeact.container.tool_calls import calling_thread
 from codeact.container.tools import call_tool, toolbox
 from codeact.container.tree import Tree
 from codeact.errors import SandboxError, UsageError
@@ -58,6 +59,7 @@ class Sandbox:
         self._blobs = ScratchBlobs() if blobs is None else blobs
         self._latest: Snapshot | None = None
         self._turn = threading.RLock()
+        self._cell_thread: threading.Thread | None = None
         self._interrupted = threading.Event()
         self._closed, self._strict = False, strict
         self._start()
@@ -80,7 +82,7 @@ class Sandbox:
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
         with self._talking(interruptible=True) as guest:
-            return Run(
+            run = Run(
                 guest,
                 self._blobs,
                 code,
@@ -88,7 +90,12 @@ class Sandbox:
                 Outputs(size_in_bytes(self.limits.output), on_output),
                 on_call or (lambda name, arguments: call_tool(self._tools, name, arguments, self._blobs)),
                 lambda: self._interrupted.is_set() or cancelled(),
-            ).follow(**({"strict": True} if self._strict else {}))
+            )
+            self._cell_thread = calling_thread()
+            try:
+                return run.follow(**({"strict": True} if self._strict else {}))
+            finally:
+                self._cell_thread = None
 
     async def arun(self, code: str, timeout: float | None = None, on_output: Listener | None = None) -> Cell:
         cancelled = threading.Event()
@@ -132,6 +139,7 @@ class Sandbox:
         """Go back to `snapshot`, in a new kernel. Returns the variables that did not come back."""
         if not isinstance(snapshot, Snapshot):
             raise UsageError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}.")
+        self._check_outside_cell()
         with self._turn:
             previous, self._latest = self._latest, Snapshot()
             bare = snapshot.model_copy(update={"namespace": Namespace()})
@@ -165,6 +173,8 @@ class Sandbox:
 
     def alive(self) -> bool:
         """Whether the container and its kernel have lasted since the last call."""
+        if self._cell_thread is calling_thread():
+            return not self._guest.closed
         with self._turn:
             return not self._guest.closed and (self._guest.busy or self._guest.answers())
 
@@ -195,14 +205,17 @@ class Sandbox:
         if self._closed:
             guest.close()
 
+    def _check_outside_cell(self) -> None:
+        if self._cell_thread is calling_thread():
+            raise SandboxError("A tool or a listener cannot use the sandbox whose cell is running.")
+
     @contextmanager
     def _talking(self, interruptible: bool = False) -> Iterator[Guest]:
         """One order at a time. A conversation that breaks off cannot be taken up again."""
+        self._check_outside_cell()
         with self._turn:
             if self._closed:
                 raise SandboxError("This sandbox is closed. Make a new one.")
-            if self._guest.busy and not self._guest.closed:
-                raise SandboxError("A tool or a listener cannot use the sandbox whose cell is running.")
             if interruptible:
                 self._interrupted.clear()
             if self._guest.closed:

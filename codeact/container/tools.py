@@ -1,6 +1,5 @@
 """The caller's functions, made callable from cells. They run on the host; only JSON crosses."""
 
-import asyncio
 import functools
 import inspect
 import json
@@ -8,7 +7,6 @@ import keyword
 import os
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +19,7 @@ from codeact.container import sources
 from codeact.container.blobs import Blobs, put_file
 from codeact.container.cell import CellError
 from codeact.container.paths import normalise
+from codeact.container.tool_calls import ToolCall
 from codeact.container.tree import FILE_MODE, PROGRAM_MODE, Entry
 from codeact.errors import UsageError
 from codeact.values import Value, explain
@@ -29,6 +28,8 @@ Arguments = dict[str, JsonValue]
 MAX_RESULT_BYTES = 8 << 20
 #: While a tool runs: the workspace's paths as the calling cell found them, and those delivered to it since.
 CALLERS_FILES: ContextVar[Iterable[str]] = ContextVar("CALLERS_FILES", default=())
+#: While a tool runs: whether the calling cell has to stop.
+CALLER_MUST_STOP: ContextVar[Callable[[], bool]] = ContextVar("CALLER_MUST_STOP", default=lambda: False)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ class Answer(Value):
 
 @dataclass(frozen=True)
 class Tool:
-    """`always_asks` is for a tool that must never run without a person, whatever the policy lists."""
+    """`always_asks` is for a tool that must never run without a person, whatever the policy lists.
+
+    `own_thread` says whether it runs away from its caller's thread. With `None`, it does unless that is the main one.
+    """
 
     name: str
     doc: str
@@ -66,6 +70,7 @@ class Tool:
     function: Callable[..., Any]
     schema: dict[str, Any]
     always_asks: bool = False
+    own_thread: bool | None = None
 
     def describe(self) -> str:
         """The signature and the docstring, for a prompt."""
@@ -87,11 +92,22 @@ class Tool:
         return None
 
     def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
+        """Raises `CallGivenUp` if the tool outlasts its cell."""
         if refusal := self.refusal(arguments):
             return refusal
+        call = ToolCall(CALLER_MUST_STOP.get())
+
+        def work() -> Delivery | Answer:
+            result = self.function(**self.validate(arguments))
+            if inspect.iscoroutine(result):
+                result = call.awaited(result)
+            return result if isinstance(result, Delivery) else Answer(value=_plain(result))
+
         try:
-            result = _awaited(self.function(**self.validate(arguments)))
-            return _deliver(result, blobs) if isinstance(result, Delivery) else Answer(value=_plain(result))
+            result = call.run(
+                work, self.own_thread, lambda late: isinstance(late, Delivery) and late.cleanup()
+            )
+            return _deliver(result, blobs) if isinstance(result, Delivery) else result
         except Exception as error:
             return Answer.failure(type(error).__name__, str(error))
 
@@ -148,7 +164,8 @@ def _from_function(function: Any) -> Tool:
     if isinstance(function, functools.partial):
         return _from_function(_without(function, name, signature, function.keywords))
     asks = bool(getattr(function, "always_asks", False))
-    return Tool(name, inspect.getdoc(function) or "", signature, validate, function, _schema(model), asks)
+    doc, own_thread = inspect.getdoc(function) or "", getattr(function, "own_thread", None)
+    return Tool(name, doc, signature, validate, function, _schema(model), asks, own_thread)
 
 
 def _without(partial: Any, name: str, signature: inspect.Signature, bound: Iterable[str]) -> Any:
@@ -159,6 +176,7 @@ def _without(partial: Any, name: str, signature: inspect.Signature, bound: Itera
     free = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
     function.__signature__ = signature.replace(parameters=free)  # type: ignore[attr-defined]
     vars(function)["always_asks"] = any(getattr(f, "always_asks", False) for f in (partial, partial.func))
+    vars(function)["own_thread"] = getattr(partial, "own_thread", getattr(partial.func, "own_thread", None))
     return function
 
 
@@ -188,7 +206,11 @@ def _from_langchain(tool: Any) -> Tool:
         return tool.ainvoke(arguments) if only_async else tool.invoke(arguments)
 
     name = tool.name.replace("-", "_")
-    return Tool(name, tool.description, inspect.Signature(parameters), validate, function, schema)
+    signature, own_thread = (
+        inspect.Signature(parameters),
+        (getattr(tool, "metadata", None) or {}).get("own_thread"),
+    )
+    return Tool(name, tool.description, signature, validate, function, schema, own_thread=own_thread)
 
 
 def _schema(model: type[BaseModel]) -> dict[str, Any]:
@@ -197,14 +219,6 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
         part.pop("title", None)
     schema.pop("description", None)
     return schema
-
-
-def _awaited(result: Any) -> Any:
-    if not inspect.iscoroutine(result):
-        return result
-    # This thread may already be running an event loop.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, result).result()
 
 
 def _plain(result: object) -> JsonValue:

@@ -5,13 +5,15 @@ A call that needs a person ends its cell. When the cell runs again, its earlier 
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pydantic import RootModel
 
 from codeact.container.blobs import Blobs
 from codeact.container.outputs import clip
+from codeact.container.tool_calls import CallGivenUp
 from codeact.container.tools import Answer, Arguments, Tool, call_tool, toolbox
+from codeact.errors import UsageError
 from codeact.guard.policy import Policy
 from codeact.guard.requests import Call
 from codeact.store import audit
@@ -26,9 +28,7 @@ def ask_user(question: str) -> str:
 
 
 ASK_USER = toolbox([ask_user])["ask_user"]
-_UNKNOWN = (
-    "this call was begun before a restart, and whether it took effect is unknown. It was not tried again"
-)
+_UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
 
 
 class Permit(Value):
@@ -37,6 +37,16 @@ class Permit(Value):
     call: Call
     position: int = 0
     reply: str | None = None
+
+
+def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
+    """Refuse a name that is no tool's, since the tool that was meant would run unasked."""
+    known = sorted(tools)
+    if unknown := set(names).difference(known):
+        raise UsageError(
+            f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools "
+            f"({', '.join(known) or 'there are none'})."
+        )
 
 
 def guarded_tools(tools: Mapping[str, Tool], policy: Policy) -> set[str]:
@@ -83,7 +93,11 @@ class Journal:
         self._log.append(place, "call", call)
         # An edited cell may call otherwise than the one it replaces, but shares the calls that are the same.
         key = f"{self._key}/call {mark}/{self._seen[mark]}"
-        answer = self._recorded(key) or self._make(key, call, position)
+        try:
+            answer = self._recorded(key) or self._make(key, call, position)
+        except CallGivenUp:
+            self.made.append(_brief(call))
+            raise
         if answer and self._tools[name] is not ASK_USER:
             self.made.append(_brief(call))
         return answer

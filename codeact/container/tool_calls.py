@@ -1,0 +1,151 @@
+"""Calls a host tool so that one which hangs can be given up.
+
+A thread cannot both run a function and walk away from it. The main thread alone can be broken into, by a signal,
+so there a tool runs in place, and keeps whatever is bound to that thread. Any other thread hands its calls to a
+thread that it can leave behind.
+"""
+
+import asyncio
+import contextvars
+import queue
+import signal
+import threading
+import weakref
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from functools import partial
+from types import FrameType
+from typing import Any, TypeVar
+
+from codeact import threads
+
+T = TypeVar("T")
+
+# A call that ends this soon after it was told to still has a known outcome.
+_GRACE_SECONDS = 2.0
+_POLL_SECONDS = 0.05
+
+_local = threading.local()
+
+
+class CallGivenUp(BaseException):
+    """The call did not end when it had to. No `Exception`, since the code that hangs may be catching those."""
+
+
+class ToolCall:
+    """One call. It is given up a moment after `must_stop` first holds."""
+
+    def __init__(self, must_stop: Callable[[], bool]) -> None:
+        self._must_stop = must_stop
+        self._given_up = threading.Event()
+
+    def run(self, work: Callable[[], T], own_thread: bool | None, discard: Callable[[T], object]) -> T:
+        """What `work` returns, or `CallGivenUp`. `discard` gets a result that comes too late."""
+        on_main = threading.current_thread() is threading.main_thread()
+        if own_thread or (own_thread is None and not on_main):
+            return self._on_tool_thread(work, discard)
+        return self._interruptibly(work) if on_main else work()
+
+    def awaited(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine of the tool's, which is cancelled if the call is given up."""
+
+        async def until_given_up() -> T:
+            task = asyncio.create_task(coroutine)
+            while not task.done() and not self._given_up.is_set():
+                await asyncio.wait([task], timeout=_POLL_SECONDS)
+            task.cancel()
+            return await task
+
+        # This thread may already be running an event loop.
+        return threads.start(lambda: asyncio.run(until_given_up()), "async-tool").result()
+
+    def _ends_in_time(self, future: Future[Any]) -> bool:
+        while not self._must_stop():
+            if wait([future], _POLL_SECONDS).done:
+                return True
+        return bool(wait([future], _GRACE_SECONDS).done)
+
+    def _on_tool_thread(self, work: Callable[[], T], discard: Callable[[T], object]) -> T:
+        # One thread serves all the calls of this one, since a call may use what an earlier one opened.
+        thread = vars(_local).pop("tool_thread", None)
+        if thread is None or not thread.alive():
+            thread = _ToolThread()
+        future: Future[T] = thread.submit(work)
+        try:
+            if not self._ends_in_time(future):
+                raise CallGivenUp
+        except BaseException:
+            self._given_up.set()
+            future.add_done_callback(lambda late: late.exception() or discard(late.result()))
+            raise
+        _local.tool_thread = thread
+        return future.result()
+
+    def _interruptibly(self, work: Callable[[], T]) -> T:
+        ended: Future[None] = Future()
+        running, main = True, threading.get_ident()
+
+        def watch() -> None:
+            # Again and again, since the tool's own cleaning up may hang too.
+            while not self._ends_in_time(ended):
+                self._given_up.set()
+                signal.pthread_kill(main, signal.SIGURG)
+
+        def break_in(number: int, frame: FrameType | None) -> None:
+            if running and self._given_up.is_set():
+                raise CallGivenUp
+            if callable(previous):
+                previous(number, frame)
+
+        # Programs seldom use this signal, and one that arrives late is ignored.
+        previous = signal.getsignal(signal.SIGURG)
+        signal.signal(signal.SIGURG, break_in)
+        try:
+            threads.start(watch, "tool-watch")
+            result = work()
+        except Exception:
+            if not self._given_up.is_set():
+                raise
+        finally:
+            running = False
+            ended.set_result(None)
+            signal.signal(signal.SIGURG, previous or signal.SIG_DFL)
+            broken_into = self._given_up.is_set()
+            self._given_up.set()
+        # Whatever a tool made of the break, that is not the outcome of its call.
+        if broken_into:
+            raise CallGivenUp
+        return result
+
+
+def calling_thread() -> threading.Thread:
+    """This thread, or if it only runs another's tools, that one."""
+    thread: threading.Thread = getattr(_local, "caller", None) or threading.current_thread()
+    return thread
+
+
+class _ToolThread:
+    """A thread that runs calls in turn. It ends once this is dropped, and never holds up the program's exit."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(
+            target=_serve, args=(self._calls, calling_thread()), name="codeact-tool", daemon=True
+        )
+        self._thread.start()
+        weakref.finalize(self, self._calls.put, None)
+
+    def alive(self) -> bool:
+        """It is not in a forked child."""
+        return self._thread.is_alive()
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        self._calls.put(partial(threads.settle, future, partial(contextvars.copy_context().run, work)))
+        return future
+
+
+def _serve(calls: "queue.SimpleQueue[Callable[[], None] | None]", caller: threading.Thread) -> None:
+    _local.caller = caller
+    for call in iter(calls.get, None):
+        call()
