@@ -8,6 +8,7 @@ from blake3 import blake3
 from sandbox import workspace
 from sandbox.frames import Frame
 from sandbox.host import Host
+from sandbox.namespace.salvage import POSITION
 from sandbox.relay import Relay, refuse
 from sandbox.steward import Steward, chunks_of
 from sandbox.workspace import Entry
@@ -78,13 +79,26 @@ class Supervisor(Steward):
             self._relay.restart()
         self._relay.crowded = self._crowded = False
         self._workspace.restore(files, self._host.fetch)
-        reply = self._ask_kernel("load", index=index) if index else {}
+        reply = self._load(index) if index else {}
         self._held = {*chunks, *chunks_of(files)}
         self._report()
         return reply
 
     def inspect(self, action: str, arguments: Frame) -> Frame:
         return self._ask_kernel(action, **arguments)
+
+    def _load(self, index: list[str]) -> Frame:
+        """Load the variables. Each time that ends the kernel, the next leaves out what it was loading."""
+        fatal: list[int] = []
+        while True:
+            POSITION.reach(0)
+            reply = self._ask_kernel("load", index=index, fatal=fatal)
+            position = POSITION.position
+            if "value" in reply or position in fatal:
+                return reply
+            fatal.append(position)
+            if "ended" not in reply:
+                self._relay.restart()
 
     def _ask_kernel(self, action: str, **arguments: object) -> Frame:
         return self._relay.converse(lambda: self._relay.kernel.request(action, **arguments), self._transfer)
@@ -96,6 +110,10 @@ class Supervisor(Steward):
     def _transfer(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         if request["kind"] == "fetch":
             return {}, self._host.fetch(str(request["digest"]))
+        if request["kind"] == "alive":
+            # To the host, a report of no changes says only that.
+            self._host.send("files", files={})
+            return {}, b""
         if request["kind"] != "chunk":
             return refuse(request, body)
         self._keep(blake3(body).hexdigest(), body)

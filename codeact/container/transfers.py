@@ -20,6 +20,8 @@ from codeact.errors import FileError, SandboxError, StoreError
 from codeact.text import one_line
 
 _PAGES = 4096 * (MAX_FILES + 1000)
+# The longest that the guest waits for an import or a variable that hangs, before it goes on without.
+_STUCK_LOAD_SECONDS = 20
 
 
 def write(guest: Guest, path: str, data: bytes) -> None:
@@ -114,6 +116,7 @@ def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
             if digest not in saved.blobs:
                 raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
             blobs.put(saved.blobs.get(digest))
+    silence = guest.patience + (_STUCK_LOAD_SECONDS if namespace.index else 0)
     # A kernel that dies once may have been killed by something other than what it was loading.
     for _ in range(2):
         guest.order(
@@ -122,7 +125,7 @@ def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
             chunks=namespace.chunks,
             index=namespace.index,
         )
-        if not (done := guest.finish(only(digests, blobs.get))).ended:
+        if not (done := guest.finish(only(digests, blobs.get), silence=silence)).ended:
             break
     guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
     if guest.files != with_parents(saved.files):

@@ -39,12 +39,13 @@ def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]
     return captured
 
 
-def prepare(captured: dict[str, bytes]) -> None:
+def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> None:
     """Bring back what loading the variables may depend on."""
     _apply(captured, "directory", os.chdir)
     _apply(captured, "path", lambda path: sys.path.extend(p for p in path if p not in sys.path))
     _apply(captured, "environment", os.environ.update)
-    _apply(captured, "modules", _import_all)
+    # `import a.b` binds only `a`, so `b` needs importing again by name.
+    _apply(captured, "modules", lambda names: [try_import(name) for name in sorted(names)])
 
 
 def finish(captured: dict[str, bytes]) -> None:
@@ -58,14 +59,6 @@ def _apply(captured: dict[str, bytes], name: str, apply: Callable[[Any], object]
     with suppress(Exception):
         if value := pickle.loads(captured[name]):
             apply(value)
-
-
-def _import_all(names: list[str]) -> None:
-    """`import a.b` binds only `a`, so `b` needs importing again by name."""
-    for name in sorted(names):
-        if name not in sys.modules:
-            with suppress(Exception):
-                importlib.import_module(name)
 
 
 _FIRST_ENVIRONMENT = dict(os.environ)

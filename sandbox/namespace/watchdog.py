@@ -1,12 +1,12 @@
-"""Breaks into loading that has stopped moving."""
+"""Breaks into loading that has stopped moving, and ends the kernel where that does not help."""
 
+import faulthandler
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_PATIENCE = 5
-_quiet_seconds = 0
+_moved = False
 
 
 class Stuck(BaseException):
@@ -14,29 +14,38 @@ class Stuck(BaseException):
 
 
 def tick() -> None:
-    global _quiet_seconds
-    _quiet_seconds = 0
+    global _moved
+    _moved = True
 
 
 @contextmanager
-def watching() -> Iterator[None]:
-    """Raise `Stuck` in the block whenever it goes a while with no `tick` and no new import."""
-    modules = len(sys.modules)
+def watching(seconds: int) -> Iterator[None]:
+    """Raise `Stuck` in the block whenever it goes `seconds` with no `tick` and no new import.
+
+    C code never sees that, and other code may swallow it, so after twice as long the process ends.
+    """
+    modules, quiet_seconds = len(sys.modules), 0
+
+    def put_off_the_end() -> None:
+        # Its timer is a thread that needs no GIL.
+        faulthandler.dump_traceback_later(2 * seconds, exit=True, file=2)
 
     def check(*_: object) -> None:
-        global _quiet_seconds
-        nonlocal modules
-        _quiet_seconds = _quiet_seconds + 1 if len(sys.modules) == modules else 0
-        modules = len(sys.modules)
-        if _quiet_seconds >= _PATIENCE:
-            tick()
+        global _moved
+        nonlocal modules, quiet_seconds
+        if _moved or len(sys.modules) != modules:
+            _moved, modules, quiet_seconds = False, len(sys.modules), 0
+            put_off_the_end()
+        elif (quiet_seconds := quiet_seconds + 1) >= seconds:
+            quiet_seconds = 0
             raise Stuck
 
-    tick()
     previous = signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, 1, 1)
+    put_off_the_end()
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+        faulthandler.cancel_dump_traceback_later()

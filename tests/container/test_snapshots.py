@@ -106,19 +106,63 @@ inner = mixed[0]; alias = inner; again = shared"""
     assert value(box, "inner, alias is inner, again is shared, 'db' in dir()") == "([2], True, True, False)"
 
 
-@pytest.mark.parametrize("how", ["int, ('x',)", "sys.exit, ()", "time.sleep, (999,)"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "int, ('x',)",
+        "sys.exit, ()",
+        "time.sleep, (999,)",
+        "os._exit, (1,)",
+        "ctypes.string_at, (0,)",
+        "sum, (range(10**15),)",
+    ],
+)
 def test_a_variable_that_does_not_load_costs_only_itself(box, value, how):
-    value(box, f"import sys, time\nclass Bad:\n    def __reduce__(self): return {how}")
+    value(box, f"import ctypes, os, sys, time\nclass Bad:\n    def __reduce__(self): return {how}")
     value(box, "before = [1]; bad = Bad(); holder = [bad]; after = before")
     assert box.restore(box.snapshot()) == ["bad", "holder"]
     assert value(box, "after is before, 'bad' in dir()") == "(True, False)"
 
 
-def test_a_load_that_ends_the_kernel_keeps_the_files_and_names_the_rest(box, value):
-    value(box, "import os\nclass Bad:\n    def __reduce__(self): return os._exit, (1,)\nbad = Bad()")
+def test_what_ends_the_kernel_as_it_loads_spares_the_files_and_all_that_it_only_held(box, value):
+    code = """
+import os, numpy
+class Bad:
+    def __init__(self, fatal): self.fatal = fatal
+    def __setstate__(self, state): state['fatal'] and os.abort()
+class Key:
+    def __hash__(self): return 1 if 'alive' in globals() else os.abort()
+alive = True
+crowd = [*(Bad(True) for _ in range(2000)), numpy.arange(3)]
+pair, keyed, frozen = [Bad(True), Bad(False)], {Key(): 1, Key(): 2}, frozenset([Key()])
+numbers, harmless = crowd[-1], pair[1]
+open('moody.py', 'w').write("import os; os.path.exists('a') and os.abort()")
+import moody"""
+    value(box, code)
     box.write("a", b"kept")
-    assert box.restore(box.snapshot()) == ["Bad", "bad", "os"]
-    assert value(box, "open('a').read()") == "'kept'"
+    assert box.restore(box.snapshot()) == ["crowd", "frozen", "keyed", "moody", "pair"]
+    assert (
+        value(box, "open('a').read(), numbers.tolist(), type(harmless) is Bad") == "('kept', [0, 1, 2], True)"
+    )
+    assert box.restore(box.snapshot()) == []
+
+
+@pytest.mark.parametrize(
+    "huge",
+    [
+        "numpy.ones(40 << 20)",
+        "b'x' * (300 << 20)",
+        "[str(n).ljust(1000) for n in range(300_000)]",
+        "[numpy.ones(1 << 20) for _ in range(40)]",
+    ],
+)
+def test_a_variable_that_no_longer_fits_in_memory_costs_only_itself(box, small, value, huge):
+    value(
+        box,
+        f"import numpy\nfirst = {{'name': 1}}; huge = {huge}; alias = huge; last = [first, numpy.ones(5 << 20)]",
+    )
+    assert small.restore(box.snapshot()) == ["alias", "huge"]
+    assert value(small, "last[0] is first, first, int(last[1].sum()) >> 20") == "(True, {'name': 1}, 5)"
 
 
 def test_restoring_removes_what_came_later(box, value):
