@@ -1,8 +1,9 @@
 """A model, its tools and its rules, from which sessions are made."""
 
 import copy
+import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ from codeact.container.tools import Tool
 from codeact.errors import FileError, SessionError, StoreError, UsageError
 from codeact.guard import intake
 from codeact.guard.inbox import Inbox
+from codeact.guard.journal import check_ask_tools
 from codeact.guard.policy import Policy
 from codeact.guard.requests import Request
 from codeact.settings import Settings
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
 
 ModelSpec = str | BaseChatModel
+_logger = logging.getLogger("codeact")
 
 
 class Agent:
@@ -122,8 +125,7 @@ class Agent:
         self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
     ) -> Session:
         """`files` are copied in. With `folder`, its files are the inputs and committed changes go back there."""
-        if unknown := set(self.setup.policy.ask_tools) - self._tools.keys():
-            raise UsageError(f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools.")
+        check_ask_tools(self.setup.policy.ask_tools, self._tools)
         root = self._check_folder(folder) if folder else None
         places = {"folder": root, "mounts": sources.check_mounts(mounts)}
         files = () if files is None else files
@@ -156,11 +158,11 @@ class Agent:
                 if self._given.get("model", stored.model) != stored.model
                 else {}
             )
-            # A tool that the session guards stays guarded, whatever policy it is opened with.
+            tools = stored.tools | self.setup.tools
             policy = self.setup.policy if "policy" in self._given else stored.policy
-            guarded = tuple(dict.fromkeys((*stored.policy.ask_tools, *policy.ask_tools)))
+            guarded = _ask_tools_on_opening(stored.policy.ask_tools, policy.ask_tools, tools)
             merged: dict[str, Any] = {
-                "tools": stored.tools | self.setup.tools,
+                "tools": tools,
                 "policy": policy.model_copy(update={"ask_tools": guarded}),
             }
             return Setup(**{**dict(stored), **fresh, **self._given, **merged})
@@ -243,14 +245,14 @@ class Agent:
             )
             same = all(getattr(setup, name) == getattr(self.setup, name) for name in _CREW_SETTINGS)
             crew = self._crew if same else Crew.of(setup, self._objects, self._base_url or setup.base_url)
-            log.set_slot("setup", setup)
             desk = Desk(self.store, log, setup, crew, stored | self._tools, self.pool)
+            log.set_slot("setup", setup)
             if new:
                 intake.pull(desk.bench)
         except BaseException:
             claim.release()
             raise
-        return Session(desk, claim, self.open, self._on_request)
+        return Session(desk, claim, self._on_request)
 
     def _check_folder(self, folder: PathLike) -> Path:
         path = sources.existing(folder)
@@ -277,6 +279,23 @@ def defaults(settings: Settings) -> dict[str, Any]:
         "budget": Budget(**given("steps")),
         "limits": Limits(**given("memory", "disk", "timeout")),
     }
+
+
+def _ask_tools_on_opening(
+    stored: Sequence[str], given: Sequence[str], tools: Collection[str]
+) -> tuple[str, ...]:
+    """The tools that an opened session asks about. One that it guarded stays guarded, whatever is given.
+
+    A session may have been stored with a name that is no tool's. Any tool may have been meant, so all ask.
+    """
+    check_ask_tools(set(given) - set(stored), tools)
+    unknown = set(stored).difference(tools)
+    if unknown:
+        _logger.warning(
+            "This session's ask_tools names %r, which is not among its tools, so every tool asks first.",
+            min(unknown),
+        )
+    return tuple(dict.fromkeys((*stored, *given, *(tools if unknown else ()))))
 
 
 def _without_secrets(url: str | None) -> str | None:

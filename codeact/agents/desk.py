@@ -224,15 +224,16 @@ class Desk:
         """Tell the model, and the user's history, of something that happened between tasks."""
         self.emit(self._record_note(text))
 
-    def fork(self) -> str:
-        """The id of a copy that has no folder, and no task under way."""
+    def fork(self) -> "Desk":
+        """A copy with the same set-up, models and tools. It has no folder, and no task under way."""
+        setup, kit = self.setup.model_copy(update={"folder": None}), self.bench.equipment
         with self.log.database.transaction():
             log = self.store.fork(self.log.session)
-            log.set_slot("setup", self.setup.model_copy(update={"folder": None}))
+            log.set_slot("setup", setup)
             if self.task and not self.task.ending:
                 ending = Ending(status="stopped", stop_reason="forked")
                 log.set_slot("task", self.task.model_copy(update={"ending": ending}))
-        return log.session
+            return Desk(self.store, log, setup, self.crew, dict(kit.tools), kit.pool)
 
     def emit(self, event: Event) -> None:
         for listener in list(self.listeners):

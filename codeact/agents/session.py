@@ -41,14 +41,8 @@ _POLL_SECONDS = 0.1
 class Session:
     """Made by `Agent.session` and `Agent.open`. It does one thing at a time; any thread may `interrupt` it."""
 
-    def __init__(
-        self,
-        desk: Desk,
-        claim: Claim,
-        reopen: Callable[[str], "Session"],
-        on_request: Callable[[Request], object] | None,
-    ) -> None:
-        self._desk, self._claim, self._reopen, self._on_request = desk, claim, reopen, on_request
+    def __init__(self, desk: Desk, claim: Claim, on_request: Callable[[Request], object] | None) -> None:
+        self._desk, self._claim, self._on_request = desk, claim, on_request
         self.id = desk.log.session
 
     # Tasks
@@ -205,9 +199,10 @@ class Session:
             return self._desk.undo(by)
 
     def fork(self) -> "Session":
-        """An independent session from the last committed cell. It never writes to this one's folder."""
+        """An independent session from the last committed cell, set up as this one is now, but with no folder."""
         with self._desk.turn():
-            return self._reopen(self._desk.fork())
+            desk = self._desk.fork()
+        return Session(desk, desk.store.claim(desk.log.session), self._on_request)
 
     def history(self) -> list[Event]:
         """The stored events, the oldest first."""

@@ -21,8 +21,7 @@ from codeact.batch.tickets import Inputs, Shared
 from codeact.container import sources
 from codeact.container.limits import Limits
 from codeact.container.pool import Pool
-from codeact.errors import UsageError
-from codeact.guard.journal import ASK_USER
+from codeact.guard.journal import ASK_USER, check_ask_tools
 from codeact.guard.policy import Policy
 from codeact.guard.workbench import Equipment
 from codeact.settings import Settings
@@ -58,8 +57,7 @@ class Batch(Options):
         policy, tools = self.policy or usual["policy"], agent.tools if agent else {}
         # A tool that the agent guards stays guarded, whatever policy the batch has.
         guarded = tuple(dict.fromkeys((*usual["policy"].ask_tools, *policy.ask_tools)))
-        if unknown := set(guarded) - tools.keys():
-            raise UsageError(f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools.")
+        check_ask_tools(guarded, tools)
         equipment = Equipment(
             limits=self.limits or usual["limits"],
             image=self.image or usual.get("image"),
