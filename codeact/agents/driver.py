@@ -1,6 +1,5 @@
 """Runs a task's graph, from the start or from where it stood, until it ends or waits for a person."""
 
-import contextvars
 import functools
 import sys
 from typing import Any
@@ -19,6 +18,7 @@ from codeact.agents.results import Ending
 from codeact.agents.setup import Mode
 from codeact.agents.work import Work
 from codeact.container.outputs import clip
+from codeact.container.tools import in_empty_context
 from codeact.errors import CodeActError
 from codeact.guard.outcomes import Outcome
 from codeact.store.store import Store
@@ -34,7 +34,7 @@ def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
 def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
     try:
         # In a context of its own, or inside a caller's graph this one would count as a part of that.
-        state = contextvars.Context().run(_invoke, work, store)
+        state = in_empty_context(lambda: _invoke(work, store))
         if "__interrupt__" in state:
             return Ending(status="waiting")
         ending = conclude(work, state, output)

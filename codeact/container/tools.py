@@ -7,10 +7,10 @@ import keyword
 import os
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
@@ -24,12 +24,14 @@ from codeact.container.tree import FILE_MODE, PROGRAM_MODE, Entry
 from codeact.errors import UsageError
 from codeact.values import Value, explain
 
+T = TypeVar("T")
 Arguments = dict[str, JsonValue]
 MAX_RESULT_BYTES = 8 << 20
 #: While a tool runs: the workspace's paths as the calling cell found them, and those delivered to it since.
 CALLERS_FILES: ContextVar[Iterable[str]] = ContextVar("CALLERS_FILES", default=())
 #: While a tool runs: whether the calling cell has to stop.
 CALLER_MUST_STOP: ContextVar[Callable[[], bool]] = ContextVar("CALLER_MUST_STOP", default=lambda: False)
+_TOOL_CONTEXT: ContextVar[Context | None] = ContextVar("TOOL_CONTEXT", default=None)
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,7 @@ class Tool:
             return result if isinstance(result, Delivery) else Answer(value=_plain(result))
 
         try:
-            result = call.run(
-                work, self.own_thread, lambda late: isinstance(late, Delivery) and late.cleanup()
-            )
+            result = call.run(lambda: _in_tool_context(work), self.own_thread, _discard)
             return _deliver(result, blobs) if isinstance(result, Delivery) else result
         except Exception as error:
             return Answer.failure(type(error).__name__, str(error))
@@ -206,11 +206,29 @@ def _from_langchain(tool: Any) -> Tool:
         return tool.ainvoke(arguments) if only_async else tool.invoke(arguments)
 
     name = tool.name.replace("-", "_")
-    signature, own_thread = (
-        inspect.Signature(parameters),
-        (getattr(tool, "metadata", None) or {}).get("own_thread"),
-    )
+    signature = inspect.Signature(parameters)
+    own_thread = (getattr(tool, "metadata", None) or {}).get("own_thread")
     return Tool(name, tool.description, signature, validate, function, schema, own_thread=own_thread)
+
+
+def in_empty_context(work: Callable[[], T]) -> T:
+    """Run `work` without the caller's context variables. The tools that it calls still get them."""
+    context = Context()
+    context.run(_TOOL_CONTEXT.set, copy_context())
+    return context.run(work)
+
+
+def _in_tool_context(work: Callable[[], T]) -> T:
+    if (callers := _TOOL_CONTEXT.get()) is None:
+        return work()
+    context = callers.copy()
+    context.run(CALLERS_FILES.set, CALLERS_FILES.get())
+    return context.run(work)
+
+
+def _discard(late: Delivery | Answer) -> None:
+    if isinstance(late, Delivery):
+        late.cleanup()
 
 
 def _schema(model: type[BaseModel]) -> dict[str, Any]:

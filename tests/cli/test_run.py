@@ -99,6 +99,13 @@ def test_code_that_the_policy_rejects_fails(codeact, notes, tmp_path):
     assert "policy does not allow" in done.stderr
 
 
+def test_a_misspelt_guard_is_refused_on_resuming(codeact, ollama):
+    with Agent("tiny", tools=["download"]).session() as session:
+        pass
+    refused = codeact("run", "Go", "--resume", session.id, "--ask-tool", "donwload", status=2)
+    assert "'donwload'" in refused.stderr and not ollama.chats
+
+
 def test_a_plan_shows_its_steps(codeact, ollama):
     ollama.turns = ["1. Greet\n2. Part", "Hello there.", "Farewell.", "Both are said."]
     done = codeact("run", "Be polite", "--mode", "plan")

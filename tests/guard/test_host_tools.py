@@ -1,8 +1,13 @@
 """Host tools: none runs without its approval, and no call is made twice."""
 
+import asyncio
+import contextvars
+import threading
+
 import pytest
 
-from codeact import Policy, RequestError, SessionError, UsageError
+from codeact import Limits, Policy, RequestError, SessionError, UsageError, threads
+from codeact.agents.setup import Setup
 from tests.scripting import DISGUISED, SALES, heard, py, script, scripted, value
 
 CALLS = []
@@ -117,3 +122,62 @@ def test_a_rehearsal_calls_nothing_and_the_tool_stays_guarded_when_reopened():
 def test_a_misspelt_guard_is_an_error():
     with pytest.raises(UsageError, match="sned"):
         scripted(tools=[send], policy=Policy(ask_tools=["sned"]))[0].session()
+
+
+def test_a_misspelt_guard_is_an_error_on_opening_too_and_is_not_stored():
+    with scripted(tools=[send])[0].session() as own:
+        pass
+    with pytest.raises(UsageError, match=r"'sned', which is not among the tools \(send\)"):
+        scripted(tools=[send], policy=Policy(ask_tools=["sned"]))[0].open(own.id)
+    # The session's own tools count, though this agent lacks them.
+    with scripted(policy=Policy(ask_tools=["send"]))[0].open(own.id) as own:
+        assert own.log.slot("setup", Setup).policy.ask_tools == ("send",)
+
+
+@pytest.mark.parametrize("policy", [None, Policy(ask_tools=["sned"])])
+def test_a_session_stored_with_a_misspelt_guard_opens_and_every_tool_asks(policy, caplog):
+    with scripted(tools=[send])[0].session() as own:
+        setup = own.log.slot("setup", Setup)
+        own.log.set_slot("setup", setup.model_copy(update={"policy": Policy(ask_tools=["sned"])}))
+    with scripted(tools=[send], policy=policy)[0].open(own.id) as own:
+        assert own.execute("send('a')").pending.call.name == "send"
+    assert CALLS == [] and "'sned'" in caplog.text
+
+
+def test_a_tool_that_hangs_is_given_up_by_the_timeout_an_interrupt_and_closing():
+    began, release = threading.Semaphore(0), threading.Event()
+
+    def hang():
+        began.release()
+        release.wait()
+
+    def hang_until(stop):
+        threads.start(lambda: began.acquire() and stop(), "test")
+        return session.execute("hang()")
+
+    with scripted(tools=[hang], limits=Limits(timeout=3))[0].session() as session:
+        value(session, "kept = 1")
+        cell = hang_until(lambda: None).cells[0]
+        assert cell.status == "timeout" and "hang, whose outcome is unknown" in cell.error.message
+        assert hang_until(session.interrupt).stop_reason == "interrupted"
+        assert value(session, "kept") == "1"
+        running = threads.start(lambda: session.execute("hang()"), "test")
+        began.acquire()
+    assert running.result().stop_reason == "interrupted"
+    release.set()
+
+
+def test_a_tool_sees_the_context_variables_of_whoever_runs_the_task():
+    user = contextvars.ContextVar("user")
+
+    def who():
+        CALLS.append(user.get())
+
+    agent, _ = scripted(*[py("who()"), "Done."] * 3, tools=[who])
+    with agent.session() as session:
+        ways = {"run": session.run, "stream": lambda task: list(session.stream(task))}
+        ways["arun"] = lambda task: asyncio.run(session.arun(task))
+        for name, run in ways.items():
+            user.set(name)
+            run("Go")
+    assert CALLS == ["run", "stream", "arun"]

@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from codeact import Agent, Budget, Limits, Policy, Sandbox, SessionError
+from codeact.agents.setup import Setup
 from tests.mock_ollama import MockOllama
 from tests.scripting import SALES, heard, last_heard, py, python, script, scripted, value
 
@@ -86,6 +87,20 @@ def test_a_fork_is_independent_and_copies_no_data(home):
         assert value(fork, "len(data), items") == "(3000000, [1])"
         fork.run("Greet me")
     assert "urandom" in heard(model) and "append" not in heard(model)
+
+
+def test_a_fork_is_set_up_as_its_session_is_now_and_not_as_the_agent():
+    agent, _ = scripted(mode="codeact", policy=Policy(), limits=SMALL)
+    with agent.session() as session:
+        session.mode = "react"
+        request = session.execute("import subprocess\nsubprocess.run(['true'])").pending
+        session.approve(request.id, remember=True)
+        with session.fork() as fork:
+            assert fork.mode == "react"
+            assert value(fork, "subprocess.run(['true']).returncode") == "0"
+            assert fork.log.slot("setup", Setup) == session.log.slot("setup", Setup)
+            fork.mode = "plan"
+        assert session.mode == "react"
 
 
 @pytest.mark.parametrize(
