@@ -124,9 +124,17 @@ class _Salvager(pickle._Unpickler):
             value = self.load()[1]
             if self._failures == failures and not self._reaches_spoiled(value):
                 loaded[name] = value
+            elif self._reaches_spoiled(value):
+                self._forget(value)
             # A lost variable must not take the memory that the next one needs.
             del value
         return loaded
+
+    def _forget(self, value: object) -> None:
+        """Let go of a lost value that a later variable refers to. That variable is lost too."""
+        for number, shared in self.memo.items():
+            if shared is value:
+                self.memo[number] = self.spoil(_Broken())
 
     def spoil(self, value: object) -> object:
         self._failures += 1
