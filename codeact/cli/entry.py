@@ -11,6 +11,7 @@ import typer
 from codeact.cli import exits
 from codeact.cli.app import app
 from codeact.errors import CodeActError, UsageError
+from codeact.platforms import refuse_windows
 from codeact.text import one_line, visible
 
 
@@ -24,6 +25,7 @@ def main() -> NoReturn:
 
 def _run(arguments: list[str]) -> int:
     try:
+        refuse_windows()
         status = typer.main.get_command(app).main(arguments, prog_name="codeact", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return exits.INTERRUPTED
