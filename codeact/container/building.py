@@ -1,14 +1,17 @@
 """The steps that every image's build shares: hashing its inputs, running tools, and `docker build`."""
 
 import hashlib
+import json
 import subprocess
 import tarfile
 import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 
+from docker import auth
 from docker.errors import NotFound
 
 from codeact.container.engine import client, docker_errors
@@ -92,6 +95,7 @@ def docker_build(
                 tar.add(site, "site", filter=_readable_by_all)
         context.seek(0)
         with docker_errors(f"building {tag}"):
+            _choose_logins(pulls=network)
             events = client().api.build(
                 fileobj=context,
                 custom_context=True,
@@ -109,6 +113,24 @@ def docker_build(
                 log.extend(filter(str.strip, event.get("stream", "").splitlines()))
                 if "error" in event:
                     raise ImageError("\n".join([f"Could not build {tag}: {event['error']}", *log]))
+
+
+def _choose_logins(pulls: bool) -> None:
+    """Have the next build use the user's logins only if it pulls, and only if they can be read.
+
+    The SDK first asks every credential helper for all that it has. A public image needs none of it.
+    """
+    if pulls:
+        # A helper is any program, and may be missing or say anything.
+        with suppress(Exception):
+            auth.load_config().get_all_credentials()  # type: ignore[no-untyped-call]
+            client().api.reload_config()
+            return
+    with tempfile.NamedTemporaryFile("w") as config:
+        # Given no entry at all, the SDK would go back to the user's file.
+        json.dump({"auths": {"registry.invalid": {}}}, config)
+        config.flush()
+        client().api.reload_config(config.name)
 
 
 def archive(files: Files) -> bytes:
