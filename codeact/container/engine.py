@@ -1,8 +1,10 @@
-"""Finds the Docker daemon as the `docker` command does, and translates the SDK's exceptions."""
+"""Finds the Docker daemon as the `docker` command does, or else Podman's, and translates the SDK's exceptions."""
 
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,10 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import docker
+from docker.constants import DEFAULT_DOCKER_API_VERSION
 from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 from urllib3.exceptions import HTTPError
 
+from codeact.container.ssh import SSHAdapter
 from codeact.errors import DockerError
 
 _SELECTORS = (
@@ -24,6 +28,7 @@ _SELECTORS = (
     "DOCKER_TLS",
     "DOCKER_TLS_VERIFY",
     "DOCKER_CERT_PATH",
+    "CONTAINER_HOST",
     "XDG_RUNTIME_DIR",
     "HOME",
 )
@@ -35,8 +40,10 @@ _HOME_SOCKETS = (
     ".orbstack/run/docker.sock",
     ".rd/docker.sock",
 )
+_PODMAN_SYSTEM_SOCKET = Path("/run/podman/podman.sock")
 _CONNECTIONS = 64
 _GREETING_SECONDS = 10
+_SSH_GREETING_SECONDS = 30
 _CALL_SECONDS = 120
 # The exceptions of requests derive from OSError; those of urllib3 escape it while a reply streams.
 _FAILURES = (DockerException, OSError, HTTPError, HTTPException)
@@ -50,6 +57,7 @@ class _Endpoint(NamedTuple):
     url: str
     chosen_by: str = ""
     tls: TLSConfig | None = None
+    program: str = "docker"
 
 
 def client() -> docker.DockerClient:
@@ -78,7 +86,7 @@ def _discover() -> docker.DockerClient:
     for endpoint in endpoints:
         try:
             return _connect(endpoint)
-        except (*_FAILURES, ValueError, ImportError) as error:
+        except (*_FAILURES, ValueError) as error:
             failures[endpoint] = _root_cause(error)
     raise DockerError(_explain(failures))
 
@@ -92,7 +100,29 @@ def _endpoints() -> list[_Endpoint]:
         return [_context(name)]
     runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
     others = [runtime / "docker.sock", *(Path.home() / path for path in _HOME_SOCKETS)]
-    return [_Endpoint(f"unix://{path}") for path in (_SYSTEM_SOCKET, *filter(os.path.exists, others))]
+    sockets = (_SYSTEM_SOCKET, *filter(os.path.exists, others))
+    return [*(_Endpoint(f"unix://{path}") for path in sockets), *_podman_endpoints(runtime)]
+
+
+def _podman_endpoints(runtime: Path) -> list[_Endpoint]:
+    if host := os.environ.get("CONTAINER_HOST"):
+        return [_Endpoint(host, "CONTAINER_HOST", program="podman")]
+    sockets = (
+        runtime / "podman/podman.sock",
+        _PODMAN_SYSTEM_SOCKET,
+        # Those of `podman machine`, in versions 5 and 4.
+        Path(tempfile.gettempdir(), "podman/podman-machine-default-api.sock"),
+        Path.home() / ".local/share/containers/podman/machine/podman.sock",
+    )
+    return [_Endpoint(f"unix://{path}", program="podman") for path in sockets if _is_trusted(path)]
+
+
+def _is_trusted(socket: Path) -> bool:
+    """Whether it exists, and is ours or root's. In a shared folder, anyone could have put it there."""
+    try:
+        return socket.stat().st_uid in (0, os.getuid())
+    except OSError:
+        return False
 
 
 def _config_folder() -> Path:
@@ -138,31 +168,53 @@ def _tls(folder: Path, verify: bool) -> TLSConfig:
 
 
 def _connect(endpoint: _Endpoint) -> docker.DockerClient:
-    found = docker.DockerClient(
-        base_url=endpoint.url,
-        tls=endpoint.tls or False,
-        version="auto",
-        timeout=_GREETING_SECONDS,
-        max_pool_size=_CONNECTIONS,
-        use_ssh_client=endpoint.url.startswith("ssh://"),
-    )
+    if endpoint.url.startswith("ssh://"):
+        adapter = SSHAdapter(endpoint.url, endpoint.program, _CONNECTIONS)
+        greeting = _client_over(adapter, DEFAULT_DOCKER_API_VERSION).version(api_version=False)
+        found = _client_over(adapter, greeting["ApiVersion"])
+    else:
+        found = docker.DockerClient(
+            base_url=endpoint.url,
+            tls=endpoint.tls or False,
+            version="auto",
+            timeout=_GREETING_SECONDS,
+            max_pool_size=_CONNECTIONS,
+        )
     found.api.timeout = _CALL_SECONDS
     # The SDK attaches to a container with no timeout at all.
     found.api.post = partial(found.api.post, timeout=_CALL_SECONDS)  # type: ignore[method-assign]
     return found
 
 
+def _client_over(adapter: SSHAdapter, version: str) -> docker.DockerClient:
+    # Given a version, the SDK does not connect, so this socket is never opened.
+    found = docker.DockerClient(f"unix://{os.devnull}", version, timeout=_SSH_GREETING_SECONDS)
+    found.api.mount(found.api.base_url, adapter)
+    return found
+
+
 def _explain(failures: dict[_Endpoint, BaseException]) -> str:
     tried = "; ".join(f"{endpoint.url} ({_reason(error)})" for endpoint, error in failures.items())
-    chosen_by = next(iter(failures)).chosen_by
-    if any(isinstance(error, PermissionError) for error in failures.values()):
+    last = list(failures)[-1]
+    denied = {endpoint.program for endpoint, error in failures.items() if isinstance(error, PermissionError)}
+    if last.url.startswith("ssh://"):
+        advice = (
+            f"That address comes from {last.chosen_by}. `ssh` must log in there without asking anything, "
+            f"and find `{last.program}` on the PATH."
+        )
+    elif "docker" in denied:
         advice = "Run `sudo usermod -aG docker $USER` and log in again, or use rootless Docker."
-    elif any(isinstance(error, ImportError) for error in failures.values()):
-        advice = "To reach Docker over SSH, run `pip install 'docker[ssh]'`."
-    elif chosen_by:
-        advice = f"That address comes from {chosen_by}: start Docker there, or change it."
+    elif last.chosen_by:
+        advice = (
+            f"That address comes from {last.chosen_by}: start {last.program.title()} there, or change it."
+        )
     else:
         advice = "Install Docker, or start it: open Docker Desktop, or run `sudo systemctl start docker`."
+        if shutil.which("podman"):
+            advice += (
+                " To use Podman, run `systemctl --user enable --now podman.socket`"
+                " (on macOS, `podman machine start`)."
+            )
     return f"Cannot reach Docker at {tried}.\n{advice}"
 
 

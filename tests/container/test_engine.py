@@ -35,11 +35,13 @@ class Daemon(BaseHTTPRequestHandler):
 def empty_home(monkeypatch):
     """A machine with no Docker. Its path is short, as a socket's must be."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        for name in [name for name in os.environ if name.startswith("DOCKER_")]:
+        for name in [name for name in os.environ if name.startswith(("DOCKER_", "CONTAINER_"))]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HOME", folder)
         monkeypatch.setenv("XDG_RUNTIME_DIR", f"{folder}/run")
         monkeypatch.setattr(engine, "_SYSTEM_SOCKET", Path(folder, "system.sock"))
+        monkeypatch.setattr(engine, "_PODMAN_SYSTEM_SOCKET", Path(folder, "podman.sock"))
+        monkeypatch.setattr(tempfile, "tempdir", folder)
         yield Path(folder)
 
 
@@ -95,6 +97,31 @@ def test_settings_rank_as_they_do_for_the_docker_command(empty_home, serve, monk
 def test_rootless_and_desktop_sockets_are_found(serve, name):
     socket = serve(name)
     assert reached() == socket
+
+
+@pytest.mark.parametrize(
+    "name", ["run/podman/podman.sock", "podman.sock", "podman/podman-machine-default-api.sock"]
+)
+def test_podmans_sockets_are_found(serve, name):
+    socket = serve(name)
+    assert reached() == socket
+
+
+def test_podman_comes_after_docker_and_follows_its_own_variable(serve, monkeypatch):
+    _, chosen = serve("run/podman/podman.sock"), serve("chosen.sock")
+    monkeypatch.setenv("CONTAINER_HOST", f"unix://{chosen}")
+    assert reached() == chosen
+    monkeypatch.setenv("CONTAINER_HOST", f"unix://{chosen}.gone")
+    assert "comes from CONTAINER_HOST: start Podman" in failure()
+    system = serve("system.sock")
+    assert reached() == system
+
+
+def test_podman_without_its_service_is_told_how_to_start_it(empty_home, monkeypatch):
+    monkeypatch.setenv("PATH", str(empty_home))
+    assert "podman.socket" not in failure()
+    (empty_home / "podman").touch(0o755)
+    assert "systemctl --user enable --now podman.socket" in failure()
 
 
 def test_no_docker_says_what_was_tried_and_what_to_do(empty_home, serve):
