@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NoReturn
 
-from sandbox import processes
+from sandbox import lockdown, processes
 from sandbox.frames import Frame
 from sandbox.host import Host
 from sandbox.workspace import Entry, Sink, Workspace
@@ -36,7 +36,8 @@ class Steward:
         for module in start["preload"]:
             importlib.import_module(module)
         steward = cls(host, start["capacity"])
-        host.send("done", value={name: _describe_mount(f"/data/{name}") for name in start["mounts"]})
+        mounts = {name: _describe_mount(f"/data/{name}") for name in start["mounts"]}
+        host.send("done", value={"mounts": mounts, "lockdown": lockdown.describe()})
         steward._serve()
 
     def _serve(self) -> NoReturn:

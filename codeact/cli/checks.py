@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from codeact.cli import lockdown
-from codeact.container import engine
+from codeact.container import daemon, engine
 from codeact.container.building import exists
 from codeact.container.image import image_tag
 from codeact.container.limits import Limits
@@ -54,7 +54,8 @@ def _store(settings: Settings) -> str:
 def _docker() -> str:
     with engine.docker_errors("asking for its version"):
         about = engine.client().version()
-    return f"{about.get('Version')} on {about.get('Os')}/{about.get('Arch')}"
+    name = "Podman " if daemon.describe().is_podman else ""
+    return f"{name}{about.get('Version')} on {about.get('Os')}/{about.get('Arch')}"
 
 
 def _image(settings: Settings) -> str:

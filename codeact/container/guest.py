@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from codeact.container.channel import Channel, GuestLost
+from codeact.container.enforcement import require_in_force
 from codeact.container.frames import ChunkFrame, Done, FetchFrame, FilesFrame, Frame
 from codeact.container.launch import Launcher, launch
 from codeact.container.limits import Limits
@@ -42,7 +43,10 @@ class Guest:
         self._finalizer = weakref.finalize(self, _end, self._channel, remove, os.getpid())
         try:
             self.order("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
-            _check_mounts(mounts, self.finish(silence=_START_SECONDS).value)
+            report = self.finish(silence=_START_SECONDS).value
+            seen = report if isinstance(report, dict) else {}
+            require_in_force(seen.get("lockdown"), limits)
+            _check_mounts(mounts, seen.get("mounts"))
         except BaseException:
             self.close()
             raise

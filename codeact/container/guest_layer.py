@@ -5,30 +5,53 @@ import json
 import tarfile
 from datetime import UTC, datetime
 from io import BytesIO
+from typing import Any
 
 from docker.models.containers import Container
 
-from codeact.container.building import Files, archive
+from codeact.container.building import Files, archive, tag_for
+from codeact.container.daemon import describe
 from codeact.container.engine import client, docker_errors
 from codeact.errors import ImageError
 
 _SITE = "usr/local/lib/python3.11/dist-packages"
-COMPILE = ["python", "-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", f"/{_SITE}/sandbox"]
+#: An image's label that says which guest it holds. Images built on that one inherit it.
+GUEST_LABEL = "codeact.guest"
+_STAGING = "codeact-guest"
+_INSTALL = (
+    f"rm -rf /{_SITE}/sandbox && mv /{_STAGING}/sandbox /{_SITE} && rmdir /{_STAGING} && "
+    f"python -m compileall -q --invalidation-mode=unchecked-hash /{_SITE}/sandbox"
+)
 # To commit, these drivers compare every file of the libraries, which takes ten seconds or more.
 _SLOW_TO_COMMIT = ("fuse-overlayfs", "vfs")
 
 
-def build_guest(tag: str, parent: str, files: Files) -> None:
+def guest_version(files: Files) -> str:
+    return tag_for("guest", files, _INSTALL)
+
+
+def build_guest(tag: str, parent: str, files: Files, version: str | None = None) -> None:
+    """Any guest that `parent` holds is replaced whole. `version` is by default that of `files`."""
+    version, daemon = version or guest_version(files), describe()
     with docker_errors(f"building {tag}"):
-        container = client().containers.create(parent, COMPILE, network_mode="none", use_config_proxy=False)
+        below = client().images.get(parent).attrs["Config"]
+        container = client().containers.create(
+            parent,
+            ["sh", "-c", _INSTALL],
+            # An entry point of the image's own would get the command as its arguments.
+            entrypoint=["env"] if below.get("Entrypoint") else None,
+            user="0",
+            network_mode="none",
+            use_config_proxy=False,
+            ulimits=daemon.ulimits(),
+        )
         try:
-            container.put_archive(f"/{_SITE}", archive(files))
+            container.put_archive("/", archive({f"{_STAGING}/{name}": data for name, data in files.items()}))
             _compile(container)
-            if client().info()["Driver"] in _SLOW_TO_COMMIT:
-                _load(tag, parent, _layer(container))
+            if daemon.driver in _SLOW_TO_COMMIT and not daemon.is_podman:
+                _load(tag, parent, _layer(container), version)
             else:
-                command = client().images.get(parent).attrs["Config"]["Cmd"]
-                container.commit(*tag.split(":"), changes=f"CMD {json.dumps(command)}")
+                _commit(tag, below, container, version)
         finally:
             container.remove(force=True)
 
@@ -41,15 +64,23 @@ def _compile(container: Container) -> None:
         raise ImageError(f"The code in sandbox/ does not compile:\n{log.strip()}")
 
 
-def _load(tag: str, parent: str, layer: bytes) -> None:
+def _commit(tag: str, below: dict[str, Any], container: Container, version: str) -> None:
+    # The image would otherwise run what the container ran.
+    changes = [f"ENTRYPOINT {json.dumps(below['Entrypoint'])}"] if below.get("Entrypoint") else []
+    changes += [f"CMD {json.dumps(below.get('Cmd') or [])}", f"LABEL {GUEST_LABEL}={version}"]
+    container.commit(*tag.split(":"), changes="\n".join(changes))
+
+
+def _load(tag: str, parent: str, layer: bytes, version: str) -> None:
     """Hand Docker the finished layer. It does not open the files of the layers that it already has."""
     below = client().images.get(parent).attrs
     layers = [*below["RootFS"]["Layers"], f"sha256:{hashlib.sha256(layer).hexdigest()}"]
+    labels = {**(below["Config"].get("Labels") or {}), GUEST_LABEL: version}
     config = {
         "architecture": below["Architecture"],
         "os": below["Os"],
         "created": datetime.now(UTC).isoformat(),
-        "config": below["Config"],
+        "config": {**below["Config"], "Labels": labels},
         "rootfs": {"type": "layers", "diff_ids": layers},
     }
     manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"] * len(layers)}]
@@ -61,4 +92,6 @@ def _layer(container: Container) -> bytes:
     chunks, _ = container.get_archive(f"/{_SITE}/sandbox")
     with tarfile.open(fileobj=BytesIO(b"".join(chunks))) as package:
         contents = {entry.name: package.extractfile(entry) for entry in package}
-        return archive({f"{_SITE}/{name}": file.read() for name, file in contents.items() if file})
+        files = {f"{_SITE}/{name}": file.read() for name, file in contents.items() if file}
+    # In a layer, a file of this name hides all that lower layers have in its folder.
+    return archive({f"{_SITE}/sandbox/.wh..wh..opq": b"", **files})

@@ -11,16 +11,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from docker.errors import APIError
+
 from codeact.container.base import base_tag, build_base
 from codeact.container.building import SOURCES, Files, Progress, docker_build, exists, recipe, tag_for
-from codeact.container.guest_layer import COMPILE, build_guest
+from codeact.container.engine import client, docker_errors
+from codeact.container.guest_layer import GUEST_LABEL, build_guest, guest_version
 from codeact.container.wheels import check_packages, install_libraries, install_wheels
-from codeact.errors import ImageError
+from codeact.errors import DockerError, ImageError
 
 
 def image_tag(extra: Sequence[str] = ()) -> str:
     """The tag that the image has once it is built. This does not need Docker."""
-    return tag_for("codeact-sandbox", _guest_files(), libraries_tag(extra), *COMPILE)
+    return _sandbox_tag(guest_version(guest_files()), libraries_tag(extra))
 
 
 def image_exists() -> bool:
@@ -32,6 +35,35 @@ def ensure_image(progress: Progress | None = None) -> str:
     return build_image(progress=progress)
 
 
+def runnable_image(image: str | None) -> str:
+    """The image to start for `image`: itself or, if it holds another release's guest, a copy with this one."""
+    if image is None:
+        return ensure_image()
+    with docker_errors(f"looking for the image {image}"):
+        try:
+            found = client().images.get(image).attrs
+        except APIError:
+            # Creating the container says what is wrong.
+            return image
+    guest = guest_files()
+    version = guest_version(guest)
+    if (found["Config"].get("Labels") or {}).get(GUEST_LABEL) == version:
+        return image
+    # By its id, since the name may come to mean another image.
+    if not exists(tag := _sandbox_tag(version, found["Id"])):
+        with _workshop(_to_stderr):
+            if not exists(tag):
+                _to_stderr(f"Adapting the image {image} to this version of codeact. This happens once.")
+                try:
+                    build_guest(tag, found["Id"], guest)
+                except (ImageError, DockerError) as error:
+                    raise ImageError(
+                        f"Cannot adapt the image {image}, which must be built on one from "
+                        f"`codeact image build`. {error}"
+                    ) from error
+    return tag
+
+
 def build_image(extra: Sequence[str] = (), progress: Progress | None = None, force: bool = False) -> str:
     """Build what is missing of the image that also holds the `extra` packages, and return its tag.
 
@@ -39,8 +71,8 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
     """
     extra, progress = check_packages(extra), progress or _to_stderr
     # Read once, so that the tag names these very bytes even if someone is editing them.
-    guest, parent = _guest_files(), libraries_tag(extra)
-    tag = tag_for("codeact-sandbox", guest, parent, *COMPILE)
+    guest, parent = guest_files(), libraries_tag(extra)
+    tag = _sandbox_tag(guest_version(guest), parent)
     if exists(tag) and not force:
         return tag
     with _workshop(progress) as scratch:
@@ -58,6 +90,10 @@ def libraries_tag(extra: Sequence[str] = ()) -> str:
     if extra:
         return tag_for("codeact-libraries", _extra_files(), libraries_tag(), *check_packages(extra))
     return tag_for("codeact-libraries", _libraries_files(), base_tag())
+
+
+def _sandbox_tag(version: str, parent: str) -> str:
+    return tag_for("codeact-sandbox", {}, version, parent)
 
 
 def _build_libraries(scratch: Path, progress: Progress, force: bool) -> None:
@@ -91,7 +127,7 @@ def _extra_files() -> Files:
     return {"Dockerfile": recipe("extra.Dockerfile")}
 
 
-def _guest_files() -> Files:
+def guest_files() -> Files:
     files = {}
     for folder, subfolders, names in os.walk(SOURCES / "sandbox"):
         subfolders[:] = sorted(filter(_is_source, subfolders))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from codeact.container import lockdown, owners
 from codeact.container.engine import client, docker_errors
-from codeact.container.image import ensure_image
 from codeact.container.limits import Limits
 from codeact.errors import DockerError
 
-_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+# Even with no terminal, Podman would take the bytes of Ctrl-P, Ctrl-Q in a file as the order to detach.
+_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 
 
 class Launched(NamedTuple):
@@ -30,7 +30,7 @@ def launch(
     image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
 ) -> Launched:
     """On this process's own daemon. Without a `command`, the container runs its image's."""
-    container = lockdown.create(image or ensure_image(), limits, mounts, command)
+    container = lockdown.create(image, limits, mounts, command)
     try:
         with docker_errors("starting the sandbox"):
             attached = _attach(container)

@@ -34,9 +34,13 @@ def remove(container: str) -> None:
         try:
             client().api.remove_container(container, force=True, v=True)
         except APIError as error:
-            if error.status_code != 409:
+            if error.status_code == 409:
+                client().api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
+            elif "container state improper" in str(error.explanation):
+                # Podman gives up when the container stops by itself just before it is killed.
+                client().api.remove_container(container, force=True, v=True)
+            else:
                 raise
-            client().api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
 
 
 def discard(container: str) -> None:

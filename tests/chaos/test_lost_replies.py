@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from codeact import Sandbox
-from codeact.container import engine, owners
+from codeact.container import daemon, engine, owners
 from codeact.container.image import ensure_image
 from codeact.errors import DockerError
 from tests.chaos.proxy import Proxy, Trap
@@ -27,13 +27,15 @@ def docker(monkeypatch):
         proxy.close()
 
 
-@pytest.mark.parametrize(("how", "replies_before"), [("cut", 0), ("stall", 1)], ids=["create", "attach"])
+@pytest.mark.parametrize(("how", "replies_before"), [("cut", 1), ("stall", 2)], ids=["create", "attach"])
 def test_a_start_whose_reply_never_comes_fails_and_leaves_nothing(docker, monkeypatch, how, replies_before):
     proxy, containers = docker
     monkeypatch.setattr(engine, "_CALL_SECONDS", 1)
     # Only attaching keeps the short wait, so that a busy daemon cannot fail the other calls.
     engine.client().api.timeout = 120
     image = ensure_image()
+    # After this, a start asks about its image, creates and attaches.
+    daemon.describe()
     proxy.trap = Trap(how, Random(1), after=replies_before)
     with pytest.raises(DockerError):
         Sandbox(image=image)

@@ -6,7 +6,9 @@ import sys
 
 from blake3 import blake3
 
-turn, planned = 0, []
+from sandbox.lockdown import describe
+
+turn, planned = 0, [f"send('done', value={{'lockdown': {describe()}}})"]
 
 
 def raw(data):

@@ -11,8 +11,8 @@ from codeact.container import running
 from codeact.container.blobs import ScratchBlobs
 from codeact.container.engine import client
 from codeact.container.guest import Guest
-from codeact.container.guest_layer import build_guest
-from codeact.container.image import libraries_tag
+from codeact.container.guest_layer import build_guest, guest_version
+from codeact.container.image import guest_files, libraries_tag
 
 OTHERS = b"the data of another session"
 TEXT = "output={'output_type': 'stream', 'name': 'stdout', 'text': 'x' * 100_000}"
@@ -22,7 +22,9 @@ TEXT = "output={'output_type': 'stream', 'name': 'stdout', 'text': 'x' * 100_000
 def image():
     tag = f"codeact-liar:{uuid.uuid4().hex}"
     program = Path(__file__).with_name("lying_guest.py").read_bytes()
-    build_guest(tag, libraries_tag(), {"sandbox/__main__.py": program})
+    # It passes for the real guest, which would otherwise be put in its place.
+    real = guest_files()
+    build_guest(tag, libraries_tag(), {**real, "sandbox/__main__.py": program}, guest_version(real))
     yield tag
     client().images.remove(tag, force=True)
 

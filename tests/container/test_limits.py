@@ -5,17 +5,18 @@ import tracemalloc
 import pytest
 
 from codeact import DockerError, ImageError, Limits, Pool, Sandbox, UsageError
+from codeact.container.daemon import describe
 from codeact.container.engine import client
 
 FILL = """
-import itertools, os
+import os
 for folder in ('/workspace', '/tmp', '/dev/shm'):
     try:
         with open(f'{folder}/full', 'wb', 0) as file:
             while True: file.write(b'x' * 65536)
     except OSError: pass
     try:
-        for n in itertools.count(): open(f'{folder}/{n}', 'w').close()
+        for n in range(most_files): open(f'{folder}/{n}', 'w').close()
     except OSError: pass
 """
 
@@ -109,8 +110,10 @@ def test_a_new_kernel_fits_beside_a_full_disk_in_the_least_room(pooled, value):
         if pool:
             pool.close()
         container = box.container_id
-        value(box, FILL)
-        assert "disk is full" in box.run("open('more', 'w')").error.traceback
+        # Podman cannot limit the number of files, so there only the bytes run out.
+        most_files, more = (1000, "x") if describe().is_podman else (10**9, "")
+        value(box, f"most_files = {most_files}{FILL}")
+        assert "disk is full" in box.run(f"open('more', 'wb', 0).write(b'{more}')").error.traceback
         assert box.run("hog = []\nwhile True: hog.append(b'x' * 10**6)").status == "out_of_memory"
         value(box, "x = 1")
         assert box.restore(box.snapshot()) == []

@@ -1,4 +1,4 @@
-"""The lock-down, as Docker reports it and as cells find it."""
+"""The lock-down, as the engine reports it and as cells find it."""
 
 import os
 import socket
@@ -6,10 +6,11 @@ import socket
 import pytest
 
 from codeact import Sandbox
+from codeact.container.daemon import describe
 from codeact.container.engine import client
 
 
-def test_docker_reports_every_lock(shared_box):
+def test_the_engine_reports_every_lock(shared_box):
     found = client().api.inspect_container(shared_box.container_id)
     host = found["HostConfig"]
     expected = {
@@ -25,11 +26,19 @@ def test_docker_reports_every_lock(shared_box):
         "IpcMode": "private",
         "PidMode": "",
     }
+    ulimits = {"nofile", "core", "fsize"}
+    if describe().is_podman:
+        # Its words for namespaces of the container's own. It lists what ALL stands for.
+        expected |= {"IpcMode": "shareable", "PidMode": "private"}
+        del expected["CapDrop"]
+        assert "SETUID" in host["CapDrop"]
+        ulimits = {f"RLIMIT_{name.upper()}" for name in (*ulimits, "nproc")}
     assert {name: host[name] for name in expected} == expected
     assert not any((host["CapAdd"], host["PortBindings"], host["Binds"], host["Devices"], found["Mounts"]))
     assert host["LogConfig"]["Type"] == "none" and 0 < host["NanoCpus"] <= 2e9
-    assert {limit["Name"] for limit in host["Ulimits"]} == {"nofile", "core", "fsize"}
-    assert sum(int(o.split("size=")[1].split(",")[0]) for o in host["Tmpfs"].values()) == 1 << 30
+    assert {limit["Name"] for limit in host["Ulimits"]} == ulimits
+    writable = [options for options in host["Tmpfs"].values() if "ro" not in options.split(",")]
+    assert sum(int(options.split("size=")[1].split(",")[0]) for options in writable) == 1 << 30
     assert "0" not in found["Config"]["User"].split(":")
 
 
