@@ -54,3 +54,15 @@ def python(code, *arguments, **options):
     """Another process, with the same home."""
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, **options)
+
+
+def delete_session(id):
+    """From another process, while this one has the store open."""
+    subprocess.run([sys.executable, "-m", "codeact", "sessions", "delete", id], check=True)
+
+
+def files_holding(folder, text):
+    """Read by another process, since closing a database's file here would drop this one's locks on it."""
+    found = subprocess.run(["grep", "-rlaF", text, folder], capture_output=True, text=True)
+    assert not found.stderr
+    return found.stdout.splitlines()

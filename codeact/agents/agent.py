@@ -216,9 +216,9 @@ class Agent:
     @cached_property
     def graph(self) -> "CompiledStateGraph[Any]":
         """The agent as a LangGraph graph over `messages`, to run by itself or inside another."""
-        from codeact.agents.outer_graph import build
+        from codeact.agents.langgraph_adapter import agent_graph
 
-        return build(self)
+        return agent_graph(self.store, self.session, self.open)
 
     @cached_property
     def store(self) -> Store:

@@ -3,22 +3,17 @@
 import logging
 import threading
 
-from langgraph.errors import GraphInterrupt
-
-from codeact.agents.outer_graph import read_decision
+from codeact.agents.langgraph_adapter import Call, NodeCalls, Place, current_place
 from codeact.agents.results import Result
 from codeact.agents.session import Session
-from codeact.errors import RequestError, UsageError
+from codeact.errors import UsageError
 from codeact.guard.inbox import Inbox
 from codeact.guard.outcomes import Outcome
 from codeact.guard.requests import Request
 from codeact.integrations.cells import not_run, outcome_of
-from codeact.integrations.nodes import Call, Node, Place, current_execution, current_place
 from codeact.store.audit import code_hash
 
 WAIT_SECONDS = 600
-_LIVE_NODES = 64
-_ASKER = "asking node"
 _logger = logging.getLogger("codeact")
 
 
@@ -33,15 +28,16 @@ class Runner:
             raise UsageError(f"This takes a session, like Agent().session(), not {type(session).__name__}.")
         self.session, self._wait, self._interrupts = session, check_wait(wait), interrupts
         self._inbox = Inbox(session.log.database)
-        self._nodes: dict[str, tuple[object, Node]] = {}
+        self._calls = NodeCalls(session.log)
         self._turn = threading.RLock()
 
     def run(self, code: str, call_id: str = "") -> Outcome:
         place = current_place() if self._interrupts else None
         with self._turn:
-            if place:
-                return self._run_in_node(code, f"{call_id}/{code_hash(code)}", place)
-            return self._obstacle(code, None) or self._through_inbox(code, self.session.execute(code))
+            if not place:
+                return self._obstacle(code, None) or self._through_inbox(code, self.session.execute(code))
+            key = f"{call_id}/{code_hash(code)}"
+            return self._calls.once(key, place, lambda call: self._through_interrupts(call, code, place))
 
     def refresh(self) -> None:
         """Bring the session's files up to date with its folder, unless a request holds them as they are."""
@@ -53,7 +49,7 @@ class Runner:
         """A session waits for one thing at a time. Clear an earlier call's request, or say that it remains."""
         if not (filed := self._inbox.open_in(self.session.id)):
             return None
-        asker = self.session.log.slot(f"{_ASKER} {filed.request.id}", Place)
+        asker = self._calls.asker(filed.request)
         if filed.decision:
             self.session.wait(0)
         elif place and asker and asker.thread == place.thread and asker.step != place.step:
@@ -77,31 +73,7 @@ class Runner:
                 return not_run(code, "It needs the user's approval, and nobody answered.")
         return outcome_of(code, result)
 
-    def _run_in_node(self, code: str, key: str, place: Place) -> Outcome:
-        log, slot = self.session.log, f"node {place.node}"
-        node = self._node(slot)
-        call = node.call(key)
-        try:
-            call.skip_answers()
-            call.outcome = call.outcome or self._carry_on(call, code, place)
-        except GraphInterrupt:
-            log.set_slot(f"{_ASKER} {call.request}", place)
-            raise
-        finally:
-            if any(made.request for made in (*node.calls, *node.earlier)):
-                log.set_slot(slot, node.rewound())
-        return call.outcome
-
-    def _node(self, slot: str) -> Node:
-        """A node that has asked is stored, since any process may resume it. Others are only remembered."""
-        execution = current_execution()
-        last, node = self._nodes.pop(slot, (None, Node()))
-        if last is not execution:
-            node = self.session.log.slot(slot, Node) or node.rewound()
-        self._nodes = dict([*list(self._nodes.items())[-_LIVE_NODES:], (slot, (execution, node))])
-        return node
-
-    def _carry_on(self, call: Call, code: str, place: Place) -> Outcome:
+    def _through_interrupts(self, call: Call, code: str, place: Place) -> Outcome:
         if call.request:
             key, now = self._inbox.get(call.request).key, self._inbox.open_in(self.session.id)
             if not now or now.key != key:
@@ -112,11 +84,7 @@ class Runner:
         else:
             result = self.session.execute(code)
         while request := result.pending:
-            answer = call.next_answer(request)
-            try:
-                self._inbox.decide(request.id, *read_decision(answer, request))
-            except (RequestError, UsageError) as error:
-                call.problem = str(error)
+            call.ask(self._inbox, request)
             result = self.session.wait(0)
         return outcome_of(code, result)
 

@@ -5,15 +5,15 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from codeact.errors import StoreError
-from codeact.store.schema import MIGRATIONS
 
 _BUSY_SECONDS = 60
+_READER_SECONDS = 2
 _creating = threading.Lock()
 
 
@@ -44,20 +44,25 @@ def connect(path: Path) -> sqlite3.Connection:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                 raise
             time.sleep(0.01)
-    for setting in ("synchronous = NORMAL", "foreign_keys = ON", "wal_autocheckpoint = 100"):
+    for setting in (
+        "synchronous = NORMAL",
+        "foreign_keys = ON",
+        "secure_delete = ON",
+        "wal_autocheckpoint = 100",
+    ):
         connection.execute(f"PRAGMA {setting}")
     connection.execute(f"PRAGMA journal_size_limit = {1 << 19}")
     return connection
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, migrations: Sequence[Sequence[str]]) -> None:
+        self.path, self._migrations = path, migrations
         self._lock = threading.RLock()
         with store_errors(path.parent):
             self._connection = connect(path)
         weakref.finalize(self, _close, self._connection, os.getpid())
-        if self._version() != len(MIGRATIONS):
+        if self._version() != len(self._migrations):
             self._migrate()
 
     def rows(self, query: str, *values: object) -> list[Any]:
@@ -90,21 +95,31 @@ class Database:
                 if self._connection.in_transaction:
                     self.change("ROLLBACK")
 
+    def empty_log(self) -> None:
+        """Empty the write-ahead log, which still has deleted rows. A long read elsewhere puts that off."""
+        with self._lock:
+            # Every writer waits for as long as this waits for a reader.
+            self.rows(f"PRAGMA busy_timeout = {_READER_SECONDS * 1000}")
+            try:
+                self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self.rows(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
     def _version(self) -> int:
         version: int = self.one("PRAGMA user_version")
-        if version > len(MIGRATIONS):
+        if version > len(self._migrations):
             raise StoreError(
                 f"The store at {self.path.parent} has format version {version}, which is newer than this "
-                f"codeact knows ({len(MIGRATIONS)}). Upgrade codeact, or set CODEACT_HOME to another folder."
+                f"codeact knows ({len(self._migrations)}). Upgrade codeact, or set CODEACT_HOME to another folder."
             )
         return version
 
     def _migrate(self) -> None:
         with self.transaction(durable=True):
-            for migration in MIGRATIONS[self._version() :]:
+            for migration in self._migrations[self._version() :]:
                 for statement in migration:
                     self.change(statement)
-            self.change(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            self.change(f"PRAGMA user_version = {len(self._migrations)}")
 
 
 def _close(connection: sqlite3.Connection, owner: int) -> None:

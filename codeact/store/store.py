@@ -13,6 +13,7 @@ from codeact.errors import SessionError
 from codeact.store import blobs
 from codeact.store.database import Database, store_errors
 from codeact.store.log import Log
+from codeact.store.schema import MIGRATIONS
 from codeact.values import Value
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Store:
                 self.home.chmod(0o700)
             for folder in (self._blobs, self._locks):
                 folder.mkdir(0o700, exist_ok=True)
-        self.database = Database(self.home / "codeact.db")
+        self.database = Database(self.home / "codeact.db", MIGRATIONS)
         self._checkpoints: Checkpoints | None = None
         self._opening = threading.Lock()
 
@@ -123,7 +124,7 @@ class Store:
         """Delete a session, and what nothing else uses. Returns the bytes of blobs freed."""
         claim = self.claim(session)
         try:
-            self.checkpoints.delete_thread(session)
+            self.checkpoints.delete_session(session)
             with self.database.transaction():
                 held = self.database.rows("SELECT digest FROM holds WHERE session = ?", session)
                 self.database.change(
@@ -136,7 +137,9 @@ class Store:
                 (self._locks / session).unlink()
         finally:
             claim.release()
-        return blobs.free(self.database, self._blobs, (digest for (digest,) in held))
+        freed = blobs.free(self.database, self._blobs, (digest for (digest,) in held))
+        self.database.empty_log()
+        return freed
 
     def prune(self) -> int:
         """Free every blob that no session holds, such as those that a crash left. Returns the bytes freed."""

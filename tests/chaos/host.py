@@ -42,7 +42,7 @@ class Program:
 
         self._wire, self._session = wire, None
         self._agent = Agent("mock", tools=[charge, transfer], limits=LIMITS)
-        self._agent.store.checkpoints.setup()
+        self._agent.store.checkpoints.delete_thread("")  # Opens its files, which then count among the first.
         self._descriptors = _descriptors()
 
     def begin(self, folder, rehearse):

@@ -9,6 +9,7 @@ from langgraph.types import Command
 from codeact import Agent, forget_batch
 from tests.compatibility import program
 from tests.compatibility.program import MODES, READ, SALES, SHORTENED, WRITE, agent_saying, python, thread
+from tests.scripting import delete_session, files_holding
 
 AFTERWARDS = {mode: after for mode, (_, after) in MODES.items()}
 AFTERWARDS |= {name: ["Over."] for name in ("reviewed", "unrehearsed", "held")}
@@ -239,3 +240,9 @@ def test_a_batch_is_forgotten_and_the_sessions_keep_their_files(stored):
     assert not [request for request in Agent().approvals() if request.batch]
     with Agent().open(stored["codeact"]) as session:
         assert session.read("sales.csv") == SALES
+
+
+def test_a_thread_of_the_agents_graph_is_erased_with_its_session(stored, home):
+    assert files_holding(home, "zebra")
+    delete_session(stored["graph"])
+    assert files_holding(home, "zebra") == []
