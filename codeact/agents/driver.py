@@ -4,7 +4,8 @@ import functools
 import sys
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import set_config_context
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -18,7 +19,7 @@ from codeact.agents.results import Ending
 from codeact.agents.setup import Mode
 from codeact.agents.work import Work
 from codeact.container.outputs import clip
-from codeact.container.tools import in_empty_context
+from codeact.container.tools import keep_context_for_tools
 from codeact.errors import CodeActError
 from codeact.guard.outcomes import Outcome
 from codeact.store.store import Store
@@ -33,8 +34,9 @@ def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
 
 def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
     try:
-        # In a context of its own, or inside a caller's graph this one would count as a part of that.
-        state = in_empty_context(lambda: _invoke(work, store))
+        with set_config_context(_callers_config()) as context:
+            context.run(keep_context_for_tools)
+            state = context.run(_invoke, work, store)
         if "__interrupt__" in state:
             return Ending(status="waiting")
         ending = conclude(work, state, output)
@@ -48,6 +50,15 @@ def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
         # LangGraph notes the node and its id on the way out, which tell a user nothing.
         vars(error).pop("__notes__", None)
         raise
+
+
+def _callers_config() -> RunnableConfig:
+    """The caller's callbacks, tags and own values, without what would make this a subgraph of theirs."""
+    config = ensure_config()
+    own = {k: v for k, v in config["configurable"].items() if not k.startswith(("__", "checkpoint_"))}
+    return RunnableConfig(
+        callbacks=config["callbacks"], tags=config["tags"], metadata=config["metadata"], configurable=own
+    )
 
 
 def _invoke(work: Work, store: Store) -> dict[str, Any]:

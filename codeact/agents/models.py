@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks
+from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from codeact.agents.completions import (
@@ -173,7 +174,8 @@ class Model:
         provider, pieces, text = self._provider, [], ""
         estimated = prompt_estimate(messages, tools)
         stream = read_stream(
-            lambda: provider.prepare(tools, schema).stream(messages),
+            # Callbacks see the call, but its drafts and code stay out of the `messages` stream of a graph.
+            lambda: provider.prepare(tools, schema).stream(messages, {"tags": [TAG_NOSTREAM]}),
             silence=self._settings.model_silence,
             total=self._settings.model_timeout,
             cancelled=cancelled,

@@ -72,10 +72,8 @@ def read_stream(
     """Yield what `start()` yields. Close the generator to hang up."""
     line = _Line()
     items: queue.SimpleQueue[list[T] | StreamFailed] = queue.SimpleQueue()
-    # An empty context hides the callbacks of an enclosing LangGraph run from the chat model.
-    reader = threading.Thread(
-        target=contextvars.Context().run, args=(_read, start, line, items), name="codeact-model", daemon=True
-    )
+    run = contextvars.copy_context().run
+    reader = threading.Thread(target=run, args=(_read, start, line, items), name="codeact-model", daemon=True)
     began = heard = time.monotonic()
     reader.start()
     try:

@@ -1,5 +1,6 @@
 """Hands jobs to worker threads, a bounded number at a time, and yields what comes back."""
 
+import contextvars
 import json
 import sqlite3
 import sys
@@ -83,7 +84,8 @@ class Dispatcher:
             self._unassessed.add(position)
             self._queued.put((position, job))
             if len(self._threads) < self._workers:
-                thread = threading.Thread(target=self._work, name="codeact-batch", daemon=True)
+                run = contextvars.copy_context().run
+                thread = threading.Thread(target=run, args=(self._work,), name="codeact-batch", daemon=True)
                 thread.start()
                 self._threads.append(thread)
         return self._in_flight > 0

@@ -211,11 +211,9 @@ def _from_langchain(tool: Any) -> Tool:
     return Tool(name, tool.description, signature, validate, function, schema, own_thread=own_thread)
 
 
-def in_empty_context(work: Callable[[], T]) -> T:
-    """Run `work` without the caller's context variables. The tools that it calls still get them."""
-    context = Context()
-    context.run(_TOOL_CONTEXT.set, copy_context())
-    return context.run(work)
+def keep_context_for_tools() -> None:
+    """Tools that are called from this context get its variables as they are now, whatever is set later."""
+    _TOOL_CONTEXT.set(copy_context())
 
 
 def _in_tool_context(work: Callable[[], T]) -> T:

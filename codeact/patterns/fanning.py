@@ -1,9 +1,9 @@
 """Several steps take the same input at once."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from pydantic import ConfigDict
 
 from codeact.errors import UsageError
@@ -55,7 +55,7 @@ def _fan_out(
         raise UsageError(f"`concurrency` is 1 or more, not {concurrency!r}.")
     branches = list(branches)
     check_steps([*branches, *([] if merge is None else [merge])])
-    with ThreadPoolExecutor(concurrency, "codeact-branch") as pool:
+    with ContextThreadPoolExecutor(concurrency, "codeact-branch") as pool:
         try:
             fanned = Fanned(branches=list(pool.map(lambda step: _attempt(runner, step, value), branches)))
         except BaseException:
