@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.cache/uv/bin
 WITH_MODEL := $(BIN)/python scripts/local_model.py --
 
-.PHONY: demo test lint fuzz chaos bench eval docs
+.PHONY: demo test test-lowest lint fuzz chaos bench eval docs
 
 demo: .venv/installed
 	@$(BIN)/codeact image build >/dev/null
@@ -12,6 +12,22 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+# A quick part of the tests, with each dependency at its lower bound in pyproject.toml.
+# deepagents needs a newer LangChain than the rest does, so it is added afterwards.
+LOWEST := .cache/lowest/bin
+INSTALL_LOWEST := uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct
+test-lowest:
+	@sh scripts/get_uv.sh
+	uv venv --quiet --clear --python '>=3.11' .cache/lowest
+	grep -E '^(pytest|pytest-timeout|hypothesis|playwright|pyarrow|websocket-client)==' requirements-dev.txt \
+		| $(INSTALL_LOWEST) --requirement - --editable '.[web,openai,dask,mcp,smolagents,pandas]'
+	$(LOWEST)/pytest tests/test_settings.py tests/agents/test_model_servers.py tests/guard/test_graph.py \
+		tests/cli/test_run.py::test_a_plan_shows_its_steps tests/web/test_markup.py tests/web/test_command.py \
+		tests/integrations/test_mcp.py tests/integrations/test_smolagents.py \
+		tests/batch/test_cluster.py::test_only_the_running_happens_on_the_workers
+	$(INSTALL_LOWEST) --editable '.[deepagents]'
+	$(LOWEST)/pytest tests/integrations/test_deepagents.py::test_commands_run_unasked
 
 lint: .venv/installed
 	$(BIN)/ruff check .
