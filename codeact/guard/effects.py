@@ -69,12 +69,12 @@ class Effects:
         ]
 
     def _folder_changes(self) -> Iterator[Change]:
-        """The user's folders that got other permissions, or went with no file of the user's to speak for them."""
+        """The folders that got other permissions, and the user's that went with no file of theirs to speak for them."""
         spoken_for = parents(change.path for change in self.changes if change.path in self._users)
         for path, old in self._before.items():
-            if old.directory and path in self._users:
+            if old.directory:
                 if not ((new := self._after.get(path)) and new.directory):
-                    if path not in spoken_for:
+                    if path in self._users and path not in spoken_for:
                         yield Change(path=f"{path}/", kind="deleted")
                 elif new.mode != old.mode:
                     yield Change(path=f"{path}/", kind="modified")
@@ -94,7 +94,7 @@ class Effects:
         (old, new), path, blobs = self._entries(change.path), change.path.removesuffix("/"), self._bench.blobs
         if not self._bench.folder or not new:
             return None
-        if old and path in self._users and closed_to({path: old}, path) & ~closed_to({path: new}, path):
+        if old and closed_to({path: old}, path) & ~closed_to({path: new}, path):
             return Finding(kind="overwrite", line=0, message=f"lets others read {change.path}")
         if (
             path in self._users

@@ -111,12 +111,14 @@ class Folder:
                 notes.append(str(error))
                 continue
             if known and _unchanged(known.on_disk, on_disk):
-                entry = known.entry
+                entry, first_mode = known.entry, known.first_mode
             else:
-                changes[path] = entry
+                changes[path], first_mode = entry, None
             name = source.place.name
             raw = None if name == path.rpartition("/")[2] else os.fsencode(name)
-            record = FolderRecord(entry=entry, on_disk=on_disk, stamp=_stamp(source), name=raw)
+            record = FolderRecord(
+                entry=entry, on_disk=on_disk, stamp=_stamp(source), name=raw, first_mode=first_mode
+            )
             if record != known:
                 updates[path] = record
         # A folder that goes from the host stays in the session while it holds files that live there alone.

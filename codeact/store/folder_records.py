@@ -33,6 +33,8 @@ class FolderRecord(Value):
     #: A file that the session deleted keeps its record, so that an undo can bring it back as it was.
     deleted: bool = False
     ownership: Ownership | None = None
+    #: The permissions that the umask gave a file of the session's, for when it gets the usual ones back.
+    first_mode: int | None = None
 
 
 class FolderRecords:

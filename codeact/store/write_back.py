@@ -6,14 +6,14 @@ import posixpath
 import secrets
 import stat
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
 from codeact.container import databases
 from codeact.container.blobs import Blobs, content
 from codeact.container.copying import holds_database
 from codeact.container.sources import STAGING
-from codeact.container.tree import Entry, Tree, parents
+from codeact.container.tree import FILE_MODE, PROGRAM_MODE, Entry, Tree, parents
 from codeact.store.folder_records import FolderRecord, Ownership
 from codeact.store.host_files import HostFolder, exact_mode, name_beside
 from codeact.store.switch import ChangedMeanwhile, Planned, Step, stamp
@@ -36,6 +36,7 @@ class WriteBack:
         ignoring_case: bool,
     ) -> None:
         self._host, self._blobs, self._records, self._tree = host, blobs, records, tree
+        self._pending = pending
         self._spelling: Callable[[str], str] = _folded if ignoring_case else str
         self._hidden = f"{STAGING}switch-{secrets.token_hex(6)}"
         self._removals: dict[str, Step] = {}
@@ -90,8 +91,10 @@ class WriteBack:
         """The changes to the records, once the steps are taken."""
         for path, place in self._written.items():
             if (record := self._updates[path]) and (status := self._host.status(place)):
+                on_disk = record.entry.with_status(status)
+                first_mode = on_disk.mode if _is_usual(record.entry) else record.first_mode
                 self._updates[path] = record.model_copy(
-                    update={"on_disk": {"": record.entry.with_status(status)}}
+                    update={"on_disk": {"": on_disk}, "first_mode": first_mode}
                 )
         return self._updates
 
@@ -127,7 +130,9 @@ class WriteBack:
             self._need_directory(path)
         elif record and record.entry.directory and record.on_disk and record.entry.mode != entry.mode:
             old = status.st_mode & 0o777
-            work = partial(self._host.set_directory_mode, place, entry.mode & 0o077 | old & 0o700)
+            work = partial(
+                self._host.set_directory_mode, place, _changed_mode(record, entry) & 0o077 | old & 0o700
+            )
             self._arrivals.append((Step("set mode", place, old_mode=old), work))
             self._record_written(path, place)
         else:
@@ -143,7 +148,7 @@ class WriteBack:
                 return
             raise OSError(errno.ENOTDIR, "it is a link or a file in the folder", place)
         entry = self._tree[path]
-        mode, owner = self._access(entry, self._earlier_self(path, entry))
+        mode, owner = self._access(entry, self._earlier_self(path, entry) or self._moved_folders.get(path))
         work = partial(self._host.make_directory, place, exact_mode(entry) if mode is None else mode, owner)
         self._arrivals.append((Step("make directory", place), work))
         self._made.add(place)
@@ -159,7 +164,11 @@ class WriteBack:
         if status and known and not why:
             # A stale log would be replayed into the new file.
             self._arrivals += [(step, lambda: None) for step in self._log_removals(place, known)]
-            mode = stat.S_IMODE(status.st_mode) if entry.mode == known.entry.mode else entry.mode
+            mode = (
+                stat.S_IMODE(status.st_mode)
+                if entry.mode == known.entry.mode
+                else _changed_mode(known, entry)
+            )
             self._write(
                 Step("write", place, expected=stamp(status)), entry, mode, self._host.ownership(place)
             )
@@ -246,12 +255,22 @@ class WriteBack:
         entries = {path: r.entry for path, r in self._records.items() if r.on_disk and not r.entry.directory}
         return {key: path for path, entry in entries.items() if (key := entry.chunks or entry.modified)}
 
+    @cached_property
+    def _moved_folders(self) -> dict[str, str]:
+        """The old path of each folder that was renamed. It is known by something that it holds, or by its time."""
+        gone = {p: r.entry for p in self._pending if p not in self._tree and (r := self._agreed(p))}
+        new = {path: self._tree[path] for path in self._pending if path in self._tree}
+        earlier = dict(_folder_marks(gone))
+        return {folder: earlier[mark] for mark, folder in _folder_marks(new) if mark in earlier}
+
     def _access(self, entry: Entry, origin: str | None) -> tuple[int | None, Ownership | None]:
         """The permissions and the owner that a new file takes from its origin."""
         if not origin or not (record := self._records[origin]).on_disk:
             return None, None
         owner = record.ownership if record.deleted else self._host.ownership(self._place(origin))
-        return record.on_disk[""].mode if entry.mode == record.entry.mode else entry.mode, owner
+        return record.on_disk[""].mode if entry.mode == record.entry.mode else _changed_mode(
+            record, entry
+        ), owner
 
     def _lasting_folder(self, place: str) -> str:
         """The nearest folder above `place` that is there both before and after the switch."""
@@ -281,14 +300,38 @@ class WriteBack:
         return f"{self._place(folder)}/{name}" if folder else name
 
     def _new_record(self, path: str) -> FolderRecord:
-        earlier = self._records.get(path)
-        return FolderRecord(entry=self._tree[path], name=earlier.name if earlier else None)
+        entry, earlier = self._tree[path], self._records.get(path)
+        if not earlier:
+            return FolderRecord(entry=entry)
+        same_kind = earlier.entry.directory == entry.directory
+        return FolderRecord(
+            entry=entry, name=earlier.name, first_mode=earlier.first_mode if same_kind else None
+        )
 
     def _record_written(self, path: str, place: str) -> None:
         self._updates[path], self._written[path] = self._new_record(path), place
 
     def _note(self, path: str, text: str) -> None:
         self.notes.append(f"{one_line(path)} {text}.")
+
+
+def _is_usual(entry: Entry) -> bool:
+    return entry.mode == (PROGRAM_MODE if entry.directory else FILE_MODE)
+
+
+def _changed_mode(record: FolderRecord, entry: Entry) -> int:
+    """The host's permissions for `entry`, which has others than the record's."""
+    return record.first_mode if record.first_mode and _is_usual(entry) else entry.mode
+
+
+def _folder_marks(tree: Tree) -> Iterator[tuple[object, str]]:
+    """Each thing that a folder of `tree` keeps when it is renamed, with the folder's path."""
+    for path, entry in tree.items():
+        folder, name = posixpath.split(path)
+        if folder in tree:
+            yield (tree[folder].mode, name, entry.chunks), folder
+        if entry.directory and entry.modified:
+            yield (entry.mode, entry.modified), path
 
 
 def _folded(place: str) -> str:

@@ -119,6 +119,42 @@ def test_a_private_file_stays_private_unless_a_person_agrees(agent, folder):
         assert "lets others read" in request.findings[-1].message and mode(folder / "sales.csv") == 0o600
 
 
+@pytest.mark.parametrize("create", ["touch", "mkdir"])
+def test_opening_what_is_private_asks_after_a_rename_too(agent, folder, create):
+    getattr(folder / "secret", create)(mode=0o700 if create == "mkdir" else 0o600)
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.rename('secret', 'moved')")
+        request = session.execute("os.chmod('moved', 0o755 if os.path.isdir('moved') else 0o644)").pending
+        assert "lets others read" in request.findings[-1].message and not mode(folder / "moved") & 0o077
+
+
+@pytest.fixture
+def group_umask():
+    earlier = os.umask(0o002)
+    yield
+    os.umask(earlier)
+
+
+def test_undoing_a_chmod_gives_back_what_the_umask_gave(agent, folder, group_umask):
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.mkdir('out')\nopen('a', 'w').write('a')")
+        value(session, "os.chmod('out', 0o700)\nos.chmod('a', 0o600)")
+        value(session, "1")
+        session.undo()
+        session.undo()
+    assert (mode(folder / "out"), mode(folder / "a")) == (0o775, 0o664)
+
+
+def test_a_renamed_folder_keeps_its_permissions_whatever_the_umask(agent, folder, group_umask):
+    for name in ("old", "old/full", "empty"):
+        (folder / name).mkdir(0o755)
+    (folder / "old/full/a.txt").write_text("a")
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.rename('old', 'new')\nos.rename('empty', 'bare')\nos.mkdir('new/made')")
+    modes = [mode(folder / name) for name in ("new", "new/full", "bare", "new/made")]
+    assert modes == [0o755, 0o755, 0o755, 0o775]
+
+
 def test_names_that_are_not_utf8_keep_their_bytes(agent, folder):
     inner = folder / os.fsdecode("报表".encode("gbk"))
     inner.mkdir()
