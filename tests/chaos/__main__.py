@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from random import Random
 from threading import Event
@@ -22,6 +23,7 @@ from tests.chaos.faults import KINDS
 from tests.chaos.oracle import Broken, Oracle
 from tests.chaos.rig import Rig
 from tests.chaos.user import User
+from tests.modes.scripts import MODES
 
 _FAULTS_A_SESSION = 8
 _TRACE_LINES = 25
@@ -35,27 +37,27 @@ class Tally:
     longest: float = 0.0
 
 
-def deal(faults, kinds, rng):
-    """Every kind once, then again and again. The host has the most moments to be hit at, so it gets more."""
+def deal(faults, kinds, modes, rng):
+    """Every kind once, then again and again, each with a mode. The host has the most moments, so it gets more."""
     deck, more = list(kinds), [kind for kind in ("kill host", "kill host", "fill store") if kind in kinds]
     while len(deck) < faults:
         deck += rng.sample([*kinds, *more], len(kinds) + len(more))
-    return rng.sample(deck[:faults], faults)
+    return list(zip(rng.sample(deck[:faults], faults), cycle(modes)))
 
 
-def run_session(kinds, seed, tally, stopping):
-    oracle = Oracle()
-    with tempfile.TemporaryDirectory(prefix="chaos-") as place, Rig(Path(place), oracle.hear) as rig:
+def run_session(deck, seed, tally, stopping):
+    oracle, dask = Oracle(), any(kind == "kill worker" for kind, _ in deck)
+    with tempfile.TemporaryDirectory(prefix="chaos-") as place, Rig(Path(place), oracle.hear, dask) as rig:
         user = User(rig, oracle, Path(place), Random(seed))
         try:
             user.begin_session()
-            for kind in kinds:
+            for kind, mode in deck:
                 if stopping.is_set():
                     return
                 if kind == "kill host" and tally.landed:
                     # What the earlier faults made this host leak would die with it unseen.
                     user.leave()
-                tally.landed.update(user.work_through(kind))
+                tally.landed.update(user.work_through(kind, mode))
                 user.recover()
             user.leave()
         except Broken as error:
@@ -66,7 +68,7 @@ def run_session(kinds, seed, tally, stopping):
 
 
 def run(options):
-    deck = deal(options.faults, options.kind or KINDS, Random(options.seed))
+    deck = deal(options.faults, options.kind or KINDS, options.mode or MODES, Random(options.seed))
     sessions = max(-(-len(deck) // _FAULTS_A_SESSION), min(options.lanes, len(deck)))
     chosen = options.session or range(sessions)
     tallies, stopping = {number: Tally() for number in chosen}, Event()
@@ -90,6 +92,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lanes", type=int, default=4, help="how many hosts work at once")
     parser.add_argument("--kind", action="append", choices=KINDS, help="only faults of this kind")
+    parser.add_argument("--mode", action="append", choices=MODES, help="only tasks in this mode")
     parser.add_argument("--session", action="append", type=int, help="only this session of the run")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith("CODEACT_")]:

@@ -1,4 +1,4 @@
-"""The faults. Each is aimed at its rig's own host, containers or proxies, and counts only once it has landed."""
+"""The faults. Each is aimed at its rig's own processes, containers or proxies, and counts only once it has landed."""
 
 import time
 from contextlib import suppress
@@ -13,7 +13,7 @@ FILLER = "filler.bin"
 _SEAMS = {"store": 45, "channel": 6, "file": 5, "tool": 1}
 _OF_CONTAINERS = ("kill kernel", "kill supervisor", "kill container", "freeze container", "fill workspace")
 _OF_CONNECTIONS = tuple(f"{how} {what}" for what in ("model", "docker") for how in ("cut", "stall", "garble"))
-KINDS = ("kill host", "fill store", *_OF_CONTAINERS, *_OF_CONNECTIONS)
+KINDS = ("kill host", "kill worker", "fill store", *_OF_CONTAINERS, *_OF_CONNECTIONS)
 
 
 def lay(kind, rig, rng):
@@ -32,7 +32,7 @@ class Blow:
         self.trip = None
         if self.kind == "fill store":
             return self._rng.choice((0, 0, 4096, 100_000))
-        if self.kind != "kill host" and self._hit_container():
+        if self._rig.kill_worker(self._rng) if self.kind == "kill worker" else self._hit_container():
             self.landed.append(self.kind)
         # A frozen container cannot end itself, so only the next host's sweep removes it.
         if self.kind == "kill host" or (self.landed == ["freeze container"] and self._rng.random() < 0.3):
@@ -52,12 +52,14 @@ class Blow:
         pass
 
     def _choose_moment(self):
-        weights = (1, 6, 1, 2) if self.kind in _OF_CONTAINERS else (6, 2, 3, 1)
+        weights = (1, 6, 1, 2) if self.kind in (*_OF_CONTAINERS, "kill worker") else (6, 2, 3, 1)
         (seam,) = self._rng.choices(list(_SEAMS), weights)
         self.trip = seam, self._rng.randint(1, 2 * _SEAMS[seam])
-        self.needs = "tool" if seam == "tool" else None
+        self.needs = "dask" if self.kind == "kill worker" else "tool" if seam == "tool" else None
 
     def _hit_container(self):
+        if self.kind == "kill host":
+            return False
         api, running = client().api, self._rig.containers(status="running")
         if not running:
             return False

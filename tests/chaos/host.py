@@ -12,13 +12,14 @@ from contextlib import suppress
 import psutil
 
 # The fork server imports these once, which makes a new host cheap.
-import codeact.agents.modes.codeact
+import codeact.agents.modes.auto
 import codeact.agents.ollama_chat
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
 from codeact.agents.events import CellEvent
 from codeact.container import engine, owners
 from tests.chaos import pace
+from tests.chaos.faults import FILLER
 from tests.chaos.tripwire import Tripwire
 
 # So little memory that nothing is imported ahead.
@@ -58,10 +59,14 @@ class Program:
             return None
         return {"pending": result.pending, "cells": [_brief(cell) for cell in result.cells]}
 
+    def choose(self, id, mode):
+        self._session = self._session or self._agent.open(id)
+        self._session.mode = mode
+
     def stored(self, id):
         """The session's files, and how often it was undone."""
         self._session = session = self._session or self._agent.open(id)
-        files = {path: session.read(path) for path in session.files if path.endswith(".txt")}
+        files = {path: session.read(path) for path in session.files if path != FILLER}
         return files, sum(entry.event == "undone" for entry in session.audit())
 
     def batch(self, jobs, keywords):
@@ -94,12 +99,16 @@ class Program:
             self._wire.tell("cell", _brief(event.cell))
 
 
-def serve(orders, releases, environment, mark):
+def join_rig(environment, mark):
     os.environ.update(environment)
+    # So a rig's processes sweep only each other's containers, and nobody else's sweep hides one that they leave.
+    owners._machine = lambda: mark
+
+
+def serve(orders, releases, environment, mark):
+    join_rig(environment, mark)
     faulthandler.register(signal.SIGUSR1)
     os.environ["CODEACT_MODEL_SILENCE"] = str(pace.seconds(2))
-    # So these hosts sweep only each other's containers, and nobody else's sweep hides one that they leave.
-    owners._machine = lambda: mark
     wire = Tripwire(orders, releases)
     threading.excepthook = lambda failed: wire.tell("escaped", _told(failed.exc_value))
     program = Program(wire)

@@ -1,11 +1,15 @@
 """What must be true, worked out from what the user did and was told. It never reads the store itself."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
-from codeact.container.sources import PARTIAL
+from tests.chaos.faults import FILLER
+from tests.folders.databases import OtherProgram
+from tests.folders.listing import Item, differences, look, understood
 
-#: The user's files. Approved cells add lines to the first; nothing may ever touch the others.
+#: The user's files. Approved cells add lines to the first; nothing may ever touch the others, or the
+#: database beside them, whose rows are in its log.
 INPUTS = {"data.txt": b"start\n", "keep.txt": b"precious\n", "which.txt": b"data.txt"}
 
 
@@ -31,6 +35,12 @@ class Oracle:
         folder.mkdir()
         for name, data in INPUTS.items():
             (folder / name).write_bytes(data)
+        self._usual_mode = look(folder)["data.txt"].mode
+        (folder / "data.txt").chmod(0o600)
+        program = OtherProgram(folder / "orders.sqlite")
+        program.insert(1)
+        program.end(crash=True)
+        self._inputs = look(folder)
         self.folder, self.steps, self.undone = folder, [], 0
 
     def hear(self, kind, value):
@@ -67,26 +77,30 @@ class Oracle:
 
     def check_consent(self):
         """This holds at every moment, even straight after a kill."""
-        files = self.folder_files()
-        for name, data in INPUTS.items():
-            _expect(files.get(name, b"").startswith(data), f"The user's {name} was damaged.")
-            added = {int(line) for line in files[name].removeprefix(data).split()}
-            _expect(added <= self.approved, f"Unapproved lines reached {name}: {added - self.approved}.")
+        found = look(self.folder)
+        untouched = {name: item for name, item in self._inputs.items() if name != "data.txt"}
+        wrong = differences({name: found.get(name) for name in untouched}, untouched)
+        _expect(not wrong, f"The user's files were damaged (found, due): {wrong}.")
+        data = found["data.txt"].content if "data.txt" in found else b""
+        _expect(data.startswith(INPUTS["data.txt"]), "The user's data.txt was damaged.")
+        added = {int(line) for line in data.removeprefix(INPUTS["data.txt"]).split()}
+        _expect(added <= self.approved, f"Unapproved lines reached data.txt: {added - self.approved}.")
 
-    def check_files(self, files, where):
-        whole = [step for step in self.steps if step.whole]
-        due = {**INPUTS, **{f"note-{step.number}.txt": b"%d" % step.number for step in whole}}
-        due["data.txt"] += b"".join(b"%d\n" % step.number for step in whole if step.appends)
+    def check_files(self, session):
+        """`session` has the bytes of the session's files. Those, and the folder, must be as committed."""
+        whole, due = [step for step in self.steps if step.whole], dict(self._inputs)
+        due |= {f"note-{s.number}.txt": Item("file", b"%d" % s.number, self._usual_mode) for s in whole}
+        added = b"".join(b"%d\n" % step.number for step in whole if step.appends)
+        due["data.txt"] = replace(due["data.txt"], content=INPUTS["data.txt"] + added)
+        self._compare(look(self.folder), due, "the folder")
+        due = {name: replace(item, mode=0) for name, item in due.items()}
+        self._compare(understood({n: Item("file", data) for n, data in session.items()}), due, "the session")
+
+    def _compare(self, found, due, where):
         begun = {f"note-{step.number}.txt" for step in self.steps if not step.whole}
-        found = {name: data for name, data in files.items() if data or name not in begun}
-        wrong = {
-            n: (found.get(n), due.get(n)) for n in found.keys() | due.keys() if found.get(n) != due.get(n)
-        }
+        found = {n: item for n, item in found.items() if n != FILLER and (item.content or n not in begun)}
+        wrong = differences(found, due)
         _expect(not wrong, f"Files in {where} are not as committed (found, due): {wrong}.")
-
-    def folder_files(self):
-        paths = [path for path in self.folder.glob("*.txt") if not path.name.startswith(PARTIAL)]
-        return {path.name: path.read_bytes() for path in paths}
 
     def _tool_ran(self, call):
         self.calls[call] += 1

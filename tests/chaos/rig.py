@@ -1,8 +1,7 @@
-"""One host process with its own store, mock model and proxies, and the containers that it starts."""
+"""One host process with its own store, mock model, proxies and Dask cluster, and the containers that it starts."""
 
 import multiprocessing
 import os
-import re
 import secrets
 import signal
 import time
@@ -11,21 +10,23 @@ from contextlib import ExitStack, suppress
 from docker.errors import APIError
 
 from codeact.container.engine import client
-from tests.chaos import host, pace
+from tests.chaos import host, pace, replies
+from tests.chaos.cluster import Cluster
 from tests.chaos.oracle import Broken
 from tests.chaos.proxy import Proxy
 from tests.mock_ollama import MockOllama
 
 _CALL_SECONDS = 90
-_REMOVAL_SECONDS = 20
+# A Dask worker takes 20 seconds to notice that its caller has died.
+_REMOVAL_SECONDS = 40
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([host.__name__])
+_PROCESSES.set_forkserver_preload([host.__name__, Cluster.__module__])
 
 
 class Rig(ExitStack):
     """`hear` gets what the host reports during a call. `codes` is what the model writes for each step."""
 
-    def __init__(self, place, hear):
+    def __init__(self, place, hear, dask):
         super().__init__()
         self._hear, self._mark, self._process = hear, f"chaos-{secrets.token_hex(6)}", None
         self.codes, self.fault, self.trace, self.longest = {}, None, [], 0.0
@@ -41,6 +42,7 @@ class Rig(ExitStack):
             "OLLAMA_HOST": f"http://127.0.0.1:{self.model.address[1]}",
             "DOCKER_HOST": f"unix://{self.docker.address}",
         }
+        self.cluster = self.enter_context(Cluster(self._start)) if dask else None
 
     def call(self, name, *arguments):
         """How the call ended ("returned", "raised" or "killed"), and with what."""
@@ -59,10 +61,17 @@ class Rig(ExitStack):
             self._process.join()
             self._process = None
 
-    def containers(self, **filters):
+    def containers(self, *labels, **filters):
         """The ids of those that this rig's hosts started."""
-        filters["label"] = f"codeact.machine={self._mark}"
+        filters["label"] = [f"codeact.machine={self._mark}", *labels]
         return [found["Id"] for found in client().api.containers(all=True, filters=filters)]
+
+    def kill_worker(self, rng):
+        """Kill a Dask worker that has a container running. Returns whether there was one."""
+        busy = [p for p in self.cluster.workers if self.containers(f"codeact.owner={p}", status="running")]
+        if busy:
+            self.cluster.kill_worker(rng.choice(busy))
+        return bool(busy)
 
     def check_nothing_is_left(self):
         _, leftovers = self.call("leftovers")
@@ -108,17 +117,18 @@ class Rig(ExitStack):
 
     def _start_host(self):
         (self._orders, orders), (self._releases, releases) = _PROCESSES.Pipe(), _PROCESSES.Pipe()
-        arguments = (orders, releases, self._environment, self._mark)
-        self._process = _PROCESSES.Process(target=host.serve, args=arguments, daemon=True)
         with orders, releases:
-            self._process.start()
+            self._process = self._start(host.serve, orders, releases)
+
+    def _start(self, target, *arguments):
+        arguments = (*arguments, self._environment, self._mark)
+        process = _PROCESSES.Process(target=target, args=arguments, daemon=True)
+        process.start()
+        return process
 
     def _reply(self, body):
         self._mock.turns.append(self._reply)
-        if body.get("format"):
-            return '{"reason": "It does as asked.", "verdict": "safe"}'
-        step = re.search(r"Do step (\d+)\.\s*$", body["messages"][-1]["content"])
-        return f"```python\n{self.codes[int(step[1])]}\n```" if step else "That is done."
+        return replies.reply(body, self.codes)
 
     def _remove_containers(self):
         for container in self.containers():

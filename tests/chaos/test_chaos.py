@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.chaos.faults import KINDS
+from tests.modes.scripts import MODES
 
 
 @pytest.mark.timeout(900)
@@ -17,3 +18,4 @@ def test_the_promises_hold_under_every_kind_of_fault(pytestconfig):
     report = json.loads(run.stdout)
     assert report["broken"] == []
     assert set(report["landed"]) == set(KINDS)
+    assert report["work"].keys() >= {"batches on Dask", *(f"cells in {mode}" for mode in MODES)}

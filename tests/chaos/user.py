@@ -31,6 +31,7 @@ _MIXES = {
     None: _MIX,
     "tool": {"charge": 3, "transfer": 2, "batch": 2},
     "model": {"charge": 4, "append": 1},
+    "dask": {"batch": 1},
     "docker": {"reopen": 2, "batch": 1},
 }
 _JOB = "import time\ncharge(n)\nopen('out.txt', 'w').write(str(n))\nresult = [n * n, time.time_ns()]"
@@ -39,21 +40,23 @@ _JOB = "import time\ncharge(n)\nopen('out.txt', 'w').write(str(n))\nresult = [n 
 class User:
     def __init__(self, rig, oracle, place, rng):
         self._rig, self._oracle, self._place, self._rng = rig, oracle, place, rng
-        self._numbers, self._id = count(100, 100), None
+        self._numbers, self._id, self._mode = count(100, 100), None, None
 
     def begin_session(self):
         self._oracle.new_session(folder := self._place / f"folder-{next(self._numbers)}")
         self._id = self._insist("begin", folder, self._rng.random() < 0.35)
-        self.recover()
+        self.recover(by_model=False)
 
-    def work_through(self, kind):
-        """Work until a fault of this kind has landed. Returns all that did."""
-        self._rig.trace.append(f"--- {kind}")
+    def work_through(self, kind, mode):
+        """Work in this mode until a fault of this kind has landed. Returns all that did."""
+        self._rig.trace.append(f"--- {kind}, in the mode {mode}")
+        self._insist("choose", self._id, mode)
+        self._mode = mode
         self._rig.fault = fault = faults.lay(kind, self._rig, self._rng)
         try:
             for _ in range(_ROUNDS):
                 mix = _MIXES[fault.needs]
-                self._do(*self._rng.choices(list(mix), list(mix.values())), by_model=fault.needs == "model")
+                self._do(*self._rng.choices(list(mix), list(mix.values())), fault.needs)
                 if fault.landed:
                     return fault.landed
             raise Broken(f"The fault {kind!r} never landed.")
@@ -61,25 +64,24 @@ class User:
             fault.lift()
             self._rig.fault = None
 
-    def recover(self):
+    def recover(self, by_model=True):
         """With the fault gone, a cell must run again, and find every variable and file as committed."""
-        if not any(self._step("mend") for _ in range(_TRIES)):
+        if not any(self._step("mend", by_model) for _ in range(_TRIES)):
             raise Broken("The session never ran a cell again.")
-        self._oracle.check_files(self._insist("stored", self._id)[0], "the session")
-        self._oracle.check_files(self._oracle.folder_files(), "the folder")
+        self._oracle.check_files(self._insist("stored", self._id)[0])
 
     def leave(self):
         self._insist("close")
         self._rig.check_nothing_is_left()
 
-    def _do(self, kind, by_model):
+    def _do(self, kind, needs):
         if kind == "batch":
-            self._batch()
+            self._batch(on_dask=needs == "dask")
         elif kind == "undo" and len(self._oracle.steps) > 1:
             ending, _ = self._session("undo")
             self._oracle.undo_ended(ending == "returned", self._insist("stored", self._id)[1])
         elif kind in _STEPS:
-            self._step(kind, by_model or self._rng.random() < 0.25)
+            self._step(kind, needs == "model" or self._rng.random() < 0.6)
         else:
             if kind == "reopen":
                 self._insist("close")
@@ -105,10 +107,13 @@ class User:
             else:
                 risky = kind in ("transfer", "delete", *_APPENDS)
                 about = {"appends": kind in _APPENDS, "needs_consent": risky, "tools": _STEPS[kind][1]}
-                return self._oracle.step_ended(number, result["cells"], **about)
+                whole = self._oracle.step_ended(number, result["cells"], **about)
+                if by_model:
+                    self._oracle.totals[f"cells in {self._mode}"] += whole
+                return whole
         raise Broken(f"Step {number} never came to an end: {result}")
 
-    def _batch(self):
+    def _batch(self, on_dask):
         first, rng = next(self._numbers), self._rng
         isolation = "container" if rng.random() < 0.15 else "process"
         ids = list(range(first + 1, first + (3 if isolation == "container" else 7)))
@@ -119,6 +124,9 @@ class User:
         spoiler = {"code": "open('keep.txt', 'a').write('0')", "files": [self._oracle.folder / "keep.txt"]}
         jobs.append({"id": first, **spoiler})
         keywords = {"name": f"batch {first}", "isolation": isolation, "workers": rng.choice((1, 1, 1, 2))}
+        if self._rig.cluster and (on_dask or rng.random() < 0.6):
+            keywords["cluster"] = self._rig.cluster.address
+            self._oracle.totals["batches on Dask"] += 1
         # The second run must find all that the first finished.
         for _ in range(2):
             self._insist("batch", jobs, keywords)
