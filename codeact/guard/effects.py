@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from codeact.container.blobs import open_entry
 from codeact.container.cell import Change
+from codeact.container.paths import is_internal
 from codeact.container.tree import Entry, Tree, compare, parents
 from codeact.guard.companions import Companions
 from codeact.guard.diffs import describe_change
@@ -69,7 +70,11 @@ class Effects:
         ]
 
     def _folder_changes(self) -> Iterator[Change]:
-        """The folders that got other permissions, and the user's that went with no file of theirs to speak for them."""
+        """Folders with other permissions, new hidden ones that are empty, and the user's that went with no file."""
+        new_folders = self._new_folders()
+        for path in sorted(new_folders and new_folders - parents(self._after)):
+            if hazard(path, self._after[path], self._bench.blobs):
+                yield Change(path=f"{path}/", kind="created")
         spoken_for = parents(change.path for change in self.changes if change.path in self._users)
         for path, old in self._before.items():
             if old.directory:
@@ -78,6 +83,13 @@ class Effects:
                         yield Change(path=f"{path}/", kind="deleted")
                 elif new.mode != old.mode:
                     yield Change(path=f"{path}/", kind="modified")
+
+    def _new_folders(self) -> set[str]:
+        return {
+            path
+            for path, entry in self._after.items()
+            if entry.directory and not entry.same_content(self._before.get(path)) and not is_internal(path)
+        }
 
     def _change_to_input(self, change: Change) -> Finding | None:
         path = change.path

@@ -246,8 +246,12 @@ class WriteBack:
         return self._earlier_self(path, entry) or self._by_content.get(entry.chunks or entry.modified)
 
     def _earlier_self(self, path: str, entry: Entry) -> str | None:
-        record = self._records.get(path)
-        return path if record and record.deleted and entry.same_content(record.entry) else None
+        """The key of the record of the deleted file or folder that `entry` brings back."""
+        for key in (path, _displaced_key(path, entry)):
+            old = record.entry if (record := self._records.get(key)) and record.deleted else None
+            if old and entry.same_content(old) and (not entry.directory or entry.mode == old.mode):
+                return key
+        return None
 
     @cached_property
     def _by_content(self) -> dict[object, str]:
@@ -303,6 +307,8 @@ class WriteBack:
         entry, earlier = self._tree[path], self._records.get(path)
         if not earlier:
             return FolderRecord(entry=entry)
+        if (deleted := self._updates.get(path) or earlier).deleted:
+            self._updates[_displaced_key(path, deleted.entry)] = deleted
         same_kind = earlier.entry.directory == entry.directory
         return FolderRecord(
             entry=entry, name=earlier.name, first_mode=earlier.first_mode if same_kind else None
@@ -313,6 +319,11 @@ class WriteBack:
 
     def _note(self, path: str, text: str) -> None:
         self.notes.append(f"{one_line(path)} {text}.")
+
+
+def _displaced_key(path: str, entry: Entry) -> str:
+    """Where a deleted file's record is kept for an undo, once another has its path. No path has two slashes."""
+    return f"{path}//{'' if entry.directory else entry.modified}"
 
 
 def _is_usual(entry: Entry) -> bool:

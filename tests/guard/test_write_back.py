@@ -145,6 +145,26 @@ def test_undoing_a_chmod_gives_back_what_the_umask_gave(agent, folder, group_uma
     assert (mode(folder / "out"), mode(folder / "a")) == (0o775, 0o664)
 
 
+def test_undo_brings_permissions_back_though_the_name_was_used_again(agent, folder, group_umask):
+    (folder / "sales.csv").chmod(0o644)
+    (folder / "out").mkdir(0o755)
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.remove('sales.csv')\nos.mkdir('sales.csv')\nos.rmdir('out')")
+        value(session, "open('out', 'w').write('a file')")
+        session.undo()
+        session.undo()
+    assert (mode(folder / "sales.csv"), mode(folder / "out")) == (0o644, 0o755)
+
+
+def test_a_new_hidden_folder_asks_though_it_is_empty(agent, folder):
+    with agent.session(folder=folder) as session:
+        request = session.execute("import os\nos.makedirs('plain/.git')").pending
+        assert [effect.path for effect in request.effects if effect.guarded] == ["plain/.git/"]
+        assert not (folder / "plain").exists()
+        session.approve(request.id)
+    assert (folder / "plain/.git").is_dir()
+
+
 def test_a_renamed_folder_keeps_its_permissions_whatever_the_umask(agent, folder, group_umask):
     for name in ("old", "old/full", "empty"):
         (folder / name).mkdir(0o755)
