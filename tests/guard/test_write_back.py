@@ -4,6 +4,8 @@ import os
 import resource
 import sqlite3
 from contextlib import closing, contextmanager
+from itertools import pairwise
+from statistics import median
 
 import pytest
 
@@ -203,10 +205,12 @@ def test_a_small_change_does_not_store_the_whole_listing_again(agent, folder):
 
     with agent.session(folder=folder) as session:
         value(session, "1")
-        whole = stored()
+        sizes = [stored()]
         for number in range(5):
             value(session, f"open('out', 'w').write('{number}')")
-        assert stored() - whole < whole / 10
+            sizes.append(stored())
+    # The median, since the folder's records grow once, when its files are old enough to get a stamp.
+    assert median(after - before for before, after in pairwise(sizes)) < sizes[0] / 50
 
 
 def test_the_critic_sees_a_cell_that_only_the_effect_check_caught(folder):
