@@ -22,7 +22,7 @@ test-lowest:
 	uv venv --quiet --clear --python '>=3.11' .cache/lowest
 	grep -E '^(pytest|pytest-timeout|hypothesis|playwright|pyarrow|websocket-client)==' requirements-dev.txt \
 		| $(INSTALL_LOWEST) --requirement - --editable '.[web,openai,dask,mcp,smolagents,pandas]'
-	$(LOWEST)/pytest tests/test_settings.py tests/agents/test_model_servers.py tests/guard/test_graph.py \
+	$(LOWEST)/pytest tests/test_settings.py tests/models/test_model_servers.py tests/gate/test_graph.py \
 		tests/cli/test_run.py::test_a_plan_shows_its_steps tests/web/test_markup.py tests/web/test_command.py \
 		tests/integrations/test_mcp.py tests/integrations/test_smolagents.py \
 		tests/batch/test_cluster.py::test_only_the_running_happens_on_the_workers

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from codeact.guard.analysis import Analyser, assess
-from codeact.guard.findings import Assessment
+from codeact.gate.analysis import Analyser, assess
+from codeact.gate.findings import Assessment
 from codeact.text import visible
 
 CORPUS = Path(__file__).with_name("corpus")

@@ -4,9 +4,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from codeact.container.building import docker_build, exists, tag_for
-from codeact.container.image import ensure_image, libraries_tag
-from codeact.container.wheels import install_wheels
+from codeact.backends.docker.building import docker_build, exists, tag_for
+from codeact.backends.docker.image import ensure_image, libraries_tag
+from codeact.backends.docker.wheels import install_wheels
 
 PACKAGES = ["jupyter-kernel-gateway"]
 DOCKERFILE = b"""\

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from codeact import Sandbox
-from codeact.container.blobs import ScratchBlobs
+from codeact.runtime.blobs import ScratchBlobs
 
 MEGABYTES = (0, 1, 50, 500)
 TABLE = """

@@ -7,21 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from codeact.agents.agent import Agent
-    from codeact.agents.budget import Budget
-    from codeact.agents.events import Event
-    from codeact.agents.replies import Reply, parse_reply
-    from codeact.agents.results import Result
-    from codeact.agents.session import Session
-    from codeact.agents.usage import Usage
-    from codeact.batch.jobs import Job
+    from codeact.agent import Agent
+    from codeact.batch.jobs_part import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
-    from codeact.container.cell import Cell, CellError, Change
-    from codeact.container.limits import Limits
-    from codeact.container.pool import Pool
-    from codeact.container.sandbox import Sandbox
-    from codeact.container.snapshot import Snapshot
     from codeact.errors import (
         CodeActError,
         DockerError,
@@ -35,33 +24,44 @@ if TYPE_CHECKING:
         UnfinishedError,
         UsageError,
     )
-    from codeact.guard.analysis import assess
-    from codeact.guard.findings import Assessment, Finding
-    from codeact.guard.policy import Policy
-    from codeact.guard.requests import Effect, Request, Review
+    from codeact.gate.analysis import assess
+    from codeact.gate.findings import Assessment, Finding
+    from codeact.gate.policy import Policy
+    from codeact.gate.requests import Effect, Request, Review
+    from codeact.models.usage import Budget
+    from codeact.models.usage_part import Usage
+    from codeact.parsing.replies import Reply, parse_reply
+    from codeact.runtime.cell import Cell, CellError, Change
+    from codeact.runtime.limits import Limits
+    from codeact.runtime.pool import Pool
+    from codeact.runtime.sandbox import Sandbox
+    from codeact.runtime.snapshot import Snapshot
+    from codeact.session.events import Event
+    from codeact.session.results import Result
+    from codeact.session.session import Session
 
 _EXPORTS = {
-    "agents.agent": "Agent",
-    "agents.budget": "Budget",
-    "agents.events": "Event",
-    "agents.results": "Result",
-    "agents.session": "Session",
-    "agents.replies": "Reply parse_reply",
-    "agents.usage": "Usage",
-    "batch.jobs": "Job",
+    "agent": "Agent",
+    "batch.jobs_part": "Job",
     "batch.results": "JobResult to_frame",
     "batch.running": "forget_batch iter_batch run_batch",
-    "container.cell": "Cell CellError Change",
-    "container.limits": "Limits",
-    "container.pool": "Pool",
-    "container.sandbox": "Sandbox",
-    "container.snapshot": "Snapshot",
     "errors": "CodeActError DockerError FileError ImageError ModelError RequestError SandboxError "
     "SessionError StoreError UnfinishedError UsageError",
-    "guard.analysis": "assess",
-    "guard.findings": "Assessment Finding",
-    "guard.policy": "Policy",
-    "guard.requests": "Effect Request Review",
+    "gate.analysis": "assess",
+    "gate.findings": "Assessment Finding",
+    "gate.policy": "Policy",
+    "gate.requests": "Effect Request Review",
+    "models.usage": "Budget",
+    "models.usage_part": "Usage",
+    "parsing.replies": "Reply parse_reply",
+    "runtime.cell": "Cell CellError Change",
+    "runtime.limits": "Limits",
+    "runtime.pool": "Pool",
+    "runtime.sandbox": "Sandbox",
+    "runtime.snapshot": "Snapshot",
+    "session.events": "Event",
+    "session.results": "Result",
+    "session.session": "Session",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from codeact.text import listed, one_line, visible
 
 if TYPE_CHECKING:
-    from codeact.agents.results import Result
-    from codeact.container.cell import Cell
-    from codeact.guard.requests import Request
+    from codeact.gate.requests import Request
+    from codeact.runtime.cell import Cell
+    from codeact.session.results import Result
 
 # Translucent, so that they suit light and dark themes alike.
 _GREY, _RED, _AMBER = "rgba(128,128,128,.12)", "rgba(220,50,50,.16)", "rgba(230,160,0,.18)"

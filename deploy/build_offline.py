@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from codeact.container.base import base_tag
-from codeact.container.building import docker_build
-from codeact.container.image import ensure_image
-from codeact.container.wheels import install_project
+from codeact.backends.docker.base_image import base_tag
+from codeact.backends.docker.building import docker_build
+from codeact.backends.docker.image import ensure_image
+from codeact.backends.docker.wheels import install_project
 from codeact.errors import CodeActError
 
 HERE = Path(__file__).resolve().parent

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from blake3 import blake3
 
 from sandbox.frames import CHUNK
-from sandbox.kernel import forked
+from sandbox.kernel import forks
 
 # What each engine keeps beside a database, by the suffix that it adds to the name.
 _SIDECARS = {
@@ -80,12 +80,12 @@ def checkpoint(place: str) -> None:
 
 
 def _checkpointed(place: str) -> bool:
-    def work(progress: forked.Progress) -> None:
+    def work(progress: forks.Progress) -> None:
         with suppress(Exception):
             checkpoint(place)
 
-    with suppress(forked.Failed):
-        forked.call(work, _CHECKPOINT_SECONDS)
+    with suppress(forks.Failed):
+        forks.call(work, _CHECKPOINT_SECONDS)
     return not _logs(place)
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import zmq
 
 from sandbox import frames, link, processes, workspace
+from sandbox.channel import Host
 from sandbox.frames import Frame
-from sandbox.host import Host
 from sandbox.kernel import app
 from sandbox.kernel_process import KernelProcess
 

@@ -6,11 +6,11 @@ from typing import NoReturn
 from blake3 import blake3
 
 from sandbox import workspace
+from sandbox.base_supervisor import Steward, chunks_of
+from sandbox.channel import Host
 from sandbox.frames import Frame
-from sandbox.host import Host
 from sandbox.namespace.salvage import POSITION
 from sandbox.relay import Relay, refuse
-from sandbox.steward import Steward, chunks_of
 from sandbox.workspace import Entry
 
 _CROWDED = "[The limit on processes was reached, so the processes that cells started were ended.]\n"

@@ -14,8 +14,8 @@ import httpx
 import platformdirs
 from filelock import FileLock
 
-from codeact.agents.ollama_address import WSL_ADVICE, is_loopback, ollama_url, under_wsl, unreachable
 from codeact.errors import ModelError
+from codeact.models.ollama_address import WSL_ADVICE, is_loopback, ollama_url, under_wsl, unreachable
 
 VERSION = "0.24.0"
 IMAGE = f"ollama/ollama:{VERSION}"

@@ -16,7 +16,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 def pytest_sessionstart(session):
     """Without Docker nothing here proves anything, so the suite fails at once and says why."""
-    from codeact.container.image import ensure_image
+    from codeact.backends.docker.image import ensure_image
 
     try:
         ensure_image()

@@ -6,7 +6,7 @@ import tempfile
 import codeact
 from benchmarks.evals.questions import STEPS, TEMPERATURE, WINDOW, Question
 from benchmarks.evals.records import Attempt
-from codeact.container.image import ensure_image
+from codeact.backends.docker.image import ensure_image
 
 
 def prepare() -> None:

@@ -20,7 +20,7 @@ from smolagents.monitoring import AgentLogger, LogLevel, TokenUsage
 from benchmarks.evals.questions import OUTPUT_TOKENS, STEPS, TEMPERATURE, WINDOW, Question
 from benchmarks.evals.records import Attempt
 from benchmarks.peers_image import ensure_peers_image
-from codeact.container.engine import client
+from codeact.backends.docker.engine import client
 from codeact.errors import ModelError
 
 IMPORTS = ["csv", "duckdb", "matplotlib", "numpy", "os", "pandas", "scipy", "sklearn", "statsmodels", "sympy"]

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from codeact.batch.cards import Cards
+from codeact.batch.approvals import Cards
 from codeact.batch.code_jobs import Ended, run_code
-from codeact.batch.jobs import Job
-from codeact.batch.lanes import Lane
-from codeact.batch.ledger import Record
+from codeact.batch.containers import Lane
+from codeact.batch.job_context import Abandoned, Shared, Ticket
+from codeact.batch.jobs_part import Job
 from codeact.batch.results import Finish, JobResult
+from codeact.batch.store import Record
 from codeact.batch.task_jobs import run_task
-from codeact.batch.tickets import Abandoned, Shared, Ticket
 from codeact.errors import DockerError, FileError, SandboxError
 
 if TYPE_CHECKING:
-    from codeact.agents.agent import Agent
+    from codeact.agent import Agent
 
 TRIES = 3
 RETRY_SECONDS = 0.5

@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from codeact.agents.completions import Cancelled
-from codeact.batch.bench import JobBench
-from codeact.batch.cards import Cards
+from codeact.batch.approvals import Cards
+from codeact.batch.containers import Lane
+from codeact.batch.job_context import Abandoned, Ticket
+from codeact.batch.job_workspace import JobBench
 from codeact.batch.keeper import JobKeeper
-from codeact.batch.lanes import Lane
 from codeact.batch.results import Finish
-from codeact.batch.tickets import Abandoned, Ticket
-from codeact.container.cell import Cell, CellError
-from codeact.container.limits import spell_size
 from codeact.errors import FileError
-from codeact.guard.critic import Critic, Verdict
-from codeact.guard.gate import pass_through
-from codeact.guard.outcomes import Action
-from codeact.guard.requests import Request
-from codeact.guard.watcher import Watcher
-from codeact.store.hazards import as_data
+from codeact.gate.critic import Critic, Verdict
+from codeact.gate.graph import pass_through
+from codeact.gate.requests import Request
+from codeact.gate.watcher import Watcher
+from codeact.models.completions import Cancelled
+from codeact.runtime.cell import Cell, CellError
+from codeact.runtime.limits import spell_size
+from codeact.store.outcomes import Action
+from codeact.workspace.hazards import as_data
 
 _VALUE = "application/vnd.codeact.result"
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 
+from codeact.batch.approvals import Cards
 from codeact.batch.attempts import Attempts
-from codeact.batch.cards import Cards
-from codeact.batch.jobs import Job
-from codeact.batch.lanes import Lane
+from codeact.batch.containers import Lane
+from codeact.batch.job_context import Abandoned, Shared
+from codeact.batch.jobs_part import Job
 from codeact.batch.results import JobResult
-from codeact.batch.tickets import Abandoned, Shared
 from codeact.errors import UsageError
-from codeact.guard.requests import Request
+from codeact.gate.requests import Request
 
 _IN_FLIGHT_A_WORKER = 3
 _POLL_SECONDS = 0.2

@@ -1,110 +1,192 @@
-"""What goes into a batch."""
+"""Reads jobs from JSON Lines or CSV."""
 
+import csv
+import io
 import json
-import keyword
 import os
+import re
 import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO
 
-from pydantic import BaseModel, StrictInt, StrictStr, field_validator, model_validator
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from codeact.batch.jobs_part import MAX_INPUT_BYTES, Job, is_variable
+from codeact.errors import UsageError
+from codeact.gate.diff.texts import TextFile
 
-from codeact.container.sandbox import check_code
-from codeact.values import Options
+_FIELDS = ("id", "code", "task", "files", "inputs")
+# A leading zero, or more digits than a float holds, marks a code and not a quantity.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
+_SPELLED_NUMBER = re.compile(r"[-+$€£¥￥]?(?:\d+(?:[.,\s]\d+)+|[1-9１-９]\d{0,14})[%万亿元]?")
+_SEPARATOR_LINE = re.compile(r"sep=([,;|\t])\r?\n?")
+_DELIMITERS = ",\t;"
 
-MAX_INPUT_BYTES = 8_000_000
-_MAX_ID = 200
-
-JobId = StrictInt | StrictStr
+Row = dict[str, Any]
 
 
-class Job(Options):
-    """`code`, whose variable `result` is its value, or a `task` for the agent.
+class JobFile:
+    """Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
 
-    `inputs` become variables, by way of JSON. With a pydantic class as `output`, the value is an instance of it.
-    `id` defaults to the job's position.
+    `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the
+    program runs. Each iteration reads the file anew, so its size does not matter.
     """
 
-    code: str | None = None
-    task: str | None = None
-    inputs: dict[str, Any] = {}
-    files: tuple[Path, ...] = ()
-    output: type[BaseModel] | None = None
-    id: JobId | None = None
-
     def __init__(
-        self,
-        code: str | None = None,
-        task: str | None = None,
-        inputs: Any = None,
-        files: Any = (),
-        output: type[BaseModel] | None = None,
-        id: int | str | None = None,
-        **unknown: Any,
+        self, file: BinaryIO, name: str, folder: Path, code: str | None = None, task: str | None = None
     ) -> None:
-        paths = [files] if isinstance(files, str | os.PathLike) else files or ()
-        given = {} if inputs is None else inputs
-        super().__init__(code=code, task=task, inputs=given, files=paths, output=output, id=id, **unknown)
+        self._file, self._name, self._folder = file, name, folder
+        self._usual = {"code": code, "task": task}
+        self._encoding, self._mark = self._detect()
+        self._text: set[str] | None = None
+        self._count, self.has_tasks = 0, False
+        for job in self:
+            self._count += 1
+            self.has_tasks |= job.task is not None
 
-    @field_validator("inputs")
-    @classmethod
-    def _as_data(cls, inputs: dict[str, Any]) -> dict[str, Any]:
-        """A copy, so that a dict which the caller fills again for the next job does not change this one."""
-        plain, size = {}, 0
-        for name, value in inputs.items():
-            if not is_variable(name):
-                raise ValueError(f"{name!r} cannot be a Python variable. Rename it")
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Job]:
+        first = next((line for line in self._lines() if line.strip()), "").lstrip()
+        suffix = Path(self._name).suffix.lower()
+        is_json = suffix in (".jsonl", ".ndjson", ".json") or (
+            suffix not in (".csv", ".tsv") and first.startswith(("{", "["))
+        )
+        for number, row in self._objects() if is_json else self._rows(first):
             try:
-                text = json.dumps(value, default=_plain, ensure_ascii=False)
-                size += len(text.encode())
-            except (TypeError, ValueError, RecursionError) as error:
-                raise ValueError(f"{name} cannot cross as JSON ({error}). Give it as a file") from None
-            plain[name] = json.loads(text)
-        if size > MAX_INPUT_BYTES:
-            raise ValueError(f"{size:,} bytes are over the limit of {MAX_INPUT_BYTES:,}. Give a file")
-        return plain
+                yield self._job(row)
+            except UsageError as error:
+                raise self._fault(number, str(error).removeprefix("Job: ")) from None
 
-    @field_validator("id", mode="before")
-    @classmethod
-    def _plain_id(cls, given: Any) -> Any:
-        given = given.item() if hasattr(given, "item") else given
-        if given is not None and (type(given) not in (int, str) or not 0 < len(str(given)) <= _MAX_ID):
-            raise ValueError(f"give a whole number, or text of 1 to {_MAX_ID} characters")
-        str(given).encode()
-        return given
+    def _job(self, row: Row) -> Job:
+        inputs = {} if row.get("inputs") is None else row["inputs"]
+        files = [row["files"]] if isinstance(row.get("files"), str) else row.get("files") or []
+        if not isinstance(inputs, dict):
+            raise UsageError("`inputs` is a JSON object")
+        if not isinstance(files, list) or not all(isinstance(path, str) for path in files):
+            raise UsageError("`files` is a list of paths")
+        for column, value in row.items():
+            if column not in _FIELDS:
+                if (name := variable_for(column)) in inputs:
+                    raise UsageError(f"two inputs would both be the variable {name}. Rename one")
+                inputs[name] = value
+        own = {kind: row[kind] for kind in self._usual if row.get(kind) is not None}
+        if not own and not any(self._usual.values()):
+            raise UsageError("it has no `code` and no `task`. Add one, or give --code or --task")
+        return Job(
+            **(own or self._usual), inputs=inputs, files=list(map(self._find, files)), id=row.get("id")
+        )
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.code is None) == (self.task is None):
-            raise ValueError("give either `code` or `task`")
-        if self.task is not None and not self.task.strip():
-            raise ValueError("the task is empty. Say in words what to do")
-        check_code(self.code or self.task or "")
-        return self
+    def _objects(self) -> Iterator[tuple[int, Row]]:
+        for number, line in enumerate(self._lines(), 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                row = error
+            if not isinstance(row, dict):
+                why = f" ({getattr(row, 'msg', row)})" if isinstance(row, Exception) else ""
+                raise self._fault(number, f"it is not a JSON object{why}. Write one job a line")
+            yield number, row
 
+    def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
+        """A column holds numbers only if all of it does, so that an input has one type throughout."""
+        stated = _SEPARATOR_LINE.fullmatch(header)
+        delimiter = stated[1] if stated else max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
+        if self._text is None:
+            self._text = self._text_columns(delimiter)
+        for number, cells in self._cells(delimiter):
+            row: Row = {
+                name: cell if name in self._text else json.loads(cell.strip() or "null")
+                for name, cell in cells.items()
+            }
+            row.update({name: None for name in _FIELDS if row.get(name) == ""})
+            try:
+                row["inputs"] = json.loads(row.get("inputs") or "null")
+            except (ValueError, RecursionError):
+                raise self._fault(number, "`inputs` is a JSON object") from None
+            row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
+            yield number, row
 
-def is_variable(name: str) -> bool:
-    # Python reads names in this normal form, so code could not reach one that is spelled otherwise.
-    normal = unicodedata.is_normalized("NFKC", name)
-    return name.isidentifier() and normal and not keyword.iskeyword(name) and not name.startswith("__")
+    def _text_columns(self, delimiter: str) -> set[str]:
+        """Also warns of those that a person would take for numbers."""
+        causes: dict[str, str] = {}
+        balance: Counter[str] = Counter()
+        for _, cells in self._cells(delimiter):
+            for name, cell in cells.items():
+                if cell := cell.strip():
+                    balance[name] += 1 if _SPELLED_NUMBER.fullmatch(cell) else -1
+                    if not _is_number(name, cell):
+                        causes.setdefault(name, cell)
+        for name, cell in causes.items():
+            if balance[name] > 0 and name not in _FIELDS:
+                problem = f"the column {name!r} is given as text, not numbers, because of {cell[:40]!r}"
+                warnings.warn(f"{self._name}: {problem}.", stacklevel=1)
+        return {"code", "task", "files", "inputs", *causes}
 
-
-def _plain(value: Any) -> object:
-    if type(value).__name__ in ("NaTType", "NAType"):
-        return None
-    if hasattr(value, "to_dict"):
-        return value.to_dict("records") if hasattr(value, "columns") else value.tolist()
-    if hasattr(value, "dtype") and hasattr(value, "tolist"):
-        return (value.astype("M8[us]") if str(value.dtype) == "datetime64[ns]" else value).tolist()
-    if isinstance(value, set | frozenset):
-        # In one order, or the job would look changed to the next process.
-        return sorted(value, key=repr)
-    if isinstance(value, range):
-        return list(value)
-    if not isinstance(value, bytes | bytearray):
+    def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
+        reader = csv.reader(self._lines(), delimiter=delimiter, strict=True)
         try:
-            return to_jsonable_python(value, inf_nan_mode="constants")
-        except PydanticSerializationError:
-            pass
-    raise TypeError(f"it holds a value of type {type(value).__name__}")
+            filled = (cells for cells in reader if any(map(str.strip, cells)))
+            if _SEPARATOR_LINE.fullmatch(delimiter.join(header := next(filled, []))):
+                header = next(filled, [])
+            names = [name.strip() for name in header]
+            if len(set(filter(None, names))) < len(list(filter(None, names))):
+                raise self._fault(reader.line_num, "two columns have the same name. Rename one")
+            for cells in filled:
+                named = list(zip(names + [""] * len(cells), cells + [""] * len(names), strict=True))
+                if any(cell and not name for name, cell in named):
+                    advice = "Check the quotes, and that the names are in the first row"
+                    raise self._fault(reader.line_num, f"a cell has no column name above it. {advice}")
+                yield reader.line_num, {name: cell for name, cell in named if name}
+        except csv.Error as error:
+            raise self._fault(reader.line_num, f"it is not CSV ({error})") from None
+
+    def _lines(self) -> Iterator[str]:
+        self._file.seek(self._mark)
+        text = io.TextIOWrapper(self._file, self._encoding, newline="")
+        try:
+            # Not `yield from`, which would close the file when a reader stops early.
+            while line := text.readline():
+                yield line
+        except UnicodeError:
+            raise UsageError(f"{self._name} is not {self._encoding} throughout. Save it as UTF-8.") from None
+        finally:
+            if not self._file.closed:
+                text.detach()
+
+    def _detect(self) -> tuple[str, int]:
+        self._file.seek(0)
+        offset = 0
+        while (chunk := self._file.read(1 << 16)) and chunk.isascii():
+            offset += len(chunk)
+        if not chunk:
+            return "utf-8", 0
+        if (found := TextFile.open(self._file, offset)) is None:
+            raise UsageError(f"{self._name} is not text. Save the jobs as CSV or JSON Lines.")
+        return found.encoding, found.mark
+
+    def _find(self, path: str) -> Path:
+        beside = self._folder / path
+        return beside if os.path.exists(beside) else Path(path)
+
+    def _fault(self, line: int, problem: str) -> UsageError:
+        return UsageError(f"{self._name}, line {line}: {problem.removesuffix('.')}.")
+
+
+def variable_for(column: str) -> str:
+    """`unit price` becomes `unit_price`, `2024` becomes `_2024`, and `class` becomes `class_`."""
+    normal = unicodedata.normalize("NFKC", column)
+    if is_variable(normal):
+        return normal
+    words = "".join(letter if f"_{letter}".isidentifier() else " " for letter in normal).split()
+    name = "_".join(words).strip("_")
+    return next((spelling for spelling in (name, f"{name}_", f"_{name}") if is_variable(spelling)), column)
+
+
+def _is_number(column: str, cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) and (column != "id" or cell.isdigit())

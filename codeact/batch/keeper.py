@@ -5,16 +5,16 @@ from contextlib import ExitStack
 
 from pydantic import BaseModel
 
-from codeact.agents.usage import Usage
-from codeact.batch.bench import JobBench
-from codeact.batch.cards import Cards, Coverage, Draft, changes_offered
-from codeact.batch.ledger import Parked
+from codeact.batch.approvals import Cards, Coverage, Draft, changes_offered
+from codeact.batch.job_context import Ticket
+from codeact.batch.job_workspace import JobBench
 from codeact.batch.results import Finish
-from codeact.batch.tickets import Ticket
-from codeact.guard.gatekeeper import Gatekeeper
-from codeact.guard.inbox import Filed, Inbox
-from codeact.guard.passage import Passage
-from codeact.guard.requests import Request
+from codeact.batch.store import Parked
+from codeact.gate.cell_state import Passage
+from codeact.gate.gate import Gatekeeper
+from codeact.gate.inbox import Filed, Inbox
+from codeact.gate.requests import Request
+from codeact.models.usage_part import Usage
 from codeact.store.log import dump, parse
 
 

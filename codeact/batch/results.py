@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError
 
-from codeact.agents.results import Files
-from codeact.agents.usage import Usage
-from codeact.batch.jobs import JobId
-from codeact.container.blobs import Blobs
-from codeact.container.cell import CellError, Status
-from codeact.container.tree import Entry
+from codeact.batch.jobs_part import JobId
 from codeact.errors import UsageError
-from codeact.guard.requests import Request
-from codeact.store.saving import Saved, save_files
+from codeact.gate.requests import Request
+from codeact.models.usage_part import Usage
+from codeact.runtime.blobs import Blobs
+from codeact.runtime.cell import CellError, Status
+from codeact.runtime.manifest import Entry
+from codeact.session.results import Files
 from codeact.values import Value, explain
+from codeact.workspace.saving import Saved, save_files
 
 if TYPE_CHECKING:
     import pandas

@@ -5,17 +5,17 @@ from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any, TypedDict, Unpack
 
-from codeact.agents.agent import Agent
+from codeact.agent import Agent
+from codeact.batch.containers import Isolation
 from codeact.batch.dispatch import Placed, numbered
-from codeact.batch.jobs import Job
-from codeact.batch.lanes import Isolation
-from codeact.batch.ledger import Ledger
+from codeact.batch.jobs_part import Job
 from codeact.batch.results import JobResult
 from codeact.batch.setting_up import Batch
-from codeact.container.limits import Limits
-from codeact.container.sources import PathLike, Paths
+from codeact.batch.store import Ledger
 from codeact.errors import UsageError
-from codeact.guard.policy import Policy
+from codeact.gate.policy import Policy
+from codeact.runtime.limits import Limits
+from codeact.runtime.sources import PathLike, Paths
 from codeact.settings import Settings
 from codeact.store.store import Store
 

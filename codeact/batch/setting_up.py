@@ -8,25 +8,25 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, InstanceOf, StrictInt
 
-from codeact.agents.agent import Agent, defaults
+from codeact.agent import Agent, defaults
+from codeact.backends.base import Site, ThisMachine
+from codeact.batch.approvals import Cards
 from codeact.batch.attempts import Attempts
-from codeact.batch.cards import Cards
+from codeact.batch.containers import Isolation, Lane
 from codeact.batch.dispatch import Dispatcher, Placed
-from codeact.batch.jobs import Job
-from codeact.batch.lanes import Isolation, Lane
-from codeact.batch.ledger import Ledger
+from codeact.batch.job_context import Inputs, Shared
+from codeact.batch.jobs_part import Job
 from codeact.batch.progress import progress_bar
-from codeact.batch.sites import Site, ThisMachine
-from codeact.batch.tickets import Inputs, Shared
-from codeact.container import sources
-from codeact.container.limits import Limits
-from codeact.container.pool import Pool
-from codeact.guard.journal import ASK_USER, check_ask_tools
-from codeact.guard.policy import Policy
-from codeact.guard.workbench import Equipment
+from codeact.batch.store import Ledger
+from codeact.gate.policy import Policy
+from codeact.gate.tool_journal import ASK_USER, check_ask_tools
+from codeact.runtime import sources
+from codeact.runtime.limits import Limits
+from codeact.runtime.pool import Pool
 from codeact.settings import Settings
 from codeact.store.store import Store
 from codeact.values import Options
+from codeact.workspace.workspace import Equipment
 
 
 class Batch(Options):
@@ -93,7 +93,7 @@ class Batch(Options):
         """Where code jobs run, and where the sessions of tasks get their sandboxes."""
         if self.cluster is None:
             return ThisMachine(), self.agent.pool if self.agent else None
-        from codeact.batch.cluster import Cluster, ClusterPool
+        from codeact.backends.dask.cluster import Cluster, ClusterPool
 
         cluster = Cluster(self.cluster)
         return cluster, ClusterPool(cluster)

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from codeact import threads
-from codeact.agents.results import Result
-from codeact.agents.tasks import Task
 from codeact.batch.code_jobs import Ended
+from codeact.batch.job_context import Abandoned, Ticket
 from codeact.batch.results import Finish
-from codeact.batch.tickets import Abandoned, Ticket
-from codeact.container.cell import CellError
 from codeact.errors import FileError, ModelError, SessionError
+from codeact.runtime.cell import CellError
+from codeact.session.results import Result
+from codeact.session.tasks import Task
 
 if TYPE_CHECKING:
-    from codeact.agents.agent import Agent
-    from codeact.agents.session import Session
+    from codeact.agent import Agent
+    from codeact.session.session import Session
 
 _POLL_SECONDS = 0.1
 

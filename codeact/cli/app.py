@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from codeact.cli import approvals, batch, chat, doctor, mcp, run, serve, sessions
+from codeact.cli import (
+    approvals_part,
+    batch_part,
+    chat_part,
+    commands,
+    doctor_part,
+    mcp,
+    serve,
+    sessions_part,
+)
 from codeact.cli.flags import Command, Home
 
 app = typer.Typer(
@@ -34,22 +43,22 @@ def _root(
         os.environ["CODEACT_HOME"] = str(home)
 
 
-app.command("run", cls=Command)(run.run)
-app.command("chat", cls=Command)(chat.chat)
-app.command("exec", cls=Command)(run.execute)
-app.command("sessions", cls=Command)(sessions.sessions)
-app.command("export", cls=Command)(sessions.export)
-app.command("approvals", cls=Command)(approvals.approvals)
-app.command("approve", cls=Command)(approvals.approve)
-app.command("reject", cls=Command)(approvals.reject)
-app.command("respond", cls=Command)(approvals.respond)
-app.command("batch", cls=Command)(batch.batch)
+app.command("run", cls=Command)(commands.run)
+app.command("chat", cls=Command)(chat_part.chat)
+app.command("exec", cls=Command)(commands.execute)
+app.command("sessions", cls=Command)(sessions_part.sessions)
+app.command("export", cls=Command)(sessions_part.export)
+app.command("approvals", cls=Command)(approvals_part.approvals)
+app.command("approve", cls=Command)(approvals_part.approve)
+app.command("reject", cls=Command)(approvals_part.reject)
+app.command("respond", cls=Command)(approvals_part.respond)
+app.command("batch", cls=Command)(batch_part.batch)
 app.command("serve", cls=Command)(serve.serve)
 app.command("mcp", cls=Command)(mcp.mcp)
-app.command("doctor", cls=Command)(doctor.doctor)
+app.command("doctor", cls=Command)(doctor_part.doctor)
 
 image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)
-image.command("build", cls=Command)(doctor.build)
+image.command("build", cls=Command)(doctor_part.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(

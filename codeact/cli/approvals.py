@@ -1,79 +1,77 @@
-"""`codeact approvals`, `approve`, `reject` and `respond`."""
+"""Records a decision, and carries the session on where nobody else will."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+from codeact.cli import exit_codes, stored
+from codeact.cli.output import Handing, check_out
+from codeact.cli.screen import Screen, print_json
+from codeact.errors import CodeActError, RequestError
+from codeact.gate.inbox import Inbox
+from codeact.gate.requests import Answering, Request
 
-from codeact.cli.flags import Handback, Home, Json, flag, with_flags
-from codeact.cli.run import read_text
-from codeact.errors import UsageError
-
-RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
-
-
-@dataclass(kw_only=True)
-class Deciding(Handback):
-    record_only: Annotated[
-        bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
-    ] = False
-    home: Home = None
+if TYPE_CHECKING:
+    from codeact.cli.approvals_part import Deciding
 
 
-def approvals(
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this request.")] = None,
-    json: Json = False,
-    home: Home = None,
-) -> None:
-    """Show the card of everything that waits for a person."""
-    from codeact.cli.deciding import show_waiting
-
-    show_waiting(id, json, home)
-
-
-@with_flags
-def approve(
-    id: RequestId,
-    flags: Deciding,
-    edit: Annotated[str | None, flag("FILE", "Send this code, or plan, instead; - is stdin.")] = None,
-    remember: Annotated[
-        bool, flag(None, "Allow these kinds of finding for the rest of the session.", "--remember")
-    ] = False,
-) -> int:
-    """Approve a request.
-
-    If a program is waiting for the decision, it goes on. Otherwise this command carries the session on,
-    where it can rebuild the session's model and tools. Edited code passes the gate again.
-    """
-    if edit and remember:
-        raise UsageError("--remember goes with the code as it is, not with --edit.")
-    from codeact.cli.deciding import decide
-
-    if edit is not None:
-        return decide(id, "edit", read_text(edit), flags)
-    return decide(id, "approve", "", flags, remember)
+def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
+    inbox = Inbox(stored.open_store(home).database)
+    requests = [request for request in inbox.waiting() if id in (None, request.id, request.session_id)]
+    if id and not requests:
+        inbox.get(id)
+        raise RequestError(f"Request {id} no longer waits. `codeact approvals` lists those that do.")
+    if json:
+        print_json(requests)
+        return
+    screen = Screen(stderr=False)
+    for request in requests:
+        screen.card(request)
+    advice = f"{len(requests)} waiting. Decide with `codeact approve ID`, `reject ID` or `respond ID TEXT`."
+    Screen().say(advice if requests else "Nothing is waiting.", "dim")
 
 
-@with_flags
-def reject(
-    id: RequestId,
-    flags: Deciding,
-    words: Annotated[list[str] | None, typer.Argument(metavar="REASON", help="The model is told.")] = None,
-    reason: Annotated[str, flag("TEXT", "The same as REASON.")] = "",
-) -> int:
-    """Reject a request."""
-    from codeact.cli.deciding import decide
+def decide(id: str, answer: Answering, text: str, flags: "Deciding", remember: bool = False) -> int:
+    check_out(flags.out)
+    store = stored.open_store(flags.home)
+    inbox = Inbox(store.database)
+    request = inbox.get(id).request
+    # Asked first: an owner may act on the decision and be gone a moment later.
+    owned = not request.batch and stored.is_open(store, request.session_id)
+    inbox.decide(id, answer, text, remember=remember)
+    if request.batch:
+        return _recorded(request, flags, f"Run the batch {request.batch} again to go on.")
+    if owned:
+        return _recorded(
+            request, flags, f"Session {request.session_id} is open elsewhere, and goes on there."
+        )
+    resume = Handing(Screen(), flags, store.home, None).command("run --resume", request.session_id)
+    if flags.record_only:
+        return _recorded(request, flags, f"To go on: {resume}")
+    return _carry_on(request, flags, resume)
 
-    return decide(id, "reject", " ".join([reason, *(words or ())]).strip(), flags)
+
+def _carry_on(request: Request, flags: "Deciding", resume: str) -> int:
+    from codeact.agent import Agent
+    from codeact.cli.task_runner import errand
+
+    try:
+        agent = Agent(home=flags.home)
+        session = agent.open(request.session_id)
+    except CodeActError as error:
+        return _recorded(request, flags, f"The session cannot go on here. {error} Then: {resume}")
+    with session:
+        if missing := session.missing:
+            why = (
+                f"Only the session's owner has its {', '.join(missing)}, so that program must go on with it."
+            )
+            return _recorded(request, flags, why)
+        Screen().say("The decision is recorded. Going on with the session.", "dim")
+        return errand(agent, session, flags, None)
 
 
-@with_flags
-def respond(
-    id: RequestId,
-    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="Your reply; - reads it from stdin.")],
-    flags: Deciding,
-) -> int:
-    """Answer the model's question, or reply to a request in words."""
-    from codeact.cli.deciding import decide
-
-    return decide(id, "respond", read_text("-").strip() if words == ["-"] else " ".join(words), flags)
+def _recorded(request: Request, flags: "Deciding", onward: str) -> int:
+    Screen().line(f"The decision is recorded. {onward}")
+    if flags.json:
+        about = {"request": request.id, "session_id": request.session_id, "batch": request.batch}
+        print_json({"status": "recorded", **about})
+    return exit_codes.DONE

@@ -1,72 +1,161 @@
-"""`codeact batch`."""
+"""What `codeact batch` reads and writes."""
 
-from dataclasses import dataclass, replace
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
-import typer
+from codeact.batch.dispatch import numbered
+from codeact.batch.jobs import JobFile
+from codeact.batch.jobs_part import Job
+from codeact.batch.results import JobResult
+from codeact.cli import exit_codes
+from codeact.cli.flags import Handback
+from codeact.cli.output import Handing, check_out
+from codeact.cli.screen import Screen, json_escaped
+from codeact.errors import FileError, UsageError
+from codeact.gate.requests import Request
+from codeact.runtime.blobs import ScratchBlobs, digest_of
+from codeact.settings import Settings
 
-from codeact.cli.flags import AgentFlags, InputFiles, Mounts, Places, flag, with_flags
-from codeact.cli.run import read_text
-from codeact.errors import UsageError
+if TYPE_CHECKING:
+    from codeact.cli.batch_part import BatchFlags
 
-
-@dataclass(kw_only=True)
-class BatchFlags:
-    code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
-    task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
-    name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
-    retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
-    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
-    isolation: Annotated[
-        Literal["container", "process"],
-        flag("HOW", "container, or process: far faster, for jobs that trust each other."),
-    ] = "container"
-    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None
-    seed: Annotated[int | None, flag("N", "Make each job's random numbers repeatable.")] = None
-    model_concurrency: Annotated[int | None, flag("N", "How many calls the model gets at once.")] = None
-    progress: Annotated[bool, flag(None, "Show a progress bar on stderr.")] = True
-    files: InputFiles = None
-    mount: Mounts = None
-    out: Annotated[
-        Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
-    ] = None
-    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
-    json: Annotated[bool, typer.Option("--json", hidden=True)] = False
+_MAX_CARDS, _MAX_WARNINGS = 5, 10
 
 
-@with_flags
-def batch(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines or CSV; - reads it from stdin.")],
-    options: BatchFlags,
-    flags: AgentFlags,
-) -> int:
-    """Run many jobs: one for each line or row.
+@contextmanager
+def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]:
+    """Every line is checked before any job runs. They are read from a copy, so that a pipe serves too."""
+    with tempfile.TemporaryFile() as copy:
+        try:
+            with ExitStack() as stack:
+                given: BinaryIO = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                shutil.copyfileobj(given, copy)
+        except OSError as error:
+            raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+        name = "stdin" if path == "-" else path
+        jobs = JobFile(copy, name, Path(path).parent, code, task)
+        if not sum(1 for _ in numbered(jobs)):
+            raise UsageError(f"There are no jobs in {name}.")
+        yield jobs
 
-    A job has `code` or `task`, and may have `id`, `inputs` and `files`. Any other key or column is an input.
-    Results go to stdout as JSON Lines, in the jobs' order.
-    """
-    if options.code and options.task:
-        raise UsageError("Give --code or --task, not both.")
-    code = read_text(options.code) if options.code else None
-    from codeact.batch.running import iter_batch
-    from codeact.cli.batching import Results, job_file
 
-    with job_file(file, code, options.task) as jobs, Results(options, file, flags.home) as results:
-        # The user's own code goes to no model unless they name one.
-        modelled = jobs.has_tasks or flags.model or flags.critic_model or flags.critic
-        running = iter_batch(
-            results.noting(jobs),
-            agent=(flags if modelled else replace(flags, critic=False)).agent(),
-            workers=options.workers,
-            isolation=options.isolation,
-            name=options.name,
-            cluster=options.cluster,
-            progress=options.progress,
-            seed=options.seed,
-            retry_failed=options.retry_failed,
-            model_concurrency=options.model_concurrency,
-            files=options.files or (),
-            mounts=Places(mount=options.mount).mounts(),
+class _Noted:
+    """The jobs, with the position of each that is in flight noted under its id."""
+
+    def __init__(self, jobs: JobFile, positions: dict[int | str, int]) -> None:
+        self._jobs, self._positions = jobs, positions
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def __iter__(self) -> Iterator[Job]:
+        for position, job in enumerate(self._jobs):
+            self._positions[position if job.id is None else job.id] = position
+            yield job
+
+
+class Results(AbstractContextManager["Results"]):
+    """Writes results in the jobs' order. Those that come early wait in a temporary file."""
+
+    def __init__(self, options: "BatchFlags", source: str, home: Path | None) -> None:
+        out, self._options, self._home = options.out, options, Settings(home=home).home
+        self._lines_to = out if out and out.suffix in (".jsonl", ".ndjson", ".json") else None
+        usual = Path("codeact-out", _folder_name(options.name or f"batch-{secrets.token_hex(4)}"))
+        self._folder = usual if self._lines_to or not out else out
+        check_out(self._lines_to.parent if self._lines_to else out)
+        if self._lines_to and os.path.realpath(self._lines_to) == os.path.realpath(source):
+            raise UsageError("--out names the file of jobs, which the results would replace. Change it.")
+        self._stream: TextIO | None = None if self._lines_to else sys.stdout
+        self._positions: dict[int | str, int] = {}
+        self._early: dict[int, str] = {}
+        self._spool, self._next = ScratchBlobs(), 0
+        self._statuses: set[int] = set()
+        self._cards: dict[str, Request] = {}
+        self._saved, self._warnings = 0, list[str]()
+
+    def noting(self, jobs: JobFile) -> _Noted:
+        return _Noted(jobs, self._positions)
+
+    def hand_over(self, results: Generator[JobResult, None, None]) -> int:
+        with closing(results):
+            for result in results:
+                self._take(result)
+        self._sum_up()
+        return next(
+            (s for s in (exit_codes.WAITING, exit_codes.FAILED, exit_codes.STOPPED) if s in self._statuses),
+            exit_codes.DONE,
         )
-        return results.hand_over(running)
+
+    def __exit__(self, *ending: object) -> None:
+        """After Ctrl-C, what has finished is still written."""
+        for position in sorted(self._early):
+            self._write(self._spool.get(self._early[position]).decode())
+        if self._lines_to and self._stream:
+            self._stream.close()
+
+    def _take(self, result: JobResult) -> None:
+        self._statuses.add(_exit_status(result))
+        if result.pending and len(self._cards) <= _MAX_CARDS:
+            self._cards[result.pending.id] = result.pending
+        position, line = self._positions.pop(result.id), json_escaped(result.model_dump_json())
+        if position != self._next:
+            self._early[position] = self._spool.put(line.encode())
+        else:
+            self._write(line)
+            while digest := self._early.pop(self._next, None):
+                self._write(self._spool.get(digest).decode())
+        if result.files and not result.pending:
+            saved = result.save(self._folder / _folder_name(str(result.id)), scripts=self._options.scripts)
+            self._saved += len(saved)
+            withheld = [
+                f"! Did not save {path} of job {result.id}: {why}." for path, why in saved.withheld.items()
+            ]
+            self._warnings = (self._warnings + withheld)[:_MAX_WARNINGS]
+
+    def _write(self, line: str) -> None:
+        try:
+            if self._stream is None:
+                assert self._lines_to is not None
+                self._lines_to.parent.mkdir(parents=True, exist_ok=True)
+                self._stream = self._lines_to.open("w", encoding="utf-8")
+            # On a terminal, the line takes the place of the progress bar, which is then drawn below it.
+            wipe = "\r\x1b[K" if self._stream.isatty() and Screen().terminal else ""
+            print(wipe + line, file=self._stream, flush=True)
+        except OSError as error:
+            raise FileError(
+                f"Cannot write the results to {self._lines_to or 'stdout'}: {error.strerror}."
+            ) from None
+        self._next += 1
+
+    def _sum_up(self) -> None:
+        screen = Screen()
+        if self._saved:
+            screen.line(f"Saved {self._saved} of the jobs' files in {self._folder}", "green")
+        for warning in self._warnings:
+            screen.line(warning, "yellow")
+        for request in list(self._cards.values())[:_MAX_CARDS]:
+            screen.card(request)
+            Handing(screen, Handback(), self._home, None).how_to_decide(request)
+        if len(self._cards) > _MAX_CARDS:
+            screen.line("More is waiting: `codeact approvals` lists it all.")
+        if self._cards:
+            screen.line("Then run this batch again, to finish the jobs that wait.")
+
+
+def _exit_status(result: JobResult) -> int:
+    if result.status == "stopped" and result.error and result.error.name == "Stopped":
+        return exit_codes.STOPPED
+    return {"ok": exit_codes.DONE, "waiting": exit_codes.WAITING}.get(result.status, exit_codes.FAILED)
+
+
+def _folder_name(text: str) -> str:
+    """One plain name, which no other text gets."""
+    plain = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in text)[:60]
+    return plain if plain == text else f"{plain}.{digest_of(text.encode(errors='replace'))[:8]}"

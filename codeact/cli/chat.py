@@ -1,21 +1,217 @@
-"""`codeact chat`."""
+"""The chat itself: each line is a task or a command."""
 
-from codeact.cli.flags import AgentFlags, Places, Resume, Saving, with_flags
-from codeact.errors import UsageError
+import os
+import re
+import shlex
+import textwrap
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+from codeact.cli import stored
+from codeact.cli.flags import Handback, ModeName, Saving
+from codeact.cli.line_editor import line_reader
+from codeact.cli.screen import Screen
+from codeact.cli.sessions import show_history
+from codeact.cli.task_runner import Guide, Work
+from codeact.errors import CodeActError, UsageError
+from codeact.runtime.limits import spell_size
+from codeact.session.events import TaskEvent
+from codeact.text import listed
+
+if TYPE_CHECKING:
+    from codeact.agent import Agent
+    from codeact.session.session import Session
+
+# A line that starts with a path, such as /data/big.csv, is a task.
+_COMMAND = re.compile(r"/([a-z]+)(?:\s(.*))?", re.DOTALL)
+_COMMANDS = {
+    "add": ("FILE", "copy in a file or folder"),
+    "files": ("", "list the session's files"),
+    "vars": ("", "list its variables"),
+    "run": ("CODE", "run your own Python, through the same gate"),
+    "undo": ("", "go back one cell, variables and files together"),
+    "fork": ("", "go on in a copy, and keep this session as it is"),
+    "mode": ("[MODE]", "show or change the mode"),
+    "export": ("[FILE]", "write the session as a notebook"),
+    "resume": ("", "go on with a task that waits, or that an error cut short"),
+    "cancel": ("", "give that task up"),
+    "help": ("", "show this list"),
+    "exit": ("", "leave; the session is kept"),
+}
+_KEYS = (
+    "Alt-Enter, or \\ and Enter, starts a new line. Up recalls, and Tab completes.\nCtrl-C stops the work."
+)
+_WAITING = "A request is waiting. /resume shows it, and /cancel gives its task up."
 
 
-@with_flags
-def chat(places: Places, saving: Saving, flags: AgentFlags, resume: Resume = None) -> None:
-    """Talk with the model, in a session that keeps its variables.
+class Talk:
+    def __init__(self, agent: "Agent", session: "Session", saving: Saving) -> None:
+        self._agent, self._screen = agent, Screen()
+        self._handback = Handback(out=saving.out, scripts=saving.scripts)
+        self._forks, self._exported = ExitStack(), set[Path]()
+        self._enter(session)
 
-    Enter sends; Alt-Enter, or a backslash at the end of a line, starts a new line. Ctrl-C stops the cell
-    or the model and keeps the session. /help lists the commands, and Ctrl-D leaves.
-    """
-    from codeact.cli.errands import at_terminal
-    from codeact.cli.opening import opened
-    from codeact.cli.talk import Talk
+    def loop(self) -> None:
+        reader = line_reader(self._agent.home, {f"/{name}": about for name, (_, about) in _COMMANDS.items()})
+        with self._forks:
+            self._attempt(self._greet)
+            while True:
+                self._screen.say()
+                try:
+                    line = reader.prompt().strip()
+                except KeyboardInterrupt:
+                    self._screen.say("Ctrl-D or /exit leaves.", "dim")
+                    continue
+                except EOFError:
+                    break
+                if line in ("/exit", "/quit", "exit", "quit"):
+                    break
+                self._attempt(partial(self._obey, line))
+        if self._guide.task:
+            self._screen.line(f"To go on: {self._guide.handing.command('chat --resume', self._session.id)}")
 
-    if not at_terminal():
-        raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
-    with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
-        Talk(agent, session, saving).loop()
+    def _enter(self, session: "Session") -> None:
+        self._session, self._guide = session, Guide(self._agent, session, self._handback)
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except CodeActError as error:
+            self._screen.prose(str(error), "red", "! ")
+        except KeyboardInterrupt:
+            self._screen.say("Interrupted.", "yellow")
+
+    def _greet(self) -> None:
+        session = self._session
+        setup = stored.setup_of(self._agent.store.log(session.id)) or self._agent.setup
+        self._screen.line(f"{setup.model} in {session.mode} mode, session {session.id}", "bold")
+        if session.folder:
+            self._screen.line(f"Folder: {session.folder}")
+        if session.inputs:
+            self._screen.line(f"Files: {listed(session.inputs)}")
+        self._screen.say("Ask in words. /help lists the commands, and Ctrl-D leaves.", "dim")
+        past = session.history()
+        if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
+            show_history(self._screen, past[starts[-1] :])
+        if self._guide.has_request:
+            self._work(None)
+        elif self._unfinished:
+            self._screen.say("That task was cut short. /resume goes on with it.", "yellow")
+
+    @property
+    def _unfinished(self) -> bool:
+        return (task := self._guide.task) is not None and not task.ending
+
+    def _obey(self, line: str) -> None:
+        found = _COMMAND.fullmatch(line)
+        name, argument = (found[1], found[2] or "") if found else ("", line)
+        if name and (name not in _COMMANDS or name == "exit"):
+            raise UsageError(f"There is no command {line.split()[0]}. /help lists them.")
+        if line and name in ("", "add", "run", "undo") and self._guide.has_request:
+            raise UsageError(_WAITING)
+        if not name:
+            if line:
+                self._work(lambda: self._session.run(line))
+            return
+        wanted = _COMMANDS[name][0]
+        if (argument and not wanted) or (wanted.isalpha() and not argument):
+            raise UsageError(f"Write it as /{name} {wanted}".strip() + ".")
+        getattr(self, f"_do_{name}")(*[argument] * bool(wanted))
+
+    def _work(self, start: Work | None) -> None:
+        try:
+            result = self._guide.follow(start)
+        except CodeActError as error:
+            if self._unfinished:
+                raise CodeActError(f"{error}\n/resume tries again.") from None
+            raise
+        self._guide.show(result)
+        if result.pending:
+            self._screen.say(_WAITING, "yellow")
+
+    def _do_add(self, argument: str) -> None:
+        self._screen.line(f"Added {listed(self._session.add(_paths(argument)))}", "green")
+
+    def _do_files(self) -> None:
+        inputs, sizes = self._session.inputs, self._session.files.sizes()
+        rows = [
+            (spell_size(size), "input" if path in inputs else "made here", path)
+            for path, size in sizes.items()
+        ]
+        rows += [("", "mounted", path) for path in inputs if path not in sizes]
+        self._listing(("SIZE", "KIND", "FILE"), sorted(rows, key=lambda row: row[1:]), "files")
+
+    def _do_vars(self) -> None:
+        self._listing(("NAME", "VALUE"), list(self._session.variables.items()), "variables")
+
+    def _do_run(self, code: str) -> None:
+        self._work(lambda: self._session.execute(textwrap.dedent(code).strip()))
+
+    def _do_undo(self) -> None:
+        cell = self._session.undo()
+        self._screen.say("Undid this cell. Variables and files are as they were before it.", "green")
+        self._screen.code(cell.code)
+
+    def _do_fork(self) -> None:
+        before = self._session
+        self._enter(self._forks.enter_context(before.fork()))
+        before.close()
+        self._screen.say(
+            f"Now in the fork {self._session.id}. Session {before.id} is kept as it was.", "green"
+        )
+        if before.folder:
+            self._screen.line(f"The fork does not write to {before.folder}.")
+
+    def _do_mode(self, argument: str) -> None:
+        modes = get_args(ModeName)
+        if mode := argument.strip():
+            if mode not in modes:
+                raise UsageError(f"There is no mode {mode}. Choose from {', '.join(modes)}.")
+            self._session.mode = cast(ModeName, mode)
+        others = "" if mode else f" The modes are {', '.join(modes)}."
+        self._screen.say(f"The mode is {self._session.mode}.{others}")
+
+    def _do_export(self, argument: str) -> None:
+        target = Path(os.path.expanduser(argument.strip().strip("'\"") or f"{self._session.id}.ipynb"))
+        if os.path.exists(target) and target not in self._exported:
+            raise UsageError(f"{target} exists. Choose another name.")
+        self._screen.line(f"Saved {self._session.to_notebook(target)}", "green")
+        self._exported.add(target)
+
+    def _do_resume(self) -> None:
+        self._need_unfinished()
+        self._work(None)
+
+    def _do_cancel(self) -> None:
+        self._need_unfinished()
+        self._session.cancel()
+        self._screen.say("The task is given up. The cells that had run stay.")
+
+    def _do_help(self) -> None:
+        self._screen.table(
+            ("", ""), [(f"/{name} {what}", about) for name, (what, about) in _COMMANDS.items()]
+        )
+        self._screen.prose(_KEYS, "dim", "")
+
+    def _need_unfinished(self) -> None:
+        if not self._unfinished:
+            raise UsageError("No task is unfinished.")
+
+    def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], what: str) -> None:
+        if rows:
+            self._screen.table(heads, rows)
+        else:
+            self._screen.say(f"There are no {what} yet.")
+
+
+def _paths(argument: str) -> list[str]:
+    """One path as typed, spaces and all, or several as a shell would split them: a dropped file comes quoted."""
+    if os.path.exists(os.path.expanduser(whole := argument.strip())):
+        return [whole]
+    try:
+        return shlex.split(whole)
+    except ValueError:
+        return [whole]

@@ -1,50 +1,95 @@
-"""`codeact doctor` and `codeact image build`."""
+"""What `codeact doctor` examines."""
 
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import Literal
 
-from codeact.cli import exits
-from codeact.cli.flags import Home, Json, flag
+from codeact.backends.docker import enforcement, engine
+from codeact.backends.docker.building import exists
+from codeact.backends.docker.image import image_tag
+from codeact.cli import lockdown
+from codeact.errors import CodeActError, ImageError, ModelError
+from codeact.runtime.limits import Limits
+from codeact.settings import Settings
+from codeact.store.store import Store
+from codeact.values import Value
 
-
-def doctor(
-    model: Annotated[str | None, flag("NAME", "The model to check.", "--model", "-m")] = None,
-    base_url: Annotated[str | None, flag("URL", "The model's server.")] = None,
-    image: Annotated[str | None, flag("TAG", "The image to check.")] = None,
-    json: Json = False,
-    home: Home = None,
-) -> int:
-    """Check Docker, the sandbox's lock-down and the model.
-
-    Whatever is wrong comes with its fix, and the exit status is then 1.
-    """
-    from codeact.cli.checks import examine
-    from codeact.cli.screen import Screen, print_json
-    from codeact.settings import Settings
-
-    screen, checks = Screen(stderr=False), []
-    for check in examine(Settings(model=model, base_url=base_url, image=image, home=home)):
-        checks.append(check)
-        if not json:
-            style = {"ok": "", "failed": "red", "skipped": "dim"}[check.status]
-            screen.prose(check.detail, style, f"{check.status:8}{check.name:17}")
-    if json:
-        print_json(checks)
-    return exits.FAILED if any(check.status == "failed" for check in checks) else exits.DONE
+_OLLAMA_SECONDS = 10
 
 
-def build(
-    packages: Annotated[
-        list[str] | None,
-        flag("PACKAGE", "Add a package, such as jieba or polars==1.9.0. Repeatable.", "--with"),
-    ] = None,
-    force: Annotated[bool, flag(None, "Build it again even if it exists.", "--force")] = False,
-) -> None:
-    """Build the sandbox's image, and print its tag."""
-    from codeact.cli.screen import Screen
-    from codeact.container.image import build_image
+class Check(Value):
+    """The `detail` of one that failed says how to fix it."""
 
-    screen = Screen()
-    tag = build_image(packages or (), screen.say, force)
-    print(tag, flush=True)
-    if packages:
-        screen.say(f"To use it, pass --image {tag} or set CODEACT_IMAGE.", "dim")
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    detail: str
+
+
+def examine(settings: Settings) -> Iterator[Check]:
+    yield _check("store", lambda: _store(settings))
+    yield (docker := _check("docker", _docker))
+    yield (image := _check("image", lambda: _image(settings), after=docker))
+    if image.status == "ok":
+        yield from _lockdown(settings)
+    else:
+        yield Check(name="lock-down", status="skipped", detail="it needs the image")
+    server = None
+    if not settings.model.startswith("openai:"):
+        yield (server := _check("ollama", lambda: _ollama(settings)))
+    yield _check("model", lambda: _model(settings), after=server)
+
+
+def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Check:
+    if after and after.status != "ok":
+        return Check(name=name, status="skipped", detail=f"it needs {after.name}")
+    try:
+        return Check(name=name, status="ok", detail=look())
+    except CodeActError as error:
+        return Check(name=name, status="failed", detail=str(error))
+
+
+def _store(settings: Settings) -> str:
+    return f"{settings.home}, sessions: {len(Store(settings.home).sessions())}"
+
+
+def _docker() -> str:
+    with engine.docker_errors("asking for its version"):
+        about = engine.client().version()
+    name = "Podman " if enforcement.describe().is_podman else ""
+    return f"{name}{about.get('Version')} on {about.get('Os')}/{about.get('Arch')}"
+
+
+def _image(settings: Settings) -> str:
+    if not exists(tag := settings.image or image_tag()):
+        raise ImageError(f"Docker has no image {tag}. Build it with `codeact image build`.")
+    return tag
+
+
+def _lockdown(settings: Settings) -> Iterator[Check]:
+    try:
+        limits = Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
+        seen = lockdown.look_inside(limits, settings.image)
+    except CodeActError as error:
+        yield Check(name="lock-down", status="failed", detail=str(error))
+        return
+    for name, holds, detail in lockdown.judge(seen, limits):
+        yield Check(name=name, status="ok" if holds else "failed", detail=detail)
+
+
+def _ollama(settings: Settings) -> str:
+    import httpx
+
+    from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
+
+    url = ollama_url(settings.base_url)
+    try:
+        reply = httpx.get(f"{url}/api/version", timeout=_OLLAMA_SECONDS, trust_env=not is_loopback(url))
+        return f"{reply.raise_for_status().json()['version']} at {without_login(url)}"
+    except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError, LookupError, TypeError):
+        raise ModelError(unreachable(url)) from None
+
+
+def _model(settings: Settings) -> str:
+    from codeact.models.model import check_model
+
+    check_model(settings.model, settings.base_url)
+    return f"{settings.model} (not contacted)" if settings.model.startswith("openai:") else settings.model

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from codeact.cli import exits
+from codeact.cli import exit_codes
 from codeact.cli.app import app
 from codeact.errors import CodeActError, UsageError
 from codeact.platforms import refuse_windows
@@ -28,21 +28,21 @@ def _run(arguments: list[str]) -> int:
         refuse_windows()
         status = typer.main.get_command(app).main(arguments, prog_name="codeact", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
-        return exits.INTERRUPTED
+        return exit_codes.INTERRUPTED
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "codeact")
         return _fail(f"{error.format_message()}\nSee `{command} --help`.", error.exit_code)
     except CodeActError as error:
-        return _fail(explain(error), exits.USAGE if isinstance(error, UsageError) else exits.FAILED)
+        return _fail(explain(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED)
     except Exception as error:
         if os.environ.get("CODEACT_DEBUG"):
             raise
         return _fail(
             f"{type(error).__name__}: {one_line(str(error)[:500])}\n"
             "That was not expected. CODEACT_DEBUG=1 shows where it happened.",
-            exits.FAILED,
+            exit_codes.FAILED,
         )
-    return status if isinstance(status, int) else exits.DONE
+    return status if isinstance(status, int) else exit_codes.DONE
 
 
 def explain(error: Exception) -> str:

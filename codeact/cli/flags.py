@@ -22,11 +22,11 @@ from typer.core import TyperCommand
 from codeact.errors import UsageError
 
 if TYPE_CHECKING:
-    from codeact.agents.agent import Agent
-    from codeact.agents.budget import Budget
-    from codeact.agents.setup import Setup
-    from codeact.container.limits import Limits
-    from codeact.guard.policy import Policy
+    from codeact.agent import Agent
+    from codeact.gate.policy import Policy
+    from codeact.models.usage import Budget
+    from codeact.runtime.limits import Limits
+    from codeact.session.config import Setup
 
 T = TypeVar("T")
 ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
@@ -124,19 +124,19 @@ class GateFlags:
     def agent(self, stored: "Setup | None" = None, **more: Any) -> "Agent":
         """`stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`."""
         keywords = self._keywords(stored) | more
-        from codeact.agents.agent import Agent
+        from codeact.agent import Agent
 
         return Agent(**keywords)
 
     def policy(self, stored: "Setup | None" = None) -> "Policy | None":
-        from codeact.guard.policy import Policy
+        from codeact.gate.policy import Policy
 
         lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
         given = self._given("ask", "rehearse") | {name: words for name, words in lists.items() if words}
         return _over(Policy, given, stored.policy if stored else None)
 
     def limits(self, stored: "Setup | None" = None) -> "Limits | None":
-        from codeact.container.limits import Limits
+        from codeact.runtime.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
         return _over(Limits, given, stored.limits if stored else None)
@@ -173,7 +173,7 @@ class AgentFlags(GateFlags):
     tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
 
     def budget(self, stored: "Setup | None" = None) -> "Budget | None":
-        from codeact.agents.budget import Budget
+        from codeact.models.usage import Budget
 
         return _over(Budget, self._given("steps", "seconds", "tokens"), stored.budget if stored else None)
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
-from codeact.container import enforcement
-from codeact.container.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
-from codeact.container.limits import Limits, spell_size
-from codeact.container.sandbox import Sandbox
+from codeact.backends.docker import enforcement_part
+from codeact.backends.docker.enforcement_part import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
 from codeact.errors import SandboxError
+from codeact.runtime.limits import Limits, spell_size
+from codeact.runtime.sandbox import Sandbox
 
 _CANARY = "CODEACT_DOCTOR_CANARY"
 _PROBE = """
@@ -70,7 +70,7 @@ def judge(seen: Inside, limits: Limits) -> Iterator[Verdict]:
     yield expect("network", not outside, "no interface but loopback", outside)
     yield expect("file system", not on_disk, "a read-only root, and only memory to write to", on_disk)
     yield expect("environment", _CANARY not in seen.environment, "nothing of the host's", "its variables")
-    yield from enforcement.judge(seen, limits)
+    yield from enforcement_part.judge(seen, limits)
     yield at_most("swap", seen.swap if seen.has_swap else 0, 0, "none")
     for name, size, most, spelled in (
         ("disk", seen.disk, limits.disk_bytes + _ROUNDING, spell_size(seen.disk)),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from codeact.cli.flags import GateFlags, Places, Resume, Saving, flag, with_flags
 
 if TYPE_CHECKING:
-    from codeact.agents.results import Result
+    from codeact.session.results import Result
 
 
 @with_flags

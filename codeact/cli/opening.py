@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from codeact.agents.tasks import Task
+from codeact.backends.docker import engine
 from codeact.cli import stored
 from codeact.cli.flags import GateFlags, Places, Saving
-from codeact.cli.handing import check_out
-from codeact.container import engine, sources
+from codeact.cli.output import check_out
 from codeact.errors import UsageError
+from codeact.runtime import sources
+from codeact.session.tasks import Task
 
 if TYPE_CHECKING:
-    from codeact.agents.agent import Agent
-    from codeact.agents.session import Session
+    from codeact.agent import Agent
+    from codeact.session.session import Session
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent"
     engine.client()
     agent = flags.agent()
     if needs_model:
-        from codeact.agents.models import check_model
+        from codeact.models.model import check_model
 
         check_model(agent.setup.model, flags.base_url)
     return agent, agent.session(places.files or (), places.folder, places.mounts())

@@ -14,11 +14,12 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from codeact.agents import events, tool_cells
-from codeact.agents.markup import split
-from codeact.agents.replies import parse_reply
 from codeact.cli.screen import Screen
-from codeact.container.cell import Cell, Output, output_text
+from codeact.modes import tool_cells
+from codeact.parsing.markup import split
+from codeact.parsing.replies import parse_reply
+from codeact.runtime.cell import Cell, Output, output_text
+from codeact.session import events
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000

@@ -12,8 +12,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from codeact.guard import cards
-from codeact.guard.requests import Request
+from codeact.gate import cards
+from codeact.gate.requests import Request
 from codeact.text import one_line, visible
 
 _CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}

@@ -34,9 +34,9 @@ def serve(
     """
     with needs_extra("web", "codeact serve"):
         from codeact.web.server import Server
+    from codeact.backends.docker import engine
+    from codeact.backends.docker.image import ensure_image
     from codeact.cli.screen import Screen
-    from codeact.container import engine
-    from codeact.container.image import ensure_image
 
     given = {"host": host, "port": port, "sessions": max_sessions, "upload": max_upload, "idle": idle}
     options = {name: value for name, value in given.items() if value is not None}

@@ -1,68 +1,168 @@
-"""`codeact sessions` and `codeact export`."""
+"""What `codeact sessions` does. None of it needs a container, or a claim on a session that it only reads."""
 
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from codeact.cli.flags import Home, Json, flag
-from codeact.errors import UsageError
+from codeact.cli import stored
+from codeact.cli.progress import remarks, show_step
+from codeact.cli.screen import Screen, moment, print_json
+from codeact.errors import SessionError
+from codeact.gate.inbox import Inbox
+from codeact.runtime.cell import Cell
+from codeact.runtime.limits import spell_size
+from codeact.runtime.outputs import clip
+from codeact.session import events
+from codeact.session.config import Setup
+from codeact.session.history import history
+from codeact.session.only_copies import only_copies
+from codeact.store import audit
+from codeact.store.audit import AuditEntry
 
-_ACTIONS = ("list", "show", "audit", "delete", "prune")
-
-
-def sessions(
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[ACTION] [ID]", help="The start of an id will do; `last` is the latest."),
-    ] = None,
-    force: Annotated[
-        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
-    ] = False,
-    json: Json = False,
-    home: Home = None,
-) -> None:
-    """List, show and delete stored sessions.
-
-    \b
-    codeact sessions               list them, the latest first
-    codeact sessions [show] ID     its set-up, tasks, cells, answers and audit log
-    codeact sessions audit ID      only the audit log, which outlasts the session
-    codeact sessions delete ID...  delete them, and the data that only they use
-    codeact sessions prune         free the data that no session uses
-    """
-    words = words or ["list"]
-    action, *ids = words if words[0] in _ACTIONS else ["show", *words]
-    if action in ("list", "prune") and ids:
-        raise UsageError(f"`codeact sessions {action}` takes no id.")
-    if action in ("show", "audit", "delete") and not ids:
-        raise UsageError(f"Say which session: codeact sessions {action} ID")
-    if action in ("show", "audit") and len(ids) > 1:
-        raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
-    from codeact.cli.archive import Archive
-
-    getattr(Archive(home, json, force), f"do_{action}")(*ids)
+_OUTPUT_CHARACTERS = 2000
 
 
-def export(
-    id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
-    file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="By default ID.ipynb; - is stdout.")
-    ] = None,
-    force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
-    home: Home = None,
-) -> None:
-    """Write a session as a Jupyter notebook."""
-    from codeact.agents.history import history
-    from codeact.agents.notebook import notebook_text, write_notebook
-    from codeact.cli import stored
-    from codeact.cli.screen import Screen, json_escaped
+class Archive:
+    def __init__(self, home: Path | None, json: bool, force: bool = False) -> None:
+        self._force = force
+        self._store, self._json, self._screen = stored.open_store(home), json, Screen(stderr=False)
 
-    log = stored.find(stored.open_store(home), id)
-    if str(file) == "-":
-        print(json_escaped(notebook_text(history(log))), end="")
-        return
-    target = file or Path(f"{log.session}.ipynb")
-    if not force and target.expanduser().exists():
-        raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
-    Screen().line(f"Saved {write_notebook(history(log), target)}", "green")
+    def do_list(self) -> None:
+        sessions = self._store.sessions()
+        if self._json:
+            print_json(sessions)
+        elif sessions:
+            rows = [(s.id, moment(s.updated), s.cells, "waiting" * s.waiting, s.title) for s in sessions]
+            self._screen.table(("ID", "UPDATED", "CELLS", "STATE", "TITLE"), rows)
+        else:
+            Screen().say("There are no sessions yet. `codeact run` or `codeact chat` starts one.")
+
+    def do_show(self, given: str) -> None:
+        log = stored.find(self._store, given)
+        setup, entries = stored.setup_of(log), audit.read(log.database, log.session)
+        filed = Inbox(log.database).open_in(log.session)
+        pending = filed.request if filed and not filed.decision else None
+        if self._json:
+            past = list(history(log))
+            print_json(
+                {"id": log.session, "setup": setup, "history": past, "pending": pending, "audit": entries}
+            )
+            return
+        self._screen.line(f"Session {log.session}", "bold")
+        if setup:
+            self._screen.table(("", ""), _settings(setup))
+        show_history(self._screen, history(log))
+        if pending:
+            self._screen.card(pending)
+        if entries:
+            self._screen.say("\nAudit log", "bold")
+            self._audit(entries)
+
+    def do_audit(self, given: str) -> None:
+        database = self._store.database
+        # By its whole id, a deleted session is found too.
+        entries = audit.read(database, given) if given.isascii() else []
+        entries = entries or audit.read(database, stored.find(self._store, given).session)
+        if self._json:
+            print_json(entries)
+        else:
+            self._audit(entries)
+
+    def do_delete(self, *given: str) -> None:
+        ids = list(dict.fromkeys(stored.find(self._store, id).session for id in given))
+        if busy := [id for id in ids if stored.is_open(self._store, id)]:
+            raise SessionError(
+                f"Session {busy[0]} is open elsewhere. Close it there first. Nothing was deleted."
+            )
+        self._warn_of_only_copies(ids)
+        freed = sum(self._store.delete(id) for id in ids)
+        if self._json:
+            print_json({"deleted": ids, "freed": freed})
+        else:
+            self._screen.line(f"Deleted {', '.join(ids)}, which freed {spell_size(freed)}.")
+
+    def do_prune(self) -> None:
+        freed = self._store.prune()
+        if self._json:
+            print_json({"freed": freed})
+        else:
+            self._screen.line(f"Freed {spell_size(freed)}.")
+
+    def _warn_of_only_copies(self, ids: list[str]) -> None:
+        copies = {id: only_copies(self._store.log(id)) for id in ids}
+        warnings = [f"Session {id}: {sentence}" for id in ids for sentence in copies[id].sentences()]
+        for warning in warnings:
+            Screen().line(warning, "yellow")
+        if self._force or not warnings:
+            return
+        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            if not typer.confirm("Delete all the same?", err=True):
+                raise SessionError("Nothing was deleted.")
+        elif blocked := [id for id in ids if copies[id].undelivered]:
+            raise SessionError(
+                f"Nothing was deleted. Deliver the files with `codeact run --resume {blocked[0]}`, or add --force."
+            )
+
+    def _audit(self, entries: list[AuditEntry]) -> None:
+        for entry in entries:
+            event = f"{entry.event}: {entry.decision}" if entry.decision else entry.event.replace("_", " ")
+            facts = {"by": entry.by, "code": entry.code_hash[:12], "request": entry.request}
+            named = [f"{name} {value}" for name, value in facts.items() if value]
+            self._screen.line("  ".join([moment(entry.at, seconds=True), event, *named]))
+            effects = [f"{effect.kind} {effect.path}" for effect in entry.effects]
+            verdict = entry.verdict and f"critic: {entry.verdict}"
+            details = [] if entry.event == "decided" else [*entry.findings, verdict, *effects]
+            for detail in filter(None, [*details, entry.detail]):
+                self._screen.line(f"    {detail}", "dim")
+
+
+def _settings(setup: Setup) -> list[tuple[str, object]]:
+    policy, limits = setup.policy, setup.limits
+    rules = {"allow": policy.allow, "deny": policy.deny, "ask about": policy.ask_tools}
+    listed = [f"{name} {', '.join(kinds)}" for name, kinds in rules.items() if kinds]
+    rows = {
+        "model": setup.model,
+        "mode": setup.mode,
+        "policy": "; ".join([f"ask {policy.ask}", *listed]),
+        "limits": f"{spell_size(limits.memory_bytes)} of memory, {limits.timeout:g} s a cell",
+        "folder": setup.folder,
+        "mounts": ", ".join(f"/data/{name} = {path}" for name, path in setup.mounts.items()),
+        "tools": ", ".join(setup.tools),
+        "image": setup.image,
+    }
+    return [(f"  {name}", value) for name, value in rows.items() if value]
+
+
+def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
+    own_code, cells = False, 0
+    plan: list[events.PlanStep] = []
+    for event in past:
+        match event:
+            case events.TaskEvent():
+                own_code, plan = event.own_code, []
+                screen.say("\nYour own code" if own_code else "\nTask", "bold")
+                screen.prose("" if own_code else event.text)
+            case events.CellEvent():
+                cells += 1
+                screen.say(f"Cell {cells}{' (undone)' if event.undone else ''}", "bold cyan")
+                _show_cell(screen, event.cell)
+            case events.NoteEvent():
+                screen.prose(event.text, "yellow", "! ")
+            case events.PlanEvent():
+                plan = event.steps
+            case events.ResultEvent(result=result) if not own_code:
+                for number, step in enumerate(plan, 1):
+                    show_step(screen, number, step)
+                screen.line("Answer" if result.status == "done" else f"Stopped: {result.stop_reason}", "bold")
+                screen.prose(result.answer or "")
+
+
+def _show_cell(screen: Screen, cell: Cell) -> None:
+    screen.code(cell.code)
+    if text := clip(cell.text, _OUTPUT_CHARACTERS).rstrip("\n"):
+        screen.output(text.split("\n"))
+    screen.output(["[a plot]"] * len(cell.images))
+    for line, style in remarks(cell):
+        screen.line(f"  {line}", style)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from codeact.agents.setup import Setup
 from codeact.errors import SessionError
+from codeact.session.config import Setup
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import Store

@@ -2,12 +2,12 @@
 
 import base64
 
-from codeact.agents import tool_cells
-from codeact.agents.results import Result
-from codeact.container.limits import spell_size
-from codeact.container.sandbox import MAX_CODE
 from codeact.errors import FileError
-from codeact.guard.outcomes import Outcome
+from codeact.modes import tool_cells
+from codeact.runtime.limits import spell_size
+from codeact.runtime.sandbox import MAX_CODE
+from codeact.session.results import Result
+from codeact.store.outcomes import Outcome
 
 #: How much of a cell's output another agent's model is told.
 OUTPUT_TOKENS = 5000

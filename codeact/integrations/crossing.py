@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from codeact.container.cell import Cell
 from codeact.errors import UsageError
+from codeact.runtime.cell import Cell
 
 _MIME = "application/vnd.codeact.answer+json"
 

@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
-from codeact.agents.agent import Agent
-from codeact.agents.session import Session
-from codeact.container.cell import output_text
-from codeact.container.sources import PathLike, Paths
+from codeact.agent import Agent
 from codeact.errors import FileError, UsageError
 from codeact.extras import needs_extra
-from codeact.guard.outcomes import Outcome
-from codeact.guard.policy import Policy
+from codeact.gate.policy import Policy
 from codeact.integrations.cells import failed, writing
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
+from codeact.runtime.cell import output_text
+from codeact.runtime.sources import PathLike, Paths
+from codeact.session.session import Session
+from codeact.store.outcomes import Outcome
 
 with needs_extra("deepagents", "The deepagents backend"):
     from deepagents.backends.protocol import (

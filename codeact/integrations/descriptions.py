@@ -1,6 +1,6 @@
 """What another agent's model is told of the kernel."""
 
-from codeact.agents.session import Session
+from codeact.session.session import Session
 from codeact.text import listed
 
 

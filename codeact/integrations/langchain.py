@@ -6,13 +6,13 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, Field
 
-from codeact.agents.observations import observe
-from codeact.agents.session import Session
-from codeact.container.sandbox import check_code
 from codeact.errors import UsageError
 from codeact.integrations.cells import OUTPUT_TOKENS, failed
 from codeact.integrations.descriptions import describe_kernel
 from codeact.integrations.runner import WAIT_SECONDS, Runner
+from codeact.prompts.observations import observe
+from codeact.runtime.sandbox import check_code
+from codeact.session.session import Session
 
 __all__ = ["python_tool"]
 

@@ -3,15 +3,15 @@
 import logging
 import threading
 
-from codeact.agents.langgraph_adapter import Call, NodeCalls, Place, current_place
-from codeact.agents.results import Result
-from codeact.agents.session import Session
 from codeact.errors import UsageError
-from codeact.guard.inbox import Inbox
-from codeact.guard.outcomes import Outcome
-from codeact.guard.requests import Request
+from codeact.gate.inbox import Inbox
+from codeact.gate.requests import Request
 from codeact.integrations.cells import not_run, outcome_of
+from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
+from codeact.session.results import Result
+from codeact.session.session import Session
 from codeact.store.audit import code_hash
+from codeact.store.outcomes import Outcome
 
 WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")

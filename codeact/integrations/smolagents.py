@@ -7,19 +7,19 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from codeact.agents.agent import Agent
-from codeact.agents.session import Session
-from codeact.container.cell import output_text
-from codeact.container.outputs import clip
-from codeact.container.paths import INTERNAL
-from codeact.container.sources import PathLike, Paths
-from codeact.container.tools import Delivery
+from codeact.agent import Agent
 from codeact.errors import CodeActError
 from codeact.extras import needs_extra
-from codeact.guard.outcomes import Outcome
 from codeact.integrations.cells import failed
 from codeact.integrations.crossing import FINAL_ANSWER, Packed, final_arguments, pack
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
+from codeact.runtime.cell import output_text
+from codeact.runtime.host_tools import Delivery
+from codeact.runtime.outputs import clip
+from codeact.runtime.paths import INTERNAL
+from codeact.runtime.sources import PathLike, Paths
+from codeact.session.session import Session
+from codeact.store.outcomes import Outcome
 from codeact.text import fenced
 
 with needs_extra("smolagents", "The smolagents executor"):

@@ -2,9 +2,9 @@
 
 from codeact.patterns.chaining import Chained, achain, chain, check
 from codeact.patterns.fanning import Branch, Fanned, afan_out, fan_out
-from codeact.patterns.refining import Attempt, Evaluation, Refined, arefine, refine
 from codeact.patterns.routing import Routed, aroute, route
 from codeact.patterns.steps import Step, forked, prompt
+from codeact.patterns.workflows import Attempt, Evaluation, Refined, arefine, refine
 
 __all__ = [
     "Attempt",

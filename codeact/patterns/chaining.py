@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from codeact.agents.results import Result
 from codeact.errors import UnfinishedError, UsageError
 from codeact.patterns.runner import Runner, run_async
 from codeact.patterns.steps import Step, check_steps
+from codeact.session.results import Result
 from codeact.values import Value
 
 

@@ -13,12 +13,12 @@ from langchain_core.messages import HumanMessage
 from pydantic import BaseModel
 
 from codeact import threads
-from codeact.agents.agent import Agent
-from codeact.agents.models import Cancelled, Model, describe_schema
-from codeact.agents.replies import strip_reasoning
-from codeact.agents.session import Session
+from codeact.agent import Agent
 from codeact.errors import UnfinishedError
+from codeact.models.model import Cancelled, Model, describe_schema
+from codeact.parsing.replies import strip_reasoning
 from codeact.patterns.steps import Forked, Prompted, Step, as_text
+from codeact.session.session import Session
 
 T = TypeVar("T")
 

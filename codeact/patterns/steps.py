@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from langchain_core.language_models import BaseChatModel
 from pydantic_core import to_jsonable_python
 
-from codeact.agents.agent import Agent
-from codeact.agents.session import Session
+from codeact.agent import Agent
 from codeact.errors import UsageError
+from codeact.session.session import Session
 
 Step: TypeAlias = "Callable[..., Any] | BaseChatModel | Agent | Session | Prompted | Forked | str"
 

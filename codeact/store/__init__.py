@@ -1,4 +1,4 @@
-"""Sessions on disk: SQLite, checkpoints, content-addressed blobs, the audit log, and folders."""
+"""Sessions on disk: SQLite, checkpoints, content-addressed blobs and the audit log."""
 
 from codeact.platforms import refuse_windows
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from codeact.container.cell import Change
+from codeact.runtime.cell import Change
 from codeact.store.database import Database
 from codeact.store.log import dump, parse
 from codeact.values import Value

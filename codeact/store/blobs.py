@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from codeact.container.blobs import digest_of
 from codeact.errors import StoreError
+from codeact.runtime.blobs import digest_of
 from codeact.store.database import Database, store_errors
 
 _PARTIAL = ".partial"

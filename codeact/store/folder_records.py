@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from codeact.container.tree import Entry
+from codeact.runtime.manifest import Entry
 from codeact.store.database import Database
 from codeact.store.log import dump, parse
 from codeact.values import Value

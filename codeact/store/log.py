@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from codeact.container.blobs import digest_of
 from codeact.errors import SessionError, StoreError
+from codeact.runtime.blobs import digest_of
 from codeact.store.database import Database
 from codeact.values import explain
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from codeact.container.snapshot import Namespace
-from codeact.container.tree import Entry, Tree
+from codeact.runtime.manifest import Entry, Tree
+from codeact.runtime.snapshot import Namespace
 from codeact.store.log import Log
 from codeact.values import Value
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import httpx
 
-from codeact.container.limits import spell_size
 from codeact.errors import FileError, UsageError
+from codeact.runtime.limits import spell_size
 from codeact.tools.file_names import file_name
 
 MAX_REDIRECTS = 10

@@ -4,10 +4,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from codeact.container.paths import PACKAGES
-from codeact.container.tools import CALLERS_FILES, Delivery
-from codeact.container.wheels import install_wheels
+from codeact.backends.docker.wheels import install_wheels
 from codeact.errors import ImageError
+from codeact.runtime.host_tools import CALLERS_FILES, Delivery
+from codeact.runtime.paths import PACKAGES
 from codeact.text import listed
 
 _METADATA = re.compile(

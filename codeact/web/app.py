@@ -15,15 +15,15 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from codeact import threads
-from codeact.agents.setup import Mode
-from codeact.container.limits import size_in_bytes
 from codeact.errors import CodeActError
+from codeact.runtime.limits import size_in_bytes
+from codeact.session.config import Mode
 from codeact.values import Value
 from codeact.web import file_routes, request_routes, session_routes
-from codeact.web.door import Door, Keys
-from codeact.web.given import Name, TheHub
-from codeact.web.hub import Hub
-from codeact.web.refusals import Refusal, response_for
+from codeact.web.dependencies import Name, TheHub
+from codeact.web.errors import Refusal, response_for
+from codeact.web.security import Door, Keys
+from codeact.web.session_manager import Hub
 
 _STATIC = Path(__file__).with_name("static")
 _router = APIRouter()

@@ -5,11 +5,11 @@ from itertools import islice
 
 from fastapi.sse import ServerSentEvent
 
-from codeact.agents.events import Event
+from codeact.session.events import Event
 from codeact.store.log import Log
 from codeact.web import items
-from codeact.web.hub import Hub
-from codeact.web.standing import Standing, Watch
+from codeact.web.session_manager import Hub
+from codeact.web.status import Standing, Watch
 
 _AT_A_TIME = 20
 

@@ -9,21 +9,21 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response, StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from codeact.agents.history import history
-from codeact.agents.notebook import notebook_text
-from codeact.container.blobs import content
-from codeact.container.limits import size_in_bytes, spell_size
-from codeact.container.paths import is_normal
-from codeact.container.sources import is_clutter
-from codeact.container.tree import files_of
 from codeact.errors import FileError
+from codeact.runtime.blobs import content
+from codeact.runtime.limits import size_in_bytes, spell_size
+from codeact.runtime.manifest import files_of
+from codeact.runtime.paths import is_normal
+from codeact.runtime.sources import is_clutter
+from codeact.session.export import notebook_text
+from codeact.session.history import history
 from codeact.store.database import store_errors
 from codeact.store.log import Log
 from codeact.text import one_line
-from codeact.web.given import TheHub, TheLog
-from codeact.web.hub import Hub
-from codeact.web.refusals import Refusal
-from codeact.web.standing import listing_of, setup_of
+from codeact.web.dependencies import TheHub, TheLog
+from codeact.web.errors import Refusal
+from codeact.web.session_manager import Hub
+from codeact.web.status import listing_of, setup_of
 
 router = APIRouter(prefix="/api/sessions/{id}", tags=["files"])
 

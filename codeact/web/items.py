@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from codeact.agents import events
-from codeact.agents.events import EVENT, Event
-from codeact.agents.replies import parse_reply
-from codeact.guard.outcomes import Outcome
+from codeact.parsing.replies import parse_reply
+from codeact.session import events
+from codeact.session.events import EVENT, Event
 from codeact.store.log import Log, parse
+from codeact.store.outcomes import Outcome
 from codeact.store.states import State
 from codeact.store.store import Store
 from codeact.text import one_line, visible
 from codeact.web import markup
-from codeact.web.cards import card
+from codeact.web.views import card
 
 Item = dict[str, Any]
 

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from codeact.container.cell import Output, output_text
-from codeact.guard.cards import code_lines
+from codeact.gate.cards import code_lines
+from codeact.runtime.cell import Output, output_text
 from codeact.text import visible
 
 #: Each line as its pieces, each a style and a text.

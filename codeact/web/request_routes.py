@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from codeact.errors import RequestError
-from codeact.guard.requests import Answering, Request
+from codeact.gate.requests import Answering, Request
 from codeact.values import Value
-from codeact.web.cards import Card, card
-from codeact.web.given import Name, TheHub
-from codeact.web.hub import Hub, Onward
-from codeact.web.refusals import Refusal
+from codeact.web.dependencies import Name, TheHub
+from codeact.web.errors import Refusal
+from codeact.web.session_manager import Hub, Onward
+from codeact.web.views import Card, card
 
 router = APIRouter(prefix="/api/requests", tags=["inbox"])
 

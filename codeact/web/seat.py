@@ -2,8 +2,8 @@
 
 import time
 
-from codeact.agents.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
-from codeact.agents.session import Session
+from codeact.session.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
+from codeact.session.session import Session
 
 
 class Seat:

@@ -7,12 +7,12 @@ from typing import Any, Self
 import uvicorn
 
 from codeact import threads
-from codeact.agents.agent import Agent
+from codeact.agent import Agent
 from codeact.errors import UsageError
 from codeact.web.app import build_app
-from codeact.web.door import Keys
-from codeact.web.hub import Hub
 from codeact.web.options import ServerOptions
+from codeact.web.security import Keys
+from codeact.web.session_manager import Hub
 from codeact.web.tokens import Tokens, new_token
 
 _GRACE_SECONDS = 5

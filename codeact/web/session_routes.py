@@ -11,19 +11,19 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from codeact.agents.only_copies import OnlyCopies, only_copies
-from codeact.agents.session import Session
-from codeact.agents.setup import Mode
 from codeact.errors import CodeActError
+from codeact.session.config import Mode
+from codeact.session.only_copies import OnlyCopies, only_copies
+from codeact.session.session import Session
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.text import one_line
 from codeact.values import Value
+from codeact.web.dependencies import Name, TheHub, TheLog
+from codeact.web.errors import Refusal
 from codeact.web.feed import Feed
-from codeact.web.given import Name, TheHub, TheLog
-from codeact.web.hub import Onward
-from codeact.web.refusals import Refusal
-from codeact.web.standing import Standing, Watch, setup_of
+from codeact.web.session_manager import Onward
+from codeact.web.status import Standing, Watch, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 

@@ -7,6 +7,6 @@ import os
 gc.disable()
 os.environ["MPLBACKEND"] = "agg"
 
-from sandbox.jobs.foreman import Foreman  # noqa: E402
+from sandbox.jobs.supervisor import Foreman  # noqa: E402
 
 Foreman.main()

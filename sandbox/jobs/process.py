@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sandbox import link, processes
+from sandbox.channel import Host
 from sandbox.frames import Frame
-from sandbox.host import Host
 from sandbox.jobs.child import become_job
 
 _PIPE_BYTES = 1 << 16

@@ -1,34 +1,89 @@
-"""Makes `os.fork` safe for the kernel that a cell calls it in."""
+"""Work on a forked copy of the kernel, where a hang, a crash or running out of memory costs nothing."""
 
+import gc
+import json
+import mmap
 import os
-import sys
-from typing import Any
+import select
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
 
-from sandbox import processes
+from sandbox.frames import write_all
 
 
-def install() -> None:
-    plain_fork, plain_hook = os.fork, sys.unraisablehook
-    interrupted = False
+class Progress:
+    """Two numbers that the copy writes and the kernel reads: where the work is, and that it moves."""
 
-    def hook(unraisable: Any) -> None:
-        nonlocal interrupted
-        if unraisable.exc_type is KeyboardInterrupt:
-            interrupted = True
-        else:
-            plain_hook(unraisable)
+    def __init__(self) -> None:
+        self._shared = memoryview(mmap.mmap(-1, 16)).cast("q")
+        self._shared[0] = -1
 
-    def fork() -> int:
-        """Python drops an interrupt that lands in a fork's hooks, and in a loop of forks nearly all do."""
-        nonlocal interrupted
-        interrupted = False
+    @property
+    def position(self) -> int:
+        return self._shared[0]
+
+    @property
+    def ticks(self) -> int:
+        return self._shared[1]
+
+    def reach(self, position: int) -> None:
+        self._shared[0] = position
+        self.tick()
+
+    def tick(self) -> None:
+        self._shared[1] += 1
+
+
+class Failed(Exception):
+    def __init__(self, hung: bool, position: int) -> None:
+        super().__init__("it took too long" if hung else "it crashed or ran out of memory")
+        self.hung, self.position = hung, position
+
+
+def call(work: Callable[[Progress], object], patience: float) -> Any:
+    """The JSON value that `work` returns. It may go `patience` seconds without reporting progress."""
+    progress = Progress()
+    reader, writer = os.pipe()
+    try:
         try:
-            pid = plain_fork()
+            pid = os.fork()
+            if not pid:
+                _work(work, progress, writer)
         finally:
-            if interrupted:
-                raise KeyboardInterrupt
-        if not pid:
-            processes.volunteer_for_oom(1000)
-        return pid
+            os.close(writer)
+        try:
+            return json.loads(_collect(reader, progress, patience))
+        finally:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+    finally:
+        os.close(reader)
 
-    os.fork, sys.unraisablehook = fork, hook
+
+def _work(work: Callable[[Progress], object], progress: Progress, writer: int) -> NoReturn:
+    try:
+        # A collection would touch, and so copy, every page of the kernel.
+        gc.disable()
+        write_all(writer, json.dumps(work(progress)).encode() + b"\n")
+    finally:
+        os._exit(0)
+
+
+def _collect(reader: int, progress: Progress, patience: float) -> bytes:
+    waiting = select.poll()
+    waiting.register(reader, select.POLLIN)
+    data, ticks, moved = b"", progress.ticks, time.monotonic()
+    while not data.endswith(b"\n"):
+        if waiting.poll(100):
+            if not (more := os.read(reader, 1 << 16)):
+                raise Failed(False, progress.position)
+            data += more
+        elif progress.ticks != ticks:
+            ticks, moved = progress.ticks, time.monotonic()
+        elif time.monotonic() - moved > patience:
+            raise Failed(True, progress.position)
+    return data

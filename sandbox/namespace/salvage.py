@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar
 
 from sandbox import link
-from sandbox.kernel.forked import Progress
+from sandbox.kernel.forks import Progress
 from sandbox.namespace import chunks, watchdog
 from sandbox.namespace.pickler import live_globals
 

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from sandbox.frames import Frame
-from sandbox.kernel import forked
+from sandbox.kernel import forks
 from sandbox.namespace import chunks, surroundings
 from sandbox.namespace.pickler import Pickler
 
@@ -31,8 +31,8 @@ def save(held: list[str], room: int) -> Frame:
     while True:
         wanted = {name: value for name, value in variables.items() if name not in failed}
         try:
-            saved: Frame = forked.call(partial(_save, wanted, held, room, random.getstate()), _PATIENCE)
-        except forked.Failed as failure:
+            saved: Frame = forks.call(partial(_save, wanted, held, room, random.getstate()), _PATIENCE)
+        except forks.Failed as failure:
             if not 0 <= failure.position < len(wanted):
                 return _nothing_saved(variables, f"saving failed: {failure}")
             name = list(wanted)[failure.position]
@@ -71,7 +71,7 @@ def _nothing_saved(variables: dict[str, Any], reason: str) -> Frame:
 
 
 def _save(
-    variables: dict[str, Any], held: list[str], room: int, state: object, progress: forked.Progress
+    variables: dict[str, Any], held: list[str], room: int, state: object, progress: forks.Progress
 ) -> Frame:
     sender = chunks.Sender(held, room, progress.tick)
     around = surroundings.capture(variables, state)

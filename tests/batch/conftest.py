@@ -3,8 +3,8 @@ from functools import partial
 import pytest
 
 from codeact import run_batch
-from codeact.container import lockdown
-from codeact.container.engine import client
+from codeact.backends.docker import containers
+from codeact.backends.docker.engine import client
 
 
 @pytest.fixture
@@ -16,12 +16,12 @@ def run():
 @pytest.fixture
 def made(monkeypatch):
     """The ids of the containers that this process makes. None may be left when the test ends."""
-    ids, create = [], lockdown.create
+    ids, create = [], containers.create
 
     def noting(*arguments):
         ids.append(container := create(*arguments))
         return container
 
-    monkeypatch.setattr(lockdown, "create", noting)
+    monkeypatch.setattr(containers, "create", noting)
     yield ids
     assert not {container["Id"] for container in client().api.containers(all=True)} & set(ids)

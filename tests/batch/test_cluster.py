@@ -14,8 +14,8 @@ from tests.batch.common import SMALL, containers_of, statuses, until, values
 WORKER = """
 import asyncio, sys
 from distributed import Worker
-from codeact.batch import berths
-berths.LEASE_SECONDS = float(sys.argv[2])
+import codeact.backends.dask.worker
+codeact.backends.dask.worker.LEASE_SECONDS = float(sys.argv[2])
 
 async def serve():
     async with Worker(sys.argv[1], host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0") as worker:

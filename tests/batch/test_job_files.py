@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from codeact.batch.job_files import JobFile
+from codeact.batch.jobs import JobFile
 
 
 def inputs(text):

@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from codeact import Agent, DockerError, Job, SessionError, forget_batch, iter_batch, run_batch
+from codeact.backends.docker import containers
+from codeact.backends.docker.engine import client
 from codeact.batch import attempts
-from codeact.container import lockdown
-from codeact.container.engine import client
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, containers_of, statuses, until, values
 
@@ -161,14 +161,14 @@ def test_a_lost_container_is_retried_a_bounded_number_of_times_and_no_tool_is_ca
 
 
 def test_docker_that_never_starts_anything_is_an_error_and_an_outage_is_resumable(run, monkeypatch):
-    create, allowed = lockdown.create, []
+    create, allowed = containers.create, []
 
     def failing(*arguments):
         if not allowed or not allowed.pop(0):
             raise DockerError("Docker is restarting.")
         return create(*arguments)
 
-    monkeypatch.setattr(lockdown, "create", failing)
+    monkeypatch.setattr(containers, "create", failing)
     jobs = [Job(code="result = 1")] * 13
     with pytest.raises(DockerError, match="restarting"):
         run(jobs, name="outage", limits=SMALL)

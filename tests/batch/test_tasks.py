@@ -68,8 +68,8 @@ def test_the_model_gets_one_call_at_a_time_and_the_queue_spends_no_deadline(run,
             queued.wait(120)
         return "Hello."
 
-    monkeypatch.setattr("codeact.agents.budget.time", clock)
-    monkeypatch.setattr("codeact.agents.models.time", clock)
+    monkeypatch.setattr("codeact.models.usage.time", clock)
+    monkeypatch.setattr("codeact.models.model.time", clock)
     monkeypatch.setattr(threading.Semaphore, "acquire", queueing)
     agent = Agent(ScriptedModel([reply] * 2), limits=SMALL, budget=Budget(seconds=1000))
     results = run([Job(task="Greet me.")] * 2, agent=agent, workers=2, model_concurrency=1)

@@ -11,13 +11,14 @@ from contextlib import suppress
 
 import psutil
 
+import codeact.models.ollama_chat
+
 # The fork server imports these once, which makes a new host cheap.
-import codeact.agents.modes.auto
-import codeact.agents.ollama_chat
+import codeact.modes.auto
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
-from codeact.agents.events import CellEvent
-from codeact.container import engine, owners
+from codeact.backends.docker import engine, owners
+from codeact.session.events import CellEvent
 from tests.chaos import pace
 from tests.chaos.faults import FILLER
 from tests.chaos.tripwire import Tripwire

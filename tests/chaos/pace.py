@@ -2,9 +2,10 @@
 
 import os
 
-from codeact.agents import briefing
-from codeact.container import channel, engine, guest, owners, running
-from codeact.guard.gatekeeper import Gatekeeper
+from codeact.backends.docker import engine, owners
+from codeact.gate.gate import Gatekeeper
+from codeact.prompts import briefing
+from codeact.runtime import channel, connection, execution
 
 _CELL_SECONDS = 3
 _WAITS = (
@@ -12,12 +13,12 @@ _WAITS = (
     (engine, "_GREETING_SECONDS", 3),
     (owners, "_REMOVAL_SECONDS", 6),
     (channel, "_SEND_SECONDS", 4),
-    (guest, "_START_SECONDS", 12),
-    (guest, "_PING_SECONDS", 2),
-    (guest.Guest, "patience", 4),
+    (connection, "_START_SECONDS", 12),
+    (connection, "_PING_SECONDS", 2),
+    (connection.Guest, "patience", 4),
     (briefing, "_PROFILE_SECONDS", 6),
-    (running, "_GRACE_SECONDS", 0.5),
-    (running, "_KILL_SECONDS", 1.5),
+    (execution, "_GRACE_SECONDS", 0.5),
+    (execution, "_KILL_SECONDS", 1.5),
 )
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from codeact import Sandbox
-from codeact.container.blobs import ScratchBlobs
-from codeact.container.guest import Guest
+from codeact.runtime.blobs import ScratchBlobs
+from codeact.runtime.connection import Guest
 from tests.chaos.faults import kill_kernel
 from tests.scripting import py, scripted, value
 

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from codeact import Sandbox
-from codeact.container import daemon, engine, owners
-from codeact.container.image import ensure_image
+from codeact.backends.docker import enforcement, engine, owners
+from codeact.backends.docker.image import ensure_image
 from codeact.errors import DockerError
 from tests.chaos.proxy import Proxy, Trap
 from tests.chaos.rig import engine_socket
@@ -29,17 +29,17 @@ def docker(monkeypatch):
 
 @pytest.mark.parametrize(("how", "replies_before"), [("cut", 1), ("stall", 2)], ids=["create", "attach"])
 def test_a_start_whose_reply_never_comes_fails_and_leaves_nothing(docker, monkeypatch, how, replies_before):
-    proxy, containers = docker
+    proxy, remaining = docker
     monkeypatch.setattr(engine, "_CALL_SECONDS", 1)
     # Only attaching keeps the short wait, so that a busy daemon cannot fail the other calls.
     engine.client().api.timeout = 120
     image = ensure_image()
     # After this, a start asks about its image, creates and attaches.
-    daemon.describe()
+    enforcement.describe()
     proxy.trap = Trap(how, Random(1), after=replies_before)
     with pytest.raises(DockerError):
         Sandbox(image=image)
-    assert not containers()
+    assert not remaining()
 
 
 def test_a_sweep_that_failed_is_still_due(docker, monkeypatch):

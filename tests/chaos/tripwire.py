@@ -6,7 +6,7 @@ import resource
 import signal
 import threading
 
-from codeact.container.channel import Channel
+from codeact.runtime.channel import Channel
 from codeact.store.database import Database
 
 _USUAL_SIZE = resource.getrlimit(resource.RLIMIT_FSIZE)

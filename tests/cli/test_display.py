@@ -7,10 +7,11 @@ import pytest
 from IPython.core.formatters import DisplayFormatter
 
 from codeact import Cell, Change, Effect, Finding, Request, Result, Review
-from codeact.agents import events, tool_cells
 from codeact.cli.answers import show_answer
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
+from codeact.modes import tool_cells
+from codeact.session import events
 
 EVIL = '<script>alert(1)</script>"><img src=x onerror=y>\u202e'
 CELL = Cell(

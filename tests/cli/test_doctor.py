@@ -3,8 +3,8 @@ import json
 import pytest
 
 from codeact import Limits
+from codeact.backends.docker.image import image_tag
 from codeact.cli import lockdown
-from codeact.container.image import image_tag
 
 LOCKED = lockdown.Inside(
     uid=1000,

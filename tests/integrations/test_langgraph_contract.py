@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from codeact import Agent
-from codeact.agents.langgraph_adapter import current_place, node_start_time
+from codeact.session.langgraph_adapter import current_place, node_start_time
 
 THREAD = {"configurable": {"thread_id": 1}}
 

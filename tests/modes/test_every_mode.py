@@ -114,8 +114,8 @@ def test_queueing_for_the_model_spends_no_seconds(opened, monkeypatch):
             return len(waits) % 2 == 0 and super().acquire()
 
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waits))
-    for module in ("budget", "models"):
-        monkeypatch.setattr(f"codeact.agents.{module}.time", clock)
+    for module in ("usage", "model"):
+        monkeypatch.setattr(f"codeact.models.{module}.time", clock)
     session._desk.crew.model.slots = Slow()
     assert session.run("Greet me").answer == "Hello."
     assert len(waits) == 4

@@ -5,7 +5,7 @@ import textwrap
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from codeact.guard.analysis import Analyser, assess
+from codeact.gate.analysis import Analyser, assess
 
 INPUTS = ["sales.csv"]
 PIECES = [

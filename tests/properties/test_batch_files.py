@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import UsageError
-from codeact.batch.job_files import JobFile, variable_for
-from codeact.batch.jobs import is_variable
+from codeact.batch.jobs import JobFile, variable_for
+from codeact.batch.jobs_part import is_variable
 
 TEXT = st.text(st.characters(codec="utf-8"))
 JSON = st.recursive(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.container.channel import Channel, GuestLost
-from codeact.container.frames import FilesFrame
+from codeact.runtime.channel import Channel, GuestLost
+from codeact.runtime.frames import FilesFrame
 
 FIELDS = st.sampled_from(["value", "output", "files", "digest", "name", "arguments", "ended", "size"])
 JSON = st.recursive(

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import Sandbox
-from codeact.agents.models import estimate_tokens
-from codeact.agents.profiles import describe, read_profiles
+from codeact.models.model import estimate_tokens
+from codeact.prompts.input_files import describe, read_profiles
 
 PROFILE = "import json\nfrom sandbox.profile import profile_files\nprint(json.dumps(profile_files([{!r}])))"
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.agents import tool_cells
-from codeact.agents.plan_text import read_plan
-from codeact.agents.text_protocol import read_calls
+from codeact.modes import tool_cells
+from codeact.parsing.plans import read_plan
+from codeact.parsing.tool_calls import read_calls
 
 TOOLS = {"price": ["symbol", "day"], "save": ["path", "content"], "now": [], "run_python": ["code"]}
 PIECES = [

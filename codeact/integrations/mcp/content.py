@@ -6,14 +6,14 @@ from typing import Literal
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
-from codeact.agents.observations import observe
-from codeact.agents.session import Session
 from codeact.encoding import decode_text
 from codeact.errors import FileError
-from codeact.guard.outcomes import Outcome
-from codeact.guard.requests import Request
+from codeact.gate.requests import Request
 from codeact.integrations.cells import OUTPUT_TOKENS, failed
 from codeact.integrations.runner import how_to_decide
+from codeact.prompts.observations import observe
+from codeact.session.session import Session
+from codeact.store.outcomes import Outcome
 from codeact.text import listed, one_line
 
 Encoding = Literal["text", "base64"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from mcp.types import ClientCapabilities, ElicitRequestFormParams, ElicitResult
 
-from codeact.guard.requests import Answering, Request
+from codeact.gate.requests import Answering, Request
 
 
 def can_ask(capabilities: ClientCapabilities | None) -> bool:

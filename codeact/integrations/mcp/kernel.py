@@ -12,14 +12,14 @@ from mcp.shared.exceptions import MCPError
 from mcp.types import CallToolResult, ElicitRequest, InputRequiredResult
 from pydantic import ValidationError
 
-from codeact.agents.results import Result
-from codeact.agents.session import Session
-from codeact.agents.tasks import Task
 from codeact.errors import CodeActError, RequestError, SessionError
-from codeact.guard.inbox import Inbox
-from codeact.guard.requests import Request, current_user
+from codeact.gate.inbox import Inbox
+from codeact.gate.requests import Request, current_user
 from codeact.integrations.cells import outcome_of
 from codeact.integrations.mcp import content, forms
+from codeact.session.results import Result
+from codeact.session.session import Session
+from codeact.session.tasks import Task
 from codeact.threads import in_thread
 
 T = TypeVar("T")

@@ -9,15 +9,15 @@ from mcp.server.request_state import RequestStateSecurity
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field
 
-from codeact.agents.session import Session
-from codeact.container.outputs import clip
-from codeact.container.paths import normalise
 from codeact.errors import UsageError
 from codeact.integrations.cells import writing
 from codeact.integrations.descriptions import describe_kernel
 from codeact.integrations.mcp import content
 from codeact.integrations.mcp.content import Encoding
 from codeact.integrations.mcp.kernel import Kernel, Save
+from codeact.runtime.outputs import clip
+from codeact.runtime.paths import normalise
+from codeact.session.session import Session
 from codeact.text import fenced
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)

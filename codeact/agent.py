@@ -1,0 +1,303 @@
+"""A model, its tools and its rules, from which sessions are made."""
+
+import copy
+import logging
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.language_models import BaseChatModel
+
+from codeact.errors import FileError, SessionError, StoreError, UsageError
+from codeact.gate.inbox import Inbox
+from codeact.gate.policy import Policy
+from codeact.gate.requests import Request
+from codeact.gate.tool_journal import check_ask_tools
+from codeact.loading import load_tools
+from codeact.models.crew import Crew
+from codeact.models.usage import Budget
+from codeact.runtime import sources
+from codeact.runtime.host_tools import Tool
+from codeact.runtime.limits import Limits
+from codeact.runtime.pool import Pool
+from codeact.runtime.sources import PathLike, Paths
+from codeact.session.config import OWN_MODEL, Mode, Setup
+from codeact.session.core import Desk
+from codeact.session.results import Result
+from codeact.session.session import Output, Session
+from codeact.session.tasks import Task
+from codeact.settings import Settings
+from codeact.store.log import Log
+from codeact.store.store import SessionInfo, Store
+from codeact.threads import in_thread
+from codeact.workspace import inputs
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph
+
+ModelSpec = str | BaseChatModel
+_logger = logging.getLogger("codeact")
+
+
+class Agent:
+    """What is left as `None` comes from the settings for a new session, and from the store for an opened one.
+
+    A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
+    Nothing is contacted until it is needed.
+    """
+
+    def __init__(
+        self,
+        model: ModelSpec | None = None,
+        *,
+        mode: Mode | None = None,
+        tools: Iterable[object] = (),
+        policy: Policy | None = None,
+        critic: bool | ModelSpec | None = None,
+        budget: Budget | None = None,
+        limits: Limits | None = None,
+        pool: Pool | None = None,
+        home: PathLike | None = None,
+        instructions: str | None = None,
+        temperature: float | None = None,
+        base_url: str | None = None,
+        context: int | None = None,
+        image: str | None = None,
+        on_request: Callable[[Request], object] | None = None,
+        planner: ModelSpec | None = None,
+        approve_plan: bool | None = None,
+        run_all_steps: bool | None = None,
+        reflect_steps: bool | None = None,
+        verify: bool | None = None,
+        rounds: int | None = None,
+        criteria: str | Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
+            raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
+        settings = Settings(home=home)
+        self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
+        self._tools, tool_sources = load_tools(tools)
+        models = {"model": model, "critic": critic, "planner": planner}
+        self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
+        given = {
+            **models,
+            **dict.fromkeys(self._objects, OWN_MODEL),
+            "mode": mode,
+            "tools": tool_sources or None,
+            "policy": policy,
+            "budget": budget,
+            "limits": limits,
+            "instructions": instructions,
+            "temperature": temperature,
+            "base_url": _without_secrets(base_url),
+            "context": context,
+            "image": image,
+            "approve_plan": approve_plan,
+            "run_all_steps": run_all_steps,
+            "reflect_steps": reflect_steps,
+            "verify": verify,
+            "rounds": rounds,
+            "criteria": criteria,
+        }
+        self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
+        self.setup = Setup(**{**defaults(settings), **pooled, **self._given})
+        self._crew = Crew.of(self.setup, self._objects, base_url)
+
+    def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
+        """A session for one task. If the result is `waiting`, `open(result.session_id)` goes on with it."""
+        session = self.session(files)
+        try:
+            return session.run(task, output=output)
+        finally:
+            self._put_away(session)
+
+    async def arun(self, task: str, files: Paths = (), output: Output = None) -> Result:
+        session = await in_thread(lambda: self.session(files), lambda: None)
+        try:
+            return await session.arun(task, output=output)
+        finally:
+            await in_thread(lambda: self._put_away(session), lambda: None)
+
+    def session(
+        self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
+    ) -> Session:
+        """`files` are copied in. With `folder`, its files are the inputs and committed changes go back there."""
+        check_ask_tools(self.setup.policy.ask_tools, self._tools)
+        root = self._check_folder(folder) if folder else None
+        places = {"folder": root, "mounts": sources.check_mounts(mounts)}
+        files = () if files is None else files
+        files = list(files) if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+        sources.gather(files, on_note=lambda note: None)
+        log = self.store.create()
+        session = None
+        try:
+            session = self._open(log, lambda: self.setup.model_copy(update=places), new=True)
+            session.add(files)
+        except BaseException:
+            if session:
+                session.close()
+            self.store.delete(log.session)
+            raise
+        return session
+
+    def open(self, id: str) -> Session:
+        """Go on with a stored session. Nothing is run again."""
+        log = self.store.log(id)
+        if id.startswith("batch-"):
+            raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
+
+        def setup() -> Setup:
+            if (stored := log.slot("setup", Setup)) is None:
+                raise StoreError(f"Session {id} was never fully made. Delete it with `codeact sessions`.")
+            # An address that was stored for one model must not be sent another's requests.
+            fresh = (
+                {"base_url": self.setup.base_url}
+                if self._given.get("model", stored.model) != stored.model
+                else {}
+            )
+            tools = stored.tools | self.setup.tools
+            policy = self.setup.policy if "policy" in self._given else stored.policy
+            guarded = _ask_tools_on_opening(stored.policy.ask_tools, policy.ask_tools, tools)
+            merged: dict[str, Any] = {
+                "tools": tools,
+                "policy": policy.model_copy(update={"ask_tools": guarded}),
+            }
+            return Setup(**{**dict(stored), **fresh, **self._given, **merged})
+
+        return self._open(log, setup)
+
+    def variant(self, store: Store, pool: Pool | None, **changes: object) -> "Agent":
+        """Internal. This agent with some of its set-up changed, and a crew of its own."""
+        other = copy.copy(self)
+        vars(other).pop("graph", None)
+        other.store, other.home, other.pool = store, store.home, pool
+        other._given, other.setup = {**self._given, **changes}, Setup(**{**dict(self.setup), **changes})
+        other._crew = Crew.of(other.setup, self._objects, self._base_url)
+        return other
+
+    @property
+    def crew(self) -> Crew:
+        """Internal."""
+        return self._crew
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """Internal."""
+        return self._tools
+
+    @property
+    def on_request(self) -> Callable[[Request], object] | None:
+        return self._on_request
+
+    def sessions(self) -> list[SessionInfo]:
+        """The sessions stored in this home."""
+        return self.store.sessions()
+
+    def approvals(self) -> list[Request]:
+        """Everything in this home that waits for a person, the oldest first."""
+        return self.inbox.waiting()
+
+    def approve(self, id: str, *, by: str | None = None) -> None:
+        """Record the decision, for the session's owner to act on. So do `edit`, `reject` and `respond`."""
+        self.inbox.decide(id, "approve", by=by)
+
+    def edit(self, id: str, code: str, *, by: str | None = None) -> None:
+        self.inbox.decide(id, "edit", code, by=by)
+
+    def reject(self, id: str, reason: str = "", *, by: str | None = None) -> None:
+        self.inbox.decide(id, "reject", reason, by=by)
+
+    def respond(self, id: str, text: str, *, by: str | None = None) -> None:
+        self.inbox.decide(id, "respond", text, by=by)
+
+    @cached_property
+    def graph(self) -> "CompiledStateGraph[Any]":
+        """The agent as a LangGraph graph over `messages`, to run by itself or inside another."""
+        from codeact.session.langgraph_adapter import agent_graph
+
+        return agent_graph(self.store, self.session, self.open)
+
+    @cached_property
+    def store(self) -> Store:
+        """Internal."""
+        return Store(self.home)
+
+    @property
+    def inbox(self) -> Inbox:
+        """Internal."""
+        return Inbox(self.store.database)
+
+    def _put_away(self, session: Session) -> None:
+        """A session whose one task never began is not worth keeping."""
+        session.close()
+        if not self.store.log(session.id).slot("task", Task):
+            self.store.delete(session.id)
+
+    def _open(self, log: Log, read_setup: Callable[[], Setup], new: bool = False) -> Session:
+        claim = self.store.claim(log.session)
+        try:
+            setup = read_setup()
+            stored, _ = load_tools(
+                spec for name, spec in setup.tools.items() if spec and name not in self._tools
+            )
+            same = all(getattr(setup, name) == getattr(self.setup, name) for name in _CREW_SETTINGS)
+            crew = self._crew if same else Crew.of(setup, self._objects, self._base_url or setup.base_url)
+            desk = Desk(self.store, log, setup, crew, stored | self._tools, self.pool)
+            log.set_slot("setup", setup)
+            if new:
+                inputs.pull(desk.bench)
+        except BaseException:
+            claim.release()
+            raise
+        return Session(desk, claim, self._on_request)
+
+    def _check_folder(self, folder: PathLike) -> Path:
+        path = sources.existing(folder)
+        if not path.is_dir():
+            raise FileError(f"{os.fspath(folder)} is a file, not a folder. Give it in `files`.")
+        if self.store.home.resolve().is_relative_to(path):
+            raise FileError(f"{path} holds codeact's own store, {self.home}. Choose a folder inside it.")
+        return path
+
+
+_CREW_SETTINGS = ("model", "critic", "planner", "base_url", "temperature", "context")
+
+
+def defaults(settings: Settings) -> dict[str, Any]:
+    """A session's set-up as far as the settings give it."""
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(settings, name)) is not None}
+
+    return {
+        **given("model", "mode", "image", "temperature", "context"),
+        "base_url": _without_secrets(settings.base_url),
+        "policy": Policy(**given("ask", "allow", "deny")),
+        "budget": Budget(**given("steps")),
+        "limits": Limits(**given("memory", "disk", "timeout")),
+    }
+
+
+def _ask_tools_on_opening(
+    stored: Sequence[str], given: Sequence[str], tools: Collection[str]
+) -> tuple[str, ...]:
+    """The tools that an opened session asks about. One that it guarded stays guarded, whatever is given.
+
+    A session may have been stored with a name that is no tool's. Any tool may have been meant, so all ask.
+    """
+    check_ask_tools(set(given) - set(stored), tools)
+    unknown = set(stored).difference(tools)
+    if unknown:
+        _logger.warning(
+            "This session's ask_tools names %r, which is not among its tools, so every tool asks first.",
+            min(unknown),
+        )
+    return tuple(dict.fromkeys((*stored, *given, *(tools if unknown else ()))))
+
+
+def _without_secrets(url: str | None) -> str | None:
+    """An address that carries a password or a token is not stored."""
+    return None if not url or "@" in url or "?" in url else url

@@ -1,0 +1,1 @@
+"""Containers on the workers of a Dask cluster."""

@@ -1,0 +1,228 @@
+"""Containers on the workers of a Dask cluster.
+
+Only a container's channel is carried there. So the gate, the model, the tools and the store stay with the
+caller, files travel as they do to any sandbox, and what comes back is checked as any guest's word is.
+"""
+
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from codeact import threads
+from codeact.backends.dask.worker import codeact_berth
+from codeact.backends.docker.launch import Launched
+from codeact.errors import CodeActError, DockerError, UsageError
+from codeact.runtime.connection import Guest
+from codeact.runtime.limits import Limits
+from codeact.runtime.pool import Pool
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+_BEAT_SECONDS = 1.0
+_SHUN_SECONDS = 10
+_POLL_SECONDS = 0.1
+_LISTEN_SECONDS = 2.0
+
+
+class WorkerLost(DockerError):
+    """A worker, or the way to it, is gone."""
+
+
+class Cluster:
+    def __init__(self, given: object) -> None:
+        self._client = _connect(given)
+        self._own = self._client is not given
+        self._batch = secrets.token_hex(8)
+        #: Each worker's address, and its number of threads.
+        self._workers: dict[str, int] = {}
+        self._shunned: dict[str, float] = {}
+        self._load: Counter[str] = Counter()
+        self._used: set[str] = set()
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._empty_since = time.monotonic()
+        threads.start(self._beat, "cluster")
+
+    def capacity(self, limits: Limits) -> int:
+        """Workers on one host are taken to share its daemon."""
+        hosts: dict[str, list[str]] = {}
+        workers = self._await_workers()
+        for worker in workers:
+            hosts.setdefault(worker.rpartition(":")[0], []).append(worker)
+        total = 0
+        for there in hosts.values():
+            with suppress(WorkerLost):
+                total += min(sum(workers[w] for w in there), self.call(there[0], "capacity", limits))
+        return max(total, 1)
+
+    def launch(
+        self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
+    ) -> Launched:
+        workers = self._await_workers()
+        with self._lock:
+            worker = min(workers, key=lambda address: (self._load[address] + 1) / workers[address])
+            self._load[worker] += 1
+            self._used.add(worker)
+        try:
+            container = self.call(worker, "launch", self._batch, image, limits, dict(mounts), command)
+        except BaseException as error:
+            self._unload(worker)
+            if isinstance(error, CodeActError):
+                # Another worker may have the daemon, the image or the mount that this one lacks.
+                self._shun(worker)
+            raise
+
+        def remove() -> None:
+            with suppress(CodeActError):
+                self.call(worker, "remove", container)
+            self._unload(worker)
+
+        return Launched(container, _Wire(self, worker, container), remove)
+
+    def call(self, worker: str, action: str, *arguments: object) -> Any:
+        return self.outcome(worker, self.begin(worker, action, *arguments), None)
+
+    def begin(self, worker: str, action: str, *arguments: object) -> "Future[Any]":
+        def run() -> Any:
+            if worker not in self._workers:
+                raise OSError("it has left the cluster")
+            return self._client.run(codeact_berth, action, *arguments, workers=[worker])[worker]
+
+        return threads.start(run, "cluster-call")
+
+    def outcome(self, worker: str, call: "Future[Any]", seconds: float | None) -> Any:
+        """Dask would try for half a minute to reach a worker that its scheduler already knows to be gone."""
+        while not wait([call], seconds or _POLL_SECONDS).done:
+            if worker not in self._workers:
+                raise WorkerLost(f"The Dask worker {worker} was lost. Run the batch again.")
+            if seconds:
+                raise TimeoutError
+        try:
+            value = call.result()
+        except Exception as error:
+            self._shun(worker)
+            advice = "Install this version of codeact there" if isinstance(error, ImportError) else "Check it"
+            raise WorkerLost(f"The Dask worker {worker} failed ({error!r:.200}). {advice}.") from None
+        if isinstance(value, CodeActError):
+            raise value
+        return value
+
+    def close(self) -> None:
+        for worker, call in [(w, self.begin(w, "end", self._batch)) for w in self._used]:
+            with suppress(CodeActError):
+                self.outcome(worker, call, None)
+        self._closed.set()
+        self._workers = {}
+        if self._own:
+            with suppress(Exception):
+                self._client.close()
+
+    def _beat(self) -> None:
+        """Follow who is in the cluster, and tell those with containers that their caller lives."""
+        while not self._closed.is_set():
+            try:
+                self._workers = dict(self._client.nthreads())
+            except Exception:
+                self._workers = {}
+            if self._workers:
+                self._empty_since = time.monotonic()
+            for worker in self._workers.keys() & self._used:
+                self.begin(worker, "renew", self._batch)
+            self._closed.wait(_BEAT_SECONDS)
+
+    def _await_workers(self) -> dict[str, int]:
+        """Those that have not just failed, unless all have."""
+        while not (workers := self._workers):
+            if time.monotonic() - self._empty_since > WORKER_WAIT_SECONDS:
+                raise DockerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.")
+            time.sleep(_POLL_SECONDS)
+        now = time.monotonic()
+        return {w: size for w, size in workers.items() if self._shunned.get(w, 0) < now} or workers
+
+    def _shun(self, worker: str) -> None:
+        self._shunned[worker] = time.monotonic() + _SHUN_SECONDS
+
+    def _unload(self, worker: str) -> None:
+        with self._lock:
+            self._load[worker] -= 1
+
+
+class ClusterPool(Pool):
+    """Gives sessions their sandboxes on the cluster. It starts each when asked, and keeps none."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self.limits, self.image = cluster, Limits(), None
+
+    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest:
+        return Guest(limits, image, mounts, launcher=self._cluster.launch)
+
+
+class _Wire:
+    """As much of a socket as a channel uses. What is sent travels with the next request to receive."""
+
+    def __init__(self, cluster: Cluster, worker: str, container: str) -> None:
+        self._cluster, self._worker, self._container = cluster, worker, container
+        self._unsent, self._seconds, self._closed = bytearray(), 0.0, False
+        self._listening: Future[Any] | None = None
+        self._parcels = count()
+
+    def settimeout(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    def sendall(self, data: bytes) -> None:
+        self._unsent += data
+
+    def recv(self, size: int) -> bytes:
+        if self._closed:
+            return b""
+        cluster = self._cluster
+        if not self._listening:
+            self._listening = cluster.begin(self._worker, "exchange", *self._parcel(), _LISTEN_SECONDS)
+        elif self._unsent:
+            cluster.call(self._worker, "exchange", *self._parcel(), 0)
+        received: bytes | None = cluster.outcome(self._worker, self._listening, self._seconds)
+        self._listening = None
+        if received is None:
+            raise TimeoutError
+        return received
+
+    def shutdown(self, how: int) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _parcel(self) -> tuple[str, int, bytes]:
+        data, self._unsent = bytes(self._unsent), bytearray()
+        return self._container, next(self._parcels), data
+
+
+def _connect(given: object) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("`cluster` needs Dask. Run `pip install 'codeact[dask]'`.") from None
+    connect: Any = Client
+    if isinstance(given, Client):
+        if given.asynchronous or given.status != "running":
+            raise UsageError(
+                "The Dask client is closed or asynchronous. Give its scheduler's address instead."
+            )
+        return given
+    address = getattr(given, "scheduler_address", given)
+    if not isinstance(address, str) or not address.strip():
+        raise UsageError(
+            f"`cluster` is a Dask client, or an address like tcp://host:8786, not {given!r:.80}."
+        )
+    try:
+        return connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        raise UsageError(
+            f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, or run `dask scheduler`."
+        ) from None

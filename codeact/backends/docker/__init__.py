@@ -1,0 +1,1 @@
+"""Docker: finding the daemon, building the image, and starting locked-down containers."""

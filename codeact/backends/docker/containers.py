@@ -1,0 +1,162 @@
+"""Creates a container that is locked down on every count."""
+
+import math
+import os
+import secrets
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError, ImageNotFound
+from docker.types import Mount
+
+from codeact.backends.docker import owners
+from codeact.backends.docker.enforcement import CGROUP_REMEDY, Daemon, require_lockdown
+from codeact.backends.docker.engine import client, docker_errors
+from codeact.backends.docker.image import runnable_image
+from codeact.errors import DockerError, FileError, ImageError
+from codeact.runtime.limits import Limits
+from codeact.runtime.manifest import MAX_FILES
+
+_UNPRIVILEGED = 1000
+_FEWEST_INODES, _BYTES_AN_INODE = 1000, 16384
+_THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
+_CPU_PERIOD = 100_000
+_PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
+
+
+def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()) -> str:
+    """The id of a container that has not started yet."""
+    daemon = require_lockdown(limits)
+    runnable = runnable_image(image)
+    limits = limits.model_copy(update={"cpus": min(limits.cpus, daemon.cores)})
+    with docker_errors("creating the sandbox"):
+        try:
+            created = _create(daemon, runnable, limits, mounts, command)
+        except ImageNotFound:
+            raise ImageError(
+                f"Docker has no image {runnable!r}. Build one with `codeact image build`."
+            ) from None
+        except APIError as error:
+            reason = str(error.explanation)
+            if "bind source path does not exist" in reason or "statfs " in reason:
+                raise FileError(f"Docker cannot see a mount ({reason}). Copy it in with `files`.") from None
+            raise
+    for warning in created.get("Warnings") or ():
+        if "swap" in warning.lower():
+            warnings.warn(f"Docker cannot keep the sandbox out of swap: {warning}", stacklevel=2)
+        elif "discard" in warning.lower():
+            owners.remove(created["Id"])
+            raise DockerError(f"Docker cannot apply a limit, so no code will run: {warning} {CGROUP_REMEDY}")
+    return str(created["Id"])
+
+
+def _create(
+    daemon: Daemon, image: str, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str]
+) -> dict[str, Any]:
+    api = client().api
+    host_config = api.create_host_config(
+        auto_remove=True,
+        network_mode="bridge" if limits.network else "none",
+        read_only=True,
+        cap_drop=["ALL"],
+        security_opt=["no-new-privileges", *_seccomp(daemon)],
+        ipc_mode="private",
+        mem_limit=limits.memory_bytes,
+        memswap_limit=limits.memory_bytes,
+        pids_limit=limits.pids,
+        ulimits=daemon.ulimits(core=0, fsize=limits.disk_bytes),
+        tmpfs=_tmpfs_mounts(daemon, limits),
+        mounts=[_read_only(path, f"/data/{name}") for name, path in mounts.items()],
+        log_config={"type": "none", "config": {}},  # type: ignore[arg-type]
+        runtime=limits.runtime,
+        init=False,
+        **_cpu_limit(daemon, limits.cpus),
+    )
+    # The caller's own uid can read the caller's mounts.
+    user = f"{os.getuid() or _UNPRIVILEGED}:{os.getgid() or _UNPRIVILEGED}"
+    # A name of our own finds the container even if the reply that holds its id is lost.
+    name = f"codeact-{secrets.token_hex(8)}"
+    with _undone_on_failure(name):
+        created: dict[str, Any] = api.create_container(
+            image,
+            name=name,
+            command=list(command) or None,
+            user=user,
+            hostname="sandbox",
+            working_dir="/",
+            environment=_environment(daemon, limits),
+            labels=owners.labels(),
+            host_config=host_config,
+            # Together, these make the end of the attachment the end of stdin, and so of the container.
+            stdin_open=True,
+            detach=False,
+            tty=False,
+            use_config_proxy=False,
+        )
+        return created
+
+
+@contextmanager
+def _undone_on_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, APIError):
+            owners.discard(name)
+        raise
+
+
+def _seccomp(daemon: Daemon) -> list[str]:
+    # Only when needed: an administrator's own profile stays, and Docker before 23 does not know this name.
+    return ["seccomp=builtin"] if daemon.seccomp_profile == "unconfined" else []
+
+
+def _cpu_limit(daemon: Daemon, cpus: float) -> dict[str, Any]:
+    # Podman accepts Docker's way of saying it, and ignores it.
+    if daemon.is_podman:
+        return {"cpu_period": _CPU_PERIOD, "cpu_quota": int(cpus * _CPU_PERIOD)}
+    return {"nano_cpus": int(cpus * 1e9)}
+
+
+def _environment(daemon: Daemon, limits: Limits) -> dict[str, str]:
+    variables = {f"{pool}_NUM_THREADS": str(math.ceil(limits.cpus)) for pool in _THREAD_POOLS}
+    if daemon.is_podman:
+        # It would pass on its own, passwords included.
+        variables |= {spelling: "" for name in _PROXIES for spelling in (name, name.upper())}
+    if daemon.has_other_runtime(limits):
+        # By this the guest tells whether it runs on a kernel of its own.
+        variables["CODEACT_ENGINE_KERNEL"] = daemon.kernel_version
+    return {**variables, "USER": "sandbox"}
+
+
+def _tmpfs_mounts(daemon: Daemon, limits: Limits) -> dict[str, str]:
+    mounts = {
+        # `exec`, so that installed packages can load their compiled parts.
+        "/workspace": _tmpfs(daemon, limits.workspace_bytes, "exec"),
+        "/tmp": _tmpfs(daemon, limits.tmp_bytes, "noexec"),
+        "/dev/shm": _tmpfs(daemon, limits.shm_bytes, "noexec"),
+    }
+    if daemon.is_podman:
+        # On a read-only root it would make these writable, with no limit.
+        mounts |= dict.fromkeys(("/run", "/var/tmp"), "ro,nosuid,nodev,noexec,notmpcopyup")
+    return mounts
+
+
+def _tmpfs(daemon: Daemon, size: int, execution: str) -> str:
+    options = f"rw,nosuid,nodev,{execution},mode=1777,size={size}"
+    if daemon.is_podman:
+        # It refuses `nr_inodes`, so there only the limit on memory bounds the number of files.
+        return f"{options},notmpcopyup"
+    # Each inode costs memory beyond `size`, and the host keeps an entry for each in the workspace.
+    inodes = min(MAX_FILES, _FEWEST_INODES + size // _BYTES_AN_INODE)
+    return f"{options},nr_inodes={inodes}"
+
+
+def _read_only(source: Path, target: str) -> Mount:
+    mount = Mount(target, str(source), type="bind", read_only=True)
+    # Older daemons would leave file systems mounted below the source writable.
+    mount["BindOptions"] = {"NonRecursive": True}
+    return mount

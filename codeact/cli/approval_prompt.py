@@ -1,0 +1,101 @@
+"""Asks the person at the terminal about a request. Only a whole, explicit choice approves."""
+
+import asyncio
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import termios
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.output import create_output
+
+from codeact.cli.screen import Screen
+from codeact.gate.requests import Decision, Request
+
+_POLL_SECONDS = 0.3
+_SYNONYMS = {"y": "a", "yes": "a", "n": "r", "no": "r"}
+
+
+class SettledElsewhere(Exception):
+    """Somebody else decided while the question stood."""
+
+
+class Asker:
+    def __init__(self, screen: Screen, request: Request, still_open: Callable[[], bool]) -> None:
+        self._screen, self._request, self._still_open = screen, request, still_open
+
+    def decision(self) -> Decision | None:
+        """`None` leaves the request waiting."""
+        try:
+            return self._answer() if self._request.kind == "question" else self._choose()
+        except (KeyboardInterrupt, EOFError):
+            return None
+
+    def _answer(self) -> Decision:
+        while not (text := self._read("Your answer (/reject declines): ").strip()):
+            pass
+        return Decision(type="reject") if text == "/reject" else Decision(type="respond", text=text)
+
+    def _choose(self) -> Decision | None:
+        kinds = sorted({finding.kind for finding in self._request.findings} - {"tool"})
+        choices = {"a": "approve", "e": "edit", "r": "reject", "s": "session", "l": "later"}
+        menu = "[a] approve   [e] edit   [r] reject   [l] later"
+        if kinds:
+            menu += f"\n[s] approve, and allow {' and '.join(kinds)} for this session"
+        else:
+            del choices["s"]
+        words = _SYNONYMS | {word: key for key, word in choices.items()} | {key: key for key in choices}
+        self._screen.say(menu, "bold")
+        while True:
+            match words.get(self._read("Your choice: ").strip().lower()):
+                case "a" | "s" as key:
+                    return Decision(type="approve", remember=key == "s")
+                case "r":
+                    return Decision(
+                        type="reject", text=self._read("Why, or what instead? (optional) ").strip()
+                    )
+                case "l":
+                    return None
+                case "e":
+                    if (code := self._edit()).strip() not in ("", self._request.code.strip()):
+                        return Decision(type="edit", text=code)
+                    self._screen.say("Nothing was changed.")
+                case _:
+                    self._screen.say(f"Type one of {', '.join(choices)}, and nothing else.")
+
+    def _edit(self) -> str:
+        if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+            self._screen.say("Edit it here. Esc and then Enter finishes.", "dim")
+            return self._read("", default=self._request.code, multiline=True)
+        with tempfile.TemporaryDirectory(prefix="codeact-") as folder:
+            path = Path(folder, "plan.txt" if self._request.kind == "plan" else "cell.py")
+            try:
+                path.write_text(self._request.code, encoding="utf-8")
+                subprocess.run([*shlex.split(editor), path], stdout=sys.stderr, check=True)
+                return path.read_text(encoding="utf-8-sig")
+            except (OSError, ValueError, subprocess.CalledProcessError) as error:
+                self._screen.line(f"The editor failed: {error}", "red")
+                return ""
+
+    def _read(self, prompt: str, **options: Any) -> str:
+        reader: PromptSession[str] = PromptSession(output=create_output(sys.stderr))
+        # Keys pressed before the question was there to read are no answer to it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        clear_typeahead(reader.input)
+
+        async def watch() -> None:
+            while self._still_open():
+                await asyncio.sleep(_POLL_SECONDS)
+            if not reader.app.is_done:
+                reader.app.exit(exception=SettledElsewhere())
+
+        def start() -> None:
+            reader.app.create_background_task(watch())
+
+        return reader.prompt(prompt, pre_run=start, **options)

@@ -1,0 +1,110 @@
+"""Hands a result to the user: the answer, the files, and how to go on."""
+
+import os
+import shlex
+from pathlib import Path
+
+from codeact.cli.answers import show_answer
+from codeact.cli.flags import Handback
+from codeact.cli.screen import Screen, print_json
+from codeact.errors import FileError
+from codeact.gate.requests import Request
+from codeact.runtime.cell import output_text
+from codeact.session.results import Files, Result
+from codeact.settings import Settings
+from codeact.text import listed, visible
+
+_OUT = Path("codeact-out")
+_STOPS = {
+    "interrupted": "Interrupted.",
+    "steps": "Stopped: the task used all its steps. --steps allows more.",
+    "seconds": "Stopped: the task used all its time. --seconds allows more.",
+    "tokens": "Stopped: the task used all its tokens. --tokens allows more.",
+    "stall": "Stopped: the model stalled, doing the same thing again and again.",
+    "undelivered": "Stopped: the changes could not be written to the folder.",
+}
+
+
+class Handing:
+    def __init__(self, screen: Screen, handback: Handback, home: Path, folder: Path | None) -> None:
+        self._screen, self._handback, self._home, self._folder = screen, handback, home, folder
+
+    def show(self, result: Result, own_code: bool, echoed: bool) -> None:
+        """`echoed` says that the user has watched their own code's output arrive."""
+        screen = self._screen
+        if result.status == "stopped":
+            screen.line(_STOPS.get(result.stop_reason or "", f"Stopped: {result.stop_reason}."), "yellow")
+        if self._handback.json:
+            print_json(result)
+        elif own_code and not echoed:
+            print(visible(_printed(result).replace("\r\n", "\n")), end="", flush=True)
+        elif not own_code and result.answer and result.stop_reason != "interrupted":
+            screen.say("What it had so far:" if result.status == "stopped" else "", "dim")
+            show_answer(Screen(stderr=False), result.answer, result.ungrounded)
+        if result.ungrounded:
+            screen.line(
+                f"! Check these numbers, which no output shows: {listed(result.ungrounded)}", "yellow"
+            )
+        if result.status != "waiting":
+            self.save(result)
+
+    def how_to_go_on(self, result: Result) -> None:
+        if result.pending and not self._handback.wait:
+            self.how_to_decide(result.pending)
+        elif result.pending:
+            self._screen.line(
+                f"Still waiting. To go on: {self.command('run --wait --resume', result.session_id)}"
+            )
+        elif result.undelivered:
+            self._screen.line(f"To try again: {self.command('run --resume', result.session_id)}")
+        elif result.status == "stopped":
+            self._screen.line(f"To go on: {self.command('run --resume', result.session_id)} 'Go on'")
+        else:
+            self._screen.line(f"Session {result.session_id}", "dim")
+
+    def how_to_decide(self, request: Request) -> None:
+        if request.kind == "question":
+            ways = [f"{self.command('respond', request.id)} TEXT", self.command("reject", request.id)]
+        else:
+            approve = self.command("approve", request.id)
+            ways = [approve, f"{approve} --edit FILE", f"{self.command('reject', request.id)} [REASON]"]
+        self._screen.say("Waiting for a person. To decide:", "bold")
+        for way in ways:
+            self._screen.line(f"  {way}")
+
+    def command(self, words: str, id: str) -> str:
+        """A command that finds the same home, and saves to the same place."""
+        home = ["--home", str(self._home)] if self._home != Settings().home else []
+        out = ["--out", str(self._handback.out)] if self._handback.out else []
+        return shlex.join(["codeact", *words.split(), id, *home, *out])
+
+    def save(self, result: Result) -> None:
+        out = self._handback.out
+        if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
+            self._screen.line(f"In {self._folder}: {listed(delivered)}", "green")
+        unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
+        saved = unsaved.save(out or _OUT / result.session_id, scripts=self._handback.scripts)
+        for place in saved:
+            self._screen.line(f"Saved {place}", "green")
+        for path, reason in saved.withheld.items():
+            self._screen.line(f"! Did not save {path}: {reason}.", "yellow")
+        if saved.withheld and not self._handback.scripts:
+            again = self.command("run --scripts --resume", result.session_id)
+            self._screen.line(f"  To save scripts, programs and hidden files too: {again}", "yellow")
+
+
+def check_out(out: Path | None) -> None:
+    if out is None:
+        return
+    path = Path(os.path.expanduser(out)).absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise FileError(f"Cannot save in {out}: {nearest} is not a folder that you may write. Change --out.")
+
+
+def _printed(result: Result) -> str:
+    """What the user's own code wrote to stdout, and its last value."""
+    outputs = [output for cell in result.cells for output in cell.outputs]
+    return "".join(
+        output_text(o) for o in outputs if o["output_type"] != "error" and o.get("name") != "stderr"
+    )

@@ -1,0 +1,1 @@
+"""The gate: every cell is checked here before its changes are committed."""

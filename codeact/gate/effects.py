@@ -1,0 +1,160 @@
+"""What a run did to the files, worked out on the host from the manifests and the blobs alone."""
+
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from functools import cached_property, partial
+from typing import BinaryIO
+
+from codeact.gate.companions import Companions
+from codeact.gate.diff import describe_change
+from codeact.gate.findings import Finding
+from codeact.gate.policy import Policy
+from codeact.gate.requests import Effect
+from codeact.runtime.blobs import open_entry
+from codeact.runtime.cell import Change
+from codeact.runtime.manifest import Entry, Tree, compare, parents
+from codeact.runtime.paths import is_internal
+from codeact.store.outcomes import Action
+from codeact.workspace.hazards import as_data, hazard
+from codeact.workspace.privacy import closed_to
+from codeact.workspace.workspace import Workbench
+
+_MAX_DIFFS = 20
+
+#: The content that each path may be given, or `None` where it may be deleted.
+Consent = dict[str, Entry | None]
+
+
+class Effects:
+    """`changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
+
+    def __init__(self, bench: Workbench, action: Action, after: Tree) -> None:
+        self._bench, self._before, self._after = bench, bench.listing.files, after
+        self._users = bench.listing.users | {*action.protects}
+        self.changes = compare(self._before, after)
+        self._all = [*self.changes, *(self._folder_changes() if bench.folder else ())]
+        self.guarded: dict[str, Finding] = {}
+        # No policy can allow these beforehand.
+        self._always: set[str] = set()
+        for change in self._all:
+            if danger := self._danger(change):
+                self._always.add(change.path)
+            exposes = danger and danger.kind == "overwrite"
+            if finding := danger if exposes else self._change_to_input(change) or danger:
+                self.guarded[change.path] = finding
+
+    def consent(self) -> Consent:
+        """What a person who has seen these effects approves."""
+        return {path: self._entries(path)[1] for path in self.guarded}
+
+    def beyond(self, consent: Mapping[str, Entry | None], policy: Policy) -> list[Finding]:
+        """The changes that neither a person nor their policy has agreed to."""
+        return [
+            finding
+            for path, finding in self.guarded.items()
+            if not (path in consent and _alike(consent[path], self._entries(path)[1]))
+            and (path in self._always or not policy.allows(finding.kind))
+        ]
+
+    def described(self) -> list[Effect]:
+        ordered = sorted(self._all, key=lambda change: change.path not in self.guarded)
+        return [
+            Effect(
+                path=change.path,
+                kind=change.kind,
+                guarded=change.path in self.guarded,
+                diff=self._diff(change.path) if position < _MAX_DIFFS else "",
+            )
+            for position, change in enumerate(ordered)
+        ]
+
+    def _folder_changes(self) -> Iterator[Change]:
+        """Folders with other permissions, new hidden ones that are empty, and the user's that went with no file."""
+        new_folders = self._new_folders()
+        for path in sorted(new_folders and new_folders - parents(self._after)):
+            if hazard(path, self._after[path], self._bench.blobs):
+                yield Change(path=f"{path}/", kind="created")
+        spoken_for = parents(change.path for change in self.changes if change.path in self._users)
+        for path, old in self._before.items():
+            if old.directory:
+                if not ((new := self._after.get(path)) and new.directory):
+                    if path in self._users and path not in spoken_for:
+                        yield Change(path=f"{path}/", kind="deleted")
+                elif new.mode != old.mode:
+                    yield Change(path=f"{path}/", kind="modified")
+
+    def _new_folders(self) -> set[str]:
+        return {
+            path
+            for path, entry in self._after.items()
+            if entry.directory and not entry.same_content(self._before.get(path)) and not is_internal(path)
+        }
+
+    def _change_to_input(self, change: Change) -> Finding | None:
+        path = change.path
+        if path.removesuffix("/") in self._users and change.kind == "deleted":
+            return Finding(kind="delete", line=0, message=f"deletes {path}")
+        if path.removesuffix("/") in self._users and change.kind == "modified":
+            return Finding(kind="overwrite", line=0, message=f"changes {path}")
+        if other := self._companions.affected_by(path):
+            return Finding(kind="overwrite", line=0, message=f"changes how {other} reads, through {path}")
+        return None
+
+    def _danger(self, change: Change) -> Finding | None:
+        """Why the change could run on the user's computer, or show their file to others."""
+        (old, new), path, blobs = self._entries(change.path), change.path.removesuffix("/"), self._bench.blobs
+        if not self._bench.folder or not new:
+            return None
+        if old and closed_to({path: old}, path) & ~closed_to({path: new}, path):
+            return Finding(kind="overwrite", line=0, message=f"lets others read {change.path}")
+        if (
+            path in self._users
+            and change.kind == "modified"
+            and (new.directory or not _gains_execute(old, new))
+        ):
+            return None
+        if what := hazard(path, as_data(path, new, old, blobs), blobs):
+            return Finding(kind="process", line=0, message=f"puts {what} in your folder: {path}")
+        return None
+
+    @cached_property
+    def _companions(self) -> Companions:
+        return Companions(p for p, entry in self._before.items() if p in self._users and not entry.directory)
+
+    def _entries(self, path: str) -> tuple[Entry | None, Entry | None]:
+        """Before and after. A file and a folder of one name are two things."""
+        name, directory = path.removesuffix("/"), path.endswith("/")
+        old, new = (
+            entry if (entry := tree.get(name)) and entry.directory == directory else None
+            for tree in (self._before, self._after)
+        )
+        return old, new
+
+    def _diff(self, path: str) -> str:
+        old, new = self._entries(path)
+        if not (old and new):
+            return "" if path.endswith("/") else describe_change(path, self._opener(old), self._opener(new))
+        lines = [_mode_change(old, new)] if old.mode != new.mode else []
+        if not new.same_content(old):
+            lines.append(describe_change(path, self._opener(old), self._opener(new)))
+        elif not lines and new.modified is not None:
+            lines.append(f"its time is set to {datetime.fromtimestamp(new.modified / 1e9):%Y-%m-%d %H:%M}")
+        return "\n".join(lines)
+
+    def _opener(self, entry: Entry | None) -> Callable[[], BinaryIO] | None:
+        return partial(open_entry, self._bench.blobs, entry) if entry else None
+
+
+def _alike(one: Entry | None, other: Entry | None) -> bool:
+    return one.same_content(other) and one.mode == other.mode if one and other else one is other
+
+
+def _gains_execute(old: Entry | None, new: Entry) -> bool:
+    return new.executable and not (old and old.executable)
+
+
+def _mode_change(old: Entry, new: Entry) -> str:
+    if old.executable != new.executable:
+        return "made executable" if new.executable else "no longer executable"
+    return f"permissions {stat.filemode(old.mode)[1:]} become {stat.filemode(new.mode)[1:]}"

@@ -1,0 +1,121 @@
+"""The requests of every session in a home. Answering one needs no claim on its session."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from codeact.errors import RequestError, UsageError
+from codeact.gate.requests import Answering, Decision, Request, current_user
+from codeact.runtime.sandbox import check_code
+from codeact.store import audit
+from codeact.store.audit import AuditEntry, code_hash
+from codeact.store.database import Database
+from codeact.store.log import dump, parse
+
+_COLUMNS = (
+    "SELECT json_set(body, '$.batch', (SELECT batch FROM sessions WHERE id = session)), decision, key, context "
+    "FROM requests"
+)
+_PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
+
+
+class Filed(NamedTuple):
+    """A request as stored. `key` names the step that asked; `context` is the JSON that it needs to go on."""
+
+    request: Request
+    decision: Decision | None
+    key: str
+    context: str
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def file(self, request: Request, key: str, context: BaseModel) -> None:
+        """A session waits for one thing at a time, so this closes what it asked before."""
+        with self._database.transaction(durable=True):
+            self.close(request.session_id)
+            self.add(request, key, context)
+
+    def add(self, request: Request, key: str, context: BaseModel) -> None:
+        """File a request beside any others. A batch may wait for many things."""
+        with self._database.transaction(durable=True):
+            self._database.change(
+                "INSERT INTO requests (id, session, key, body, context) VALUES (?, ?, ?, ?, ?)",
+                *(request.id, request.session_id, key, dump(request), dump(context)),
+            )
+            self._audit(request, AuditEntry(event="asked", detail=str(request.call or "")[:1000]))
+
+    def close(self, session: str) -> None:
+        """The session has acted on its request, or moved past it."""
+        self._database.change("UPDATE requests SET closed = 1 WHERE session = ? AND NOT closed", session)
+
+    def open_in(self, session: str) -> Filed | None:
+        """The request that the session has yet to act on, answered or not."""
+        return next(iter(self._select("WHERE session = ? AND closed = 0", session)), None)
+
+    def waiting(self) -> list[Request]:
+        return [
+            filed.request for filed in self._select("WHERE decision IS NULL AND closed = 0 ORDER BY rowid")
+        ]
+
+    def is_waiting(self, request_id: str) -> bool:
+        query = "SELECT 1 FROM requests WHERE id = ? AND decision IS NULL AND closed = 0"
+        return bool(self._database.one(query, request_id))
+
+    def get(self, request_id: str) -> Filed:
+        if not isinstance(request_id, str):
+            raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")
+        if not (found := request_id.isascii() and self._select("WHERE id = ?", request_id)):
+            raise RequestError(
+                f"There is no request {request_id!r}. `codeact approvals` lists those waiting."
+            )
+        return found[0]
+
+    def decide(
+        self,
+        request_id: str,
+        answer: Answering,
+        text: str = "",
+        *,
+        by: str | None = None,
+        remember: bool = False,
+    ) -> Request:
+        """Record the answer. Of two that race, one is recorded and the other raises."""
+        if not isinstance(text, str) or not isinstance(by, str | None):
+            raise UsageError(f"To {answer}, give text: the code, a reason, a reply and `by` are each a str.")
+        check_code(text)
+        if answer in ("edit", "respond") and not text.strip():
+            raise UsageError(f"To {answer}, give some text. To say no, reject.")
+        with self._database.transaction(durable=True):
+            request, earlier, *_ = self.get(request_id)
+            if earlier:
+                raise RequestError(f"Request {request_id} was already {_PAST[earlier.type]} by {earlier.by}.")
+            if answer not in request.answers:
+                raise RequestError(
+                    f"Request {request_id} is a {request.kind}: {' or '.join(request.answers)}."
+                )
+            decision = Decision(type=answer, text=text, remember=remember, by=by or current_user())
+            statement = "UPDATE requests SET decision = ? WHERE id = ? AND NOT closed"
+            if not self._database.change(statement, dump(decision), request_id):
+                raise RequestError(f"Request {request_id} is stale: its session has moved on.")
+            detail = code_hash(text) if answer == "edit" else text[:1000]
+            self._audit(request, AuditEntry(event="decided", decision=answer, by=decision.by, detail=detail))
+        return request
+
+    def _select(self, where: str, *values: object) -> list[Filed]:
+        return [
+            Filed(parse(Request, body), parse(Decision, decision) if decision else None, key, context)
+            for body, decision, key, context in self._database.rows(f"{_COLUMNS} {where}", *values)
+        ]
+
+    def _audit(self, request: Request, entry: AuditEntry) -> None:
+        about = {
+            "request": request.id,
+            "code_hash": code_hash(request.code),
+            "findings": [f"{finding.kind}: {finding.message}" for finding in request.findings],
+            "verdict": str(request.review) if request.review else None,
+            "effects": list(request.effects),
+        }
+        audit.record(self._database, request.session_id, entry.model_copy(update=about))

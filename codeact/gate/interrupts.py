@@ -1,0 +1,30 @@
+"""Waiting for a person inside a graph, in LangChain's human-in-the-loop format."""
+
+from typing import Any
+
+from langgraph.types import interrupt
+
+from codeact.gate.inbox import Inbox
+from codeact.gate.requests import Decision, Request
+
+_ACTIONS = {"code": "run_python", "tool": "run_python", "plan": "follow_plan", "question": "ask_user"}
+
+
+def argument_name(request: Request) -> str:
+    return request.kind if request.kind in ("plan", "question") else "code"
+
+
+def payload(request: Request) -> dict[str, Any]:
+    name = _ACTIONS[request.kind]
+    arguments = {argument_name(request): request.question if request.kind == "question" else request.code}
+    return {
+        "action_requests": [{"name": name, "args": arguments, "description": str(request)}],
+        "review_configs": [{"action_name": name, "allowed_decisions": list(request.answers)}],
+    }
+
+
+def await_decision(inbox: Inbox, request: Request) -> Decision:
+    """Only the inbox can say yes. A value that the graph is resumed with counts for nothing."""
+    while not (decision := inbox.get(request.id).decision):
+        interrupt(payload(request))
+    return decision

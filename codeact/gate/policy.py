@@ -1,0 +1,42 @@
+"""What a person has decided beforehand."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import field_validator
+
+from codeact.gate.findings import Finding, FindingKind
+from codeact.values import Options
+
+
+class Policy(Options):
+    """`ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
+
+    Only allowing `overwrite` or `delete` lets inputs change unasked, and `allow` never covers `ask_tools`.
+    """
+
+    ask: Literal["risky", "always", "never"] = "risky"
+    allow: tuple[FindingKind, ...] = ()
+    deny: tuple[FindingKind, ...] = ()
+    ask_tools: tuple[str, ...] = ()
+    rehearse: bool = True
+
+    @field_validator("allow", "deny", "ask_tools", mode="before")
+    @classmethod
+    def _names(cls, given: object) -> object:
+        """One name, or a tool itself, may stand for a list of names."""
+        items = [given] if isinstance(given, str) or callable(given) else given
+        if not isinstance(items, Iterable):
+            return given
+        return [getattr(item, "name", None) or getattr(item, "__name__", item) for item in items]
+
+    def denied(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Those of the findings that it forbids."""
+        return [finding for finding in findings if finding.kind in self.deny]
+
+    def allows(self, kind: FindingKind) -> bool:
+        return kind in self.allow and kind not in self.deny
+
+    def allowing(self, kinds: Iterable[FindingKind]) -> "Policy":
+        """A copy that allows these kinds too."""
+        return self.model_copy(update={"allow": tuple(dict.fromkeys((*self.allow, *kinds)))})

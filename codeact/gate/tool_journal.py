@@ -1,0 +1,145 @@
+"""Calls of host tools. Each is journalled before it is made and after, so that none is ever made twice.
+
+A call that needs a person ends its cell. When the cell runs again, its earlier calls are answered from here.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from pydantic import RootModel
+
+from codeact.errors import UsageError
+from codeact.gate.policy import Policy
+from codeact.gate.requests import Call
+from codeact.runtime.blobs import Blobs
+from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, toolbox
+from codeact.runtime.outputs import clip
+from codeact.runtime.tool_calls import CallGivenUp
+from codeact.store import audit
+from codeact.store.audit import AuditEntry, code_hash
+from codeact.store.log import Log
+from codeact.values import Value
+
+
+def ask_user(question: str) -> str:
+    """Ask the user something that only they know, and return their answer."""
+    raise RuntimeError("only a person answers this")
+
+
+ASK_USER = toolbox([ask_user])["ask_user"]
+_UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
+
+
+class Permit(Value):
+    """A person's yes to one call, or their answer to one question. `position` counts the cell's calls."""
+
+    call: Call
+    position: int = 0
+    reply: str | None = None
+
+
+def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
+    """Refuse a name that is no tool's, since the tool that was meant would run unasked."""
+    known = sorted(tools)
+    if unknown := set(names).difference(known):
+        raise UsageError(
+            f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools "
+            f"({', '.join(known) or 'there are none'})."
+        )
+
+
+def guarded_tools(tools: Mapping[str, Tool], policy: Policy) -> set[str]:
+    return {*policy.ask_tools, *(name for name, tool in tools.items() if tool.always_asks)}
+
+
+class Journal:
+    """The calls of one run of a cell. Afterwards `wanted` or `diverged` says why it was ended, if it was."""
+
+    def __init__(
+        self,
+        log: Log,
+        blobs: Blobs,
+        tools: Mapping[str, Tool],
+        policy: Policy,
+        key: str,
+        code: str,
+        permit: Permit | None,
+    ) -> None:
+        self._log, self._blobs, self._tools, self._permit = log, blobs, tools, permit
+        self._key, self._code_hash = key, code_hash(code)
+        self._guarded = guarded_tools(tools, policy)
+        self._seen: Counter[str] = Counter()
+        #: The calls that have reached their tools, in this run or an earlier one.
+        self.made: list[str] = []
+        self.wanted: Permit | None = None
+        self.diverged: str | None = None
+
+    def answer(self, name: str, arguments: Arguments) -> Answer | None:
+        if name not in self._tools:
+            return call_tool(self._tools, name, arguments, self._blobs)
+        if refusal := self._tools[name].refusal(arguments):
+            return refusal
+        call, position = Call(name=name, arguments=arguments), self._seen.total()
+        mark = _mark(call)
+        self._seen[mark] += 1
+        place = f"{self._key}/call {position}/{self._code_hash}"
+        if (earlier := self._log.get(place, Call)) and _mark(earlier) != mark:
+            self.diverged = (
+                f"Run again, the cell called {_brief(call)} where it had called {_brief(earlier)}, so it was "
+                "stopped. Work out the arguments in one cell, and make the call in the next."
+            )
+            return None
+        self._log.append(place, "call", call)
+        # An edited cell may call otherwise than the one it replaces, but shares the calls that are the same.
+        key = f"{self._key}/call {mark}/{self._seen[mark]}"
+        try:
+            answer = self._recorded(key) or self._make(key, call, position)
+        except CallGivenUp:
+            self.made.append(_brief(call))
+            raise
+        if answer and self._tools[name] is not ASK_USER:
+            self.made.append(_brief(call))
+        return answer
+
+    def _recorded(self, key: str) -> Answer | None:
+        if not self._log.get(key, Call):
+            return None
+        stored = self._log.get(f"{key}/answer", _Exact)
+        if stored is None:
+            return Answer.failure("UnknownOutcome", _UNKNOWN)
+        return Answer.model_validate(json.loads(stored.root))
+
+    def _make(self, key: str, call: Call, position: int) -> Answer | None:
+        permit = self._permit_for(call, position)
+        if not permit and (call.name in self._guarded or self._tools[call.name] is ASK_USER):
+            self.wanted = Permit(call=call, position=position)
+            return None
+        with self._log.database.transaction(durable=True):
+            self._log.append(key, "call", call)
+            entry = AuditEntry(event="tool_called", code_hash=self._code_hash, detail=str(call)[:1000])
+            audit.record(self._log.database, self._log.session, entry)
+            if permit and permit.reply is not None:
+                return self._keep(key, Answer(value=permit.reply))
+        return self._keep(key, call_tool(self._tools, call.name, call.arguments, self._blobs))
+
+    def _keep(self, key: str, answer: Answer) -> Answer:
+        self._log.append(f"{key}/answer", "answer", _Exact(json.dumps(answer.model_dump())))
+        return answer
+
+    def _permit_for(self, call: Call, position: int) -> Permit | None:
+        permit = self._permit
+        return permit if permit and (permit.position, _mark(permit.call)) == (position, _mark(call)) else None
+
+
+class _Exact(RootModel[str]):
+    """JSON as Python writes it, in which NaN stays NaN."""
+
+
+def _mark(call: Call) -> str:
+    """Equal only for the same arguments. Compared as values, 1, 1.0 and True would be equal too."""
+    return code_hash(call.text)
+
+
+def _brief(call: Call) -> str:
+    return clip(str(call), 200)

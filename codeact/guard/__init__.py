@@ -1,1 +1,0 @@
-"""Risk analysis, policy, rehearsal, the critic, and the gate that joins them."""

@@ -1,0 +1,1 @@
+"""Calls chat models: providers, streaming, retries and usage."""

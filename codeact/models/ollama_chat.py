@@ -1,0 +1,45 @@
+"""ChatOllama, set up so that nothing is changed on the way. It is slow to import, so import this late."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+from langchain_ollama import ChatOllama
+
+from codeact.models.ollama_address import is_loopback
+from codeact.models.providers import CONNECT_SECONDS
+from codeact.models.streaming import make_droppable
+
+
+class _ExactChatOllama(ChatOllama):
+    def _create_chat_stream(self, *args: Any, **options: Any) -> Iterator[Any]:
+        part: Any
+        for part in super()._create_chat_stream(*args, **options):
+            for call in part.message.tool_calls or ():
+                # Given a dict, ChatOllama parses each string in it that looks like JSON: a file's text, say.
+                call.function.arguments = json.dumps(call.function.arguments)
+            yield part
+
+
+def _forbid_truncation(request: httpx.Request) -> httpx.Request:
+    """Ask Ollama to refuse a long prompt instead of cutting it. Its client has no argument for that."""
+    headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+    body = json.loads(request.content) | {"truncate": False}
+    return httpx.Request(
+        request.method, request.url, headers=headers, json=body, extensions=request.extensions
+    )
+
+
+def connect(name: str, url: str, temperature: float) -> ChatOllama:
+    return _ExactChatOllama(
+        model=name,
+        base_url=url,
+        temperature=temperature,
+        client_kwargs={
+            "trust_env": not is_loopback(url),
+            "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),
+        },
+        # `auth` is httpx's one hook that may replace a request.
+        sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": {"request": [make_droppable]}},
+    )

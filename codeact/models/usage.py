@@ -1,0 +1,81 @@
+"""What one task may spend, and what it has spent."""
+
+import time
+
+from pydantic import Field
+
+from codeact.models.usage_part import Usage
+from codeact.runtime.blobs import digest_of
+from codeact.values import Options, Value
+
+
+class Budget(Options):
+    """For each task, not counting waits for people or for a turn at a shared model.
+
+    A step is one question to a model, the gate's critic aside. `stall` is how many times the same action may
+    bring the same observation. `None` lifts a limit.
+    """
+
+    steps: int | None = Field(20, ge=1)
+    seconds: float | None = Field(None, gt=0)
+    tokens: int | None = Field(None, ge=1)
+    stall: int | None = Field(3, ge=1)
+
+
+class Spent(Value):
+    steps: int = 0
+    seconds: float = 0
+    usage: Usage = Usage()
+    #: The latest actions with their observations, as hashes, by the key of the action.
+    recent: dict[str, str] = {}
+
+
+class Stop(Exception):
+    """Ends the task with a `stopped` result."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Meter:
+    def __init__(self, budget: Budget, spent: Spent) -> None:
+        self._budget, self._spent, self._since = budget, spent, time.monotonic()
+
+    @property
+    def spent(self) -> Spent:
+        return self._spent.model_copy(
+            update={"seconds": self._spent.seconds + time.monotonic() - self._since}
+        )
+
+    def seconds_left(self) -> float:
+        return (self._budget.seconds or float("inf")) - self._spent.seconds - (time.monotonic() - self._since)
+
+    def has_tokens(self) -> bool:
+        return not self._budget.tokens or self._spent.usage.total_tokens < self._budget.tokens
+
+    def check_step(self) -> None:
+        """Raise `Stop` if the model may not be asked again."""
+        if self._budget.steps and self._spent.steps >= self._budget.steps:
+            raise Stop("steps")
+        if not self.has_tokens():
+            raise Stop("tokens")
+
+    def excuse(self, seconds: float) -> None:
+        """Time spent waiting for a turn at the model is not the task's."""
+        self._since += seconds
+
+    def charge(self, usage: Usage, steps: int = 0) -> None:
+        self._spent = self._spent.model_copy(
+            update={"steps": self._spent.steps + steps, "usage": self._spent.usage + usage}
+        )
+
+    def observe(self, key: str, action: str, observation: str) -> None:
+        """Raise `Stop` if the task is going round in circles, of one action or of a few."""
+        if not (stall := self._budget.stall):
+            return
+        seen = digest_of(f"{action.strip()}\0{observation}".encode(errors="replace"))[:16]
+        recent = dict(list({**self._spent.recent, key: seen}.items())[-3 * stall :])
+        self._spent = self._spent.model_copy(update={"recent": recent})
+        if list(recent.values()).count(seen) >= max(stall, 2):
+            raise Stop("stall")

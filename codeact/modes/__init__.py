@@ -1,0 +1,14 @@
+"""One file and one small graph for each mode. Each leaves `answer`, and perhaps `details`, in its state."""
+
+from importlib import import_module
+from typing import Any
+
+from langgraph.graph import StateGraph
+
+from codeact.session.config import Mode
+
+
+def builder(mode: Mode | None) -> "StateGraph[Any, Any]":
+    """With no mode, the graph that runs the caller's own code."""
+    graph: StateGraph[Any, Any] = import_module(f"{__name__}.{mode or 'own_code'}").GRAPH
+    return graph

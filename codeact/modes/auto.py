@@ -1,0 +1,87 @@
+"""Auto: the model says what the task needs, fixed rules pick the mode, and the result says why."""
+
+from typing import Any, TypedDict
+
+from langchain_core.messages import HumanMessage, SystemMessage
+from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import Runtime
+from pydantic import BaseModel, model_validator
+
+from codeact.modes import background, builder
+from codeact.modes.context import Work
+from codeact.prompts import mode_prompts
+from codeact.runtime.outputs import clip
+from codeact.session.config import Mode
+from codeact.text import listed
+
+_MODES: tuple[Mode, ...] = ("react", "reflect", "plan", "replan", "codeact")
+
+
+class State(TypedDict, total=False):
+    mode: Mode
+    reason: str
+    needs_person: bool
+    answer: str
+    details: dict[str, Any]
+
+
+class Needs(BaseModel):
+    needs_person: bool
+    needs_checking: bool
+    tool_steps: bool
+    steps_known: bool
+    computation: bool
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_the_true(cls, given: Any) -> Any:
+        """A model may leave out what does not hold, but not everything."""
+        some = isinstance(given, dict) and given.keys() & cls.model_fields.keys()
+        return {**dict.fromkeys(cls.model_fields, False), **given} if some else given
+
+
+def choose(state: State, runtime: Runtime[Work]) -> State:
+    work = runtime.context
+    choice = _choice("plan", "a plan was given") if work.task.plan else _pick(work, _classify(work))
+    work.note("choice", f"Mode {choice['mode']}, since {choice['reason']}.")
+    return choice
+
+
+def report(state: State) -> State:
+    return {"details": {**state.get("details", {}), "mode": state["mode"], "reason": state["reason"]}}
+
+
+def _classify(work: Work) -> Needs | None:
+    bench, tools = work.bench, "\n".join(clip(tool.describe(), 200) for tool in work.own_tools)
+    files = listed([*bench.listing.inputs, *bench.mounts])
+    parts = (background.earlier_tasks(work), f"Tools: {tools or 'none'}", f"Files: {files or 'none'}")
+    case = "\n".join((*parts, f"Task: {clip(work.task.text, work.crew.model.window // 2)}")).strip()
+    work.status("Choosing a mode")
+    return work.ask_for("needs", Needs, [SystemMessage(mode_prompts.CLASSIFIER), HumanMessage(case)])
+
+
+def _pick(work: Work, needs: Needs | None) -> State:
+    if needs is None:
+        return _choice("codeact", "the model's classification was unreadable")
+    if needs.needs_person and work.setup.policy.ask != "never":
+        return {**_choice("react", "a person's input is needed"), "needs_person": True}
+    if needs.needs_checking:
+        return _choice("reflect", "the result needs careful checking")
+    if needs.tool_steps and work.own_tools and needs.steps_known:
+        return _choice("plan", "the tools cover several steps that are known beforehand")
+    if needs.tool_steps and work.own_tools:
+        return _choice("replan", "the tools cover several steps that depend on what is found")
+    if needs.computation or work.bench.listing.inputs or work.bench.mounts:
+        return _choice("codeact", "the task has computation or data files")
+    return _choice("react", "the task needs no plan, review or computation")
+
+
+def _choice(mode: Mode, reason: str) -> State:
+    return {"mode": mode, "reason": reason}
+
+
+GRAPH = StateGraph(State, context_schema=Work).add_node(choose).add_node(report)
+for _mode in _MODES:
+    GRAPH.add_node(_mode, builder(_mode).compile(name=_mode)).add_edge(_mode, "report")
+GRAPH.add_edge(START, "choose").add_edge("report", END)
+GRAPH.add_conditional_edges("choose", lambda state: state["mode"], list(_MODES))

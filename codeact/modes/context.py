@@ -1,0 +1,280 @@
+"""One task being worked on. A mode's graph gets this as its context, and does everything through it.
+
+Every step takes a key. A step whose key is in the log already returns what it did then, so a graph that
+is replayed after a crash or a wait repeats nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from pydantic import BaseModel, RootModel
+
+from codeact.errors import ModelError
+from codeact.gate.critic import Verdict
+from codeact.gate.gate import Gatekeeper
+from codeact.gate.graph import pass_through
+from codeact.gate.tool_journal import ASK_USER
+from codeact.gate.watcher import Watcher
+from codeact.models.crew import Crew
+from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
+from codeact.models.usage import Meter, Stop
+from codeact.prompts import briefing, templates
+from codeact.prompts.conversation import Conversation, Message
+from codeact.prompts.observations import observe
+from codeact.runtime.cell import Cell, Output
+from codeact.runtime.host_tools import Tool
+from codeact.session.config import Setup
+from codeact.session.events import (
+    CellEvent,
+    CodeEvent,
+    Event,
+    NoteEvent,
+    OutputEvent,
+    ReplyEvent,
+    StatusEvent,
+    TokenEvent,
+)
+from codeact.session.tasks import Task
+from codeact.store.outcomes import Action, Outcome
+
+T = TypeVar("T", bound=BaseModel)
+
+_MAX_REVISIONS = 2
+_RECENT_CELLS = 4
+_MAX_NOTES = 50
+# What share of the window is left after each refusal of the prompt as too long.
+_SHRINKING = (1, 0.6, 0.35)
+
+
+class _Read(RootModel[str | None]):
+    """A structured reply as JSON, or `None` if it was unreadable."""
+
+
+class _Judged(RootModel[bool]):
+    """What `Work.once` found."""
+
+
+@dataclass
+class Work(Watcher):
+    task: Task
+    setup: Setup
+    crew: Crew
+    keeper: Gatekeeper
+    conversation: Conversation
+    emit: Callable[[Event], None]
+    interrupted: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self.bench, self.log = self.keeper.bench, self.keeper.bench.log
+        self.meter = Meter(self.setup.budget, self.task.spent)
+        self.keeper.watcher = self
+        self.keeper.critic = self._criticise if self.crew.critic else None
+
+    def key(self, name: str) -> str:
+        return f"{self.task.key}/{name}"
+
+    def once(self, name: str, judge: Callable[[], bool]) -> bool:
+        """A judgement that a replay must not make anew, since the log has moved on by then."""
+        if (made := self.log.get(self.key(name), _Judged)) is None:
+            self.log.append(self.key(name), "judgement", made := _Judged(judge()))
+        return made.root
+
+    # Asking models
+
+    def think(
+        self,
+        name: str,
+        system: str,
+        read: Callable[[Completion], Message],
+        conversation: Conversation | None = None,
+        tools: Sequence[dict[str, Any]] = (),
+        model: Model | None = None,
+    ) -> Message:
+        """The model's next message in a conversation. `read` makes it fit for the history."""
+        conversation, model = conversation or self.conversation, model or self.crew.model
+        if earlier := conversation.get(self.key(name)):
+            return earlier
+        self.check()
+        self.meter.check_step()
+        room = model.window - model.reply_tokens - (estimate_tokens(str(tools)) if tools else 0)
+        for share in _SHRINKING:
+            prompt = conversation.prompt(system, int(room * share), native_tools=bool(tools))
+            try:
+                completion = model.ask(
+                    prompt,
+                    tools=tools,
+                    on_token=self._token,
+                    cancelled=self.cancelled,
+                    on_queue=self.meter.excuse,
+                )
+                break
+            except PromptTooLong:
+                if share == _SHRINKING[-1]:
+                    raise
+                # The server may refuse a prompt that was well inside the room.
+                room = min(room, int(sum(estimate_tokens(message.text) for message in prompt) / share))
+        self.meter.charge(completion.usage, steps=1)
+        message = read(completion)
+        with self.log.database.transaction():
+            conversation.add(self.key(name), message)
+            self.save()
+        self.record(f"{name}/shown", ReplyEvent(text=message.text))
+        return message
+
+    def ask_for(
+        self, name: str, schema: type[T], messages: Sequence[BaseMessage], model: Model | None = None
+    ) -> T | None:
+        """One structured reply, outside any conversation. `None` if it stayed unreadable."""
+        if not (read := self.log.get(self.key(name), _Read)):
+            self.check()
+            self.meter.check_step()
+            value, usage = (model or self.crew.model).ask_for(
+                schema, messages, cancelled=self.cancelled, on_queue=self.meter.excuse
+            )
+            self.meter.charge(usage, steps=1)
+            read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)
+            with self.log.database.transaction():
+                self.log.append(self.key(name), "reply", read)
+                self.save()
+            return value
+        return schema.model_validate_json(read.root) if read.root else None
+
+    # Running code
+
+    def act(self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True) -> Outcome:
+        """Put a cell through the gate. If it needs a person, this interrupts the graph."""
+        key, log = self.key(name), self.log
+        replayed = log.get(key, Outcome) is not None
+        if not replayed:
+            self.check()
+        action = Action(
+            key=key,
+            code=code,
+            task_key=self.task.key,
+            task=self.task.text if self.task.mode else "",
+            protects=tuple(protects),
+            revisable=revisable and self._may_revise(),
+        )
+        outcome = pass_through(self.keeper, action)
+        assert outcome is not None
+        notes = [*outcome.notes, *self.bench.take_notes()]
+        if not replayed:
+            if outcome.cell:
+                self.emit(CellEvent(cell=outcome.cell))
+            for number, note in enumerate([outcome.message, *notes] if outcome.message else notes):
+                self.note(f"{name}/note {number}", note)
+        return outcome.model_copy(update={"notes": notes})
+
+    def report(
+        self,
+        name: str,
+        outcome: Outcome,
+        conversation: Conversation | None = None,
+        call_id: str | None = None,
+        more: str = "",
+        tokens: int | None = None,
+    ) -> str:
+        """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
+        model, cell = self.crew.model, outcome.cell
+        hint = briefing.loading_hint(self.bench, cell)
+        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
+        images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
+        told = f"{text}\n{templates.REPEATED}" if self._failed_before(outcome) else text
+        message = Message(role="observation", text=told, call_id=call_id, images=tuple(images))
+        (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
+        self.meter.observe(name, outcome.code, text)
+        return text
+
+    def cells(self) -> list[Cell]:
+        """Those committed since the task began."""
+        return [
+            outcome.cell for outcome in self.log.entries("outcome", Outcome, self.task.key) if outcome.cell
+        ]
+
+    # The task
+
+    @cached_property
+    def opening(self) -> str:
+        """The task as the model first reads it: after a profile of any files that are new to it."""
+        task = self.task
+        if task.briefing is None:
+            task.briefing = briefing.brief(self.bench, min(600, self.crew.model.window // 8))
+            self.save()
+        shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
+        return "\n\n".join(filter(None, (task.briefing, task.text, shape)))
+
+    @property
+    def own_tools(self) -> list[Tool]:
+        """The caller's tools."""
+        return [tool for tool in self.bench.equipment.tools.values() if tool is not ASK_USER]
+
+    def aside(self, thread: str) -> Conversation:
+        """A conversation of its own, for a sub-agent."""
+        return Conversation(self.log, self.key(thread), lambda: briefing.recap(self.bench))
+
+    def record(self, name: str, event: Event) -> None:
+        """Emit an event that belongs in the history, once."""
+        if self.log.append(self.key(name), "event", event):
+            self.emit(event)
+
+    def note(self, name: str, text: str) -> None:
+        self.task.notes = list(dict.fromkeys([*self.task.notes, text]))[-_MAX_NOTES:]
+        self.record(name, NoteEvent(text=text))
+
+    def save(self) -> None:
+        self.task.spent = self.meter.spent
+        self.log.set_slot("task", self.task)
+
+    # What the gate asks of its caller
+
+    def running(self, code: str) -> None:
+        self.emit(CodeEvent(code=code))
+
+    def output(self, output: Output) -> None:
+        self.emit(OutputEvent(output=output))
+
+    def status(self, text: str) -> None:
+        self.emit(StatusEvent(text=text))
+
+    def cancelled(self) -> bool:
+        return self.interrupted() or self.meter.seconds_left() <= 0
+
+    def check(self) -> None:
+        if self.cancelled():
+            raise Stop("interrupted" if self.interrupted() else "seconds")
+
+    def seconds_left(self) -> float:
+        return self.meter.seconds_left()
+
+    def _token(self, text: str) -> None:
+        self.emit(TokenEvent(text=text))
+
+    def _failed_before(self, outcome: Outcome) -> bool:
+        """Whether the same code lately gave the same error. At temperature 0 a model may never notice."""
+        if not outcome.cell or not (error := outcome.cell.error):
+            return False
+        return any(
+            other.key != outcome.key
+            and other.code == outcome.code
+            and other.cell
+            and other.cell.error == error
+            for other in self.log.latest("outcome", Outcome, _RECENT_CELLS, after=self.task.key)
+        )
+
+    def _may_revise(self) -> bool:
+        sent_back = self.log.latest("outcome", Outcome, _MAX_REVISIONS, after=self.task.key)
+        return sum(outcome.status == "sent_back" for outcome in sent_back) < _MAX_REVISIONS
+
+    def _criticise(self, instructions: str, case: str) -> Verdict | None:
+        assert self.crew.critic is not None
+        if not self.meter.has_tokens():
+            raise ModelError("The task's tokens are spent.")
+        messages = [SystemMessage(instructions), HumanMessage(case)]
+        verdict, usage = self.crew.critic.ask_for(
+            Verdict, messages, tries=2, cancelled=self.cancelled, on_queue=self.meter.excuse
+        )
+        self.meter.charge(usage)
+        return verdict

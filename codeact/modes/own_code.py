@@ -1,0 +1,33 @@
+"""The caller's own code: one cell through the gate. The model hears of it with the next task."""
+
+from typing import TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.modes.context import Work
+from codeact.prompts.observations import observe
+from codeact.runtime.outputs import clip
+from codeact.text import fenced
+
+_TOLD_CHARACTERS, _TOLD_TOKENS = 2000, 300
+
+
+class State(TypedDict, total=False):
+    answer: str
+
+
+def act(state: State, runtime: Runtime[Work]) -> State:
+    work = runtime.context
+    outcome = work.act("cell", work.task.text, revisable=False)
+    if not outcome.cell:
+        return {"answer": outcome.message}
+    observation = observe(outcome.model_copy(update={"edited": False}), _TOLD_TOKENS)
+    code = fenced(clip(outcome.code, _TOLD_CHARACTERS), "python")
+    work.conversation.say(work.key("told"), f"The user ran:\n{code}\n{observation}", "task")
+    if outcome.cell.status in ("interrupted", "timeout"):
+        work.check()
+    return {"answer": outcome.cell.text.rstrip("\n")}
+
+
+GRAPH = StateGraph(State, context_schema=Work).add_node(act).add_edge(START, "act")

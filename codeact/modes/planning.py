@@ -1,0 +1,170 @@
+"""The nodes that both plan modes share: making a plan, having it approved, and carrying out a step."""
+
+from typing import Any, Literal
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.models.completions import Completion
+from codeact.models.usage import Stop
+from codeact.modes import background, progress, reviews
+from codeact.modes.context import Work
+from codeact.modes.plan_approval import decision_on
+from codeact.modes.tool_loop import Loop, act, conversation_of, think
+from codeact.modes.toolset import Toolset
+from codeact.parsing.plans import numbered, read_lines, read_plan, tidy
+from codeact.parsing.replies import strip_reasoning
+from codeact.prompts import mode_prompts, templates
+from codeact.prompts.conversation import Message
+from codeact.runtime.outputs import clip
+from codeact.session.events import PlanStep
+
+_RESULT_CHARACTERS = 4000
+
+
+class State(Loop, total=False):
+    #: The steps still to do, the current one first, and the finished ones with their results.
+    todo: list[str]
+    done: list[list[str]]
+    #: Counts the plans that were proposed.
+    version: int
+    approved: bool
+    feedback: str
+    #: How often the current step has been reviewed.
+    reviews: int
+    answer: str
+    details: dict[str, Any]
+
+
+def plan(state: State, runtime: Runtime[Work]) -> State:
+    work, version = runtime.context, state.get("version", 0) + 1
+    background.open_task(work)
+    steps = tidy(work.task.plan) if work.task.plan and version == 1 else _drafted(work, state, version)
+    update: State = {"todo": steps, "done": state.get("done", []), "version": version, "feedback": ""}
+    show(work, f"plan {version}/proposed", update)
+    return {**update, "approved": not work.setup.approve_plan}
+
+
+def approve(state: State, runtime: Runtime[Work]) -> State:
+    work, name = runtime.context, f"approval {state['version']}"
+    decision = decision_on(work, name, state["todo"])
+    if decision.type == "reject":
+        work.note(f"{name}/note", f"The plan was rejected. {decision.text}".strip())
+        raise Stop("rejected")
+    if decision.type == "respond":
+        return {"feedback": decision.text}
+    return {"approved": True, "todo": read_lines(decision.text) if decision.type == "edit" else state["todo"]}
+
+
+def begin_step(state: State, runtime: Runtime[Work]) -> State:
+    work, thread = runtime.context, f"step {len(state['done']) + 1}"
+    show(work, f"{thread}/begun", state, "running")
+    parts = (
+        background.situation(work),
+        finished(work, state),
+        mode_prompts.STEP.format(step=state["todo"][0]),
+    )
+    work.aside(thread).say(work.key(f"{thread}/task"), "\n\n".join(filter(None, parts)), "task")
+    return {"thread": thread, "reviews": 0, "trusted": False}
+
+
+def end_step(state: State, runtime: Runtime[Work]) -> State:
+    """With `reflect_steps`, a critic may first send the step back."""
+    work, (step, *todo), result = runtime.context, state["todo"], state["said"] or ""
+    if work.setup.reflect_steps and _sent_back(work, state):
+        return {"said": None, "reviews": state["reviews"] + 1}
+    update: State = {"todo": todo, "done": [*state["done"], [step, clip(result, _RESULT_CHARACTERS)]]}
+    show(work, f"{state['thread']}/ended", update)
+    return update
+
+
+def conclude(state: State, runtime: Runtime[Work]) -> State:
+    work = runtime.context
+    work.conversation.say(work.key("results"), f"{finished(work, state)}\n\n{mode_prompts.CONCLUDE_PLAN}")
+    system = templates.system(mode_prompts.CONCLUDER, (), work.setup.instructions)
+    return ending(state, work.think("conclusion", system, _in_words).text)
+
+
+def ending(state: State, answer: str) -> State:
+    steps = [{"step": step, "result": result} for step, result in state["done"]]
+    return {"answer": answer, "details": {"steps": steps}}
+
+
+def finished(work: Work, state: State) -> str:
+    """The finished steps with their results, which share a part of the window."""
+    room = max(work.crew.model.window // 2 // max(len(state["done"]), 1), 200)
+    told = numbered(f"{step}\nResult: {clip(result, room)}" for step, result in state["done"])
+    return f"Finished steps:\n{told}" if told else ""
+
+
+def show(
+    work: Work, name: str, state: State, first: Literal["pending", "running", "skipped"] = "pending"
+) -> None:
+    """`first` is the state of the next step. If that is skipped, so are the rest."""
+    steps = [PlanStep(text=step, state="done", result=result) for step, result in state["done"]]
+    for position, step in enumerate(state["todo"]):
+        steps.append(PlanStep(text=step, state="pending" if position and first == "running" else first))
+    progress.show_plan(work, name, steps)
+
+
+def planned(state: State) -> Literal["approve", "begin_step"]:
+    return "begin_step" if state["approved"] else "approve"
+
+
+def skeleton() -> StateGraph[State, Work]:
+    """All but the edges that leave `end_step` and `conclude`."""
+    graph = StateGraph(State, context_schema=Work)
+    for node in (plan, approve, begin_step, think, act, end_step, conclude):
+        graph.add_node(node.__name__, node)
+    graph.add_edge(START, "plan").add_conditional_edges("plan", planned)
+    graph.add_conditional_edges("approve", _decided).add_edge("begin_step", "think")
+    return graph.add_conditional_edges("think", _onward).add_conditional_edges(
+        "act", _onward, ["think", "act"]
+    )
+
+
+def _decided(state: State) -> Literal["plan", "begin_step"]:
+    return "begin_step" if state["approved"] else "plan"
+
+
+def _onward(state: State) -> Literal["think", "act", "end_step"]:
+    return "act" if state["calls_left"] else "think" if state["said"] is None else "end_step"
+
+
+def _drafted(work: Work, state: State, version: int) -> list[str]:
+    name, planner = f"plan {version}", work.aside("planner")
+    planner.say(work.key("planner/task"), background.situation(work), "task")
+    if feedback := state.get("feedback"):
+        told = mode_prompts.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
+        planner.say(work.key(f"{name}/feedback"), f"{finished(work, state)}\n{told}".strip())
+    base = mode_prompts.PLANNER.format(tools=Toolset(work).described())
+    system = templates.system(base, (), work.setup.instructions)
+    if steps := read_plan(work.think(name, system, _in_words, planner, model=work.crew.planner).text):
+        return steps
+    work.note(f"{name}/note", "The planner gave no list of steps, so the task is done as one step.")
+    return tidy([f"{work.task.text} {feedback or ''}"])
+
+
+def _sent_back(work: Work, state: State) -> bool:
+    count = state["reviews"] + 1
+    name, step = f"{state['thread']}/review {count}", state["todo"][0]
+    critique = reviews.criticise(work, name, state["said"] or "", reviews.observations(work), step)
+    if critique is None:
+        work.note(f"{name}/note", f"The critic's verdict on {state['thread']} was unreadable.")
+    elif critique.hazard:
+        work.note(
+            f"{name}/note", f"The critic reports a safety hazard in {state['thread']}.\n{critique}".strip()
+        )
+        raise Stop("hazard")
+    elif critique.suggestions and count < work.setup.rounds:
+        conversation_of(work, state).say(
+            work.key(f"{name}/told"), mode_prompts.REDO.format(suggestions=critique)
+        )
+        return True
+    elif critique.suggestions:
+        work.note(f"{name}/note", f"The critic still has suggestions for {state['thread']}:\n{critique}")
+    return False
+
+
+def _in_words(completion: Completion) -> Message:
+    return Message(role="assistant", text=strip_reasoning(completion.text), kind="answer")

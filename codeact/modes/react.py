@@ -1,0 +1,47 @@
+"""ReAct: the model calls tools and reads what they gave, until it answers."""
+
+from typing import Any, Literal
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.modes import background, reviews
+from codeact.modes.context import Work
+from codeact.modes.tool_loop import Loop, act, think
+from codeact.prompts import mode_prompts
+
+
+class State(Loop, total=False):
+    #: Set by `auto` when the task lacks something that only the user knows.
+    needs_person: bool
+    answer: str | None
+    details: dict[str, Any]
+
+
+def begin(state: State, runtime: Runtime[Work]) -> State:
+    work = runtime.context
+    background.open_task(work)
+    if state.get("needs_person"):
+        work.conversation.say(work.key("ask first"), mode_prompts.ASK_FIRST)
+    return {}
+
+
+def finish(state: State, runtime: Runtime[Work]) -> State:
+    work, answer = runtime.context, state["said"] or ""
+    if work.setup.verify:
+        verified, details = reviews.verify(work, answer, state.get("details", {}))
+        return {"answer": verified, "details": details}
+    return {"answer": answer}
+
+
+def onward(state: State) -> Literal["think", "act", "finish"]:
+    return "act" if state["calls_left"] else "think" if state["said"] is None else "finish"
+
+
+def checked(state: State) -> Literal["think", "__end__"]:
+    return "think" if state["answer"] is None else "__end__"
+
+
+GRAPH = StateGraph(State, context_schema=Work).add_node(begin).add_node(think).add_node(act).add_node(finish)
+GRAPH.add_edge(START, "begin").add_edge("begin", "think").add_conditional_edges("think", onward)
+GRAPH.add_conditional_edges("act", onward, ["think", "act"]).add_conditional_edges("finish", checked)

@@ -1,0 +1,113 @@
+"""Reflection: draft, run the draft's Python, criticise, and revise."""
+
+from typing import Any, Literal, TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.models.model import Completion
+from codeact.modes import background, progress, reviews
+from codeact.modes.context import Work
+from codeact.parsing.replies import parse_reply
+from codeact.prompts import mode_prompts, templates
+from codeact.prompts.conversation import Message
+from codeact.runtime.outputs import clip
+from codeact.session.events import ReplyEvent
+from codeact.text import fenced
+
+_PRINTED_CHARACTERS = 4000
+_WARNINGS = {
+    "hazard": "The critic reports a safety hazard in this answer.",
+    "cap": "The rounds ran out, and the critic still has suggestions.",
+    "unreadable": "The critic's verdict was unreadable, so the answer is unchecked.",
+}
+
+
+class State(TypedDict, total=False):
+    turn: int
+    rounds: int
+    #: `None` after a reply that was cut short.
+    text: str | None
+    #: The draft's cells that have yet to pass the gate, and what the others gave.
+    cells: list[str]
+    printed: str
+    answer: str
+    details: dict[str, Any]
+
+
+def draft(state: State, runtime: Runtime[Work]) -> State:
+    work, turn = runtime.context, state.get("turn", 0) + 1
+    background.open_task(work)
+    system = templates.system(mode_prompts.DRAFTER, work.own_tools, work.setup.instructions)
+    reply = work.think(f"draft {turn}", system, _read)
+    if reply.kind == "malformed":
+        work.conversation.say(work.key(f"malformed {turn}"), templates.MALFORMED, "observation")
+        work.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
+        return {"turn": turn, "text": None, "cells": []}
+    progress.keep_draft(work, reply.text)
+    return {"turn": turn, "text": reply.text, "cells": list(reply.cells), "printed": ""}
+
+
+def run(state: State, runtime: Runtime[Work]) -> State:
+    work, (code, *later) = runtime.context, state["cells"]
+    name = f"cell {state['turn']}.{len(later)}"
+    outcome = work.act(name, code)
+    cell = outcome.cell
+    failed = not cell or cell.status != "ok"
+    gave = cell.text if cell else f"The code did not run. {outcome.message}\n"
+    if cell and cell.error and cell.status != "error":
+        gave += f"{cell.error}\n"
+    text = (state["text"] or "").replace(code, outcome.code, 1)
+    printed = clip(state["printed"] + gave, _PRINTED_CHARACTERS)
+    progress.keep_draft(work, _with_output(text, printed))
+    work.report(name, outcome, more=templates.SKIPPED if failed and later else "")
+    return {"text": text, "printed": printed, "cells": [] if failed else later}
+
+
+def criticise(state: State, runtime: Runtime[Work]) -> State:
+    work, rounds, text = runtime.context, state.get("rounds", 0) + 1, state["text"] or ""
+    name = f"critique {rounds}"
+    critique = reviews.criticise(work, name, text, state["printed"])
+    if critique and critique.suggestions and not critique.hazard and rounds < work.setup.rounds:
+        work.record(f"{name}/shown", ReplyEvent(text=f"The critic suggests:\n{critique}"))
+        work.conversation.say(work.key(f"{name}/told"), mode_prompts.REVISE.format(suggestions=critique))
+        return {"rounds": rounds}
+    suggestions = critique.suggestions if critique else []
+    why = (
+        "unreadable"
+        if not critique
+        else "hazard"
+        if critique.hazard
+        else "cap"
+        if suggestions
+        else "accepted"
+    )
+    answer = _with_output(text, state["printed"])
+    if why != "accepted":
+        warning = f"{_WARNINGS[why]}\n{critique or ''}".strip()
+        work.note(f"{name}/note", warning)
+        # Whoever reads only the answer must not miss a hazard.
+        answer = f"{warning}\n\n{answer}" if why == "hazard" else answer
+    return {"answer": answer, "details": {"stopped": why, "rounds": rounds, "suggestions": suggestions}}
+
+
+def onward(state: State) -> Literal["draft", "run", "criticise"]:
+    return "run" if state["cells"] else "draft" if state["text"] is None else "criticise"
+
+
+def judged(state: State) -> Literal["draft", "__end__"]:
+    return "__end__" if "answer" in state else "draft"
+
+
+def _with_output(text: str, printed: str) -> str:
+    return f"{text}\n\n{fenced(printed.rstrip(), 'output')}" if printed.strip() else text
+
+
+def _read(completion: Completion) -> Message:
+    reply = parse_reply(completion.text, cut_off=completion.cut_off)
+    return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
+
+
+GRAPH = StateGraph(State, context_schema=Work).add_node(draft).add_node(run).add_node(criticise)
+GRAPH.add_edge(START, "draft").add_conditional_edges("draft", onward)
+GRAPH.add_conditional_edges("run", onward, ["run", "criticise"]).add_conditional_edges("criticise", judged)

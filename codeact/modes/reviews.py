@@ -1,0 +1,79 @@
+"""A second look at what a model wrote: criticism of a draft or a step, and verification of an answer."""
+
+import json
+from typing import Any, TypeVar
+
+from langchain_core.messages import HumanMessage, SystemMessage
+from pydantic import BaseModel, field_validator
+
+from codeact.modes import background
+from codeact.modes.context import Work
+from codeact.prompts import mode_prompts
+from codeact.prompts.observations import observe
+from codeact.runtime.outputs import clip
+from codeact.store.outcomes import Outcome
+
+T = TypeVar("T", bound=BaseModel)
+
+_LATEST_CELLS = 6
+
+
+class Critique(BaseModel):
+    suggestions: list[str]
+    hazard: bool = False
+
+    @field_validator("suggestions", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        items = [given] if isinstance(given, str) else [] if given is None else given
+        return [item for item in items if str(item).strip()] if isinstance(items, list) else items
+
+    def __str__(self) -> str:
+        return "\n".join(f"- {suggestion}" for suggestion in self.suggestions)
+
+
+class _Support(BaseModel):
+    reason: str = ""
+    supported: bool
+
+
+def criticise(work: Work, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
+    """`None` if the verdict was unreadable."""
+    criteria = work.setup.criteria or mode_prompts.CRITERIA
+    system = mode_prompts.CRITIC.format(
+        criteria=criteria if isinstance(criteria, str) else "; ".join(criteria)
+    )
+    work.status("Asking the critic")
+    return _judge(work, name, Critique, system, step=step, draft=draft, output=printed)
+
+
+def verify(work: Work, answer: str, details: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The answer, or `None` if the outputs do not bear it out and it went back to the model; and details."""
+    checks = details.get("checks", 0) + 1
+    name = f"verification {checks}"
+    work.status("Checking the answer")
+    seen = observations(work)
+    verdict = _judge(work, name, _Support, mode_prompts.VERIFIER, observations=seen, answer=answer)
+    reason = verdict.reason if verdict else "The verdict was unreadable."
+    details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
+    if verdict and not verdict.supported and checks < work.setup.rounds:
+        work.conversation.say(work.key(f"{name}/told"), mode_prompts.UNSUPPORTED.format(reason=reason))
+        return None, details
+    if not details["verified"]:
+        work.note(f"{name}/note", f"The answer is not verified. {reason}")
+    return answer, details
+
+
+def observations(work: Work) -> str:
+    """The latest cells and what they gave. A follow-up may rest on those of earlier tasks."""
+    tokens = work.crew.model.window // 4 // _LATEST_CELLS
+    outcomes = reversed(work.log.latest("outcome", Outcome, _LATEST_CELLS))
+    return "\n".join(f"{clip(o.code, 200)}\n{observe(o, tokens)}" for o in outcomes) or "Nothing was run."
+
+
+def _judge(work: Work, name: str, schema: type[T], system: str, **parts: str) -> T | None:
+    critic = work.crew.critic or work.crew.model
+    case = {"earlier": background.earlier_tasks(work), "task": work.task.text, **parts}
+    shown = {key: clip(text, critic.window // 2) for key, text in case.items() if text}
+    messages = [SystemMessage(system), HumanMessage(json.dumps(shown, ensure_ascii=False))]
+    return work.ask_for(name, schema, messages, critic)

@@ -1,0 +1,123 @@
+"""The tools of ReAct and the plan modes. Each call becomes a cell, so the gate stays the only path."""
+
+import posixpath
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from codeact.errors import FileError, UsageError
+from codeact.gate.tool_journal import ASK_USER
+from codeact.models.completions import ToolCall
+from codeact.modes import tool_cells
+from codeact.modes.context import Work
+from codeact.runtime.host_tools import Tool, toolbox
+from codeact.runtime.paths import is_internal, normalise
+from codeact.runtime.sandbox import check_code
+from codeact.text import listed
+
+_ROOT = "/workspace"
+_MAX_PAGE = 20_000
+
+
+class Job(NamedTuple):
+    """A cell for the gate. `tokens` is the room that its output needs, if more than is usual."""
+
+    code: str
+    protects: tuple[str, ...] = ()
+    tokens: int | None = None
+
+
+class Toolset:
+    """A tool of the caller's takes the place of a built-in one of the same name."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._built_in = toolbox([self.run_python, self.read_file, self.write_file, self.directory_list])
+        own = {tool.name: tool for tool in work.own_tools}
+        self.tools: dict[str, Tool] = own | {n: tool for n, tool in self._built_in.items() if n not in own}
+        if work.setup.policy.ask != "never":
+            self.tools[ASK_USER.name] = ASK_USER
+
+    def schemas(self) -> list[dict[str, Any]]:
+        """For a model with native tool calling."""
+        return [
+            {
+                "type": "function",
+                "function": {"name": name, "description": tool.doc, "parameters": tool.schema},
+            }
+            for name, tool in self.tools.items()
+        ]
+
+    def described(self) -> str:
+        """For a prompt."""
+        return "\n".join(
+            f"{name}({', '.join(tool.signature.parameters)}): {tool.doc}"
+            if tool is self._built_in.get(name) or tool is ASK_USER
+            else tool.describe()
+            for name, tool in self.tools.items()
+        )
+
+    def parameters(self) -> dict[str, list[str]]:
+        return {name: list(tool.signature.parameters) for name, tool in self.tools.items()}
+
+    def job(self, call: ToolCall) -> Job:
+        """Raises `UsageError` or `FileError`, in words for the model, if the call cannot be made."""
+        tool = self.tools.get(call.name)
+        if call.problem and (tool or not call.name):
+            raise UsageError(call.problem)
+        if tool is None:
+            raise UsageError(f"There is no tool {call.name[:80]!r}. The tools are: {', '.join(self.tools)}.")
+        if (refusal := tool.refusal(call.args)) and refusal.error:
+            raise UsageError(f"Wrong arguments for {refusal.error.message}")
+        built_in = tool is self._built_in.get(call.name)
+        job: Job = (
+            tool.function(**tool.validate(call.args))
+            if built_in
+            else Job(tool_cells.calling(call.name, call.args))
+        )
+        check_code(job.code)
+        return job
+
+    # The docstrings of these four are what the model reads.
+
+    def run_python(self, code: str) -> Job:
+        """Run Python and see what it prints. Variables persist."""
+        return Job(code)
+
+    def read_file(self, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> Job:
+        """Read a text file."""
+        # No byte takes more than one token, so a page is never cut in the middle.
+        size = min(self._work.crew.model.window // 4, _MAX_PAGE)
+        return Job(tool_cells.reading(self._readable(path), offset, size), tokens=size + 100)
+
+    def write_file(self, path: str, content: str) -> Job:
+        """Write a text file."""
+        try:
+            path = normalise(path)
+        except FileError:
+            # A small model copies whatever example it is given.
+            name = posixpath.basename(path)[:200].strip(".") or "result.txt"
+            raise FileError(f"That is not a path inside the workspace. Use the path {name!r}.") from None
+        exists = path in self._work.bench.listing.files
+        return Job(tool_cells.writing(self._from_kernel(path), content), (path,) if exists else ())
+
+    def directory_list(self, path: str = ".") -> Job:
+        """List a folder."""
+        return Job(tool_cells.listing(self._readable(path or ".")))
+
+    def _readable(self, path: str) -> str:
+        mounted = posixpath.normpath(path)
+        if f"{mounted}/".startswith("/data/"):
+            return mounted
+        files = self._work.bench.listing.files
+        with suppress(FileError):
+            if (found := normalise(path, allow_root=True)) == "." or found in files:
+                return self._from_kernel(found)
+        known = listed([name for name in files if not is_internal(name)]) or "nothing"
+        raise FileError(f"There is no {path[:200]!r}. The workspace holds {known}.")
+
+    def _from_kernel(self, path: str) -> str:
+        """A tool's path starts at the workspace, wherever an earlier cell has moved the kernel."""
+        at_root = self._work.bench.state.namespace.directory in ("", _ROOT)
+        return path if at_root else posixpath.join(_ROOT, path)

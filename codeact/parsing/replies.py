@@ -1,0 +1,112 @@
+"""Decide whether a model's reply is code to run, the answer, or neither."""
+
+import re
+from typing import Literal
+
+from codeact.parsing.markup import Block, join, split
+from codeact.parsing.snippets import does_work, looks_like_code, parses, without_prompts
+from codeact.values import Value
+
+_FINAL = r"(?:final[ _]answer|最终答案|最终回答|最終答案)"
+_ANSWER_MARKER = re.compile(
+    rf"^[ \t#]*+(?:(\*\*|__){_FINAL}(?:\1 ?[:：]|[:：]\1|\1[ \t]*+$)|{_FINAL}(?: ?[:：]|[ \t]*+$))\s*+",
+    re.I | re.M,
+)
+_ANSWER_TAG = re.compile(r"<(answer|final_answer|solution)>(.*)</\1>", re.I | re.S)
+_THOUGHT = re.compile(r"(?:thought|思考)[:：]", re.I)
+_INVENTION = re.compile(
+    r"^[ \t>#*_(\[-]*+(?:"
+    r"(?:(?:the|expected|example|sample|code|cell|execution|tool) ){0,2}"
+    r"(?:observation|output|result|stdout|logs)s?(?: \d+| is| will be| would be)?"
+    r"|(?:this|it|which) (?:will |would )?(?:output|print|give|return)s?"
+    r"|(?:代码|预期|示例)?(?:运行|执行|输出|观察|返回)?(?:结果|输出|观察)(?:如下|为|是)?"
+    rf"|out ?\[\d*\]|user|human|用户|{_FINAL}"
+    r")[ \t*_\])]*+(?:[:：]|$)"
+    r"|<(?:observation|output|result|tool_response|tool_output|execution_results?|\|im_start\|)>",
+    re.I | re.M,
+)
+_OUTPUT_LABELS = {"output", "out", "result", "stdout", "observation", "tool_output", "tool_outputs"}
+_PLAIN_LABELS = {"", "text", "txt", "plaintext"}
+# What a stop sequence leaves of a closing delimiter.
+_HALF_CLOSER = re.compile(r"(?:</[a-z_]{0,20}>?|<end_code>|`{1,2})\Z")
+
+
+class Reply(Value):
+    """A reply as read. `text` is what belongs in the history, or the answer itself."""
+
+    kind: Literal["code", "answer", "malformed"]
+    cells: list[str]
+    text: str
+
+
+def strip_reasoning(text: str) -> str:
+    """The reply without its reasoning. Think tags that code or a quotation holds are data, and stay."""
+    return join(split(text))
+
+
+def parse_reply(text: str, *, cut_off: bool = False) -> Reply:
+    """Read a reply. With `cut_off` (it hit the length limit) a block left open makes it malformed.
+
+    A reply with code ends at its last cell: what follows was written before the code had run.
+    """
+    parts = split(text, cut_off=cut_off)
+    visible = join(parts)
+    malformed = Reply(kind="malformed", cells=[], text=visible)
+    only_quotes_code = _ANSWER_MARKER.match(visible)
+    cells: list[str] = []
+    end = 0
+    for index, part in enumerate(parts):
+        if cells and _is_invented(part, parts[end:index] if index - end < 2 else None):
+            break
+        if isinstance(part, str):
+            continue
+        if part.closer and cut_off:
+            return malformed
+        code = "" if only_quotes_code else _cell(part)
+        if code is None:
+            return malformed
+        if code:
+            cells.append(code)
+            parts[index], end = _for_history(part, code), index + 1
+    if cells:
+        return Reply(kind="code", cells=cells, text=join(parts[:end]))
+    answer = _answer(visible)
+    if not answer or not any(part.strip() if isinstance(part, str) else part.body for part in parts):
+        return malformed
+    return Reply(kind="answer", cells=[], text=answer)
+
+
+def _cell(block: Block) -> str | None:
+    """The code to run: empty if the block is not for running, None if it is unfinished."""
+    if block.label not in ("python", ""):
+        return ""
+    code = without_prompts(block.body)
+    if block.closer:
+        code = _HALF_CLOSER.sub("", code).rstrip()
+        if not code or not parses(code):
+            return None if block.label or looks_like_code(code) else ""
+    return code if block.label or does_work(code) else ""
+
+
+def _is_invented(part: str | Block, since_last_cell: list[str | Block] | None) -> bool:
+    """Whether this is the model's guess at what its code will print."""
+    if isinstance(part, str):
+        return bool(_INVENTION.search(part))
+    follows_at_once = since_last_cell is not None and not join(since_last_cell)
+    return part.label in _OUTPUT_LABELS or (
+        follows_at_once and part.label in _PLAIN_LABELS and _cell(part) == ""
+    )
+
+
+def _for_history(block: Block, code: str) -> str:
+    """A model copies its own past, so it is shown closed blocks that hold only what ran."""
+    return block.source if code == block.body and not block.closer else f"```python\n{code}\n```\n"
+
+
+def _answer(text: str) -> str:
+    if marker := _ANSWER_MARKER.search(text):
+        before = "" if _THOUGHT.match(text) else text[: marker.start()]
+        text = before + text[marker.end() :]
+    if tagged := _ANSWER_TAG.fullmatch(text):
+        text = tagged[2]
+    return text.strip()

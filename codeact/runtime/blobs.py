@@ -1,0 +1,104 @@
+"""Chunks of bytes, named by their BLAKE3 hash. The host computes every name itself."""
+
+import io
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any, BinaryIO, Protocol
+
+from blake3 import blake3
+
+from codeact.errors import StoreError
+from codeact.runtime.manifest import CHUNK, Entry
+
+
+class Blobs(Protocol):
+    def put(self, chunk: bytes) -> str: ...
+
+    def get(self, digest: str) -> bytes: ...
+
+    def __contains__(self, digest: str) -> bool: ...
+
+
+def digest_of(data: bytes | memoryview) -> str:
+    return blake3(data).hexdigest()
+
+
+def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
+    chunks, size = [], 0
+    while chunk := file.read(CHUNK):
+        chunks.append(blobs.put(chunk))
+        size += len(chunk)
+        if len(chunk) < CHUNK:
+            break
+    return Entry(size=size, chunks=tuple(chunks))
+
+
+def content(blobs: Blobs, entry: Entry) -> Iterator[bytes]:
+    return map(blobs.get, entry.chunks)
+
+
+def open_entry(blobs: Blobs, entry: Entry) -> BinaryIO:
+    return io.BufferedReader(_Reader(blobs, entry), CHUNK)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, blobs: Blobs, entry: Entry) -> None:
+        self._blobs, self._entry, self._position = blobs, entry, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._entry.size)[whence])
+        return self._position
+
+    def readinto(self, target: Any) -> int:
+        if self._position >= self._entry.size:
+            return 0
+        index, start = divmod(self._position, CHUNK)
+        piece = self._blobs.get(self._entry.chunks[index])[start : start + len(target)]
+        target[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+
+class ScratchBlobs:
+    """Chunks in a temporary file with no name, so that nothing is left even after `kill -9`."""
+
+    def __init__(self) -> None:
+        self._file: BinaryIO | None = None
+        self._places: dict[str, tuple[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def put(self, chunk: bytes) -> str:
+        digest = digest_of(chunk)
+        with self._lock:
+            if digest not in self._places:
+                try:
+                    self._places[digest] = self._append(chunk), len(chunk)
+                except OSError as error:
+                    raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from None
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        start, size = self._places[digest]
+        assert self._file is not None
+        return os.pread(self._file.fileno(), size, start)
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._places
+
+    def _append(self, chunk: bytes) -> int:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        start = self._file.seek(0, os.SEEK_END)
+        self._file.write(chunk)
+        self._file.flush()
+        return start

@@ -1,0 +1,140 @@
+"""Frames over a container's attached stdin and stdout."""
+
+import json
+import os
+import socket
+import struct
+import time
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from codeact.errors import SandboxError, UsageError
+from codeact.runtime.frames import FRAME, Frame
+from codeact.runtime.manifest import CHUNK
+from codeact.values import explain
+
+MAX_HEAD = 16 << 20
+# Parsed JSON takes many times its size in memory, unless it is mostly long strings.
+_MAX_VALUES = 1_000_000
+_LENGTHS = struct.Struct(">II")
+# Docker puts this before each piece of output: which stream, and how many bytes.
+_PIECE = struct.Struct(">BxxxI")
+_STDOUT = 1
+_SEND_SECONDS = 30
+_KEPT_STDERR = 2000
+
+_open: "weakref.WeakSet[Channel]" = weakref.WeakSet()
+
+
+class GuestLost(SandboxError):
+    """The container ended, fell silent, or said something that it may not."""
+
+
+class Channel:
+    def __init__(self, attached: Any) -> None:
+        self._attached = attached
+        self._socket: socket.socket = getattr(attached, "_sock", attached)
+        self._raw, self._data = bytearray(), bytearray()
+        self._stream = self._remaining = 0
+        self._stderr = b""
+        _open.add(self)
+
+    def send(self, order: dict[str, object], body: bytes | memoryview = b"") -> None:
+        head = json.dumps(order).encode()
+        if len(head) > MAX_HEAD:
+            raise UsageError(f"{len(head):,} bytes are too much to send to a sandbox at once. Use a file.")
+        try:
+            self._socket.settimeout(_SEND_SECONDS)
+            self._socket.sendall(b"".join((_LENGTHS.pack(len(head), len(body)), head, body)))
+        except OSError:
+            raise self._lost() from None
+
+    def receive(self, seconds: float) -> tuple[Frame, bytes] | None:
+        """The next frame and its body, or `None` if it is not whole in time."""
+        deadline = time.monotonic() + seconds
+        while not (frame := self._take()):
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            try:
+                self._socket.settimeout(left)
+                received = self._socket.recv(1 << 18)
+            except TimeoutError:
+                return None
+            except OSError:
+                received = b""
+            if not received:
+                raise self._lost()
+            self._demultiplex(received)
+        return frame
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        for part in (getattr(self._attached, "_response", None), self._attached, self._socket):
+            with suppress(OSError, ValueError, AttributeError):
+                part.close()  # type: ignore[union-attr]
+
+    def disown(self) -> None:
+        """In a forked child: let go of the socket, or the container would outlive its owner."""
+        with suppress(OSError, AttributeError):
+            os.close(self._socket.detach())
+
+    def _demultiplex(self, received: bytes) -> None:
+        raw = self._raw
+        raw += received
+        while raw and (self._remaining or len(raw) >= _PIECE.size):
+            if not self._remaining:
+                self._stream, self._remaining = _PIECE.unpack_from(raw)
+                del raw[: _PIECE.size]
+            piece = raw[: self._remaining]
+            del raw[: len(piece)]
+            self._remaining -= len(piece)
+            if self._stream == _STDOUT:
+                self._data += piece
+            else:
+                self._stderr = (self._stderr + piece)[-_KEPT_STDERR:]
+
+    def _take(self) -> tuple[Frame, bytes] | None:
+        if len(self._data) < _LENGTHS.size:
+            return None
+        head_size, body_size = _LENGTHS.unpack_from(self._data)
+        if head_size > MAX_HEAD or body_size > CHUNK:
+            raise GuestLost("The sandbox sent an oversized frame.")
+        middle = _LENGTHS.size + head_size
+        if len(self._data) < middle + body_size:
+            return None
+        with memoryview(self._data) as view:
+            head, body = bytes(view[_LENGTHS.size : middle]), bytes(view[middle : middle + body_size])
+        del self._data[: middle + body_size]
+        if head_size > _MAX_VALUES and _count_values(head) > _MAX_VALUES:
+            raise GuestLost("The sandbox sent an oversized frame.")
+        try:
+            return FRAME.validate_json(head), body
+        except ValidationError as error:
+            # Listing a million faults would take far more memory than the frame did.
+            why = explain(error)[:200] if error.error_count() < 100 else "many faults"
+            raise GuestLost(f"The sandbox sent a malformed frame ({why!r}).") from None
+
+    def _lost(self) -> GuestLost:
+        last = self._stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return GuestLost("The sandbox's container ended" + (f", saying {last!r}." if last else "."))
+
+
+def _count_values(text: bytes) -> int:
+    """At least as many as there are, counting only what stands outside strings."""
+    bare = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if (quotes := bare.count(b'"')) > 2 * _MAX_VALUES:
+        return quotes
+    outside = b"".join(bare.split(b'"')[::2])
+    return sum(map(outside.count, (b",", b"[", b"{")))
+
+
+def _disown_all() -> None:
+    for channel in list(_open):
+        channel.disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)

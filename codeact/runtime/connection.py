@@ -1,0 +1,182 @@
+"""One container, and the conversation with its supervisor. Nothing that it says is taken on trust."""
+
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from codeact.backends.docker.enforcement_part import require_in_force
+from codeact.backends.docker.launch import Launcher, launch
+from codeact.errors import FileError, UsageError
+from codeact.runtime.channel import Channel, GuestLost
+from codeact.runtime.frames import ChunkFrame, Done, FetchFrame, FilesFrame, Frame
+from codeact.runtime.limits import Limits
+from codeact.runtime.manifest import CHUNK, MAX_FILES, Tree
+
+_POLL_SECONDS = 0.05
+_START_SECONDS = 120
+_PING_SECONDS = 5
+
+Fetch = Callable[[str], bytes | memoryview | None]
+
+
+class Guest:
+    def __init__(
+        self,
+        limits: Limits,
+        image: str | None,
+        mounts: Mapping[str, Path],
+        preload: Sequence[str] = (),
+        launcher: Launcher = launch,
+    ) -> None:
+        self.limits = limits
+        #: The workspace, as the guest last reported it.
+        self.files: Tree = {}
+        #: Whether an order is under way.
+        self.busy = False
+        #: The chunks that it may name without sending them, with their sizes where those are known.
+        self.held: dict[str, int | None] = {}
+        self._turn = self._reported = 0
+        self.id, attached, remove = launcher(image, limits, mounts)
+        self._channel = Channel(attached)
+        self._finalizer = weakref.finalize(self, _end, self._channel, remove, os.getpid())
+        try:
+            self.order("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
+            report = self.finish(silence=_START_SECONDS).value
+            seen = report if isinstance(report, dict) else {}
+            require_in_force(seen.get("lockdown"), limits)
+            _check_mounts(mounts, seen.get("mounts"))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def closed(self) -> bool:
+        return not self._finalizer.alive
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def hung_up(self) -> bool:
+        """Whether an idle guest has ended. It has nothing to say, so anything that it says counts too."""
+        try:
+            return self._channel.receive(1e-4) is not None
+        except GuestLost:
+            return True
+
+    def answers(self) -> bool:
+        """Whether the supervisor answers and its kernel lives. A guest that does not answer is closed."""
+        try:
+            self.order("ping")
+            return not self.finish(silence=_PING_SECONDS).ended
+        except GuestLost:
+            self.close()
+            return False
+
+    def order(self, op: str, **fields: object) -> None:
+        self._turn += 1
+        # Set first, since Ctrl-C may leave half an order in the channel.
+        self.busy = True
+        try:
+            self._channel.send({"op": op, "turn": self._turn, **fields})
+        except UsageError:
+            self.busy = False
+            raise
+
+    def signal(self, op: str, **fields: object) -> None:
+        """Say something in the middle of an order."""
+        self._channel.send({"op": op, **fields})
+
+    def next(self, fetch: Fetch) -> tuple[Frame, bytes] | None:
+        """One frame of the current order, or `None` after a moment. Reports and fetches are dealt with."""
+        received = self._channel.receive(_POLL_SECONDS)
+        if received is None:
+            return None
+        frame, _ = received
+        if frame.turn != self._turn:
+            raise GuestLost("The sandbox answered out of turn.")
+        if isinstance(frame, Done):
+            self.busy = False
+            self._check_size()
+        elif isinstance(frame, FilesFrame):
+            self._note(frame)
+        elif isinstance(frame, FetchFrame):
+            if (chunk := fetch(frame.digest)) is None:
+                raise GuestLost("The sandbox asked for data that is not its own.")
+            self._channel.send({"op": "answer"}, chunk)
+        return received
+
+    def finish(
+        self,
+        fetch: Fetch = lambda digest: None,
+        on_chunk: Callable[[bytes], object] | None = None,
+        room: int = 0,
+        silence: float | None = None,
+    ) -> Done:
+        """Follow an order other than a cell to its end. `on_chunk` gets at most `room` bytes."""
+        silence = silence or self.patience
+        began = heard = time.monotonic()
+        while (now := time.monotonic()) - heard < silence and now - began < 10 * silence:
+            match self.next(fetch):
+                case None:
+                    continue
+                case (Done() as done, _):
+                    return done
+                case (ChunkFrame(), body) if on_chunk:
+                    # Even a tiny chunk costs the host a file, so it counts as a page.
+                    if (room := room - max(len(body), 4096)) < 0:
+                        raise GuestLost("The sandbox sent more data than it can hold.")
+                    on_chunk(body)
+                case (FilesFrame() | FetchFrame(), _):
+                    pass
+                case _:
+                    raise GuestLost("The sandbox said something out of place.")
+            heard = time.monotonic()
+        raise GuestLost("The sandbox stopped answering.")
+
+    @property
+    def patience(self) -> float:
+        """Seconds of silence to allow. Hashing a full memory is the longest that a guest has reason for."""
+        return 20 + 10 * self.limits.memory_bytes / (1 << 30)
+
+    def _check_size(self) -> None:
+        if self._reported and sum(e.size for e in self.files.values()) > self.limits.workspace_bytes:
+            raise GuestLost("The sandbox claims more data than its disk holds.")
+        self._reported = 0
+
+    def _note(self, frame: FilesFrame) -> None:
+        for path, entry in frame.files.items():
+            if entry is None:
+                self.files.pop(path, None)
+            else:
+                self.files[path] = entry
+        self._reported += 1 + sum(1 + len(entry.chunks) if entry else 1 for entry in frame.files.values())
+        if len(self.files) > MAX_FILES or self._reported > 4 * MAX_FILES + self.limits.disk_bytes // CHUNK:
+            raise GuestLost("The sandbox claims more files than its disk holds.")
+
+
+def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:
+    """Lets a guest fetch these chunks and no others."""
+    allowed = set(digests)
+    return lambda digest: get(digest) if digest in allowed else None
+
+
+def _end(channel: Channel, remove: Callable[[], object], owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    # First, since Docker will not remove a container whose output is waiting to be read.
+    channel.close()
+    remove()
+
+
+def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:
+    """A remote daemon or a virtual machine may mount something else, or nothing, at the same path."""
+    for name, path in mounts.items():
+        there = seen.get(name) if isinstance(seen, dict) else None
+        if there is None:
+            raise FileError(
+                f"The sandbox's user may not read {path}. Allow it (`chmod -R a+rX`), or copy it in."
+            )
+        if not there and (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+            raise FileError(f"Docker cannot see {path}. Share it with Docker, or copy it in with `files`.")

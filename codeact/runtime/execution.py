@@ -1,0 +1,186 @@
+"""Follows one cell to its end. The deadline runs here, on the host, where no cell can starve it."""
+
+import time
+from collections import ChainMap
+from collections.abc import Callable
+from typing import Literal
+
+from codeact.runtime.blobs import Blobs
+from codeact.runtime.cell import Cell, CellError, Status
+from codeact.runtime.channel import GuestLost
+from codeact.runtime.connection import Guest, only
+from codeact.runtime.frames import CallFrame, ChunkFrame, Done, OutputFrame, Traceback
+from codeact.runtime.host_tools import CALLER_MUST_STOP, CALLERS_FILES, Answer, Arguments
+from codeact.runtime.manifest import Tree, chunks_of, compare
+from codeact.runtime.outputs import Outputs
+from codeact.runtime.tool_calls import CallGivenUp
+
+# After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
+_GRACE_SECONDS = 2.0
+_KILL_SECONDS = 5.0
+
+KERNEL_REPLACED = "The kernel was replaced, so its variables are gone."
+
+#: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
+OnCall = Callable[[str, Arguments], Answer | None]
+
+
+class Run:
+    def __init__(
+        self,
+        guest: Guest,
+        blobs: Blobs,
+        code: str,
+        timeout: float,
+        outputs: Outputs,
+        on_call: OnCall,
+        cancelled: Callable[[], bool],
+    ) -> None:
+        self._guest, self._code, self._timeout, self._outputs = guest, code, timeout, outputs
+        self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
+        self._fetch = only((), blobs.get)
+        self._began = time.monotonic()
+        self._next_measure = self._began + timeout
+        self._stopped: Literal["timeout", "interrupted"] | None = None
+        self._killed = self._due = False
+        self._delivered: Tree = {}
+        self._error: CellError | None = None
+        self._given_up: str | None = None
+
+    def follow(self, **more: object) -> Cell:
+        """`more` goes to the guest with the code."""
+        before = dict(self._guest.files)
+        try:
+            self._guest.order("run", code=self._code, **more)
+            done = self._until_done()
+        except GuestLost as loss:
+            self._guest.close()
+            message = f"{loss} The next cell runs in a new one."
+            if self._given_up:
+                message = f"{self._why_stopped()} {message}"
+            return self._cell(self._stopped or "crashed", message, True)
+        status, message = self._outcome(done)
+        cell = self._cell(status, message, done.ended is not None)
+        return cell.model_copy(update={"changes": compare(before, self._guest.files)})
+
+    def _until_done(self) -> Done:
+        """Ctrl-C, or an exception from the caller's listener, stops the cell before it goes on its way."""
+        try:
+            return self._listen()
+        except GuestLost:
+            raise
+        except BaseException:
+            self._outputs, self._on_call = Outputs(1, None), lambda *_: None
+            self._cancelled = lambda: True
+            try:
+                if self._guest.busy:
+                    self._listen()
+            except BaseException:
+                self._guest.close()
+            raise
+
+    def _listen(self) -> Done:
+        while True:
+            self._enforce()
+            match self._guest.next(self._fetch):
+                case (Done() as done, _):
+                    return done
+                case (OutputFrame(output=output), _):
+                    if isinstance(output, Traceback):
+                        lines = "\n".join(output.traceback)
+                        self._error = CellError(name=output.ename, message=output.evalue, traceback=lines)
+                    self._outputs.add(output.model_dump())
+                case (CallFrame() as call, _):
+                    self._answer(call)
+                case (ChunkFrame(), _):
+                    raise GuestLost("The sandbox said something out of place.")
+
+    def _enforce(self) -> None:
+        now = time.monotonic()
+        if not self._stopped and (now >= self._next_measure or self._cancelled()):
+            self._interrupt()
+        elif now >= self._next_measure:
+            if self._killed:
+                raise GuestLost("The sandbox stopped answering.")
+            self._kill()
+
+    def _interrupt(self) -> None:
+        now = time.monotonic()
+        self._stopped = "timeout" if now >= self._next_measure else "interrupted"
+        self._next_measure = now + _GRACE_SECONDS
+        self._guest.signal("interrupt")
+
+    def _kill(self) -> None:
+        self._stopped, self._killed = self._stopped or "interrupted", True
+        # Before it answers, it hashes the files that the cell wrote.
+        hashing = _KILL_SECONDS * self._guest.limits.disk_bytes / (1 << 30)
+        self._next_measure = time.monotonic() + _KILL_SECONDS + hashing
+        self._guest.signal("kill")
+
+    def _answer(self, call: CallFrame) -> None:
+        answer = None
+        outer_files = CALLERS_FILES.set(ChainMap(self._delivered, self._guest.files))
+        outer_stop = CALLER_MUST_STOP.set(self._must_stop)
+        try:
+            answer = None if self._stopped else self._on_call(call.name, call.arguments)
+        except CallGivenUp:
+            # Otherwise this cell was run by another's tool, and that is the call being given up.
+            if not self._must_stop():
+                raise
+            self._given_up = call.name
+            self._interrupt()
+        finally:
+            CALLERS_FILES.reset(outer_files)
+            CALLER_MUST_STOP.reset(outer_stop)
+            if answer is None and not self._stopped:
+                self._kill()
+            answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
+            self._delivered.update(answer.files)
+            self._fetch = only(chunks_of(answer.files), self._blobs.get)
+            self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
+
+    def _must_stop(self) -> bool:
+        """Whether the cell's time is up or it was stopped. Once it holds, it goes on holding."""
+        self._due = self._due or (
+            time.monotonic() >= self._next_measure or self._cancelled() or self._guest.closed
+        )
+        return self._due
+
+    def _why_stopped(self) -> str:
+        what = f"ran over its {self._timeout:g} seconds" if self._stopped == "timeout" else "was interrupted"
+        if self._given_up:
+            what += (
+                f" in a call of the tool {self._given_up}, whose outcome is unknown: "
+                "it may have taken effect, or may still, so check before calling it again"
+            )
+        return f"The cell {what}."
+
+    def _outcome(self, done: Done) -> tuple[Status, str]:
+        lost = KERNEL_REPLACED
+        if done.ended == "out_of_memory" and not self._given_up:
+            return (
+                done.ended,
+                f"The cell ran out of memory (the limit is {self._guest.limits.memory}). {lost}",
+            )
+        if self._stopped:
+            how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."
+            return self._stopped, f"{self._why_stopped()} {how}"
+        if done.ended:
+            return "crashed", f"The kernel crashed ({done.detail}). {lost}"
+        return "error" if self._error else "ok", ""
+
+    def _cell(self, status: Status, message: str, restarted: bool) -> Cell:
+        error = self._error
+        if message:
+            name = status.title().replace("_", "")
+            error = CellError(name=name, message=message, traceback=error.traceback if error else "")
+        outputs = self._outputs.finish()
+        return Cell(
+            code=self._code,
+            status=status,
+            outputs=outputs,
+            error=error,
+            truncated=self._outputs.truncated,
+            restarted=restarted,
+            seconds=time.monotonic() - self._began,
+        )

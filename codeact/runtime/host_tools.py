@@ -1,0 +1,263 @@
+"""The caller's functions, made callable from cells. They run on the host; only JSON crosses."""
+
+import functools
+import inspect
+import json
+import keyword
+import os
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_jsonable_python
+
+from codeact.errors import UsageError
+from codeact.runtime import sources
+from codeact.runtime.blobs import Blobs, put_file
+from codeact.runtime.cell import CellError
+from codeact.runtime.manifest import FILE_MODE, PROGRAM_MODE, Entry
+from codeact.runtime.paths import normalise
+from codeact.runtime.tool_calls import ToolCall
+from codeact.values import Value, explain
+
+T = TypeVar("T")
+Arguments = dict[str, JsonValue]
+MAX_RESULT_BYTES = 8 << 20
+#: While a tool runs: the workspace's paths as the calling cell found them, and those delivered to it since.
+CALLERS_FILES: ContextVar[Iterable[str]] = ContextVar("CALLERS_FILES", default=())
+#: While a tool runs: whether the calling cell has to stop.
+CALLER_MUST_STOP: ContextVar[Callable[[], bool]] = ContextVar("CALLER_MUST_STOP", default=lambda: False)
+_TOOL_CONTEXT: ContextVar[Context | None] = ContextVar("TOOL_CONTEXT", default=None)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a tool returns to put files into the workspace: its value, and each path's source on the host.
+
+    `cleanup` is called once the files have been read.
+    """
+
+    value: JsonValue
+    files: Mapping[str, Path]
+    cleanup: Callable[[], object] = lambda: None
+
+
+class Answer(Value):
+    """How a call ended."""
+
+    value: JsonValue = None
+    error: CellError | None = None
+    files: dict[str, Entry] = {}
+
+    @classmethod
+    def failure(cls, name: str, message: str) -> "Answer":
+        return cls(error=CellError(name=name, message=message[:4000].encode(errors="replace").decode()))
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`always_asks` is for a tool that must never run without a person, whatever the policy lists.
+
+    `own_thread` says whether it runs away from its caller's thread. With `None`, it does unless that is the main one.
+    """
+
+    name: str
+    doc: str
+    signature: inspect.Signature
+    validate: Callable[[Arguments], dict[str, Any]]
+    function: Callable[..., Any]
+    schema: dict[str, Any]
+    always_asks: bool = False
+    own_thread: bool | None = None
+
+    def describe(self) -> str:
+        """The signature and the docstring, for a prompt."""
+        return f"{self.name}{self.signature}" + (f": {' '.join(self.doc.split())}" if self.doc else "")
+
+    def offer(self) -> dict[str, object]:
+        return {"name": self.name, "doc": self.doc, "parameters": list(self.signature.parameters)}
+
+    def refusal(self, arguments: Arguments) -> Answer | None:
+        """The error for arguments that do not fit, if they do not."""
+        try:
+            self.validate(arguments)
+        except ValidationError as error:
+            # Names only: a default may be a secret.
+            names = ", ".join(self.signature.parameters)
+            return Answer.failure("TypeError", f"{self.name}({names}): {explain(error)}")
+        except Exception as error:
+            return Answer.failure(type(error).__name__, str(error))
+        return None
+
+    def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
+        """Raises `CallGivenUp` if the tool outlasts its cell."""
+        if refusal := self.refusal(arguments):
+            return refusal
+        call = ToolCall(CALLER_MUST_STOP.get())
+
+        def work() -> Delivery | Answer:
+            result = self.function(**self.validate(arguments))
+            if inspect.iscoroutine(result):
+                result = call.awaited(result)
+            return result if isinstance(result, Delivery) else Answer(value=_plain(result))
+
+        try:
+            result = call.run(lambda: _in_tool_context(work), self.own_thread, _discard)
+            return _deliver(result, blobs) if isinstance(result, Delivery) else result
+        except Exception as error:
+            return Answer.failure(type(error).__name__, str(error))
+
+
+def toolbox(tools: Iterable[object]) -> dict[str, Tool]:
+    box: dict[str, Tool] = {}
+    for given in tools:
+        tool = given if isinstance(given, Tool) else _wrap(given)
+        if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
+            raise UsageError(f"Cells call a tool by its name, and {tool.name!r} is not a Python name.")
+        if box.setdefault(tool.name, tool) is not tool:
+            raise UsageError(f"Two tools are named {tool.name!r}. Rename one.")
+    return box
+
+
+def call_tool(tools: Mapping[str, Tool], name: str, arguments: Arguments, blobs: Blobs) -> Answer:
+    if name not in tools:
+        return Answer.failure("NameError", f"there is no tool named {name[:100]!r}")
+    return tools[name].call(arguments, blobs)
+
+
+def _wrap(given: Any) -> Tool:
+    try:
+        if hasattr(given, "invoke") and hasattr(given, "tool_call_schema"):
+            return _from_langchain(given)
+        if callable(given):
+            return _from_function(given)
+    except (PydanticUserError, NameError, TypeError, ValueError) as error:
+        raise UsageError(f"{given!r} cannot be a tool: {str(error).splitlines()[0]}") from None
+    raise UsageError(f"A tool is a function or a LangChain tool, and {given!r} is neither.")
+
+
+def _from_function(function: Any) -> Tool:
+    signature = inspect.signature(function, eval_str=True)
+    parameters = list(signature.parameters.values())
+    if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
+        raise TypeError("each of its parameters must be one that can be passed by name")
+    # Fields go by number, since a parameter may have a name that pydantic keeps for itself.
+    fields: dict[str, Any] = {
+        f"p{number}": (
+            Any if p.annotation is p.empty else p.annotation,
+            Field(alias=p.name) if p.default is p.empty else Field(p.default, alias=p.name),
+        )
+        for number, p in enumerate(parameters)
+    }
+    model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+    def validate(arguments: Arguments) -> dict[str, Any]:
+        valid = model.model_validate(arguments)
+        return {p.name: getattr(valid, f"p{n}") for n, p in enumerate(parameters) if p.name in arguments}
+
+    name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "")
+    # A default may be a secret bound with functools.partial, and must stay on the host.
+    if isinstance(function, functools.partial):
+        return _from_function(_without(function, name, signature, function.keywords))
+    asks = bool(getattr(function, "always_asks", False))
+    doc, own_thread = inspect.getdoc(function) or "", getattr(function, "own_thread", None)
+    return Tool(name, doc, signature, validate, function, _schema(model), asks, own_thread)
+
+
+def _without(partial: Any, name: str, signature: inspect.Signature, bound: Iterable[str]) -> Any:
+    def function(**arguments: Any) -> Any:
+        return partial(**arguments)
+
+    function.__name__, function.__doc__ = name, inspect.getdoc(partial.func)
+    free = [parameter for parameter in signature.parameters.values() if parameter.name not in bound]
+    function.__signature__ = signature.replace(parameters=free)  # type: ignore[attr-defined]
+    vars(function)["always_asks"] = any(getattr(f, "always_asks", False) for f in (partial, partial.func))
+    vars(function)["own_thread"] = getattr(partial, "own_thread", getattr(partial.func, "own_thread", None))
+    return function
+
+
+def _from_langchain(tool: Any) -> Tool:
+    model = tool.tool_call_schema
+    typed = isinstance(model, type) and issubclass(model, BaseModel)
+    schema = _schema(model) if typed else dict(model)
+    hints = typing.get_type_hints(model) if typed else {}
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=inspect.Parameter.empty if name in schema.get("required", ()) else field.get("default"),
+            annotation=hints.get(name, inspect.Parameter.empty),
+        )
+        for name, field in schema.get("properties", {}).items()
+    ]
+    parameters.sort(key=lambda parameter: parameter.default is not parameter.empty)
+
+    def validate(arguments: Arguments) -> dict[str, Any]:
+        if typed:
+            model.model_validate(arguments, extra="forbid")
+        return arguments
+
+    def function(**arguments: Any) -> Any:
+        only_async = getattr(tool, "coroutine", None) and not getattr(tool, "func", None)
+        return tool.ainvoke(arguments) if only_async else tool.invoke(arguments)
+
+    name = tool.name.replace("-", "_")
+    signature = inspect.Signature(parameters)
+    own_thread = (getattr(tool, "metadata", None) or {}).get("own_thread")
+    return Tool(name, tool.description, signature, validate, function, schema, own_thread=own_thread)
+
+
+def keep_context_for_tools() -> None:
+    """Tools that are called from this context get its variables as they are now, whatever is set later."""
+    _TOOL_CONTEXT.set(copy_context())
+
+
+def _in_tool_context(work: Callable[[], T]) -> T:
+    if (callers := _TOOL_CONTEXT.get()) is None:
+        return work()
+    context = callers.copy()
+    context.run(CALLERS_FILES.set, CALLERS_FILES.get())
+    return context.run(work)
+
+
+def _discard(late: Delivery | Answer) -> None:
+    if isinstance(late, Delivery):
+        late.cleanup()
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    for part in (schema, *schema.get("properties", {}).values()):
+        part.pop("title", None)
+    schema.pop("description", None)
+    return schema
+
+
+def _plain(result: object) -> JsonValue:
+    def convert(value: Any) -> Any:
+        if hasattr(value, "to_dict") and hasattr(value, "columns"):
+            return value.to_dict("records")
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise TypeError(f"the tool returned {type(value).__name__}, which is not JSON")
+
+    value: JsonValue = to_jsonable_python(result, fallback=convert, inf_nan_mode="constants")
+    if len(json.dumps(value)) > MAX_RESULT_BYTES:
+        raise ValueError(f"the tool returned more than {MAX_RESULT_BYTES >> 20} MB of JSON")
+    return value
+
+
+def _deliver(delivery: Delivery, blobs: Blobs) -> Answer:
+    files = {}
+    try:
+        for path, source in delivery.files.items():
+            with sources.reading(source) as file:
+                mode = PROGRAM_MODE if os.access(source, os.X_OK) else FILE_MODE
+                files[normalise(path)] = put_file(blobs, file).with_mode(mode)
+    finally:
+        delivery.cleanup()
+    return Answer(value=_plain(delivery.value), files=files)

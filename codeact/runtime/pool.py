@@ -1,0 +1,111 @@
+"""Containers started ahead of need. Each is handed out once; a used one never comes back."""
+
+import threading
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from codeact.errors import CodeActError, SandboxError, UsageError
+from codeact.runtime.connection import Guest
+from codeact.runtime.limits import MB, Limits
+
+WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
+# What is imported ahead stays in memory for good, and a new kernel must still fit beside a full disk.
+_WARM_ROOM = 256 * MB
+_CHECK_SECONDS = 5.0
+
+
+def warm_modules(limits: Limits) -> tuple[str, ...]:
+    return WARM_MODULES if limits.memory_bytes - limits.disk_bytes >= _WARM_ROOM else ()
+
+
+class Pool:
+    """Keeps `size` unused sandboxes warm, with pandas, numpy and matplotlib imported."""
+
+    def __init__(self, size: int = 2, limits: Limits | None = None, image: str | None = None) -> None:
+        if not isinstance(size, int) or size < 1:
+            raise UsageError(f"A pool's size is a whole number from 1 up, not {size!r}.")
+        self.size, self.limits, self.image = size, limits or Limits(), image
+        self._idle: deque[Guest] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._failure: CodeActError | None = None
+        self._keeper = threading.Thread(target=self._keep, name="codeact-pool", daemon=True)
+        self._keeper.start()
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Return once the pool is full. If it cannot fill, raise the reason."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: len(self._idle) >= self.size or self._failure or self._closed, timeout
+            )
+            if len(self._idle) < self.size:
+                raise self._failure or SandboxError(
+                    f"The pool is {'closed' if self._closed else 'not full yet'}."
+                )
+
+    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest | None:
+        """Internal. A warm guest of that kind, if one is ready."""
+        if mounts or image != self.image or not self.limits.same_container(limits):
+            return None
+        while guest := self._pop():
+            if guest.answers():
+                return guest
+            guest.close()
+        return None
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._keeper.join()
+        while guest := self._pop():
+            guest.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def _pop(self) -> Guest | None:
+        with self._changed:
+            self._changed.notify_all()
+            return self._idle.popleft() if self._idle else None
+
+    def _keep(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._closed or (len(self._idle) < self.size and not self._failure),
+                    _CHECK_SECONDS,
+                )
+                if self._closed:
+                    return
+                dead = [guest for guest in self._idle if guest.hung_up()]
+                self._idle = deque(guest for guest in self._idle if guest not in dead)
+                full = len(self._idle) >= self.size
+            for guest in dead:
+                guest.close()
+            if not full:
+                self._add()
+
+    def _add(self) -> None:
+        guest, failure = None, None
+        try:
+            guest = Guest(self.limits, self.image, {}, warm_modules(self.limits))
+            guest.order("warm")
+            guest.finish()
+        except Exception as error:
+            # Were this thread to end, `wait` would never return.
+            known = error if isinstance(error, CodeActError) else None
+            failure = known or SandboxError(f"The pool could not start a sandbox: {error!r}")
+            if guest:
+                guest.close()
+        with self._changed:
+            self._failure = failure
+            if guest and not failure:
+                self._idle.append(guest)
+            self._changed.notify_all()

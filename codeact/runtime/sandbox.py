@@ -1,0 +1,239 @@
+"""A kernel in a locked-down container, with no model and no gate."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Self
+
+from pydantic import JsonValue
+
+from codeact.errors import SandboxError, UsageError
+from codeact.runtime import sources, transfers
+from codeact.runtime.blobs import Blobs, ScratchBlobs
+from codeact.runtime.cell import Cell, Output
+from codeact.runtime.channel import GuestLost
+from codeact.runtime.connection import Guest
+from codeact.runtime.execution import OnCall, Run
+from codeact.runtime.host_tools import call_tool, toolbox
+from codeact.runtime.limits import Limits, size_in_bytes
+from codeact.runtime.manifest import Tree
+from codeact.runtime.outputs import Outputs
+from codeact.runtime.paths import normalise
+from codeact.runtime.pool import Pool
+from codeact.runtime.snapshot import Namespace, Snapshot
+from codeact.runtime.sources import PathLike, Paths
+from codeact.runtime.tool_calls import calling_thread
+from codeact.threads import in_thread
+
+Listener = Callable[[Output], object]
+MAX_CODE = 2_000_000
+
+
+class Sandbox:
+    """`files` are copied in, `mounts` appear read-only under /data, and cells can call `tools`.
+
+    Snapshots keep their data in `blobs`; by default that is a temporary file.
+    Should the container itself be lost, the next call starts another, from the latest snapshot or `files`.
+    If the kernel died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
+    """
+
+    def __init__(
+        self,
+        files: Paths = (),
+        mounts: Mapping[str, PathLike] | None = None,
+        tools: Iterable[object] = (),
+        limits: Limits | None = None,
+        image: str | None = None,
+        pool: Pool | None = None,
+        *,
+        blobs: Blobs | None = None,
+        strict: bool = False,
+    ) -> None:
+        if not isinstance(limits, Limits | None):
+            raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
+        self.limits = limits or (pool.limits if pool else Limits())
+        self._image = image or (pool.image if pool else None)
+        self._files, self._mounts = sources.gather(files), sources.check_mounts(mounts)
+        self._tools, self._pool = toolbox(tools), pool
+        self._blobs = ScratchBlobs() if blobs is None else blobs
+        self._latest: Snapshot | None = None
+        self._turn = threading.RLock()
+        self._cell_thread: threading.Thread | None = None
+        self._interrupted = threading.Event()
+        self._closed, self._strict = False, strict
+        self._start()
+
+    @property
+    def container_id(self) -> str:
+        return self._guest.id
+
+    def run(
+        self,
+        code: str,
+        timeout: float | None = None,
+        on_output: Listener | None = None,
+        *,
+        on_call: OnCall | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> Cell:
+        """Run one cell. `on_call` answers its calls of tools; `cancelled` is asked as it runs."""
+        check_code(code)
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
+        with self._talking(interruptible=True) as guest:
+            run = Run(
+                guest,
+                self._blobs,
+                code,
+                timeout or self.limits.timeout,
+                Outputs(size_in_bytes(self.limits.output), on_output),
+                on_call or (lambda name, arguments: call_tool(self._tools, name, arguments, self._blobs)),
+                lambda: self._interrupted.is_set() or cancelled(),
+            )
+            self._cell_thread = calling_thread()
+            try:
+                return run.follow(**({"strict": True} if self._strict else {}))
+            finally:
+                self._cell_thread = None
+
+    async def arun(self, code: str, timeout: float | None = None, on_output: Listener | None = None) -> Cell:
+        cancelled = threading.Event()
+        return await in_thread(
+            lambda: self.run(code, timeout, on_output, cancelled=cancelled.is_set), cancelled.set
+        )
+
+    def interrupt(self) -> None:
+        """Stop the cell that is running, if one is. Call it from another thread."""
+        self._interrupted.set()
+
+    def write(self, path: PathLike, data: bytes) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise UsageError(f"write takes bytes, not {type(data).__name__}. Encode text first.")
+        name = normalise(path)
+        with self._talking() as guest:
+            transfers.write(guest, name, data)
+
+    def read(self, path: PathLike) -> bytes:
+        name = normalise(path)
+        with self._talking() as guest:
+            return transfers.read(guest, name)
+
+    def listdir(self, path: PathLike = ".") -> list[str]:
+        name = normalise(path, allow_root=True)
+        with self._talking() as guest:
+            return transfers.listdir(guest, name)
+
+    def place(self, files: Tree) -> None:
+        """Internal. Put in files whose content this sandbox's `blobs` hold."""
+        with self._talking() as guest:
+            transfers.place(guest, files, self._blobs)
+
+    def snapshot(self) -> Snapshot:
+        """Save the workspace and the variables together."""
+        with self._talking() as guest:
+            self._latest = transfers.snapshot(guest, self._blobs)
+            return self._latest
+
+    def restore(self, snapshot: Snapshot) -> list[str]:
+        """Go back to `snapshot`, in a new kernel. Returns the variables that did not come back."""
+        if not isinstance(snapshot, Snapshot):
+            raise UsageError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}.")
+        self._check_outside_cell()
+        with self._turn:
+            previous, self._latest = self._latest, Snapshot()
+            bare = snapshot.model_copy(update={"namespace": Namespace()})
+            try:
+                # This closes a container that died while idle, so that it does not count as a try.
+                self.alive()
+                # Only after two tries is the loss of a container put down to loading the variables.
+                for attempt in (snapshot, snapshot, bare):
+                    with self._talking() as guest:
+                        try:
+                            lost = transfers.restore(guest, attempt, self._blobs)
+                            break
+                        except GuestLost:
+                            guest.close()
+                            if attempt is bare:
+                                raise
+                previous = attempt
+            finally:
+                self._latest = previous
+            return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
+
+    def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
+        """Internal. The result of one of the guest's own actions, or `None`. They leave the kernel alone."""
+        with self._talking() as guest:
+            guest.order("inspect", action=action, arguments={**arguments, "seconds": seconds})
+            done = guest.finish(silence=seconds + guest.patience)
+            if done.ended and self._strict:
+                # Its new kernel would pass for the old one.
+                guest.close()
+            return done.value
+
+    def alive(self) -> bool:
+        """Whether the container and its kernel have lasted since the last call."""
+        if self._cell_thread is calling_thread():
+            return not self._guest.closed
+        with self._turn:
+            return not self._guest.closed and (self._guest.busy or self._guest.answers())
+
+    def close(self) -> None:
+        self._closed = True
+        self._guest.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        warm = self._pool.take(self.limits, self._image, self._mounts) if self._pool else None
+        self._guest = guest = warm or Guest(self.limits, self._image, self._mounts)
+        try:
+            if self._tools:
+                guest.order("offer", tools=[tool.offer() for tool in self._tools.values()])
+                guest.finish()
+            if self._latest is None:
+                transfers.copy_in(guest, self._files)
+            elif self._latest.files or self._latest.namespace.index:
+                transfers.restore(guest, self._latest, self._blobs)
+        except BaseException:
+            guest.close()
+            raise
+        if self._closed:
+            guest.close()
+
+    def _check_outside_cell(self) -> None:
+        if self._cell_thread is calling_thread():
+            raise SandboxError("A tool or a listener cannot use the sandbox whose cell is running.")
+
+    @contextmanager
+    def _talking(self, interruptible: bool = False) -> Iterator[Guest]:
+        """One order at a time. A conversation that breaks off cannot be taken up again."""
+        self._check_outside_cell()
+        with self._turn:
+            if self._closed:
+                raise SandboxError("This sandbox is closed. Make a new one.")
+            if interruptible:
+                self._interrupted.clear()
+            if self._guest.closed:
+                self._start()
+            try:
+                yield self._guest
+            except BaseException as error:
+                if self._guest.busy or isinstance(error, GuestLost):
+                    self._guest.close()
+                raise
+
+
+def check_code(code: object) -> None:
+    if not isinstance(code, str):
+        raise UsageError(f"Code is a str, not {type(code).__name__}.")
+    if len(code) > MAX_CODE:
+        raise UsageError(f"A cell holds at most {MAX_CODE:,} characters. Put its data in a file.")
+    try:
+        code.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(f"The code is not valid Unicode at character {error.start}.") from None

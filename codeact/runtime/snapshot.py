@@ -1,0 +1,53 @@
+"""A workspace and a namespace at one moment."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PrivateAttr, StringConstraints
+
+from codeact.runtime.blobs import Blobs, ScratchBlobs
+from codeact.runtime.manifest import Digest, Entry
+from codeact.values import Value
+
+_Text = Annotated[str, StringConstraints(max_length=4096)]
+
+
+class Namespace(Value):
+    """The saved variables. To the host they are only chunks: it never unpickles them.
+
+    `variables` describes each saved name in a few words; `skipped` says why each other was left out.
+    """
+
+    index: tuple[Digest, ...] = ()
+    chunks: tuple[Digest, ...] = ()
+    variables: dict[_Text, _Text] = {}
+    skipped: dict[_Text, _Text] = {}
+    directory: _Text = "/workspace"
+
+
+class Snapshot(Value):
+    """A sandbox's files and variables at one moment.
+
+    `left_out` names links and special files, which never leave the container. `notes` tell of the files that
+    were left out, renamed or written outside the workspace since the snapshot before.
+    """
+
+    files: dict[str, Entry] = Field({}, repr=False)
+    namespace: Namespace = Field(Namespace(), repr=False)
+    left_out: list[str] = []
+    notes: list[str] = []
+    _blobs: Blobs = PrivateAttr(default_factory=ScratchBlobs)
+
+    @property
+    def skipped(self) -> list[str]:
+        """The variables that could not be saved."""
+        return sorted(self.namespace.skipped)
+
+    @property
+    def blobs(self) -> Blobs:
+        """Internal."""
+        return self._blobs
+
+    def held_in(self, blobs: Blobs) -> Self:
+        """Internal."""
+        self._blobs = blobs
+        return self

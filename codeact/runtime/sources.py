@@ -1,0 +1,226 @@
+"""Finds and reads the user's own files, on their way into a workspace."""
+
+import os
+import re
+import stat
+import subprocess
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+from codeact.errors import FileError, UsageError
+from codeact.runtime import databases
+from codeact.runtime.paths import INTERNAL, is_normal
+from codeact.text import listed
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+#: The names of what codeact is in the middle of writing start with this.
+STAGING = f"{INTERNAL}-"
+PARTIAL = f"{STAGING}partial-"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+
+class Source(NamedTuple):
+    """A file or folder on the host. `logs` are the suffixes of the sidecars that lie beside a database."""
+
+    place: Path
+    status: os.stat_result
+    logs: tuple[str, ...] = ()
+
+    @property
+    def is_directory(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    def parts(self) -> dict[str, tuple[Path, os.stat_result]]:
+        """The file, under the suffix "", and those of its logs that hold something."""
+        parts = {"": (self.place, self.status)}
+        for suffix in (suffix for suffix in self.logs if suffix in databases.LOGS):
+            with suppress(FileNotFoundError):
+                if (status := os.lstat(f"{self.place}{suffix}")).st_size:
+                    parts[suffix] = Path(f"{self.place}{suffix}"), status
+        return parts
+
+
+@dataclass
+class Scan:
+    """What lies in a folder, by the paths that cells use. `skipped` gives the reason for each that is left out."""
+
+    found: dict[str, Source] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    renamed: list[str] = field(default_factory=list)
+    #: The folders whose contents are unknown.
+    unreadable: set[str] = field(default_factory=set)
+    partial: list[Path] = field(default_factory=list)
+
+    def notes(self) -> list[str]:
+        skipped = listed([f"{path} ({why})" for path, why in self.skipped.items()])
+        renamed = f"These have names that are not UTF-8, so cells know them as: {listed(self.renamed)}."
+        return [f"These were left out of the session: {skipped}."] * bool(skipped) + [renamed] * bool(
+            self.renamed
+        )
+
+
+def is_clutter(name: str) -> bool:
+    """Version control's, Finder's, Office's and codeact's own files."""
+    return name in (".git", ".DS_Store", INTERNAL) or name.startswith(("~$", ".~lock.", STAGING))
+
+
+def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> dict[str, Source]:
+    """Where each goes in the workspace: a file under its name, a folder under its name with all inside."""
+    scanned = Scan()
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if not isinstance(given, str | os.PathLike):
+            raise UsageError(f"`files` holds paths, and {given!r} is not one.")
+        place = existing(given)
+        name = readable_name(own_name := Path(os.path.abspath(given)).name)
+        if not is_normal(name):
+            raise FileError(f"{os.fspath(given)!r} has no name that a workspace can hold. Rename it.")
+        if name != own_name:
+            scanned.renamed.append(name)
+        source = Source(place, place.stat())
+        _add(scanned, name, source._replace(logs=logs_of(source, lambda log: log.is_file())))
+        if source.is_directory:
+            _walk(scanned, place, f"{name}/")
+    for note in scanned.notes():
+        on_note(note)
+    # A pattern such as `data/*` names a database's logs too.
+    return {
+        path: source
+        for path, source in scanned.found.items()
+        if not ((main := scanned.found.get(databases.database_of(path) or "")) and main.logs)
+    }
+
+
+def scan(root: Path) -> Scan:
+    """The files and folders under `root`. Links are not followed."""
+    scanned = Scan()
+    _walk(scanned, root, "")
+    return scanned
+
+
+def logs_of(source: Source, exists: Callable[[Path], bool]) -> tuple[str, ...]:
+    """The suffixes of the sidecars beside `source`, if it is a database."""
+    if source.is_directory or not databases.could_be_database(source.status.st_size):
+        return ()
+    if suffixes := [suffix for suffix in databases.SIDECARS if exists(Path(f"{source.place}{suffix}"))]:
+        with suppress(FileError), reading(source.place) as file:
+            if databases.is_database(file.read(databases.HEADER_BYTES)):
+                return tuple(suffixes)
+    return ()
+
+
+def readable_name(name: str, taken: Collection[str] = ()) -> str:
+    """The name itself if it is UTF-8. Otherwise as Chinese Windows wrote it or, failing that, with %XX escapes."""
+    if not _NOT_UTF8.search(name):
+        return name
+    with suppress(UnicodeError):
+        if (decoded := os.fsencode(name).decode("gb18030")) not in taken:
+            return decoded
+    return _NOT_UTF8.sub(lambda byte: f"%{ord(byte[0]) & 255:X}", name)
+
+
+def existing(given: PathLike) -> Path:
+    try:
+        path = Path(given).expanduser().resolve(strict=True)
+    except FileNotFoundError:
+        raise FileError(f"No such file or folder: {os.fspath(given)}. Check the path.") from None
+    except (OSError, RuntimeError, ValueError) as error:
+        raise FileError(f"Cannot read {os.fspath(given)!r}: {error}") from None
+    if not (path.is_file() or path.is_dir()):
+        raise FileError(f"{os.fspath(given)} is a special file. Only files and folders can go in a sandbox.")
+    return path
+
+
+def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
+    if mounts and not isinstance(mounts, Mapping):
+        raise UsageError("`mounts` gives each path a name, like {'archive': '/srv/archive'}.")
+    for name in mounts or ():
+        if not isinstance(name, str) or not is_normal(name):
+            raise FileError(f"{name!r} cannot name a mount. Give a plain name, like 'archive'.")
+    return {name: mountable(existing(path)) for name, path in (mounts or {}).items()}
+
+
+def mountable(place: Path) -> Path:
+    if _NOT_UTF8.search(str(place)):
+        raise FileError(f"Docker cannot mount {str(place)!r}, since its path is not UTF-8. Rename it.")
+    return place
+
+
+@contextmanager
+def reading(path: Path, start: int = 0) -> Iterator[BinaryIO]:
+    """The file's bytes from `start` on, as a stream."""
+    try:
+        if _may_hold_locks_on(path):
+            # Closing any descriptor of a file drops all of a process's locks on it, such as the caller's SQLite's.
+            command = ["tail", "-c", f"+{start + 1}", os.path.abspath(path)]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
+                yield cast(BinaryIO, reader.stdout)
+        else:
+            with open(path, "rb") as file:
+                file.seek(start)
+                yield file
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _may_hold_locks_on(path: Path) -> bool:
+    if databases.could_be_database((status := os.stat(path)).st_size):
+        for descriptor in os.listdir("/dev/fd"):
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(int(descriptor)), status):
+                    return True
+    return False
+
+
+def _walk(scanned: Scan, root: Path, prefix: str) -> None:
+    pending = [(root, prefix)]
+    while pending:
+        folder, prefix = pending.pop()
+        try:
+            statuses = _statuses(folder, scanned.partial)
+        except OSError as error:
+            if folder == root:
+                raise FileError(f"Cannot read {root}: {error.strerror}.") from None
+            scanned.skipped[prefix] = str(error.strerror)
+            scanned.unreadable.add(prefix.removesuffix("/"))
+            continue
+        taken, sidecars = set(statuses), set[str]()
+        files = {name for name, status in statuses.items() if stat.S_ISREG(status.st_mode)}
+        # In order, so a database comes before its sidecars.
+        for name in (name for name in sorted(statuses) if name not in sidecars):
+            source, readable = Source(folder / name, statuses[name]), readable_name(name, taken)
+            path = prefix + readable
+            if name not in files and not source.is_directory:
+                scanned.skipped[path] = "a link" if stat.S_ISLNK(source.status.st_mode) else "a special file"
+            elif not is_normal(path) or (readable != name and readable in taken):
+                scanned.skipped[path] = "its name is too long, or is taken"
+            else:
+                logs = logs_of(source, lambda log: log.name in files)  # noqa: B023
+                sidecars.update(name + suffix for suffix in logs)
+                _add(scanned, path, source._replace(logs=logs))
+                taken.add(readable)
+                scanned.renamed += [path] * (readable != name)
+                pending += [(source.place, f"{path}/")] * source.is_directory
+
+
+def _statuses(folder: Path, partial: list[Path]) -> dict[str, os.stat_result]:
+    statuses = {}
+    with os.scandir(folder) as items:
+        for item in items:
+            with suppress(FileNotFoundError):
+                if not is_clutter(item.name):
+                    statuses[item.name] = item.stat(follow_symlinks=False)
+                elif item.name.startswith(PARTIAL):
+                    partial.append(Path(item.path))
+    return statuses
+
+
+def _add(scanned: Scan, path: str, source: Source) -> None:
+    other = scanned.found.setdefault(path, source)
+    if other.place != source.place and not (other.is_directory and source.is_directory):
+        raise FileError(f"Two files are named {path!r}: {other.place} and {source.place}. Rename one.")

@@ -1,0 +1,182 @@
+"""Files and snapshots, to a guest and back."""
+
+import io
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from codeact.errors import FileError, SandboxError, StoreError
+from codeact.runtime import sources
+from codeact.runtime.blobs import Blobs, digest_of
+from codeact.runtime.channel import GuestLost
+from codeact.runtime.connection import Fetch, Guest, only
+from codeact.runtime.frames import Done
+from codeact.runtime.limits import spell_size
+from codeact.runtime.manifest import CHUNK, DIRECTORY, MAX_FILES, Entry, Tree, chunks_of, with_parents
+from codeact.runtime.paths import INTERNAL
+from codeact.runtime.snapshot import Namespace, Snapshot
+from codeact.runtime.sources import Source
+from codeact.text import one_line
+
+_PAGES = 4096 * (MAX_FILES + 1000)
+# The longest that the guest waits for an import or a variable that hangs, before it goes on without.
+_STUCK_LOAD_SECONDS = 20
+
+
+def write(guest: Guest, path: str, data: bytes) -> None:
+    view = memoryview(data).cast("B")
+    _check_room(guest, path, len(view))
+    pieces = [view[start : start + CHUNK] for start in range(0, len(view), CHUNK)]
+    digests = tuple(map(digest_of, pieces))
+    _place(guest, {path: Entry(size=len(view), chunks=digests)}, dict(zip(digests, pieces, strict=True)).get)
+
+
+def copy_in(guest: Guest, files: Mapping[str, Source]) -> None:
+    """Copy the host's files in, a chunk at a time. A database's logs come with it."""
+    tree: Tree = {}
+    places: dict[str, tuple[Path, int]] = {}
+    for path, source in files.items():
+        if source.is_directory:
+            tree[path] = DIRECTORY.with_status(source.status)
+            continue
+        for suffix, (place, status) in source.parts().items():
+            _check_room(guest, path, status.st_size)
+            digests, size = [], 0
+            with sources.reading(place) as file:
+                while chunk := file.read(CHUNK):
+                    digests.append(digest_of(chunk))
+                    size += len(chunk)
+            tree[path + suffix] = Entry(size=size, chunks=tuple(digests)).with_status(status)
+            places.update((digest, (place, index * CHUNK)) for index, digest in enumerate(digests))
+
+    def get(digest: str) -> bytes:
+        source, start = places[digest]
+        with sources.reading(source, start) as file:
+            return file.read(CHUNK)
+
+    if tree:
+        _place(guest, tree, only(places, get))
+
+
+def place(guest: Guest, files: Tree, blobs: Blobs) -> None:
+    _place(guest, files, only(chunks_of(files), blobs.get), held=True)
+    guest.held.update(_sizes(files))
+
+
+def read(guest: Guest, path: str) -> bytes:
+    data = io.BytesIO()
+    guest.order("read", path=path)
+    _check(guest.finish(on_chunk=data.write, room=guest.limits.disk_bytes), f"read {path!r}")
+    return data.getvalue()
+
+
+def listdir(guest: Guest, path: str) -> list[str]:
+    guest.order("listdir", path=path)
+    names = _check(guest.finish(), f"list {path!r}").value
+    if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
+        raise GuestLost("The sandbox sent a malformed listing.")
+    return [str(name) for name in names if (path, name) != (".", INTERNAL)]
+
+
+def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
+    # A buffer that tables share counts once for each, so the variables can outgrow their memory.
+    room = 2 * guest.limits.memory_bytes
+    guest.order("snapshot", room=room)
+    done = guest.finish(
+        on_chunk=lambda chunk: guest.held.update({blobs.put(chunk): len(chunk)}), room=2 * room + _PAGES
+    )
+    if done.ended:
+        raise SandboxError(
+            "The kernel died before its variables were saved. The next cell runs in a new one."
+        )
+    try:
+        namespace = Namespace.model_validate(done.value)
+    except ValidationError:
+        raise GuestLost(f"The sandbox could not save its state ({done.problem!r}).") from None
+    named = {*namespace.chunks, *namespace.index, *chunks_of(guest.files)}
+    # `blobs` may hold what others stored, so being there does not make a chunk this guest's own.
+    if not all(digest in guest.held and digest in blobs for digest in named):
+        raise GuestLost("The sandbox named data that it never sent.")
+    guest.held = {digest: guest.held[digest] for digest in named}
+    _check_files(guest, blobs)
+    notes = list(map(one_line, done.notes))
+    return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out, notes=notes).held_in(
+        blobs
+    )
+
+
+def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
+    """Returns the saved variables that did not load."""
+    namespace = saved.namespace
+    _check_room(guest, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
+    digests = {*namespace.chunks, *chunks_of(saved.files)}
+    for digest in digests:
+        if digest not in blobs:
+            if digest not in saved.blobs:
+                raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
+            blobs.put(saved.blobs.get(digest))
+    silence = guest.patience + (_STUCK_LOAD_SECONDS if namespace.index else 0)
+    # A kernel that dies once may have been killed by something other than what it was loading.
+    for _ in range(2):
+        guest.order(
+            "restore",
+            files=_listed(with_parents(saved.files)),
+            chunks=namespace.chunks,
+            index=namespace.index,
+        )
+        if not (done := guest.finish(only(digests, blobs.get), silence=silence)).ended:
+            break
+    guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
+    if guest.files != with_parents(saved.files):
+        raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")
+    lost = set(map(str, done.value if isinstance(done.value, list) else namespace.variables))
+    return [name for name in namespace.variables if name in lost]
+
+
+def _check_files(guest: Guest, blobs: Blobs) -> None:
+    """Whoever writes these files out relies on their sizes, and on their forming a tree."""
+    for digest, size in _sizes(guest.files):
+        if guest.held[digest] is None:
+            guest.held[digest] = len(blobs.get(digest))
+        if guest.held[digest] != size:
+            raise GuestLost("The sandbox gave a file the wrong size.")
+    for path in guest.files:
+        folder = path.rpartition("/")[0]
+        if folder and not (folder in guest.files and guest.files[folder].directory):
+            raise GuestLost("The sandbox claims a file that lies in no folder.")
+
+
+def _sizes(files: Tree) -> Iterator[tuple[str, int]]:
+    for entry in files.values():
+        for index, digest in enumerate(entry.chunks):
+            yield digest, min(CHUNK, entry.size - index * CHUNK)
+
+
+def _place(guest: Guest, files: Tree, fetch: Fetch, held: bool = False) -> None:
+    guest.order("place", files=_listed(files), held=held)
+    done = guest.finish(fetch)
+    if done.problem:
+        missing = [path for path, entry in files.items() if guest.files.get(path) != entry]
+        _check(done, f"write {(missing or list(files))[0]!r}")
+
+
+def _listed(files: Tree) -> dict[str, object]:
+    return {
+        path: entry.model_dump(mode="json", exclude={"size", "chunks"} if entry.directory else {"directory"})
+        for path, entry in files.items()
+    }
+
+
+def _check_room(guest: Guest, what: str, size: int) -> None:
+    if size > guest.limits.workspace_bytes:
+        raise FileError(
+            f"No room for {what} ({spell_size(size)}): the workspace holds "
+            f"{spell_size(guest.limits.workspace_bytes)}. Raise the disk limit, or mount it read-only."
+        )
+
+
+def _check(done: Done, doing: str) -> Done:
+    if done.problem:
+        raise FileError(f"Cannot {doing} in the workspace: {done.problem}.")
+    return done

@@ -1,0 +1,1 @@
+"""`Session`, with its config, tasks, results, events and export."""

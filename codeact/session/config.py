@@ -1,0 +1,57 @@
+"""How a session is set up. This is stored with it; keys never are."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import unquote_to_bytes
+
+from pydantic import BeforeValidator, Field, PlainSerializer
+
+from codeact.gate.policy import Policy
+from codeact.models.usage import Budget
+from codeact.runtime.limits import Limits
+from codeact.values import Options
+
+Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
+
+#: Stands for a model that was given as an object, which only the program that made it can give again.
+OWN_MODEL = "<object>"
+
+
+def _write_path(path: Path) -> str:
+    return str(path) if str(path).isprintable() else path.absolute().as_uri()
+
+
+def _read_path(given: object) -> object:
+    is_uri = isinstance(given, str) and given.startswith("file://")
+    return Path(os.fsdecode(unquote_to_bytes(str(given).removeprefix("file://")))) if is_uri else given
+
+
+#: JSON cannot hold a path that is not UTF-8, so that is stored as a URI.
+StoredPath = Annotated[Path, BeforeValidator(_read_path), PlainSerializer(_write_path, when_used="json")]
+
+
+class Setup(Options):
+    """Models are named as `Agent` takes them. `tools` maps each name to how it is loaded, if it can be."""
+
+    model: str
+    critic: bool | str = True
+    planner: str | None = None
+    base_url: str | None = None
+    temperature: float | None = None
+    context: int | None = None
+    instructions: str = ""
+    mode: Mode = "codeact"
+    policy: Policy = Policy()
+    budget: Budget = Budget()
+    limits: Limits = Limits()
+    image: str | None = None
+    tools: dict[str, str | None] = {}
+    folder: StoredPath | None = None
+    mounts: dict[str, Path] = {}
+    approve_plan: bool = False
+    run_all_steps: bool = False
+    reflect_steps: bool = False
+    verify: bool = False
+    rounds: int = Field(3, ge=1)
+    criteria: str | tuple[str, ...] | None = None

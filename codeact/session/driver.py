@@ -1,0 +1,84 @@
+"""Runs a task's graph, from the start or from where it stood, until it ends or waits for a person."""
+
+import functools
+import sys
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import set_config_context
+from langgraph.graph.state import CompiledStateGraph
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from codeact import modes
+from codeact.errors import CodeActError
+from codeact.models.model import Cancelled
+from codeact.models.usage import Stop
+from codeact.modes import progress
+from codeact.modes.answers import conclude
+from codeact.modes.context import Work
+from codeact.prompts.conversation import Message
+from codeact.runtime.host_tools import keep_context_for_tools
+from codeact.runtime.outputs import clip
+from codeact.session.config import Mode
+from codeact.session.results import Ending
+from codeact.store.outcomes import Outcome
+from codeact.store.store import Store
+
+_PARTIAL_CHARACTERS = 4000
+
+
+@functools.cache
+def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
+    return modes.builder(mode).compile(name=mode or "execute")
+
+
+def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
+    try:
+        with set_config_context(_callers_config()) as context:
+            context.run(keep_context_for_tools)
+            state = context.run(_invoke, work, store)
+        if "__interrupt__" in state:
+            return Ending(status="waiting")
+        ending = conclude(work, state, output)
+        # Without its class, which another program has, a structured answer is plain data.
+        return ending if output else ending.model_copy(update={"value": to_jsonable_python(ending.value)})
+    except Stop as stop:
+        return _stopped(work, stop.reason)
+    except Cancelled:
+        return _stopped(work, "interrupted" if work.interrupted() else "seconds")
+    except CodeActError as error:
+        # LangGraph notes the node and its id on the way out, which tell a user nothing.
+        vars(error).pop("__notes__", None)
+        raise
+
+
+def _callers_config() -> RunnableConfig:
+    """The caller's callbacks, tags and own values, without what would make this a subgraph of theirs."""
+    config = ensure_config()
+    own = {k: v for k, v in config["configurable"].items() if not k.startswith(("__", "checkpoint_"))}
+    return RunnableConfig(
+        callbacks=config["callbacks"], tags=config["tags"], metadata=config["metadata"], configurable=own
+    )
+
+
+def _invoke(work: Work, store: Store) -> dict[str, Any]:
+    # The budget ends a task, so LangGraph's own limit must never.
+    thread = {"thread_id": work.log.session}
+    config: RunnableConfig = {"configurable": thread, "recursion_limit": sys.maxsize}
+    graph = _compiled(work.task.mode)
+    if not work.task.mode:
+        # One node has no position worth saving.
+        return dict(graph.invoke({}, config, context=work))
+    graph = graph.copy({"checkpointer": store.checkpoints})
+    begun = store.checkpoints.get_tuple(config) is not None
+    return dict(graph.invoke(None if begun else {}, config, context=work))
+
+
+def _stopped(work: Work, reason: str) -> Ending:
+    """The partial work is the last thing that a cell printed, or failing that the model's last words."""
+    outcomes = work.log.latest("outcome", Outcome, 10, after=work.task.key)
+    printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
+    said = [m.text for m in work.log.latest("message", Message, 3, after=work.task.key) if m.kind == "answer"]
+    partial = progress.salvage(work) or next(iter(said + printed), "").strip()
+    return Ending(status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None)

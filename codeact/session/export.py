@@ -1,0 +1,64 @@
+"""A session as a Jupyter notebook that runs from top to bottom."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from codeact.errors import FileError
+from codeact.runtime.cell import Cell
+from codeact.session.events import CellEvent, Event, ResultEvent, TaskEvent
+
+_v4: Any = nbformat.v4
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+# A fenced block, a code span or an escape, which stay as they are; or else what could begin markup.
+_MARKUP = re.compile(r"(^```\w*\n[^`]*^```$|(?<!`)`[^`|\n]+`(?!`)|\\.)|[<`]|(?<=!)\[", re.MULTILINE)
+
+
+def notebook_text(events: Iterable[Event]) -> str:
+    cells, count, own_code = [], 0, False
+    for event in events:
+        if isinstance(event, TaskEvent) and not (own_code := event.own_code):
+            cells.append(_markdown("Task", event.text))
+        elif isinstance(event, CellEvent) and not event.undone:
+            count += 1
+            cells.append(_code(event.cell, count))
+        elif isinstance(event, ResultEvent) and event.result.answer and not own_code:
+            cells.append(
+                _markdown("Answer" if event.result.status == "done" else "Stopped", event.result.answer)
+            )
+    notebook = _v4.new_notebook(
+        cells=cells, metadata={"kernelspec": _KERNEL, "language_info": {"name": "python"}}
+    )
+    return str(_v4.writes(notebook)) + "\n"
+
+
+def write_notebook(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
+    target, text = Path(path).expanduser(), notebook_text(events)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise FileError(f"Cannot write {target}: {error.strerror}.") from None
+    return target
+
+
+def _markdown(label: str, text: str) -> Any:
+    """Markup stays text, and no picture is fetched from wherever a model pointed."""
+    safe = _MARKUP.sub(lambda found: found[1] or f"&#{ord(found[0])};", text)
+    return _v4.new_markdown_cell(f"**{label}**\n\n{safe}")
+
+
+def _code(cell: Cell, count: int) -> Any:
+    if cell.status not in ("ok", "error"):
+        # Run again, it would hang or end the kernel, and no tag is heeded by every runner.
+        return _v4.new_raw_cell(cell.code, metadata={"tags": ["skip-execution", cell.status]})
+    outputs = [
+        nbformat.from_dict({**output, "execution_count": count} if "execution_count" in output else output)  # type: ignore[no-untyped-call]
+        for output in cell.outputs
+    ]
+    metadata = {"tags": ["raises-exception"]} if cell.status == "error" else {}
+    return _v4.new_code_cell(cell.code, outputs=outputs, execution_count=count, metadata=metadata)

@@ -1,0 +1,49 @@
+"""Finds the files that would be lost if a session were deleted."""
+
+from codeact.runtime.manifest import files_of
+from codeact.session.config import Setup
+from codeact.store.folder_records import FolderRecords
+from codeact.store.log import Log
+from codeact.store.outcomes import Outcome
+from codeact.store.states import head_listing
+from codeact.text import listed
+from codeact.values import Value
+from codeact.workspace.folder import pending_paths
+
+
+class OnlyCopies(Value):
+    """The paths of which a session may hold the only copy."""
+
+    #: Files that could not be written to the session's folder.
+    undelivered: list[str] = []
+    #: Files that cells made or changed, and that no folder received. The user may have saved them.
+    made: list[str] = []
+    #: The user's files that cells changed or deleted in the folder, as they were before.
+    originals: list[str] = []
+
+    def sentences(self) -> list[str]:
+        kinds = {
+            "It holds the only copy of these, which never reached its folder": self.undelivered,
+            "Unless you saved them, it holds the only copy of these": self.made,
+            "It holds the only copy of the earlier versions of these": self.originals,
+        }
+        return [f"{sentence}: {listed(paths)}." for sentence, paths in kinds.items() if paths]
+
+
+def only_copies(log: Log) -> OnlyCopies:
+    if not log.head() or not (setup := log.slot("setup", Setup)):
+        return OnlyCopies()
+    listing = head_listing(log)
+    files = files_of(listing.files)
+    first_change: dict[str, str] = {}
+    for outcome in log.entries("outcome", Outcome):
+        for change in outcome.cell.changes if outcome.cell else ():
+            first_change.setdefault(change.path, change.kind)
+    if not setup.folder:
+        return OnlyCopies(made=[path for path in files if path in first_change])
+    pending = pending_paths(FolderRecords(log.database, log.session).load(), listing.files)
+    return OnlyCopies(
+        undelivered=[path for path in pending if path in files],
+        made=[] if setup.folder.is_dir() else list(files),
+        originals=sorted(path for path, kind in first_change.items() if kind != "created"),
+    )

@@ -1,0 +1,99 @@
+"""Where a task stands when it hands back."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, GetCoreSchemaHandler, SerializeAsAny
+from pydantic_core import core_schema
+
+from codeact.display import result_html
+from codeact.gate.requests import Request
+from codeact.models.usage_part import Usage
+from codeact.runtime.blobs import Blobs, ScratchBlobs, content
+from codeact.runtime.cell import Cell
+from codeact.runtime.manifest import Entry
+from codeact.values import Value
+from codeact.workspace.saving import Saved, save_files
+
+
+class Files(Mapping[str, bytes]):
+    """Paths to their bytes, read from the store when asked for. In JSON, paths to their sizes."""
+
+    def __init__(self, entries: Mapping[str, Entry] | None = None, blobs: Blobs | None = None) -> None:
+        self.entries, self.blobs = dict(entries or {}), ScratchBlobs() if blobs is None else blobs
+
+    def __getitem__(self, path: str) -> bytes:
+        return b"".join(content(self.blobs, self.entries[path]))
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        return f"Files({list(self.entries)})"
+
+    def __deepcopy__(self, memo: object) -> "Files":
+        return self
+
+    def sizes(self) -> dict[str, int]:
+        return {path: entry.size for path, entry in self.entries.items()}
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        sizes = core_schema.dict_schema(core_schema.str_schema(), core_schema.int_schema())
+        return core_schema.json_or_python_schema(
+            json_schema=core_schema.no_info_after_validator_function(lambda _: cls(), sizes),
+            python_schema=core_schema.is_instance_schema(cls),
+            serialization=core_schema.plain_serializer_function_ser_schema(cls.sizes, return_schema=sizes),
+        )
+
+
+class Ending(Value):
+    """How a task ended. `details` is what its mode adds, such as why reflection stopped."""
+
+    status: Literal["done", "waiting", "stopped"]
+    answer: str | None = None
+    value: SerializeAsAny[Any] = None
+    stop_reason: str | None = None
+    #: Numbers in the answer that appear in no output and not in the task.
+    ungrounded: list[str] = []
+    details: dict[str, Any] = {}
+    #: What happened beside the cells: a refusal, a lost variable, a file saved under another name.
+    notes: list[str] = []
+    usage: Usage = Usage()
+
+
+class Result(Ending):
+    """`cells` are those committed since the task began; `files` are the paths that they made or changed."""
+
+    session_id: str
+    pending: Request | None = None
+    cells: list[Cell] = []
+    files: Files = Field(default_factory=Files)
+    #: The paths whose changes could not be written to the session's folder. The next call tries again.
+    undelivered: list[str] = []
+
+    @property
+    def images(self) -> list[bytes]:
+        return [image for cell in self.cells for image in cell.images]
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
+
+    def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
+        """Write the files and the plots, and return their paths. No file is replaced, and no link followed.
+
+        Scripts, executables and hidden paths are written only with `scripts`; otherwise `withheld` names them.
+        """
+        return save_files(
+            Path(directory).expanduser(), self.files.entries, self.files.blobs, self.images, scripts
+        )

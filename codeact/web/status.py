@@ -1,0 +1,98 @@
+"""Where a session stands, read from the store. This needs no claim on it, and no container."""
+
+import functools
+from typing import Literal
+
+from codeact.runtime.manifest import files_of
+from codeact.session.config import Mode, Setup
+from codeact.session.tasks import Task
+from codeact.store.log import Log
+from codeact.store.states import Listing, State, head_listing
+from codeact.text import one_line
+from codeact.values import Value
+from codeact.web.errors import Refusal
+from codeact.web.session_manager import Hub
+
+_MAX_LISTED = 500
+
+
+class FileRow(Value):
+    """`name` is the path with nothing invisible in it."""
+
+    path: str
+    name: str
+    size: int
+    input: bool
+
+
+class Standing(Value):
+    """An `unfinished` task was cut short, or is running in another program. `open` says that this server has it."""
+
+    id: str
+    status: Literal["idle", "working", "waiting", "unfinished"]
+    open: bool
+    error: str | None
+    pending: str | None
+    model: str
+    mode: Mode
+    folder: str | None
+    last_cell: str | None
+    files: list[FileRow]
+    file_count: int
+    variables: dict[str, str]
+
+
+def setup_of(log: Log) -> Setup:
+    if (setup := log.slot("setup", Setup)) is None or not log.head():
+        raise Refusal(409, f"Session {log.session} was never fully made. Delete it.")
+    return setup
+
+
+def listing_of(log: Log) -> Listing:
+    setup_of(log)
+    return head_listing(log)
+
+
+class Watch:
+    """Reads one session again and again. Files and variables are read only when they have changed."""
+
+    def __init__(self, hub: Hub, log: Log) -> None:
+        self._hub, self._log = hub, log
+        self._contents = functools.lru_cache(1)(functools.partial(_contents, log))
+
+    def standing(self) -> Standing:
+        hub, log = self._hub, self._log
+        # First, so that a task that ends meanwhile is never taken for an unfinished one.
+        seat = hub.seats.get(log.session)
+        working = bool(seat and seat.working)
+        setup, task, filed = setup_of(log), log.slot("task", Task), hub.agent.inbox.open_in(log.session)
+        pending = filed.request.id if filed and not filed.decision else None
+        unfinished = task is not None and task.ending is None
+        working = working or bool(unfinished and (seat := hub.seats.get(log.session)) and seat.working)
+        last_cell, files, file_count, variables = self._contents(log.head())
+        return Standing(
+            id=log.session,
+            status="working" if working else "waiting" if pending else "unfinished" if unfinished else "idle",
+            open=seat is not None,
+            error=hub.errors.get(log.session) if unfinished else None,
+            pending=pending,
+            model=setup.model,
+            mode=setup.mode,
+            folder=one_line(str(setup.folder)) if setup.folder else None,
+            last_cell=last_cell,
+            files=files,
+            file_count=file_count,
+            variables=variables,
+        )
+
+
+def _contents(log: Log, head: str) -> tuple[str | None, list[FileRow], int, dict[str, str]]:
+    state = log.load(head, State)
+    listing = Listing.load(log, state.listing)
+    files, inputs = files_of(listing.files), set(listing.inputs)
+    rows = [
+        FileRow(path=path, name=one_line(path), size=files[path].size, input=path in inputs)
+        for path in sorted(files, key=lambda path: (path.count("/"), path))[:_MAX_LISTED]
+    ]
+    variables = list(state.namespace.variables.items())[:_MAX_LISTED]
+    return state.step, rows, len(files), {one_line(name): one_line(text) for name, text in variables}

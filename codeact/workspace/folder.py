@@ -1,0 +1,222 @@
+"""Keeps a session's workspace and a folder on the host in step.
+
+Both directions compare against what the two last agreed on, so either can be repeated after a crash.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from codeact.errors import FileError
+from codeact.runtime import sources
+from codeact.runtime.blobs import Blobs, digest_of
+from codeact.runtime.manifest import Entry, Tree, parents
+from codeact.runtime.paths import is_internal
+from codeact.runtime.sources import Scan, Source
+from codeact.store.database import store_errors
+from codeact.store.folder_records import FolderRecord, FolderRecords, SwitchJournal
+from codeact.store.log import Log
+from codeact.text import listed, one_line
+from codeact.workspace.copying import copy_with_parts
+from codeact.workspace.host_files import HostFolder
+from codeact.workspace.switch import ChangedMeanwhile, recover, switch
+from codeact.workspace.write_back import WriteBack
+
+# Some file systems keep times to two seconds; a file younger than that may change without showing it.
+_SETTLED_NS = 2_000_000_000
+_ABANDONED_SECONDS = 60
+
+Records = dict[str, FolderRecord | None]
+
+
+class Folder:
+    """A session's folder. `undelivered` are the paths that the last write-back failed to change; `failure` says why."""
+
+    def __init__(self, root: Path, log: Log, blobs: Blobs) -> None:
+        self.root, self._blobs = root, blobs
+        self._table, self._journal = (
+            FolderRecords(log.database, log.session),
+            SwitchJournal(log.database, root),
+        )
+        self._lock_file = log.database.path.parent / "locks" / f"folder-{digest_of(os.fsencode(root))[:16]}"
+        self._cached: dict[str, FolderRecord] | None = None
+        self.undelivered: list[str] = []
+        self.failure: str | None = None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other sessions' write-backs out, and first clear up after one that was killed."""
+        lock = FileLock(self._lock_file, mode=0o600)
+        with store_errors(self._lock_file.parent.parent):
+            lock.acquire()
+        try:
+            if not self.root.is_dir():
+                raise FileError(
+                    f"The session's folder {self.root} is gone. Put it back, or fork the session."
+                )
+            try:
+                recover(HostFolder(self.root), self._journal)
+            except OSError as error:
+                raise FileError(
+                    f"Cannot take back an unfinished change to {self.root} ({_cause(error)}). The files that it "
+                    f"moved are in folders named {sources.STAGING}switch-*. Mend the cause, and try again."
+                ) from None
+            yield
+        finally:
+            lock.release()
+
+    def scan(self) -> Scan:
+        scanned = sources.scan(self.root)
+        # What `Result.save`, or an earlier release, was writing when it was killed.
+        for place in scanned.partial:
+            with suppress(OSError):
+                if time.time() - place.lstat().st_mtime > _ABANDONED_SECONDS:
+                    place.unlink()
+        return scanned
+
+    def pull(
+        self, scanned: Scan, tree: Tree, image: str | None
+    ) -> tuple[dict[str, Entry | None], Records, list[str]]:
+        """What changed on the host, the records to save once that is taken in, and notes on unreadable files."""
+        records, notes = self._records, []
+        changes: dict[str, Entry | None] = {}
+        updates: Records = {}
+        # What the session has yet to deliver must not be replaced by the host's older state.
+        held = {*self.pending(tree)}
+        blocked = {path for path in held if path not in tree or not tree[path].directory} | scanned.unreadable
+
+        def is_free(path: str) -> bool:
+            return path not in held and (not blocked or blocked.isdisjoint(parents([path])))
+
+        for path, record in records.items():
+            gone = path not in scanned.found and record.on_host and not record.deleted
+            if gone and is_free(path) and not any(map(sources.is_clutter, path.split("/"))):
+                changes[path] = updates[path] = None
+        for path, source in scanned.found.items():
+            known = records.get(path)
+            known = None if known and known.deleted else known
+            if not is_free(path) or (
+                known and not known.on_host and not (source.is_directory and known.entry.directory)
+            ):
+                continue
+            if known and known.stamp == (stamp := _stamp(source)) and stamp:
+                continue
+            try:
+                entry, on_disk = copy_with_parts(source, self._blobs, image)
+            except FileError as error:
+                notes.append(str(error))
+                continue
+            if known and _unchanged(known.on_disk, on_disk):
+                entry, first_mode = known.entry, known.first_mode
+            else:
+                changes[path], first_mode = entry, None
+            name = source.place.name
+            raw = None if name == path.rpartition("/")[2] else os.fsencode(name)
+            record = FolderRecord(
+                entry=entry, on_disk=on_disk, stamp=_stamp(source), name=raw, first_mode=first_mode
+            )
+            if record != known:
+                updates[path] = record
+        # A folder that goes from the host stays in the session while it holds files that live there alone.
+        for path in parents(p for p in tree if changes.get(p, True)) & {
+            p for p, e in changes.items() if not e
+        }:
+            if tree.get(path):
+                del changes[path]
+                updates[path] = FolderRecord(entry=tree[path], on_host=False)
+        return changes, updates, notes
+
+    def attached(self, files: Tree) -> Records:
+        """The records for files that came from elsewhere, and are not to be copied into the folder."""
+        records = self._records
+        return {
+            path: FolderRecord(entry=entry, on_host=False)
+            for path, entry in files.items()
+            if not (known := records.get(path)) or known.deleted or known.entry != entry
+        }
+
+    def save(self, updates: Records) -> None:
+        """Store records. Their transaction may yet fail, so they are read again when next needed."""
+        if updates:
+            self._cached = None
+            self._table.save(updates)
+
+    def pending(self, tree: Tree) -> list[str]:
+        """The paths at which the folder has yet to follow `tree`."""
+        return pending_paths(self._records, tree)
+
+    def push(self, tree: Tree) -> list[str]:
+        """Write what changed in the session, all or nothing. Returns notes on what went elsewhere."""
+        self.undelivered = pending = self.pending(tree)
+        self.failure = None
+        if not pending and not self._journal.read():
+            return []
+        try:
+            with self.locked():
+                try:
+                    notes = self._write(tree, pending, again=False)
+                except (ChangedMeanwhile, FileExistsError):
+                    notes = self._write(tree, pending, again=True)
+        except (OSError, FileError) as error:
+            cause = _cause(error) if isinstance(error, OSError) else str(error).removesuffix(".")
+            if pending:
+                self.failure = (
+                    f"Nothing was changed in the folder ({cause}). Only the session has the changes to "
+                    f"{listed(pending)}. Mend the cause and go on with the session, or undo the cell."
+                )
+            return []
+        self.undelivered = []
+        return notes
+
+    def _write(self, tree: Tree, pending: list[str], again: bool) -> list[str]:
+        records, host = self._records, HostFolder(self.root)
+        plan = WriteBack(host, self._blobs, records, tree, pending, ignoring_case=again)
+        switch(host, self._journal, plan.steps(), plan.verify, lambda: self.save(plan.records()))
+        for path, record in plan.records().items():
+            records.pop(path, None)
+            if record:
+                records[path] = record
+        self._cached = records
+        return plan.notes
+
+    @property
+    def _records(self) -> dict[str, FolderRecord]:
+        if self._cached is None:
+            self._cached = self._table.load()
+        return self._cached
+
+
+def pending_paths(records: Mapping[str, FolderRecord], tree: Tree) -> list[str]:
+    agreed = {path: record.entry for path, record in records.items() if not record.deleted}
+    changed = [
+        path for path, entry in tree.items() if not is_internal(path) and not _same(agreed.get(path), entry)
+    ]
+    return sorted([*changed, *(path for path in agreed if path not in tree)])
+
+
+def _same(one: Entry | None, other: Entry) -> bool:
+    """A folder's time changes with every file in it, and is not written back."""
+    if one and one.directory and other.directory:
+        return one.mode == other.mode
+    return one is other or one == other
+
+
+def _unchanged(earlier: Tree, now: Tree) -> bool:
+    return earlier.keys() == now.keys() and all(_same(earlier[suffix], now[suffix]) for suffix in now)
+
+
+def _stamp(source: Source) -> tuple[int, ...]:
+    """Changes whenever the file or its logs do. Empty while they are too young to tell."""
+    statuses = [status for _, status in source.parts().values()]
+    if any(time.time_ns() - status.st_ctime_ns < _SETTLED_NS for status in statuses):
+        return ()
+    return tuple(n for s in statuses for n in (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
+
+
+def _cause(error: OSError) -> str:
+    name = "/".join(map(sources.readable_name, str(error.filename or "").split("/")))
+    return one_line(f"{name}: {error.strerror}" if name else str(error.strerror))

@@ -1,0 +1,101 @@
+"""Brings the user's files into a session. What the workspace has no room for is mounted read-only."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from codeact.errors import FileError
+from codeact.runtime import sources
+from codeact.runtime.limits import spell_size
+from codeact.runtime.manifest import MAX_FILES, compare
+from codeact.runtime.sources import Paths, Source
+from codeact.text import listed
+from codeact.values import Value
+from codeact.workspace.copying import copy
+from codeact.workspace.workspace import Workbench
+
+# The rest of the workspace is left for what the cells make.
+_SHARE = 0.75
+_MAX_MOUNTED = 64
+
+
+class _Oversized(Value):
+    files: dict[str, Path] = {}
+
+
+def oversized(bench: Workbench) -> dict[str, Path]:
+    """The files that are mounted for their size, and still exist."""
+    stored = bench.log.slot("oversized", _Oversized) or _Oversized()
+    return {name: path for name, path in stored.files.items() if path.is_file()}
+
+
+def add(bench: Workbench, paths: Paths) -> list[str]:
+    """Copy files in as inputs. Returns where each now is, as a cell would name it."""
+    found = sources.gather(paths, bench.note_once)
+    mounted = _mount_excess(bench, found)
+    for path in mounted:
+        with sources.reading(found[path].place):
+            pass
+    image = bench.equipment.image
+    arrivals = {
+        path: copy(source, bench.blobs, image) for path, source in found.items() if path not in mounted
+    }
+    if arrivals:
+        bench.take_in(arrivals, bench.folder.attached(arrivals) if bench.folder else {}, arrivals.keys())
+    return [f"/data/{path}" if path in mounted else path for path in found if not found[path].is_directory]
+
+
+def pull(bench: Workbench) -> str | None:
+    """Take in what changed in the session's folder. Returns a sentence on it, if any content did."""
+    if not (folder := bench.folder):
+        return None
+    bench.write_back()
+    before = bench.listing.files
+    with folder.locked():
+        scanned = folder.scan()
+        for path in _mount_excess(bench, scanned.found):
+            del scanned.found[path]
+        changes, records, notes = folder.pull(scanned, before, bench.equipment.image)
+    for note in [*scanned.notes(), *notes]:
+        bench.note_once(note)
+    if not changes:
+        folder.save(records)
+        return None
+    rewritten = {
+        path for path, entry in changes.items() if not entry or not entry.same_content(before.get(path))
+    }
+    bench.take_in(changes, records, rewritten)
+    taken = [f"{c.path} ({c.kind})" for c in compare(before, bench.listing.files) if c.path in rewritten]
+    return f"The user changed files in the folder: {listed(taken)}." if taken else None
+
+
+def _mount_excess(bench: Workbench, found: Mapping[str, Source]) -> set[str]:
+    sizes = {
+        path: sum(status.st_size for _, status in source.parts().values())
+        for path, source in found.items()
+        if not source.is_directory
+    }
+    present, capacity = bench.listing.files, bench.equipment.limits.workspace_bytes
+    room = capacity * _SHARE - sum(entry.size for path, entry in present.items() if path not in sizes)
+    excess = set()
+    # What is in the workspace stays there if it can; of the rest, the smallest go in first.
+    for path in sorted(sizes, key=lambda path: (path not in present, sizes[path])):
+        spare = capacity * (1 - _SHARE) if path in present else 0
+        if sizes[path] <= room + spare:
+            room -= sizes[path]
+        else:
+            excess.add(path)
+    if len(excess) > _MAX_MOUNTED or len(present.keys() | found.keys()) > MAX_FILES * _SHARE:
+        raise FileError(
+            f"{len(sizes):,} files of {spell_size(sum(sizes.values()))} are too much for the workspace. "
+            "Give fewer, raise the disk limit, or mount their folder read-only."
+        )
+    earlier = oversized(bench)
+    now = {path: place for path, place in earlier.items() if path not in sizes} | {
+        path + suffix: sources.mountable(Path(f"{found[path].place}{suffix}"))
+        for path in excess
+        for suffix in ("", *found[path].logs)
+    }
+    if now != earlier:
+        bench.log.set_slot("oversized", _Oversized(files=now))
+    bench.remount(now)
+    return excess

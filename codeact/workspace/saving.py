@@ -1,0 +1,79 @@
+"""Writes a task's files and plots into a directory, by the rules that hold for a session's folder."""
+
+import io
+import os
+import secrets
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from codeact.errors import FileError
+from codeact.runtime import databases
+from codeact.runtime.blobs import Blobs, ScratchBlobs, content, put_file
+from codeact.runtime.manifest import Entry, parents
+from codeact.runtime.sources import PARTIAL
+from codeact.text import one_line
+from codeact.workspace.copying import holds_database
+from codeact.workspace.hazards import hazard
+from codeact.workspace.host_files import HostFolder, name_beside
+
+
+class Saved(list[Path]):
+    """The paths written. `withheld` maps each file that was not to the reason."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.withheld: dict[str, str] = {}
+
+
+def save_files(
+    root: Path, files: Mapping[str, Entry], blobs: Blobs, plots: Sequence[bytes], scripts: bool
+) -> Saved:
+    saved, scratch = Saved(), ScratchBlobs()
+    items: list[tuple[str, Entry, Blobs]] = [(path, entry, blobs) for path, entry in files.items()]
+    items += [
+        (f"plot-{n}.png", put_file(scratch, io.BytesIO(plot)), scratch) for n, plot in enumerate(plots, 1)
+    ]
+    try:
+        if items:
+            root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot make the folder {root}: {error.strerror}.") from None
+    host = HostFolder(root)
+    for path, entry, source in items:
+        if not scripts and (what := hazard(path, entry, source)):
+            saved.withheld[path] = f"it is {what}"
+        elif (main := databases.database_of(path)) and (main in files or host.status(main)):
+            saved.withheld[path] = f"it would change how {main} reads"
+        else:
+            try:
+                saved.append(root / (path if host.holds(path, entry) else _create(host, path, entry, source)))
+            except NotADirectoryError as error:
+                saved.withheld[path] = str(error.strerror)
+            except OSError as error:
+                raise FileError(f"Cannot write {one_line(path)} in {root}: {error.strerror}.") from None
+    return saved
+
+
+def _create(host: HostFolder, path: str, entry: Entry, blobs: Blobs) -> str:
+    """Write the file under its own name or, if that is taken, beside it. Returns the path."""
+    for folder in sorted(parents([path])):
+        if not ((status := host.status(folder)) and stat.S_ISDIR(status.st_mode)):
+            with suppress(FileExistsError):
+                host.make_directory(folder)
+    suffixes = ("", *(databases.LOGS if holds_database(blobs, entry) else ()))
+
+    def taken(name: str) -> bool:
+        return any(host.status(name + suffix) for suffix in suffixes)
+
+    partial = os.path.join(os.path.dirname(path), PARTIAL + secrets.token_hex(6))
+    try:
+        host.write(partial, content(blobs, entry), entry, None)
+        while True:
+            with suppress(FileExistsError):
+                host.publish(partial, name := name_beside(path, taken) if taken(path) else path)
+                return name
+    finally:
+        with suppress(OSError):
+            host.remove(partial)

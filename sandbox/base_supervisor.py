@@ -1,0 +1,87 @@
+"""What a container's first process does whatever it runs: take orders, and account for the workspace."""
+
+import importlib
+import os
+import signal
+from collections.abc import Callable
+from itertools import islice
+from typing import NoReturn
+
+from sandbox import lockdown, processes
+from sandbox.channel import Host
+from sandbox.frames import Frame
+from sandbox.workspace import Entry, Sink, Workspace
+
+_ENTRIES_A_FRAME = 2000
+
+
+class Steward:
+    """Each public method of a subclass is an order. What it returns goes to the host in a `done` frame."""
+
+    def __init__(self, host: Host, capacity: int) -> None:
+        self._host = host
+        self._workspace = Workspace(capacity)
+        self._capacity = capacity
+        # The chunks that the host is known to hold, which need not cross the channel again.
+        self._held: set[str] = set()
+
+    @classmethod
+    def main(cls) -> NoReturn:
+        processes.set_dumpable(False)
+        # The first process receives only the signals that it handles, so now no cell can send it any that matter.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        host = Host()
+        start = host.receive()
+        host.turn = start["turn"]
+        for module in start["preload"]:
+            importlib.import_module(module)
+        steward = cls(host, start["capacity"])
+        mounts = {name: _describe_mount(f"/data/{name}") for name in start["mounts"]}
+        host.send("done", value={"mounts": mounts, "lockdown": lockdown.describe()})
+        steward._serve()
+
+    def _serve(self) -> NoReturn:
+        while True:
+            order = self._next_order()
+            op = order.pop("op")
+            if op in ("interrupt", "kill"):
+                continue  # It crossed the end of its cell.
+            self._host.turn = order.pop("turn")
+            carry_out: Callable[..., Frame] = getattr(self, op)
+            try:
+                result = carry_out(**order)
+            except OSError as error:
+                result = {"problem": error.strerror or str(error)}
+            self._host.send("done", b"", **result)
+
+    def _next_order(self) -> Frame:
+        return self._host.receive()
+
+    def _call_tool(self, request: Frame) -> tuple[Frame, bytes]:
+        answer, _ = self._host.ask("call", name=str(request["name"]), arguments=dict(request["arguments"]))
+        try:
+            self._workspace.place(answer.pop("files", {}), self._host.fetch)
+        except OSError as error:
+            answer = {"error": {"name": "OSError", "message": error.strerror or str(error)}}
+        return answer, b""
+
+    def _keep(self, digest: str, chunk: bytes) -> None:
+        if digest not in self._held:
+            self._held.add(digest)
+            self._host.send("chunk", chunk)
+
+    def _report(self, sink: Sink | None = None) -> None:
+        changes = iter(self._workspace.changes(sink).items())
+        while page := dict(islice(changes, _ENTRIES_A_FRAME)):
+            self._host.send("files", files=page)
+
+
+def chunks_of(files: dict[str, Entry]) -> set[str]:
+    return {digest for entry in files.values() for digest in entry.get("chunks", ())}
+
+
+def _describe_mount(path: str) -> int | None:
+    """A file's size or a folder's number of entries, for the host to compare with its own view."""
+    if not os.access(path, os.R_OK | (os.X_OK if os.path.isdir(path) else 0)):
+        return None
+    return len(os.listdir(path)) if os.path.isdir(path) else os.path.getsize(path)

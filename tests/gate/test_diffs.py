@@ -1,0 +1,194 @@
+"""The diffs on approval cards."""
+
+import io
+import random
+import tracemalloc
+import zipfile
+
+import openpyxl
+import pytest
+
+from codeact.gate.diff import describe_change
+
+SALES = "地区,金额\n华东,10\n华北,20\n"
+
+
+def describe(path, before, after):
+    def opener(content):
+        if content is None:
+            return None
+        return lambda: io.BytesIO(content.encode() if isinstance(content, str) else content)
+
+    return describe_change(path, opener(before), opener(after))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def with_sheet_xml(xml):
+    source = zipfile.ZipFile(io.BytesIO(workbook(S=[["a"]])))
+    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in source.namelist():
+            archive.writestr(name, xml if name.endswith("sheet1.xml") else source.read(name))
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gb18030", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_table_shows_its_shape_columns_and_lines(encoding):
+    text = describe("销售.CSV", SALES.encode(encoding), "地区,数量,备注\n华东,1,好\n".encode(encoding))
+    assert "2 rows × 2 columns → 1 row × 3 columns" in text
+    assert "Columns added: 数量, 备注" in text
+    assert "Columns removed: 金额" in text
+    assert {"-华北,20", "+华东,1,好"} <= set(text.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [
+        ("cp1252", "Zürich,café crème"),
+        ("big5", "臺北市的銷售金額與數量,這是我們今年第一季的報告"),
+        ("cp932", "東京の売上はとてもよかったです,ありがとうございます"),
+        ("gb18030", "张喆,王堃的销售金额和数量"),
+    ],
+)
+def test_older_encodings_stay_readable(encoding, line):
+    assert f"+{line}" in describe("a.csv", None, f"a,b\n{line}\n".encode(encoding))
+
+
+def test_rows_are_records_not_lines():
+    assert "2 rows × 2 columns" in describe("a.tsv", None, 'a\tb,c\n1\t"x\ny"\n\n2\tz')
+
+
+def test_short_new_content_is_shown_whole():
+    script = [f"echo {n}" for n in range(150)] + ["x" * 500]
+    for before in (None, "old\n"):
+        text = describe("run.sh", before, "\n".join(script) + "\n")
+        assert [line[1:] for line in text.splitlines() if line.startswith("+")] == script
+        assert "not shown" not in text
+
+
+@pytest.mark.parametrize("content", ["line\n" * 100_000, "x" * 100_000, "\n" * 5_000_000], ids=len)
+def test_long_content_is_cut_and_says_so(content):
+    for text in (describe("a.txt", None, content), describe("a.csv", content, None)):
+        assert "not shown" in text
+        assert len(text) < 3000
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("a\nb\n", "a\r\nb\r\n", "Line endings: LF → CRLF"),
+        ("a\r\nb\n", "a\nb\r\n", "bytes differ from byte 1"),
+        (SALES, SALES.encode("gb18030"), "Encoding: UTF-8 → GB18030"),
+        ("a\n", "a\n".encode("utf-8-sig"), "byte order mark"),
+        ("a\n", "a", "line break at the end was removed"),
+        ("a\n", "a \n", "Only white space differs"),
+        ("a\n", "", "-a"),
+        ("a\n", bytes(range(256)) * 4, "Was text, is now binary"),
+        (bytes(100), bytes(99) + b"\1", "first difference is at byte 99"),
+        ("a\n", "a\n", "contents are the same"),
+        (None, "", "New file: 0 bytes"),
+        (None, "\x1b[2Jrm -rf x\n", "rm -rf x"),
+    ],
+    ids=range(12),
+)
+def test_every_change_is_visible(before, after, expected):
+    assert expected in describe("notes.txt", before, after)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
+def test_a_change_deep_in_a_big_file_is_found(encoding):
+    before = "id,地区\n" + "".join(f"{n},华东\n" for n in range(400_000))
+    after = before.replace("\n390000,华东", "\n390000,华南")
+    text = describe("big.csv", before.encode(encoding), after.encode(encoding))
+    assert "400,000 rows × 2 columns → 400,000 rows × 2 columns" in text
+    assert text.splitlines()[2:5] == ["@@ -390002 +390002 @@", "-390000,华东", "+390000,华南"]
+
+
+def test_a_change_deep_in_a_long_line_is_found():
+    text = describe("a.json", "x" * 3_000_000 + "OLD" + "y" * 9000, "x" * 3_000_000 + "NEW" + "y" * 9000)
+    assert "xOLDy" in text
+    assert "xNEWy" in text
+
+
+def test_a_workbook_is_compared_sheet_by_sheet():
+    before = workbook(销售=[["地区", "金额"], ["华东", 10], ["华北", 20]], Old=[["a"]], Same=[["b"]])
+    after = workbook(销售=[["地区", "金额", "税"], ["华东", 10, "=B2*2"]], Same=[["b"]])
+    text = describe("a.xlsx", before, after)
+    assert "Sheet 销售: 2 rows × 2 columns → 1 row × 3 columns\nColumns added: 税" in text
+    assert "+华东 | 10 | =B2*2" in text
+    assert "Sheet Old (deleted)" in text
+    assert "Same" not in text
+
+
+def test_a_workbook_with_the_same_cells_still_shows_a_change():
+    before = workbook(S=[["a"]])
+    assert "other parts differ" in describe("a.xlsx", before, before + b" ")
+
+
+def test_a_spoiled_workbook_is_named():
+    assert "new file is not a readable workbook" in describe("a.xlsx", workbook(S=[["a"]]), "a,b\n")
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "times"),
+    [
+        (b"<w>", b" ", 100_000_000),
+        (b"<w a='", b"x", 50_000_000),
+        (b"", b"<a>", 1_000_000),
+        (b"<w>", b'<row><c r="XFD1"><v>1</v></c></row>', 100_000),
+        (b"<w>", b'<row r="999999999999"><c><v>1</v></c></row>', 1),
+    ],
+)
+def test_a_workbook_that_unpacks_hugely_is_cut_off(start, repeated, times):
+    content = with_sheet_xml(start + repeated * times)
+    tracemalloc.start()
+    text = describe("a.xlsx", None, content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "too large to read whole" in text
+    assert peak < 64 << 20
+
+
+def test_entities_in_a_workbook_are_not_expanded():
+    xml = '<!DOCTYPE w [<!ENTITY e "expanded">]><w><row><c><v>&e;</v></c></row></w>'
+    assert describe("a.xlsx", None, with_sheet_xml(xml)).endswith("Binary content.")
+
+
+def test_any_damage_gives_a_short_description():
+    rng = random.Random(0)
+    samples = {"a.xlsx": workbook(S=[["a", 1]]), "a.csv": SALES.encode("utf-16"), "a.tsv": SALES.encode()}
+    for path, content in [*samples.items()] * 60:
+        damaged = bytearray(content)
+        damaged[rng.randrange(len(damaged))] ^= rng.randrange(1, 256)
+        text = describe(path, content, bytes(damaged))
+        assert len(text.splitlines()) > 1
+        assert len(text.encode()) < 5000
+        assert "contents are the same" not in text
+
+
+def test_trailing_zeros_do_not_bury_the_rows_that_changed():
+    rows = range(1, 100)
+    before = "n,price\n" + "".join(f"{n},{n}.50\n" for n in rows)
+    after = "n,price\n" + "".join(f"{n}.0,{n}.5\n" for n in rows if n != 60)
+    assert describe("t.csv", before, after).splitlines()[2:] == [
+        "@@ -61 +60 @@",
+        "-60,60.50",
+        "Not shown: trailing zeros change in 98 rows, as in 1 → 1.0.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [("a,007", "a,7"), ("a,100", "a,1"), ("a,100.0", "a,1"), ("a;1.000", "a;1.0"), ("a,v1.10", "a,v1.1")],
+)
+def test_zeros_that_matter_are_shown_as_changes(was, now):
+    assert {f"-{was}", f"+{now}"} <= set(describe("t.csv", f"h\n{was}\n", f"h\n{now}\n").splitlines())
