@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.batch.jobs_part import Job
+    from codeact.batch.jobs import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
     from codeact.errors import (
@@ -25,11 +25,9 @@ if TYPE_CHECKING:
         UsageError,
     )
     from codeact.gate.analysis import assess
-    from codeact.gate.findings import Assessment, Finding
-    from codeact.gate.policy import Policy
+    from codeact.gate.policy import Assessment, Finding, Policy
     from codeact.gate.requests import Effect, Request, Review
-    from codeact.models.usage import Budget
-    from codeact.models.usage_part import Usage
+    from codeact.models.usage import Budget, Usage
     from codeact.parsing.replies import Reply, parse_reply
     from codeact.runtime.cell import Cell, CellError, Change
     from codeact.runtime.limits import Limits
@@ -42,17 +40,15 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "agent": "Agent",
-    "batch.jobs_part": "Job",
+    "batch.jobs": "Job",
     "batch.results": "JobResult to_frame",
     "batch.running": "forget_batch iter_batch run_batch",
     "errors": "CodeActError DockerError FileError ImageError ModelError RequestError SandboxError "
     "SessionError StoreError UnfinishedError UsageError",
     "gate.analysis": "assess",
-    "gate.findings": "Assessment Finding",
-    "gate.policy": "Policy",
+    "gate.policy": "Assessment Finding Policy",
     "gate.requests": "Effect Request Review",
-    "models.usage": "Budget",
-    "models.usage_part": "Usage",
+    "models.usage": "Budget Usage",
     "parsing.replies": "Reply parse_reply",
     "runtime.cell": "Cell CellError Change",
     "runtime.limits": "Limits",

@@ -1,8 +1,10 @@
-"""A model, its tools and its rules, from which sessions are made."""
+"""`Agent`: a model, its tools and its rules, from which sessions are made."""
 
 import copy
+import importlib
 import logging
 import os
+import runpy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,20 +16,18 @@ from codeact.errors import FileError, SessionError, StoreError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
-from codeact.gate.tool_journal import check_ask_tools
-from codeact.loading import load_tools
-from codeact.models.crew import Crew
+from codeact.gate.tool_journal import ASK_USER, check_ask_tools
+from codeact.models.model import Crew
 from codeact.models.usage import Budget
 from codeact.runtime import sources
-from codeact.runtime.host_tools import Tool
+from codeact.runtime.host_tools import Tool, toolbox
 from codeact.runtime.limits import Limits
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.config import OWN_MODEL, Mode, Setup
 from codeact.session.core import Desk
-from codeact.session.results import Result
+from codeact.session.results import Result, Task
 from codeact.session.session import Output, Session
-from codeact.session.tasks import Task
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import SessionInfo, Store
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 ModelSpec = str | BaseChatModel
 _logger = logging.getLogger("codeact")
+
+_BUILT_IN = ("install", "download")
 
 
 class Agent:
@@ -301,3 +303,44 @@ def _ask_tools_on_opening(
 def _without_secrets(url: str | None) -> str | None:
     """An address that carries a password or a token is not stored."""
     return None if not url or "@" in url or "?" in url else url
+
+
+def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str | None]]:
+    """The tools by name, and for each the text that loads it again, if it was given as text."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise UsageError("`tools` is a list of functions or LangChain tools.")
+    items = [_absolute(item) if isinstance(item, str) else _named(item) for item in given]
+    tools = toolbox(_load(item) if isinstance(item, str) else item for item in items)
+    if ASK_USER.name in tools:
+        raise UsageError(f"{ASK_USER.name!r} is built in. Give your tool another name.")
+    return tools, {
+        name: item if isinstance(item, str) else None for name, item in zip(tools, items, strict=False)
+    }
+
+
+def _named(tool: object) -> object:
+    """A built-in tool goes by its name, so that any process can load it again."""
+    name = getattr(tool, "__qualname__", None)
+    return name if name in _BUILT_IN and tool is _load(name) else tool
+
+
+def _absolute(spec: str) -> str:
+    place, _, name = spec.rpartition(":")
+    return f"{os.path.abspath(os.path.expanduser(place))}:{name}" if place.endswith(".py") else spec
+
+
+def _load(spec: str) -> object:
+    place, _, name = f"codeact.tools:{spec}".rpartition(":") if spec in _BUILT_IN else spec.rpartition(":")
+    if not place:
+        raise UsageError(
+            f"A tool is {', '.join(_BUILT_IN)}, FILE.py:FUNCTION or MODULE:FUNCTION, not {spec!r}."
+        )
+    if place.endswith(".py") and not Path(place).is_file():
+        raise UsageError(f"Cannot load the tool {name}: there is no file {place}.")
+    try:
+        names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+    except Exception as error:
+        raise UsageError(f"Cannot load the tool {spec}: {type(error).__name__}: {error}") from None
+    if name not in names:
+        raise UsageError(f"Cannot load the tool {spec}: {place} has no {name!r}.")
+    return names[name]

@@ -1,8 +1,13 @@
-"""Every exception that codeact raises. Each message names the cause and says what to do next.
+"""Every exception that codeact raises, and the checks for a missing extra or an unsupported system.
 
 A cell that fails is a result, not an exception.
+
+Each message names the cause and says what to do next.
 """
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -52,3 +57,27 @@ class UnfinishedError(CodeActError):
 
 class StoreError(CodeActError):
     """The stored sessions cannot be read or written."""
+
+
+class MissingExtra(CodeActError, ImportError):
+    """A library that one of codeact's extras brings is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Put the imports inside: `with needs_extra("web", "codeact serve"): import uvicorn`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "a library").partition(".")[0]
+        if library == "codeact":
+            raise
+        raise MissingExtra(
+            f"{what} needs {library}, which is not installed. Run `pip install 'codeact[{extra}]'`."
+        ) from None
+
+
+def refuse_windows() -> None:
+    """Call this before importing what needs `fcntl`, `termios` or `fork`."""
+    if sys.platform == "win32":
+        raise UsageError("codeact does not run on native Windows: use it inside WSL2 (`wsl --install`).")

@@ -1,5 +1,5 @@
 """Where a container runs: on a Docker daemon, or on the workers of a Dask cluster."""
 
-from codeact.platforms import refuse_windows
+from codeact.errors import refuse_windows
 
 refuse_windows()

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from codeact.backends.docker.containers import Launched, launch
 from codeact.backends.docker.engine import client, docker_errors
 from codeact.backends.docker.image import ensure_image
-from codeact.backends.docker.launch import Launched, launch
 from codeact.runtime.limits import Limits
 
 # The rest is left to the daemon, and to whatever else runs beside it.

@@ -5,21 +5,20 @@ from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from codeact.batch.approvals import Cards
+from codeact.batch.approvals import Cards, JobKeeper
 from codeact.batch.containers import Lane
 from codeact.batch.job_context import Abandoned, Ticket
 from codeact.batch.job_workspace import JobBench
-from codeact.batch.keeper import JobKeeper
 from codeact.batch.results import Finish
 from codeact.errors import FileError
+from codeact.gate.cell_state import Watcher
 from codeact.gate.critic import Critic, Verdict
 from codeact.gate.graph import pass_through
 from codeact.gate.requests import Request
-from codeact.gate.watcher import Watcher
 from codeact.models.completions import Cancelled
 from codeact.runtime.cell import Cell, CellError
 from codeact.runtime.limits import spell_size
-from codeact.store.outcomes import Action
+from codeact.store.states import Action
 from codeact.workspace.hazards import as_data
 
 _VALUE = "application/vnd.codeact.result"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codeact.batch.jobs_part import Job
+from codeact.batch.jobs import Job
 from codeact.batch.store import Ledger, Record
 from codeact.errors import FileError, StoreError
 from codeact.gate.policy import Policy

@@ -9,13 +9,12 @@ from pydantic import BaseModel
 from codeact.batch.containers import Lane
 from codeact.batch.job_context import JobBlobs, Ticket
 from codeact.runtime import transfers
-from codeact.runtime.cell import Cell, Output
+from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import GuestLost
 from codeact.runtime.connection import Guest
 from codeact.runtime.execution import OnCall, Run
 from codeact.runtime.limits import size_in_bytes
 from codeact.runtime.manifest import chunks_of, with_parents
-from codeact.runtime.outputs import Outputs
 from codeact.runtime.snapshot import Snapshot
 from codeact.store.log import Log, parse
 from codeact.store.states import Listing, State

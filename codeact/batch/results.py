@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError
 
-from codeact.batch.jobs_part import JobId
+from codeact.batch.jobs import JobId
 from codeact.errors import UsageError
 from codeact.gate.requests import Request
-from codeact.models.usage_part import Usage
+from codeact.models.usage import Usage
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import CellError, Status
 from codeact.runtime.manifest import Entry

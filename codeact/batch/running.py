@@ -1,23 +1,37 @@
-"""Running a batch."""
+"""`run_batch` and `iter_batch`: turns their keywords into a running batch, and shows its progress."""
 
-from collections import deque
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from time import monotonic
 from typing import Any, TypedDict, Unpack
 
-from codeact.agent import Agent
-from codeact.batch.containers import Isolation
-from codeact.batch.dispatch import Placed, numbered
-from codeact.batch.jobs_part import Job
+from pydantic import ConfigDict, Field, InstanceOf, StrictInt
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from codeact.agent import Agent, defaults
+from codeact.backends.base import Site, ThisMachine
+from codeact.batch.approvals import Cards
+from codeact.batch.containers import Isolation, Lane
+from codeact.batch.dispatch import Attempts, Dispatcher, Placed, numbered
+from codeact.batch.job_context import Inputs, Shared
+from codeact.batch.jobs import Job
 from codeact.batch.results import JobResult
-from codeact.batch.setting_up import Batch
 from codeact.batch.store import Ledger
 from codeact.errors import UsageError
 from codeact.gate.policy import Policy
+from codeact.gate.tool_journal import ASK_USER, check_ask_tools
+from codeact.runtime import sources
 from codeact.runtime.limits import Limits
+from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
 from codeact.settings import Settings
 from codeact.store.store import Store
+from codeact.values import Options
+from codeact.workspace.workspace import Equipment
 
 
 class Keywords(TypedDict, total=False):
@@ -85,3 +99,127 @@ def _checked(jobs: Iterable[Job]) -> Iterable[Job]:
     if isinstance(jobs, Job | str | Mapping) or not isinstance(jobs, Iterable):
         raise UsageError(f"A batch takes a list or a generator of Job, not a {type(jobs).__name__}.")
     return jobs
+
+
+class Batch(Options):
+    """The keywords of `run_batch`. What is `None` comes from the agent, and failing that from the settings."""
+
+    model_config = ConfigDict(protected_namespaces=())
+
+    agent: InstanceOf[Agent] | None = None
+    workers: StrictInt | None = Field(None, ge=1)
+    isolation: Isolation = "container"
+    name: str | None = None
+    cluster: Any = None
+    limits: Limits | None = None
+    policy: Policy | None = None
+    progress: bool = True
+    seed: StrictInt | None = None
+    retry_failed: bool = False
+    model_concurrency: StrictInt | None = Field(None, ge=1)
+    image: str | None = None
+    home: Any = None
+    files: Any = ()
+    mounts: Any = None
+
+    def prepare(self) -> Shared:
+        """Check all that can be checked before a job runs."""
+        agent, settings = self.agent, Settings(home=self.home)
+        usual: Mapping[str, Any] = dict(agent.setup) if agent else defaults(settings)
+        policy, tools = self.policy or usual["policy"], agent.tools if agent else {}
+        # A tool that the agent guards stays guarded, whatever policy the batch has.
+        guarded = tuple(dict.fromkeys((*usual["policy"].ask_tools, *policy.ask_tools)))
+        check_ask_tools(guarded, tools)
+        equipment = Equipment(
+            limits=self.limits or usual["limits"],
+            image=self.image or usual.get("image"),
+            tools={**tools, ASK_USER.name: ASK_USER} if agent else {},
+            mounts=sources.check_mounts(self.mounts),
+        )
+        listed = isinstance(self.files, Iterable) and not isinstance(self.files, str)
+        inputs = Inputs(self.files if listed else [self.files] if self.files else (), equipment.image)
+        ledger = Ledger(agent.store if agent and not self.home else Store(settings.home), self.name)
+        policy = policy.model_copy(update={"ask_tools": guarded})
+        return Shared(ledger, equipment, policy, inputs, self.seed, self.retry_failed)
+
+    def run(self, shared: Shared, jobs: Iterable[Job]) -> Generator[Placed, None, None]:
+        with ExitStack() as stack:
+            if claim := shared.ledger.open():
+                stack.callback(claim.release)
+            site, pool = self._site()
+            stack.enter_context(closing(site))
+            workers = self.workers or site.capacity(shared.equipment.limits)
+            agent = _Fitter(self, shared, pool, workers)
+            shared.agent = agent() if self.agent else None
+            cards = Cards(shared.ledger)
+            new_lane = partial(Lane, site, shared.equipment, self.isolation)
+            dispatcher = Dispatcher(shared, Attempts(shared, cards, agent), cards, workers, new_lane)
+            total = len(jobs) if isinstance(jobs, Sized) else None
+            count = stack.enter_context(progress_bar(self.name or "jobs", total)) if self.progress else None
+            for placed in stack.enter_context(closing(dispatcher.run(jobs))):
+                if count:
+                    count(placed[1])
+                yield placed
+
+    def _site(self) -> tuple[Site, Pool | None]:
+        """Where code jobs run, and where the sessions of tasks get their sandboxes."""
+        if self.cluster is None:
+            return ThisMachine(), self.agent.pool if self.agent else None
+        from codeact.backends.dask.cluster import Cluster, ClusterPool
+
+        cluster = Cluster(self.cluster)
+        return cluster, ClusterPool(cluster)
+
+
+class _Fitter:
+    """Gives the batch's own copy of the agent. With none given, the first task makes the default one."""
+
+    def __init__(self, batch: Batch, shared: Shared, pool: Pool | None, workers: int) -> None:
+        self._batch, self._shared, self._pool, self._workers = batch, shared, pool, workers
+        self._agent: Agent | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self) -> Agent:
+        with self._lock:
+            self._agent = self._agent or self._fit()
+            return self._agent
+
+    def _fit(self) -> Agent:
+        store, kit = self._shared.ledger.store, self._shared.equipment
+        given = self._batch.agent or Agent(home=store.home)
+        agent = given.variant(
+            store, self._pool, limits=kit.limits, image=kit.image, policy=self._shared.policy
+        )
+        models = [model for model in (agent.crew.model, agent.crew.critic, agent.crew.planner) if model]
+        usual = 1 if any(model.is_ollama for model in models) else self._workers
+        slots = threading.Semaphore(self._batch.model_concurrency or usual)
+        for model in models:
+            model.slots = slots
+        return agent
+
+
+@contextmanager
+def progress_bar(name: str, total: int | None) -> Iterator[Callable[[JobResult], None]]:
+    """Yields the function that counts a result. Where stderr is no terminal, only the last state is printed."""
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[tally]}"),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task, began = bar.add_task(name[:30], total=total, tally=""), monotonic()
+    counts: Counter[str] = Counter()
+
+    def count(result: JobResult) -> None:
+        counts[result.status if result.status in ("ok", "waiting") else "failed"] += 1
+        rate = counts.total() / (monotonic() - began)
+        waiting = f", {counts['waiting']} waiting" if counts["waiting"] else ""
+        bar.update(task, advance=1, tally=f"{rate:.2f} jobs/s, {counts['failed']} failed{waiting}")
+
+    with bar:
+        yield count

@@ -15,8 +15,7 @@ from codeact.batch.job_context import Abandoned, Ticket
 from codeact.batch.results import Finish
 from codeact.errors import FileError, ModelError, SessionError
 from codeact.runtime.cell import CellError
-from codeact.session.results import Result
-from codeact.session.tasks import Task
+from codeact.session.results import Result, Task
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

@@ -1,21 +1,17 @@
-"""The commands. Each is one function; what it returns, if anything, is the exit status."""
+"""The entry point: registers the commands, and turns any failure into a line or two and an exit status."""
 
+import io
 import os
-from typing import Annotated
+import sys
+import warnings
+from typing import Annotated, NoReturn
 
 import typer
 
-from codeact.cli import (
-    approvals_part,
-    batch_part,
-    chat_part,
-    commands,
-    doctor_part,
-    mcp,
-    serve,
-    sessions_part,
-)
+from codeact.cli import commands, exit_codes
 from codeact.cli.flags import Command, Home
+from codeact.errors import CodeActError, UsageError, refuse_windows
+from codeact.text import one_line, visible
 
 app = typer.Typer(
     add_completion=False,
@@ -44,27 +40,66 @@ def _root(
 
 
 app.command("run", cls=Command)(commands.run)
-app.command("chat", cls=Command)(chat_part.chat)
+app.command("chat", cls=Command)(commands.chat)
 app.command("exec", cls=Command)(commands.execute)
-app.command("sessions", cls=Command)(sessions_part.sessions)
-app.command("export", cls=Command)(sessions_part.export)
-app.command("approvals", cls=Command)(approvals_part.approvals)
-app.command("approve", cls=Command)(approvals_part.approve)
-app.command("reject", cls=Command)(approvals_part.reject)
-app.command("respond", cls=Command)(approvals_part.respond)
-app.command("batch", cls=Command)(batch_part.batch)
-app.command("serve", cls=Command)(serve.serve)
-app.command("mcp", cls=Command)(mcp.mcp)
-app.command("doctor", cls=Command)(doctor_part.doctor)
+app.command("sessions", cls=Command)(commands.sessions)
+app.command("export", cls=Command)(commands.export)
+app.command("approvals", cls=Command)(commands.approvals)
+app.command("approve", cls=Command)(commands.approve)
+app.command("reject", cls=Command)(commands.reject)
+app.command("respond", cls=Command)(commands.respond)
+app.command("batch", cls=Command)(commands.batch)
+app.command("serve", cls=Command)(commands.serve)
+app.command("mcp", cls=Command)(commands.mcp)
+app.command("doctor", cls=Command)(commands.doctor)
 
 image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)
-image.command("build", cls=Command)(doctor_part.build)
+image.command("build", cls=Command)(commands.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(
     help="Issue, list and revoke the tokens of the web page's approvers.", rich_markup_mode=None
 )
-token.command("issue", cls=Command)(serve.issue)
-token.command("list", cls=Command)(serve.list_tokens)
-token.command("revoke", cls=Command)(serve.revoke)
+token.command("issue", cls=Command)(commands.issue)
+token.command("list", cls=Command)(commands.list_tokens)
+token.command("revoke", cls=Command)(commands.revoke)
 app.add_typer(token, name="token")
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {one_line(str(message))}\n"
+    sys.exit(_run(sys.argv[1:] or ["--help"]))
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        refuse_windows()
+        status = typer.main.get_command(app).main(arguments, prog_name="codeact", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        return exit_codes.INTERRUPTED
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "codeact")
+        return _fail(f"{error.format_message()}\nSee `{command} --help`.", error.exit_code)
+    except CodeActError as error:
+        return _fail(explain(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED)
+    except Exception as error:
+        if os.environ.get("CODEACT_DEBUG"):
+            raise
+        return _fail(
+            f"{type(error).__name__}: {one_line(str(error)[:500])}\n"
+            "That was not expected. CODEACT_DEBUG=1 shows where it happened.",
+            exit_codes.FAILED,
+        )
+    return status if isinstance(status, int) else exit_codes.DONE
+
+
+def explain(error: Exception) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"Error: {visible(message)}", file=sys.stderr)
+    return status

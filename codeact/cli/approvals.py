@@ -11,7 +11,7 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.requests import Answering, Request
 
 if TYPE_CHECKING:
-    from codeact.cli.approvals_part import Deciding
+    from codeact.cli.commands import Deciding
 
 
 def show_waiting(id: str | None, json: bool, home: Path | None) -> None:

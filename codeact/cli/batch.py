@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 from codeact.batch.dispatch import numbered
-from codeact.batch.jobs import JobFile
-from codeact.batch.jobs_part import Job
+from codeact.batch.jobs import Job, JobFile
 from codeact.batch.results import JobResult
 from codeact.cli import exit_codes
 from codeact.cli.flags import Handback
@@ -24,7 +23,7 @@ from codeact.runtime.blobs import ScratchBlobs, digest_of
 from codeact.settings import Settings
 
 if TYPE_CHECKING:
-    from codeact.cli.batch_part import BatchFlags
+    from codeact.cli.commands import BatchFlags
 
 _MAX_CARDS, _MAX_WARNINGS = 5, 10
 

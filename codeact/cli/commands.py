@@ -1,13 +1,43 @@
-"""`codeact run` and `codeact exec`."""
+"""The commands and their options. Each imports what it needs when it runs, so that starting stays quick.
 
+Each command is one function. What it returns, if anything, is the exit status.
+"""
+
+import os
 import sys
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from codeact.cli.flags import AgentFlags, GateFlags, Handback, Places, Resume, flag, with_flags
-from codeact.errors import FileError, UsageError
+from codeact.cli import exit_codes
+from codeact.cli.flags import (
+    AgentFlags,
+    GateFlags,
+    Handback,
+    Home,
+    InputFiles,
+    Json,
+    Mounts,
+    Places,
+    Resume,
+    Saving,
+    flag,
+    with_flags,
+)
+from codeact.errors import FileError, UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from codeact.session.results import Result
+    from codeact.web.tokens import Tokens
+
+RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
+
+_ACTIONS = ("list", "show", "audit", "delete", "prune")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the audit log records.")]
 
 
 @with_flags
@@ -29,8 +59,7 @@ def run(
     text = read_text("-") if task == ["-"] else " ".join(task or ())
     if not text.strip() and (task or plan or not resume):
         raise UsageError('Say what to do: codeact run "Which region sold most?" -f sales.csv')
-    from codeact.cli.opening import opened
-    from codeact.cli.task_runner import errand
+    from codeact.cli.task_runner import errand, opened
 
     with opened(flags, places, handback, resume, needs_model=True) as (agent, session):
         return errand(agent, session, handback, (lambda: session.run(text, plan or None)) if text else None)
@@ -50,8 +79,7 @@ def execute(
     """
     if not (code := read_text(file)).strip():
         raise UsageError(f"There is no code in {'stdin' if file == '-' else file}.")
-    from codeact.cli.opening import opened
-    from codeact.cli.task_runner import errand
+    from codeact.cli.task_runner import errand, opened
 
     with opened(flags, places, handback, resume, needs_model=False) as (agent, session):
         return errand(agent, session, handback, lambda: session.execute(code))
@@ -70,3 +98,342 @@ def read_text(file: str) -> str:
         raise FileError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
     except (SyntaxError, UnicodeError):
         raise FileError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+@with_flags
+def chat(places: Places, saving: Saving, flags: AgentFlags, resume: Resume = None) -> None:
+    """Talk with the model, in a session that keeps its variables.
+
+    Enter sends; Alt-Enter, or a backslash at the end of a line, starts a new line. Ctrl-C stops the cell
+    or the model and keeps the session. /help lists the commands, and Ctrl-D leaves.
+    """
+    from codeact.cli.chat import Talk
+    from codeact.cli.task_runner import at_terminal, opened
+
+    if not at_terminal():
+        raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
+    with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
+        Talk(agent, session, saving).loop()
+
+
+@dataclass(kw_only=True)
+class Deciding(Handback):
+    record_only: Annotated[
+        bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
+    ] = False
+    home: Home = None
+
+
+def approvals(
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this request.")] = None,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """Show the card of everything that waits for a person."""
+    from codeact.cli.approvals import show_waiting
+
+    show_waiting(id, json, home)
+
+
+@with_flags
+def approve(
+    id: RequestId,
+    flags: Deciding,
+    edit: Annotated[str | None, flag("FILE", "Send this code, or plan, instead; - is stdin.")] = None,
+    remember: Annotated[
+        bool, flag(None, "Allow these kinds of finding for the rest of the session.", "--remember")
+    ] = False,
+) -> int:
+    """Approve a request.
+
+    If a program is waiting for the decision, it goes on. Otherwise this command carries the session on,
+    where it can rebuild the session's model and tools. Edited code passes the gate again.
+    """
+    if edit and remember:
+        raise UsageError("--remember goes with the code as it is, not with --edit.")
+    from codeact.cli.approvals import decide
+
+    if edit is not None:
+        return decide(id, "edit", read_text(edit), flags)
+    return decide(id, "approve", "", flags, remember)
+
+
+@with_flags
+def reject(
+    id: RequestId,
+    flags: Deciding,
+    words: Annotated[list[str] | None, typer.Argument(metavar="REASON", help="The model is told.")] = None,
+    reason: Annotated[str, flag("TEXT", "The same as REASON.")] = "",
+) -> int:
+    """Reject a request."""
+    from codeact.cli.approvals import decide
+
+    return decide(id, "reject", " ".join([reason, *(words or ())]).strip(), flags)
+
+
+@with_flags
+def respond(
+    id: RequestId,
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="Your reply; - reads it from stdin.")],
+    flags: Deciding,
+) -> int:
+    """Answer the model's question, or reply to a request in words."""
+    from codeact.cli.approvals import decide
+
+    return decide(id, "respond", read_text("-").strip() if words == ["-"] else " ".join(words), flags)
+
+
+def sessions(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ACTION] [ID]", help="The start of an id will do; `last` is the latest."),
+    ] = None,
+    force: Annotated[
+        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
+    ] = False,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """List, show and delete stored sessions.
+
+    \b
+    codeact sessions               list them, the latest first
+    codeact sessions [show] ID     its set-up, tasks, cells, answers and audit log
+    codeact sessions audit ID      only the audit log, which outlasts the session
+    codeact sessions delete ID...  delete them, and the data that only they use
+    codeact sessions prune         free the data that no session uses
+    """
+    words = words or ["list"]
+    action, *ids = words if words[0] in _ACTIONS else ["show", *words]
+    if action in ("list", "prune") and ids:
+        raise UsageError(f"`codeact sessions {action}` takes no id.")
+    if action in ("show", "audit", "delete") and not ids:
+        raise UsageError(f"Say which session: codeact sessions {action} ID")
+    if action in ("show", "audit") and len(ids) > 1:
+        raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
+    from codeact.cli.sessions import Archive
+
+    getattr(Archive(home, json, force), f"do_{action}")(*ids)
+
+
+def export(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="By default ID.ipynb; - is stdout.")
+    ] = None,
+    force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
+    home: Home = None,
+) -> None:
+    """Write a session as a Jupyter notebook."""
+    from codeact.cli import stored
+    from codeact.cli.screen import Screen, json_escaped
+    from codeact.session.events import history
+    from codeact.session.export import notebook_text, write_notebook
+
+    log = stored.find(stored.open_store(home), id)
+    if str(file) == "-":
+        print(json_escaped(notebook_text(history(log))), end="")
+        return
+    target = file or Path(f"{log.session}.ipynb")
+    if not force and target.expanduser().exists():
+        raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
+    Screen().line(f"Saved {write_notebook(history(log), target)}", "green")
+
+
+@dataclass(kw_only=True)
+class BatchFlags:
+    code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
+    task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
+    name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
+    retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
+    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
+    isolation: Annotated[
+        Literal["container", "process"],
+        flag("HOW", "container, or process: far faster, for jobs that trust each other."),
+    ] = "container"
+    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None
+    seed: Annotated[int | None, flag("N", "Make each job's random numbers repeatable.")] = None
+    model_concurrency: Annotated[int | None, flag("N", "How many calls the model gets at once.")] = None
+    progress: Annotated[bool, flag(None, "Show a progress bar on stderr.")] = True
+    files: InputFiles = None
+    mount: Mounts = None
+    out: Annotated[
+        Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
+    ] = None
+    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
+    json: Annotated[bool, typer.Option("--json", hidden=True)] = False
+
+
+@with_flags
+def batch(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines or CSV; - reads it from stdin.")],
+    options: BatchFlags,
+    flags: AgentFlags,
+) -> int:
+    """Run many jobs: one for each line or row.
+
+    A job has `code` or `task`, and may have `id`, `inputs` and `files`. Any other key or column is an input.
+    Results go to stdout as JSON Lines, in the jobs' order.
+    """
+    if options.code and options.task:
+        raise UsageError("Give --code or --task, not both.")
+    code = read_text(options.code) if options.code else None
+    from codeact.batch.running import iter_batch
+    from codeact.cli.batch import Results, job_file
+
+    with job_file(file, code, options.task) as jobs, Results(options, file, flags.home) as results:
+        # The user's own code goes to no model unless they name one.
+        modelled = jobs.has_tasks or flags.model or flags.critic_model or flags.critic
+        running = iter_batch(
+            results.noting(jobs),
+            agent=(flags if modelled else replace(flags, critic=False)).agent(),
+            workers=options.workers,
+            isolation=options.isolation,
+            name=options.name,
+            cluster=options.cluster,
+            progress=options.progress,
+            seed=options.seed,
+            retry_failed=options.retry_failed,
+            model_concurrency=options.model_concurrency,
+            files=options.files or (),
+            mounts=Places(mount=options.mount).mounts(),
+        )
+        return results.hand_over(running)
+
+
+@with_flags
+def serve(
+    flags: AgentFlags,
+    host: Annotated[str | None, flag("ADDRESS", "Listen here, not on 127.0.0.1.")] = None,
+    port: Annotated[int | None, flag("N", "Listen on this port, not on 8765; 0 is any free one.")] = None,
+    allow_host: Annotated[list[str] | None, flag("NAME", "Also answer to this name. Repeatable.")] = None,
+    max_sessions: Annotated[int | None, flag("N", "How many sessions may be open at once (20).")] = None,
+    max_upload: Annotated[str | None, flag("SIZE", "The largest file to upload (200m).")] = None,
+    idle: Annotated[
+        float | None, flag("SECONDS", "When an idle session gives up its container (600).")
+    ] = None,
+) -> None:
+    """Serve the web page: sessions, and an inbox of everything that waits for a person.
+
+    It prints a link that signs you in. The token in it is new each time, unless CODEACT_TOKEN sets one.
+    The other flags apply to sessions that are started on the page.
+    """
+    with needs_extra("web", "codeact serve"):
+        from codeact.web.server import Server
+    from codeact.backends.docker import engine
+    from codeact.backends.docker.image import ensure_image
+    from codeact.cli.screen import Screen
+
+    given = {"host": host, "port": port, "sessions": max_sessions, "upload": max_upload, "idle": idle}
+    options = {name: value for name, value in given.items() if value is not None}
+    agent, token = flags.agent(), os.environ.get("CODEACT_TOKEN") or None
+    server = Server(agent, token=token, allow_hosts=allow_host or (), **options)
+    engine.client()
+    if not agent.setup.image:
+        ensure_image()
+    if host not in (None, "127.0.0.1", "::1", "localhost"):
+        Screen().line(
+            f"Listening on {host} without TLS. Before other machines use it, put an HTTPS proxy in front."
+        )
+    Screen().say(
+        "Open this, and sign in with CODEACT_TOKEN:" if token else "Open this link. Ctrl-C stops the server."
+    )
+    print(server.url if token else server.link, flush=True)
+    server.run()
+
+
+def issue(name: Name, home: Home = None) -> None:
+    """Print a new token for NAME. Only its hash is kept, so it cannot be shown again."""
+    print(_tokens(home).issue(name))
+
+
+def list_tokens(home: Home = None) -> None:
+    """List who has a token."""
+    from codeact.cli.screen import Screen, moment
+
+    if rows := [(moment(approver.issued), approver.name) for approver in _tokens(home).approvers()]:
+        Screen(stderr=False).table(("Issued", "Name"), rows)
+    else:
+        Screen().say("Nobody has a token. Issue one with `codeact token issue NAME`.")
+
+
+def revoke(name: Name, home: Home = None) -> None:
+    """End NAME's token. A running server heeds that at once."""
+    _tokens(home).revoke(name)
+
+
+def _tokens(home: Path | None) -> "Tokens":
+    from codeact.cli.stored import open_store
+    from codeact.web.tokens import Tokens
+
+    return Tokens(open_store(home).home)
+
+
+@with_flags
+def mcp(
+    flags: GateFlags,
+    places: Places,
+    resume: Resume = None,
+    out: Annotated[Path | None, flag("DIR", "Save new files and plots here, as they are made.")] = None,
+) -> None:
+    """Give an MCP client a sandboxed Python kernel, over stdio. It needs no model."""
+    from codeact.cli.task_runner import opened
+    from codeact.integrations.mcp import build_server
+
+    if flags.critic is None and not (flags.model or flags.critic_model):
+        flags = replace(flags, critic=False)
+    with opened(flags, places, Saving(out=out), resume, needs_model=False) as (_, session):
+        build_server(session, partial(_save, out) if out else None).run("stdio")
+
+
+def _save(out: Path, result: "Result") -> list[str]:
+    from codeact.text import listed, one_line
+
+    saved = result.save(out)
+    places = [str(Path(place).absolute()) for place in saved]
+    withheld = [f"Did not save {one_line(path)}: {reason}." for path, reason in saved.withheld.items()]
+    return [f"Saved for the user: {listed(places)}"] * bool(places) + withheld[:10]
+
+
+def doctor(
+    model: Annotated[str | None, flag("NAME", "The model to check.", "--model", "-m")] = None,
+    base_url: Annotated[str | None, flag("URL", "The model's server.")] = None,
+    image: Annotated[str | None, flag("TAG", "The image to check.")] = None,
+    json: Json = False,
+    home: Home = None,
+) -> int:
+    """Check Docker, the sandbox's lock-down and the model.
+
+    Whatever is wrong comes with its fix, and the exit status is then 1.
+    """
+    from codeact.cli.doctor import examine
+    from codeact.cli.screen import Screen, print_json
+    from codeact.settings import Settings
+
+    screen, checks = Screen(stderr=False), []
+    for check in examine(Settings(model=model, base_url=base_url, image=image, home=home)):
+        checks.append(check)
+        if not json:
+            style = {"ok": "", "failed": "red", "skipped": "dim"}[check.status]
+            screen.prose(check.detail, style, f"{check.status:8}{check.name:17}")
+    if json:
+        print_json(checks)
+    return exit_codes.FAILED if any(check.status == "failed" for check in checks) else exit_codes.DONE
+
+
+def build(
+    packages: Annotated[
+        list[str] | None,
+        flag("PACKAGE", "Add a package, such as jieba or polars==1.9.0. Repeatable.", "--with"),
+    ] = None,
+    force: Annotated[bool, flag(None, "Build it again even if it exists.", "--force")] = False,
+) -> None:
+    """Build the sandbox's image, and print its tag."""
+    from codeact.backends.docker.image import build_image
+    from codeact.cli.screen import Screen
+
+    screen = Screen()
+    tag = build_image(packages or (), screen.say, force)
+    print(tag, flush=True)
+    if packages:
+        screen.say(f"To use it, pass --image {tag} or set CODEACT_IMAGE.", "dim")

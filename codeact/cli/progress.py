@@ -15,7 +15,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from codeact.cli.screen import Screen
-from codeact.modes import tool_cells
+from codeact.modes import toolset
 from codeact.parsing.markup import split
 from codeact.parsing.replies import parse_reply
 from codeact.runtime.cell import Cell, Output, output_text
@@ -130,7 +130,7 @@ class Progress:
         elif not self._own_code:
             self._cells += 1
             self._screen.say(f"Cell {self._cells}", "bold cyan")
-            self._screen.code(tool_cells.abridged(code))
+            self._screen.code(toolset.abridged(code))
         self._on_card, self._proposed, self._lines = "", "", 0
         self._running = self.ran = True
         self._begin("Running")

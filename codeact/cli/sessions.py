@@ -11,12 +11,11 @@ from codeact.cli.progress import remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox
-from codeact.runtime.cell import Cell
+from codeact.runtime.cell import Cell, clip
 from codeact.runtime.limits import spell_size
-from codeact.runtime.outputs import clip
 from codeact.session import events
 from codeact.session.config import Setup
-from codeact.session.history import history
+from codeact.session.events import history
 from codeact.session.only_copies import only_copies
 from codeact.store import audit
 from codeact.store.audit import AuditEntry

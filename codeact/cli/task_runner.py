@@ -1,21 +1,23 @@
-"""Sees a task through: shows its progress, asks the person, and heeds Ctrl-C."""
+"""Opens a command's session and runs a task in it: shows progress, asks the person, and handles Ctrl-C."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 from codeact import threads
-from codeact.cli import exit_codes
-from codeact.cli.flags import Handback
-from codeact.cli.output import Handing
+from codeact.backends.docker import engine
+from codeact.cli import exit_codes, stored
+from codeact.cli.flags import GateFlags, Handback, Places, Saving
+from codeact.cli.output import Handing, check_out
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
 from codeact.gate.requests import Decision, Request
-from codeact.session.results import Result
-from codeact.session.tasks import Task
+from codeact.runtime import sources
+from codeact.session.results import Result, Task
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
@@ -138,3 +140,43 @@ class Guide:
                         raise
                     self._interrupted = True
             return future.result()
+
+
+@contextmanager
+def opened(
+    flags: GateFlags, places: Places, saving: Saving, resume: str | None, needs_model: bool
+) -> Iterator[tuple["Agent", "Session"]]:
+    """What can be told beforehand is, and a new session that never got a task is not kept."""
+    check_out(saving.out)
+    for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
+        sources.existing(path)
+    agent, session = _resume(flags, places, resume) if resume else _start(flags, places, needs_model)
+    try:
+        with session:
+            if resume and places.files:
+                session.add(places.files)
+            yield agent, session
+    finally:
+        if not resume and agent.store.log(session.id).slot("task", Task) is None:
+            agent.store.delete(session.id)
+
+
+def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent", "Session"]:
+    engine.client()
+    agent = flags.agent()
+    if needs_model:
+        from codeact.models.model import check_model
+
+        check_model(agent.setup.model, flags.base_url)
+    return agent, agent.session(places.files or (), places.folder, places.mounts())
+
+
+def _resume(flags: GateFlags, places: Places, given: str) -> tuple["Agent", "Session"]:
+    log = stored.find(stored.open_store(flags.home), given)
+    setup = stored.setup_of(log)
+    folder = places.folder and sources.existing(places.folder)
+    mounts = sources.check_mounts(places.mounts())
+    if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
+        raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
+    agent = flags.agent(setup)
+    return agent, agent.open(log.session)

@@ -1,13 +1,16 @@
-"""All that the gate knows of the cell that is passing. It is stored with each request, to go on from."""
+"""What the gate knows of the cell that it is checking, and how its caller observes that cell.
+
+The state is stored with each request, so that any process can go on from it.
+"""
 
 from pydantic import BaseModel
 
 from codeact.gate.effects import Consent
-from codeact.gate.findings import Finding
+from codeact.gate.policy import Finding
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import Permit
-from codeact.runtime.cell import Cell
-from codeact.store.outcomes import Action, Outcome
+from codeact.runtime.cell import Cell, Output
+from codeact.store.states import Action, Outcome
 
 
 class Passage(BaseModel):
@@ -35,3 +38,25 @@ class Passage(BaseModel):
         """Nothing that was learnt or approved carries over to other code, or to another state."""
         for name, value in Passage(action=self.action, code=code, called=self.called):
             setattr(self, name, value)
+
+
+class Watcher:
+    """This one does neither; callers override what they need."""
+
+    def running(self, code: str) -> None:
+        """The real run begins."""
+
+    def output(self, output: Output) -> None:
+        """The real run wrote or showed something."""
+
+    def status(self, text: str) -> None:
+        """Something slow begins."""
+
+    def cancelled(self) -> bool:
+        return False
+
+    def check(self) -> None:
+        """Raise if the work is to stop here."""
+
+    def seconds_left(self) -> float:
+        return float("inf")

@@ -8,14 +8,12 @@ from typing import BinaryIO
 
 from codeact.gate.companions import Companions
 from codeact.gate.diff import describe_change
-from codeact.gate.findings import Finding
-from codeact.gate.policy import Policy
+from codeact.gate.policy import Finding, Policy
 from codeact.gate.requests import Effect
 from codeact.runtime.blobs import open_entry
 from codeact.runtime.cell import Change
-from codeact.runtime.manifest import Entry, Tree, compare, parents
-from codeact.runtime.paths import is_internal
-from codeact.store.outcomes import Action
+from codeact.runtime.manifest import Entry, Tree, compare, is_internal, parents
+from codeact.store.states import Action
 from codeact.workspace.hazards import as_data, hazard
 from codeact.workspace.privacy import closed_to
 from codeact.workspace.workspace import Workbench

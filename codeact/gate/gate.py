@@ -8,18 +8,15 @@ from langgraph.graph import END
 
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
-from codeact.gate.cell_state import Passage
+from codeact.gate.cell_state import Passage, Watcher
 from codeact.gate.critic import Critic, criticise
 from codeact.gate.effects import Effects
-from codeact.gate.findings import Finding
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import await_decision
-from codeact.gate.policy import Policy
-from codeact.gate.questions import only_asks
+from codeact.gate.policy import Finding, Policy
 from codeact.gate.rehearsal import rehearse, trial_of
 from codeact.gate.requests import Decision, Request
-from codeact.gate.tool_journal import ASK_USER, Journal, Permit, guarded_tools
-from codeact.gate.watcher import Watcher
+from codeact.gate.tool_journal import ASK_USER, Journal, Permit, guarded_tools, only_asks
 from codeact.runtime.cell import Cell, CellError
 from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import files_of
@@ -27,7 +24,7 @@ from codeact.runtime.snapshot import Snapshot
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import parse
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 from codeact.text import listed
 from codeact.workspace.workspace import Workbench
 

@@ -13,7 +13,7 @@ from langgraph.types import Command
 
 from codeact.gate.cell_state import Passage
 from codeact.gate.gate import Gatekeeper
-from codeact.store.outcomes import Action, Outcome
+from codeact.store.states import Action, Outcome
 
 # Each stage, and those that may follow it.
 _WAYS: dict[str, tuple[str, ...]] = {

@@ -1,12 +1,34 @@
-"""What a person has decided beforehand."""
+"""The findings that a cell can raise, and the `Policy` that says which to allow, deny or ask about."""
 
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import computed_field, field_validator
 
-from codeact.gate.findings import Finding, FindingKind
-from codeact.values import Options
+from codeact.values import Options, Value
+
+FindingKind = Literal["delete", "overwrite", "process", "network", "install", "opaque", "tool"]
+
+
+class Finding(Value):
+    """One thing that a cell would do, and that a person should know of first."""
+
+    kind: FindingKind
+    line: int
+    message: str
+
+
+class Assessment(Value):
+    """The findings of one cell, in the order of its lines. One that does not parse can do nothing."""
+
+    findings: tuple[Finding, ...] = ()
+    parses: bool = True
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def flagged(self) -> bool:
+        """Whether there is any finding."""
+        return bool(self.findings)
 
 
 class Policy(Options):

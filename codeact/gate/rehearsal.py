@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 
 from codeact.errors import CodeActError
 from codeact.gate.requests import Call, Trial
-from codeact.runtime.cell import Cell, output_text
+from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Answer, Arguments, call_tool
 from codeact.runtime.manifest import Tree
-from codeact.runtime.outputs import clip
 from codeact.workspace.workspace import Workbench
 
 MAX_SECONDS = 60

@@ -1,19 +1,36 @@
-"""A question for a person, and their answer."""
+"""A request for a person's approval, its card, and their decision.
+
+Nothing that a cell wrote can pass for a line of the card's own.
+"""
 
 import getpass
+import re
 import secrets
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
 from codeact.display import request_html
-from codeact.gate.findings import Finding
+from codeact.gate.policy import Finding
 from codeact.runtime.cell import CellError, Change, Status
 from codeact.store.audit import now
+from codeact.text import one_line, visible
 from codeact.values import Value
 
 Answering = Literal["approve", "edit", "reject", "respond"]
+
+Role = Literal["title", "heading", "text", "warning", "code", "flagged", "quoted"]
+
+# Changes that need consent are all listed, however many; others up to this number.
+_MAX_OTHER_EFFECTS = 20
+_TITLES = {
+    "code": "Run this code?",
+    "tool": "Call this tool?",
+    "plan": "Follow this plan?",
+    "question": "A question for you",
+}
 
 
 class Effect(Change):
@@ -86,12 +103,10 @@ class Request(Value):
         return ("respond", "reject") if self.kind == "question" else ("approve", "edit", "reject", "respond")
 
     def __str__(self) -> str:
-        from codeact.gate.cards import card
 
         return card(self)
 
     def _repr_html_(self) -> str:
-        from codeact.gate.cards import lines
 
         return request_html(self, lines(self))
 
@@ -111,3 +126,82 @@ class Decision(Value):
     remember: bool = False
     by: str = Field(default_factory=current_user)
     at: datetime = Field(default_factory=now)
+
+
+def card(request: Request) -> str:
+    return "\n".join(text for _, text in lines(request))
+
+
+def title(request: Request) -> str:
+    held = request.trial and request.trial.kind == "held"
+    return "Keep these changes?" if held else _TITLES[request.kind]
+
+
+def code_lines(code: str) -> list[str]:
+    """The lines as Python counts them, made visible. A lone carriage return ends one too."""
+    return [visible(line) for line in re.split(r"\r\n|\r|\n", code.rstrip("\r\n"))]
+
+
+def lines(request: Request) -> Iterator[tuple[Role, str]]:
+    """Each line of the card with its role, for front ends that add colour."""
+    origin = f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
+    yield "title", f"{title(request)}  [request {request.id}, {origin}]"
+    if request.task:
+        yield "text", f"Task: {one_line(' '.join(request.task.split())[:300])}"
+    yield from (("text", one_line(remark)) for remark in request.remarks)
+    if request.kind == "question":
+        yield from _quoted(request.question or "")
+        return
+    yield "heading", "Plan:" if request.kind == "plan" else "Code:"
+    flagged = {finding.line for finding in request.findings}
+    for number, line in enumerate(code_lines(request.code), 1):
+        yield (
+            ("flagged", f"! {number:3} | {line}") if number in flagged else ("code", f"  {number:3} | {line}")
+        )
+    if request.findings:
+        yield "heading", "Findings:"
+    for finding in request.findings:
+        where = f"line {finding.line}, " if finding.line else ""
+        yield "warning", f"  {where}{finding.kind}: {one_line(finding.message)}"
+    if request.call:
+        yield "heading", "It calls, on this computer:"
+        yield "warning", f"  {one_line(str(request.call))}"
+    if request.kind == "code" or request.trial:
+        yield "heading", describe_trial(request.trial)
+    yield from _effects(request)
+    if request.review:
+        yield "heading", f"Critic: {one_line(str(request.review))}"
+
+
+def describe_trial(trial: Trial | None) -> str:
+    if trial is None:
+        return "It was not rehearsed. If it changes your files, you will be asked again, with the changes."
+    if trial.kind == "held":
+        return "It ran, and changed more than was approved. All that it did is held back:"
+    if trial.status is None:
+        return f"The rehearsal could not run: {one_line(trial.stopped or '')}"
+    early = f", and stopped early {one_line(trial.stopped)}" if trial.stopped else ""
+    return f"A rehearsal ran in a throwaway copy{early}:"
+
+
+def _effects(request: Request) -> Iterator[tuple[Role, str]]:
+    guarded = [effect for effect in request.effects if effect.guarded]
+    others = [effect for effect in request.effects if not effect.guarded]
+    for effect in guarded + others[:_MAX_OTHER_EFFECTS]:
+        yield "warning" if effect.guarded else "text", f"  {effect.kind} {one_line(effect.path)}"
+        yield from _quoted(effect.diff)
+    if len(others) > _MAX_OTHER_EFFECTS:
+        yield "text", f"  and {len(others) - _MAX_OTHER_EFFECTS} more of the session's own files"
+    if (trial := request.trial) and trial.status:
+        if not request.effects:
+            yield "text", "  no file changed" + (" up to there" if trial.stopped else "")
+        if trial.output:
+            yield "text", "  output:"
+            yield from _quoted(trial.output)
+        if trial.error:
+            yield "warning", f"  error: {one_line(str(trial.error)[:500])}"
+
+
+def _quoted(text: str) -> Iterator[tuple[Role, str]]:
+    if text:
+        yield from (("quoted", f"    | {line}") for line in visible(text.rstrip("\n")).split("\n"))

@@ -4,6 +4,7 @@ A call that needs a person ends its cell. When the cell runs again, its earlier 
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -13,13 +14,17 @@ from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
 from codeact.runtime.blobs import Blobs
+from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, toolbox
-from codeact.runtime.outputs import clip
 from codeact.runtime.tool_calls import CallGivenUp
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
 from codeact.values import Value
+
+_QUESTION = re.compile(
+    r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
+)
 
 
 def ask_user(question: str) -> str:
@@ -143,3 +148,7 @@ def _mark(call: Call) -> str:
 
 def _brief(call: Call) -> str:
     return clip(str(call), 200)
+
+
+def only_asks(code: str) -> bool:
+    return bool(_QUESTION.fullmatch(code.strip()))

@@ -1,13 +1,15 @@
-"""What the adapters share about cells: the one that writes a file, and how one fared."""
+"""What the adapters share: the kernel's description, the cell that writes a file, and a cell's outcome."""
 
 import base64
 
 from codeact.errors import FileError
-from codeact.modes import tool_cells
+from codeact.modes import toolset
 from codeact.runtime.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
 from codeact.session.results import Result
-from codeact.store.outcomes import Outcome
+from codeact.session.session import Session
+from codeact.store.states import Outcome
+from codeact.text import listed
 
 #: How much of a cell's output another agent's model is told.
 OUTPUT_TOKENS = 5000
@@ -32,7 +34,7 @@ def _writing(path: str, data: bytes) -> str:
     else:
         # A line of code for each line of text reads well on a card, but makes a long text's cell too large.
         if text.count("\n") <= _READABLE_LINES:
-            return tool_cells.writing(path, text)
+            return toolset.writing(path, text)
         literal = f"{text!r}.encode()"
     return (
         "def _write_file():\n"
@@ -61,3 +63,15 @@ def not_run(code: str, why: str) -> Outcome:
 
 def failed(outcome: Outcome) -> bool:
     return not outcome.cell or outcome.cell.status != "ok"
+
+
+def describe_kernel(session: Session) -> str:
+    parts = [
+        "Run Python in a sandboxed Jupyter kernel, with pandas and matplotlib. Variables and files last from "
+        "call to call. Print what you need to see. Risky code, and changes to the user's files, need their approval."
+    ]
+    if inputs := session.inputs:
+        parts.append(f"The user's files: {listed(inputs, 30)}")
+    if tools := session.tools:
+        parts += ["These functions are already defined:", *(tool.describe() for tool in tools)]
+    return "\n".join(parts)

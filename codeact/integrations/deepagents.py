@@ -9,15 +9,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from codeact.agent import Agent
-from codeact.errors import FileError, UsageError
-from codeact.extras import needs_extra
+from codeact.errors import FileError, UsageError, needs_extra
 from codeact.gate.policy import Policy
 from codeact.integrations.cells import failed, writing
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
 from codeact.runtime.cell import output_text
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.session import Session
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 
 with needs_extra("deepagents", "The deepagents backend"):
     from deepagents.backends.protocol import (

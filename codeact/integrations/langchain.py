@@ -7,10 +7,9 @@ from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, Field
 
 from codeact.errors import UsageError
-from codeact.integrations.cells import OUTPUT_TOKENS, failed
-from codeact.integrations.descriptions import describe_kernel
+from codeact.integrations.cells import OUTPUT_TOKENS, describe_kernel, failed
 from codeact.integrations.runner import WAIT_SECONDS, Runner
-from codeact.prompts.observations import observe
+from codeact.prompts.templates import observe
 from codeact.runtime.sandbox import check_code
 from codeact.session.session import Session
 

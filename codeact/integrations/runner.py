@@ -11,7 +11,7 @@ from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_pl
 from codeact.session.results import Result
 from codeact.session.session import Session
 from codeact.store.audit import code_hash
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 
 WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")

@@ -3,8 +3,9 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -15,23 +16,25 @@ from pydantic import BaseModel
 
 from codeact.errors import ModelError, UsageError
 from codeact.models.completions import (
+    POLL_SECONDS,
     Cancelled,
     Completion,
     NoToolCalling,
     PromptTooLong,
+    StreamFailed,
     ToolCall,
+    check,
     completion_of,
     prompt_estimate,
+    read_stream,
 )
-from codeact.models.looping import before_the_loop
-from codeact.models.model_failures import Passing, diagnose, too_long
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
-from codeact.models.providers import OpenAI, OwnChatModel, Provider
-from codeact.models.streaming import POLL_SECONDS, StreamFailed, check, read_stream
-from codeact.models.usage_part import Usage, estimate_tokens
+from codeact.models.providers import OpenAI, OwnChatModel, Passing, Provider, diagnose, too_long
+from codeact.models.usage import Usage, estimate_tokens
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.structured import describe_schema, read_json
+from codeact.session.config import OWN_MODEL, Setup
 from codeact.settings import Settings
 
 __all__ = [
@@ -56,6 +59,9 @@ TRIES = 3
 RETRY_SECONDS = 0.5
 # At temperature 0 the same prompt would bring the same empty reply.
 _NUDGE = "Your reply was empty. Think less, and reply now."
+
+_PROBE = 600
+_LONGEST_PERIOD = 3000
 
 
 class Model:
@@ -278,3 +284,46 @@ def _pause(seconds: float, cancelled: Callable[[], bool] | None) -> None:
     while time.monotonic() < until:
         check(cancelled)
         time.sleep(POLL_SECONDS)
+
+
+@dataclass
+class Crew:
+    """`critic` is the gate's. `missing` names the models that were objects in another program."""
+
+    model: Model
+    critic: Model | None
+    planner: Model
+    missing: list[str]
+
+    @classmethod
+    def of(cls, setup: Setup, objects: Mapping[str, BaseChatModel], base_url: str | None = None) -> "Crew":
+        """`objects` holds the chat models that were given as such, by role."""
+        missing = []
+
+        def hire(role: str) -> Model | None:
+            name = getattr(setup, role)
+            if name == OWN_MODEL and role not in objects:
+                missing.append(role)
+            elif isinstance(name, str):
+                spec = objects[role] if name == OWN_MODEL else name
+                return Model(spec, temperature=setup.temperature, base_url=base_url, context=setup.context)
+            return None
+
+        model = hire("model") or Model()
+        critic = (None if missing else model) if setup.critic is True else hire("critic")
+        return cls(model, critic, hire("planner") or model, missing)
+
+
+def before_the_loop(text: str) -> str | None:
+    """The text with its repeated ending kept once, if that ending came three times and fills the probe."""
+    start = len(text) - _PROBE
+    if (
+        start <= 0
+        or (earlier := text.rfind(text[start:], max(0, start - _LONGEST_PERIOD), len(text) - 1)) < 0
+    ):
+        return None
+    period = start - earlier
+    unit, end = text[-period:], len(text)
+    while text.endswith(unit, 0, end - period):
+        end -= period
+    return text[:end] if len(text) - end >= 2 * period else None

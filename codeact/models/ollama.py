@@ -9,10 +9,9 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.models.completions import stop_reason
+from codeact.models.completions import make_droppable, stop_reason
 from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
 from codeact.models.providers import CONNECT_SECONDS, Chat, Provider, cannot_connect
-from codeact.models.streaming import make_droppable
 
 if TYPE_CHECKING:
     from langchain_ollama import ChatOllama

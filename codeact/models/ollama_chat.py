@@ -7,9 +7,9 @@ from typing import Any
 import httpx
 from langchain_ollama import ChatOllama
 
+from codeact.models.completions import make_droppable
 from codeact.models.ollama_address import is_loopback
 from codeact.models.providers import CONNECT_SECONDS
-from codeact.models.streaming import make_droppable
 
 
 class _ExactChatOllama(ChatOllama):

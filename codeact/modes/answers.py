@@ -1,5 +1,9 @@
-"""What is done with a mode's answer, whichever mode it was."""
+"""A mode's answer: whether it rests on what was computed, its final form, and the partial one of a stopped task."""
 
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -8,15 +12,71 @@ from pydantic import BaseModel, RootModel
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import Work
-from codeact.modes.grounding import is_word_problem, needs_computing, ungrounded
-from codeact.prompts import briefing
+from codeact.prompts import input_files
 from codeact.prompts.conversation import Message
-from codeact.runtime.outputs import clip
+from codeact.runtime.cell import clip
+from codeact.session.events import PlanEvent, PlanStep
 from codeact.session.results import Ending
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
+from codeact.values import Value
+
+_NUMBER = re.compile(r"(?<![A-Za-z_\d.])(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?([eE][-+]?\d{1,3})?")
+_LIST_MARK = re.compile(r"^[ \t]*(?:[-*#]+ *)?\d{1,2}[.)、](?!\d)", re.MULTILINE)
+_SCALES = {
+    "%": 0.01,
+    "k": 1e3,
+    "thousand": 1e3,
+    "million": 1e6,
+    "billion": 1e9,
+    "千": 1e3,
+    "万": 1e4,
+    "亿": 1e8,
+}
+_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})(?![A-Za-z])", re.IGNORECASE)
+_COMPUTING = re.compile(
+    r"\b(calculate|compute|how (many|much)|sum|total|average|mean|median|percent\w*)\b"
+    r"|计算|算出|多少|求和|平均|\d\s*[-+*/×÷^]\s*\d",
+    re.IGNORECASE,
+)
+_MAX_CHARACTERS = 2_000_000
 
 _RECENT_CELLS = 50
 _MAX_OUTPUT = 100_000
+
+
+def needs_computing(task: str) -> bool:
+    return bool(_COMPUTING.search(task)) or len(_NUMBER.findall(task)) >= 2
+
+
+def is_word_problem(task: str) -> bool:
+    return bool(_COMPUTING.search(task)) and len(_NUMBER.findall(task)) >= 2
+
+
+def ungrounded(answer: str, sources: Iterable[str]) -> list[str]:
+    """The answer's numbers that no number in the sources rounds to, as a percentage or in 万 either."""
+    text = unicodedata.normalize("NFKC", "\n".join(sources)[-_MAX_CHARACTERS:])
+    # A comma may part thousands or the items of a list, so both readings count.
+    known = sorted(
+        {_value(found) for spelling in (text, text.replace(",", " ")) for found in _NUMBER.finditer(spelling)}
+    )
+    answer = _LIST_MARK.sub("", unicodedata.normalize("NFKC", answer))
+    missing = [found[0] for found in _NUMBER.finditer(answer) if not _is_known(found, known)]
+    return list(dict.fromkeys(missing))
+
+
+def _is_known(found: re.Match[str], known: list[float]) -> bool:
+    value = _value(found)
+    slack = 0.5001 * float(f"1e{int((found[3] or 'e0')[1:]) - len((found[2] or '.')[1:])}")
+    unit = _SCALE.match(found.string, found.end())
+    for scale in (1.0, _SCALES[unit[1].lower()] if unit else 1.0):
+        nearest = bisect_left(known, (value - slack) * scale)
+        if nearest < len(known) and known[nearest] <= (value + slack) * scale:
+            return True
+    return False
+
+
+def _value(found: re.Match[str]) -> float:
+    return float(found[0].replace(",", ""))
 
 
 class _Untyped(RootModel[dict[str, Any] | list[Any]]):
@@ -40,7 +100,7 @@ def unsupported(work: Work, answer: str) -> list[str]:
     sources = [
         clip(outcome.cell.text, _MAX_OUTPUT) if outcome.cell else outcome.message for outcome in outcomes
     ]
-    return ungrounded(answer, [*reversed(sources), briefing.described(work.bench), work.task.text])
+    return ungrounded(answer, [*reversed(sources), input_files.described(work.bench), work.task.text])
 
 
 def conclude(work: Work, state: dict[str, Any], output: type[BaseModel] | None) -> Ending:
@@ -67,3 +127,30 @@ def _structured(work: Work, answer: str, output: type[BaseModel]) -> BaseModel:
     if (value := work.ask_for("output", output, messages)) is None:
         raise Stop("output")
     return value
+
+
+class _Progress(Value):
+    task: str
+    text: str
+    steps: list[PlanStep] = []
+
+
+def keep_draft(work: Work, text: str) -> None:
+    work.log.set_slot("progress", _Progress(task=work.task.key, text=text))
+
+
+def show_plan(work: Work, name: str, steps: Sequence[PlanStep]) -> None:
+    text = "\n".join(f"{step.text}\n{step.result}" for step in steps if step.state == "done")
+    work.log.set_slot("progress", _Progress(task=work.task.key, text=text, steps=list(steps)))
+    work.record(name, PlanEvent(steps=list(steps)))
+
+
+def salvage(work: Work) -> str:
+    """The latest draft, or the finished steps. Those that will now never run are shown as skipped."""
+    progress = work.log.slot("progress", _Progress)
+    if not progress or progress.task != work.task.key:
+        return ""
+    steps = [s if s.state == "done" else s.model_copy(update={"state": "skipped"}) for s in progress.steps]
+    if steps != progress.steps:
+        work.record("plan given up", PlanEvent(steps=steps))
+    return progress.text

@@ -9,8 +9,8 @@ from pydantic import BaseModel, model_validator
 
 from codeact.modes import background, builder
 from codeact.modes.context import Work
-from codeact.prompts import mode_prompts
-from codeact.runtime.outputs import clip
+from codeact.prompts import templates
+from codeact.runtime.cell import clip
 from codeact.session.config import Mode
 from codeact.text import listed
 
@@ -57,7 +57,7 @@ def _classify(work: Work) -> Needs | None:
     parts = (background.earlier_tasks(work), f"Tools: {tools or 'none'}", f"Files: {files or 'none'}")
     case = "\n".join((*parts, f"Task: {clip(work.task.text, work.crew.model.window // 2)}")).strip()
     work.status("Choosing a mode")
-    return work.ask_for("needs", Needs, [SystemMessage(mode_prompts.CLASSIFIER), HumanMessage(case)])
+    return work.ask_for("needs", Needs, [SystemMessage(templates.CLASSIFIER), HumanMessage(case)])
 
 
 def _pick(work: Work, needs: Needs | None) -> State:

@@ -3,9 +3,9 @@
 from pydantic import RootModel
 
 from codeact.modes.context import Work
-from codeact.prompts import briefing
+from codeact.prompts import input_files
+from codeact.runtime.cell import clip
 from codeact.runtime.manifest import files_of
-from codeact.runtime.outputs import clip
 from codeact.session.events import Event, ResultEvent, TaskEvent
 from codeact.text import listed
 
@@ -39,5 +39,5 @@ def situation(work: Work) -> str:
     listing = work.bench.listing
     made = [path for path in files_of(listing.files) if path not in listing.users]
     files = f"Files made so far: {listed(made)}" if made else ""
-    parts = (earlier_tasks(work), briefing.recap(work.bench), files, f"Task: {work.task.text}")
+    parts = (earlier_tasks(work), input_files.recap(work.bench), files, f"Task: {work.task.text}")
     return "\n\n".join(filter(None, parts))

@@ -13,17 +13,16 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, RootModel
 
 from codeact.errors import ModelError
+from codeact.gate.cell_state import Watcher
 from codeact.gate.critic import Verdict
 from codeact.gate.gate import Gatekeeper
 from codeact.gate.graph import pass_through
 from codeact.gate.tool_journal import ASK_USER
-from codeact.gate.watcher import Watcher
-from codeact.models.crew import Crew
-from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
+from codeact.models.model import Completion, Crew, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop
-from codeact.prompts import briefing, templates
+from codeact.prompts import input_files, templates
 from codeact.prompts.conversation import Conversation, Message
-from codeact.prompts.observations import observe
+from codeact.prompts.templates import observe
 from codeact.runtime.cell import Cell, Output
 from codeact.runtime.host_tools import Tool
 from codeact.session.config import Setup
@@ -37,8 +36,8 @@ from codeact.session.events import (
     StatusEvent,
     TokenEvent,
 )
-from codeact.session.tasks import Task
-from codeact.store.outcomes import Action, Outcome
+from codeact.session.results import Task
+from codeact.store.states import Action, Outcome
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -179,7 +178,7 @@ class Work(Watcher):
     ) -> str:
         """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
         model, cell = self.crew.model, outcome.cell
-        hint = briefing.loading_hint(self.bench, cell)
+        hint = input_files.loading_hint(self.bench, cell)
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         told = f"{text}\n{templates.REPEATED}" if self._failed_before(outcome) else text
@@ -201,7 +200,7 @@ class Work(Watcher):
         """The task as the model first reads it: after a profile of any files that are new to it."""
         task = self.task
         if task.briefing is None:
-            task.briefing = briefing.brief(self.bench, min(600, self.crew.model.window // 8))
+            task.briefing = input_files.brief(self.bench, min(600, self.crew.model.window // 8))
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
         return "\n\n".join(filter(None, (task.briefing, task.text, shape)))
@@ -213,7 +212,7 @@ class Work(Watcher):
 
     def aside(self, thread: str) -> Conversation:
         """A conversation of its own, for a sub-agent."""
-        return Conversation(self.log, self.key(thread), lambda: briefing.recap(self.bench))
+        return Conversation(self.log, self.key(thread), lambda: input_files.recap(self.bench))
 
     def record(self, name: str, event: Event) -> None:
         """Emit an event that belongs in the history, once."""

@@ -6,8 +6,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.modes.context import Work
-from codeact.prompts.observations import observe
-from codeact.runtime.outputs import clip
+from codeact.prompts.templates import observe
+from codeact.runtime.cell import clip
 from codeact.text import fenced
 
 _TOLD_CHARACTERS, _TOLD_TOKENS = 2000, 300

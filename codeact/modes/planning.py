@@ -5,19 +5,22 @@ from typing import Any, Literal
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
+from codeact.gate.interrupts import await_decision
+from codeact.gate.requests import Decision, Request
 from codeact.models.completions import Completion
 from codeact.models.usage import Stop
-from codeact.modes import background, progress, reviews
+from codeact.modes import answers, background, reviews
 from codeact.modes.context import Work
-from codeact.modes.plan_approval import decision_on
 from codeact.modes.tool_loop import Loop, act, conversation_of, think
 from codeact.modes.toolset import Toolset
 from codeact.parsing.plans import numbered, read_lines, read_plan, tidy
 from codeact.parsing.replies import strip_reasoning
-from codeact.prompts import mode_prompts, templates
+from codeact.prompts import templates
 from codeact.prompts.conversation import Message
-from codeact.runtime.outputs import clip
+from codeact.runtime.cell import clip
 from codeact.session.events import PlanStep
+from codeact.store import audit
+from codeact.store.audit import AuditEntry, code_hash
 
 _RESULT_CHARACTERS = 4000
 
@@ -62,7 +65,7 @@ def begin_step(state: State, runtime: Runtime[Work]) -> State:
     parts = (
         background.situation(work),
         finished(work, state),
-        mode_prompts.STEP.format(step=state["todo"][0]),
+        templates.STEP.format(step=state["todo"][0]),
     )
     work.aside(thread).say(work.key(f"{thread}/task"), "\n\n".join(filter(None, parts)), "task")
     return {"thread": thread, "reviews": 0, "trusted": False}
@@ -80,8 +83,8 @@ def end_step(state: State, runtime: Runtime[Work]) -> State:
 
 def conclude(state: State, runtime: Runtime[Work]) -> State:
     work = runtime.context
-    work.conversation.say(work.key("results"), f"{finished(work, state)}\n\n{mode_prompts.CONCLUDE_PLAN}")
-    system = templates.system(mode_prompts.CONCLUDER, (), work.setup.instructions)
+    work.conversation.say(work.key("results"), f"{finished(work, state)}\n\n{templates.CONCLUDE_PLAN}")
+    system = templates.system(templates.CONCLUDER, (), work.setup.instructions)
     return ending(state, work.think("conclusion", system, _in_words).text)
 
 
@@ -104,7 +107,7 @@ def show(
     steps = [PlanStep(text=step, state="done", result=result) for step, result in state["done"]]
     for position, step in enumerate(state["todo"]):
         steps.append(PlanStep(text=step, state="pending" if position and first == "running" else first))
-    progress.show_plan(work, name, steps)
+    answers.show_plan(work, name, steps)
 
 
 def planned(state: State) -> Literal["approve", "begin_step"]:
@@ -135,9 +138,9 @@ def _drafted(work: Work, state: State, version: int) -> list[str]:
     name, planner = f"plan {version}", work.aside("planner")
     planner.say(work.key("planner/task"), background.situation(work), "task")
     if feedback := state.get("feedback"):
-        told = mode_prompts.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
+        told = templates.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
         planner.say(work.key(f"{name}/feedback"), f"{finished(work, state)}\n{told}".strip())
-    base = mode_prompts.PLANNER.format(tools=Toolset(work).described())
+    base = templates.PLANNER.format(tools=Toolset(work).described())
     system = templates.system(base, (), work.setup.instructions)
     if steps := read_plan(work.think(name, system, _in_words, planner, model=work.crew.planner).text):
         return steps
@@ -158,7 +161,7 @@ def _sent_back(work: Work, state: State) -> bool:
         raise Stop("hazard")
     elif critique.suggestions and count < work.setup.rounds:
         conversation_of(work, state).say(
-            work.key(f"{name}/told"), mode_prompts.REDO.format(suggestions=critique)
+            work.key(f"{name}/told"), templates.REDO.format(suggestions=critique)
         )
         return True
     elif critique.suggestions:
@@ -168,3 +171,27 @@ def _sent_back(work: Work, state: State) -> bool:
 
 def _in_words(completion: Completion) -> Message:
     return Message(role="assistant", text=strip_reasoning(completion.text), kind="answer")
+
+
+def decision_on(work: Work, name: str, steps: list[str]) -> Decision:
+    """Interrupts the graph until there is one. Where nobody may be asked, the plan is rejected."""
+    key, log, inbox = work.key(name), work.log, work.keeper.inbox
+    if earlier := log.get(key, Decision):
+        return earlier
+    request = Request(kind="plan", session_id=log.session, task=work.task.text, code="\n".join(steps))
+    filed = inbox.open_in(log.session)
+    if filed and filed.key == key:
+        decision = await_decision(inbox, filed.request)
+    elif work.keeper.policy.ask == "never":
+        decision = Decision(type="reject", text="The policy lets nobody be asked to approve it.", by="policy")
+        entry = AuditEntry(
+            event="refused", code_hash=code_hash(request.code), by="policy", detail=decision.text
+        )
+        audit.record(log.database, log.session, entry)
+    else:
+        inbox.file(request, key, request)
+        decision = await_decision(inbox, request)
+    with log.database.transaction(durable=True):
+        log.append(key, "decision", decision)
+        inbox.close(log.session)
+    return decision

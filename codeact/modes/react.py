@@ -8,7 +8,7 @@ from langgraph.runtime import Runtime
 from codeact.modes import background, reviews
 from codeact.modes.context import Work
 from codeact.modes.tool_loop import Loop, act, think
-from codeact.prompts import mode_prompts
+from codeact.prompts import templates
 
 
 class State(Loop, total=False):
@@ -22,7 +22,7 @@ def begin(state: State, runtime: Runtime[Work]) -> State:
     work = runtime.context
     background.open_task(work)
     if state.get("needs_person"):
-        work.conversation.say(work.key("ask first"), mode_prompts.ASK_FIRST)
+        work.conversation.say(work.key("ask first"), templates.ASK_FIRST)
     return {}
 
 

@@ -6,12 +6,12 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.models.model import Completion
-from codeact.modes import background, progress, reviews
+from codeact.modes import answers, background, reviews
 from codeact.modes.context import Work
 from codeact.parsing.replies import parse_reply
-from codeact.prompts import mode_prompts, templates
+from codeact.prompts import templates
 from codeact.prompts.conversation import Message
-from codeact.runtime.outputs import clip
+from codeact.runtime.cell import clip
 from codeact.session.events import ReplyEvent
 from codeact.text import fenced
 
@@ -38,13 +38,13 @@ class State(TypedDict, total=False):
 def draft(state: State, runtime: Runtime[Work]) -> State:
     work, turn = runtime.context, state.get("turn", 0) + 1
     background.open_task(work)
-    system = templates.system(mode_prompts.DRAFTER, work.own_tools, work.setup.instructions)
+    system = templates.system(templates.DRAFTER, work.own_tools, work.setup.instructions)
     reply = work.think(f"draft {turn}", system, _read)
     if reply.kind == "malformed":
         work.conversation.say(work.key(f"malformed {turn}"), templates.MALFORMED, "observation")
         work.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
         return {"turn": turn, "text": None, "cells": []}
-    progress.keep_draft(work, reply.text)
+    answers.keep_draft(work, reply.text)
     return {"turn": turn, "text": reply.text, "cells": list(reply.cells), "printed": ""}
 
 
@@ -59,7 +59,7 @@ def run(state: State, runtime: Runtime[Work]) -> State:
         gave += f"{cell.error}\n"
     text = (state["text"] or "").replace(code, outcome.code, 1)
     printed = clip(state["printed"] + gave, _PRINTED_CHARACTERS)
-    progress.keep_draft(work, _with_output(text, printed))
+    answers.keep_draft(work, _with_output(text, printed))
     work.report(name, outcome, more=templates.SKIPPED if failed and later else "")
     return {"text": text, "printed": printed, "cells": [] if failed else later}
 
@@ -70,7 +70,7 @@ def criticise(state: State, runtime: Runtime[Work]) -> State:
     critique = reviews.criticise(work, name, text, state["printed"])
     if critique and critique.suggestions and not critique.hazard and rounds < work.setup.rounds:
         work.record(f"{name}/shown", ReplyEvent(text=f"The critic suggests:\n{critique}"))
-        work.conversation.say(work.key(f"{name}/told"), mode_prompts.REVISE.format(suggestions=critique))
+        work.conversation.say(work.key(f"{name}/told"), templates.REVISE.format(suggestions=critique))
         return {"rounds": rounds}
     suggestions = critique.suggestions if critique else []
     why = (

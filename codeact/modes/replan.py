@@ -10,7 +10,7 @@ from codeact.modes import background
 from codeact.modes.context import Work
 from codeact.modes.planning import State, ending, finished, planned, show, skeleton
 from codeact.parsing.plans import Revision, numbered
-from codeact.prompts import mode_prompts, templates
+from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 
 
@@ -51,7 +51,7 @@ def onward(state: State) -> Literal["approve", "begin_step", "conclude", "__end_
 def _revision(work: Work, name: str, state: State) -> Revision | None:
     todo = f"Steps left:\n{numbered(state['todo'])}" if state["todo"] else "No steps are left."
     case = "\n\n".join((background.situation(work), finished(work, state), todo))
-    system = templates.system(mode_prompts.REPLANNER, (), work.setup.instructions)
+    system = templates.system(templates.REPLANNER, (), work.setup.instructions)
     work.status("Revising the plan")
     return work.ask_for(name, Revision, [SystemMessage(system), HumanMessage(case)], work.crew.planner)
 

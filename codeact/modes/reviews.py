@@ -8,10 +8,10 @@ from pydantic import BaseModel, field_validator
 
 from codeact.modes import background
 from codeact.modes.context import Work
-from codeact.prompts import mode_prompts
-from codeact.prompts.observations import observe
-from codeact.runtime.outputs import clip
-from codeact.store.outcomes import Outcome
+from codeact.prompts import templates
+from codeact.prompts.templates import observe
+from codeact.runtime.cell import clip
+from codeact.store.states import Outcome
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -39,10 +39,8 @@ class _Support(BaseModel):
 
 def criticise(work: Work, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
     """`None` if the verdict was unreadable."""
-    criteria = work.setup.criteria or mode_prompts.CRITERIA
-    system = mode_prompts.CRITIC.format(
-        criteria=criteria if isinstance(criteria, str) else "; ".join(criteria)
-    )
+    criteria = work.setup.criteria or templates.CRITERIA
+    system = templates.CRITIC.format(criteria=criteria if isinstance(criteria, str) else "; ".join(criteria))
     work.status("Asking the critic")
     return _judge(work, name, Critique, system, step=step, draft=draft, output=printed)
 
@@ -53,11 +51,11 @@ def verify(work: Work, answer: str, details: dict[str, Any]) -> tuple[str | None
     name = f"verification {checks}"
     work.status("Checking the answer")
     seen = observations(work)
-    verdict = _judge(work, name, _Support, mode_prompts.VERIFIER, observations=seen, answer=answer)
+    verdict = _judge(work, name, _Support, templates.VERIFIER, observations=seen, answer=answer)
     reason = verdict.reason if verdict else "The verdict was unreadable."
     details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
     if verdict and not verdict.supported and checks < work.setup.rounds:
-        work.conversation.say(work.key(f"{name}/told"), mode_prompts.UNSUPPORTED.format(reason=reason))
+        work.conversation.say(work.key(f"{name}/told"), templates.UNSUPPORTED.format(reason=reason))
         return None, details
     if not details["verified"]:
         work.note(f"{name}/note", f"The answer is not verified. {reason}")

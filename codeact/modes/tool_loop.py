@@ -12,9 +12,9 @@ from codeact.modes.context import Work
 from codeact.modes.toolset import Job, Toolset
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.tool_calls import read_calls
-from codeact.prompts import mode_prompts, templates
+from codeact.prompts import templates
 from codeact.prompts.conversation import Conversation, Message
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 from codeact.text import listed
 
 _MAX_NESTING = 30
@@ -42,12 +42,12 @@ def think(state: Loop, runtime: Runtime[Work]) -> Loop:
     reply = _reply(work, f"reply {turn}", state)
     update: Loop = {"turn": turn, "calls_left": len(reply.tool_calls or reply.written_calls), "said": None}
     if reply.kind == "malformed":
-        conversation.say(work.key(f"malformed {turn}"), mode_prompts.MALFORMED_CALL, "observation")
-        work.meter.observe(f"malformed {turn}", reply.text, mode_prompts.MALFORMED_CALL)
+        conversation.say(work.key(f"malformed {turn}"), templates.MALFORMED_CALL, "observation")
+        work.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED_CALL)
     elif reply.kind == "answer":
         if state.get("trusted") or not work.once(f"guessed {turn}", lambda: _guessed(work, reply.text)):
             return {**update, "said": reply.text}
-        conversation.say(work.key(f"unworked {turn}"), mode_prompts.USE_A_TOOL)
+        conversation.say(work.key(f"unworked {turn}"), templates.USE_A_TOOL)
     return update if reply.kind == "malformed" else {**update, "trusted": True}
 
 
@@ -65,14 +65,14 @@ def act(state: Loop, runtime: Runtime[Work]) -> Loop:
     try:
         job = Job(earlier.code) if earlier else Toolset(work).job(call)
     except (UsageError, FileError) as error:
-        text = f"Error: {error}\n{mode_prompts.MEND}"
+        text = f"Error: {error}\n{templates.MEND}"
         told = Message(role="observation", text=text, call_id=call.id or None)
         conversation.add(work.key(f"{name}/observation"), told)
         work.meter.observe(name, f"{call.name}{call.args}", told.text)
         return {"calls_left": later}
     outcome = work.act(name, job.code, job.protects)
     halts = not outcome.cell or (outcome.cell.status != "ok" and call.name == "run_python")
-    more = mode_prompts.SKIPPED_CALLS if halts and later else ""
+    more = templates.SKIPPED_CALLS if halts and later else ""
     work.report(name, outcome, conversation, call.id or None, more, job.tokens)
     return {"calls_left": 0 if halts else later}
 
@@ -91,13 +91,13 @@ def _reply(work: Work, name: str, state: Loop) -> Message:
         return earlier
     if work.crew.model.supports_tools:
         try:
-            system = templates.system(mode_prompts.REACT, (), instructions)
+            system = templates.system(templates.REACT, (), instructions)
             return work.think(name, system, read, conversation, toolset.schemas())
         except NoToolCalling:
             pass
-    reminder = mode_prompts.REMINDER.format(names=listed(list(toolset.tools)))
+    reminder = templates.REMINDER.format(names=listed(list(toolset.tools)))
     conversation.say(work.key(f"{state.get('thread', 'task')}/reminder"), reminder)
-    base = mode_prompts.REACT_IN_TEXT.format(tools=toolset.described())
+    base = templates.REACT_IN_TEXT.format(tools=toolset.described())
     return work.think(name, templates.system(base, (), instructions), read, conversation)
 
 

@@ -1,6 +1,14 @@
-"""The tools of ReAct and the plan modes. Each call becomes a cell, so the gate stays the only path."""
+"""The tools of ReAct and the plan modes. Each call becomes a cell, so the gate stays the only path.
 
+A file tool's work is in a function that is deleted afterwards, which leaves the user's variables alone.
+
+A call's arguments are literals in its cell, so its card shows just what will happen.
+"""
+
+import keyword
 import posixpath
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
@@ -9,15 +17,45 @@ from pydantic import Field
 from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import ToolCall
-from codeact.modes import tool_cells
 from codeact.modes.context import Work
 from codeact.runtime.host_tools import Tool, toolbox
-from codeact.runtime.paths import is_internal, normalise
+from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code
 from codeact.text import listed
 
 _ROOT = "/workspace"
 _MAX_PAGE = 20_000
+
+_READ = """\
+def _read_file(path, offset, size):
+    import codecs, pathlib
+    with pathlib.Path(path).open('rb') as file:
+        head, total = file.read(65536), file.seek(0, 2)
+        file.seek(offset)
+        data = file.read(size)
+    encoding = {b'\\xff\\xfe': 'utf-16-le', b'\\xfe\\xff': 'utf-16-be'}.get(head[:2], 'utf-8')
+    if encoding == 'utf-8' and 0 in head:
+        return print(f'Not text ({total} bytes). Read it with Python.')
+    if encoding == 'utf-8':
+        try:
+            codecs.utf_8_decode(data if head.isascii() else head, 'strict', total <= size)
+        except UnicodeDecodeError:
+            encoding = 'gb18030'
+    decoder, end = codecs.getincrementaldecoder(encoding)('replace'), offset + len(data)
+    print(decoder.decode(data, end >= total).removeprefix('\\ufeff') or '(no text)')
+    if end < total:
+        print(f'[{total} bytes in all. For more, use offset={end - len(decoder.getstate()[0])}]')
+"""
+_LIST = """\
+def _directory_list(path, most):
+    import pathlib
+    found = sorted(item for item in pathlib.Path(path).iterdir() if item.name != '.codeact')
+    for item in found[:most]:
+        print(f'{item.name}/' if item.is_dir() else f'{item.name} ({item.lstat().st_size} bytes)')
+    if not 0 < len(found) <= most:
+        print(f'[{len(found)} entries in all]')
+"""
+_MAX_ENTRIES = 200
 
 
 class Job(NamedTuple):
@@ -72,9 +110,7 @@ class Toolset:
             raise UsageError(f"Wrong arguments for {refusal.error.message}")
         built_in = tool is self._built_in.get(call.name)
         job: Job = (
-            tool.function(**tool.validate(call.args))
-            if built_in
-            else Job(tool_cells.calling(call.name, call.args))
+            tool.function(**tool.validate(call.args)) if built_in else Job(calling(call.name, call.args))
         )
         check_code(job.code)
         return job
@@ -89,7 +125,7 @@ class Toolset:
         """Read a text file."""
         # No byte takes more than one token, so a page is never cut in the middle.
         size = min(self._work.crew.model.window // 4, _MAX_PAGE)
-        return Job(tool_cells.reading(self._readable(path), offset, size), tokens=size + 100)
+        return Job(reading(self._readable(path), offset, size), tokens=size + 100)
 
     def write_file(self, path: str, content: str) -> Job:
         """Write a text file."""
@@ -100,11 +136,11 @@ class Toolset:
             name = posixpath.basename(path)[:200].strip(".") or "result.txt"
             raise FileError(f"That is not a path inside the workspace. Use the path {name!r}.") from None
         exists = path in self._work.bench.listing.files
-        return Job(tool_cells.writing(self._from_kernel(path), content), (path,) if exists else ())
+        return Job(writing(self._from_kernel(path), content), (path,) if exists else ())
 
     def directory_list(self, path: str = ".") -> Job:
         """List a folder."""
-        return Job(tool_cells.listing(self._readable(path or ".")))
+        return Job(listing(self._readable(path or ".")))
 
     def _readable(self, path: str) -> str:
         mounted = posixpath.normpath(path)
@@ -121,3 +157,49 @@ class Toolset:
         """A tool's path starts at the workspace, wherever an earlier cell has moved the kernel."""
         at_root = self._work.bench.state.namespace.directory in ("", _ROOT)
         return path if at_root else posixpath.join(_ROOT, path)
+
+
+def reading(path: str, offset: int, size: int) -> str:
+    return _READ + _once("_read_file", path, offset, size)
+
+
+def listing(path: str) -> str:
+    return _LIST + _once("_directory_list", path, _MAX_ENTRIES)
+
+
+def writing(path: str, content: str) -> str:
+    """As UTF-8 bytes, so no line ending is translated."""
+    lines = "".join(f"        {line!r}\n" for line in content.splitlines(keepends=True) or [""])
+    return (
+        "def _write_file():\n"
+        "    import pathlib\n"
+        f"    text = (\n{lines}    )\n"
+        f"    path = pathlib.Path({path!r})\n"
+        "    path.parent.mkdir(parents=True, exist_ok=True)\n"
+        "    print('Wrote', path.write_bytes(text.encode()), 'bytes')\n"
+    ) + _once("_write_file")
+
+
+def calling(name: str, arguments: Mapping[str, object]) -> str:
+    spelled = (
+        f"{key}={value!r}" if _is_name(key) else f"**{{{key!r}: {value!r}}}"
+        for key, value in arguments.items()
+    )
+    return f"print({name}({', '.join(spelled)}))"
+
+
+def abridged(code: str) -> str:
+    """A cell that reads or lists, as just its call. Any other cell, whole."""
+    for definition in (_READ, _LIST):
+        if found := re.fullmatch(rf"{re.escape(definition)}try:\n    _(.*)\nfinally:\n    del \w+", code):
+            return found[1]
+    return code
+
+
+def _once(function: str, *arguments: object) -> str:
+    return f"try:\n    {function}({', '.join(map(repr, arguments))})\nfinally:\n    del {function}"
+
+
+def _is_name(key: str) -> bool:
+    # Python normalises the letters of a name, which could make it another.
+    return key.isascii() and key.isidentifier() and not keyword.iskeyword(key)

@@ -1,10 +1,24 @@
 """Workflows whose path is fixed in code, over functions, chat models, agents and sessions."""
 
-from codeact.patterns.chaining import Chained, achain, chain, check
-from codeact.patterns.fanning import Branch, Fanned, afan_out, fan_out
-from codeact.patterns.routing import Routed, aroute, route
 from codeact.patterns.steps import Step, forked, prompt
-from codeact.patterns.workflows import Attempt, Evaluation, Refined, arefine, refine
+from codeact.patterns.workflows import (
+    Attempt,
+    Branch,
+    Chained,
+    Evaluation,
+    Fanned,
+    Refined,
+    Routed,
+    achain,
+    afan_out,
+    arefine,
+    aroute,
+    chain,
+    check,
+    fan_out,
+    refine,
+    route,
+)
 
 __all__ = [
     "Attempt",

@@ -1,18 +1,30 @@
-"""What can be a step of a pattern."""
+"""What can be a step of a pattern, and calling one. The logic is synchronous; async callers get it on a thread."""
 
+import asyncio
+import inspect
 import json
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from codeact import threads
 from codeact.agent import Agent
-from codeact.errors import UsageError
+from codeact.errors import UnfinishedError, UsageError
+from codeact.models.model import Cancelled, Model, describe_schema
+from codeact.parsing.replies import strip_reasoning
 from codeact.session.session import Session
 
 Step: TypeAlias = "Callable[..., Any] | BaseChatModel | Agent | Session | Prompted | Forked | str"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,3 +74,93 @@ def as_text(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
+
+
+class Runner:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._loop = loop
+        self._cancelled = threading.Event()
+        self._stoppers: list[Callable[[], object]] = []
+        # A session does one thing at a time, and being forked is one.
+        self._forking = threading.Lock()
+
+    def call(self, step: Step, value: Any, output: type[BaseModel] | None = None) -> Any:
+        """With `output`, a model or an agent gives an instance of it, or `None` if its reply was unreadable."""
+        self._check()
+        if isinstance(step, Prompted):
+            return self.call(step.step, step.filled(value), output)
+        if isinstance(step, str | BaseChatModel):
+            return self._ask(Model(step), as_text(value), output)
+        if isinstance(step, Session):
+            return self._run(step, as_text(value), output)
+        if isinstance(step, Agent | Forked):
+            with self._forking:
+                session = step.session() if isinstance(step, Agent) else step.session.fork()
+            with session:
+                return self._run(session, as_text(value), output)
+        return self.apply(step, value)
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """An async function runs on the caller's event loop, if the caller is async."""
+        self._check()
+        result = function(*arguments)
+        if not inspect.isawaitable(result):
+            return result
+        if self._loop is None:
+            # This thread may be running an event loop already.
+            return threads.start(lambda: asyncio.run(_awaited(result)), "step").result()
+        future: Future[Any] = asyncio.run_coroutine_threadsafe(_awaited(result), self._loop)
+        with self._stoppable(future.cancel):
+            return future.result()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        for stop in list(self._stoppers):
+            stop()
+
+    def _ask(self, model: Model, text: str, output: type[BaseModel] | None) -> Any:
+        cancelled = self._cancelled.is_set
+        if output:
+            question = HumanMessage(f"{text}\n\nReply with only JSON: {describe_schema(output)}")
+            return model.ask_for(output, [question], cancelled=cancelled)[0]
+        return strip_reasoning(model.ask([HumanMessage(text)], cancelled=cancelled).text)
+
+    def _run(self, session: Session, task: str, output: type[BaseModel] | None) -> Any:
+        # An interrupt counts only once the task has begun, so its events look again.
+        with self._stoppable(session.interrupt), session.listening(lambda _: self._stop_if_due(session)):
+            result = session.run(task, output=output)
+        if result.status == "done":
+            return result.value if output else result.answer
+        if result.stop_reason == "output":
+            return None
+        why = (
+            f"waits for request {result.pending.id}" if result.pending else f"stopped ({result.stop_reason})"
+        )
+        raise UnfinishedError(f"Session {result.session_id} {why}. Open it to go on.", result)
+
+    def _stop_if_due(self, session: Session) -> None:
+        if self._cancelled.is_set():
+            session.interrupt()
+
+    @contextmanager
+    def _stoppable(self, stop: Callable[[], object]) -> Iterator[None]:
+        self._stoppers.append(stop)
+        try:
+            if self._cancelled.is_set():
+                stop()
+            yield
+        finally:
+            self._stoppers.remove(stop)
+
+    def _check(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+
+
+async def run_async(pattern: Callable[[Runner], T]) -> T:
+    runner = Runner(asyncio.get_running_loop())
+    return await threads.in_thread(lambda: pattern(runner), runner.cancel)
+
+
+async def _awaited(result: Awaitable[T]) -> T:
+    return await result

@@ -1,15 +1,216 @@
-"""A generator tries, and an evaluator judges, until an attempt is good enough."""
+"""The four patterns: `chain`, `route`, `fan_out` and `refine`."""
 
-from collections.abc import Callable
-from typing import Any, cast
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, cast
 
-from pydantic import Field, ValidationError
+from langchain_core.runnables.config import ContextThreadPoolExecutor
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from codeact.errors import UnfinishedError, UsageError
-from codeact.patterns.runner import Runner, run_async
-from codeact.patterns.steps import Step, as_text, check_steps, is_function
+from codeact.patterns.steps import Runner, Step, as_text, check_steps, is_function, run_async
 from codeact.session.results import Result
 from codeact.values import Value, explain
+
+#: A test of the input, or a regular expression to find in it, whatever the case.
+Rule = Callable[[Any], object] | str
+
+
+@dataclass(frozen=True)
+class Check:
+    test: Callable[[Any], object]
+    reason: str
+
+
+class Chained(Value):
+    """`value` is the last output. `stopped` says why the chain ended early, if it did.
+
+    `unfinished` is the result of an agent that waits for a person or ran out of budget.
+    """
+
+    value: Any
+    outputs: list[Any]
+    stopped: str | None = None
+    unfinished: Result | None = None
+
+
+def check(test: Callable[[Any], object], reason: str = "a check failed") -> Check:
+    """Put between steps, this stops the chain unless `test` holds for the output so far."""
+    return Check(test, reason)
+
+
+def chain(steps: Iterable["Step | Check"], input: Any) -> Chained:
+    return _chain(Runner(), steps, input)
+
+
+async def achain(steps: Iterable["Step | Check"], input: Any) -> Chained:
+    return await run_async(lambda runner: _chain(runner, steps, input))
+
+
+def _chain(runner: Runner, steps: Iterable["Step | Check"], value: Any) -> Chained:
+    if isinstance(steps, str) or not isinstance(steps, Iterable):
+        raise UsageError("Give a list of steps, and then the input.")
+    steps = list(steps)
+    check_steps(step.test if isinstance(step, Check) else step for step in steps)
+    outputs: list[Any] = []
+    for step in steps:
+        if isinstance(step, Check):
+            if not runner.apply(step.test, value):
+                return Chained(value=value, outputs=outputs, stopped=step.reason)
+            continue
+        try:
+            outputs.append(value := runner.call(step, value))
+        except UnfinishedError as error:
+            return Chained(value=value, outputs=outputs, stopped=str(error), unfinished=error.result)
+    return Chained(value=value, outputs=outputs)
+
+
+class Routed(Value):
+    route: str
+    by: Literal["rule", "model", "fallback"]
+    value: Any
+
+
+class _Choice(BaseModel):
+    route: str
+
+
+def route(
+    routes: Mapping[str, Step],
+    input: Any,
+    *,
+    rules: Mapping[str, Rule] | None = None,
+    model: "Step | None" = None,
+    descriptions: Mapping[str, str] | None = None,
+    fallback: str | None = None,
+) -> Routed:
+    """The first rule that holds picks the route; failing that `model` does; failing that it is `fallback`."""
+    return _route(Runner(), routes, input, rules or {}, model, descriptions or {}, fallback)
+
+
+async def aroute(
+    routes: Mapping[str, Step],
+    input: Any,
+    *,
+    rules: Mapping[str, Rule] | None = None,
+    model: "Step | None" = None,
+    descriptions: Mapping[str, str] | None = None,
+    fallback: str | None = None,
+) -> Routed:
+    return await run_async(
+        lambda runner: _route(runner, routes, input, rules or {}, model, descriptions or {}, fallback)
+    )
+
+
+def _route(
+    runner: Runner,
+    routes: Mapping[str, Step],
+    value: Any,
+    rules: Mapping[str, Rule],
+    model: "Step | None",
+    descriptions: Mapping[str, str],
+    fallback: str | None,
+) -> Routed:
+    if not isinstance(routes, Mapping) or not routes:
+        raise UsageError("Give the routes as a dict of names to steps, and then the input.")
+    check_steps([*routes.values(), *([] if model is None else [model])])
+    if unknown := {*rules, *descriptions, *([] if fallback is None else [fallback])} - routes.keys():
+        raise UsageError(f"There is no route {min(unknown)!r}. The routes are: {', '.join(routes)}.")
+    tests = {name: _test(rule) for name, rule in rules.items()}
+    by: Literal["rule", "model", "fallback"] = "rule"
+    name = next((name for name, test in tests.items() if runner.apply(test, value)), None)
+    if name is None and model is not None:
+        by, name = "model", _asked(runner, model, {n: descriptions.get(n, "") for n in routes}, value)
+    if name is None:
+        by, name = "fallback", fallback
+    if name is None:
+        raise UsageError(f"No route fits {as_text(value)[:80]!r}. Name one as the `fallback`.")
+    return Routed(route=name, by=by, value=runner.call(routes[name], value))
+
+
+def _test(rule: Rule) -> Callable[[Any], object]:
+    if callable(rule):
+        return rule
+    try:
+        pattern = rule if isinstance(rule, re.Pattern) else re.compile(rule, re.IGNORECASE)
+    except (re.error, TypeError) as error:
+        raise UsageError(f"The rule {rule!r} is no function and no regular expression: {error}") from None
+    return lambda value: pattern.search(as_text(value))
+
+
+def _asked(runner: Runner, model: Step, routes: Mapping[str, str], value: Any) -> str | None:
+    if is_function(model):
+        named = runner.call(model, value)
+    else:
+        offered = "\n".join(f"- {name}: {what}" if what else f"- {name}" for name, what in routes.items())
+        question = f"Routes:\n{offered}\n\nInput: {as_text(value)}\n\nName the route that fits the input."
+        choice = runner.call(model, question, _Choice)
+        named = choice.route if isinstance(choice, _Choice) else choice
+    if isinstance(named, str) and named in routes:
+        return named
+    return next((name for name in routes if name.casefold() == str(named).strip().casefold()), None)
+
+
+class Branch(Value):
+    """What a branch gave, or what it raised."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    value: Any = None
+    error: Exception | None = None
+
+
+class Fanned(Value):
+    """`branches` are in the order given. `merged` is how the merge fared, if there was anything to merge."""
+
+    branches: list[Branch]
+    merged: Branch | None = None
+
+    @property
+    def values(self) -> list[Any]:
+        """Those of the branches that succeeded."""
+        return [branch.value for branch in self.branches if branch.error is None]
+
+
+def fan_out(
+    branches: Iterable[Step], input: Any = None, *, concurrency: int = 4, merge: "Step | None" = None
+) -> Fanned:
+    """At most `concurrency` branches run at a time. `merge` gets the list of the values that came."""
+    return _fan_out(Runner(), branches, input, concurrency, merge)
+
+
+async def afan_out(
+    branches: Iterable[Step], input: Any = None, *, concurrency: int = 4, merge: "Step | None" = None
+) -> Fanned:
+    return await run_async(lambda runner: _fan_out(runner, branches, input, concurrency, merge))
+
+
+def _fan_out(
+    runner: Runner, branches: Iterable[Step], value: Any, concurrency: int, merge: "Step | None"
+) -> Fanned:
+    if isinstance(branches, str) or not isinstance(branches, Iterable):
+        raise UsageError("Give a list of branches, and then the input.")
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise UsageError(f"`concurrency` is 1 or more, not {concurrency!r}.")
+    branches = list(branches)
+    check_steps([*branches, *([] if merge is None else [merge])])
+    with ContextThreadPoolExecutor(concurrency, "codeact-branch") as pool:
+        try:
+            fanned = Fanned(branches=list(pool.map(lambda step: _attempt(runner, step, value), branches)))
+        except BaseException:
+            runner.cancel()
+            raise
+    if merge is None or not fanned.values:
+        return fanned
+    return Fanned(branches=fanned.branches, merged=_attempt(runner, merge, fanned.values))
+
+
+def _attempt(runner: Runner, step: Step, value: Any) -> Branch:
+    try:
+        return Branch(value=runner.call(step, value))
+    except Exception as error:
+        return Branch(error=error)
 
 
 class Evaluation(Value):

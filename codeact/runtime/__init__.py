@@ -1,5 +1,5 @@
 """`Sandbox`, `Pool`, `Limits`, and the channel to a container."""
 
-from codeact.platforms import refuse_windows
+from codeact.errors import refuse_windows
 
 refuse_windows()

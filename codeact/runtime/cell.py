@@ -1,7 +1,10 @@
-"""What running a cell gave."""
+"""What running a cell gave, and gathering its outputs in bounded memory."""
 
 import base64
 import binascii
+import json
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -12,6 +15,13 @@ from codeact.values import Value
 
 Status = Literal["ok", "error", "timeout", "interrupted", "out_of_memory", "crashed"]
 Output = dict[str, Any]
+
+
+_MAX_RICH_BYTES = 32 << 20
+_MAX_RICH_OUTPUTS = 500
+# A cell's value and its error come last, so they may exceed the limits on displays by this much.
+_RESERVE_BYTES, _RESERVE_OUTPUTS = 8 << 20, 4
+_MAX_STREAM_OUTPUTS = 5000
 
 
 class Change(Value):
@@ -85,3 +95,101 @@ def output_text(output: Output) -> str:
         return "\n".join(output["traceback"]) + "\n"
     text = output["data"].get("text/plain", "")
     return f"{text}\n" if text and "image/png" not in output["data"] else ""
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` characters: the start and the end, and how much lay between."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return text[:half] + _omitted(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def _omitted(count: int) -> str:
+    return f"\n[{count:,} characters omitted]\n"
+
+
+class Outputs:
+    def __init__(self, limit: int, listener: Callable[[Output], object] | None) -> None:
+        self._limit, self._listener = limit, listener
+        self._head: list[Output] = []
+        self._tail: deque[Output] = deque()
+        self._head_size = self._tail_size = self._rich_size = self._rich_count = 0
+        self._omitted_characters = self._omitted_displays = 0
+        self._omitted_from = "stdout"
+        self.truncated = False
+
+    def add(self, output: Output) -> None:
+        if output["output_type"] == "stream":
+            self._add_text(output)
+        elif self._admit(output):
+            (self._tail.append if self._tail else self._keep)(output)
+
+    def finish(self) -> list[Output]:
+        if self._omitted_characters:
+            self._keep(_stream(self._omitted_from, _omitted(self._omitted_characters)))
+        while self._tail:
+            self._keep(self._tail.popleft())
+        if self._omitted_displays:
+            self._keep(_stream("stderr", f"[{self._omitted_displays:,} displays omitted]\n"))
+        return self._head
+
+    def _admit(self, output: Output) -> bool:
+        text = output.get("data", {}).get("text/plain", "")
+        if len(text) > self._limit:
+            output["data"]["text/plain"], self.truncated = clip(text, self._limit), True
+        size = len(json.dumps(output))
+        last = output["output_type"] != "display_data"
+        if (
+            self._rich_size + size > _MAX_RICH_BYTES + last * _RESERVE_BYTES
+            or self._rich_count >= _MAX_RICH_OUTPUTS + last * _RESERVE_OUTPUTS
+        ):
+            self._omitted_displays += 1
+            self.truncated = True
+            return False
+        self._rich_size += size
+        self._rich_count += 1
+        return True
+
+    def _add_text(self, output: Output) -> None:
+        name, text = output["name"], output["text"]
+        full = self._tail or len(self._head) > _MAX_STREAM_OUTPUTS
+        room = 0 if full else self._limit // 2 - self._head_size
+        if text[:room]:
+            self._head_size += len(text[:room])
+            self._keep(_stream(name, text[:room]))
+        if text[room:]:
+            self._tail_size += len(text[room:])
+            _merge(self._tail, _stream(name, text[room:]))
+            self._trim_tail()
+
+    def _trim_tail(self) -> None:
+        while (excess := self._head_size + self._tail_size - self._limit) > 0 or (
+            len(self._tail) > _MAX_STREAM_OUTPUTS
+        ):
+            oldest = self._tail.popleft()
+            if oldest["output_type"] != "stream":
+                self._keep(oldest)
+                continue
+            cut = min(excess, len(oldest["text"])) if excess > 0 else len(oldest["text"])
+            if rest := oldest["text"][cut:]:
+                self._tail.appendleft(_stream(oldest["name"], rest))
+            self._tail_size -= cut
+            self._omitted_characters += cut
+            self._omitted_from, self.truncated = oldest["name"], True
+
+    def _keep(self, output: Output) -> None:
+        _merge(self._head, output)
+        if self._listener:
+            self._listener(output)
+
+
+def _stream(name: str, text: str) -> Output:
+    return {"output_type": "stream", "name": name, "text": text}
+
+
+def _merge(outputs: list[Output] | deque[Output], output: Output) -> None:
+    if outputs and "name" in output and outputs[-1].get("name") == output["name"]:
+        outputs[-1] = _stream(output["name"], outputs[-1]["text"] + output["text"])
+    else:
+        outputs.append(output)

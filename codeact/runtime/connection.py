@@ -6,11 +6,10 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from codeact.backends.docker.enforcement_part import require_in_force
-from codeact.backends.docker.launch import Launcher, launch
+from codeact.backends.docker.containers import Launcher, launch
+from codeact.backends.docker.enforcement import require_in_force
 from codeact.errors import FileError, UsageError
-from codeact.runtime.channel import Channel, GuestLost
-from codeact.runtime.frames import ChunkFrame, Done, FetchFrame, FilesFrame, Frame
+from codeact.runtime.channel import Channel, ChunkFrame, Done, FetchFrame, FilesFrame, Frame, GuestLost
 from codeact.runtime.limits import Limits
 from codeact.runtime.manifest import CHUNK, MAX_FILES, Tree
 

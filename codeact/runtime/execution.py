@@ -6,13 +6,11 @@ from collections.abc import Callable
 from typing import Literal
 
 from codeact.runtime.blobs import Blobs
-from codeact.runtime.cell import Cell, CellError, Status
-from codeact.runtime.channel import GuestLost
+from codeact.runtime.cell import Cell, CellError, Outputs, Status
+from codeact.runtime.channel import CallFrame, ChunkFrame, Done, GuestLost, OutputFrame, Traceback
 from codeact.runtime.connection import Guest, only
-from codeact.runtime.frames import CallFrame, ChunkFrame, Done, OutputFrame, Traceback
 from codeact.runtime.host_tools import CALLER_MUST_STOP, CALLERS_FILES, Answer, Arguments
 from codeact.runtime.manifest import Tree, chunks_of, compare
-from codeact.runtime.outputs import Outputs
 from codeact.runtime.tool_calls import CallGivenUp
 
 # After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.

@@ -19,8 +19,7 @@ from codeact.errors import UsageError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, put_file
 from codeact.runtime.cell import CellError
-from codeact.runtime.manifest import FILE_MODE, PROGRAM_MODE, Entry
-from codeact.runtime.paths import normalise
+from codeact.runtime.manifest import FILE_MODE, PROGRAM_MODE, Entry, normalise
 from codeact.runtime.tool_calls import ToolCall
 from codeact.values import Value, explain
 

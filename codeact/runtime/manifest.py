@@ -1,14 +1,24 @@
-"""The manifest of a workspace: each path, and the hashes of its content's chunks."""
+"""Paths inside the workspace, and the manifest that maps each to the hashes of its chunks.
+
+Every path is checked here, whether the caller or the container named it.
+"""
 
 import os
+import posixpath
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from codeact.errors import FileError, UsageError
 from codeact.runtime.cell import Change
-from codeact.runtime.paths import is_internal
 from codeact.values import Value
+
+MAX_PATH_BYTES = 1024
+_MAX_NAME_BYTES = 255
+# codeact's own part of the workspace. It is saved and restored, but is none of the user's concern.
+INTERNAL = ".codeact"
+PACKAGES = f"{INTERNAL}/packages"
 
 CHUNK = 1 << 20
 MAX_FILES = 50_000
@@ -16,6 +26,36 @@ MAX_FILES = 50_000
 FILE_MODE, PROGRAM_MODE = 0o644, 0o755
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+def is_normal(path: str) -> bool:
+    """Whether `path` is relative, stays inside, and has only one spelling."""
+    try:
+        encoded = path.encode()
+    except UnicodeEncodeError:
+        return False
+    parts = encoded.split(b"/")
+    return (
+        len(encoded) <= MAX_PATH_BYTES
+        and b"\0" not in encoded
+        and all(part not in (b"", b".", b"..") and len(part) <= _MAX_NAME_BYTES for part in parts)
+    )
+
+
+def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
+    given = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(given, str):
+        raise UsageError(f"A path is a str or a Path, not {type(given).__name__}.")
+    normal = posixpath.normpath(given)
+    if normal == "/workspace" or normal.startswith("/workspace/"):
+        normal = posixpath.relpath(normal, "/workspace")
+    if is_normal(normal) or (allow_root and normal == "."):
+        return normal
+    raise FileError(f"{given!r} is not a path inside the workspace. Give a relative one, like 'data/a.csv'.")
+
+
+def is_internal(path: str) -> bool:
+    return path.partition("/")[0] == INTERNAL
 
 
 class Entry(Value):

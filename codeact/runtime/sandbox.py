@@ -11,15 +11,13 @@ from pydantic import JsonValue
 from codeact.errors import SandboxError, UsageError
 from codeact.runtime import sources, transfers
 from codeact.runtime.blobs import Blobs, ScratchBlobs
-from codeact.runtime.cell import Cell, Output
+from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import GuestLost
 from codeact.runtime.connection import Guest
 from codeact.runtime.execution import OnCall, Run
 from codeact.runtime.host_tools import call_tool, toolbox
 from codeact.runtime.limits import Limits, size_in_bytes
-from codeact.runtime.manifest import Tree
-from codeact.runtime.outputs import Outputs
-from codeact.runtime.paths import normalise
+from codeact.runtime.manifest import Tree, normalise
 from codeact.runtime.pool import Pool
 from codeact.runtime.snapshot import Namespace, Snapshot
 from codeact.runtime.sources import PathLike, Paths

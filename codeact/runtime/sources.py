@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 from codeact.errors import FileError, UsageError
 from codeact.runtime import databases
-from codeact.runtime.paths import INTERNAL, is_normal
+from codeact.runtime.manifest import INTERNAL, is_normal
 from codeact.text import listed
 
 PathLike = str | os.PathLike[str]

@@ -9,12 +9,19 @@ from pydantic import ValidationError
 from codeact.errors import FileError, SandboxError, StoreError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
-from codeact.runtime.channel import GuestLost
+from codeact.runtime.channel import Done, GuestLost
 from codeact.runtime.connection import Fetch, Guest, only
-from codeact.runtime.frames import Done
 from codeact.runtime.limits import spell_size
-from codeact.runtime.manifest import CHUNK, DIRECTORY, MAX_FILES, Entry, Tree, chunks_of, with_parents
-from codeact.runtime.paths import INTERNAL
+from codeact.runtime.manifest import (
+    CHUNK,
+    DIRECTORY,
+    INTERNAL,
+    MAX_FILES,
+    Entry,
+    Tree,
+    chunks_of,
+    with_parents,
+)
 from codeact.runtime.snapshot import Namespace, Snapshot
 from codeact.runtime.sources import Source
 from codeact.text import one_line

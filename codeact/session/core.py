@@ -16,25 +16,22 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import current_user
 from codeact.gate.tool_journal import ASK_USER
-from codeact.models.crew import Crew
+from codeact.models.model import Crew
 from codeact.modes.context import Work
-from codeact.prompts import briefing
+from codeact.prompts import input_files
 from codeact.prompts.conversation import Conversation
-from codeact.runtime.cell import Cell
+from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import compare
-from codeact.runtime.outputs import clip
 from codeact.runtime.pool import Pool
 from codeact.session.config import Setup
 from codeact.session.driver import drive
-from codeact.session.events import Event, NoteEvent, RequestEvent, ResultEvent, TaskEvent
-from codeact.session.results import Ending, Files, Result
-from codeact.session.streams import Listener
-from codeact.session.tasks import Task
+from codeact.session.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, TaskEvent
+from codeact.session.results import Ending, Files, Result, Task
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 from codeact.store.store import Store
 from codeact.text import fenced
 from codeact.workspace import inputs
@@ -56,7 +53,7 @@ class Desk:
         self.bench = bench = Workbench(log, store.blobs(log.session), kit, setup.folder)
         bench.remount(inputs.oversized(bench))
         self._keeper = Gatekeeper(bench, setup.policy, on_policy=self._set_policy)
-        self._conversation = Conversation(log, recap=lambda: briefing.recap(bench))
+        self._conversation = Conversation(log, recap=lambda: input_files.recap(bench))
         self.task = log.slot("task", Task)
         self.output = _OUTPUTS.get(self.task.key) if self.task else None
         self.listeners: list[Listener] = []

@@ -14,15 +14,15 @@ from codeact import modes
 from codeact.errors import CodeActError
 from codeact.models.model import Cancelled
 from codeact.models.usage import Stop
-from codeact.modes import progress
+from codeact.modes import answers
 from codeact.modes.answers import conclude
 from codeact.modes.context import Work
 from codeact.prompts.conversation import Message
+from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import keep_context_for_tools
-from codeact.runtime.outputs import clip
 from codeact.session.config import Mode
 from codeact.session.results import Ending
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 from codeact.store.store import Store
 
 _PARTIAL_CHARACTERS = 4000
@@ -80,5 +80,5 @@ def _stopped(work: Work, reason: str) -> Ending:
     outcomes = work.log.latest("outcome", Outcome, 10, after=work.task.key)
     printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
     said = [m.text for m in work.log.latest("message", Message, 3, after=work.task.key) if m.kind == "answer"]
-    partial = progress.salvage(work) or next(iter(said + printed), "").strip()
+    partial = answers.salvage(work) or next(iter(said + printed), "").strip()
     return Ending(status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None)

@@ -26,7 +26,7 @@ from codeact.session.results import Result
 from codeact.session.session import Session
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
 from codeact.store.log import Log
-from codeact.store.outcomes import Outcome
+from codeact.store.states import Outcome
 from codeact.store.store import Store
 
 _LIVE_NODES = 64

@@ -4,8 +4,7 @@ from codeact.runtime.manifest import files_of
 from codeact.session.config import Setup
 from codeact.store.folder_records import FolderRecords
 from codeact.store.log import Log
-from codeact.store.outcomes import Outcome
-from codeact.store.states import head_listing
+from codeact.store.states import Outcome, head_listing
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.folder import pending_paths

@@ -1,19 +1,21 @@
-"""Where a task stands when it hands back."""
+"""A task as it is stored, how it ended, and the `Result` that the caller gets."""
 
 import os
+import secrets
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, GetCoreSchemaHandler, SerializeAsAny
+from pydantic import BaseModel, Field, GetCoreSchemaHandler, SerializeAsAny
 from pydantic_core import core_schema
 
 from codeact.display import result_html
 from codeact.gate.requests import Request
-from codeact.models.usage_part import Usage
+from codeact.models.usage import Spent, Usage
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry
+from codeact.session.config import Mode
 from codeact.values import Value
 from codeact.workspace.saving import Saved, save_files
 
@@ -97,3 +99,20 @@ class Result(Ending):
         return save_files(
             Path(directory).expanduser(), self.files.entries, self.files.blobs, self.images, scripts
         )
+
+
+class Task(BaseModel):
+    """With no `mode`, `text` is the caller's own code. `began_at` is the key of the session's state then."""
+
+    key: str = Field(default_factory=lambda: secrets.token_hex(8))
+    text: str
+    mode: Mode | None
+    began_at: str
+    plan: list[str] | None = None
+    #: The shape of the JSON that the answer must be, if it must.
+    output_shape: str | None = None
+    #: The profile of the files that came with it. `None` until that is made.
+    briefing: str | None = None
+    spent: Spent = Spent()
+    notes: list[str] = []
+    ending: Ending | None = None

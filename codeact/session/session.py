@@ -19,13 +19,11 @@ from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import files_of
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session import streams
+from codeact.session import events
 from codeact.session.config import Mode
 from codeact.session.core import Desk
-from codeact.session.events import Event, ResultEvent
-from codeact.session.history import history
+from codeact.session.events import Event, Listener, Producer, ResultEvent, history
 from codeact.session.results import Files, Result
-from codeact.session.streams import Listener, Producer
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.store.log import Log
@@ -57,10 +55,10 @@ class Session:
 
     def stream(self, task: str, plan: Plan = None, output: Output = None) -> Iterator[Event]:
         """The task's events, ending with its result. Leaving the loop early interrupts the task."""
-        return streams.iterate(self._producer(self._starter(task, plan, output)))
+        return events.iterate(self._producer(self._starter(task, plan, output)))
 
     def astream(self, task: str, plan: Plan = None, output: Output = None) -> AsyncIterator[Event]:
-        return streams.aiterate(self._producer(self._starter(task, plan, output)))
+        return events.aiterate(self._producer(self._starter(task, plan, output)))
 
     def execute(self, code: str) -> Result:
         """Run the caller's own code, through the same gate. The answer is what it printed."""
@@ -260,7 +258,7 @@ class Session:
 
     def _producer(self, start: Callable[[], None]) -> Producer:
         def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
-            with streams.holding_back(listener) as relay, self.listening(relay):
+            with events.holding_back(listener) as relay, self.listening(relay):
                 self._work(start, cancelled)
 
         return produce

@@ -1,5 +1,5 @@
 """Sessions on disk: SQLite, checkpoints, content-addressed blobs and the audit log."""
 
-from codeact.platforms import refuse_windows
+from codeact.errors import refuse_windows
 
 refuse_windows()

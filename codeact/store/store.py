@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from codeact.errors import SessionError
 from codeact.store import blobs
-from codeact.store.database import Database, store_errors
+from codeact.store.database import MIGRATIONS, Database, store_errors
 from codeact.store.log import Log
-from codeact.store.schema import MIGRATIONS
 from codeact.values import Value
 
 if TYPE_CHECKING:

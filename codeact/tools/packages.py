@@ -7,7 +7,7 @@ from pathlib import Path
 from codeact.backends.docker.wheels import install_wheels
 from codeact.errors import ImageError
 from codeact.runtime.host_tools import CALLERS_FILES, Delivery
-from codeact.runtime.paths import PACKAGES
+from codeact.runtime.manifest import PACKAGES
 from codeact.text import listed
 
 _METADATA = re.compile(

@@ -12,11 +12,10 @@ from starlette.requests import ClientDisconnect
 from codeact.errors import FileError
 from codeact.runtime.blobs import content
 from codeact.runtime.limits import size_in_bytes, spell_size
-from codeact.runtime.manifest import files_of
-from codeact.runtime.paths import is_normal
+from codeact.runtime.manifest import files_of, is_normal
 from codeact.runtime.sources import is_clutter
+from codeact.session.events import history
 from codeact.session.export import notebook_text
-from codeact.session.history import history
 from codeact.store.database import store_errors
 from codeact.store.log import Log
 from codeact.text import one_line

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from codeact.gate.cards import code_lines
+from codeact.gate.requests import code_lines
 from codeact.runtime.cell import Output, output_text
 from codeact.text import visible
 

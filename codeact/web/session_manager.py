@@ -11,16 +11,43 @@ from typing import Literal
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
-from codeact.session.events import Event
+from codeact.session.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
 from codeact.session.session import Session
 from codeact.store.log import Log
 from codeact.values import Value
 from codeact.web.errors import Refusal
 from codeact.web.options import ServerOptions
-from codeact.web.seat import Seat
 
 _ROUND_SECONDS = 0.25
 _log = logging.getLogger("codeact.web")
+
+
+class Seat:
+    """`live` holds the passing events since the last stored one. A new list takes its place at each."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.live: list[Event] = []
+        #: Changes whenever there is something new to show.
+        self.pulse = 0
+        #: Someone has the seat. They are `working` if they are moving a task on.
+        self.taken = True
+        self.working = self.stopping = False
+        self.used = time.monotonic()
+        #: The last answered request that the server went on from, so that a failure is not tried for ever.
+        self.resumed: str | None = None
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, TokenEvent | OutputEvent | StatusEvent):
+            self.live.append(event)
+        else:
+            self.live = [event] if isinstance(event, CodeEvent) else []
+        self.pulse += 1
+
+    def free(self) -> None:
+        self.live, self.used = [], time.monotonic()
+        self.working = self.stopping = self.taken = False
+        self.pulse += 1
 
 
 class _MadeHere(Value):

@@ -21,9 +21,8 @@ from codeact.text import one_line
 from codeact.values import Value
 from codeact.web.dependencies import Name, TheHub, TheLog
 from codeact.web.errors import Refusal
-from codeact.web.feed import Feed
 from codeact.web.session_manager import Onward
-from codeact.web.status import Standing, Watch, setup_of
+from codeact.web.status import Feed, Standing, Watch, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 

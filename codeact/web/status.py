@@ -1,19 +1,28 @@
-"""Where a session stands, read from the store. This needs no claim on it, and no container."""
+"""A session's status and new events, read from the store. This needs no lock on it, and no container."""
 
 import functools
+from collections.abc import Iterator
+from itertools import islice
 from typing import Literal
+
+from fastapi.sse import ServerSentEvent
 
 from codeact.runtime.manifest import files_of
 from codeact.session.config import Mode, Setup
-from codeact.session.tasks import Task
+from codeact.session.events import Event
+from codeact.session.results import Task
 from codeact.store.log import Log
 from codeact.store.states import Listing, State, head_listing
 from codeact.text import one_line
 from codeact.values import Value
+from codeact.web import views
 from codeact.web.errors import Refusal
 from codeact.web.session_manager import Hub
 
 _MAX_LISTED = 500
+
+
+_AT_A_TIME = 20
 
 
 class FileRow(Value):
@@ -96,3 +105,42 @@ def _contents(log: Log, head: str) -> tuple[str | None, list[FileRow], int, dict
     ]
     variables = list(state.namespace.variables.items())[:_MAX_LISTED]
     return state.step, rows, len(files), {one_line(name): one_line(text) for name, text in variables}
+
+
+class Feed:
+    """The history comes from the store, so it is the same after a reload, and for work in another program."""
+
+    def __init__(self, hub: Hub, log: Log, after: int) -> None:
+        self._hub, self._log, self._after, self._watch = hub, log, after, Watch(hub, log)
+        self._standing: Standing | None = None
+        self._live: list[Event] | None = None
+        self._told = 0
+        #: Whether more history is waiting to be read.
+        self.behind = True
+
+    def news(self) -> list[ServerSentEvent]:
+        return list(self._news())
+
+    def _news(self) -> Iterator[ServerSentEvent]:
+        # Read before the history, so that whoever is told "idle" has been told all that happened.
+        standing, seat = self._watch.standing(), self._hub.seats.get(self._log.session)
+        fresh = list(islice(views.stored(self._hub.store, self._log, self._after), _AT_A_TIME))
+        for position, item in fresh:
+            self._after = position
+            yield ServerSentEvent(event="item", id=str(position), data=item)
+        self.behind = len(fresh) == _AT_A_TIME
+        if self.behind:
+            return
+        yield from self._passing(seat.live if seat else [])
+        if standing != self._standing:
+            self._standing = standing
+            yield ServerSentEvent(event="state", data=standing)
+
+    def _passing(self, live: list[Event]) -> Iterator[ServerSentEvent]:
+        reset = live is not self._live and self._told > 0
+        start = self._told if live is self._live else 0
+        new = live[start:]
+        self._live, self._told = live, start + len(new)
+        if new or reset:
+            shown = [views.item(self._hub.store, event) for event in new]
+            yield ServerSentEvent(event="live", data={"reset": start == 0, "items": shown})

@@ -14,8 +14,7 @@ from filelock import FileLock
 from codeact.errors import FileError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
-from codeact.runtime.manifest import Entry, Tree, parents
-from codeact.runtime.paths import is_internal
+from codeact.runtime.manifest import Entry, Tree, is_internal, parents
 from codeact.runtime.sources import Scan, Source
 from codeact.store.database import store_errors
 from codeact.store.folder_records import FolderRecord, FolderRecords, SwitchJournal

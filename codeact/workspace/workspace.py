@@ -17,15 +17,13 @@ from codeact.runtime.cell import Cell
 from codeact.runtime.execution import OnCall
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.limits import Limits
-from codeact.runtime.manifest import Entry, Tree, parents, with_parents
-from codeact.runtime.paths import normalise
+from codeact.runtime.manifest import Entry, Tree, normalise, parents, with_parents
 from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import Listener, Sandbox
 from codeact.runtime.snapshot import Snapshot
 from codeact.runtime.sources import PathLike
 from codeact.store.log import Log
-from codeact.store.outcomes import Outcome
-from codeact.store.states import Listing, State
+from codeact.store.states import Listing, Outcome, State
 from codeact.text import listed
 from codeact.workspace.copying import holds_database
 from codeact.workspace.folder import Folder, Records

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from sandbox import link, processes
 from sandbox.frames import Frame
 from sandbox.jobs import values
-from sandbox.kernel import forks_part, tracebacks
+from sandbox.kernel import forks, tracebacks
 from sandbox.kernel.tools import Tool
 from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
@@ -45,7 +45,7 @@ def _leave_foreman(stdout: int, stderr: int) -> None:
     os.setsid()
     processes.set_dumpable(True)
     processes.volunteer_for_oom(500)
-    forks_part.install()
+    forks.install()
     gc.enable()
     os.chdir(ROOT)
     sys.argv[:] = [""]

@@ -13,7 +13,7 @@ from traitlets.config import Config
 
 from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forks_part, streams, tools
+from sandbox.kernel import forks, streams, tools
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
@@ -29,11 +29,11 @@ _PACKAGES = f"{ROOT}/.codeact/packages"
 def _profile(paths: list[str], seconds: float) -> object:
     from sandbox.profile import profile_files
 
-    def work(progress: forks_part.Progress) -> object:
+    def work(progress: forks.Progress) -> object:
         os.chdir(ROOT)
         return profile_files(paths)
 
-    return forks_part.call(work, patience=seconds)
+    return forks.call(work, patience=seconds)
 
 
 def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
@@ -108,7 +108,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     os.makedirs(os.environ["HOME"], exist_ok=True)
     sys.dont_write_bytecode = True
     streams.install()
-    forks_part.install()
+    forks.install()
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)

@@ -1,4 +1,4 @@
-"""Work on a forked copy of the kernel, where a hang, a crash or running out of memory costs nothing."""
+"""Forking the kernel: safely from a cell, and to do work where a hang or a crash costs nothing."""
 
 import gc
 import json
@@ -6,12 +6,41 @@ import mmap
 import os
 import select
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from sandbox import processes
 from sandbox.frames import write_all
+
+
+def install() -> None:
+    plain_fork, plain_hook = os.fork, sys.unraisablehook
+    interrupted = False
+
+    def hook(unraisable: Any) -> None:
+        nonlocal interrupted
+        if unraisable.exc_type is KeyboardInterrupt:
+            interrupted = True
+        else:
+            plain_hook(unraisable)
+
+    def fork() -> int:
+        """Python drops an interrupt that lands in a fork's hooks, and in a loop of forks nearly all do."""
+        nonlocal interrupted
+        interrupted = False
+        try:
+            pid = plain_fork()
+        finally:
+            if interrupted:
+                raise KeyboardInterrupt
+        if not pid:
+            processes.volunteer_for_oom(1000)
+        return pid
+
+    os.fork, sys.unraisablehook = fork, hook
 
 
 class Progress:

@@ -14,8 +14,7 @@ from sandbox.profile.columns import fix_columns
 from sandbox.profile.encoding import Text, last_lines
 from sandbox.profile.layout import Grid, Layout, find_layout, follow_layout
 from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Unreadable, quote
-from sandbox.profile.rows import fix_rows
-from sandbox.profile.totals import TOTAL
+from sandbox.profile.rows import TOTAL, fix_rows
 
 _MAX_RECORDS = 200_000
 _MAX_FIELDS = 20_000

@@ -7,7 +7,7 @@ import pytest
 
 from codeact import DockerError, Limits, Sandbox
 from codeact.backends.docker import enforcement, engine
-from codeact.backends.docker.enforcement_part import require_in_force
+from codeact.backends.docker.enforcement import require_in_force
 from codeact.backends.docker.engine import client
 
 ROOTLESS = ["name=seccomp,profile=builtin", "name=rootless"]

@@ -11,7 +11,7 @@ import pytest
 from codeact import Agent, DockerError, Job, SessionError, forget_batch, iter_batch, run_batch
 from codeact.backends.docker import containers
 from codeact.backends.docker.engine import client
-from codeact.batch import attempts
+from codeact.batch import dispatch
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, containers_of, statuses, until, values
 
@@ -29,7 +29,7 @@ for result in iter_batch(jobs, workers=1, isolation="process", name="v", limits=
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(dispatch, "RETRY_SECONDS", 0.01)
 
 
 def test_each_job_has_an_unused_container_that_is_locked_down(made):

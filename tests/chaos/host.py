@@ -17,7 +17,7 @@ import codeact.models.ollama_chat
 import codeact.modes.auto
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
-from codeact.backends.docker import engine, owners
+from codeact.backends.docker import containers, engine
 from codeact.session.events import CellEvent
 from tests.chaos import pace
 from tests.chaos.faults import FILLER
@@ -103,7 +103,7 @@ class Program:
 def join_rig(environment, mark):
     os.environ.update(environment)
     # So a rig's processes sweep only each other's containers, and nobody else's sweep hides one that they leave.
-    owners._machine = lambda: mark
+    containers._machine = lambda: mark
 
 
 def serve(orders, releases, environment, mark):

@@ -2,21 +2,21 @@
 
 import os
 
-from codeact.backends.docker import engine, owners
+from codeact.backends.docker import containers, engine
 from codeact.gate.gate import Gatekeeper
-from codeact.prompts import briefing
+from codeact.prompts import input_files
 from codeact.runtime import channel, connection, execution
 
 _CELL_SECONDS = 3
 _WAITS = (
     (engine, "_CALL_SECONDS", 6),
     (engine, "_GREETING_SECONDS", 3),
-    (owners, "_REMOVAL_SECONDS", 6),
+    (containers, "_REMOVAL_SECONDS", 6),
     (channel, "_SEND_SECONDS", 4),
     (connection, "_START_SECONDS", 12),
     (connection, "_PING_SECONDS", 2),
     (connection.Guest, "patience", 4),
-    (briefing, "_PROFILE_SECONDS", 6),
+    (input_files, "_PROFILE_SECONDS", 6),
     (execution, "_GRACE_SECONDS", 0.5),
     (execution, "_KILL_SECONDS", 1.5),
 )

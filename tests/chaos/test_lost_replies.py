@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from codeact import Sandbox
-from codeact.backends.docker import enforcement, engine, owners
+from codeact.backends.docker import containers, enforcement, engine
 from codeact.backends.docker.image import ensure_image
 from codeact.errors import DockerError
 from tests.chaos.proxy import Proxy, Trap
@@ -22,7 +22,7 @@ def docker(monkeypatch):
     with tempfile.TemporaryDirectory() as place:
         proxy = Proxy(f"{place}/docker.sock", engine_socket())
         monkeypatch.setenv("DOCKER_HOST", f"unix://{proxy.address}")
-        monkeypatch.setattr(owners, "_machine", lambda: mark)
+        monkeypatch.setattr(containers, "_machine", lambda: mark)
         yield proxy, lambda: direct.api.containers(all=True, filters={"label": f"codeact.machine={mark}"})
         proxy.close()
 
@@ -44,10 +44,10 @@ def test_a_start_whose_reply_never_comes_fails_and_leaves_nothing(docker, monkey
 
 def test_a_sweep_that_failed_is_still_due(docker, monkeypatch):
     proxy, _ = docker
-    monkeypatch.setattr(owners, "_swept", threading.Event())
+    monkeypatch.setattr(containers, "_swept", threading.Event())
     engine.client()
     proxy.trap = Trap("cut", Random(1))
-    owners.sweep()
-    assert not owners._swept.is_set()
-    owners.sweep()
-    assert owners._swept.is_set()
+    containers.sweep()
+    assert not containers._swept.is_set()
+    containers.sweep()
+    assert containers._swept.is_set()

@@ -4,9 +4,9 @@ import pytest
 
 from codeact import Limits
 from codeact.backends.docker.image import image_tag
-from codeact.cli import lockdown
+from codeact.cli import doctor
 
-LOCKED = lockdown.Inside(
+LOCKED = doctor.Inside(
     uid=1000,
     capabilities=["00"],
     no_new_privileges=True,
@@ -40,8 +40,8 @@ def test_each_fault_comes_with_its_fix(codeact, ollama):
 
 def test_the_probe_sees_a_container_that_is_less_locked(monkeypatch):
     monkeypatch.setenv("CODEACT_DOCTOR_CANARY", "")
-    seen = lockdown.look_inside(Limits(memory="1g", pids=300), None)
-    failed = {name for name, holds, _ in lockdown.judge(seen, Limits(memory="512m", cpus=0.5)) if not holds}
+    seen = doctor.look_inside(Limits(memory="1g", pids=300), None)
+    failed = {name for name, holds, _ in doctor.judge(seen, Limits(memory="512m", cpus=0.5)) if not holds}
     assert failed == {"memory", "disk", "cpus", "processes"}
 
 
@@ -61,7 +61,7 @@ def test_the_probe_sees_a_container_that_is_less_locked(monkeypatch):
     ],
 )
 def test_each_lock_down_can_fail(name, change):
-    verdicts = lockdown.judge(LOCKED.model_copy(update=change), Limits())
+    verdicts = doctor.judge(LOCKED.model_copy(update=change), Limits())
     assert [found for found, holds, _ in verdicts if not holds] == [name]
 
 

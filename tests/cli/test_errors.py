@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from codeact import CodeActError
-from codeact.extras import needs_extra
+from codeact.errors import needs_extra
 from codeact.store.store import Store
 from scripts import command_docs
 

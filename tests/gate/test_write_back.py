@@ -58,7 +58,7 @@ def test_deleting_a_session_with_the_only_copy_is_refused_without_force(agent, f
         session.execute(MERGE)
 
     def delete(*flags):
-        code = "from codeact.cli.entry import main\nmain()"
+        code = "from codeact.cli.app import main\nmain()"
         process = python(code, "sessions", "delete", session.id, *flags, stderr=-1)
         return process.communicate()[1], process.returncode
 

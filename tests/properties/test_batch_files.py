@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import UsageError
-from codeact.batch.jobs import JobFile, variable_for
-from codeact.batch.jobs_part import is_variable
+from codeact.batch.jobs import JobFile, is_variable, variable_for
 
 TEXT = st.text(st.characters(codec="utf-8"))
 JSON = st.recursive(

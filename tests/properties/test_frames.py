@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.runtime.channel import Channel, GuestLost
-from codeact.runtime.frames import FilesFrame
+from codeact.runtime.channel import Channel, FilesFrame, GuestLost
 
 FIELDS = st.sampled_from(["value", "output", "files", "digest", "name", "arguments", "ended", "size"])
 JSON = st.recursive(

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from codeact import Sandbox, SandboxError
-from codeact.backends.docker import owners
+from codeact.backends.docker import containers
 from codeact.backends.docker.engine import client
 
 OWNER = """
@@ -44,7 +44,7 @@ def test_kill_9_ends_the_container_even_if_a_forked_child_lives(eventually, exis
 
 def test_the_sweep_removes_only_what_was_abandoned(shared_box, exists):
     container = subprocess.check_output([sys.executable, "-c", ABANDONER], text=True).strip()
-    owners.sweep()
+    containers.sweep()
     assert not exists(container) and exists(shared_box.container_id)
 
 

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from codeact import Agent, Budget, FileError, ModelError, SessionError, UsageError
-from codeact.models.usage_part import estimate_tokens
+from codeact.models.usage import estimate_tokens
 from tests.mock_ollama import MockOllama, Turn
 from tests.scripting import SALES, heard, last_heard, py, script, scripted, value
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from codeact import Agent, StoreError
-from codeact.store import schema
+from codeact.store import database
 from tests.scripting import python, scripted, value
 
 
@@ -48,11 +48,11 @@ def test_migrations_run_in_order_and_a_newer_format_is_refused(home, monkeypatch
     session.close()
     later = [("CREATE TABLE later (n)",), ("INSERT INTO later VALUES (1)",)]
     with monkeypatch.context() as patch:
-        patch.setattr("codeact.store.store.MIGRATIONS", [*schema.MIGRATIONS, *later, ("NONSENSE",)])
+        patch.setattr("codeact.store.store.MIGRATIONS", [*database.MIGRATIONS, *later, ("NONSENSE",)])
         with pytest.raises(StoreError):
             Agent().sessions()
-        assert sql(home, "PRAGMA user_version") == [(len(schema.MIGRATIONS),)]
-        patch.setattr("codeact.store.store.MIGRATIONS", [*schema.MIGRATIONS, *later])
+        assert sql(home, "PRAGMA user_version") == [(len(database.MIGRATIONS),)]
+        patch.setattr("codeact.store.store.MIGRATIONS", [*database.MIGRATIONS, *later])
         assert [Agent().sessions()[0].id for _ in range(2)] == [session.id] * 2
     assert sql(home, "SELECT n FROM later") == [(1,)]
     with pytest.raises(StoreError, match=r"newer.*Upgrade"):

@@ -13,8 +13,7 @@ import pytest
 
 from codeact import Agent, FileError, Policy, UsageError
 from codeact.tools import download, downloader
-from codeact.tools.fetching import MAX_REDIRECTS, Fetch
-from codeact.tools.file_names import file_name
+from codeact.tools.fetching import MAX_REDIRECTS, Fetch, file_name
 
 
 def fetched(url, **rules):

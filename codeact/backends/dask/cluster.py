@@ -17,7 +17,7 @@ from typing import Any
 
 from codeact import threads
 from codeact.backends.dask.worker import codeact_berth
-from codeact.backends.docker.launch import Launched
+from codeact.backends.docker.containers import Launched
 from codeact.errors import CodeActError, DockerError, UsageError
 from codeact.runtime.connection import Guest
 from codeact.runtime.limits import Limits

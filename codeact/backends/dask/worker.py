@@ -13,8 +13,8 @@ from typing import Any
 
 from codeact import threads
 from codeact.backends.base import ThisMachine
-from codeact.backends.docker import owners
-from codeact.backends.docker.launch import Launched
+from codeact.backends.docker import containers
+from codeact.backends.docker.containers import Launched
 from codeact.errors import CodeActError, DockerError
 from codeact.runtime.channel import Channel
 
@@ -104,7 +104,7 @@ def _end(batch: str) -> None:
         if berth.batch == batch:
             _remove(container)
     # A worker that was killed between making a container and starting it has left one that cannot end itself.
-    owners.sweep()
+    containers.sweep()
 
 
 def _await_expiry(batch: str) -> None:

@@ -1,18 +1,26 @@
-"""Creates a container that is locked down on every count."""
+"""Creates and starts locked-down containers, and removes those whose owner is gone.
 
+A container ends by itself when its owner's end of the channel closes. The sweep is for one that cannot:
+it was never started, or is frozen.
+"""
+
+import functools
+import hashlib
 import math
 import os
 import secrets
+import socket
+import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from docker.errors import APIError, ImageNotFound
+from docker.errors import APIError, ImageNotFound, NotFound
 from docker.types import Mount
 
-from codeact.backends.docker import owners
 from codeact.backends.docker.enforcement import CGROUP_REMEDY, Daemon, require_lockdown
 from codeact.backends.docker.engine import client, docker_errors
 from codeact.backends.docker.image import runnable_image
@@ -20,11 +28,85 @@ from codeact.errors import DockerError, FileError, ImageError
 from codeact.runtime.limits import Limits
 from codeact.runtime.manifest import MAX_FILES
 
+_MACHINE, _OWNER = "codeact.machine", "codeact.owner"
+_REMOVAL_SECONDS = 30
+_SWEEPER = "codeact-sweep"
+
+_swept = threading.Event()
+_unremoved: set[str] = set()
+
 _UNPRIVILEGED = 1000
 _FEWEST_INODES, _BYTES_AN_INODE = 1000, 16384
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 _CPU_PERIOD = 100_000
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
+
+# Even with no terminal, Podman would take the bytes of Ctrl-P, Ctrl-Q in a file as the order to detach.
+_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
+
+
+def labels() -> dict[str, str]:
+    return {_MACHINE: _machine(), _OWNER: str(os.getpid())}
+
+
+def remove(container: str) -> None:
+    """Kill the container and wait until it is gone."""
+    with docker_errors("removing the sandbox"), suppress(NotFound):
+        try:
+            client().api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            if error.status_code == 409:
+                client().api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
+            elif "container state improper" in str(error.explanation):
+                # Podman gives up when the container stops by itself just before it is killed.
+                client().api.remove_container(container, force=True, v=True)
+            else:
+                raise
+
+
+def discard(container: str) -> None:
+    """Remove the container now or, if Docker does not answer, beside the next start."""
+    try:
+        remove(container)
+        _unremoved.discard(container)
+    except DockerError:
+        _unremoved.add(container)
+
+
+def sweep() -> None:
+    with suppress(DockerError), docker_errors("looking for abandoned sandboxes"):
+        for container in client().api.containers(all=True, filters={"label": f"{_MACHINE}={_machine()}"}):
+            owner = container["Labels"].get(_OWNER, "")
+            if owner.isdecimal() and not _alive(int(owner)):
+                _unremoved.add(container["Id"])
+        _swept.set()
+    for name in list(_unremoved):
+        discard(name)
+
+
+def sweep_if_due() -> None:
+    """Sweep beside each start, until one succeeds. The thread is no daemon, so a short program finishes it."""
+    if (_unremoved or not _swept.is_set()) and not any(t.name == _SWEEPER for t in threading.enumerate()):
+        threading.Thread(target=sweep, name=_SWEEPER, daemon=False).start()
+
+
+@functools.cache
+def _machine() -> str:
+    """Names the place where a process id means something: a daemon can serve several."""
+    namespace = 0
+    with suppress(OSError):
+        namespace = os.stat("/proc/self/ns/pid").st_ino
+    return hashlib.sha256(f"{socket.gethostname()} {namespace}".encode()).hexdigest()[:16]
+
+
+def _alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except (PermissionError, OverflowError):
+        pass
+    return True
 
 
 def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()) -> str:
@@ -48,7 +130,7 @@ def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], comman
         if "swap" in warning.lower():
             warnings.warn(f"Docker cannot keep the sandbox out of swap: {warning}", stacklevel=2)
         elif "discard" in warning.lower():
-            owners.remove(created["Id"])
+            remove(created["Id"])
             raise DockerError(f"Docker cannot apply a limit, so no code will run: {warning} {CGROUP_REMEDY}")
     return str(created["Id"])
 
@@ -88,7 +170,7 @@ def _create(
             hostname="sandbox",
             working_dir="/",
             environment=_environment(daemon, limits),
-            labels=owners.labels(),
+            labels=labels(),
             host_config=host_config,
             # Together, these make the end of the attachment the end of stdin, and so of the container.
             stdin_open=True,
@@ -105,7 +187,7 @@ def _undone_on_failure(name: str) -> Iterator[None]:
         yield
     except BaseException as error:
         if not isinstance(error, APIError):
-            owners.discard(name)
+            discard(name)
         raise
 
 
@@ -160,3 +242,39 @@ def _read_only(source: Path, target: str) -> Mount:
     # Older daemons would leave file systems mounted below the source writable.
     mount["BindOptions"] = {"NonRecursive": True}
     return mount
+
+
+class Launched(NamedTuple):
+    """A running container. `attached` is a socket to it, or wraps one."""
+
+    id: str
+    attached: Any
+    remove: Callable[[], object]
+
+
+#: Takes the image, the limits and the mounts.
+Launcher = Callable[[str | None, Limits, Mapping[str, Path]], Launched]
+
+
+def launch(
+    image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
+) -> Launched:
+    """On this process's own daemon. Without a `command`, the container runs its image's."""
+    container = create(image, limits, mounts, command)
+    try:
+        with docker_errors("starting the sandbox"):
+            attached = _attach(container)
+            client().api.start(container)
+    except BaseException:
+        discard(container)
+        raise
+    sweep_if_due()
+    return Launched(container, attached, partial(discard, container))
+
+
+def _attach(container: str) -> Any:
+    try:
+        return client().api.attach_socket(container, params=_STREAMS)
+    except AttributeError:
+        # The SDK digs the socket out of the reply, and a reply that has ended has none.
+        raise DockerError("Docker hung up while starting the sandbox. Try again.") from None

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from codeact.gate.analysis.files import Files
 from codeact.gate.analysis.interpreter import Interpreter
 from codeact.gate.analysis.values import Values
-from codeact.gate.findings import Assessment
+from codeact.gate.policy import Assessment
 
 __all__ = ["Analyser", "assess"]
 

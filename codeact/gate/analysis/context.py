@@ -21,7 +21,7 @@ from codeact.gate.analysis.values import (
     as_strings,
     join,
 )
-from codeact.gate.findings import Finding, FindingKind
+from codeact.gate.policy import Finding, FindingKind
 
 TOOL = "<tool>."
 # The hidden variable that holds the modules of `*` imports.

@@ -19,7 +19,7 @@ from codeact.gate.analysis.values import (
     as_string,
     as_strings,
 )
-from codeact.gate.findings import FindingKind
+from codeact.gate.policy import FindingKind
 
 _NOT_METHODS = {*rules.WRITERS, "json.dump", "pickle.dump", "yaml.dump"}
 _ADDRESS = re.compile(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from codeact.gate.diff import lines, tables, texts, workbooks
+from codeact.gate.diff import tables, texts, workbooks
 
 Opener = Callable[[], BinaryIO]
 
@@ -46,7 +46,7 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
     if (old and not was) or (new and not now):
         if old and new and (was or now):
             kinds = "Was text, is now binary." if was else "Was binary, is now text."
-            return [kinds, *(lines.compare(lines.NOTHING, now.excerpt(0)) if now else [])]
+            return [kinds, *(texts.compare(texts.NOTHING, now.excerpt(0)) if now else [])]
         return [
             f"Binary content; the first difference is at byte {offset:,}."
             if old and new
@@ -55,11 +55,11 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
     is_table = name.endswith((".csv", ".tsv", ".tab"))
     shapes = [tables.measure(file, name) if file and is_table else None for file in (was, now)]
     start = texts.shared_start(was, now, offset)
-    before, after = (file.excerpt(start) if file else lines.NOTHING for file in (was, now))
+    before, after = (file.excerpt(start) if file else texts.NOTHING for file in (was, now))
     after, respelled = tables.without_respelling(before, after) if is_table else (after, [])
     changes = [
         *(texts.compare_form(was, now) if was and now else []),
-        *lines.compare(before, after, few=is_table),
+        *texts.compare(before, after, few=is_table),
         *respelled,
     ]
     if was and now and not changes:
@@ -73,7 +73,7 @@ def _first_difference(old: BinaryIO, new: BinaryIO) -> int | None:
     for offset in range(0, _MAX_COMPARED, _CHUNK):
         left, right = old.read(_CHUNK), new.read(_CHUNK)
         if left != right:
-            return offset + lines.shared_length(left, right)
+            return offset + texts.shared_length(left, right)
         if not left:
             return None
     return _MAX_COMPARED

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from codeact.gate.diff.lines import Excerpt
-from codeact.gate.diff.texts import TextFile
+from codeact.gate.diff.texts import Excerpt, TextFile
 
 _MAX_BYTES = 64 << 20
 _MAX_LINES = 3_000_000

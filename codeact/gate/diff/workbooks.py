@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 from xml.parsers import expat
 
-from codeact.gate.diff import lines, tables
+from codeact.gate.diff import tables, texts
 
 _MAX_UNPACKED = 24 << 20
 _MAX_ELEMENTS = 600_000
@@ -40,8 +40,8 @@ class _Sheet:
         return tables.Shape(columns, max(0, self.filled - 1), exact=not self.cut)
 
     @property
-    def excerpt(self) -> lines.Excerpt:
-        return lines.Excerpt(self.rows, cut=self.cut)
+    def excerpt(self) -> texts.Excerpt:
+        return texts.Excerpt(self.rows, cut=self.cut)
 
 
 def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
@@ -65,8 +65,8 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
 def _sheet(name: str, old: _Sheet | None, new: _Sheet | None) -> list[str]:
     title = f"Sheet {name[:40]}" + ("" if old and new else " (new)" if new else " (deleted)")
     shapes = [sheet.shape if sheet else None for sheet in (old, new)]
-    was, now = (sheet.excerpt if sheet else lines.NOTHING for sheet in (old, new))
-    return [*tables.compare(shapes[0], shapes[1], title), *lines.compare(was, now, few=True)]
+    was, now = (sheet.excerpt if sheet else texts.NOTHING for sheet in (old, new))
+    return [*tables.compare(shapes[0], shapes[1], title), *texts.compare(was, now, few=True)]
 
 
 def _read(file: BinaryIO) -> dict[str, _Sheet] | None:

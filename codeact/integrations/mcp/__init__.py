@@ -1,6 +1,6 @@
 """A session as an MCP server."""
 
-from codeact.extras import needs_extra
+from codeact.errors import needs_extra
 
 with needs_extra("mcp", "The MCP server"):
     from codeact.integrations.mcp.server import build_server

@@ -1,20 +1,27 @@
-"""What the client's model is sent: cells, requests and files, each within a size that it can read."""
+"""What the client is sent: cells and files for its model, and requests as forms for its person."""
 
 import base64
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
-from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
+from mcp.types import (
+    CallToolResult,
+    ClientCapabilities,
+    ContentBlock,
+    ElicitRequestFormParams,
+    ElicitResult,
+    ImageContent,
+    TextContent,
+)
 
-from codeact.encoding import decode_text
 from codeact.errors import FileError
-from codeact.gate.requests import Request
+from codeact.gate.requests import Answering, Request
 from codeact.integrations.cells import OUTPUT_TOKENS, failed
 from codeact.integrations.runner import how_to_decide
-from codeact.prompts.observations import observe
+from codeact.prompts.templates import observe
 from codeact.session.session import Session
-from codeact.store.outcomes import Outcome
-from codeact.text import listed, one_line
+from codeact.store.states import Outcome
+from codeact.text import decode_text, listed, one_line
 
 Encoding = Literal["text", "base64"]
 
@@ -73,3 +80,38 @@ def _image(data: bytes) -> ImageContent | None:
     if not kind or len(data) > _MAX_IMAGE_BYTES:
         return None
     return ImageContent(type="image", data=base64.b64encode(data).decode(), mime_type=kind)
+
+
+def can_ask(capabilities: ClientCapabilities | None) -> bool:
+    """A client that names no kind of elicitation is one that shows forms."""
+    kinds = capabilities.elicitation if capabilities else None
+    return kinds is not None and (kinds.form is not None or kinds.url is None)
+
+
+def form(request: Request) -> ElicitRequestFormParams:
+    # Never a form without a required field: some clients accept those without showing them.
+    fields: dict[str, Any] = (
+        {"answer": {"type": "string", "title": "Your answer"}}
+        if request.kind == "question"
+        else {
+            "approve": {"type": "boolean", "title": "Approve", "default": False},
+            "reason": {"type": "string", "title": "If not, what should be done instead?"},
+        }
+    )
+    schema = {"type": "object", "properties": fields, "required": list(fields)[:1]}
+    return ElicitRequestFormParams(message=str(request), requested_schema=schema)
+
+
+def decision(request: Request, answer: object) -> tuple[Answering, str] | None:
+    """A form that was dismissed, or came back malformed, decides nothing."""
+    if not isinstance(answer, ElicitResult) or answer.action == "cancel":
+        return None
+    if answer.action == "decline":
+        return "reject", ""
+    given = answer.content or {}
+    if request.kind == "question":
+        text = given.get("answer")
+        return ("respond", text) if isinstance(text, str) and text.strip() else None
+    if given.get("approve") is True:
+        return "approve", ""
+    return ("reject", str(given.get("reason") or "")) if given.get("approve") is False else None

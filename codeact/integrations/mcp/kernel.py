@@ -16,10 +16,9 @@ from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.gate.inbox import Inbox
 from codeact.gate.requests import Request, current_user
 from codeact.integrations.cells import outcome_of
-from codeact.integrations.mcp import content, forms
-from codeact.session.results import Result
+from codeact.integrations.mcp import content
+from codeact.session.results import Result, Task
 from codeact.session.session import Session
-from codeact.session.tasks import Task
 from codeact.threads import in_thread
 
 T = TypeVar("T")
@@ -55,7 +54,7 @@ class Kernel:
         return await self._see_through(context, lambda: self._execute(code()))
 
     async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
-        patience = 0 if forms.can_ask(context.client_capabilities) else seconds
+        patience = 0 if content.can_ask(context.client_capabilities) else seconds
         return await self._see_through(context, lambda: self._resume(patience))
 
     def check_free(self) -> None:
@@ -93,9 +92,9 @@ class Kernel:
         else:
             step = await self.do(lambda: self._report(begin()))
         while isinstance(step, Request):
-            if step.id == asked or not forms.can_ask(context.client_capabilities):
+            if step.id == asked or not content.can_ask(context.client_capabilities):
                 return content.said(f"The code has not taken effect. {content.waiting(step)}")
-            asked, form = step.id, forms.form(step)
+            asked, form = step.id, content.form(step)
             if (context.protocol_version or "") >= _ASKS_BY_RETURNING:
                 return InputRequiredResult(
                     input_requests={asked: ElicitRequest(params=form)}, request_state=asked
@@ -104,7 +103,7 @@ class Kernel:
         return step
 
     async def _ask(self, context: Context[Any, Any], request: Request) -> Request | CallToolResult:
-        answer, form = None, forms.form(request)
+        answer, form = None, content.form(request)
         with suppress(MCPError, ValidationError):
             answer = await context.session.elicit_form(
                 form.message, form.requested_schema, context.request_id
@@ -117,7 +116,7 @@ class Kernel:
             raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
         # A decision that was made in the inbox meanwhile stands.
         with suppress(RequestError):
-            if decision := forms.decision(filed.request, answer):
+            if decision := content.decision(filed.request, answer):
                 self._inbox.decide(request_id, *decision, by=f"{current_user()} (MCP client)")
         return self.session.wait(0)
 

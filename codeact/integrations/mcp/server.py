@@ -10,13 +10,12 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field
 
 from codeact.errors import UsageError
-from codeact.integrations.cells import writing
-from codeact.integrations.descriptions import describe_kernel
+from codeact.integrations.cells import describe_kernel, writing
 from codeact.integrations.mcp import content
 from codeact.integrations.mcp.content import Encoding
 from codeact.integrations.mcp.kernel import Kernel, Save
-from codeact.runtime.outputs import clip
-from codeact.runtime.paths import normalise
+from codeact.runtime.cell import clip
+from codeact.runtime.manifest import normalise
 from codeact.session.session import Session
 from codeact.text import fenced
 

@@ -1,1 +1,0 @@
-"""The parts of `diffs`: lines, encodings, tables and workbooks."""
