@@ -47,9 +47,9 @@ def connect(server: Server) -> httpx.Client:
 
 
 def events(stream: httpx.Response) -> Iterator[dict[str, Any]]:
-    give_up = time.monotonic() + PATIENCE
+    abandon_task = time.monotonic() + PATIENCE
     for line in stream.iter_lines():
-        if time.monotonic() > give_up:
+        if time.monotonic() > abandon_task:
             raise TimeoutError(f"A session was not done in {PATIENCE} s.")
         if line.startswith("data: "):
             yield json.loads(line[6:])

@@ -17,15 +17,15 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
-from codeact.models.model import Crew
+from codeact.models.model import ModelSet
 from codeact.models.usage import Budget
 from codeact.runtime import sources
 from codeact.runtime.host_tools import Tool, toolbox
 from codeact.runtime.limits import Limits
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session.config import OWN_MODEL, Mode, Setup
-from codeact.session.core import Desk
+from codeact.session.config import OWN_MODEL, Mode, SessionConfig
+from codeact.session.core import SessionCore
 from codeact.session.results import Result, Task
 from codeact.session.session import Output, Session
 from codeact.settings import Settings
@@ -105,8 +105,8 @@ class Agent:
         }
         self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
-        self.setup = Setup(**{**defaults(settings), **pooled, **self._given})
-        self._crew = Crew.of(self.setup, self._objects, base_url)
+        self.setup = SessionConfig(**{**defaults(settings), **pooled, **self._given})
+        self._models = ModelSet.of(self.setup, self._objects, base_url)
 
     def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
         """A session for one task. If the result is `waiting`, `open(result.session_id)` goes on with it."""
@@ -114,14 +114,14 @@ class Agent:
         try:
             return session.run(task, output=output)
         finally:
-            self._put_away(session)
+            self._discard_if_unused(session)
 
     async def arun(self, task: str, files: Paths = (), output: Output = None) -> Result:
         session = await in_thread(lambda: self.session(files), lambda: None)
         try:
             return await session.arun(task, output=output)
         finally:
-            await in_thread(lambda: self._put_away(session), lambda: None)
+            await in_thread(lambda: self._discard_if_unused(session), lambda: None)
 
     def session(
         self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
@@ -151,8 +151,8 @@ class Agent:
         if id.startswith("batch-"):
             raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
 
-        def setup() -> Setup:
-            if (stored := log.slot("setup", Setup)) is None:
+        def setup() -> SessionConfig:
+            if (stored := log.slot("setup", SessionConfig)) is None:
                 raise StoreError(f"Session {id} was never fully made. Delete it with `codeact sessions`.")
             # An address that was stored for one model must not be sent another's requests.
             fresh = (
@@ -167,23 +167,26 @@ class Agent:
                 "tools": tools,
                 "policy": policy.model_copy(update={"ask_tools": guarded}),
             }
-            return Setup(**{**dict(stored), **fresh, **self._given, **merged})
+            return SessionConfig(**{**dict(stored), **fresh, **self._given, **merged})
 
         return self._open(log, setup)
 
     def variant(self, store: Store, pool: Pool | None, **changes: object) -> "Agent":
-        """Internal. This agent with some of its set-up changed, and a crew of its own."""
+        """Internal. This agent with some of its set-up changed, and models of its own."""
         other = copy.copy(self)
         vars(other).pop("graph", None)
         other.store, other.home, other.pool = store, store.home, pool
-        other._given, other.setup = {**self._given, **changes}, Setup(**{**dict(self.setup), **changes})
-        other._crew = Crew.of(other.setup, self._objects, self._base_url)
+        other._given, other.setup = (
+            {**self._given, **changes},
+            SessionConfig(**{**dict(self.setup), **changes}),
+        )
+        other._models = ModelSet.of(other.setup, self._objects, self._base_url)
         return other
 
     @property
-    def crew(self) -> Crew:
+    def models(self) -> ModelSet:
         """Internal."""
-        return self._crew
+        return self._models
 
     @property
     def tools(self) -> Mapping[str, Tool]:
@@ -232,29 +235,31 @@ class Agent:
         """Internal."""
         return Inbox(self.store.database)
 
-    def _put_away(self, session: Session) -> None:
+    def _discard_if_unused(self, session: Session) -> None:
         """A session whose one task never began is not worth keeping."""
         session.close()
         if not self.store.log(session.id).slot("task", Task):
             self.store.delete(session.id)
 
-    def _open(self, log: Log, read_setup: Callable[[], Setup], new: bool = False) -> Session:
-        claim = self.store.claim(log.session)
+    def _open(self, log: Log, read_setup: Callable[[], SessionConfig], new: bool = False) -> Session:
+        lock = self.store.lock(log.session)
         try:
             setup = read_setup()
             stored, _ = load_tools(
                 spec for name, spec in setup.tools.items() if spec and name not in self._tools
             )
-            same = all(getattr(setup, name) == getattr(self.setup, name) for name in _CREW_SETTINGS)
-            crew = self._crew if same else Crew.of(setup, self._objects, self._base_url or setup.base_url)
-            desk = Desk(self.store, log, setup, crew, stored | self._tools, self.pool)
+            same = all(getattr(setup, name) == getattr(self.setup, name) for name in _MODEL_SETTINGS)
+            models = (
+                self._models if same else ModelSet.of(setup, self._objects, self._base_url or setup.base_url)
+            )
+            core = SessionCore(self.store, log, setup, models, stored | self._tools, self.pool)
             log.set_slot("setup", setup)
             if new:
-                inputs.pull(desk.bench)
+                inputs.pull(core.workspace)
         except BaseException:
-            claim.release()
+            lock.release()
             raise
-        return Session(desk, claim, self._on_request)
+        return Session(core, lock, self._on_request)
 
     def _check_folder(self, folder: PathLike) -> Path:
         path = sources.existing(folder)
@@ -265,7 +270,7 @@ class Agent:
         return path
 
 
-_CREW_SETTINGS = ("model", "critic", "planner", "base_url", "temperature", "context")
+_MODEL_SETTINGS = ("model", "critic", "planner", "base_url", "temperature", "context")
 
 
 def defaults(settings: Settings) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a container's first process does whatever it runs: take orders, and account for the workspace."""
+"""What a container's first process does whatever it runs: take requests, and account for the workspace."""
 
 import importlib
 import os
@@ -15,8 +15,8 @@ from sandbox.workspace import Entry, Sink, Workspace
 _ENTRIES_A_FRAME = 2000
 
 
-class Steward:
-    """Each public method of a subclass is an order. What it returns goes to the host in a `done` frame."""
+class BaseSupervisor:
+    """Each public method of a subclass is a request. What it returns goes to the host in a `done` frame."""
 
     def __init__(self, host: Host, capacity: int) -> None:
         self._host = host
@@ -35,26 +35,26 @@ class Steward:
         host.turn = start["turn"]
         for module in start["preload"]:
             importlib.import_module(module)
-        steward = cls(host, start["capacity"])
+        supervisor = cls(host, start["capacity"])
         mounts = {name: _describe_mount(f"/data/{name}") for name in start["mounts"]}
         host.send("done", value={"mounts": mounts, "lockdown": lockdown.describe()})
-        steward._serve()
+        supervisor._serve()
 
     def _serve(self) -> NoReturn:
         while True:
-            order = self._next_order()
-            op = order.pop("op")
+            request = self._next_request()
+            op = request.pop("op")
             if op in ("interrupt", "kill"):
                 continue  # It crossed the end of its cell.
-            self._host.turn = order.pop("turn")
-            carry_out: Callable[..., Frame] = getattr(self, op)
+            self._host.turn = request.pop("turn")
+            handler: Callable[..., Frame] = getattr(self, op)
             try:
-                result = carry_out(**order)
+                result = handler(**request)
             except OSError as error:
                 result = {"problem": error.strerror or str(error)}
             self._host.send("done", b"", **result)
 
-    def _next_order(self) -> Frame:
+    def _next_request(self) -> Frame:
         return self._host.receive()
 
     def _call_tool(self, request: Frame) -> tuple[Frame, bytes]:

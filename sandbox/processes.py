@@ -18,7 +18,7 @@ def set_dumpable(dumpable: bool) -> None:
         raise OSError("prctl(PR_SET_DUMPABLE) was refused")
 
 
-def volunteer_for_oom(score: int) -> None:
+def raise_oom_score(score: int) -> None:
     """When memory runs out, the process with the highest score is the one that is killed."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(str(score))

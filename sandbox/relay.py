@@ -108,7 +108,7 @@ def _become_kernel(
         os.closerange(app.RECEIPTS + 1, os.sysconf("SC_OPEN_MAX"))
         os.setsid()
         processes.set_dumpable(True)
-        processes.volunteer_for_oom(500)
+        processes.raise_oom_score(500)
         app.run(connection, tools)
     except BaseException:
         traceback.print_exc()
@@ -141,22 +141,22 @@ class Relay:
 
     def idle(self) -> Frame:
         """Wait for the host's next order. What the kernel writes meanwhile belongs to no cell."""
-        while not (order := self._step(refuse)):
+        while not (request := self._step(refuse)):
             pass
-        return order
+        return request
 
     def alive(self) -> bool:
         self.kernel.exit_code = processes.reap().get(self.kernel.pid, self.kernel.exit_code)
         return self.kernel.exit_code is None
 
-    def calm_fork_bomb(self) -> None:
+    def stop_fork_bomb(self) -> None:
         """Among a fork bomb's processes, the kernel would get no time even to end its cell."""
         if self._reached_process_limit() or self.crowded:
             processes.kill_all_but(self.kernel.pid)
             self.alive()
             self._reached_process_limit()
 
-    def converse(self, send: Callable[[], str], handler: link.Handler, *, forward: bool = False) -> Frame:
+    def exchange(self, send: Callable[[], str], handler: link.Handler, *, forward: bool = False) -> Frame:
         """The kernel's reply to what `send` sends, or `{"ended": why}` once a new kernel is starting."""
         self._reply, self._begun, self._interrupting = {}, False, False
         self._awaited, sent, killed = "", False, False
@@ -173,7 +173,7 @@ class Relay:
             if self._interrupting and self._begun:
                 self._interrupting = False
                 self.kernel.interrupt()
-                self.calm_fork_bomb()
+                self.stop_fork_bomb()
         self.flush()
         self._forwarding = False
         if self.kernel.exit_code is None and not killed:
@@ -238,7 +238,7 @@ class Relay:
                 self.flush()
                 self._send_output({**content, "output_type": kind})
                 if kind == "error":
-                    self.calm_fork_bomb()
+                    self.stop_fork_bomb()
         if kind == "display_data":
             self.kernel.acknowledge_display()
 

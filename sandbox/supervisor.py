@@ -1,4 +1,4 @@
-"""The container's first process. It carries out the host's orders, one at a time."""
+"""The container's first process. It carries out the host's requests, one at a time."""
 
 import os
 from typing import NoReturn
@@ -6,7 +6,7 @@ from typing import NoReturn
 from blake3 import blake3
 
 from sandbox import workspace
-from sandbox.base_supervisor import Steward, chunks_of
+from sandbox.base_supervisor import BaseSupervisor, chunks_of
 from sandbox.channel import Host
 from sandbox.frames import Frame
 from sandbox.namespace.salvage import POSITION
@@ -17,7 +17,7 @@ _CROWDED = "[The limit on processes was reached, so the processes that cells sta
 _REPLACED = "[The kernel had died since the last cell. This is a new one: earlier variables are gone.]\n"
 
 
-class Supervisor(Steward):
+class Supervisor(BaseSupervisor):
     def __init__(self, host: Host, capacity: int) -> None:
         super().__init__(host, capacity)
         self._relay = Relay(host)
@@ -28,7 +28,7 @@ class Supervisor(Steward):
 
     def warm(self) -> Frame:
         """Wait for the kernel, and let it do what a first cell would otherwise pay for."""
-        reply = self._relay.converse(lambda: self._relay.kernel.execute("pass"), refuse)
+        reply = self._relay.exchange(lambda: self._relay.kernel.execute("pass"), refuse)
         self._relay.used = False
         return reply
 
@@ -42,7 +42,7 @@ class Supervisor(Steward):
         if not self._relay.alive() and not strict:
             self._relay.restart()
             self._note(_REPLACED)
-        reply = self._relay.converse(lambda: self._relay.kernel.execute(code), self._call, forward=True)
+        reply = self._relay.exchange(lambda: self._relay.kernel.execute(code), self._call, forward=True)
         reply = self._free_processes() or reply
         if self._crowded:
             self._crowded = False
@@ -101,7 +101,7 @@ class Supervisor(Steward):
                 self._relay.restart()
 
     def _ask_kernel(self, action: str, **arguments: object) -> Frame:
-        return self._relay.converse(lambda: self._relay.kernel.request(action, **arguments), self._transfer)
+        return self._relay.exchange(lambda: self._relay.kernel.request(action, **arguments), self._transfer)
 
     def _call(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         self._relay.flush()
@@ -119,12 +119,12 @@ class Supervisor(Steward):
         self._keep(blake3(body).hexdigest(), body)
         return {}, b""
 
-    def _next_order(self) -> Frame:
+    def _next_request(self) -> Frame:
         return self._relay.idle()
 
     def _free_processes(self) -> Frame:
         """End a fork bomb, if there is one. Returns the kernel's ending, should it die meanwhile."""
-        self._relay.calm_fork_bomb()
+        self._relay.stop_fork_bomb()
         if not self._relay.crowded:
             return {}
         self._relay.crowded, self._crowded = False, True

@@ -38,7 +38,11 @@ class MockOllama(ThreadingHTTPServer):
         self.capabilities, self.window = capabilities, window
         self.can_pull = True
         self.chats, self.requests = [], []
-        self.waiting, self.hung_up, self.closing = threading.Event(), threading.Event(), threading.Event()
+        self.waiting, self.disconnected, self.closing = (
+            threading.Event(),
+            threading.Event(),
+            threading.Event(),
+        )
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -131,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
             while not self.server.closing.is_set() and not select.select([self.connection], [], [], 0.01)[0]:
                 for piece in repeating:
                     self.send_piece(piece)
-        self.server.hung_up.set()
+        self.server.disconnected.set()
 
 
 def _words(turn):

@@ -14,7 +14,7 @@ from codeact.runtime.limits import Limits
 _MEMORY_SHARE = 0.8
 
 
-class Site(Protocol):
+class Backend(Protocol):
     def capacity(self, limits: Limits) -> int:
         """How many jobs fit at once."""
 
@@ -25,7 +25,7 @@ class Site(Protocol):
     def close(self) -> None: ...
 
 
-class ThisMachine:
+class LocalDocker:
     def capacity(self, limits: Limits) -> int:
         with docker_errors("reporting its size"):
             daemon = client().info()

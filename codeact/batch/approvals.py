@@ -15,13 +15,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from codeact.batch.job_context import Ticket
-from codeact.batch.job_workspace import JobBench
-from codeact.batch.results import Finish
-from codeact.batch.store import Ledger, Parked
-from codeact.gate.cell_state import Passage
-from codeact.gate.gate import Gatekeeper
-from codeact.gate.inbox import Filed, Inbox
+from codeact.batch.job_context import JobContext
+from codeact.batch.job_workspace import JobWorkspace
+from codeact.batch.results import JobOutcome
+from codeact.batch.store import BatchStore, WaitingJob
+from codeact.gate.cell_state import CellState
+from codeact.gate.gate import Gate
+from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.gate.requests import Request
 from codeact.models.usage import Usage
 from codeact.runtime.cell import clip
@@ -41,10 +41,10 @@ class Coverage(BaseModel):
     jobs: int
 
 
-class Draft:
+class CardDraft:
     """`before_running` is for a card that jobs join without having run."""
 
-    def __init__(self, request: Request, first: Ticket, before_running: bool) -> None:
+    def __init__(self, request: Request, first: JobContext, before_running: bool) -> None:
         self.request, self.before_running, self._first = request, before_running, first.id
         self.count, self.joined_at = 0, time.monotonic()
         self._ids: list[str] = []
@@ -52,10 +52,10 @@ class Draft:
         self._values: dict[str, dict[str, None]] = {}
         self._more_names = False
 
-    def add(self, ticket: Ticket) -> None:
-        given: dict[str, Any] = {f"input {name}": value for name, value in ticket.job.inputs.items()}
-        if ticket.own.files:
-            given["its own files"] = [str(path) for path in ticket.job.files]
+    def add(self, job_context: JobContext) -> None:
+        given: dict[str, Any] = {f"input {name}": value for name, value in job_context.job.inputs.items()}
+        if job_context.own.files:
+            given["its own files"] = [str(path) for path in job_context.job.files]
         for name in given:
             if name not in self._values and len(self._values) < _MAX_NAMES:
                 self._values[name] = {_ABSENT: None} if self.count else {}
@@ -63,7 +63,7 @@ class Draft:
         for name, seen in self._values.items():
             if len(seen) <= _MAX_VALUES:
                 seen[json.dumps(given[name], ensure_ascii=False) if name in given else _ABSENT] = None
-        self._ids += [str(ticket.id)][: _MAX_VALUES - len(self._ids)]
+        self._ids += [str(job_context.id)][: _MAX_VALUES - len(self._ids)]
         self.count, self.joined_at = self.count + 1, time.monotonic()
 
     def remarks(self) -> Iterator[str]:
@@ -85,53 +85,55 @@ class Draft:
             yield f"Approving lets each job {' and '.join(kinds)} its copies of your files, never the originals."
 
 
-class Cards:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._drafts: dict[str, Draft] = {}
+class SharedCards:
+    def __init__(self, batch_store: BatchStore) -> None:
+        self._batch_store = batch_store
+        self._drafts: dict[str, CardDraft] = {}
         self._drafting: set[str] = set()
         self._changed = threading.Condition()
 
     @contextmanager
-    def drafting(self, topic: str) -> Iterator[None]:
+    def drafting(self, grouping_key: str) -> Iterator[None]:
         """One job at a time, so that the others wait for its rehearsal instead of having their own."""
         with self._changed:
-            self._changed.wait_for(lambda: topic not in self._drafting)
-            self._drafting.add(topic)
+            self._changed.wait_for(lambda: grouping_key not in self._drafting)
+            self._drafting.add(grouping_key)
         try:
             yield
         finally:
             with self._changed:
-                self._drafting.remove(topic)
+                self._drafting.remove(grouping_key)
                 self._changed.notify_all()
 
-    def drafted(self, topic: str) -> Request | None:
-        draft = self._drafts.get(topic)
+    def drafted(self, grouping_key: str) -> Request | None:
+        draft = self._drafts.get(grouping_key)
         return draft.request if draft else None
 
-    def join(self, topic: str, fresh: Draft, ticket: Ticket, park: Callable[[str], None]) -> None:
+    def join(
+        self, grouping_key: str, fresh: CardDraft, job_context: JobContext, park: Callable[[str], None]
+    ) -> None:
         """Put the job on the topic's card, or on `fresh` if there is none. `park` gets the request's id."""
         with self._changed:
-            draft = self._drafts.setdefault(topic, fresh)
+            draft = self._drafts.setdefault(grouping_key, fresh)
             park(draft.request.id)
-            draft.add(ticket)
+            draft.add(job_context)
 
     def file(self, all_assessed: bool, all_ended: bool) -> list[Request]:
         """File the cards that no more jobs can join, and those that have waited long enough for more."""
         filed = []
         with self._changed:
-            for topic, draft in list(self._drafts.items()):
+            for grouping_key, draft in list(self._drafts.items()):
                 due = draft.count >= MAX_JOBS or time.monotonic() - draft.joined_at > _QUIET_SECONDS
                 whole = all_ended or (all_assessed and draft.before_running)
-                if (due or whole) and topic not in self._drafting:
-                    filed.append(self._file(self._drafts.pop(topic)))
+                if (due or whole) and grouping_key not in self._drafting:
+                    filed.append(self._file(self._drafts.pop(grouping_key)))
         return filed
 
-    def _file(self, draft: Draft) -> Request:
-        ledger, remarks = self._ledger, [*draft.remarks(), *draft.request.remarks]
-        request = draft.request.model_copy(update={"session_id": ledger.id, "remarks": remarks})
-        ledger.inbox.add(request, "", Coverage(jobs=draft.count))
-        return ledger.inbox.get(request.id).request
+    def _file(self, draft: CardDraft) -> Request:
+        batch_store, remarks = self._batch_store, [*draft.remarks(), *draft.request.remarks]
+        request = draft.request.model_copy(update={"session_id": batch_store.id, "remarks": remarks})
+        batch_store.inbox.add(request, "", Coverage(jobs=draft.count))
+        return batch_store.inbox.get(request.id).request
 
 
 def changes_offered(request: Request) -> list[Any]:
@@ -142,47 +144,47 @@ def changes_offered(request: Request) -> list[Any]:
 class JobInbox(Inbox):
     """The one request of one job, which may be on a card with others."""
 
-    def __init__(self, ticket: Ticket, bench: JobBench, cards: Cards) -> None:
-        self._ticket, self._bench, self._cards = ticket, bench, cards
+    def __init__(self, job_context: JobContext, workspace: JobWorkspace, cards: SharedCards) -> None:
+        self._job_context, self._workspace, self._cards = job_context, workspace, cards
         self.usage = Usage()
         self.filed, self.jobs = self._earlier()
         #: Whether the job has joined a card that is yet to be filed.
         self.drafted = False
 
     def file(self, request: Request, key: str, context: BaseModel) -> None:
-        assert isinstance(context, Passage)
-        ticket, shared = self._ticket, self._ticket.shared
+        assert isinstance(context, CellState)
+        job_context, shared = self._job_context, self._job_context.shared
 
         def park(card: str) -> None:
-            parked = Parked(
+            parked = WaitingJob(
                 request=card,
                 passage=dump(context),
-                kept=self._bench.kept,
+                kept=self._workspace.kept,
                 terms=shared.terms,
                 policy=dump(shared.policy),
-                label=json.dumps([ticket.position, ticket.id, ticket.job.inputs]),
-                finish=Finish(status="waiting", usage=self.usage),
+                label=json.dumps([job_context.position, job_context.id, job_context.job.inputs]),
+                finish=JobOutcome(status="waiting", usage=self.usage),
             )
-            ticket.save(parked=parked)
+            job_context.save(parked=parked)
 
-        fresh = Draft(request, ticket, before_running=request.kind == "code" and not context.after)
-        self._cards.join(topic(request, context, ticket), fresh, ticket, park)
-        self.filed, self.drafted = Filed(request, None, key, ""), True
+        fresh = CardDraft(request, job_context, before_running=request.kind == "code" and not context.after)
+        self._cards.join(grouping_key(request, context, job_context), fresh, job_context, park)
+        self.filed, self.drafted = StoredRequest(request, None, key, ""), True
 
-    def open_in(self, session: str) -> Filed | None:
+    def open_in(self, session: str) -> StoredRequest | None:
         return self.filed
 
-    def get(self, request_id: str) -> Filed:
+    def get(self, request_id: str) -> StoredRequest:
         assert self.filed is not None
         return self.filed
 
     def close(self, session: str) -> None:
-        """The ledger closes a card when the last of its jobs has left."""
+        """The batch store closes a card when the last of its jobs has left."""
 
-    def _earlier(self) -> tuple[Filed | None, int]:
+    def _earlier(self) -> tuple[StoredRequest | None, int]:
         """The request of an earlier run, and how many jobs it covers, if it still holds."""
-        shared, record = self._ticket.shared, self._ticket.record
-        if not (parked := record.parked) or not (filed := shared.ledger.filed(parked)):
+        shared, record = self._job_context.shared, self._job_context.record
+        if not (parked := record.parked) or not (filed := shared.batch_store.filed(parked)):
             return None, 0
         # Under another policy, an open question may not arise at all.
         if parked.terms != shared.terms or (not filed.decision and parked.policy != dump(shared.policy)):
@@ -191,12 +193,16 @@ class JobInbox(Inbox):
         return filed._replace(key=record.key, context=parked.passage), parse(Coverage, filed.context).jobs
 
 
-class JobKeeper(Gatekeeper):
+class JobGate(Gate):
     """`turns` holds the job's turn at a card. Close it when the job leaves the gate."""
 
-    def __init__(self, ticket: Ticket, bench: JobBench, cards: Cards) -> None:
-        super().__init__(bench, ticket.shared.policy)
-        self._ticket, self._cards, self._inbox = ticket, cards, JobInbox(ticket, bench, cards)
+    def __init__(self, job_context: JobContext, workspace: JobWorkspace, cards: SharedCards) -> None:
+        super().__init__(workspace, job_context.shared.policy)
+        self._job_context, self._cards, self._inbox = (
+            job_context,
+            cards,
+            JobInbox(job_context, workspace, cards),
+        )
         self._following = False
         self.turns = ExitStack()
 
@@ -204,30 +210,32 @@ class JobKeeper(Gatekeeper):
     def inbox(self) -> JobInbox:
         return self._inbox
 
-    def rehearse(self, passage: Passage) -> str:
-        assert passage.request is not None
-        subject = topic(passage.request, passage, self._ticket)
+    def rehearse(self, cell_state: CellState) -> str:
+        assert cell_state.request is not None
+        subject = grouping_key(cell_state.request, cell_state, self._job_context)
         self.turns.enter_context(self._cards.drafting(subject))
-        self.watcher.check()
+        self.observer.check()
         self._following = self._cards.drafted(subject) is not None
-        return "criticise" if self._following else super().rehearse(passage)
+        return "criticise" if self._following else super().rehearse(cell_state)
 
-    def criticise(self, passage: Passage) -> str:
-        return "request" if self._following else super().criticise(passage)
+    def criticise(self, cell_state: CellState) -> str:
+        return "request" if self._following else super().criticise(cell_state)
 
-    def ask(self, passage: Passage) -> str:
-        way = super().ask(passage)
-        if way == "run" and self.inbox.jobs > 1 and passage.request:
+    def ask(self, cell_state: CellState) -> str:
+        way = super().ask(cell_state)
+        if way == "run" and self.inbox.jobs > 1 and cell_state.request:
             # Each job writes other content, and only to copies. So the answer covers the kinds of change shown.
-            self.policy = self.policy.allowing(changes_offered(passage.request))
+            self.policy = self.policy.allowing(changes_offered(cell_state.request))
         return way
 
 
-def topic(request: Request, passage: Passage, ticket: Ticket) -> str:
+def grouping_key(request: Request, cell_state: CellState, job_context: JobContext) -> str:
     """Equal for jobs that one answer can cover."""
-    findings = request.findings if passage.after else passage.findings
+    findings = request.findings if cell_state.after else cell_state.findings
     # Where the code does not say what it will do, the data does.
-    data = ticket.data_mark if any(finding.kind == "opaque" for finding in passage.findings) else None
-    call = passage.permit.call.model_dump() if passage.permit else None
+    data = job_context.data_mark if any(finding.kind == "opaque" for finding in cell_state.findings) else None
+    call = cell_state.permit.call.model_dump() if cell_state.permit else None
     found = sorted({(finding.kind, finding.line) for finding in findings})
-    return json.dumps([request.kind, bool(passage.after), passage.code, found, call, passage.called, data])
+    return json.dumps(
+        [request.kind, bool(cell_state.after), cell_state.code, found, call, cell_state.called, data]
+    )

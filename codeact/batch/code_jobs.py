@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from codeact.batch.approvals import Cards, JobKeeper
-from codeact.batch.containers import Lane
-from codeact.batch.job_context import Abandoned, Ticket
-from codeact.batch.job_workspace import JobBench
-from codeact.batch.results import Finish
+from codeact.batch.approvals import JobGate, SharedCards
+from codeact.batch.containers import WorkerContainers
+from codeact.batch.job_context import BatchStopped, JobContext
+from codeact.batch.job_workspace import JobWorkspace
+from codeact.batch.results import JobOutcome
 from codeact.errors import FileError
-from codeact.gate.cell_state import Watcher
+from codeact.gate.cell_state import CellObserver
 from codeact.gate.critic import Critic, Verdict
-from codeact.gate.graph import pass_through
+from codeact.gate.graph import submit
 from codeact.gate.requests import Request
 from codeact.models.completions import Cancelled
 from codeact.runtime.cell import Cell, CellError
@@ -24,17 +24,17 @@ from codeact.workspace.hazards import as_data
 _VALUE = "application/vnd.codeact.result"
 
 
-class Ended(NamedTuple):
+class JobEnd(NamedTuple):
     """A job that is not `final` is taken up again by the next run of its batch."""
 
-    finish: Finish
+    finish: JobOutcome
     pending: Request | None = None
     final: bool = True
 
 
-class _JobWatcher(Watcher):
-    def __init__(self, ticket: Ticket, on_run: Callable[[], object]) -> None:
-        self._stopping, self._on_run = ticket.shared.stopping, on_run
+class _JobObserver(CellObserver):
+    def __init__(self, job_context: JobContext, on_run: Callable[[], object]) -> None:
+        self._stopping, self._on_run = job_context.shared.stopping, on_run
 
     def running(self, code: str) -> None:
         self._on_run()
@@ -44,37 +44,41 @@ class _JobWatcher(Watcher):
 
     def check(self) -> None:
         if self.cancelled():
-            raise Abandoned
+            raise BatchStopped
 
 
-def run_code(ticket: Ticket, lane: Lane, cards: Cards, on_run: Callable[[], object]) -> Ended | None:
+def run_code(
+    job_context: JobContext, containers: WorkerContainers, cards: SharedCards, on_run: Callable[[], object]
+) -> JobEnd | None:
     """`None` if the job has joined a card that is yet to be filed."""
-    shared, key = ticket.shared, ticket.record.key
-    if problem := _too_large(ticket):
-        return Ended(Finish.failure("error", problem), final=False)
-    if shared.ledger.named and shared.agent and shared.agent.tools:
-        ticket.save()
-    bench = JobBench(ticket, lane)
-    keeper = JobKeeper(ticket, bench, cards)
-    keeper.watcher, keeper.critic = _JobWatcher(ticket, on_run), _critic(ticket, keeper)
-    with keeper.turns:
-        outcome = pass_through(keeper, Action(key=key, task_key=key, code=ticket.job.code or ""))
-    inbox = keeper.inbox
+    shared, key = job_context.shared, job_context.record.key
+    if problem := _too_large(job_context):
+        return JobEnd(JobOutcome.failure("error", problem), final=False)
+    if shared.batch_store.named and shared.agent and shared.agent.tools:
+        job_context.save()
+    workspace = JobWorkspace(job_context, containers)
+    gate = JobGate(job_context, workspace, cards)
+    gate.observer, gate.critic = _JobObserver(job_context, on_run), _critic(job_context, gate)
+    with gate.turns:
+        outcome = submit(gate, Action(key=key, task_key=key, code=job_context.job.code or ""))
+    inbox = gate.inbox
     if outcome is None:
         assert inbox.filed is not None
-        waiting = Finish(status="waiting", usage=inbox.usage)
-        return None if inbox.drafted else Ended(waiting, inbox.filed.request, final=False)
+        waiting = JobOutcome(status="waiting", usage=inbox.usage)
+        return None if inbox.drafted else JobEnd(waiting, inbox.filed.request, final=False)
     if (cell := outcome.cell) is None:
         refusal = CellError(name="Rejected", message=outcome.message)
-        return Ended(Finish(status="rejected", error=refusal, usage=inbox.usage))
+        return JobEnd(JobOutcome(status="rejected", error=refusal, usage=inbox.usage))
     if cell.status == "interrupted":
-        keeper.watcher.check()
+        gate.observer.check()
     paths = [change.path for change in cell.changes if change.kind != "deleted"]
-    made = {p: as_data(p, bench.listing.files[p], ticket.files.get(p), bench.blobs) for p in paths}
-    return Ended(_finish(cell).model_copy(update={"files": made, "usage": inbox.usage}))
+    made = {
+        p: as_data(p, workspace.listing.files[p], job_context.files.get(p), workspace.blobs) for p in paths
+    }
+    return JobEnd(_finish(cell).model_copy(update={"files": made, "usage": inbox.usage}))
 
 
-def _finish(cell: Cell) -> Finish:
+def _finish(cell: Cell) -> JobOutcome:
     values = [output["data"].get(_VALUE) for output in cell.outputs if "data" in output]
     error = cell.error
     if error and cell.status != "error":
@@ -82,7 +86,7 @@ def _finish(cell: Cell) -> Finish:
         cause = error.message.partition(". ")[0].removesuffix(".")
         message = cause.replace("The cell", "The job").replace("The kernel", "The job")
         error = error.model_copy(update={"message": f"{message}."})
-    return Finish(
+    return JobOutcome(
         status=cell.status,
         value=values[-1] if cell.status == "ok" and values and values[-1] else "null",
         stdout=cell.stdout,
@@ -92,10 +96,10 @@ def _finish(cell: Cell) -> Finish:
     )
 
 
-def _too_large(ticket: Ticket) -> FileError | None:
+def _too_large(job_context: JobContext) -> FileError | None:
     size, room = (
-        sum(entry.size for entry in ticket.files.values()),
-        ticket.shared.equipment.limits.workspace_bytes,
+        sum(entry.size for entry in job_context.files.values()),
+        job_context.shared.spec.limits.workspace_bytes,
     )
     if size <= room:
         return None
@@ -105,18 +109,18 @@ def _too_large(ticket: Ticket) -> FileError | None:
     )
 
 
-def _critic(ticket: Ticket, keeper: JobKeeper) -> Critic | None:
-    agent = ticket.shared.agent
-    if not agent or not (model := agent.crew.critic):
+def _critic(job_context: JobContext, gate: JobGate) -> Critic | None:
+    agent = job_context.shared.agent
+    if not agent or not (model := agent.models.critic):
         return None
 
     def criticise(instructions: str, case: str) -> Verdict | None:
         messages = [SystemMessage(instructions), HumanMessage(case)]
         try:
-            verdict, usage = model.ask_for(Verdict, messages, tries=2, cancelled=keeper.watcher.cancelled)
+            verdict, usage = model.ask_for(Verdict, messages, tries=2, cancelled=gate.observer.cancelled)
         except Cancelled:
-            raise Abandoned from None
-        keeper.inbox.usage += usage
+            raise BatchStopped from None
+        gate.inbox.usage += usage
         return verdict
 
     return criticise

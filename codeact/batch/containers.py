@@ -8,12 +8,12 @@ from functools import partial
 from typing import Literal
 
 from codeact import threads
-from codeact.backends.base import Site
+from codeact.backends.base import Backend
 from codeact.errors import CodeActError
-from codeact.runtime.connection import Guest
+from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.limits import Limits
 from codeact.runtime.pool import warm_modules
-from codeact.workspace.workspace import Equipment
+from codeact.workspace.workspace import SandboxSpec
 
 Isolation = Literal["container", "process"]
 
@@ -26,88 +26,86 @@ _LIBRARY = re.compile(
 )
 
 
-class JobGuest(Guest):
+class JobConnection(SandboxConnection):
     """A container that runs jobs."""
 
-    def __init__(self, site: Site, equipment: Equipment, limits: Limits) -> None:
-        super().__init__(
-            limits, equipment.image, equipment.mounts, (), partial(site.launch, command=_COMMAND)
-        )
+    def __init__(self, backend: Backend, spec: SandboxSpec, limits: Limits) -> None:
+        super().__init__(limits, spec.image, spec.mounts, (), partial(backend.launch, command=_COMMAND))
         self._imported: set[str] = set()
 
     def warm(self, modules: list[str]) -> None:
         if missing := [module for module in modules if module not in self._imported]:
-            self.order("warm", modules=missing)
+            self.request("warm", modules=missing)
             self.finish(silence=_IMPORT_SECONDS)
             self._imported.update(missing)
 
 
-class Lane:
+class WorkerContainers:
     """`more_to_come` says whether a container that is started ahead would be used."""
 
     def __init__(
-        self, site: Site, equipment: Equipment, isolation: Isolation, more_to_come: Callable[[], bool]
+        self, backend: Backend, spec: SandboxSpec, isolation: Isolation, more_to_come: Callable[[], bool]
     ) -> None:
-        self._site, self._equipment, self._more_to_come = site, equipment, more_to_come
+        self._backend, self._spec, self._more_to_come = backend, spec, more_to_come
         self._reusing = isolation == "process"
-        self._next: Future[JobGuest] | JobGuest | None = None
+        self._next: Future[JobConnection] | JobConnection | None = None
         self._removal: Future[None] | None = None
         #: Whether any container has started.
         self.proven = False
 
     @contextmanager
-    def guest(self, code: str) -> Iterator[Guest]:
+    def connection(self, code: str) -> Iterator[SandboxConnection]:
         """For a job's real run."""
-        limits = self._equipment.limits
+        limits = self._spec.limits
         modules = [*(warm_modules(limits) if self._reusing else ()), *_libraries(code, limits)]
         ready, self._next = self._next, None
-        guest = ready.result() if isinstance(ready, Future) else ready or self._start(limits, modules)
+        connection = ready.result() if isinstance(ready, Future) else ready or self._start(limits, modules)
         try:
-            guest.warm(modules)
+            connection.warm(modules)
             if not self._reusing and self._more_to_come():
                 self._next = threads.start(lambda: self._start(limits, modules), "job-start")
-            yield guest
+            yield connection
         except BaseException:
             # Whatever ended this one may have taken the next too.
-            guest.close()
+            connection.close()
             self.close()
             raise
-        if self._reusing and not guest.closed:
-            self._next = guest
+        if self._reusing and not connection.closed:
+            self._next = connection
         else:
-            self._remove(guest)
+            self._remove(connection)
 
     @contextmanager
-    def throwaway(self, code: str) -> Iterator[Guest]:
+    def temporary_copy(self, code: str) -> Iterator[SandboxConnection]:
         """For a rehearsal. Code that nobody has approved yet shares a container with nothing."""
-        limits = self._equipment.limits.model_copy(update={"network": False})
-        guest = self._start(limits, _libraries(code, limits))
+        limits = self._spec.limits.model_copy(update={"network": False})
+        connection = self._start(limits, _libraries(code, limits))
         try:
-            yield guest
+            yield connection
         finally:
-            self._remove(guest)
+            self._remove(connection)
 
     def close(self) -> None:
         ready, self._next = self._next, None
         with suppress(CodeActError):
-            if guest := ready.result() if isinstance(ready, Future) else ready:
-                guest.close()
+            if connection := ready.result() if isinstance(ready, Future) else ready:
+                connection.close()
         self._await_removal()
 
-    def _start(self, limits: Limits, modules: list[str]) -> JobGuest:
-        guest = JobGuest(self._site, self._equipment, limits)
+    def _start(self, limits: Limits, modules: list[str]) -> JobConnection:
+        connection = JobConnection(self._backend, self._spec, limits)
         self.proven = True
         try:
-            guest.warm(modules)
+            connection.warm(modules)
         except BaseException:
-            guest.close()
+            connection.close()
             raise
-        return guest
+        return connection
 
-    def _remove(self, guest: Guest) -> None:
+    def _remove(self, connection: SandboxConnection) -> None:
         """Beside the next job. Waiting for the one before keeps used containers from piling up."""
         self._await_removal()
-        self._removal = threads.start(guest.close, "job-removal")
+        self._removal = threads.start(connection.close, "job-removal")
 
     def _await_removal(self) -> None:
         if self._removal:

@@ -10,12 +10,12 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from codeact.batch.approvals import Cards
-from codeact.batch.code_jobs import Ended, run_code
-from codeact.batch.containers import Lane
-from codeact.batch.job_context import Abandoned, Shared, Ticket
+from codeact.batch.approvals import SharedCards
+from codeact.batch.code_jobs import JobEnd, run_code
+from codeact.batch.containers import WorkerContainers
+from codeact.batch.job_context import BatchContext, BatchStopped, JobContext
 from codeact.batch.jobs import Job
-from codeact.batch.results import Finish, JobResult
+from codeact.batch.results import JobOutcome, JobResult
 from codeact.batch.store import Record
 from codeact.batch.task_jobs import run_task
 from codeact.errors import DockerError, FileError, SandboxError, UsageError
@@ -39,73 +39,83 @@ class _Outage:
     """Counts the jobs in a row that found a service down. After enough of them, the rest need not try."""
 
     def __init__(self) -> None:
-        self._count, self._last = 0, Finish(status="stopped")
+        self._count, self._last = 0, JobOutcome(status="stopped")
 
-    def note(self, failure: Finish | None) -> None:
+    def note(self, failure: JobOutcome | None) -> None:
         self._count, self._last = (self._count + 1, failure) if failure else (0, self._last)
 
-    def ended(self) -> Ended | None:
+    def ended(self) -> JobEnd | None:
         if self._count < OUTAGE_JOBS:
             return None
-        return Ended(Finish(status=self._last.status, error=self._last.error), final=False)
+        return JobEnd(JobOutcome(status=self._last.status, error=self._last.error), final=False)
 
 
 class Attempts:
     """Shared by the worker threads. `agent` gives the agent for tasks, which is made when one is first needed."""
 
-    def __init__(self, shared: Shared, cards: Cards, agent: Callable[[], "Agent"]) -> None:
+    def __init__(self, shared: BatchContext, cards: SharedCards, agent: Callable[[], "Agent"]) -> None:
         self._shared, self._cards, self._agent = shared, cards, agent
         self._docker, self._model = _Outage(), _Outage()
         self._proven = False
 
-    def result(self, job: Job, position: int, lane: Lane, on_run: Callable[[], object]) -> JobResult | None:
+    def result(
+        self, job: Job, position: int, containers: WorkerContainers, on_run: Callable[[], object]
+    ) -> JobResult | None:
         """`None` if the job has joined a card that is yet to be filed."""
         shared, id = self._shared, position if job.id is None else job.id
 
-        def result_of(ended: Ended) -> JobResult:
-            return ended.finish.result(id, job.inputs, shared.ledger.blobs, job.output, ended.pending)
+        def result_of(ended: JobEnd) -> JobResult:
+            return ended.finish.result(id, job.inputs, shared.batch_store.blobs, job.output, ended.pending)
 
         try:
-            ticket = Ticket(shared, job, position)
+            job_context = JobContext(shared, job, position)
         except FileError as error:
-            return result_of(Ended(Finish.failure("error", error)))
-        if ticket.record.finish:
-            stored = result_of(Ended(ticket.record.finish))
+            return result_of(JobEnd(JobOutcome.failure("error", error)))
+        if job_context.record.finish:
+            stored = result_of(JobEnd(job_context.record.finish))
             if stored.status == "ok" or not shared.retry_failed:
                 return stored
-            ticket.record = Record()
-        ended = self._docker.ended() or (job.task and self._model.ended()) or self._try(ticket, lane, on_run)
-        if ended and ended.final and shared.ledger.named:
-            ticket.save(finish=ended.finish, parked=None)
+            job_context.record = Record()
+        ended = (
+            self._docker.ended()
+            or (job.task and self._model.ended())
+            or self._try(job_context, containers, on_run)
+        )
+        if ended and ended.final and shared.batch_store.named:
+            job_context.save(finish=ended.finish, parked=None)
         elif ended and ended.final:
-            ticket.drop()
+            job_context.drop()
         return result_of(ended) if ended else None
 
-    def _try(self, ticket: Ticket, lane: Lane, on_run: Callable[[], object]) -> Ended | None:
+    def _try(
+        self, job_context: JobContext, containers: WorkerContainers, on_run: Callable[[], object]
+    ) -> JobEnd | None:
         for attempt in range(1, TRIES + 1):
             try:
-                ended = self._once(ticket, lane, on_run)
+                ended = self._once(job_context, containers, on_run)
             except (DockerError, SandboxError) as error:
                 failure = error
                 if self._shared.stopping.wait(RETRY_SECONDS * attempt * (attempt < TRIES)):
-                    raise Abandoned from None
+                    raise BatchStopped from None
                 continue
             finally:
-                self._proven |= lane.proven
+                self._proven |= containers.proven
             self._docker.note(None)
             return ended
-        finish = Finish.failure("crashed", failure, session_id=ticket.record.session)
+        finish = JobOutcome.failure("crashed", failure, session_id=job_context.record.session)
         if isinstance(failure, DockerError):
             if not self._proven:
                 raise failure
             self._docker.note(finish)
-        return Ended(finish, final=False)
+        return JobEnd(finish, final=False)
 
-    def _once(self, ticket: Ticket, lane: Lane, on_run: Callable[[], object]) -> Ended | None:
-        if ticket.job.task is None:
-            return run_code(ticket, lane, self._cards, on_run)
+    def _once(
+        self, job_context: JobContext, containers: WorkerContainers, on_run: Callable[[], object]
+    ) -> JobEnd | None:
+        if job_context.job.task is None:
+            return run_code(job_context, containers, self._cards, on_run)
         on_run()
-        ended = run_task(ticket, self._agent())
+        ended = run_task(job_context, self._agent())
         self._proven = True
         self._model.note(ended.finish if ended.finish.status == "stopped" and not ended.final else None)
         return ended
@@ -125,18 +135,18 @@ def numbered(jobs: Iterable[Job]) -> Generator[tuple[int, Job], None, None]:
 
 
 class Dispatcher:
-    """`new_lane` takes a function that says whether jobs are queued."""
+    """`new_containers` takes a function that says whether jobs are queued."""
 
     def __init__(
         self,
-        shared: Shared,
+        shared: BatchContext,
         attempts: Attempts,
-        cards: Cards,
+        cards: SharedCards,
         workers: int,
-        new_lane: Callable[[Callable[[], bool]], Lane],
+        new_containers: Callable[[Callable[[], bool]], WorkerContainers],
     ) -> None:
         self._shared, self._attempts, self._cards = shared, attempts, cards
-        self._workers, self._new_lane = workers, new_lane
+        self._workers, self._new_containers = workers, new_containers
         self._queued: SimpleQueue[tuple[int, Job] | None] = SimpleQueue()
         self._ended: SimpleQueue[tuple[int, JobResult | BaseException | None]] = SimpleQueue()
         self._threads: list[threading.Thread] = []
@@ -196,22 +206,29 @@ class Dispatcher:
             yield from self._waiting_for(request)
 
     def _waiting_for(self, request: Request) -> Iterator[Placed]:
-        ledger, mark = self._shared.ledger, 0
-        while page := ledger.covered(request.id, mark):
+        batch_store, mark = self._shared.batch_store, 0
+        while page := batch_store.covered(request.id, mark):
             mark = page[-1][0]
             for _, parked in page:
                 position, id, inputs = json.loads(parked.label)
-                yield position, parked.finish.result(id, inputs, ledger.blobs, pending=request)
+                yield position, parked.finish.result(id, inputs, batch_store.blobs, pending=request)
 
     def _work(self) -> None:
-        with closing(self._new_lane(lambda: not self._queued.empty())) as lane, suppress(Abandoned):
+        with (
+            closing(self._new_containers(lambda: not self._queued.empty())) as containers,
+            suppress(BatchStopped),
+        ):
             while (item := self._queued.get()) and not self._shared.stopping.is_set():
-                self._ended.put((item[0], self._result(*item, lane)))
+                self._ended.put((item[0], self._result(*item, containers)))
 
-    def _result(self, position: int, job: Job, lane: Lane) -> JobResult | BaseException | None:
+    def _result(
+        self, position: int, job: Job, containers: WorkerContainers
+    ) -> JobResult | BaseException | None:
         try:
-            return self._attempts.result(job, position, lane, lambda: self._unassessed.discard(position))
-        except Abandoned:
+            return self._attempts.result(
+                job, position, containers, lambda: self._unassessed.discard(position)
+            )
+        except BatchStopped:
             raise
         except BaseException as error:
             return error

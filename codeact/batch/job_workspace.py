@@ -1,4 +1,4 @@
-"""A code job's side of the workbench: its state lives in memory, and its run keeps no variables."""
+"""A code job's side of the workspace: its state lives in memory, and its run keeps no variables."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -6,19 +6,19 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from codeact.batch.containers import Lane
-from codeact.batch.job_context import JobBlobs, Ticket
+from codeact.batch.containers import WorkerContainers
+from codeact.batch.job_context import JobBlobs, JobContext
 from codeact.runtime import transfers
 from codeact.runtime.cell import Cell, Output, Outputs
-from codeact.runtime.channel import GuestLost
-from codeact.runtime.connection import Guest
-from codeact.runtime.execution import OnCall, Run
+from codeact.runtime.channel import ConnectionLost
+from codeact.runtime.connection import SandboxConnection
+from codeact.runtime.execution import Execution, OnCall
 from codeact.runtime.limits import size_in_bytes
 from codeact.runtime.manifest import chunks_of, with_parents
 from codeact.runtime.snapshot import Snapshot
 from codeact.store.log import Log, parse
 from codeact.store.states import Listing, State
-from codeact.workspace.workspace import Runner, Workbench
+from codeact.workspace.workspace import Runner, Workspace
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -28,9 +28,9 @@ _JOURNAL = ("call", "answer")
 class JobLog(Log):
     """Only calls of host tools reach the batch's own log. The audit log has the job as `BATCH/ID`."""
 
-    def __init__(self, ticket: Ticket) -> None:
-        self._batch, parked = ticket.shared.ledger.log, ticket.record.parked
-        super().__init__(self._batch.database, f"{self._batch.session}/{ticket.id}")
+    def __init__(self, job_context: JobContext) -> None:
+        self._batch, parked = job_context.shared.batch_store.log, job_context.record.parked
+        super().__init__(self._batch.database, f"{self._batch.session}/{job_context.id}")
         #: The states that the job has been in, which a run that is held back needs later.
         self.kept = dict(parked.kept) if parked else {}
         self._head = ""
@@ -52,20 +52,20 @@ class JobLog(Log):
         return True
 
 
-class JobBench(Workbench):
-    def __init__(self, ticket: Ticket, lane: Lane) -> None:
-        log, self._blobs = JobLog(ticket), JobBlobs(ticket)
-        listing = Listing().store_next(log, with_parents(ticket.files), ticket.files)
+class JobWorkspace(Workspace):
+    def __init__(self, job_context: JobContext, containers: WorkerContainers) -> None:
+        log, self._blobs = JobLog(job_context), JobBlobs(job_context)
+        listing = Listing().store_next(log, with_parents(job_context.files), job_context.files)
         log.move_head("", log.keep(State(listing=listing.key)))
-        super().__init__(log, self._blobs, ticket.shared.equipment)
-        self.kept, self._ticket, self._lane = log.kept, ticket, lane
+        super().__init__(log, self._blobs, job_context.shared.spec)
+        self.kept, self._job_context, self._containers = log.kept, job_context, containers
 
     def runner(self) -> Runner:
-        return _JobRun(self._ticket, self, self._lane.guest)
+        return _JobRun(self._job_context, self, self._containers.connection)
 
     @contextmanager
-    def throwaway(self) -> Iterator[Runner]:
-        yield _JobRun(self._ticket, self, self._lane.throwaway)
+    def temporary_copy(self) -> Iterator[Runner]:
+        yield _JobRun(self._job_context, self, self._containers.temporary_copy)
 
     def keep(self, snapshot: Snapshot, step: str | None) -> str:
         before = self.listing.files
@@ -88,10 +88,13 @@ class _JobRun:
     """Holds a container only while it runs, and takes the files along as it leaves."""
 
     def __init__(
-        self, ticket: Ticket, bench: JobBench, lease: Callable[[str], AbstractContextManager[Guest]]
+        self,
+        job_context: JobContext,
+        workspace: JobWorkspace,
+        lease: Callable[[str], AbstractContextManager[SandboxConnection]],
     ) -> None:
-        self._ticket, self._bench, self._lease = ticket, bench, lease
-        self._state = Snapshot(files=bench.listing.files)
+        self._job_context, self._workspace, self._lease = job_context, workspace, lease
+        self._state = Snapshot(files=workspace.listing.files)
 
     def run(
         self,
@@ -103,17 +106,19 @@ class _JobRun:
         cancelled: Callable[[], bool] = lambda: False,
     ) -> Cell:
         assert timeout and on_call
-        ticket, blobs, kit = self._ticket, self._bench.blobs, self._bench.equipment
+        job_context, blobs, kit = self._job_context, self._workspace.blobs, self._workspace.spec
         tools = [tool.offer() for tool in kit.tools.values()]
         outputs = Outputs(size_in_bytes(kit.limits.output), on_output)
-        with self._lease(code) as guest:
-            transfers.restore(guest, self._state, blobs)
-            run = Run(guest, blobs, code, timeout, outputs, on_call, cancelled)
-            cell = run.follow(job={"inputs": ticket.job.inputs, "seed": ticket.seed, "tools": tools})
-            if guest.closed and cell.status == "crashed":
-                raise GuestLost("The job's container ended, or stopped answering.")
-            if not cell.restarted and guest.files != self._state.files:
-                self._state = transfers.snapshot(guest, blobs)
+        with self._lease(code) as connection:
+            transfers.restore(connection, self._state, blobs)
+            run = Execution(connection, blobs, code, timeout, outputs, on_call, cancelled)
+            cell = run.follow(
+                job={"inputs": job_context.job.inputs, "seed": job_context.seed, "tools": tools}
+            )
+            if connection.closed and cell.status == "crashed":
+                raise ConnectionLost("The job's container ended, or stopped answering.")
+            if not cell.restarted and connection.files != self._state.files:
+                self._state = transfers.snapshot(connection, blobs)
         return cell
 
     def snapshot(self) -> Snapshot:

@@ -52,14 +52,14 @@ class JobResult(_Report):
         return save_files(Path(directory).expanduser(), self.files.entries, self.files.blobs, (), scripts)
 
 
-class Finish(_Report):
+class JobOutcome(_Report):
     """How a job ended, as it is stored. `value` is JSON as Python writes it, in which NaN stays NaN."""
 
     value: str = "null"
     files: dict[str, Entry] = {}
 
     @classmethod
-    def failure(cls, status: JobStatus, error: Exception, **more: Any) -> "Finish":
+    def failure(cls, status: JobStatus, error: Exception, **more: Any) -> "JobOutcome":
         return cls(status=status, error=CellError(name=type(error).__name__, message=str(error)), **more)
 
     def result(

@@ -13,14 +13,14 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from codeact.agent import Agent, defaults
-from codeact.backends.base import Site, ThisMachine
-from codeact.batch.approvals import Cards
-from codeact.batch.containers import Isolation, Lane
+from codeact.backends.base import Backend, LocalDocker
+from codeact.batch.approvals import SharedCards
+from codeact.batch.containers import Isolation, WorkerContainers
 from codeact.batch.dispatch import Attempts, Dispatcher, Placed, numbered
-from codeact.batch.job_context import Inputs, Shared
+from codeact.batch.job_context import BatchContext, Inputs
 from codeact.batch.jobs import Job
 from codeact.batch.results import JobResult
-from codeact.batch.store import Ledger
+from codeact.batch.store import BatchStore
 from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
@@ -31,7 +31,7 @@ from codeact.runtime.sources import PathLike, Paths
 from codeact.settings import Settings
 from codeact.store.store import Store
 from codeact.values import Options
-from codeact.workspace.workspace import Equipment
+from codeact.workspace.workspace import SandboxSpec
 
 
 class Keywords(TypedDict, total=False):
@@ -87,7 +87,7 @@ def iter_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> Generator[J
 
 def forget_batch(name: str | None = None, *, home: PathLike | None = None) -> None:
     """Delete a batch's results, files, requests and sessions. With no name, those of all unnamed batches."""
-    Ledger(Store(Settings(home=home).home), name).delete()
+    BatchStore(Store(Settings(home=home).home), name).delete()
 
 
 def _start(jobs: Iterable[Job], keywords: Keywords) -> Generator[Placed, None, None]:
@@ -122,7 +122,7 @@ class Batch(Options):
     files: Any = ()
     mounts: Any = None
 
-    def prepare(self) -> Shared:
+    def prepare(self) -> BatchContext:
         """Check all that can be checked before a job runs."""
         agent, settings = self.agent, Settings(home=self.home)
         usual: Mapping[str, Any] = dict(agent.setup) if agent else defaults(settings)
@@ -130,30 +130,30 @@ class Batch(Options):
         # A tool that the agent guards stays guarded, whatever policy the batch has.
         guarded = tuple(dict.fromkeys((*usual["policy"].ask_tools, *policy.ask_tools)))
         check_ask_tools(guarded, tools)
-        equipment = Equipment(
+        spec = SandboxSpec(
             limits=self.limits or usual["limits"],
             image=self.image or usual.get("image"),
             tools={**tools, ASK_USER.name: ASK_USER} if agent else {},
             mounts=sources.check_mounts(self.mounts),
         )
         listed = isinstance(self.files, Iterable) and not isinstance(self.files, str)
-        inputs = Inputs(self.files if listed else [self.files] if self.files else (), equipment.image)
-        ledger = Ledger(agent.store if agent and not self.home else Store(settings.home), self.name)
+        inputs = Inputs(self.files if listed else [self.files] if self.files else (), spec.image)
+        batch_store = BatchStore(agent.store if agent and not self.home else Store(settings.home), self.name)
         policy = policy.model_copy(update={"ask_tools": guarded})
-        return Shared(ledger, equipment, policy, inputs, self.seed, self.retry_failed)
+        return BatchContext(batch_store, spec, policy, inputs, self.seed, self.retry_failed)
 
-    def run(self, shared: Shared, jobs: Iterable[Job]) -> Generator[Placed, None, None]:
+    def run(self, shared: BatchContext, jobs: Iterable[Job]) -> Generator[Placed, None, None]:
         with ExitStack() as stack:
-            if claim := shared.ledger.open():
-                stack.callback(claim.release)
-            site, pool = self._site()
-            stack.enter_context(closing(site))
-            workers = self.workers or site.capacity(shared.equipment.limits)
-            agent = _Fitter(self, shared, pool, workers)
+            if lock := shared.batch_store.open():
+                stack.callback(lock.release)
+            backend, pool = self._backend()
+            stack.enter_context(closing(backend))
+            workers = self.workers or backend.capacity(shared.spec.limits)
+            agent = _AgentFactory(self, shared, pool, workers)
             shared.agent = agent() if self.agent else None
-            cards = Cards(shared.ledger)
-            new_lane = partial(Lane, site, shared.equipment, self.isolation)
-            dispatcher = Dispatcher(shared, Attempts(shared, cards, agent), cards, workers, new_lane)
+            cards = SharedCards(shared.batch_store)
+            new_containers = partial(WorkerContainers, backend, shared.spec, self.isolation)
+            dispatcher = Dispatcher(shared, Attempts(shared, cards, agent), cards, workers, new_containers)
             total = len(jobs) if isinstance(jobs, Sized) else None
             count = stack.enter_context(progress_bar(self.name or "jobs", total)) if self.progress else None
             for placed in stack.enter_context(closing(dispatcher.run(jobs))):
@@ -161,36 +161,36 @@ class Batch(Options):
                     count(placed[1])
                 yield placed
 
-    def _site(self) -> tuple[Site, Pool | None]:
+    def _backend(self) -> tuple[Backend, Pool | None]:
         """Where code jobs run, and where the sessions of tasks get their sandboxes."""
         if self.cluster is None:
-            return ThisMachine(), self.agent.pool if self.agent else None
+            return LocalDocker(), self.agent.pool if self.agent else None
         from codeact.backends.dask.cluster import Cluster, ClusterPool
 
         cluster = Cluster(self.cluster)
         return cluster, ClusterPool(cluster)
 
 
-class _Fitter:
+class _AgentFactory:
     """Gives the batch's own copy of the agent. With none given, the first task makes the default one."""
 
-    def __init__(self, batch: Batch, shared: Shared, pool: Pool | None, workers: int) -> None:
+    def __init__(self, batch: Batch, shared: BatchContext, pool: Pool | None, workers: int) -> None:
         self._batch, self._shared, self._pool, self._workers = batch, shared, pool, workers
         self._agent: Agent | None = None
         self._lock = threading.Lock()
 
     def __call__(self) -> Agent:
         with self._lock:
-            self._agent = self._agent or self._fit()
+            self._agent = self._agent or self._configure()
             return self._agent
 
-    def _fit(self) -> Agent:
-        store, kit = self._shared.ledger.store, self._shared.equipment
+    def _configure(self) -> Agent:
+        store, kit = self._shared.batch_store.store, self._shared.spec
         given = self._batch.agent or Agent(home=store.home)
         agent = given.variant(
             store, self._pool, limits=kit.limits, image=kit.image, policy=self._shared.policy
         )
-        models = [model for model in (agent.crew.model, agent.crew.critic, agent.crew.planner) if model]
+        models = [model for model in (agent.models.model, agent.models.critic, agent.models.planner) if model]
         usual = 1 if any(model.is_ollama for model in models) else self._workers
         slots = threading.Semaphore(self._batch.model_concurrency or usual)
         for model in models:

@@ -1,6 +1,6 @@
 """What a batch has stored: its results, and the jobs that wait for a person.
 
-Batches with no name share one ledger, in which a job stays only while it waits or is unfinished.
+Batches with no name share one store, in which a job stays only while it waits or is unfinished.
 """
 
 import secrets
@@ -8,19 +8,19 @@ import time
 
 from pydantic import BaseModel, Field
 
-from codeact.batch.results import Finish
+from codeact.batch.results import JobOutcome
 from codeact.errors import SessionError, UsageError
-from codeact.gate.inbox import Filed, Inbox
+from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.runtime.blobs import digest_of
 from codeact.store.log import Log, dump, parse
-from codeact.store.store import Claim, Store
+from codeact.store.store import SessionLock, Store
 
 UNNAMED = "(unnamed)"
 _MAX_NAME = 200
 _PAGE = 100
 
 
-class Parked(BaseModel):
+class WaitingJob(BaseModel):
     """A code job before a person. `passage` and `kept` are what the gate needs to go on.
 
     `terms` and `policy` are those under which it was asked. `label` is the JSON of its position, id and inputs.
@@ -32,7 +32,7 @@ class Parked(BaseModel):
     terms: str
     policy: str
     label: str
-    finish: Finish
+    finish: JobOutcome
 
 
 class Record(BaseModel):
@@ -40,11 +40,11 @@ class Record(BaseModel):
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
     session: str | None = None
-    parked: Parked | None = None
-    finish: Finish | None = None
+    parked: WaitingJob | None = None
+    finish: JobOutcome | None = None
 
 
-class Ledger:
+class BatchStore:
     def __init__(self, store: Store, name: str | None) -> None:
         if name is not None and not (
             isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= _MAX_NAME
@@ -56,14 +56,14 @@ class Ledger:
         self.log, self.blobs = Log(self.database, self.id), store.blobs(self.id)
         self.inbox = Inbox(self.database)
 
-    def open(self) -> Claim | None:
+    def open(self) -> SessionLock | None:
         """A named batch runs in one place at a time."""
         self.database.change(
             "INSERT OR IGNORE INTO sessions (id, created, updated, batch) VALUES (?1, ?2, ?2, ?3)",
             *(self.id, time.time(), self.name),
         )
         try:
-            return self.store.claim(self.id) if self.named else None
+            return self.store.lock(self.id) if self.named else None
         except SessionError:
             raise SessionError(f"The batch {self.name!r} is running elsewhere. Wait for it to end.") from None
 
@@ -87,12 +87,12 @@ class Ledger:
             for _, body in earlier:
                 self._release(parse(Record, body), record)
 
-    def filed(self, parked: Parked) -> Filed | None:
+    def filed(self, parked: WaitingJob) -> StoredRequest | None:
         """The job's request, unless the batch was stopped before it came to be asked."""
         known = self.database.one("SELECT 1 FROM requests WHERE id = ? AND NOT closed", parked.request)
         return self.inbox.get(parked.request) if known else None
 
-    def covered(self, request: str, after: int) -> list[tuple[int, Parked]]:
+    def covered(self, request: str, after: int) -> list[tuple[int, WaitingJob]]:
         """A page of the jobs that wait for `request`, each with the mark to go on from."""
         query = f"SELECT rowid, body FROM jobs WHERE request = ? AND rowid > ? ORDER BY rowid LIMIT {_PAGE}"
         records = [(row, parse(Record, body)) for row, body in self.database.rows(query, request, after)]
@@ -102,9 +102,9 @@ class Ledger:
         self.database.change("UPDATE sessions SET batch = ? WHERE id = ?", self.name, session)
 
     def delete(self) -> None:
-        claim = self.open()
-        if claim:
-            claim.release()
+        lock = self.open()
+        if lock:
+            lock.release()
         for (session,) in self.database.rows("SELECT id FROM sessions WHERE batch = ?", self.name):
             self.store.delete(session)
 

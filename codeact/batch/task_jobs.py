@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from codeact import threads
-from codeact.batch.code_jobs import Ended
-from codeact.batch.job_context import Abandoned, Ticket
-from codeact.batch.results import Finish
+from codeact.batch.code_jobs import JobEnd
+from codeact.batch.job_context import BatchStopped, JobContext
+from codeact.batch.results import JobOutcome
 from codeact.errors import FileError, ModelError, SessionError
 from codeact.runtime.cell import CellError
 from codeact.session.results import Result, Task
@@ -24,46 +24,46 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.1
 
 
-def run_task(ticket: Ticket, agent: "Agent") -> Ended:
-    began, job, shared = time.monotonic(), ticket.job, ticket.shared
-    resuming = _under_way(ticket)
+def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
+    began, job, shared = time.monotonic(), job_context.job, job_context.shared
+    resuming = _under_way(job_context)
     try:
-        session = agent.open(resuming) if resuming else _new_session(ticket, agent)
+        session = agent.open(resuming) if resuming else _new_session(job_context, agent)
     except (FileError, SessionError) as error:
-        return Ended(Finish.failure("error", error, session_id=resuming), final=False)
+        return JobEnd(JobOutcome.failure("error", error, session_id=resuming), final=False)
     with session, _stopped_by(shared.stopping, session):
         try:
-            if not resuming and (job.inputs or ticket.seed is not None):
-                session.define(job.inputs, ticket.seed)
+            if not resuming and (job.inputs or job_context.seed is not None):
+                session.define(job.inputs, job_context.seed)
             result = session.wait(0) if resuming else session.run(job.task or "", output=job.output)
         except ModelError as error:
-            ticket.save()
-            return Ended(Finish.failure("stopped", error, session_id=session.id), final=False)
+            job_context.save()
+            return JobEnd(JobOutcome.failure("stopped", error, session_id=session.id), final=False)
     if result.stop_reason == "interrupted" and shared.stopping.is_set():
-        raise Abandoned
+        raise BatchStopped
     if result.pending:
-        ticket.save()
-    return Ended(_finish(result, time.monotonic() - began), result.pending, final=not result.pending)
+        job_context.save()
+    return JobEnd(_finish(result, time.monotonic() - began), result.pending, final=not result.pending)
 
 
-def _under_way(ticket: Ticket) -> str | None:
+def _under_way(job_context: JobContext) -> str | None:
     """The session that an earlier go at the job began, if its task can go on or has its answer."""
     with suppress(SessionError):
-        session = ticket.record.session
-        task = ticket.shared.ledger.store.log(session).slot("task", Task) if session else None
+        session = job_context.record.session
+        task = job_context.shared.batch_store.store.log(session).slot("task", Task) if session else None
         if task and not (task.ending and task.ending.stop_reason == "interrupted"):
             return session
     return None
 
 
-def _new_session(ticket: Ticket, agent: "Agent") -> "Session":
-    shared = ticket.shared
-    session = agent.session([*shared.inputs.paths, *ticket.job.files], mounts=shared.equipment.mounts)
+def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
+    shared = job_context.shared
+    session = agent.session([*shared.inputs.paths, *job_context.job.files], mounts=shared.spec.mounts)
     try:
-        shared.ledger.adopt(session.id)
-        ticket.record.session = session.id
-        if shared.ledger.named:
-            ticket.save()
+        shared.batch_store.adopt(session.id)
+        job_context.record.session = session.id
+        if shared.batch_store.named:
+            job_context.save()
     except BaseException:
         session.close()
         raise
@@ -86,10 +86,10 @@ def _stopped_by(stopping: Event, session: "Session") -> Iterator[None]:
         done.set()
 
 
-def _finish(result: Result, seconds: float) -> Finish:
+def _finish(result: Result, seconds: float) -> JobOutcome:
     value = result.value
     stopped = CellError(name="Stopped", message=f"The task was stopped ({result.stop_reason}).")
-    return Finish(
+    return JobOutcome(
         status="ok" if result.status == "done" else result.status,
         answer=result.answer,
         value=json.dumps(

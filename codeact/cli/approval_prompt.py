@@ -22,11 +22,11 @@ _POLL_SECONDS = 0.3
 _SYNONYMS = {"y": "a", "yes": "a", "n": "r", "no": "r"}
 
 
-class SettledElsewhere(Exception):
+class DecidedElsewhere(Exception):
     """Somebody else decided while the question stood."""
 
 
-class Asker:
+class ApprovalPrompt:
     def __init__(self, screen: Screen, request: Request, still_open: Callable[[], bool]) -> None:
         self._screen, self._request, self._still_open = screen, request, still_open
 
@@ -93,7 +93,7 @@ class Asker:
             while self._still_open():
                 await asyncio.sleep(_POLL_SECONDS)
             if not reader.app.is_done:
-                reader.app.exit(exception=SettledElsewhere())
+                reader.app.exit(exception=DecidedElsewhere())
 
         def start() -> None:
             reader.app.create_background_task(watch())

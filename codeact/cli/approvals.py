@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codeact.cli import exit_codes, stored
-from codeact.cli.output import Handing, check_out
+from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import CodeActError, RequestError
 from codeact.gate.inbox import Inbox
 from codeact.gate.requests import Answering, Request
 
 if TYPE_CHECKING:
-    from codeact.cli.commands import Deciding
+    from codeact.cli.commands import DecisionFlags
 
 
 def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
@@ -30,8 +30,8 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
     Screen().say(advice if requests else "Nothing is waiting.", "dim")
 
 
-def decide(id: str, answer: Answering, text: str, flags: "Deciding", remember: bool = False) -> int:
-    check_out(flags.out)
+def decide(id: str, answer: Answering, text: str, flags: "DecisionFlags", remember: bool = False) -> int:
+    check_output_folder(flags.out)
     store = stored.open_store(flags.home)
     inbox = Inbox(store.database)
     request = inbox.get(id).request
@@ -44,15 +44,15 @@ def decide(id: str, answer: Answering, text: str, flags: "Deciding", remember: b
         return _recorded(
             request, flags, f"Session {request.session_id} is open elsewhere, and goes on there."
         )
-    resume = Handing(Screen(), flags, store.home, None).command("run --resume", request.session_id)
+    resume = ResultPrinter(Screen(), flags, store.home, None).command("run --resume", request.session_id)
     if flags.record_only:
         return _recorded(request, flags, f"To go on: {resume}")
-    return _carry_on(request, flags, resume)
+    return _resume_task(request, flags, resume)
 
 
-def _carry_on(request: Request, flags: "Deciding", resume: str) -> int:
+def _resume_task(request: Request, flags: "DecisionFlags", resume: str) -> int:
     from codeact.agent import Agent
-    from codeact.cli.task_runner import errand
+    from codeact.cli.task_runner import run_task
 
     try:
         agent = Agent(home=flags.home)
@@ -66,10 +66,10 @@ def _carry_on(request: Request, flags: "Deciding", resume: str) -> int:
             )
             return _recorded(request, flags, why)
         Screen().say("The decision is recorded. Going on with the session.", "dim")
-        return errand(agent, session, flags, None)
+        return run_task(agent, session, flags, None)
 
 
-def _recorded(request: Request, flags: "Deciding", onward: str) -> int:
+def _recorded(request: Request, flags: "DecisionFlags", onward: str) -> int:
     Screen().line(f"The decision is recorded. {onward}")
     if flags.json:
         about = {"request": request.id, "session_id": request.session_id, "batch": request.batch}

@@ -14,8 +14,8 @@ from codeact.batch.dispatch import numbered
 from codeact.batch.jobs import Job, JobFile
 from codeact.batch.results import JobResult
 from codeact.cli import exit_codes
-from codeact.cli.flags import Handback
-from codeact.cli.output import Handing, check_out
+from codeact.cli.flags import OutputFlags
+from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.screen import Screen, json_escaped
 from codeact.errors import FileError, UsageError
 from codeact.gate.requests import Request
@@ -68,7 +68,7 @@ class Results(AbstractContextManager["Results"]):
         self._lines_to = out if out and out.suffix in (".jsonl", ".ndjson", ".json") else None
         usual = Path("codeact-out", _folder_name(options.name or f"batch-{secrets.token_hex(4)}"))
         self._folder = usual if self._lines_to or not out else out
-        check_out(self._lines_to.parent if self._lines_to else out)
+        check_output_folder(self._lines_to.parent if self._lines_to else out)
         if self._lines_to and os.path.realpath(self._lines_to) == os.path.realpath(source):
             raise UsageError("--out names the file of jobs, which the results would replace. Change it.")
         self._stream: TextIO | None = None if self._lines_to else sys.stdout
@@ -82,11 +82,11 @@ class Results(AbstractContextManager["Results"]):
     def noting(self, jobs: JobFile) -> _Noted:
         return _Noted(jobs, self._positions)
 
-    def hand_over(self, results: Generator[JobResult, None, None]) -> int:
+    def write_all(self, results: Generator[JobResult, None, None]) -> int:
         with closing(results):
             for result in results:
                 self._take(result)
-        self._sum_up()
+        self._print_summary()
         return next(
             (s for s in (exit_codes.WAITING, exit_codes.FAILED, exit_codes.STOPPED) if s in self._statuses),
             exit_codes.DONE,
@@ -133,7 +133,7 @@ class Results(AbstractContextManager["Results"]):
             ) from None
         self._next += 1
 
-    def _sum_up(self) -> None:
+    def _print_summary(self) -> None:
         screen = Screen()
         if self._saved:
             screen.line(f"Saved {self._saved} of the jobs' files in {self._folder}", "green")
@@ -141,7 +141,7 @@ class Results(AbstractContextManager["Results"]):
             screen.line(warning, "yellow")
         for request in list(self._cards.values())[:_MAX_CARDS]:
             screen.card(request)
-            Handing(screen, Handback(), self._home, None).how_to_decide(request)
+            ResultPrinter(screen, OutputFlags(), self._home, None).how_to_decide(request)
         if len(self._cards) > _MAX_CARDS:
             screen.line("More is waiting: `codeact approvals` lists it all.")
         if self._cards:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
 from codeact.cli import stored
-from codeact.cli.flags import Handback, ModeName, Saving
+from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
 from codeact.cli.screen import Screen
 from codeact.cli.sessions import show_history
-from codeact.cli.task_runner import Guide, Work
+from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.runtime.limits import spell_size
 from codeact.session.events import TaskEvent
@@ -47,10 +47,10 @@ _KEYS = (
 _WAITING = "A request is waiting. /resume shows it, and /cancel gives its task up."
 
 
-class Talk:
-    def __init__(self, agent: "Agent", session: "Session", saving: Saving) -> None:
+class Chat:
+    def __init__(self, agent: "Agent", session: "Session", saving: SaveFlags) -> None:
         self._agent, self._screen = agent, Screen()
-        self._handback = Handback(out=saving.out, scripts=saving.scripts)
+        self._output_flags = OutputFlags(out=saving.out, scripts=saving.scripts)
         self._forks, self._exported = ExitStack(), set[Path]()
         self._enter(session)
 
@@ -69,12 +69,12 @@ class Talk:
                     break
                 if line in ("/exit", "/quit", "exit", "quit"):
                     break
-                self._attempt(partial(self._obey, line))
-        if self._guide.task:
-            self._screen.line(f"To go on: {self._guide.handing.command('chat --resume', self._session.id)}")
+                self._attempt(partial(self._run_command, line))
+        if self._runner.task:
+            self._screen.line(f"To go on: {self._runner.printer.command('chat --resume', self._session.id)}")
 
     def _enter(self, session: "Session") -> None:
-        self._session, self._guide = session, Guide(self._agent, session, self._handback)
+        self._session, self._runner = session, TaskRunner(self._agent, session, self._output_flags)
 
     def _attempt(self, action: Callable[[], None]) -> None:
         try:
@@ -96,21 +96,21 @@ class Talk:
         past = session.history()
         if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
             show_history(self._screen, past[starts[-1] :])
-        if self._guide.has_request:
+        if self._runner.has_request:
             self._work(None)
         elif self._unfinished:
             self._screen.say("That task was cut short. /resume goes on with it.", "yellow")
 
     @property
     def _unfinished(self) -> bool:
-        return (task := self._guide.task) is not None and not task.ending
+        return (task := self._runner.task) is not None and not task.ending
 
-    def _obey(self, line: str) -> None:
+    def _run_command(self, line: str) -> None:
         found = _COMMAND.fullmatch(line)
         name, argument = (found[1], found[2] or "") if found else ("", line)
         if name and (name not in _COMMANDS or name == "exit"):
             raise UsageError(f"There is no command {line.split()[0]}. /help lists them.")
-        if line and name in ("", "add", "run", "undo") and self._guide.has_request:
+        if line and name in ("", "add", "run", "undo") and self._runner.has_request:
             raise UsageError(_WAITING)
         if not name:
             if line:
@@ -121,14 +121,14 @@ class Talk:
             raise UsageError(f"Write it as /{name} {wanted}".strip() + ".")
         getattr(self, f"_do_{name}")(*[argument] * bool(wanted))
 
-    def _work(self, start: Work | None) -> None:
+    def _work(self, start: Operation | None) -> None:
         try:
-            result = self._guide.follow(start)
+            result = self._runner.follow(start)
         except CodeActError as error:
             if self._unfinished:
                 raise CodeActError(f"{error}\n/resume tries again.") from None
             raise
-        self._guide.show(result)
+        self._runner.show(result)
         if result.pending:
             self._screen.say(_WAITING, "yellow")
 

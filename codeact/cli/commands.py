@@ -16,14 +16,14 @@ from codeact.cli import exit_codes
 from codeact.cli.flags import (
     AgentFlags,
     GateFlags,
-    Handback,
     Home,
     InputFiles,
+    InputFlags,
     Json,
     Mounts,
-    Places,
+    OutputFlags,
     Resume,
-    Saving,
+    SaveFlags,
     flag,
     with_flags,
 )
@@ -42,8 +42,8 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the aud
 
 @with_flags
 def run(
-    places: Places,
-    handback: Handback,
+    places: InputFlags,
+    output_flags: OutputFlags,
     flags: AgentFlags,
     task: Annotated[
         list[str] | None, typer.Argument(metavar="TASK", help="What to do, in words; - reads it from stdin.")
@@ -59,17 +59,19 @@ def run(
     text = read_text("-") if task == ["-"] else " ".join(task or ())
     if not text.strip() and (task or plan or not resume):
         raise UsageError('Say what to do: codeact run "Which region sold most?" -f sales.csv')
-    from codeact.cli.task_runner import errand, opened
+    from codeact.cli.task_runner import opened, run_task
 
-    with opened(flags, places, handback, resume, needs_model=True) as (agent, session):
-        return errand(agent, session, handback, (lambda: session.run(text, plan or None)) if text else None)
+    with opened(flags, places, output_flags, resume, needs_model=True) as (agent, session):
+        return run_task(
+            agent, session, output_flags, (lambda: session.run(text, plan or None)) if text else None
+        )
 
 
 @with_flags
 def execute(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A Python file; - reads the code from stdin.")],
-    places: Places,
-    handback: Handback,
+    places: InputFlags,
+    output_flags: OutputFlags,
     flags: GateFlags,
     resume: Resume = None,
 ) -> int:
@@ -79,10 +81,10 @@ def execute(
     """
     if not (code := read_text(file)).strip():
         raise UsageError(f"There is no code in {'stdin' if file == '-' else file}.")
-    from codeact.cli.task_runner import errand, opened
+    from codeact.cli.task_runner import opened, run_task
 
-    with opened(flags, places, handback, resume, needs_model=False) as (agent, session):
-        return errand(agent, session, handback, lambda: session.execute(code))
+    with opened(flags, places, output_flags, resume, needs_model=False) as (agent, session):
+        return run_task(agent, session, output_flags, lambda: session.execute(code))
 
 
 def read_text(file: str) -> str:
@@ -101,23 +103,23 @@ def read_text(file: str) -> str:
 
 
 @with_flags
-def chat(places: Places, saving: Saving, flags: AgentFlags, resume: Resume = None) -> None:
+def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resume = None) -> None:
     """Talk with the model, in a session that keeps its variables.
 
     Enter sends; Alt-Enter, or a backslash at the end of a line, starts a new line. Ctrl-C stops the cell
     or the model and keeps the session. /help lists the commands, and Ctrl-D leaves.
     """
-    from codeact.cli.chat import Talk
+    from codeact.cli.chat import Chat
     from codeact.cli.task_runner import at_terminal, opened
 
     if not at_terminal():
         raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
-        Talk(agent, session, saving).loop()
+        Chat(agent, session, saving).loop()
 
 
 @dataclass(kw_only=True)
-class Deciding(Handback):
+class DecisionFlags(OutputFlags):
     record_only: Annotated[
         bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
     ] = False
@@ -138,7 +140,7 @@ def approvals(
 @with_flags
 def approve(
     id: RequestId,
-    flags: Deciding,
+    flags: DecisionFlags,
     edit: Annotated[str | None, flag("FILE", "Send this code, or plan, instead; - is stdin.")] = None,
     remember: Annotated[
         bool, flag(None, "Allow these kinds of finding for the rest of the session.", "--remember")
@@ -161,7 +163,7 @@ def approve(
 @with_flags
 def reject(
     id: RequestId,
-    flags: Deciding,
+    flags: DecisionFlags,
     words: Annotated[list[str] | None, typer.Argument(metavar="REASON", help="The model is told.")] = None,
     reason: Annotated[str, flag("TEXT", "The same as REASON.")] = "",
 ) -> int:
@@ -175,7 +177,7 @@ def reject(
 def respond(
     id: RequestId,
     words: Annotated[list[str], typer.Argument(metavar="TEXT", help="Your reply; - reads it from stdin.")],
-    flags: Deciding,
+    flags: DecisionFlags,
 ) -> int:
     """Answer the model's question, or reply to a request in words."""
     from codeact.cli.approvals import decide
@@ -211,9 +213,9 @@ def sessions(
         raise UsageError(f"Say which session: codeact sessions {action} ID")
     if action in ("show", "audit") and len(ids) > 1:
         raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
-    from codeact.cli.sessions import Archive
+    from codeact.cli.sessions import SessionCommands
 
-    getattr(Archive(home, json, force), f"do_{action}")(*ids)
+    getattr(SessionCommands(home, json, force), f"do_{action}")(*ids)
 
 
 def export(
@@ -296,9 +298,9 @@ def batch(
             retry_failed=options.retry_failed,
             model_concurrency=options.model_concurrency,
             files=options.files or (),
-            mounts=Places(mount=options.mount).mounts(),
+            mounts=InputFlags(mount=options.mount).mounts(),
         )
-        return results.hand_over(running)
+        return results.write_all(running)
 
 
 @with_flags
@@ -372,7 +374,7 @@ def _tokens(home: Path | None) -> "Tokens":
 @with_flags
 def mcp(
     flags: GateFlags,
-    places: Places,
+    places: InputFlags,
     resume: Resume = None,
     out: Annotated[Path | None, flag("DIR", "Save new files and plots here, as they are made.")] = None,
 ) -> None:
@@ -382,7 +384,7 @@ def mcp(
 
     if flags.critic is None and not (flags.model or flags.critic_model):
         flags = replace(flags, critic=False)
-    with opened(flags, places, Saving(out=out), resume, needs_model=False) as (_, session):
+    with opened(flags, places, SaveFlags(out=out), resume, needs_model=False) as (_, session):
         build_server(session, partial(_save, out) if out else None).run("stdio")
 
 

@@ -98,7 +98,7 @@ def _image(settings: Settings) -> str:
 def _lockdown(settings: Settings) -> Iterator[Check]:
     try:
         limits = Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
-        seen = look_inside(limits, settings.image)
+        seen = inspect_container(limits, settings.image)
     except CodeActError as error:
         yield Check(name="lock-down", status="failed", detail=str(error))
         return
@@ -138,7 +138,7 @@ class Inside(InForce):
     environment: list[str]
 
 
-def look_inside(limits: Limits, image: str | None) -> Inside:
+def inspect_container(limits: Limits, image: str | None) -> Inside:
     os.environ[_CANARY] = secrets.token_hex(4)
     with Sandbox(limits=limits, image=image) as box:
         cell = box.run(_PROBE)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from codeact.gate.policy import Policy
     from codeact.models.usage import Budget
     from codeact.runtime.limits import Limits
-    from codeact.session.config import Setup
+    from codeact.session.config import SessionConfig
 
 T = TypeVar("T")
 ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
@@ -55,7 +55,7 @@ Mounts = Annotated[
 
 
 @dataclass(kw_only=True)
-class Places:
+class InputFlags:
     """What a session works on."""
 
     files: InputFiles = None
@@ -74,7 +74,7 @@ class Places:
 
 
 @dataclass(kw_only=True)
-class Saving:
+class SaveFlags:
     """Where new files and plots go."""
 
     out: Annotated[Path | None, flag("DIR", "Save new files and plots here, not in codeact-out/ID.")] = None
@@ -82,7 +82,7 @@ class Saving:
 
 
 @dataclass(kw_only=True)
-class Handback(Saving):
+class OutputFlags(SaveFlags):
     """How a command hands back its result."""
 
     json: Json = False
@@ -121,27 +121,27 @@ class GateFlags:
     runtime: Annotated[str | None, _box("NAME", "Docker's runtime; runsc is gVisor.")] = None
     image: Annotated[str | None, _box("TAG", "An image made by `codeact image build --with`.")] = None
 
-    def agent(self, stored: "Setup | None" = None, **more: Any) -> "Agent":
+    def agent(self, stored: "SessionConfig | None" = None, **more: Any) -> "Agent":
         """`stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`."""
         keywords = self._keywords(stored) | more
         from codeact.agent import Agent
 
         return Agent(**keywords)
 
-    def policy(self, stored: "Setup | None" = None) -> "Policy | None":
+    def policy(self, stored: "SessionConfig | None" = None) -> "Policy | None":
         from codeact.gate.policy import Policy
 
         lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
         given = self._given("ask", "rehearse") | {name: words for name, words in lists.items() if words}
         return _over(Policy, given, stored.policy if stored else None)
 
-    def limits(self, stored: "Setup | None" = None) -> "Limits | None":
+    def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
         from codeact.runtime.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
         return _over(Limits, given, stored.limits if stored else None)
 
-    def _keywords(self, stored: "Setup | None") -> dict[str, Any]:
+    def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
         return self._given("home", "model", "base_url", "image") | {
             "tools": self.tool or (),
             "critic": self.critic if self.critic is False else self.critic_model or self.critic,
@@ -172,12 +172,12 @@ class AgentFlags(GateFlags):
     seconds: Annotated[float | None, _budget("N", "The most time, not counting waits for people.")] = None
     tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
 
-    def budget(self, stored: "Setup | None" = None) -> "Budget | None":
+    def budget(self, stored: "SessionConfig | None" = None) -> "Budget | None":
         from codeact.models.usage import Budget
 
         return _over(Budget, self._given("steps", "seconds", "tokens"), stored.budget if stored else None)
 
-    def _keywords(self, stored: "Setup | None") -> dict[str, Any]:
+    def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
         return {
             **super()._keywords(stored),
             **self._given("instructions", "temperature", "context", "mode", "planner", "rounds"),

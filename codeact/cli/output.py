@@ -14,7 +14,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from codeact.cli.flags import Handback
+from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import FileError
 from codeact.gate.requests import Request
@@ -40,16 +40,16 @@ _NUMBER = re.compile(r"[-+¥$€£]*[\d,.]+[%万亿]?")
 _UNGROUNDED = "bold yellow underline"
 
 
-class Handing:
-    def __init__(self, screen: Screen, handback: Handback, home: Path, folder: Path | None) -> None:
-        self._screen, self._handback, self._home, self._folder = screen, handback, home, folder
+class ResultPrinter:
+    def __init__(self, screen: Screen, output_flags: OutputFlags, home: Path, folder: Path | None) -> None:
+        self._screen, self._output_flags, self._home, self._folder = screen, output_flags, home, folder
 
     def show(self, result: Result, own_code: bool, echoed: bool) -> None:
         """`echoed` says that the user has watched their own code's output arrive."""
         screen = self._screen
         if result.status == "stopped":
             screen.line(_STOPS.get(result.stop_reason or "", f"Stopped: {result.stop_reason}."), "yellow")
-        if self._handback.json:
+        if self._output_flags.json:
             print_json(result)
         elif own_code and not echoed:
             print(visible(_printed(result).replace("\r\n", "\n")), end="", flush=True)
@@ -64,7 +64,7 @@ class Handing:
             self.save(result)
 
     def how_to_go_on(self, result: Result) -> None:
-        if result.pending and not self._handback.wait:
+        if result.pending and not self._output_flags.wait:
             self.how_to_decide(result.pending)
         elif result.pending:
             self._screen.line(
@@ -90,25 +90,25 @@ class Handing:
     def command(self, words: str, id: str) -> str:
         """A command that finds the same home, and saves to the same place."""
         home = ["--home", str(self._home)] if self._home != Settings().home else []
-        out = ["--out", str(self._handback.out)] if self._handback.out else []
+        out = ["--out", str(self._output_flags.out)] if self._output_flags.out else []
         return shlex.join(["codeact", *words.split(), id, *home, *out])
 
     def save(self, result: Result) -> None:
-        out = self._handback.out
+        out = self._output_flags.out
         if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
             self._screen.line(f"In {self._folder}: {listed(delivered)}", "green")
         unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
-        saved = unsaved.save(out or _OUT / result.session_id, scripts=self._handback.scripts)
+        saved = unsaved.save(out or _OUT / result.session_id, scripts=self._output_flags.scripts)
         for place in saved:
             self._screen.line(f"Saved {place}", "green")
         for path, reason in saved.withheld.items():
             self._screen.line(f"! Did not save {path}: {reason}.", "yellow")
-        if saved.withheld and not self._handback.scripts:
+        if saved.withheld and not self._output_flags.scripts:
             again = self.command("run --scripts --resume", result.session_id)
             self._screen.line(f"  To save scripts, programs and hidden files too: {again}", "yellow")
 
 
-def check_out(out: Path | None) -> None:
+def check_output_folder(out: Path | None) -> None:
     if out is None:
         return
     path = Path(os.path.expanduser(out)).absolute()

@@ -1,4 +1,4 @@
-"""What `codeact sessions` does. None of it needs a container, or a claim on a session that it only reads."""
+"""What `codeact sessions` does. None of it needs a container, or a lock on a session that it only reads."""
 
 import sys
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from codeact.gate.inbox import Inbox
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.limits import spell_size
 from codeact.session import events
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from codeact.session.events import history
 from codeact.session.only_copies import only_copies
 from codeact.store import audit
@@ -23,7 +23,7 @@ from codeact.store.audit import AuditEntry
 _OUTPUT_CHARACTERS = 2000
 
 
-class Archive:
+class SessionCommands:
     def __init__(self, home: Path | None, json: bool, force: bool = False) -> None:
         self._force = force
         self._store, self._json, self._screen = stored.open_store(home), json, Screen(stderr=False)
@@ -117,7 +117,7 @@ class Archive:
                 self._screen.line(f"    {detail}", "dim")
 
 
-def _settings(setup: Setup) -> list[tuple[str, object]]:
+def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
     policy, limits = setup.policy, setup.limits
     rules = {"allow": policy.allow, "deny": policy.deny, "ask about": policy.ask_tools}
     listed = [f"{name} {', '.join(kinds)}" for name, kinds in rules.items() if kinds]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from codeact.errors import SessionError
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import Store
@@ -27,14 +27,14 @@ def find(store: Store, given: str) -> Log:
     return store.log(found[0] if len(found) == 1 else given)
 
 
-def setup_of(log: Log) -> Setup | None:
-    return log.slot("setup", Setup)
+def setup_of(log: Log) -> SessionConfig | None:
+    return log.slot("setup", SessionConfig)
 
 
 def is_open(store: Store, session: str) -> bool:
     """Whether a live process owns the session."""
     try:
-        store.claim(session).release()
+        store.lock(session).release()
     except SessionError:
         return True
     return False

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from codeact import threads
 from codeact.backends.docker import engine
 from codeact.cli import exit_codes, stored
-from codeact.cli.flags import GateFlags, Handback, Places, Saving
-from codeact.cli.output import Handing, check_out
+from codeact.cli.flags import GateFlags, InputFlags, OutputFlags, SaveFlags
+from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from codeact.agent import Agent
     from codeact.session.session import Session
 
-Work = Callable[[], Result]
+Operation = Callable[[], Result]
 _POLL_SECONDS = 0.1
 _BUDGETS = ("steps", "seconds", "tokens", "stall")
 
@@ -32,33 +32,33 @@ def at_terminal() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def errand(agent: "Agent", session: "Session", handback: Handback, start: Work | None) -> int:
+def run_task(agent: "Agent", session: "Session", output_flags: OutputFlags, start: Operation | None) -> int:
     """Do one task, or with no `start` finish the last, and hand back its result. Returns the exit status."""
-    guide = Guide(agent, session, handback)
+    runner = TaskRunner(agent, session, output_flags)
     try:
-        if start and guide.has_request:
-            earlier = guide.follow(None)
+        if start and runner.has_request:
+            earlier = runner.follow(None)
             if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
-                guide.screen.say("The new task was not begun, since the last one did not finish.", "yellow")
-                return guide.hand_back(earlier)
+                runner.screen.say("The new task was not begun, since the last one did not finish.", "yellow")
+                return runner.deliver(earlier)
             # With --json, stdout holds one result: the new task's.
-            (guide.handing.save if handback.json else guide.show)(earlier)
-        return guide.hand_back(guide.follow(start))
+            (runner.printer.save if output_flags.json else runner.show)(earlier)
+        return runner.deliver(runner.follow(start))
     except KeyboardInterrupt:
-        guide.screen.say(f"Interrupted. To go on: {guide.handing.command('run --resume', session.id)}")
+        runner.screen.say(f"Interrupted. To go on: {runner.printer.command('run --resume', session.id)}")
         return exit_codes.INTERRUPTED
     except CodeActError as error:
-        if (task := guide.task) and not task.ending and not isinstance(error, UsageError):
-            error.add_note(f"Then go on with: {guide.handing.command('run --resume', session.id)}")
+        if (task := runner.task) and not task.ending and not isinstance(error, UsageError):
+            error.add_note(f"Then go on with: {runner.printer.command('run --resume', session.id)}")
         raise
 
 
-class Guide:
-    def __init__(self, agent: "Agent", session: "Session", handback: Handback) -> None:
-        self._agent, self._session, self._handback = agent, session, handback
+class TaskRunner:
+    def __init__(self, agent: "Agent", session: "Session", output_flags: OutputFlags) -> None:
+        self._agent, self._session, self._output_flags = agent, session, output_flags
         self.screen = Screen()
-        echo = sys.stdout.isatty() and sys.stderr.isatty() and not handback.json
-        self.handing = Handing(self.screen, handback, agent.home, session.folder)
+        echo = sys.stdout.isatty() and sys.stderr.isatty() and not output_flags.json
+        self.printer = ResultPrinter(self.screen, output_flags, agent.home, session.folder)
         self._progress = Progress(self.screen, self._own_code, echo)
         self._echo, self._interrupted = echo, False
 
@@ -75,18 +75,18 @@ class Guide:
     def _own_code(self) -> bool:
         return (task := self.task) is not None and not task.mode
 
-    def follow(self, start: Work | None) -> Result:
+    def follow(self, start: Operation | None) -> Result:
         """Work until the task ends, or waits for a decision that is not to be had here."""
         self._progress.ran = self._interrupted = False
-        result = self._attend(start or partial(self._session.wait, 0))
+        result = self._run_on_thread(start or partial(self._session.wait, 0))
         while request := result.pending:
             self.screen.card(request)
             self._progress.card_shown(request.code)
-            if self._handback.wait and not self._interrupted:
-                self.handing.how_to_decide(request)
-                result = self._attend(self._session.wait, "Waiting for a decision")
+            if self._output_flags.wait and not self._interrupted:
+                self.printer.how_to_decide(request)
+                result = self._run_on_thread(self._session.wait, "Waiting for a decision")
             elif at_terminal() and not self._interrupted and self._ask(request):
-                result = self._attend(partial(self._session.wait, 0))
+                result = self._run_on_thread(partial(self._session.wait, 0))
             else:
                 break
             if result.pending == request:
@@ -94,11 +94,11 @@ class Guide:
         return result
 
     def show(self, result: Result) -> None:
-        self.handing.show(result, self._own_code, echoed=self._echo and self._progress.ran)
+        self.printer.show(result, self._own_code, echoed=self._echo and self._progress.ran)
 
-    def hand_back(self, result: Result) -> int:
+    def deliver(self, result: Result) -> int:
         self.show(result)
-        self.handing.how_to_go_on(result)
+        self.printer.how_to_go_on(result)
         if result.status == "waiting":
             return exit_codes.WAITING
         if result.stop_reason == "interrupted" or (self._interrupted and self._own_code):
@@ -110,22 +110,22 @@ class Guide:
 
     def _ask(self, request: Request) -> bool:
         """Whether the request is now settled, here or elsewhere."""
-        from codeact.cli.approval_prompt import Asker, SettledElsewhere
+        from codeact.cli.approval_prompt import ApprovalPrompt, DecidedElsewhere
 
         try:
-            decision: Decision | None = Asker(
+            decision: Decision | None = ApprovalPrompt(
                 self.screen, request, lambda: bool(self._session.pending)
             ).decision()
             if decision:
                 self._agent.inbox.decide(request.id, decision.type, decision.text, remember=decision.remember)
             return decision is not None
-        except SettledElsewhere:
+        except DecidedElsewhere:
             self.screen.say("That was decided elsewhere.", "yellow")
         except RequestError as error:
             self.screen.line(str(error), "yellow")
         return True
 
-    def _attend(self, work: Work, doing: str = "Working") -> Result:
+    def _run_on_thread(self, work: Operation, doing: str = "Working") -> Result:
         """The work runs on a thread, so that Ctrl-C stops it in good order, not at whatever line it is on."""
         with self._progress.live(doing), self._session.listening(self._progress):
             future = threads.start(work, "command")
@@ -144,10 +144,10 @@ class Guide:
 
 @contextmanager
 def opened(
-    flags: GateFlags, places: Places, saving: Saving, resume: str | None, needs_model: bool
+    flags: GateFlags, places: InputFlags, saving: SaveFlags, resume: str | None, needs_model: bool
 ) -> Iterator[tuple["Agent", "Session"]]:
     """What can be told beforehand is, and a new session that never got a task is not kept."""
-    check_out(saving.out)
+    check_output_folder(saving.out)
     for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
         sources.existing(path)
     agent, session = _resume(flags, places, resume) if resume else _start(flags, places, needs_model)
@@ -161,7 +161,7 @@ def opened(
             agent.store.delete(session.id)
 
 
-def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent", "Session"]:
+def _start(flags: GateFlags, places: InputFlags, needs_model: bool) -> tuple["Agent", "Session"]:
     engine.client()
     agent = flags.agent()
     if needs_model:
@@ -171,7 +171,7 @@ def _start(flags: GateFlags, places: Places, needs_model: bool) -> tuple["Agent"
     return agent, agent.session(places.files or (), places.folder, places.mounts())
 
 
-def _resume(flags: GateFlags, places: Places, given: str) -> tuple["Agent", "Session"]:
+def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", "Session"]:
     log = stored.find(stored.open_store(flags.home), given)
     setup = stored.setup_of(log)
     folder = places.folder and sources.existing(places.folder)

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from codeact.gate.effects import Consent
 from codeact.gate.policy import Finding
 from codeact.gate.requests import Request
-from codeact.gate.tool_journal import Permit
+from codeact.gate.tool_journal import ToolApproval
 from codeact.runtime.cell import Cell, Output
 from codeact.store.states import Action, Outcome
 
 
-class Passage(BaseModel):
+class CellState(BaseModel):
     """`consent` and `permit` are what `request` offers. They take effect only by way of an approval."""
 
     action: Action
@@ -23,7 +23,7 @@ class Passage(BaseModel):
     #: The state that the request was made in.
     asked_at: str = ""
     consent: Consent = {}
-    permit: Permit | None = None
+    permit: ToolApproval | None = None
     #: The calls of host tools that were made. No rollback takes those back.
     called: list[str] = []
     #: Who approved or refused.
@@ -36,11 +36,11 @@ class Passage(BaseModel):
 
     def start_over(self, code: str) -> None:
         """Nothing that was learnt or approved carries over to other code, or to another state."""
-        for name, value in Passage(action=self.action, code=code, called=self.called):
+        for name, value in CellState(action=self.action, code=code, called=self.called):
             setattr(self, name, value)
 
 
-class Watcher:
+class CellObserver:
     """This one does neither; callers override what they need."""
 
     def running(self, code: str) -> None:

@@ -16,7 +16,7 @@ from codeact.runtime.manifest import Entry, Tree, compare, is_internal, parents
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data, hazard
 from codeact.workspace.privacy import closed_to
-from codeact.workspace.workspace import Workbench
+from codeact.workspace.workspace import Workspace
 
 _MAX_DIFFS = 20
 
@@ -27,11 +27,11 @@ Consent = dict[str, Entry | None]
 class Effects:
     """`changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
 
-    def __init__(self, bench: Workbench, action: Action, after: Tree) -> None:
-        self._bench, self._before, self._after = bench, bench.listing.files, after
-        self._users = bench.listing.users | {*action.protects}
+    def __init__(self, workspace: Workspace, action: Action, after: Tree) -> None:
+        self._workspace, self._before, self._after = workspace, workspace.listing.files, after
+        self._users = workspace.listing.users | {*action.protects}
         self.changes = compare(self._before, after)
-        self._all = [*self.changes, *(self._folder_changes() if bench.folder else ())]
+        self._all = [*self.changes, *(self._folder_changes() if workspace.folder else ())]
         self.guarded: dict[str, Finding] = {}
         # No policy can allow these beforehand.
         self._always: set[str] = set()
@@ -71,7 +71,7 @@ class Effects:
         """Folders with other permissions, new hidden ones that are empty, and the user's that went with no file."""
         new_folders = self._new_folders()
         for path in sorted(new_folders and new_folders - parents(self._after)):
-            if hazard(path, self._after[path], self._bench.blobs):
+            if hazard(path, self._after[path], self._workspace.blobs):
                 yield Change(path=f"{path}/", kind="created")
         spoken_for = parents(change.path for change in self.changes if change.path in self._users)
         for path, old in self._before.items():
@@ -101,8 +101,12 @@ class Effects:
 
     def _danger(self, change: Change) -> Finding | None:
         """Why the change could run on the user's computer, or show their file to others."""
-        (old, new), path, blobs = self._entries(change.path), change.path.removesuffix("/"), self._bench.blobs
-        if not self._bench.folder or not new:
+        (old, new), path, blobs = (
+            self._entries(change.path),
+            change.path.removesuffix("/"),
+            self._workspace.blobs,
+        )
+        if not self._workspace.folder or not new:
             return None
         if old and closed_to({path: old}, path) & ~closed_to({path: new}, path):
             return Finding(kind="overwrite", line=0, message=f"lets others read {change.path}")
@@ -141,7 +145,7 @@ class Effects:
         return "\n".join(lines)
 
     def _opener(self, entry: Entry | None) -> Callable[[], BinaryIO] | None:
-        return partial(open_entry, self._bench.blobs, entry) if entry else None
+        return partial(open_entry, self._workspace.blobs, entry) if entry else None
 
 
 def _alike(one: Entry | None, other: Entry | None) -> bool:

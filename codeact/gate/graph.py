@@ -11,8 +11,8 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from codeact.gate.cell_state import Passage
-from codeact.gate.gate import Gatekeeper
+from codeact.gate.cell_state import CellState
+from codeact.gate.gate import Gate
 from codeact.store.states import Action, Outcome
 
 # Each stage, and those that may follow it.
@@ -31,25 +31,25 @@ _WAYS: dict[str, tuple[str, ...]] = {
 
 
 class GateState(TypedDict):
-    passage: Passage
+    cell_state: CellState
 
 
 def _node(stage: str) -> Callable[..., Command[str]]:
-    def node(state: GateState, runtime: Runtime[Gatekeeper]) -> Command[str]:
-        return Command(goto=getattr(runtime.context, stage)(state["passage"]))
+    def node(state: GateState, runtime: Runtime[Gate]) -> Command[str]:
+        return Command(goto=getattr(runtime.context, stage)(state["cell_state"]))
 
     return node
 
 
-_builder = StateGraph(GateState, context_schema=Gatekeeper)
+_builder = StateGraph(GateState, context_schema=Gate)
 _builder.add_edge(START, "recall")
 for _stage, _next in _WAYS.items():
     _builder.add_node(_stage, _node(_stage), destinations=_next)
 GATE = _builder.compile(checkpointer=False, name="gate")
 
 
-def pass_through(keeper: Gatekeeper, action: Action) -> Outcome | None:
+def submit(gate: Gate, action: Action) -> Outcome | None:
     """Inside a graph, waiting for a person interrupts that graph. Outside any, it returns `None`."""
-    passage = Passage(action=action, code=action.code)
-    GATE.invoke({"passage": passage}, context=keeper)
-    return passage.outcome
+    cell_state = CellState(action=action, code=action.code)
+    GATE.invoke({"cell_state": cell_state}, context=gate)
+    return cell_state.outcome

@@ -1,4 +1,4 @@
-"""The requests of every session in a home. Answering one needs no claim on its session."""
+"""The requests of every session in a home. Answering one needs no lock on its session."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _COLUMNS = (
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 
 
-class Filed(NamedTuple):
+class StoredRequest(NamedTuple):
     """A request as stored. `key` names the step that asked; `context` is the JSON that it needs to go on."""
 
     request: Request
@@ -51,7 +51,7 @@ class Inbox:
         """The session has acted on its request, or moved past it."""
         self._database.change("UPDATE requests SET closed = 1 WHERE session = ? AND NOT closed", session)
 
-    def open_in(self, session: str) -> Filed | None:
+    def open_in(self, session: str) -> StoredRequest | None:
         """The request that the session has yet to act on, answered or not."""
         return next(iter(self._select("WHERE session = ? AND closed = 0", session)), None)
 
@@ -64,7 +64,7 @@ class Inbox:
         query = "SELECT 1 FROM requests WHERE id = ? AND decision IS NULL AND closed = 0"
         return bool(self._database.one(query, request_id))
 
-    def get(self, request_id: str) -> Filed:
+    def get(self, request_id: str) -> StoredRequest:
         if not isinstance(request_id, str):
             raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")
         if not (found := request_id.isascii() and self._select("WHERE id = ?", request_id)):
@@ -104,9 +104,9 @@ class Inbox:
             self._audit(request, AuditEntry(event="decided", decision=answer, by=decision.by, detail=detail))
         return request
 
-    def _select(self, where: str, *values: object) -> list[Filed]:
+    def _select(self, where: str, *values: object) -> list[StoredRequest]:
         return [
-            Filed(parse(Request, body), parse(Decision, decision) if decision else None, key, context)
+            StoredRequest(parse(Request, body), parse(Decision, decision) if decision else None, key, context)
             for body, decision, key, context in self._database.rows(f"{_COLUMNS} {where}", *values)
         ]
 

@@ -9,7 +9,7 @@ from codeact.gate.requests import Call, Trial
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Answer, Arguments, call_tool
 from codeact.runtime.manifest import Tree
-from codeact.workspace.workspace import Workbench
+from codeact.workspace.workspace import Workspace
 
 MAX_SECONDS = 60
 _MAX_OUTPUT = 1500
@@ -24,24 +24,24 @@ class Rehearsal(NamedTuple):
     call: Call | None = None
 
 
-def rehearse(bench: Workbench, code: str, timeout: float, cancelled: Callable[[], bool]) -> Rehearsal:
+def rehearse(workspace: Workspace, code: str, timeout: float, cancelled: Callable[[], bool]) -> Rehearsal:
     calls: list[Call] = []
-    tools = bench.equipment.tools
+    tools = workspace.spec.tools
 
     def stop(name: str, arguments: Arguments) -> Answer | None:
         if name not in tools:
-            return call_tool({}, name, arguments, bench.blobs)
+            return call_tool({}, name, arguments, workspace.blobs)
         if not (refusal := tools[name].refusal(arguments)):
             calls.append(Call(name=name, arguments=arguments))
         return refusal
 
     timeout = min(timeout, MAX_SECONDS)
     try:
-        with bench.throwaway() as box:
+        with workspace.temporary_copy() as box:
             cell = box.run(code, timeout, on_call=stop, cancelled=cancelled)
             files = box.snapshot().files
     except CodeActError as error:
-        return Rehearsal(Trial(kind="rehearsal", stopped=str(error)), bench.listing.files)
+        return Rehearsal(Trial(kind="rehearsal", stopped=str(error)), workspace.listing.files)
     trial = trial_of(cell, "rehearsal")
     if calls:
         stopped = f"at the host tool {calls[0].name}, which a rehearsal never calls"

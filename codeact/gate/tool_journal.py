@@ -36,7 +36,7 @@ ASK_USER = toolbox([ask_user])["ask_user"]
 _UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
 
 
-class Permit(Value):
+class ToolApproval(Value):
     """A person's yes to one call, or their answer to one question. `position` counts the cell's calls."""
 
     call: Call
@@ -69,7 +69,7 @@ class Journal:
         policy: Policy,
         key: str,
         code: str,
-        permit: Permit | None,
+        permit: ToolApproval | None,
     ) -> None:
         self._log, self._blobs, self._tools, self._permit = log, blobs, tools, permit
         self._key, self._code_hash = key, code_hash(code)
@@ -77,7 +77,7 @@ class Journal:
         self._seen: Counter[str] = Counter()
         #: The calls that have reached their tools, in this run or an earlier one.
         self.made: list[str] = []
-        self.wanted: Permit | None = None
+        self.wanted: ToolApproval | None = None
         self.diverged: str | None = None
 
     def answer(self, name: str, arguments: Arguments) -> Answer | None:
@@ -116,9 +116,9 @@ class Journal:
         return Answer.model_validate(json.loads(stored.root))
 
     def _make(self, key: str, call: Call, position: int) -> Answer | None:
-        permit = self._permit_for(call, position)
+        permit = self._approval_for(call, position)
         if not permit and (call.name in self._guarded or self._tools[call.name] is ASK_USER):
-            self.wanted = Permit(call=call, position=position)
+            self.wanted = ToolApproval(call=call, position=position)
             return None
         with self._log.database.transaction(durable=True):
             self._log.append(key, "call", call)
@@ -132,7 +132,7 @@ class Journal:
         self._log.append(f"{key}/answer", "answer", _Exact(json.dumps(answer.model_dump())))
         return answer
 
-    def _permit_for(self, call: Call, position: int) -> Permit | None:
+    def _approval_for(self, call: Call, position: int) -> ToolApproval | None:
         permit = self._permit
         return permit if permit and (permit.position, _mark(permit.call)) == (position, _mark(call)) else None
 

@@ -114,7 +114,7 @@ class StreamFailed(Exception):
         self.error = error
 
 
-class _Line:
+class _CallSockets:
     """The connections of one call."""
 
     def __init__(self) -> None:
@@ -128,9 +128,9 @@ class _Line:
                 # A duplicate, since TLS takes the original over.
                 self.sockets.append(details["return_value"].get_extra_info("socket").dup())
             if self.ended:
-                self.hang_up()
+                self.disconnect()
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         with self._lock:
             self.ended = True
             for connection in self.sockets:
@@ -138,10 +138,10 @@ class _Line:
                     connection.shutdown(socket.SHUT_RDWR)
 
 
-_LINE: contextvars.ContextVar[_Line] = contextvars.ContextVar("line")
+_LINE: contextvars.ContextVar[_CallSockets] = contextvars.ContextVar("line")
 
 
-def make_droppable(request: Any) -> None:
+def make_cancellable(request: Any) -> None:
     """An httpx request hook that lets `read_stream` drop the request."""
     if line := _LINE.get(None):
         request.headers["Connection"] = "close"
@@ -157,7 +157,7 @@ def read_stream(
     start: Callable[[], Iterable[T]], *, silence: float, total: float, cancelled: Callable[[], bool] | None
 ) -> Generator[T, None, None]:
     """Yield what `start()` yields. Close the generator to hang up."""
-    line = _Line()
+    line = _CallSockets()
     items: queue.SimpleQueue[list[T] | StreamFailed] = queue.SimpleQueue()
     run = contextvars.copy_context().run
     reader = threading.Thread(target=run, args=(_read, start, line, items), name="codeact-model", daemon=True)
@@ -186,13 +186,13 @@ def read_stream(
             yield item[0]
             heard = time.monotonic()
     finally:
-        line.hang_up()
+        line.disconnect()
         # The caller's own chat model has no socket here to shut; its reader ends at the next piece.
         reader.join(2 if line.sockets else POLL_SECONDS)
 
 
 def _read(
-    start: Callable[[], Iterable[T]], line: _Line, items: "queue.SimpleQueue[list[T] | StreamFailed]"
+    start: Callable[[], Iterable[T]], line: _CallSockets, items: "queue.SimpleQueue[list[T] | StreamFailed]"
 ) -> None:
     _LINE.set(line)
     try:

@@ -30,11 +30,11 @@ from codeact.models.completions import (
 )
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
-from codeact.models.providers import OpenAI, OwnChatModel, Passing, Provider, diagnose, too_long
+from codeact.models.providers import OpenAI, OwnChatModel, Provider, TransientError, diagnose, too_long
 from codeact.models.usage import Usage, estimate_tokens
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.structured import describe_schema, read_json
-from codeact.session.config import OWN_MODEL, Setup
+from codeact.session.config import OWN_MODEL, SessionConfig
 from codeact.settings import Settings
 
 __all__ = [
@@ -125,7 +125,7 @@ class Model:
                 except NoToolCalling:
                     self._refused_tools = True
                     raise
-                except Passing as error:
+                except TransientError as error:
                     problem = str(error)
                     spent += Usage(calls=1)
                     if attempt < TRIES:
@@ -154,7 +154,7 @@ class Model:
             with self._slot(cancelled, on_queue):
                 try:
                     reply = self._try(prompt, (), schema if held else None, None, cancelled)
-                except Passing:
+                except TransientError:
                     reply, spent = None, spent + Usage(calls=1)
             reply = reply or self.ask(prompt, cancelled=cancelled, on_queue=on_queue)
             spent += reply.usage
@@ -201,7 +201,9 @@ class Model:
             raise diagnose(failed.error, provider, sent_tools=bool(tools)) from None
         message = _joined(pieces)
         if not provider.is_whole(message):
-            raise Passing(f"{provider.label} failed: the connection closed before the reply was complete.")
+            raise TransientError(
+                f"{provider.label} failed: the connection closed before the reply was complete."
+            )
         counted = message.usage_metadata["input_tokens"] if message.usage_metadata else 0
         if counted and provider.was_cut(counted, estimated):
             raise too_long(provider, f"the server read only {counted} tokens of it")
@@ -287,7 +289,7 @@ def _pause(seconds: float, cancelled: Callable[[], bool] | None) -> None:
 
 
 @dataclass
-class Crew:
+class ModelSet:
     """`critic` is the gate's. `missing` names the models that were objects in another program."""
 
     model: Model
@@ -296,7 +298,9 @@ class Crew:
     missing: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, objects: Mapping[str, BaseChatModel], base_url: str | None = None) -> "Crew":
+    def of(
+        cls, setup: SessionConfig, objects: Mapping[str, BaseChatModel], base_url: str | None = None
+    ) -> "ModelSet":
         """`objects` holds the chat models that were given as such, by role."""
         missing = []
 

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.models.completions import make_droppable, stop_reason
+from codeact.models.completions import make_cancellable, stop_reason
 from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
 from codeact.models.providers import CONNECT_SECONDS, Chat, Provider, cannot_connect
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_WINDOW = 8192
 
 
-class _Card(BaseModel):
+class _ModelInfo(BaseModel):
     """What /api/show says of a model. Old servers list no capabilities."""
 
     capabilities: list[str] | None = None
@@ -48,9 +48,9 @@ class Ollama(Provider):
         self._temperature = temperature
         self._own = own
         self._chat = own
-        self._card: _Card | None = None
+        self._card: _ModelInfo | None = None
 
-    def describe(self) -> _Card:
+    def describe(self) -> _ModelInfo:
         """Ask the server about the model, or raise with the fix."""
         headers = (self._own.client_kwargs or {}).get("headers") if self._own else None
         try:
@@ -59,7 +59,7 @@ class Ollama(Provider):
                 headers=headers,
                 trust_env=not is_loopback(self.url),
                 verify=self.url.startswith("https"),
-                event_hooks={"request": [make_droppable]},
+                event_hooks={"request": [make_cancellable]},
             ) as http:
                 response = http.post(f"{self.url}/api/show", json={"model": self.label})
         except (httpx.HTTPError, httpx.InvalidURL, ImportError):
@@ -67,20 +67,20 @@ class Ollama(Provider):
         if response.status_code == 404 and "model" in response.text:
             raise ModelError(self._missing())
         try:
-            return _Card.model_validate_json(response.raise_for_status().content)
+            return _ModelInfo.model_validate_json(response.raise_for_status().content)
         except (httpx.HTTPError, ValueError):
             raise ModelError(
                 f"{without_login(self.url)} did not describe {self.label} (HTTP {response.status_code}). "
                 "Check the model's name, and that OLLAMA_HOST names an Ollama server."
             ) from None
 
-    def _known(self) -> _Card:
+    def _known(self) -> _ModelInfo:
         """A server that cannot be asked leaves the defaults, and the call itself reports why."""
         if self._card is None:
             try:
                 self._card = self.describe()
             except ModelError:
-                return _Card()
+                return _ModelInfo()
         return self._card
 
     def window(self) -> int:

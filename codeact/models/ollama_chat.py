@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 from langchain_ollama import ChatOllama
 
-from codeact.models.completions import make_droppable
+from codeact.models.completions import make_cancellable
 from codeact.models.ollama_address import is_loopback
 from codeact.models.providers import CONNECT_SECONDS
 
@@ -41,5 +41,5 @@ def connect(name: str, url: str, temperature: float) -> ChatOllama:
             "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),
         },
         # `auth` is httpx's one hook that may replace a request.
-        sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": {"request": [make_droppable]}},
+        sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": {"request": [make_cancellable]}},
     )

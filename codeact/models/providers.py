@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel, SecretStr
 
 from codeact.errors import CodeActError, ModelError, UsageError
-from codeact.models.completions import NoToolCalling, PromptTooLong, make_droppable, stop_reason
+from codeact.models.completions import NoToolCalling, PromptTooLong, make_cancellable, stop_reason
 from codeact.models.ollama_address import is_loopback, without_login
 
 Chat = Runnable[LanguageModelInput, AIMessage]
@@ -145,7 +145,7 @@ class OpenAI(Provider):
             # Unused, but the default one fails to build under a SOCKS proxy.
             http_async_client=openai.DefaultAsyncHttpxClient(trust_env=False),
             http_client=openai.DefaultHttpxClient(
-                trust_env=not is_loopback(self.url), event_hooks={"request": [make_droppable]}
+                trust_env=not is_loopback(self.url), event_hooks={"request": [make_cancellable]}
             ),
         )
 
@@ -166,7 +166,7 @@ class OpenAI(Provider):
         return None
 
 
-class Passing(ModelError):
+class TransientError(ModelError):
     """A failure that another try may not meet."""
 
 
@@ -189,7 +189,7 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
         passing = status >= 500 or status in (408, 429)
     else:
         passing = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
-    return (Passing if passing else ModelError)(f"{provider.label} failed: {said}")
+    return (TransientError if passing else ModelError)(f"{provider.label} failed: {said}")
 
 
 def _words(error: Exception) -> str:

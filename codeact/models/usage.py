@@ -89,7 +89,7 @@ class Meter:
         if not self.has_tokens():
             raise Stop("tokens")
 
-    def excuse(self, seconds: float) -> None:
+    def exclude_wait(self, seconds: float) -> None:
         """Time spent waiting for a turn at the model is not the task's."""
         self._since += seconds
 

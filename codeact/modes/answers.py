@@ -11,12 +11,12 @@ from pydantic import BaseModel, RootModel
 
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts import input_files
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.session.events import PlanEvent, PlanStep
-from codeact.session.results import Ending
+from codeact.session.results import TaskOutcome
 from codeact.store.states import Outcome
 from codeact.values import Value
 
@@ -83,48 +83,56 @@ class _Untyped(RootModel[dict[str, Any] | list[Any]]):
     """Stands in for an output class that lives in another program."""
 
 
-def unworked(work: Work, answer: str) -> bool:
+def answers_without_running(context: TaskContext, answer: str) -> bool:
     """Whether the model answers, without having tried to run anything, what it can only know by running."""
-    if work.log.latest("outcome", Outcome, after=work.task.key):
+    if context.log.latest("outcome", Outcome, after=context.task.key):
         return False
     # A guess may well be one of the task's own numbers, which count as grounded.
-    if is_word_problem(work.task.text) and ungrounded(answer, []) and not work.log.latest("outcome", Outcome):
+    if (
+        is_word_problem(context.task.text)
+        and ungrounded(answer, [])
+        and not context.log.latest("outcome", Outcome)
+    ):
         return True
-    about_data = work.bench.listing.inputs or work.bench.mounts or needs_computing(work.task.text)
-    return bool(work.task.briefing or (about_data and unsupported(work, answer)))
+    about_data = (
+        context.workspace.listing.inputs or context.workspace.mounts or needs_computing(context.task.text)
+    )
+    return bool(context.task.briefing or (about_data and unsupported(context, answer)))
 
 
-def unsupported(work: Work, answer: str) -> list[str]:
+def unsupported(context: TaskContext, answer: str) -> list[str]:
     """The numbers in the answer that appear in no recent output, and not in what the user said."""
-    outcomes = work.log.latest("outcome", Outcome, _RECENT_CELLS)
+    outcomes = context.log.latest("outcome", Outcome, _RECENT_CELLS)
     sources = [
         clip(outcome.cell.text, _MAX_OUTPUT) if outcome.cell else outcome.message for outcome in outcomes
     ]
-    return ungrounded(answer, [*reversed(sources), input_files.described(work.bench), work.task.text])
-
-
-def conclude(work: Work, state: dict[str, Any], output: type[BaseModel] | None) -> Ending:
-    answer, task = state["answer"], work.task
-    if not task.mode:
-        return Ending(status="done", answer=answer)
-    # A mode that worked in conversations of its own leaves the session's with the task and the answer.
-    if not work.conversation.get(work.key("task")):
-        work.conversation.say(work.key("task"), work.opening, "task")
-        work.conversation.add(work.key("answer"), Message(role="assistant", text=answer))
-    value = _structured(work, answer, output or _Untyped) if task.output_shape else None
-    details = state.get("details", {})
-    return Ending(
-        status="done", answer=answer, value=value, ungrounded=unsupported(work, answer), details=details
+    return ungrounded(
+        answer, [*reversed(sources), input_files.described(context.workspace), context.task.text]
     )
 
 
-def _structured(work: Work, answer: str, output: type[BaseModel]) -> BaseModel:
+def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:
+    answer, task = state["answer"], context.task
+    if not task.mode:
+        return TaskOutcome(status="done", answer=answer)
+    # A mode that worked in conversations of its own leaves the session's with the task and the answer.
+    if not context.conversation.get(context.key("task")):
+        context.conversation.say(context.key("task"), context.opening, "task")
+        context.conversation.add(context.key("answer"), Message(role="assistant", text=answer))
+    value = _structured(context, answer, output or _Untyped) if task.output_shape else None
+    details = state.get("details", {})
+    return TaskOutcome(
+        status="done", answer=answer, value=value, ungrounded=unsupported(context, answer), details=details
+    )
+
+
+def _structured(context: TaskContext, answer: str, output: type[BaseModel]) -> BaseModel:
     try:
         return read_json(output, answer)
     except ValueError as error:
-        again = f"That cannot be used: {error}. Reply with only this JSON: {work.task.output_shape}"
-    messages = [HumanMessage(work.task.text), AIMessage(answer), HumanMessage(again)]
-    if (value := work.ask_for("output", output, messages)) is None:
+        again = f"That cannot be used: {error}. Reply with only this JSON: {context.task.output_shape}"
+    messages = [HumanMessage(context.task.text), AIMessage(answer), HumanMessage(again)]
+    if (value := context.ask_for("output", output, messages)) is None:
         raise Stop("output")
     return value
 
@@ -135,22 +143,22 @@ class _Progress(Value):
     steps: list[PlanStep] = []
 
 
-def keep_draft(work: Work, text: str) -> None:
-    work.log.set_slot("progress", _Progress(task=work.task.key, text=text))
+def keep_draft(context: TaskContext, text: str) -> None:
+    context.log.set_slot("progress", _Progress(task=context.task.key, text=text))
 
 
-def show_plan(work: Work, name: str, steps: Sequence[PlanStep]) -> None:
+def show_plan(context: TaskContext, name: str, steps: Sequence[PlanStep]) -> None:
     text = "\n".join(f"{step.text}\n{step.result}" for step in steps if step.state == "done")
-    work.log.set_slot("progress", _Progress(task=work.task.key, text=text, steps=list(steps)))
-    work.record(name, PlanEvent(steps=list(steps)))
+    context.log.set_slot("progress", _Progress(task=context.task.key, text=text, steps=list(steps)))
+    context.record(name, PlanEvent(steps=list(steps)))
 
 
-def salvage(work: Work) -> str:
+def partial_answer(context: TaskContext) -> str:
     """The latest draft, or the finished steps. Those that will now never run are shown as skipped."""
-    progress = work.log.slot("progress", _Progress)
-    if not progress or progress.task != work.task.key:
+    progress = context.log.slot("progress", _Progress)
+    if not progress or progress.task != context.task.key:
         return ""
     steps = [s if s.state == "done" else s.model_copy(update={"state": "skipped"}) for s in progress.steps]
     if steps != progress.steps:
-        work.record("plan given up", PlanEvent(steps=steps))
+        context.record("plan given up", PlanEvent(steps=steps))
     return progress.text

@@ -8,7 +8,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, model_validator
 
 from codeact.modes import background, builder
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts import templates
 from codeact.runtime.cell import clip
 from codeact.session.config import Mode
@@ -40,10 +40,10 @@ class Needs(BaseModel):
         return {**dict.fromkeys(cls.model_fields, False), **given} if some else given
 
 
-def choose(state: State, runtime: Runtime[Work]) -> State:
-    work = runtime.context
-    choice = _choice("plan", "a plan was given") if work.task.plan else _pick(work, _classify(work))
-    work.note("choice", f"Mode {choice['mode']}, since {choice['reason']}.")
+def choose(state: State, runtime: Runtime[TaskContext]) -> State:
+    context = runtime.context
+    choice = _choice("plan", "a plan was given") if context.task.plan else _pick(context, _classify(context))
+    context.note("choice", f"Mode {choice['mode']}, since {choice['reason']}.")
     return choice
 
 
@@ -51,27 +51,27 @@ def report(state: State) -> State:
     return {"details": {**state.get("details", {}), "mode": state["mode"], "reason": state["reason"]}}
 
 
-def _classify(work: Work) -> Needs | None:
-    bench, tools = work.bench, "\n".join(clip(tool.describe(), 200) for tool in work.own_tools)
-    files = listed([*bench.listing.inputs, *bench.mounts])
-    parts = (background.earlier_tasks(work), f"Tools: {tools or 'none'}", f"Files: {files or 'none'}")
-    case = "\n".join((*parts, f"Task: {clip(work.task.text, work.crew.model.window // 2)}")).strip()
-    work.status("Choosing a mode")
-    return work.ask_for("needs", Needs, [SystemMessage(templates.CLASSIFIER), HumanMessage(case)])
+def _classify(context: TaskContext) -> Needs | None:
+    workspace, tools = context.workspace, "\n".join(clip(tool.describe(), 200) for tool in context.own_tools)
+    files = listed([*workspace.listing.inputs, *workspace.mounts])
+    parts = (background.earlier_tasks(context), f"Tools: {tools or 'none'}", f"Files: {files or 'none'}")
+    case = "\n".join((*parts, f"Task: {clip(context.task.text, context.models.model.window // 2)}")).strip()
+    context.status("Choosing a mode")
+    return context.ask_for("needs", Needs, [SystemMessage(templates.CLASSIFIER), HumanMessage(case)])
 
 
-def _pick(work: Work, needs: Needs | None) -> State:
+def _pick(context: TaskContext, needs: Needs | None) -> State:
     if needs is None:
         return _choice("codeact", "the model's classification was unreadable")
-    if needs.needs_person and work.setup.policy.ask != "never":
+    if needs.needs_person and context.setup.policy.ask != "never":
         return {**_choice("react", "a person's input is needed"), "needs_person": True}
     if needs.needs_checking:
         return _choice("reflect", "the result needs careful checking")
-    if needs.tool_steps and work.own_tools and needs.steps_known:
+    if needs.tool_steps and context.own_tools and needs.steps_known:
         return _choice("plan", "the tools cover several steps that are known beforehand")
-    if needs.tool_steps and work.own_tools:
+    if needs.tool_steps and context.own_tools:
         return _choice("replan", "the tools cover several steps that depend on what is found")
-    if needs.computation or work.bench.listing.inputs or work.bench.mounts:
+    if needs.computation or context.workspace.listing.inputs or context.workspace.mounts:
         return _choice("codeact", "the task has computation or data files")
     return _choice("react", "the task needs no plan, review or computation")
 
@@ -80,7 +80,7 @@ def _choice(mode: Mode, reason: str) -> State:
     return {"mode": mode, "reason": reason}
 
 
-GRAPH = StateGraph(State, context_schema=Work).add_node(choose).add_node(report)
+GRAPH = StateGraph(State, context_schema=TaskContext).add_node(choose).add_node(report)
 for _mode in _MODES:
     GRAPH.add_node(_mode, builder(_mode).compile(name=_mode)).add_edge(_mode, "report")
 GRAPH.add_edge(START, "choose").add_edge("report", END)

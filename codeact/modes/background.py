@@ -2,7 +2,7 @@
 
 from pydantic import RootModel
 
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts import input_files
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import files_of
@@ -16,15 +16,15 @@ class _Stored(RootModel[Event]):
     """An event in the log."""
 
 
-def open_task(work: Work) -> None:
+def open_task(context: TaskContext) -> None:
     """Put the task into the session's conversation, where later tasks find it. This profiles new files."""
-    work.conversation.say(work.key("task"), work.opening, "task")
+    context.conversation.say(context.key("task"), context.opening, "task")
 
 
-def earlier_tasks(work: Work) -> str:
+def earlier_tasks(context: TaskContext) -> str:
     """The last few that ended, each with its answer."""
-    told, task, characters = [], None, work.crew.model.window // 16
-    for event in (stored.root for stored in reversed(work.log.latest("event", _Stored, _EVENTS))):
+    told, task, characters = [], None, context.models.model.window // 16
+    for event in (stored.root for stored in reversed(context.log.latest("event", _Stored, _EVENTS))):
         if isinstance(event, TaskEvent):
             task = event
         elif isinstance(event, ResultEvent) and task:
@@ -34,10 +34,15 @@ def earlier_tasks(work: Work) -> str:
     return "\n".join(told[-_TASKS:])
 
 
-def situation(work: Work) -> str:
+def situation(context: TaskContext) -> str:
     """The earlier tasks, the files and variables as they are now, and the task."""
-    listing = work.bench.listing
+    listing = context.workspace.listing
     made = [path for path in files_of(listing.files) if path not in listing.users]
     files = f"Files made so far: {listed(made)}" if made else ""
-    parts = (earlier_tasks(work), input_files.recap(work.bench), files, f"Task: {work.task.text}")
+    parts = (
+        earlier_tasks(context),
+        input_files.recap(context.workspace),
+        files,
+        f"Task: {context.task.text}",
+    )
     return "\n\n".join(filter(None, parts))

@@ -7,8 +7,8 @@ from langgraph.runtime import Runtime
 
 from codeact.models.model import Completion
 from codeact.modes import reviews
-from codeact.modes.answers import unworked
-from codeact.modes.context import Work
+from codeact.modes.answers import answers_without_running
+from codeact.modes.context import TaskContext
 from codeact.parsing.replies import parse_reply
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
@@ -23,22 +23,22 @@ class State(TypedDict, total=False):
     details: dict[str, Any]
 
 
-def think(state: State, runtime: Runtime[Work]) -> State:
-    work, turn = runtime.context, state.get("turn", 0) + 1
-    work.conversation.say(work.key("task"), work.opening, "task")
+def think(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, turn = runtime.context, state.get("turn", 0) + 1
+    context.conversation.say(context.key("task"), context.opening, "task")
     base = (
-        templates.CODEACT if work.keeper.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
+        templates.CODEACT if context.gate.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
     )
-    system = templates.system(base, work.own_tools, work.setup.instructions)
-    reply = work.think(f"reply {turn}", system, _read)
+    system = templates.system(base, context.own_tools, context.setup.instructions)
+    reply = context.call_model(f"reply {turn}", system, _read)
     if reply.kind == "malformed":
-        work.conversation.say(work.key(f"malformed {turn}"), templates.MALFORMED, "observation")
-        work.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
-    elif reply.kind == "answer" and not state.get("sent_back") and _guessed(work, turn, reply.text):
-        work.conversation.say(work.key("unworked"), templates.UNWORKED)
+        context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
+        context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
+    elif reply.kind == "answer" and not state.get("sent_back") and _guessed(context, turn, reply.text):
+        context.conversation.say(context.key("unworked"), templates.USE_PYTHON)
         return {"turn": turn, "sent_back": True}
-    elif reply.kind == "answer" and work.setup.verify:
-        answer, details = reviews.verify(work, reply.text, state.get("details", {}))
+    elif reply.kind == "answer" and context.setup.verify:
+        answer, details = reviews.verify(context, reply.text, state.get("details", {}))
         return {"turn": turn, "answer": answer, "details": details}
     return {
         "turn": turn,
@@ -47,23 +47,23 @@ def think(state: State, runtime: Runtime[Work]) -> State:
     }
 
 
-def act(state: State, runtime: Runtime[Work]) -> State:
-    work, (code, *later) = runtime.context, state["cells"]
+def act(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
-    outcome = work.act(name, code)
+    outcome = context.execute(name, code)
     if not outcome.cell or outcome.cell.status != "ok":
-        work.report(name, outcome, more=templates.SKIPPED if later else "")
+        context.report(name, outcome, more=templates.SKIPPED if later else "")
         return {"cells": []}
-    work.report(name, outcome, more="" if later else templates.conclusion(work.task.text, outcome.cell))
+    context.report(name, outcome, more="" if later else templates.conclusion(context.task.text, outcome.cell))
     return {"cells": later}
 
 
-def onward(state: State) -> Literal["think", "act", "__end__"]:
+def next_node(state: State) -> Literal["think", "act", "__end__"]:
     return "act" if state.get("cells") else "think" if state.get("answer") is None else "__end__"
 
 
-def _guessed(work: Work, turn: int, answer: str) -> bool:
-    return work.once(f"guessed {turn}", lambda: unworked(work, answer))
+def _guessed(context: TaskContext, turn: int, answer: str) -> bool:
+    return context.once(f"guessed {turn}", lambda: answers_without_running(context, answer))
 
 
 def _read(completion: Completion) -> Message:
@@ -71,5 +71,5 @@ def _read(completion: Completion) -> Message:
     return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
 
 
-GRAPH = StateGraph(State, context_schema=Work).add_node(think).add_node(act).add_edge(START, "think")
-GRAPH.add_conditional_edges("think", onward).add_conditional_edges("act", onward, ["think", "act"])
+GRAPH = StateGraph(State, context_schema=TaskContext).add_node(think).add_node(act).add_edge(START, "think")
+GRAPH.add_conditional_edges("think", next_node).add_conditional_edges("act", next_node, ["think", "act"])

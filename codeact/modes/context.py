@@ -13,19 +13,19 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, RootModel
 
 from codeact.errors import ModelError
-from codeact.gate.cell_state import Watcher
+from codeact.gate.cell_state import CellObserver
 from codeact.gate.critic import Verdict
-from codeact.gate.gate import Gatekeeper
-from codeact.gate.graph import pass_through
+from codeact.gate.gate import Gate
+from codeact.gate.graph import submit
 from codeact.gate.tool_journal import ASK_USER
-from codeact.models.model import Completion, Crew, Model, PromptTooLong, estimate_tokens
+from codeact.models.model import Completion, Model, ModelSet, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop
 from codeact.prompts import input_files, templates
 from codeact.prompts.conversation import Conversation, Message
 from codeact.prompts.templates import observe
 from codeact.runtime.cell import Cell, Output
 from codeact.runtime.host_tools import Tool
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from codeact.session.events import (
     CellEvent,
     CodeEvent,
@@ -53,24 +53,24 @@ class _Read(RootModel[str | None]):
 
 
 class _Judged(RootModel[bool]):
-    """What `Work.once` found."""
+    """What `TaskContext.once` found."""
 
 
 @dataclass
-class Work(Watcher):
+class TaskContext(CellObserver):
     task: Task
-    setup: Setup
-    crew: Crew
-    keeper: Gatekeeper
+    setup: SessionConfig
+    models: ModelSet
+    gate: Gate
     conversation: Conversation
     emit: Callable[[Event], None]
     interrupted: Callable[[], bool]
 
     def __post_init__(self) -> None:
-        self.bench, self.log = self.keeper.bench, self.keeper.bench.log
+        self.workspace, self.log = self.gate.workspace, self.gate.workspace.log
         self.meter = Meter(self.setup.budget, self.task.spent)
-        self.keeper.watcher = self
-        self.keeper.critic = self._criticise if self.crew.critic else None
+        self.gate.observer = self
+        self.gate.critic = self._criticise if self.models.critic else None
 
     def key(self, name: str) -> str:
         return f"{self.task.key}/{name}"
@@ -83,7 +83,7 @@ class Work(Watcher):
 
     # Asking models
 
-    def think(
+    def call_model(
         self,
         name: str,
         system: str,
@@ -93,7 +93,7 @@ class Work(Watcher):
         model: Model | None = None,
     ) -> Message:
         """The model's next message in a conversation. `read` makes it fit for the history."""
-        conversation, model = conversation or self.conversation, model or self.crew.model
+        conversation, model = conversation or self.conversation, model or self.models.model
         if earlier := conversation.get(self.key(name)):
             return earlier
         self.check()
@@ -107,7 +107,7 @@ class Work(Watcher):
                     tools=tools,
                     on_token=self._token,
                     cancelled=self.cancelled,
-                    on_queue=self.meter.excuse,
+                    on_queue=self.meter.exclude_wait,
                 )
                 break
             except PromptTooLong:
@@ -130,8 +130,8 @@ class Work(Watcher):
         if not (read := self.log.get(self.key(name), _Read)):
             self.check()
             self.meter.check_step()
-            value, usage = (model or self.crew.model).ask_for(
-                schema, messages, cancelled=self.cancelled, on_queue=self.meter.excuse
+            value, usage = (model or self.models.model).ask_for(
+                schema, messages, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
             )
             self.meter.charge(usage, steps=1)
             read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)
@@ -143,7 +143,7 @@ class Work(Watcher):
 
     # Running code
 
-    def act(self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True) -> Outcome:
+    def execute(self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True) -> Outcome:
         """Put a cell through the gate. If it needs a person, this interrupts the graph."""
         key, log = self.key(name), self.log
         replayed = log.get(key, Outcome) is not None
@@ -157,9 +157,9 @@ class Work(Watcher):
             protects=tuple(protects),
             revisable=revisable and self._may_revise(),
         )
-        outcome = pass_through(self.keeper, action)
+        outcome = submit(self.gate, action)
         assert outcome is not None
-        notes = [*outcome.notes, *self.bench.take_notes()]
+        notes = [*outcome.notes, *self.workspace.take_notes()]
         if not replayed:
             if outcome.cell:
                 self.emit(CellEvent(cell=outcome.cell))
@@ -177,8 +177,8 @@ class Work(Watcher):
         tokens: int | None = None,
     ) -> str:
         """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
-        model, cell = self.crew.model, outcome.cell
-        hint = input_files.loading_hint(self.bench, cell)
+        model, cell = self.models.model, outcome.cell
+        hint = input_files.loading_hint(self.workspace, cell)
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         told = f"{text}\n{templates.REPEATED}" if self._failed_before(outcome) else text
@@ -200,7 +200,9 @@ class Work(Watcher):
         """The task as the model first reads it: after a profile of any files that are new to it."""
         task = self.task
         if task.briefing is None:
-            task.briefing = input_files.brief(self.bench, min(600, self.crew.model.window // 8))
+            task.briefing = input_files.describe_new_inputs(
+                self.workspace, min(600, self.models.model.window // 8)
+            )
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
         return "\n\n".join(filter(None, (task.briefing, task.text, shape)))
@@ -208,11 +210,11 @@ class Work(Watcher):
     @property
     def own_tools(self) -> list[Tool]:
         """The caller's tools."""
-        return [tool for tool in self.bench.equipment.tools.values() if tool is not ASK_USER]
+        return [tool for tool in self.workspace.spec.tools.values() if tool is not ASK_USER]
 
-    def aside(self, thread: str) -> Conversation:
+    def subconversation(self, thread: str) -> Conversation:
         """A conversation of its own, for a sub-agent."""
-        return Conversation(self.log, self.key(thread), lambda: input_files.recap(self.bench))
+        return Conversation(self.log, self.key(thread), lambda: input_files.recap(self.workspace))
 
     def record(self, name: str, event: Event) -> None:
         """Emit an event that belongs in the history, once."""
@@ -268,12 +270,12 @@ class Work(Watcher):
         return sum(outcome.status == "sent_back" for outcome in sent_back) < _MAX_REVISIONS
 
     def _criticise(self, instructions: str, case: str) -> Verdict | None:
-        assert self.crew.critic is not None
+        assert self.models.critic is not None
         if not self.meter.has_tokens():
             raise ModelError("The task's tokens are spent.")
         messages = [SystemMessage(instructions), HumanMessage(case)]
-        verdict, usage = self.crew.critic.ask_for(
-            Verdict, messages, tries=2, cancelled=self.cancelled, on_queue=self.meter.excuse
+        verdict, usage = self.models.critic.ask_for(
+            Verdict, messages, tries=2, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
         )
         self.meter.charge(usage)
         return verdict

@@ -5,7 +5,7 @@ from typing import TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts.templates import observe
 from codeact.runtime.cell import clip
 from codeact.text import fenced
@@ -17,17 +17,17 @@ class State(TypedDict, total=False):
     answer: str
 
 
-def act(state: State, runtime: Runtime[Work]) -> State:
-    work = runtime.context
-    outcome = work.act("cell", work.task.text, revisable=False)
+def act(state: State, runtime: Runtime[TaskContext]) -> State:
+    context = runtime.context
+    outcome = context.execute("cell", context.task.text, revisable=False)
     if not outcome.cell:
         return {"answer": outcome.message}
     observation = observe(outcome.model_copy(update={"edited": False}), _TOLD_TOKENS)
     code = fenced(clip(outcome.code, _TOLD_CHARACTERS), "python")
-    work.conversation.say(work.key("told"), f"The user ran:\n{code}\n{observation}", "task")
+    context.conversation.say(context.key("told"), f"The user ran:\n{code}\n{observation}", "task")
     if outcome.cell.status in ("interrupted", "timeout"):
-        work.check()
+        context.check()
     return {"answer": outcome.cell.text.rstrip("\n")}
 
 
-GRAPH = StateGraph(State, context_schema=Work).add_node(act).add_edge(START, "act")
+GRAPH = StateGraph(State, context_schema=TaskContext).add_node(act).add_edge(START, "act")

@@ -4,11 +4,11 @@ from typing import Literal
 
 from langgraph.graph import END
 
-from codeact.modes.planning import State, skeleton
+from codeact.modes.planning import State, base_graph
 
 
-def onward(state: State) -> Literal["think", "begin_step", "conclude"]:
+def next_node(state: State) -> Literal["think", "begin_step", "conclude"]:
     return "think" if state["said"] is None else "begin_step" if state["todo"] else "conclude"
 
 
-GRAPH = skeleton().add_conditional_edges("end_step", onward).add_edge("conclude", END)
+GRAPH = base_graph().add_conditional_edges("end_step", next_node).add_edge("conclude", END)

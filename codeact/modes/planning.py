@@ -10,7 +10,7 @@ from codeact.gate.requests import Decision, Request
 from codeact.models.completions import Completion
 from codeact.models.usage import Stop
 from codeact.modes import answers, background, reviews
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.modes.tool_loop import Loop, act, conversation_of, think
 from codeact.modes.toolset import Toolset
 from codeact.parsing.plans import numbered, read_lines, read_plan, tidy
@@ -39,53 +39,59 @@ class State(Loop, total=False):
     details: dict[str, Any]
 
 
-def plan(state: State, runtime: Runtime[Work]) -> State:
-    work, version = runtime.context, state.get("version", 0) + 1
-    background.open_task(work)
-    steps = tidy(work.task.plan) if work.task.plan and version == 1 else _drafted(work, state, version)
+def plan(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, version = runtime.context, state.get("version", 0) + 1
+    background.open_task(context)
+    steps = (
+        tidy(context.task.plan) if context.task.plan and version == 1 else _drafted(context, state, version)
+    )
     update: State = {"todo": steps, "done": state.get("done", []), "version": version, "feedback": ""}
-    show(work, f"plan {version}/proposed", update)
-    return {**update, "approved": not work.setup.approve_plan}
+    show(context, f"plan {version}/proposed", update)
+    return {**update, "approved": not context.setup.approve_plan}
 
 
-def approve(state: State, runtime: Runtime[Work]) -> State:
-    work, name = runtime.context, f"approval {state['version']}"
-    decision = decision_on(work, name, state["todo"])
+def approve(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, name = runtime.context, f"approval {state['version']}"
+    decision = decision_on(context, name, state["todo"])
     if decision.type == "reject":
-        work.note(f"{name}/note", f"The plan was rejected. {decision.text}".strip())
+        context.note(f"{name}/note", f"The plan was rejected. {decision.text}".strip())
         raise Stop("rejected")
     if decision.type == "respond":
         return {"feedback": decision.text}
     return {"approved": True, "todo": read_lines(decision.text) if decision.type == "edit" else state["todo"]}
 
 
-def begin_step(state: State, runtime: Runtime[Work]) -> State:
-    work, thread = runtime.context, f"step {len(state['done']) + 1}"
-    show(work, f"{thread}/begun", state, "running")
+def begin_step(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, thread = runtime.context, f"step {len(state['done']) + 1}"
+    show(context, f"{thread}/begun", state, "running")
     parts = (
-        background.situation(work),
-        finished(work, state),
+        background.situation(context),
+        finished(context, state),
         templates.STEP.format(step=state["todo"][0]),
     )
-    work.aside(thread).say(work.key(f"{thread}/task"), "\n\n".join(filter(None, parts)), "task")
+    context.subconversation(thread).say(
+        context.key(f"{thread}/task"), "\n\n".join(filter(None, parts)), "task"
+    )
     return {"thread": thread, "reviews": 0, "trusted": False}
 
 
-def end_step(state: State, runtime: Runtime[Work]) -> State:
+def end_step(state: State, runtime: Runtime[TaskContext]) -> State:
     """With `reflect_steps`, a critic may first send the step back."""
-    work, (step, *todo), result = runtime.context, state["todo"], state["said"] or ""
-    if work.setup.reflect_steps and _sent_back(work, state):
+    context, (step, *todo), result = runtime.context, state["todo"], state["said"] or ""
+    if context.setup.reflect_steps and _sent_back(context, state):
         return {"said": None, "reviews": state["reviews"] + 1}
     update: State = {"todo": todo, "done": [*state["done"], [step, clip(result, _RESULT_CHARACTERS)]]}
-    show(work, f"{state['thread']}/ended", update)
+    show(context, f"{state['thread']}/ended", update)
     return update
 
 
-def conclude(state: State, runtime: Runtime[Work]) -> State:
-    work = runtime.context
-    work.conversation.say(work.key("results"), f"{finished(work, state)}\n\n{templates.CONCLUDE_PLAN}")
-    system = templates.system(templates.CONCLUDER, (), work.setup.instructions)
-    return ending(state, work.think("conclusion", system, _in_words).text)
+def conclude(state: State, runtime: Runtime[TaskContext]) -> State:
+    context = runtime.context
+    context.conversation.say(
+        context.key("results"), f"{finished(context, state)}\n\n{templates.CONCLUDE_PLAN}"
+    )
+    system = templates.system(templates.CONCLUDER, (), context.setup.instructions)
+    return ending(state, context.call_model("conclusion", system, _in_words).text)
 
 
 def ending(state: State, answer: str) -> State:
@@ -93,36 +99,36 @@ def ending(state: State, answer: str) -> State:
     return {"answer": answer, "details": {"steps": steps}}
 
 
-def finished(work: Work, state: State) -> str:
+def finished(context: TaskContext, state: State) -> str:
     """The finished steps with their results, which share a part of the window."""
-    room = max(work.crew.model.window // 2 // max(len(state["done"]), 1), 200)
+    room = max(context.models.model.window // 2 // max(len(state["done"]), 1), 200)
     told = numbered(f"{step}\nResult: {clip(result, room)}" for step, result in state["done"])
     return f"Finished steps:\n{told}" if told else ""
 
 
 def show(
-    work: Work, name: str, state: State, first: Literal["pending", "running", "skipped"] = "pending"
+    context: TaskContext, name: str, state: State, first: Literal["pending", "running", "skipped"] = "pending"
 ) -> None:
     """`first` is the state of the next step. If that is skipped, so are the rest."""
     steps = [PlanStep(text=step, state="done", result=result) for step, result in state["done"]]
     for position, step in enumerate(state["todo"]):
         steps.append(PlanStep(text=step, state="pending" if position and first == "running" else first))
-    answers.show_plan(work, name, steps)
+    answers.show_plan(context, name, steps)
 
 
 def planned(state: State) -> Literal["approve", "begin_step"]:
     return "begin_step" if state["approved"] else "approve"
 
 
-def skeleton() -> StateGraph[State, Work]:
+def base_graph() -> StateGraph[State, TaskContext]:
     """All but the edges that leave `end_step` and `conclude`."""
-    graph = StateGraph(State, context_schema=Work)
+    graph = StateGraph(State, context_schema=TaskContext)
     for node in (plan, approve, begin_step, think, act, end_step, conclude):
         graph.add_node(node.__name__, node)
     graph.add_edge(START, "plan").add_conditional_edges("plan", planned)
     graph.add_conditional_edges("approve", _decided).add_edge("begin_step", "think")
-    return graph.add_conditional_edges("think", _onward).add_conditional_edges(
-        "act", _onward, ["think", "act"]
+    return graph.add_conditional_edges("think", _next_node).add_conditional_edges(
+        "act", _next_node, ["think", "act"]
     )
 
 
@@ -130,42 +136,44 @@ def _decided(state: State) -> Literal["plan", "begin_step"]:
     return "begin_step" if state["approved"] else "plan"
 
 
-def _onward(state: State) -> Literal["think", "act", "end_step"]:
+def _next_node(state: State) -> Literal["think", "act", "end_step"]:
     return "act" if state["calls_left"] else "think" if state["said"] is None else "end_step"
 
 
-def _drafted(work: Work, state: State, version: int) -> list[str]:
-    name, planner = f"plan {version}", work.aside("planner")
-    planner.say(work.key("planner/task"), background.situation(work), "task")
+def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
+    name, planner = f"plan {version}", context.subconversation("planner")
+    planner.say(context.key("planner/task"), background.situation(context), "task")
     if feedback := state.get("feedback"):
         told = templates.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
-        planner.say(work.key(f"{name}/feedback"), f"{finished(work, state)}\n{told}".strip())
-    base = templates.PLANNER.format(tools=Toolset(work).described())
-    system = templates.system(base, (), work.setup.instructions)
-    if steps := read_plan(work.think(name, system, _in_words, planner, model=work.crew.planner).text):
+        planner.say(context.key(f"{name}/feedback"), f"{finished(context, state)}\n{told}".strip())
+    base = templates.PLANNER.format(tools=Toolset(context).described())
+    system = templates.system(base, (), context.setup.instructions)
+    if steps := read_plan(
+        context.call_model(name, system, _in_words, planner, model=context.models.planner).text
+    ):
         return steps
-    work.note(f"{name}/note", "The planner gave no list of steps, so the task is done as one step.")
-    return tidy([f"{work.task.text} {feedback or ''}"])
+    context.note(f"{name}/note", "The planner gave no list of steps, so the task is done as one step.")
+    return tidy([f"{context.task.text} {feedback or ''}"])
 
 
-def _sent_back(work: Work, state: State) -> bool:
+def _sent_back(context: TaskContext, state: State) -> bool:
     count = state["reviews"] + 1
     name, step = f"{state['thread']}/review {count}", state["todo"][0]
-    critique = reviews.criticise(work, name, state["said"] or "", reviews.observations(work), step)
+    critique = reviews.criticise(context, name, state["said"] or "", reviews.observations(context), step)
     if critique is None:
-        work.note(f"{name}/note", f"The critic's verdict on {state['thread']} was unreadable.")
+        context.note(f"{name}/note", f"The critic's verdict on {state['thread']} was unreadable.")
     elif critique.hazard:
-        work.note(
+        context.note(
             f"{name}/note", f"The critic reports a safety hazard in {state['thread']}.\n{critique}".strip()
         )
         raise Stop("hazard")
-    elif critique.suggestions and count < work.setup.rounds:
-        conversation_of(work, state).say(
-            work.key(f"{name}/told"), templates.REDO.format(suggestions=critique)
+    elif critique.suggestions and count < context.setup.rounds:
+        conversation_of(context, state).say(
+            context.key(f"{name}/told"), templates.REDO.format(suggestions=critique)
         )
         return True
     elif critique.suggestions:
-        work.note(f"{name}/note", f"The critic still has suggestions for {state['thread']}:\n{critique}")
+        context.note(f"{name}/note", f"The critic still has suggestions for {state['thread']}:\n{critique}")
     return False
 
 
@@ -173,16 +181,16 @@ def _in_words(completion: Completion) -> Message:
     return Message(role="assistant", text=strip_reasoning(completion.text), kind="answer")
 
 
-def decision_on(work: Work, name: str, steps: list[str]) -> Decision:
+def decision_on(context: TaskContext, name: str, steps: list[str]) -> Decision:
     """Interrupts the graph until there is one. Where nobody may be asked, the plan is rejected."""
-    key, log, inbox = work.key(name), work.log, work.keeper.inbox
+    key, log, inbox = context.key(name), context.log, context.gate.inbox
     if earlier := log.get(key, Decision):
         return earlier
-    request = Request(kind="plan", session_id=log.session, task=work.task.text, code="\n".join(steps))
+    request = Request(kind="plan", session_id=log.session, task=context.task.text, code="\n".join(steps))
     filed = inbox.open_in(log.session)
     if filed and filed.key == key:
         decision = await_decision(inbox, filed.request)
-    elif work.keeper.policy.ask == "never":
+    elif context.gate.policy.ask == "never":
         decision = Decision(type="reject", text="The policy lets nobody be asked to approve it.", by="policy")
         entry = AuditEntry(
             event="refused", code_hash=code_hash(request.code), by="policy", detail=decision.text

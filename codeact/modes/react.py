@@ -6,7 +6,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.modes import background, reviews
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.modes.tool_loop import Loop, act, think
 from codeact.prompts import templates
 
@@ -18,23 +18,23 @@ class State(Loop, total=False):
     details: dict[str, Any]
 
 
-def begin(state: State, runtime: Runtime[Work]) -> State:
-    work = runtime.context
-    background.open_task(work)
+def begin(state: State, runtime: Runtime[TaskContext]) -> State:
+    context = runtime.context
+    background.open_task(context)
     if state.get("needs_person"):
-        work.conversation.say(work.key("ask first"), templates.ASK_FIRST)
+        context.conversation.say(context.key("ask first"), templates.ASK_FIRST)
     return {}
 
 
-def finish(state: State, runtime: Runtime[Work]) -> State:
-    work, answer = runtime.context, state["said"] or ""
-    if work.setup.verify:
-        verified, details = reviews.verify(work, answer, state.get("details", {}))
+def finish(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, answer = runtime.context, state["said"] or ""
+    if context.setup.verify:
+        verified, details = reviews.verify(context, answer, state.get("details", {}))
         return {"answer": verified, "details": details}
     return {"answer": answer}
 
 
-def onward(state: State) -> Literal["think", "act", "finish"]:
+def next_node(state: State) -> Literal["think", "act", "finish"]:
     return "act" if state["calls_left"] else "think" if state["said"] is None else "finish"
 
 
@@ -42,6 +42,12 @@ def checked(state: State) -> Literal["think", "__end__"]:
     return "think" if state["answer"] is None else "__end__"
 
 
-GRAPH = StateGraph(State, context_schema=Work).add_node(begin).add_node(think).add_node(act).add_node(finish)
-GRAPH.add_edge(START, "begin").add_edge("begin", "think").add_conditional_edges("think", onward)
-GRAPH.add_conditional_edges("act", onward, ["think", "act"]).add_conditional_edges("finish", checked)
+GRAPH = (
+    StateGraph(State, context_schema=TaskContext)
+    .add_node(begin)
+    .add_node(think)
+    .add_node(act)
+    .add_node(finish)
+)
+GRAPH.add_edge(START, "begin").add_edge("begin", "think").add_conditional_edges("think", next_node)
+GRAPH.add_conditional_edges("act", next_node, ["think", "act"]).add_conditional_edges("finish", checked)

@@ -7,7 +7,7 @@ from langgraph.runtime import Runtime
 
 from codeact.models.model import Completion
 from codeact.modes import answers, background, reviews
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.parsing.replies import parse_reply
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
@@ -35,23 +35,23 @@ class State(TypedDict, total=False):
     details: dict[str, Any]
 
 
-def draft(state: State, runtime: Runtime[Work]) -> State:
-    work, turn = runtime.context, state.get("turn", 0) + 1
-    background.open_task(work)
-    system = templates.system(templates.DRAFTER, work.own_tools, work.setup.instructions)
-    reply = work.think(f"draft {turn}", system, _read)
+def draft(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, turn = runtime.context, state.get("turn", 0) + 1
+    background.open_task(context)
+    system = templates.system(templates.DRAFTER, context.own_tools, context.setup.instructions)
+    reply = context.call_model(f"draft {turn}", system, _read)
     if reply.kind == "malformed":
-        work.conversation.say(work.key(f"malformed {turn}"), templates.MALFORMED, "observation")
-        work.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
+        context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
+        context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
         return {"turn": turn, "text": None, "cells": []}
-    answers.keep_draft(work, reply.text)
+    answers.keep_draft(context, reply.text)
     return {"turn": turn, "text": reply.text, "cells": list(reply.cells), "printed": ""}
 
 
-def run(state: State, runtime: Runtime[Work]) -> State:
-    work, (code, *later) = runtime.context, state["cells"]
+def run(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
-    outcome = work.act(name, code)
+    outcome = context.execute(name, code)
     cell = outcome.cell
     failed = not cell or cell.status != "ok"
     gave = cell.text if cell else f"The code did not run. {outcome.message}\n"
@@ -59,18 +59,18 @@ def run(state: State, runtime: Runtime[Work]) -> State:
         gave += f"{cell.error}\n"
     text = (state["text"] or "").replace(code, outcome.code, 1)
     printed = clip(state["printed"] + gave, _PRINTED_CHARACTERS)
-    answers.keep_draft(work, _with_output(text, printed))
-    work.report(name, outcome, more=templates.SKIPPED if failed and later else "")
+    answers.keep_draft(context, _with_output(text, printed))
+    context.report(name, outcome, more=templates.SKIPPED if failed and later else "")
     return {"text": text, "printed": printed, "cells": [] if failed else later}
 
 
-def criticise(state: State, runtime: Runtime[Work]) -> State:
-    work, rounds, text = runtime.context, state.get("rounds", 0) + 1, state["text"] or ""
+def criticise(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, rounds, text = runtime.context, state.get("rounds", 0) + 1, state["text"] or ""
     name = f"critique {rounds}"
-    critique = reviews.criticise(work, name, text, state["printed"])
-    if critique and critique.suggestions and not critique.hazard and rounds < work.setup.rounds:
-        work.record(f"{name}/shown", ReplyEvent(text=f"The critic suggests:\n{critique}"))
-        work.conversation.say(work.key(f"{name}/told"), templates.REVISE.format(suggestions=critique))
+    critique = reviews.criticise(context, name, text, state["printed"])
+    if critique and critique.suggestions and not critique.hazard and rounds < context.setup.rounds:
+        context.record(f"{name}/shown", ReplyEvent(text=f"The critic suggests:\n{critique}"))
+        context.conversation.say(context.key(f"{name}/told"), templates.REVISE.format(suggestions=critique))
         return {"rounds": rounds}
     suggestions = critique.suggestions if critique else []
     why = (
@@ -85,13 +85,13 @@ def criticise(state: State, runtime: Runtime[Work]) -> State:
     answer = _with_output(text, state["printed"])
     if why != "accepted":
         warning = f"{_WARNINGS[why]}\n{critique or ''}".strip()
-        work.note(f"{name}/note", warning)
+        context.note(f"{name}/note", warning)
         # Whoever reads only the answer must not miss a hazard.
         answer = f"{warning}\n\n{answer}" if why == "hazard" else answer
     return {"answer": answer, "details": {"stopped": why, "rounds": rounds, "suggestions": suggestions}}
 
 
-def onward(state: State) -> Literal["draft", "run", "criticise"]:
+def next_node(state: State) -> Literal["draft", "run", "criticise"]:
     return "run" if state["cells"] else "draft" if state["text"] is None else "criticise"
 
 
@@ -108,6 +108,6 @@ def _read(completion: Completion) -> Message:
     return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
 
 
-GRAPH = StateGraph(State, context_schema=Work).add_node(draft).add_node(run).add_node(criticise)
-GRAPH.add_edge(START, "draft").add_conditional_edges("draft", onward)
-GRAPH.add_conditional_edges("run", onward, ["run", "criticise"]).add_conditional_edges("criticise", judged)
+GRAPH = StateGraph(State, context_schema=TaskContext).add_node(draft).add_node(run).add_node(criticise)
+GRAPH.add_edge(START, "draft").add_conditional_edges("draft", next_node)
+GRAPH.add_conditional_edges("run", next_node, ["run", "criticise"]).add_conditional_edges("criticise", judged)

@@ -7,36 +7,36 @@ from langgraph.graph import END
 from langgraph.runtime import Runtime
 
 from codeact.modes import background
-from codeact.modes.context import Work
-from codeact.modes.planning import State, ending, finished, planned, show, skeleton
+from codeact.modes.context import TaskContext
+from codeact.modes.planning import State, base_graph, ending, finished, planned, show
 from codeact.parsing.plans import Revision, numbered
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 
 
-def replan(state: State, runtime: Runtime[Work]) -> State:
-    work, todo, name = runtime.context, state["todo"], f"replan {len(state['done'])}"
-    if todo and work.setup.run_all_steps:
+def replan(state: State, runtime: Runtime[TaskContext]) -> State:
+    context, todo, name = runtime.context, state["todo"], f"replan {len(state['done'])}"
+    if todo and context.setup.run_all_steps:
         return {}
-    revision = _revision(work, name, state)
+    revision = _revision(context, name, state)
     if revision is None:
-        work.note(f"{name}/note", "The planner's reply was unreadable, so the plan stands.")
+        context.note(f"{name}/note", "The planner's reply was unreadable, so the plan stands.")
         return {}
     done = [step for step, _ in state["done"]]
     # A planner often restates the plan from its start.
     steps = revision.steps[len(done) :] if revision.steps[: len(done)] == done else revision.steps
     if not steps:
         if todo:
-            show(work, f"{name}/shown", state, "skipped")
+            show(context, f"{name}/shown", state, "skipped")
         if not revision.answer.strip():
             return {"todo": []}
-        work.conversation.add(
-            work.key("answer"), Message(role="assistant", text=revision.answer, kind="answer")
+        context.conversation.add(
+            context.key("answer"), Message(role="assistant", text=revision.answer, kind="answer")
         )
         return ending(state, revision.answer)
     if steps != todo:
-        show(work, f"{name}/shown", {"done": state["done"], "todo": steps})
-    approved = not work.setup.approve_plan or set(steps) <= set(todo)
+        show(context, f"{name}/shown", {"done": state["done"], "todo": steps})
+    approved = not context.setup.approve_plan or set(steps) <= set(todo)
     return {"todo": steps, "version": state["version"] + 1, "approved": approved}
 
 
@@ -44,17 +44,19 @@ def stepped(state: State) -> Literal["think", "replan"]:
     return "think" if state["said"] is None else "replan"
 
 
-def onward(state: State) -> Literal["approve", "begin_step", "conclude", "__end__"]:
+def next_node(state: State) -> Literal["approve", "begin_step", "conclude", "__end__"]:
     return "__end__" if "answer" in state else planned(state) if state["todo"] else "conclude"
 
 
-def _revision(work: Work, name: str, state: State) -> Revision | None:
+def _revision(context: TaskContext, name: str, state: State) -> Revision | None:
     todo = f"Steps left:\n{numbered(state['todo'])}" if state["todo"] else "No steps are left."
-    case = "\n\n".join((background.situation(work), finished(work, state), todo))
-    system = templates.system(templates.REPLANNER, (), work.setup.instructions)
-    work.status("Revising the plan")
-    return work.ask_for(name, Revision, [SystemMessage(system), HumanMessage(case)], work.crew.planner)
+    case = "\n\n".join((background.situation(context), finished(context, state), todo))
+    system = templates.system(templates.REPLANNER, (), context.setup.instructions)
+    context.status("Revising the plan")
+    return context.ask_for(
+        name, Revision, [SystemMessage(system), HumanMessage(case)], context.models.planner
+    )
 
 
-GRAPH = skeleton().add_node(replan).add_conditional_edges("end_step", stepped)
-GRAPH.add_conditional_edges("replan", onward).add_edge("conclude", END)
+GRAPH = base_graph().add_node(replan).add_conditional_edges("end_step", stepped)
+GRAPH.add_conditional_edges("replan", next_node).add_edge("conclude", END)

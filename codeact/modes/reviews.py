@@ -7,7 +7,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic import BaseModel, field_validator
 
 from codeact.modes import background
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts import templates
 from codeact.prompts.templates import observe
 from codeact.runtime.cell import clip
@@ -37,41 +37,41 @@ class _Support(BaseModel):
     supported: bool
 
 
-def criticise(work: Work, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
+def criticise(context: TaskContext, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
     """`None` if the verdict was unreadable."""
-    criteria = work.setup.criteria or templates.CRITERIA
+    criteria = context.setup.criteria or templates.CRITERIA
     system = templates.CRITIC.format(criteria=criteria if isinstance(criteria, str) else "; ".join(criteria))
-    work.status("Asking the critic")
-    return _judge(work, name, Critique, system, step=step, draft=draft, output=printed)
+    context.status("Asking the critic")
+    return _judge(context, name, Critique, system, step=step, draft=draft, output=printed)
 
 
-def verify(work: Work, answer: str, details: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+def verify(context: TaskContext, answer: str, details: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The answer, or `None` if the outputs do not bear it out and it went back to the model; and details."""
     checks = details.get("checks", 0) + 1
     name = f"verification {checks}"
-    work.status("Checking the answer")
-    seen = observations(work)
-    verdict = _judge(work, name, _Support, templates.VERIFIER, observations=seen, answer=answer)
+    context.status("Checking the answer")
+    seen = observations(context)
+    verdict = _judge(context, name, _Support, templates.VERIFIER, observations=seen, answer=answer)
     reason = verdict.reason if verdict else "The verdict was unreadable."
     details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
-    if verdict and not verdict.supported and checks < work.setup.rounds:
-        work.conversation.say(work.key(f"{name}/told"), templates.UNSUPPORTED.format(reason=reason))
+    if verdict and not verdict.supported and checks < context.setup.rounds:
+        context.conversation.say(context.key(f"{name}/told"), templates.UNSUPPORTED.format(reason=reason))
         return None, details
     if not details["verified"]:
-        work.note(f"{name}/note", f"The answer is not verified. {reason}")
+        context.note(f"{name}/note", f"The answer is not verified. {reason}")
     return answer, details
 
 
-def observations(work: Work) -> str:
+def observations(context: TaskContext) -> str:
     """The latest cells and what they gave. A follow-up may rest on those of earlier tasks."""
-    tokens = work.crew.model.window // 4 // _LATEST_CELLS
-    outcomes = reversed(work.log.latest("outcome", Outcome, _LATEST_CELLS))
+    tokens = context.models.model.window // 4 // _LATEST_CELLS
+    outcomes = reversed(context.log.latest("outcome", Outcome, _LATEST_CELLS))
     return "\n".join(f"{clip(o.code, 200)}\n{observe(o, tokens)}" for o in outcomes) or "Nothing was run."
 
 
-def _judge(work: Work, name: str, schema: type[T], system: str, **parts: str) -> T | None:
-    critic = work.crew.critic or work.crew.model
-    case = {"earlier": background.earlier_tasks(work), "task": work.task.text, **parts}
+def _judge(context: TaskContext, name: str, schema: type[T], system: str, **parts: str) -> T | None:
+    critic = context.models.critic or context.models.model
+    case = {"earlier": background.earlier_tasks(context), "task": context.task.text, **parts}
     shown = {key: clip(text, critic.window // 2) for key, text in case.items() if text}
     messages = [SystemMessage(system), HumanMessage(json.dumps(shown, ensure_ascii=False))]
-    return work.ask_for(name, schema, messages, critic)
+    return context.ask_for(name, schema, messages, critic)

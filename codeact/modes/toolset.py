@@ -17,7 +17,7 @@ from pydantic import Field
 from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import ToolCall
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.runtime.host_tools import Tool, toolbox
 from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code
@@ -58,7 +58,7 @@ def _directory_list(path, most):
 _MAX_ENTRIES = 200
 
 
-class Job(NamedTuple):
+class ToolCell(NamedTuple):
     """A cell for the gate. `tokens` is the room that its output needs, if more than is usual."""
 
     code: str
@@ -69,12 +69,12 @@ class Job(NamedTuple):
 class Toolset:
     """A tool of the caller's takes the place of a built-in one of the same name."""
 
-    def __init__(self, work: Work) -> None:
-        self._work = work
+    def __init__(self, context: TaskContext) -> None:
+        self._context = context
         self._built_in = toolbox([self.run_python, self.read_file, self.write_file, self.directory_list])
-        own = {tool.name: tool for tool in work.own_tools}
+        own = {tool.name: tool for tool in context.own_tools}
         self.tools: dict[str, Tool] = own | {n: tool for n, tool in self._built_in.items() if n not in own}
-        if work.setup.policy.ask != "never":
+        if context.setup.policy.ask != "never":
             self.tools[ASK_USER.name] = ASK_USER
 
     def schemas(self) -> list[dict[str, Any]]:
@@ -99,7 +99,7 @@ class Toolset:
     def parameters(self) -> dict[str, list[str]]:
         return {name: list(tool.signature.parameters) for name, tool in self.tools.items()}
 
-    def job(self, call: ToolCall) -> Job:
+    def job(self, call: ToolCall) -> ToolCell:
         """Raises `UsageError` or `FileError`, in words for the model, if the call cannot be made."""
         tool = self.tools.get(call.name)
         if call.problem and (tool or not call.name):
@@ -109,25 +109,25 @@ class Toolset:
         if (refusal := tool.refusal(call.args)) and refusal.error:
             raise UsageError(f"Wrong arguments for {refusal.error.message}")
         built_in = tool is self._built_in.get(call.name)
-        job: Job = (
-            tool.function(**tool.validate(call.args)) if built_in else Job(calling(call.name, call.args))
+        job: ToolCell = (
+            tool.function(**tool.validate(call.args)) if built_in else ToolCell(calling(call.name, call.args))
         )
         check_code(job.code)
         return job
 
     # The docstrings of these four are what the model reads.
 
-    def run_python(self, code: str) -> Job:
+    def run_python(self, code: str) -> ToolCell:
         """Run Python and see what it prints. Variables persist."""
-        return Job(code)
+        return ToolCell(code)
 
-    def read_file(self, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> Job:
+    def read_file(self, path: str, offset: Annotated[int, Field(ge=0)] = 0) -> ToolCell:
         """Read a text file."""
         # No byte takes more than one token, so a page is never cut in the middle.
-        size = min(self._work.crew.model.window // 4, _MAX_PAGE)
-        return Job(reading(self._readable(path), offset, size), tokens=size + 100)
+        size = min(self._context.models.model.window // 4, _MAX_PAGE)
+        return ToolCell(reading(self._readable(path), offset, size), tokens=size + 100)
 
-    def write_file(self, path: str, content: str) -> Job:
+    def write_file(self, path: str, content: str) -> ToolCell:
         """Write a text file."""
         try:
             path = normalise(path)
@@ -135,18 +135,18 @@ class Toolset:
             # A small model copies whatever example it is given.
             name = posixpath.basename(path)[:200].strip(".") or "result.txt"
             raise FileError(f"That is not a path inside the workspace. Use the path {name!r}.") from None
-        exists = path in self._work.bench.listing.files
-        return Job(writing(self._from_kernel(path), content), (path,) if exists else ())
+        exists = path in self._context.workspace.listing.files
+        return ToolCell(writing(self._from_kernel(path), content), (path,) if exists else ())
 
-    def directory_list(self, path: str = ".") -> Job:
+    def directory_list(self, path: str = ".") -> ToolCell:
         """List a folder."""
-        return Job(listing(self._readable(path or ".")))
+        return ToolCell(listing(self._readable(path or ".")))
 
     def _readable(self, path: str) -> str:
         mounted = posixpath.normpath(path)
         if f"{mounted}/".startswith("/data/"):
             return mounted
-        files = self._work.bench.listing.files
+        files = self._context.workspace.listing.files
         with suppress(FileError):
             if (found := normalise(path, allow_root=True)) == "." or found in files:
                 return self._from_kernel(found)
@@ -155,7 +155,7 @@ class Toolset:
 
     def _from_kernel(self, path: str) -> str:
         """A tool's path starts at the workspace, wherever an earlier cell has moved the kernel."""
-        at_root = self._work.bench.state.namespace.directory in ("", _ROOT)
+        at_root = self._context.workspace.state.namespace.directory in ("", _ROOT)
         return path if at_root else posixpath.join(_ROOT, path)
 
 

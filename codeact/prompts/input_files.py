@@ -14,7 +14,7 @@ from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
 from codeact.text import listed
 from codeact.values import Value
-from codeact.workspace.workspace import Workbench
+from codeact.workspace.workspace import Workspace
 
 _MAX_PROFILES = 1500
 _NAME = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(df|rel|chunks)\b""")
@@ -296,33 +296,33 @@ def _remarks(column: Column, detail: _Detail) -> str:
     return f" ({'; '.join(remarks)})" if remarks else ""
 
 
-class _Briefed(Value):
+class _Described(Value):
     """`files` holds a mark of each file's content when it was described."""
 
     files: dict[str, str] = {}
     text: str = ""
 
 
-def brief(bench: Workbench, tokens: int) -> str:
+def describe_new_inputs(workspace: Workspace, tokens: int) -> str:
     """A profile of the inputs that the model has not been told about. Empty if there are none."""
-    earlier = bench.log.slot("briefed", _Briefed) or _Briefed()
-    files = bench.listing.files
-    marks = {path: digest_of("".join(files[path].chunks).encode())[:16] for path in bench.listing.inputs}
-    marks |= {f"/data/{name}": str(path) for name, path in bench.mounts.items()}
+    earlier = workspace.log.slot("briefed", _Described) or _Described()
+    files = workspace.listing.files
+    marks = {path: digest_of("".join(files[path].chunks).encode())[:16] for path in workspace.listing.inputs}
+    marks |= {f"/data/{name}": str(path) for name, path in workspace.mounts.items()}
     if not (new := [path for path, mark in marks.items() if earlier.files.get(path) != mark]):
         return ""
-    profiles = read_profiles(bench.box().inspect("profile", _PROFILE_SECONDS, paths=new))
+    profiles = read_profiles(workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=new))
     text = describe(profiles, tokens) if profiles else f"Files: {listed(new, 30)}"
     whole = text if len(new) == len(marks) else clip(f"{earlier.text}\n{text}", 4 * tokens)
-    bench.log.set_slot("briefed", _Briefed(files=marks, text=whole))
+    workspace.log.set_slot("briefed", _Described(files=marks, text=whole))
     return text
 
 
-def described(bench: Workbench) -> str:
-    return (bench.log.slot("briefed", _Briefed) or _Briefed()).text
+def described(workspace: Workspace) -> str:
+    return (workspace.log.slot("briefed", _Described) or _Described()).text
 
 
-def loading_hint(bench: Workbench, cell: Cell | None) -> str:
+def loading_hint(workspace: Workspace, cell: Cell | None) -> str:
     """The profile's call again, for a model that took it to have run already."""
     if (
         not cell
@@ -331,12 +331,12 @@ def loading_hint(bench: Workbench, cell: Cell | None) -> str:
     ):
         return ""
     defining = re.compile(rf"^{missing[1]} =| as {missing[1]}$", re.MULTILINE)
-    blocks = re.findall(r"^```python\n.*?^```$", described(bench), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```python\n.*?^```$", described(workspace), re.MULTILINE | re.DOTALL)
     return next((f"Start your code with:\n{block}" for block in blocks if defining.search(block)), "")
 
 
-def recap(bench: Workbench) -> str:
+def recap(workspace: Workspace) -> str:
     """What a model that has not seen the earlier steps needs: the files, and the live variables."""
-    variables = [f"{name}: {what}" for name, what in bench.state.namespace.variables.items()]
+    variables = [f"{name}: {what}" for name, what in workspace.state.namespace.variables.items()]
     table = f"Variables: {'; '.join(variables[-_MAX_VARIABLES:])}" if variables else ""
-    return "\n".join(filter(None, (described(bench), table)))
+    return "\n".join(filter(None, (described(workspace), table)))

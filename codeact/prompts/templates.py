@@ -23,7 +23,7 @@ SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
 CONCLUDE = "If that solves the task, answer it in a sentence, with the resulting values."
 REPORT = "If that solves the task, say in a sentence what you did."
-UNWORKED = "Do not guess. Write Python that computes it and prints the result."
+USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
 
 _THEN_ANSWER = "Once the output shows the result, reply with a short answer in the user's language."
 REACT = f"You solve tasks by calling tools. Never guess what a tool can tell you. {_THEN_ANSWER}"

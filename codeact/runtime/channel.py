@@ -123,7 +123,7 @@ Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | CallFrame | Done
 FRAME: TypeAdapter[Frame] = TypeAdapter(Annotated[Frame, Field(discriminator="kind")])
 
 
-class GuestLost(SandboxError):
+class ConnectionLost(SandboxError):
     """The container ended, fell silent, or said something that it may not."""
 
 
@@ -196,7 +196,7 @@ class Channel:
             return None
         head_size, body_size = _LENGTHS.unpack_from(self._data)
         if head_size > MAX_HEAD or body_size > CHUNK:
-            raise GuestLost("The sandbox sent an oversized frame.")
+            raise ConnectionLost("The sandbox sent an oversized frame.")
         middle = _LENGTHS.size + head_size
         if len(self._data) < middle + body_size:
             return None
@@ -204,17 +204,17 @@ class Channel:
             head, body = bytes(view[_LENGTHS.size : middle]), bytes(view[middle : middle + body_size])
         del self._data[: middle + body_size]
         if head_size > _MAX_VALUES and _count_values(head) > _MAX_VALUES:
-            raise GuestLost("The sandbox sent an oversized frame.")
+            raise ConnectionLost("The sandbox sent an oversized frame.")
         try:
             return FRAME.validate_json(head), body
         except ValidationError as error:
             # Listing a million faults would take far more memory than the frame did.
             why = explain(error)[:200] if error.error_count() < 100 else "many faults"
-            raise GuestLost(f"The sandbox sent a malformed frame ({why!r}).") from None
+            raise ConnectionLost(f"The sandbox sent a malformed frame ({why!r}).") from None
 
-    def _lost(self) -> GuestLost:
+    def _lost(self) -> ConnectionLost:
         last = self._stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return GuestLost("The sandbox's container ended" + (f", saying {last!r}." if last else "."))
+        return ConnectionLost("The sandbox's container ended" + (f", saying {last!r}." if last else "."))
 
 
 def _count_values(text: bytes) -> int:

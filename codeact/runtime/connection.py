@@ -9,7 +9,7 @@ from pathlib import Path
 from codeact.backends.docker.containers import Launcher, launch
 from codeact.backends.docker.enforcement import require_in_force
 from codeact.errors import FileError, UsageError
-from codeact.runtime.channel import Channel, ChunkFrame, Done, FetchFrame, FilesFrame, Frame, GuestLost
+from codeact.runtime.channel import Channel, ChunkFrame, ConnectionLost, Done, FetchFrame, FilesFrame, Frame
 from codeact.runtime.limits import Limits
 from codeact.runtime.manifest import CHUNK, MAX_FILES, Tree
 
@@ -20,7 +20,7 @@ _PING_SECONDS = 5
 Fetch = Callable[[str], bytes | memoryview | None]
 
 
-class Guest:
+class SandboxConnection:
     def __init__(
         self,
         limits: Limits,
@@ -41,7 +41,7 @@ class Guest:
         self._channel = Channel(attached)
         self._finalizer = weakref.finalize(self, _end, self._channel, remove, os.getpid())
         try:
-            self.order("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
+            self.request("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
             report = self.finish(silence=_START_SECONDS).value
             seen = report if isinstance(report, dict) else {}
             require_in_force(seen.get("lockdown"), limits)
@@ -57,25 +57,25 @@ class Guest:
     def close(self) -> None:
         self._finalizer()
 
-    def hung_up(self) -> bool:
+    def disconnected(self) -> bool:
         """Whether an idle guest has ended. It has nothing to say, so anything that it says counts too."""
         try:
             return self._channel.receive(1e-4) is not None
-        except GuestLost:
+        except ConnectionLost:
             return True
 
     def answers(self) -> bool:
         """Whether the supervisor answers and its kernel lives. A guest that does not answer is closed."""
         try:
-            self.order("ping")
+            self.request("ping")
             return not self.finish(silence=_PING_SECONDS).ended
-        except GuestLost:
+        except ConnectionLost:
             self.close()
             return False
 
-    def order(self, op: str, **fields: object) -> None:
+    def request(self, op: str, **fields: object) -> None:
         self._turn += 1
-        # Set first, since Ctrl-C may leave half an order in the channel.
+        # Set first, since Ctrl-C may leave half a request in the channel.
         self.busy = True
         try:
             self._channel.send({"op": op, "turn": self._turn, **fields})
@@ -84,7 +84,7 @@ class Guest:
             raise
 
     def signal(self, op: str, **fields: object) -> None:
-        """Say something in the middle of an order."""
+        """Say something in the middle of a request."""
         self._channel.send({"op": op, **fields})
 
     def next(self, fetch: Fetch) -> tuple[Frame, bytes] | None:
@@ -94,7 +94,7 @@ class Guest:
             return None
         frame, _ = received
         if frame.turn != self._turn:
-            raise GuestLost("The sandbox answered out of turn.")
+            raise ConnectionLost("The sandbox answered out of turn.")
         if isinstance(frame, Done):
             self.busy = False
             self._check_size()
@@ -102,7 +102,7 @@ class Guest:
             self._note(frame)
         elif isinstance(frame, FetchFrame):
             if (chunk := fetch(frame.digest)) is None:
-                raise GuestLost("The sandbox asked for data that is not its own.")
+                raise ConnectionLost("The sandbox asked for data that is not its own.")
             self._channel.send({"op": "answer"}, chunk)
         return received
 
@@ -113,8 +113,8 @@ class Guest:
         room: int = 0,
         silence: float | None = None,
     ) -> Done:
-        """Follow an order other than a cell to its end. `on_chunk` gets at most `room` bytes."""
-        silence = silence or self.patience
+        """Follow a request other than a cell to its end. `on_chunk` gets at most `room` bytes."""
+        silence = silence or self.idle_timeout
         began = heard = time.monotonic()
         while (now := time.monotonic()) - heard < silence and now - began < 10 * silence:
             match self.next(fetch):
@@ -125,23 +125,23 @@ class Guest:
                 case (ChunkFrame(), body) if on_chunk:
                     # Even a tiny chunk costs the host a file, so it counts as a page.
                     if (room := room - max(len(body), 4096)) < 0:
-                        raise GuestLost("The sandbox sent more data than it can hold.")
+                        raise ConnectionLost("The sandbox sent more data than it can hold.")
                     on_chunk(body)
                 case (FilesFrame() | FetchFrame(), _):
                     pass
                 case _:
-                    raise GuestLost("The sandbox said something out of place.")
+                    raise ConnectionLost("The sandbox said something out of place.")
             heard = time.monotonic()
-        raise GuestLost("The sandbox stopped answering.")
+        raise ConnectionLost("The sandbox stopped answering.")
 
     @property
-    def patience(self) -> float:
+    def idle_timeout(self) -> float:
         """Seconds of silence to allow. Hashing a full memory is the longest that a guest has reason for."""
         return 20 + 10 * self.limits.memory_bytes / (1 << 30)
 
     def _check_size(self) -> None:
         if self._reported and sum(e.size for e in self.files.values()) > self.limits.workspace_bytes:
-            raise GuestLost("The sandbox claims more data than its disk holds.")
+            raise ConnectionLost("The sandbox claims more data than its disk holds.")
         self._reported = 0
 
     def _note(self, frame: FilesFrame) -> None:
@@ -152,7 +152,7 @@ class Guest:
                 self.files[path] = entry
         self._reported += 1 + sum(1 + len(entry.chunks) if entry else 1 for entry in frame.files.values())
         if len(self.files) > MAX_FILES or self._reported > 4 * MAX_FILES + self.limits.disk_bytes // CHUNK:
-            raise GuestLost("The sandbox claims more files than its disk holds.")
+            raise ConnectionLost("The sandbox claims more files than its disk holds.")
 
 
 def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:

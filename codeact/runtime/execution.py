@@ -7,8 +7,8 @@ from typing import Literal
 
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, CellError, Outputs, Status
-from codeact.runtime.channel import CallFrame, ChunkFrame, Done, GuestLost, OutputFrame, Traceback
-from codeact.runtime.connection import Guest, only
+from codeact.runtime.channel import CallFrame, ChunkFrame, ConnectionLost, Done, OutputFrame, Traceback
+from codeact.runtime.connection import SandboxConnection, only
 from codeact.runtime.host_tools import CALLER_MUST_STOP, CALLERS_FILES, Answer, Arguments
 from codeact.runtime.manifest import Tree, chunks_of, compare
 from codeact.runtime.tool_calls import CallGivenUp
@@ -23,10 +23,10 @@ KERNEL_REPLACED = "The kernel was replaced, so its variables are gone."
 OnCall = Callable[[str, Arguments], Answer | None]
 
 
-class Run:
+class Execution:
     def __init__(
         self,
-        guest: Guest,
+        connection: SandboxConnection,
         blobs: Blobs,
         code: str,
         timeout: float,
@@ -34,7 +34,7 @@ class Run:
         on_call: OnCall,
         cancelled: Callable[[], bool],
     ) -> None:
-        self._guest, self._code, self._timeout, self._outputs = guest, code, timeout, outputs
+        self._connection, self._code, self._timeout, self._outputs = connection, code, timeout, outputs
         self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
         self._fetch = only((), blobs.get)
         self._began = time.monotonic()
@@ -47,40 +47,40 @@ class Run:
 
     def follow(self, **more: object) -> Cell:
         """`more` goes to the guest with the code."""
-        before = dict(self._guest.files)
+        before = dict(self._connection.files)
         try:
-            self._guest.order("run", code=self._code, **more)
+            self._connection.request("run", code=self._code, **more)
             done = self._until_done()
-        except GuestLost as loss:
-            self._guest.close()
+        except ConnectionLost as loss:
+            self._connection.close()
             message = f"{loss} The next cell runs in a new one."
             if self._given_up:
                 message = f"{self._why_stopped()} {message}"
             return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)
         cell = self._cell(status, message, done.ended is not None)
-        return cell.model_copy(update={"changes": compare(before, self._guest.files)})
+        return cell.model_copy(update={"changes": compare(before, self._connection.files)})
 
     def _until_done(self) -> Done:
         """Ctrl-C, or an exception from the caller's listener, stops the cell before it goes on its way."""
         try:
             return self._listen()
-        except GuestLost:
+        except ConnectionLost:
             raise
         except BaseException:
             self._outputs, self._on_call = Outputs(1, None), lambda *_: None
             self._cancelled = lambda: True
             try:
-                if self._guest.busy:
+                if self._connection.busy:
                     self._listen()
             except BaseException:
-                self._guest.close()
+                self._connection.close()
             raise
 
     def _listen(self) -> Done:
         while True:
             self._enforce()
-            match self._guest.next(self._fetch):
+            match self._connection.next(self._fetch):
                 case (Done() as done, _):
                     return done
                 case (OutputFrame(output=output), _):
@@ -91,7 +91,7 @@ class Run:
                 case (CallFrame() as call, _):
                     self._answer(call)
                 case (ChunkFrame(), _):
-                    raise GuestLost("The sandbox said something out of place.")
+                    raise ConnectionLost("The sandbox said something out of place.")
 
     def _enforce(self) -> None:
         now = time.monotonic()
@@ -99,25 +99,25 @@ class Run:
             self._interrupt()
         elif now >= self._next_measure:
             if self._killed:
-                raise GuestLost("The sandbox stopped answering.")
+                raise ConnectionLost("The sandbox stopped answering.")
             self._kill()
 
     def _interrupt(self) -> None:
         now = time.monotonic()
         self._stopped = "timeout" if now >= self._next_measure else "interrupted"
         self._next_measure = now + _GRACE_SECONDS
-        self._guest.signal("interrupt")
+        self._connection.signal("interrupt")
 
     def _kill(self) -> None:
         self._stopped, self._killed = self._stopped or "interrupted", True
         # Before it answers, it hashes the files that the cell wrote.
-        hashing = _KILL_SECONDS * self._guest.limits.disk_bytes / (1 << 30)
+        hashing = _KILL_SECONDS * self._connection.limits.disk_bytes / (1 << 30)
         self._next_measure = time.monotonic() + _KILL_SECONDS + hashing
-        self._guest.signal("kill")
+        self._connection.signal("kill")
 
     def _answer(self, call: CallFrame) -> None:
         answer = None
-        outer_files = CALLERS_FILES.set(ChainMap(self._delivered, self._guest.files))
+        outer_files = CALLERS_FILES.set(ChainMap(self._delivered, self._connection.files))
         outer_stop = CALLER_MUST_STOP.set(self._must_stop)
         try:
             answer = None if self._stopped else self._on_call(call.name, call.arguments)
@@ -135,12 +135,14 @@ class Run:
             answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
             self._delivered.update(answer.files)
             self._fetch = only(chunks_of(answer.files), self._blobs.get)
-            self._guest.signal("answer", **answer.model_dump(exclude={"error"} if not answer.error else None))
+            self._connection.signal(
+                "answer", **answer.model_dump(exclude={"error"} if not answer.error else None)
+            )
 
     def _must_stop(self) -> bool:
         """Whether the cell's time is up or it was stopped. Once it holds, it goes on holding."""
         self._due = self._due or (
-            time.monotonic() >= self._next_measure or self._cancelled() or self._guest.closed
+            time.monotonic() >= self._next_measure or self._cancelled() or self._connection.closed
         )
         return self._due
 
@@ -158,7 +160,7 @@ class Run:
         if done.ended == "out_of_memory" and not self._given_up:
             return (
                 done.ended,
-                f"The cell ran out of memory (the limit is {self._guest.limits.memory}). {lost}",
+                f"The cell ran out of memory (the limit is {self._connection.limits.memory}). {lost}",
             )
         if self._stopped:
             how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."

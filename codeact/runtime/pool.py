@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Self
 
 from codeact.errors import CodeActError, SandboxError, UsageError
-from codeact.runtime.connection import Guest
+from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.limits import MB, Limits
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
@@ -28,12 +28,12 @@ class Pool:
         if not isinstance(size, int) or size < 1:
             raise UsageError(f"A pool's size is a whole number from 1 up, not {size!r}.")
         self.size, self.limits, self.image = size, limits or Limits(), image
-        self._idle: deque[Guest] = deque()
+        self._idle: deque[SandboxConnection] = deque()
         self._changed = threading.Condition()
         self._closed = False
         self._failure: CodeActError | None = None
-        self._keeper = threading.Thread(target=self._keep, name="codeact-pool", daemon=True)
-        self._keeper.start()
+        self._filler = threading.Thread(target=self._keep_filled, name="codeact-pool", daemon=True)
+        self._filler.start()
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once the pool is full. If it cannot fill, raise the reason."""
@@ -46,23 +46,23 @@ class Pool:
                     f"The pool is {'closed' if self._closed else 'not full yet'}."
                 )
 
-    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest | None:
+    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection | None:
         """Internal. A warm guest of that kind, if one is ready."""
         if mounts or image != self.image or not self.limits.same_container(limits):
             return None
-        while guest := self._pop():
-            if guest.answers():
-                return guest
-            guest.close()
+        while connection := self._pop():
+            if connection.answers():
+                return connection
+            connection.close()
         return None
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._keeper.join()
-        while guest := self._pop():
-            guest.close()
+        self._filler.join()
+        while connection := self._pop():
+            connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -70,12 +70,12 @@ class Pool:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
 
-    def _pop(self) -> Guest | None:
+    def _pop(self) -> SandboxConnection | None:
         with self._changed:
             self._changed.notify_all()
             return self._idle.popleft() if self._idle else None
 
-    def _keep(self) -> None:
+    def _keep_filled(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(
@@ -84,28 +84,28 @@ class Pool:
                 )
                 if self._closed:
                     return
-                dead = [guest for guest in self._idle if guest.hung_up()]
-                self._idle = deque(guest for guest in self._idle if guest not in dead)
+                dead = [connection for connection in self._idle if connection.disconnected()]
+                self._idle = deque(connection for connection in self._idle if connection not in dead)
                 full = len(self._idle) >= self.size
-            for guest in dead:
-                guest.close()
+            for connection in dead:
+                connection.close()
             if not full:
                 self._add()
 
     def _add(self) -> None:
-        guest, failure = None, None
+        connection, failure = None, None
         try:
-            guest = Guest(self.limits, self.image, {}, warm_modules(self.limits))
-            guest.order("warm")
-            guest.finish()
+            connection = SandboxConnection(self.limits, self.image, {}, warm_modules(self.limits))
+            connection.request("warm")
+            connection.finish()
         except Exception as error:
             # Were this thread to end, `wait` would never return.
             known = error if isinstance(error, CodeActError) else None
             failure = known or SandboxError(f"The pool could not start a sandbox: {error!r}")
-            if guest:
-                guest.close()
+            if connection:
+                connection.close()
         with self._changed:
             self._failure = failure
-            if guest and not failure:
-                self._idle.append(guest)
+            if connection and not failure:
+                self._idle.append(connection)
             self._changed.notify_all()

@@ -12,9 +12,9 @@ from codeact.errors import SandboxError, UsageError
 from codeact.runtime import sources, transfers
 from codeact.runtime.blobs import Blobs, ScratchBlobs
 from codeact.runtime.cell import Cell, Output, Outputs
-from codeact.runtime.channel import GuestLost
-from codeact.runtime.connection import Guest
-from codeact.runtime.execution import OnCall, Run
+from codeact.runtime.channel import ConnectionLost
+from codeact.runtime.connection import SandboxConnection
+from codeact.runtime.execution import Execution, OnCall
 from codeact.runtime.host_tools import call_tool, toolbox
 from codeact.runtime.limits import Limits, size_in_bytes
 from codeact.runtime.manifest import Tree, normalise
@@ -64,7 +64,7 @@ class Sandbox:
 
     @property
     def container_id(self) -> str:
-        return self._guest.id
+        return self._connection.id
 
     def run(
         self,
@@ -79,9 +79,9 @@ class Sandbox:
         check_code(code)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
-        with self._talking(interruptible=True) as guest:
-            run = Run(
-                guest,
+        with self._connected(interruptible=True) as connection:
+            run = Execution(
+                connection,
                 self._blobs,
                 code,
                 timeout or self.limits.timeout,
@@ -109,28 +109,28 @@ class Sandbox:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"write takes bytes, not {type(data).__name__}. Encode text first.")
         name = normalise(path)
-        with self._talking() as guest:
-            transfers.write(guest, name, data)
+        with self._connected() as connection:
+            transfers.write(connection, name, data)
 
     def read(self, path: PathLike) -> bytes:
         name = normalise(path)
-        with self._talking() as guest:
-            return transfers.read(guest, name)
+        with self._connected() as connection:
+            return transfers.read(connection, name)
 
     def listdir(self, path: PathLike = ".") -> list[str]:
         name = normalise(path, allow_root=True)
-        with self._talking() as guest:
-            return transfers.listdir(guest, name)
+        with self._connected() as connection:
+            return transfers.listdir(connection, name)
 
     def place(self, files: Tree) -> None:
         """Internal. Put in files whose content this sandbox's `blobs` hold."""
-        with self._talking() as guest:
-            transfers.place(guest, files, self._blobs)
+        with self._connected() as connection:
+            transfers.place(connection, files, self._blobs)
 
     def snapshot(self) -> Snapshot:
         """Save the workspace and the variables together."""
-        with self._talking() as guest:
-            self._latest = transfers.snapshot(guest, self._blobs)
+        with self._connected() as connection:
+            self._latest = transfers.snapshot(connection, self._blobs)
             return self._latest
 
     def restore(self, snapshot: Snapshot) -> list[str]:
@@ -146,12 +146,12 @@ class Sandbox:
                 self.alive()
                 # Only after two tries is the loss of a container put down to loading the variables.
                 for attempt in (snapshot, snapshot, bare):
-                    with self._talking() as guest:
+                    with self._connected() as connection:
                         try:
-                            lost = transfers.restore(guest, attempt, self._blobs)
+                            lost = transfers.restore(connection, attempt, self._blobs)
                             break
-                        except GuestLost:
-                            guest.close()
+                        except ConnectionLost:
+                            connection.close()
                             if attempt is bare:
                                 raise
                 previous = attempt
@@ -161,24 +161,24 @@ class Sandbox:
 
     def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
         """Internal. The result of one of the guest's own actions, or `None`. They leave the kernel alone."""
-        with self._talking() as guest:
-            guest.order("inspect", action=action, arguments={**arguments, "seconds": seconds})
-            done = guest.finish(silence=seconds + guest.patience)
+        with self._connected() as connection:
+            connection.request("inspect", action=action, arguments={**arguments, "seconds": seconds})
+            done = connection.finish(silence=seconds + connection.idle_timeout)
             if done.ended and self._strict:
                 # Its new kernel would pass for the old one.
-                guest.close()
+                connection.close()
             return done.value
 
     def alive(self) -> bool:
         """Whether the container and its kernel have lasted since the last call."""
         if self._cell_thread is calling_thread():
-            return not self._guest.closed
+            return not self._connection.closed
         with self._turn:
-            return not self._guest.closed and (self._guest.busy or self._guest.answers())
+            return not self._connection.closed and (self._connection.busy or self._connection.answers())
 
     def close(self) -> None:
         self._closed = True
-        self._guest.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -188,27 +188,27 @@ class Sandbox:
 
     def _start(self) -> None:
         warm = self._pool.take(self.limits, self._image, self._mounts) if self._pool else None
-        self._guest = guest = warm or Guest(self.limits, self._image, self._mounts)
+        self._connection = connection = warm or SandboxConnection(self.limits, self._image, self._mounts)
         try:
             if self._tools:
-                guest.order("offer", tools=[tool.offer() for tool in self._tools.values()])
-                guest.finish()
+                connection.request("offer", tools=[tool.offer() for tool in self._tools.values()])
+                connection.finish()
             if self._latest is None:
-                transfers.copy_in(guest, self._files)
+                transfers.copy_in(connection, self._files)
             elif self._latest.files or self._latest.namespace.index:
-                transfers.restore(guest, self._latest, self._blobs)
+                transfers.restore(connection, self._latest, self._blobs)
         except BaseException:
-            guest.close()
+            connection.close()
             raise
         if self._closed:
-            guest.close()
+            connection.close()
 
     def _check_outside_cell(self) -> None:
         if self._cell_thread is calling_thread():
             raise SandboxError("A tool or a listener cannot use the sandbox whose cell is running.")
 
     @contextmanager
-    def _talking(self, interruptible: bool = False) -> Iterator[Guest]:
+    def _connected(self, interruptible: bool = False) -> Iterator[SandboxConnection]:
         """One order at a time. A conversation that breaks off cannot be taken up again."""
         self._check_outside_cell()
         with self._turn:
@@ -216,13 +216,13 @@ class Sandbox:
                 raise SandboxError("This sandbox is closed. Make a new one.")
             if interruptible:
                 self._interrupted.clear()
-            if self._guest.closed:
+            if self._connection.closed:
                 self._start()
             try:
-                yield self._guest
+                yield self._connection
             except BaseException as error:
-                if self._guest.busy or isinstance(error, GuestLost):
-                    self._guest.close()
+                if self._connection.busy or isinstance(error, ConnectionLost):
+                    self._connection.close()
                 raise
 
 

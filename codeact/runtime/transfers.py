@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from codeact.errors import FileError, SandboxError, StoreError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
-from codeact.runtime.channel import Done, GuestLost
-from codeact.runtime.connection import Fetch, Guest, only
+from codeact.runtime.channel import ConnectionLost, Done
+from codeact.runtime.connection import Fetch, SandboxConnection, only
 from codeact.runtime.limits import spell_size
 from codeact.runtime.manifest import (
     CHUNK,
@@ -31,15 +31,17 @@ _PAGES = 4096 * (MAX_FILES + 1000)
 _STUCK_LOAD_SECONDS = 20
 
 
-def write(guest: Guest, path: str, data: bytes) -> None:
+def write(connection: SandboxConnection, path: str, data: bytes) -> None:
     view = memoryview(data).cast("B")
-    _check_room(guest, path, len(view))
+    _check_room(connection, path, len(view))
     pieces = [view[start : start + CHUNK] for start in range(0, len(view), CHUNK)]
     digests = tuple(map(digest_of, pieces))
-    _place(guest, {path: Entry(size=len(view), chunks=digests)}, dict(zip(digests, pieces, strict=True)).get)
+    _place(
+        connection, {path: Entry(size=len(view), chunks=digests)}, dict(zip(digests, pieces, strict=True)).get
+    )
 
 
-def copy_in(guest: Guest, files: Mapping[str, Source]) -> None:
+def copy_in(connection: SandboxConnection, files: Mapping[str, Source]) -> None:
     """Copy the host's files in, a chunk at a time. A database's logs come with it."""
     tree: Tree = {}
     places: dict[str, tuple[Path, int]] = {}
@@ -48,7 +50,7 @@ def copy_in(guest: Guest, files: Mapping[str, Source]) -> None:
             tree[path] = DIRECTORY.with_status(source.status)
             continue
         for suffix, (place, status) in source.parts().items():
-            _check_room(guest, path, status.st_size)
+            _check_room(connection, path, status.st_size)
             digests, size = [], 0
             with sources.reading(place) as file:
                 while chunk := file.read(CHUNK):
@@ -63,35 +65,35 @@ def copy_in(guest: Guest, files: Mapping[str, Source]) -> None:
             return file.read(CHUNK)
 
     if tree:
-        _place(guest, tree, only(places, get))
+        _place(connection, tree, only(places, get))
 
 
-def place(guest: Guest, files: Tree, blobs: Blobs) -> None:
-    _place(guest, files, only(chunks_of(files), blobs.get), held=True)
-    guest.held.update(_sizes(files))
+def place(connection: SandboxConnection, files: Tree, blobs: Blobs) -> None:
+    _place(connection, files, only(chunks_of(files), blobs.get), held=True)
+    connection.held.update(_sizes(files))
 
 
-def read(guest: Guest, path: str) -> bytes:
+def read(connection: SandboxConnection, path: str) -> bytes:
     data = io.BytesIO()
-    guest.order("read", path=path)
-    _check(guest.finish(on_chunk=data.write, room=guest.limits.disk_bytes), f"read {path!r}")
+    connection.request("read", path=path)
+    _check(connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes), f"read {path!r}")
     return data.getvalue()
 
 
-def listdir(guest: Guest, path: str) -> list[str]:
-    guest.order("listdir", path=path)
-    names = _check(guest.finish(), f"list {path!r}").value
+def listdir(connection: SandboxConnection, path: str) -> list[str]:
+    connection.request("listdir", path=path)
+    names = _check(connection.finish(), f"list {path!r}").value
     if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
-        raise GuestLost("The sandbox sent a malformed listing.")
+        raise ConnectionLost("The sandbox sent a malformed listing.")
     return [str(name) for name in names if (path, name) != (".", INTERNAL)]
 
 
-def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
+def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
     # A buffer that tables share counts once for each, so the variables can outgrow their memory.
-    room = 2 * guest.limits.memory_bytes
-    guest.order("snapshot", room=room)
-    done = guest.finish(
-        on_chunk=lambda chunk: guest.held.update({blobs.put(chunk): len(chunk)}), room=2 * room + _PAGES
+    room = 2 * connection.limits.memory_bytes
+    connection.request("snapshot", room=room)
+    done = connection.finish(
+        on_chunk=lambda chunk: connection.held.update({blobs.put(chunk): len(chunk)}), room=2 * room + _PAGES
     )
     if done.ended:
         raise SandboxError(
@@ -100,58 +102,58 @@ def snapshot(guest: Guest, blobs: Blobs) -> Snapshot:
     try:
         namespace = Namespace.model_validate(done.value)
     except ValidationError:
-        raise GuestLost(f"The sandbox could not save its state ({done.problem!r}).") from None
-    named = {*namespace.chunks, *namespace.index, *chunks_of(guest.files)}
+        raise ConnectionLost(f"The sandbox could not save its state ({done.problem!r}).") from None
+    named = {*namespace.chunks, *namespace.index, *chunks_of(connection.files)}
     # `blobs` may hold what others stored, so being there does not make a chunk this guest's own.
-    if not all(digest in guest.held and digest in blobs for digest in named):
-        raise GuestLost("The sandbox named data that it never sent.")
-    guest.held = {digest: guest.held[digest] for digest in named}
-    _check_files(guest, blobs)
+    if not all(digest in connection.held and digest in blobs for digest in named):
+        raise ConnectionLost("The sandbox named data that it never sent.")
+    connection.held = {digest: connection.held[digest] for digest in named}
+    _check_files(connection, blobs)
     notes = list(map(one_line, done.notes))
-    return Snapshot(files=guest.files, namespace=namespace, left_out=done.left_out, notes=notes).held_in(
+    return Snapshot(files=connection.files, namespace=namespace, left_out=done.left_out, notes=notes).held_in(
         blobs
     )
 
 
-def restore(guest: Guest, saved: Snapshot, blobs: Blobs) -> list[str]:
+def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> list[str]:
     """Returns the saved variables that did not load."""
     namespace = saved.namespace
-    _check_room(guest, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
+    _check_room(connection, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
     digests = {*namespace.chunks, *chunks_of(saved.files)}
     for digest in digests:
         if digest not in blobs:
             if digest not in saved.blobs:
                 raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
             blobs.put(saved.blobs.get(digest))
-    silence = guest.patience + (_STUCK_LOAD_SECONDS if namespace.index else 0)
+    silence = connection.idle_timeout + (_STUCK_LOAD_SECONDS if namespace.index else 0)
     # A kernel that dies once may have been killed by something other than what it was loading.
     for _ in range(2):
-        guest.order(
+        connection.request(
             "restore",
             files=_listed(with_parents(saved.files)),
             chunks=namespace.chunks,
             index=namespace.index,
         )
-        if not (done := guest.finish(only(digests, blobs.get), silence=silence)).ended:
+        if not (done := connection.finish(only(digests, blobs.get), silence=silence)).ended:
             break
-    guest.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
-    if guest.files != with_parents(saved.files):
-        raise GuestLost(f"The sandbox could not restore its files ({done.problem!r}).")
+    connection.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
+    if connection.files != with_parents(saved.files):
+        raise ConnectionLost(f"The sandbox could not restore its files ({done.problem!r}).")
     lost = set(map(str, done.value if isinstance(done.value, list) else namespace.variables))
     return [name for name in namespace.variables if name in lost]
 
 
-def _check_files(guest: Guest, blobs: Blobs) -> None:
+def _check_files(connection: SandboxConnection, blobs: Blobs) -> None:
     """Whoever writes these files out relies on their sizes, and on their forming a tree."""
-    for digest, size in _sizes(guest.files):
-        if guest.held[digest] is None:
-            guest.held[digest] = len(blobs.get(digest))
-        if guest.held[digest] != size:
-            raise GuestLost("The sandbox gave a file the wrong size.")
-    for path in guest.files:
+    for digest, size in _sizes(connection.files):
+        if connection.held[digest] is None:
+            connection.held[digest] = len(blobs.get(digest))
+        if connection.held[digest] != size:
+            raise ConnectionLost("The sandbox gave a file the wrong size.")
+    for path in connection.files:
         folder = path.rpartition("/")[0]
-        if folder and not (folder in guest.files and guest.files[folder].directory):
-            raise GuestLost("The sandbox claims a file that lies in no folder.")
+        if folder and not (folder in connection.files and connection.files[folder].directory):
+            raise ConnectionLost("The sandbox claims a file that lies in no folder.")
 
 
 def _sizes(files: Tree) -> Iterator[tuple[str, int]]:
@@ -160,11 +162,11 @@ def _sizes(files: Tree) -> Iterator[tuple[str, int]]:
             yield digest, min(CHUNK, entry.size - index * CHUNK)
 
 
-def _place(guest: Guest, files: Tree, fetch: Fetch, held: bool = False) -> None:
-    guest.order("place", files=_listed(files), held=held)
-    done = guest.finish(fetch)
+def _place(connection: SandboxConnection, files: Tree, fetch: Fetch, held: bool = False) -> None:
+    connection.request("place", files=_listed(files), held=held)
+    done = connection.finish(fetch)
     if done.problem:
-        missing = [path for path, entry in files.items() if guest.files.get(path) != entry]
+        missing = [path for path, entry in files.items() if connection.files.get(path) != entry]
         _check(done, f"write {(missing or list(files))[0]!r}")
 
 
@@ -175,11 +177,11 @@ def _listed(files: Tree) -> dict[str, object]:
     }
 
 
-def _check_room(guest: Guest, what: str, size: int) -> None:
-    if size > guest.limits.workspace_bytes:
+def _check_room(connection: SandboxConnection, what: str, size: int) -> None:
+    if size > connection.limits.workspace_bytes:
         raise FileError(
             f"No room for {what} ({spell_size(size)}): the workspace holds "
-            f"{spell_size(guest.limits.workspace_bytes)}. Raise the disk limit, or mount it read-only."
+            f"{spell_size(connection.limits.workspace_bytes)}. Raise the disk limit, or mount it read-only."
         )
 
 

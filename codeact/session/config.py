@@ -31,7 +31,7 @@ def _read_path(given: object) -> object:
 StoredPath = Annotated[Path, BeforeValidator(_read_path), PlainSerializer(_write_path, when_used="json")]
 
 
-class Setup(Options):
+class SessionConfig(Options):
     """Models are named as `Agent` takes them. `tools` maps each name to how it is loaded, if it can be."""
 
     model: str

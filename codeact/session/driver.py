@@ -16,12 +16,12 @@ from codeact.models.model import Cancelled
 from codeact.models.usage import Stop
 from codeact.modes import answers
 from codeact.modes.answers import conclude
-from codeact.modes.context import Work
+from codeact.modes.context import TaskContext
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import keep_context_for_tools
 from codeact.session.config import Mode
-from codeact.session.results import Ending
+from codeact.session.results import TaskOutcome
 from codeact.store.states import Outcome
 from codeact.store.store import Store
 
@@ -33,20 +33,20 @@ def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
     return modes.builder(mode).compile(name=mode or "execute")
 
 
-def drive(work: Work, store: Store, output: type[BaseModel] | None) -> Ending:
+def drive(context: TaskContext, store: Store, output: type[BaseModel] | None) -> TaskOutcome:
     try:
-        with set_config_context(_callers_config()) as context:
-            context.run(keep_context_for_tools)
-            state = context.run(_invoke, work, store)
+        with set_config_context(_callers_config()) as variables:
+            variables.run(keep_context_for_tools)
+            state = variables.run(_invoke, context, store)
         if "__interrupt__" in state:
-            return Ending(status="waiting")
-        ending = conclude(work, state, output)
+            return TaskOutcome(status="waiting")
+        ending = conclude(context, state, output)
         # Without its class, which another program has, a structured answer is plain data.
         return ending if output else ending.model_copy(update={"value": to_jsonable_python(ending.value)})
     except Stop as stop:
-        return _stopped(work, stop.reason)
+        return _stopped(context, stop.reason)
     except Cancelled:
-        return _stopped(work, "interrupted" if work.interrupted() else "seconds")
+        return _stopped(context, "interrupted" if context.interrupted() else "seconds")
     except CodeActError as error:
         # LangGraph notes the node and its id on the way out, which tell a user nothing.
         vars(error).pop("__notes__", None)
@@ -62,23 +62,29 @@ def _callers_config() -> RunnableConfig:
     )
 
 
-def _invoke(work: Work, store: Store) -> dict[str, Any]:
+def _invoke(context: TaskContext, store: Store) -> dict[str, Any]:
     # The budget ends a task, so LangGraph's own limit must never.
-    thread = {"thread_id": work.log.session}
+    thread = {"thread_id": context.log.session}
     config: RunnableConfig = {"configurable": thread, "recursion_limit": sys.maxsize}
-    graph = _compiled(work.task.mode)
-    if not work.task.mode:
+    graph = _compiled(context.task.mode)
+    if not context.task.mode:
         # One node has no position worth saving.
-        return dict(graph.invoke({}, config, context=work))
+        return dict(graph.invoke({}, config, context=context))
     graph = graph.copy({"checkpointer": store.checkpoints})
     begun = store.checkpoints.get_tuple(config) is not None
-    return dict(graph.invoke(None if begun else {}, config, context=work))
+    return dict(graph.invoke(None if begun else {}, config, context=context))
 
 
-def _stopped(work: Work, reason: str) -> Ending:
+def _stopped(context: TaskContext, reason: str) -> TaskOutcome:
     """The partial work is the last thing that a cell printed, or failing that the model's last words."""
-    outcomes = work.log.latest("outcome", Outcome, 10, after=work.task.key)
+    outcomes = context.log.latest("outcome", Outcome, 10, after=context.task.key)
     printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
-    said = [m.text for m in work.log.latest("message", Message, 3, after=work.task.key) if m.kind == "answer"]
-    partial = answers.salvage(work) or next(iter(said + printed), "").strip()
-    return Ending(status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None)
+    said = [
+        m.text
+        for m in context.log.latest("message", Message, 3, after=context.task.key)
+        if m.kind == "answer"
+    ]
+    partial = answers.partial_answer(context) or next(iter(said + printed), "").strip()
+    return TaskOutcome(
+        status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None
+    )

@@ -136,7 +136,7 @@ Producer = Callable[[Listener, Callable[[], bool]], object]
 
 
 @contextmanager
-def holding_back(listener: Listener) -> Iterator[Listener]:
+def deferring_results(listener: Listener) -> Iterator[Listener]:
     """A request or a result reaches the reader only once the session is free for their answer."""
     held: queue.SimpleQueue[Event] = queue.SimpleQueue()
 

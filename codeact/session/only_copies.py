@@ -1,7 +1,7 @@
 """Finds the files that would be lost if a session were deleted."""
 
 from codeact.runtime.manifest import files_of
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from codeact.store.folder_records import FolderRecords
 from codeact.store.log import Log
 from codeact.store.states import Outcome, head_listing
@@ -30,7 +30,7 @@ class OnlyCopies(Value):
 
 
 def only_copies(log: Log) -> OnlyCopies:
-    if not log.head() or not (setup := log.slot("setup", Setup)):
+    if not log.head() or not (setup := log.slot("setup", SessionConfig)):
         return OnlyCopies()
     listing = head_listing(log)
     files = files_of(listing.files)

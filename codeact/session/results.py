@@ -59,7 +59,7 @@ class Files(Mapping[str, bytes]):
         )
 
 
-class Ending(Value):
+class TaskOutcome(Value):
     """How a task ended. `details` is what its mode adds, such as why reflection stopped."""
 
     status: Literal["done", "waiting", "stopped"]
@@ -74,7 +74,7 @@ class Ending(Value):
     usage: Usage = Usage()
 
 
-class Result(Ending):
+class Result(TaskOutcome):
     """`cells` are those committed since the task began; `files` are the paths that they made or changed."""
 
     session_id: str
@@ -115,4 +115,4 @@ class Task(BaseModel):
     briefing: str | None = None
     spent: Spent = Spent()
     notes: list[str] = []
-    ending: Ending | None = None
+    ending: TaskOutcome | None = None

@@ -21,13 +21,13 @@ from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session import events
 from codeact.session.config import Mode
-from codeact.session.core import Desk
+from codeact.session.core import SessionCore
 from codeact.session.events import Event, Listener, Producer, ResultEvent, history
 from codeact.session.results import Files, Result
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.store.log import Log
-from codeact.store.store import Claim
+from codeact.store.store import SessionLock
 from codeact.threads import in_thread
 from codeact.workspace import inputs
 
@@ -39,9 +39,11 @@ _POLL_SECONDS = 0.1
 class Session:
     """Made by `Agent.session` and `Agent.open`. It does one thing at a time; any thread may `interrupt` it."""
 
-    def __init__(self, desk: Desk, claim: Claim, on_request: Callable[[Request], object] | None) -> None:
-        self._desk, self._claim, self._on_request = desk, claim, on_request
-        self.id = desk.log.session
+    def __init__(
+        self, core: SessionCore, lock: SessionLock, on_request: Callable[[Request], object] | None
+    ) -> None:
+        self._core, self._lock, self._on_request = core, lock, on_request
+        self.id = core.log.session
 
     # Tasks
 
@@ -63,23 +65,23 @@ class Session:
     def execute(self, code: str) -> Result:
         """Run the caller's own code, through the same gate. The answer is what it printed."""
         check_code(code)
-        return self._work(lambda: self._desk.begin(code, mode=None))
+        return self._work(lambda: self._core.begin(code, mode=None))
 
     def interrupt(self) -> None:
         """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
-        self._desk.interrupt()
+        self._core.interrupt()
 
     def cancel(self) -> None:
         """Give up the task that waits or was cut short, with its request. Committed cells stay."""
-        with self._desk.turn():
-            self._desk.give_up("cancelled")
+        with self._core.turn():
+            self._core.abandon_task("cancelled")
 
     # Requests
 
     @property
     def pending(self) -> Request | None:
         """The request that waits for an answer, if one does."""
-        filed = self._desk.inbox.open_in(self.id)
+        filed = self._core.inbox.open_in(self.id)
         return filed.request if filed and not filed.decision else None
 
     def approve(self, id: str, *, remember: bool = False, by: str | None = None) -> Result:
@@ -105,10 +107,12 @@ class Session:
         """
         if not isinstance(timeout, int | float | None):
             raise UsageError(f"`timeout` is a number of seconds, not {timeout!r}.")
-        give_up = time.monotonic() + (float("inf") if timeout is None else timeout)
+        abandon_task = time.monotonic() + (float("inf") if timeout is None else timeout)
 
         def until_answered() -> None:
-            while self.pending and not self._desk.interrupted and (left := give_up - time.monotonic()) > 0:
+            while (
+                self.pending and not self._core.interrupted and (left := abandon_task - time.monotonic()) > 0
+            ):
                 time.sleep(min(left, _POLL_SECONDS))
 
         return self._work(until_answered, new_task=False)
@@ -116,62 +120,65 @@ class Session:
     @property
     def missing(self) -> list[str]:
         """What the unfinished task needs that this agent was not given: models and tools that were objects."""
-        desk = self._desk
-        models = desk.crew.missing if not desk.task or desk.task.mode else []
+        core = self._core
+        models = core.models.missing if not core.task or core.task.mode else []
         return [
             *models,
-            *(f"tool {name}" for name in desk.setup.tools if name not in desk.bench.equipment.tools),
+            *(f"tool {name}" for name in core.setup.tools if name not in core.workspace.spec.tools),
         ]
 
     # State
 
     def add(self, path: Paths) -> list[str]:
         """Copy in a file or folder as an input. Returns the paths at which cells find it."""
-        with self._desk.turn(idle=True):
-            return inputs.add(self._desk.bench, path)
+        with self._core.turn(idle=True):
+            return inputs.add(self._core.workspace, path)
 
     def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
-        with self._desk.turn(idle=True):
-            self._desk.define(variables, seed)
+        with self._core.turn(idle=True):
+            self._core.define(variables, seed)
 
     def refresh(self) -> None:
         """Take in what has changed in the session's folder, as each task does first."""
-        with self._desk.turn(idle=True):
-            if (change := inputs.pull(self._desk.bench)) and self._desk.task:
-                self._desk.tell(change)
+        with self._core.turn(idle=True):
+            if (change := inputs.pull(self._core.workspace)) and self._core.task:
+                self._core.add_note(change)
 
     @property
     def tools(self) -> list[Tool]:
         """Internal. The host tools that it was given."""
         return [
-            tool for name, tool in self._desk.bench.equipment.tools.items() if name in self._desk.setup.tools
+            tool for name, tool in self._core.workspace.spec.tools.items() if name in self._core.setup.tools
         ]
 
     @property
     def log(self) -> Log:
         """Internal. The stored session, for a front end that keeps records of its own in it."""
-        return self._desk.log
+        return self._core.log
 
     def read(self, path: PathLike) -> bytes:
         """A file's bytes, as of the last committed cell."""
-        return self._desk.bench.read(path)
+        return self._core.workspace.read(path)
 
     @property
     def files(self) -> Files:
         """Each path in the workspace, to its bytes."""
-        bench = self._desk.bench
-        return Files(files_of(bench.listing.files), bench.blobs)
+        workspace = self._core.workspace
+        return Files(files_of(workspace.listing.files), workspace.blobs)
 
     @property
     def inputs(self) -> list[str]:
         """The user's files, as cells name them."""
-        return [*self._desk.bench.listing.inputs, *(f"/data/{name}" for name in self._desk.bench.mounts)]
+        return [
+            *self._core.workspace.listing.inputs,
+            *(f"/data/{name}" for name in self._core.workspace.mounts),
+        ]
 
     @property
     def variables(self) -> dict[str, str]:
         """Each variable, with a few words on it."""
-        namespace = self._desk.bench.state.namespace
+        namespace = self._core.workspace.state.namespace
         return {
             **namespace.variables,
             **{name: f"not saved: {why}" for name, why in namespace.skipped.items()},
@@ -179,58 +186,58 @@ class Session:
 
     @property
     def folder(self) -> Path | None:
-        return self._desk.setup.folder
+        return self._core.setup.folder
 
     @property
     def mode(self) -> Mode:
         """The mode of the next task."""
-        return self._desk.setup.mode
+        return self._core.setup.mode
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
-        with self._desk.turn():
-            self._desk.configure(mode=mode)
+        with self._core.turn():
+            self._core.configure(mode=mode)
 
     def undo(self, *, by: str | None = None) -> Cell:
         """Go back one cell, variables and files together. Returns the cell."""
-        with self._desk.turn(idle=True):
-            return self._desk.undo(by)
+        with self._core.turn(idle=True):
+            return self._core.undo(by)
 
     def fork(self) -> "Session":
         """An independent session from the last committed cell, set up as this one is now, but with no folder."""
-        with self._desk.turn():
-            desk = self._desk.fork()
-        return Session(desk, desk.store.claim(desk.log.session), self._on_request)
+        with self._core.turn():
+            core = self._core.fork()
+        return Session(core, core.store.lock(core.log.session), self._on_request)
 
     def history(self) -> list[Event]:
         """The stored events, the oldest first."""
-        return list(history(self._desk.log))
+        return list(history(self._core.log))
 
     def audit(self) -> list[AuditEntry]:
         """The audit log, the oldest entry first."""
-        return audit.read(self._desk.log.database, self.id)
+        return audit.read(self._core.log.database, self.id)
 
     def to_notebook(self, path: str | os.PathLike[str]) -> Path:
         """Write the tasks, cells and answers as a Jupyter notebook, without undone cells."""
         from codeact.session.export import write_notebook
 
-        return write_notebook(history(self._desk.log), path)
+        return write_notebook(history(self._core.log), path)
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
         """Within the block, `listener` gets every event, on the thread that does the work."""
-        self._desk.listeners.append(listener)
+        self._core.listeners.append(listener)
         try:
             yield
         finally:
-            self._desk.listeners.remove(listener)
+            self._core.listeners.remove(listener)
 
     def close(self) -> None:
         """End the container. The session stays stored."""
         try:
-            self._desk.close()
+            self._core.close()
         finally:
-            self._claim.release()
+            self._lock.release()
 
     def __enter__(self) -> Self:
         return self
@@ -249,16 +256,16 @@ class Session:
             raise UsageError("`plan` is a list of one or more steps, each in words.")
         if plan is not None and self.mode not in ("plan", "replan", "auto"):
             raise UsageError(f"A plan needs the mode plan, replan or auto, not {self.mode}.")
-        if missing := self._desk.crew.missing:
+        if missing := self._core.models.missing:
             raise SessionError(
                 f"Session {self.id} had its {missing[0]} as an object. Give it to `Agent` again."
             )
         text, shape = task.encode(errors="replace").decode(), describe_schema(output) if output else None
-        return lambda: self._desk.begin(text, output, mode=self.mode, plan=plan, output_shape=shape)
+        return lambda: self._core.begin(text, output, mode=self.mode, plan=plan, output_shape=shape)
 
     def _producer(self, start: Callable[[], None]) -> Producer:
         def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
-            with events.holding_back(listener) as relay, self.listening(relay):
+            with events.deferring_results(listener) as relay, self.listening(relay):
                 self._work(start, cancelled)
 
         return produce
@@ -266,7 +273,7 @@ class Session:
     def _settle(
         self, id: str, answer: Answering, text: str, by: str | None, remember: bool = False
     ) -> Result:
-        inbox = self._desk.inbox
+        inbox = self._core.inbox
 
         def decide() -> None:
             if (owner := inbox.get(id).request.session_id) != self.id:
@@ -282,24 +289,24 @@ class Session:
         result, asks = self._take_turn(first, cancelled, new_task)
         while asks and self._on_request and result.pending:
             self._on_request(result.pending)
-            if self._desk.closed or self.pending == result.pending:
+            if self._core.closed or self.pending == result.pending:
                 break
             result, asks = self._take_turn(lambda: None, cancelled, new_task=False)
-        self._desk.emit(ResultEvent(result=result))
+        self._core.emit(ResultEvent(result=result))
         return result
 
     def _take_turn(
         self, first: Callable[[], None], cancelled: Callable[[], bool], new_task: bool
     ) -> tuple[Result, bool]:
         """The result, and whether a request in it is new."""
-        desk = self._desk
-        with desk.turn(idle=new_task):
+        core = self._core
+        with core.turn(idle=new_task):
             first()
             asked = self.pending
-            if not new_task and not asked and desk.task and not desk.task.ending and self.missing:
+            if not new_task and not asked and core.task and not core.task.ending and self.missing:
                 raise SessionError(
                     f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
                     "open the session and call `wait`. Any decision is recorded."
                 )
             # An answer that comes just now waits for the next turn, which checks what is missing.
-            return (desk.result(), False) if asked else (desk.carry_on(cancelled), True)
+            return (core.result(), False) if asked else (core.resume_task(cancelled), True)

@@ -103,7 +103,7 @@ class Log:
         if not self.database.change(statement, head, time.time(), self.session, expected):
             raise SessionError(f"Session {self.session} changed elsewhere meanwhile. Open it again.")
 
-    def entitle(self, title: str) -> None:
+    def set_title(self, title: str) -> None:
         """The first title stays."""
         statement = "UPDATE sessions SET title = iif(title = '', ?, title), updated = ? WHERE id = ?"
         self.database.change(statement, title.encode(errors="replace").decode(), time.time(), self.session)

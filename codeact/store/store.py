@@ -30,7 +30,7 @@ class SessionInfo(Value):
     waiting: bool
 
 
-class Claim:
+class SessionLock:
     """The right to move a session on. The system takes it back when its process ends, however that is."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -84,7 +84,7 @@ class Store:
     def blobs(self, session: str) -> blobs.SessionBlobs:
         return blobs.SessionBlobs(self.database, self._blobs, session)
 
-    def claim(self, session: str) -> Claim:
+    def lock(self, session: str) -> SessionLock:
         with store_errors(self.home):
             path = self._locks / self.log(session).session
             file = open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -93,7 +93,7 @@ class Store:
             except BlockingIOError:
                 file.close()
                 raise SessionError(f"Session {session} is open elsewhere. Close it there first.") from None
-        return Claim(file)
+        return SessionLock(file)
 
     def fork(self, session: str) -> Log:
         """A session with the same past. Only references are copied."""
@@ -121,7 +121,7 @@ class Store:
 
     def delete(self, session: str) -> int:
         """Delete a session, and what nothing else uses. Returns the bytes of blobs freed."""
-        claim = self.claim(session)
+        lock = self.lock(session)
         try:
             self.checkpoints.delete_session(session)
             with self.database.transaction():
@@ -135,7 +135,7 @@ class Store:
             with store_errors(self.home):
                 (self._locks / session).unlink()
         finally:
-            claim.release()
+            lock.release()
         freed = blobs.free(self.database, self._blobs, (digest for (digest,) in held))
         self.database.empty_log()
         return freed

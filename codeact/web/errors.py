@@ -7,7 +7,7 @@ from codeact.errors import CodeActError, FileError, RequestError, SessionError, 
 _STATUSES = {UsageError: 400, FileError: 400, SessionError: 409, RequestError: 409}
 
 
-class Refusal(CodeActError):
+class HttpError(CodeActError):
     """An error that has an HTTP status of its own."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -17,6 +17,6 @@ class Refusal(CodeActError):
 
 def response_for(error: CodeActError) -> JSONResponse:
     usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    status = error.status if isinstance(error, Refusal) else usual
+    status = error.status if isinstance(error, HttpError) else usual
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status, headers)

@@ -19,9 +19,9 @@ from codeact.session.export import notebook_text
 from codeact.store.database import store_errors
 from codeact.store.log import Log
 from codeact.text import one_line
-from codeact.web.dependencies import TheHub, TheLog
-from codeact.web.errors import Refusal
-from codeact.web.session_manager import Hub
+from codeact.web.dependencies import Manager, TheLog
+from codeact.web.errors import HttpError
+from codeact.web.session_manager import SessionManager
 from codeact.web.status import listing_of, setup_of
 
 router = APIRouter(prefix="/api/sessions/{id}", tags=["files"])
@@ -33,29 +33,31 @@ _RAW_BODY = {"requestBody": {"content": {_BYTES: {"schema": {"type": "string", "
 
 
 @router.put("/files", status_code=201, openapi_extra=_RAW_BODY)
-async def upload(name: str, request: Request, hub: TheHub, log: TheLog, replace: bool = False) -> list[str]:
+async def upload(
+    name: str, request: Request, manager: Manager, log: TheLog, replace: bool = False
+) -> list[str]:
     """The body becomes an input called `name`. Returns the path at which cells find it."""
     if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
         raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
-    _check_size(hub, name, int(request.headers.get("content-length", 0)))
-    with store_errors(hub.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
+    _check_size(manager, name, int(request.headers.get("content-length", 0)))
+    with store_errors(manager.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
         path = Path(folder, name)
         with path.open("wb") as file:
             try:
                 async for chunk in request.stream():
-                    _check_size(hub, name, file.tell() + len(chunk))
+                    _check_size(manager, name, file.tell() + len(chunk))
                     await run_in_threadpool(file.write, chunk)
             except ClientDisconnect:
                 raise FileError(f"The upload of {name} was cut short. Try again.") from None
-        return await run_in_threadpool(_add, hub, log, path, replace)
+        return await run_in_threadpool(_add, manager, log, path, replace)
 
 
 @router.get("/files", response_class=Response)
-def download(path: str, hub: TheHub, log: TheLog) -> Response:
+def download(path: str, manager: Manager, log: TheLog) -> Response:
     if (entry := files_of(listing_of(log).files).get(path)) is None:
-        raise Refusal(404, f"The session has no file {path!r}.")
+        raise HttpError(404, f"The session has no file {path!r}.")
     headers = {**_attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
-    return StreamingResponse(content(hub.store.blobs(log.session), entry), 200, headers, _BYTES)
+    return StreamingResponse(content(manager.store.blobs(log.session), entry), 200, headers, _BYTES)
 
 
 @router.get("/notebook", response_class=Response)
@@ -67,23 +69,23 @@ def _attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(one_line(name), safe='')}"}
 
 
-def _check_size(hub: Hub, name: str, size: int) -> None:
-    if size > (most := size_in_bytes(hub.options.upload)):
-        raise Refusal(
+def _check_size(manager: SessionManager, name: str, size: int) -> None:
+    if size > (most := size_in_bytes(manager.options.upload)):
+        raise HttpError(
             413, f"{name} is over {spell_size(most)}, the most for an upload. --max-upload raises that."
         )
 
 
-def _add(hub: Hub, log: Log, path: Path, replace: bool) -> list[str]:
-    with hub.using(log.session) as session:
+def _add(manager: SessionManager, log: Log, path: Path, replace: bool) -> list[str]:
+    with manager.using(log.session) as session:
         files = listing_of(log).files
         if path.name in files and not replace:
-            raise Refusal(
+            raise HttpError(
                 412, f"The session has a {path.name} already. Rename the file, or replace that one."
             )
         room = int(setup_of(log).limits.workspace_bytes * _WORKSPACE_SHARE)
         if path.stat().st_size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
-            raise Refusal(
+            raise HttpError(
                 413,
                 f"With {path.name}, the session's files would be over {spell_size(room)}, half of its workspace. "
                 "Start the server with more --memory or --disk.",

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 from codeact.errors import RequestError
 from codeact.gate.requests import Answering, Request
 from codeact.values import Value
-from codeact.web.dependencies import Name, TheHub
-from codeact.web.errors import Refusal
-from codeact.web.session_manager import Hub, Onward
+from codeact.web.dependencies import Manager, Name
+from codeact.web.errors import HttpError
+from codeact.web.session_manager import AfterDecision, SessionManager
 from codeact.web.views import Card, card
 
 router = APIRouter(prefix="/api/requests", tags=["inbox"])
@@ -29,31 +29,31 @@ class Answer(Value):
     text: str = ""
 
 
-class Decided(Onward):
+class Decided(AfterDecision):
     card: Card
 
 
 @router.get("")
-def list_requests(hub: TheHub, limit: Annotated[int, Query(ge=1)] = 50) -> Waiting:
-    waiting = hub.agent.approvals()
+def list_requests(manager: Manager, limit: Annotated[int, Query(ge=1)] = 50) -> Waiting:
+    waiting = manager.agent.approvals()
     return Waiting(count=len(waiting), ids=[request.id for request in waiting[:limit]])
 
 
 @router.get("/{id}")
-def read_request(id: str, hub: TheHub) -> Card:
-    return card(hub.store, _request(hub, id))
+def read_request(id: str, manager: Manager) -> Card:
+    return card(manager.store, _request(manager, id))
 
 
 @router.post("/{id}")
-def decide(id: str, answer: Answer, hub: TheHub, name: Name) -> Decided:
+def decide(id: str, answer: Answer, manager: Manager, name: Name) -> Decided:
     """Record the decision under the token's name, and go on with the session if this server can."""
-    request = _request(hub, id)
-    hub.agent.inbox.decide(id, answer.type, answer.text, by=name)
-    return Decided(**dict(hub.resume(request.session_id)), card=card(hub.store, request))
+    request = _request(manager, id)
+    manager.agent.inbox.decide(id, answer.type, answer.text, by=name)
+    return Decided(**dict(manager.resume(request.session_id)), card=card(manager.store, request))
 
 
-def _request(hub: Hub, id: str) -> Request:
+def _request(manager: SessionManager, id: str) -> Request:
     try:
-        return hub.agent.inbox.get(id).request
+        return manager.agent.inbox.get(id).request
     except RequestError:
-        raise Refusal(404, f"There is no request {id!r}.") from None
+        raise HttpError(404, f"There is no request {id!r}.") from None

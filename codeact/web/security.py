@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from codeact.errors import CodeActError
 from codeact.gate.requests import current_user
 from codeact.runtime.limits import spell_size
-from codeact.web.errors import Refusal, response_for
+from codeact.web.errors import HttpError, response_for
 from codeact.web.options import MAX_JSON_BYTES
 from codeact.web.tokens import Tokens, digest_of
 
@@ -47,7 +47,7 @@ class Keys:
         return self.named.name_for(token)
 
 
-class Door:
+class SecurityMiddleware:
     """Only the page's own files, which `is_public` tells by their path, are given without a token."""
 
     def __init__(
@@ -77,12 +77,12 @@ class Door:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         if _hostname(host) not in self._hosts:
-            raise Refusal(421, f"This server does not answer to {host!r}. Name that with --allow-host.")
+            raise HttpError(421, f"This server does not answer to {host!r}. Name that with --allow-host.")
         if (origin := headers.get("origin")) and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            raise Refusal(403, f"Requests from {origin!r} are refused. Use the server's own page.")
+            raise HttpError(403, f"Requests from {origin!r} are refused. Use the server's own page.")
         if not self._is_public(scope["path"]):
             if not (name := self._keys.name_for(headers)):
-                raise Refusal(401, "This needs a valid token. Open the link that `codeact serve` printed.")
+                raise HttpError(401, "This needs a valid token. Open the link that `codeact serve` printed.")
             scope["user"] = name
 
 

@@ -25,11 +25,11 @@ from codeact.runtime.limits import size_in_bytes
 from codeact.session.config import Mode
 from codeact.values import Value
 from codeact.web import file_routes, request_routes, session_routes
-from codeact.web.dependencies import Name, TheHub
-from codeact.web.errors import Refusal, response_for
+from codeact.web.dependencies import Manager, Name
+from codeact.web.errors import HttpError, response_for
 from codeact.web.options import ServerOptions
-from codeact.web.security import Door, Keys
-from codeact.web.session_manager import Hub
+from codeact.web.security import Keys, SecurityMiddleware
+from codeact.web.session_manager import SessionManager
 from codeact.web.tokens import Tokens, new_token
 
 _GRACE_SECONDS = 5
@@ -51,16 +51,16 @@ class Server:
                 "The server's token needs at least 16 letters, digits or dashes. Or leave it unset."
             )
         self.token = token or new_token()
-        hub = Hub(agent, chosen)
+        manager = SessionManager(agent, chosen)
         config = uvicorn.Config(
-            build_app(hub, Keys(self.token, Tokens(hub.store.home))),
+            build_app(manager, Keys(self.token, Tokens(manager.store.home))),
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
-        self._server, self._socket = _Uvicorn(config, hub), _listen(chosen.host, chosen.port)
+        self._server, self._socket = _Uvicorn(config, manager), _listen(chosen.host, chosen.port)
         host = "127.0.0.1" if chosen.host == "0.0.0.0" else "::1" if chosen.host == "::" else chosen.host
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         # A fragment is never sent, so the token is in no log.
@@ -81,13 +81,13 @@ class Server:
 
 
 class _Uvicorn(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, hub: Hub) -> None:
+    def __init__(self, config: uvicorn.Config, manager: SessionManager) -> None:
         super().__init__(config)
-        self._hub = hub
+        self._manager = manager
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # It waits for open responses, and streams of events end only when they see this.
-        self._hub.closing.set()
+        self._manager.closing.set()
         await super().shutdown(sockets)
 
 
@@ -115,21 +115,21 @@ class About(Value):
 
 
 @_router.get("/api/about")
-def about(hub: TheHub, name: Name) -> About:
-    setup = hub.agent.setup
+def about(manager: Manager, name: Name) -> About:
+    setup = manager.agent.setup
     return About(
-        name=name, model=setup.model, mode=setup.mode, upload_bytes=size_in_bytes(hub.options.upload)
+        name=name, model=setup.model, mode=setup.mode, upload_bytes=size_in_bytes(manager.options.upload)
     )
 
 
-def build_app(hub: Hub, keys: Keys) -> FastAPI:
+def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        threads.start(hub.tend, "tend")
+        threads.start(manager.maintain, "tend")
         try:
             yield
         finally:
-            await run_in_threadpool(hub.close)
+            await run_in_threadpool(manager.close)
 
     # FastAPI's own documentation pages load their scripts from elsewhere, so they are off.
     app = FastAPI(
@@ -141,15 +141,17 @@ def build_app(hub: Hub, keys: Keys) -> FastAPI:
         lifespan=lifespan,
         exception_handlers=dict.fromkeys((CodeActError, HTTPException, RequestValidationError), _refuse),
     )
-    app.state.hub, app.state.keys = hub, keys
+    app.state.manager, app.state.keys = manager, keys
     for router in (_router, session_routes.router, file_routes.router, request_routes.router):
-        # The door checks the token. This only puts it in the description of the API.
+        # The security middleware checks the token. This only puts it in the description of the API.
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     # Some systems call scripts plain text, and a browser then refuses them.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/static", StaticFiles(directory=_STATIC))
-    app.add_middleware(Door, keys, (hub.options.host, *hub.options.allow_hosts), _is_public)
+    app.add_middleware(
+        SecurityMiddleware, keys, (manager.options.host, *manager.options.allow_hosts), _is_public
+    )
     return app
 
 
@@ -159,9 +161,9 @@ def _is_public(path: str) -> bool:
 
 async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        error = Refusal(error.status_code, error.detail)
+        error = HttpError(error.status_code, error.detail)
     elif isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
-        error = Refusal(422, "; ".join(problems))
+        error = HttpError(422, "; ".join(problems))
     assert isinstance(error, CodeActError)
     return response_for(error)

@@ -19,10 +19,10 @@ from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.text import one_line
 from codeact.values import Value
-from codeact.web.dependencies import Name, TheHub, TheLog
-from codeact.web.errors import Refusal
-from codeact.web.session_manager import Onward
-from codeact.web.status import Feed, Standing, Watch, setup_of
+from codeact.web.dependencies import Manager, Name, TheLog
+from codeact.web.errors import HttpError
+from codeact.web.session_manager import AfterDecision
+from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 
@@ -38,11 +38,11 @@ class SessionRow(Value):
     working: bool
 
 
-class Made(Value):
+class CreatedSession(Value):
     id: str
 
 
-class Asking(Value):
+class TaskBody(Value):
     task: str
     mode: Mode | None = None
 
@@ -52,33 +52,33 @@ class Code(Value):
 
 
 @router.get("")
-def list_sessions(hub: TheHub, limit: Annotated[int, Query(ge=1)] = 100) -> list[SessionRow]:
+def list_sessions(manager: Manager, limit: Annotated[int, Query(ge=1)] = 100) -> list[SessionRow]:
     """The latest first."""
-    working = {id for id, seat in list(hub.seats.items()) if seat.working}
+    working = {id for id, live_session in list(manager.live_sessions.items()) if live_session.working}
     return [
         SessionRow(
             id=s.id, title=one_line(s.title), updated=s.updated, waiting=s.waiting, working=s.id in working
         )
-        for s in hub.agent.sessions()[:limit]
+        for s in manager.agent.sessions()[:limit]
     ]
 
 
 @router.post("", status_code=201)
-def create_session(hub: TheHub) -> Made:
-    return Made(id=hub.create())
+def create_session(manager: Manager) -> CreatedSession:
+    return CreatedSession(id=manager.create())
 
 
 @router.get("/{id}")
-def read_session(hub: TheHub, log: TheLog) -> Standing:
-    return Watch(hub, log).standing()
+def read_session(manager: Manager, log: TheLog) -> SessionStatus:
+    return StatusReader(manager, log).status()
 
 
 @router.delete("/{id}", status_code=204)
-def delete_session(id: str, hub: TheHub, log: TheLog, force: bool = False) -> None:
+def delete_session(id: str, manager: Manager, log: TheLog, force: bool = False) -> None:
     """A session that holds files which never reached its folder is deleted only with `force`."""
     if not force and (copies := only_copies(log)).undelivered:
-        raise Refusal(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
-    hub.delete(id)
+        raise HttpError(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
+    manager.delete(id)
 
 
 @router.get("/{id}/only-copies")
@@ -94,28 +94,33 @@ def _check_made(log: TheLog) -> None:
 
 @router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_check_made)])
 async def events(
-    request: Request, hub: TheHub, log: TheLog, last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0
+    request: Request,
+    manager: Manager,
+    log: TheLog,
+    last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """The history as `item`s, then whatever happens.
 
     `live` has tokens and a running cell's output; `state` is where the session stands, whenever that changes.
     """
-    feed, seen, due = Feed(hub, log, last_event_id), None, 0.0
+    feed, seen, due = Feed(manager, log, last_event_id), None, 0.0
     # If the session is deleted or the store fails, the stream ends, and the next request says why.
     with suppress(CodeActError):
-        while not hub.closing.is_set():
-            pulse = seat.pulse if (seat := hub.seats.get(log.session)) else None
-            if feed.behind or pulse != seen or time.monotonic() > due:
+        while not manager.closing.is_set():
+            last_event = (
+                live_session.last_event if (live_session := manager.live_sessions.get(log.session)) else None
+            )
+            if feed.behind or last_event != seen or time.monotonic() > due:
                 if not request.app.state.keys.name_for(request.headers):
                     return
-                seen, due = pulse, time.monotonic() + _LOOK_SECONDS
+                seen, due = last_event, time.monotonic() + _LOOK_SECONDS
                 for event in await run_in_threadpool(feed.news):
                     yield event
             await asyncio.sleep(0 if feed.behind else _GLANCE_SECONDS)
 
 
 @router.post("/{id}/run", status_code=202)
-def run(id: str, asking: Asking, hub: TheHub) -> None:
+def run(id: str, asking: TaskBody, manager: Manager) -> None:
     """Begin a task. Its events tell how it goes."""
 
     def task(session: Session) -> None:
@@ -123,36 +128,36 @@ def run(id: str, asking: Asking, hub: TheHub) -> None:
             session.mode = asking.mode
         session.run(asking.task)
 
-    hub.begin(id, task)
+    manager.begin(id, task)
 
 
 @router.post("/{id}/execute", status_code=202)
-def execute(id: str, given: Code, hub: TheHub) -> None:
+def execute(id: str, given: Code, manager: Manager) -> None:
     """Begin to run the caller's own code, through the same gate."""
-    hub.begin(id, lambda session: session.execute(given.code))
+    manager.begin(id, lambda session: session.execute(given.code))
 
 
 @router.post("/{id}/resume")
-def resume(id: str, hub: TheHub) -> Onward:
+def resume(id: str, manager: Manager) -> AfterDecision:
     """Go on with an unfinished task."""
-    return hub.resume(id)
+    return manager.resume(id)
 
 
 @router.post("/{id}/stop", status_code=204)
-def stop(id: str, hub: TheHub) -> None:
-    hub.stop(id)
+def stop(id: str, manager: Manager) -> None:
+    manager.stop(id)
 
 
 @router.post("/{id}/undo", status_code=204)
-def undo(id: str, hub: TheHub, name: Name) -> None:
-    with hub.using(id) as session:
+def undo(id: str, manager: Manager, name: Name) -> None:
+    with manager.using(id) as session:
         session.undo(by=name)
 
 
 @router.post("/{id}/fork", status_code=201)
-def fork(id: str, hub: TheHub) -> Made:
-    with hub.using(id) as session, session.fork() as copy:
-        return Made(id=copy.id)
+def fork(id: str, manager: Manager) -> CreatedSession:
+    with manager.using(id) as session, session.fork() as copy:
+        return CreatedSession(id=copy.id)
 
 
 @router.get("/{id}/audit")

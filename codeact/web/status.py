@@ -8,7 +8,7 @@ from typing import Literal
 from fastapi.sse import ServerSentEvent
 
 from codeact.runtime.manifest import files_of
-from codeact.session.config import Mode, Setup
+from codeact.session.config import Mode, SessionConfig
 from codeact.session.events import Event
 from codeact.session.results import Task
 from codeact.store.log import Log
@@ -16,8 +16,8 @@ from codeact.store.states import Listing, State, head_listing
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import views
-from codeact.web.errors import Refusal
-from codeact.web.session_manager import Hub
+from codeact.web.errors import HttpError
+from codeact.web.session_manager import SessionManager
 
 _MAX_LISTED = 500
 
@@ -34,7 +34,7 @@ class FileRow(Value):
     input: bool
 
 
-class Standing(Value):
+class SessionStatus(Value):
     """An `unfinished` task was cut short, or is running in another program. `open` says that this server has it."""
 
     id: str
@@ -51,9 +51,9 @@ class Standing(Value):
     variables: dict[str, str]
 
 
-def setup_of(log: Log) -> Setup:
-    if (setup := log.slot("setup", Setup)) is None or not log.head():
-        raise Refusal(409, f"Session {log.session} was never fully made. Delete it.")
+def setup_of(log: Log) -> SessionConfig:
+    if (setup := log.slot("setup", SessionConfig)) is None or not log.head():
+        raise HttpError(409, f"Session {log.session} was never fully made. Delete it.")
     return setup
 
 
@@ -62,28 +62,30 @@ def listing_of(log: Log) -> Listing:
     return head_listing(log)
 
 
-class Watch:
+class StatusReader:
     """Reads one session again and again. Files and variables are read only when they have changed."""
 
-    def __init__(self, hub: Hub, log: Log) -> None:
-        self._hub, self._log = hub, log
+    def __init__(self, manager: SessionManager, log: Log) -> None:
+        self._manager, self._log = manager, log
         self._contents = functools.lru_cache(1)(functools.partial(_contents, log))
 
-    def standing(self) -> Standing:
-        hub, log = self._hub, self._log
+    def status(self) -> SessionStatus:
+        manager, log = self._manager, self._log
         # First, so that a task that ends meanwhile is never taken for an unfinished one.
-        seat = hub.seats.get(log.session)
-        working = bool(seat and seat.working)
-        setup, task, filed = setup_of(log), log.slot("task", Task), hub.agent.inbox.open_in(log.session)
+        live_session = manager.live_sessions.get(log.session)
+        working = bool(live_session and live_session.working)
+        setup, task, filed = setup_of(log), log.slot("task", Task), manager.agent.inbox.open_in(log.session)
         pending = filed.request.id if filed and not filed.decision else None
         unfinished = task is not None and task.ending is None
-        working = working or bool(unfinished and (seat := hub.seats.get(log.session)) and seat.working)
+        working = working or bool(
+            unfinished and (live_session := manager.live_sessions.get(log.session)) and live_session.working
+        )
         last_cell, files, file_count, variables = self._contents(log.head())
-        return Standing(
+        return SessionStatus(
             id=log.session,
             status="working" if working else "waiting" if pending else "unfinished" if unfinished else "idle",
-            open=seat is not None,
-            error=hub.errors.get(log.session) if unfinished else None,
+            open=live_session is not None,
+            error=manager.errors.get(log.session) if unfinished else None,
             pending=pending,
             model=setup.model,
             mode=setup.mode,
@@ -110,9 +112,9 @@ def _contents(log: Log, head: str) -> tuple[str | None, list[FileRow], int, dict
 class Feed:
     """The history comes from the store, so it is the same after a reload, and for work in another program."""
 
-    def __init__(self, hub: Hub, log: Log, after: int) -> None:
-        self._hub, self._log, self._after, self._watch = hub, log, after, Watch(hub, log)
-        self._standing: Standing | None = None
+    def __init__(self, manager: SessionManager, log: Log, after: int) -> None:
+        self._manager, self._log, self._after, self._watch = manager, log, after, StatusReader(manager, log)
+        self._status: SessionStatus | None = None
         self._live: list[Event] | None = None
         self._told = 0
         #: Whether more history is waiting to be read.
@@ -123,18 +125,18 @@ class Feed:
 
     def _news(self) -> Iterator[ServerSentEvent]:
         # Read before the history, so that whoever is told "idle" has been told all that happened.
-        standing, seat = self._watch.standing(), self._hub.seats.get(self._log.session)
-        fresh = list(islice(views.stored(self._hub.store, self._log, self._after), _AT_A_TIME))
+        status, live_session = self._watch.status(), self._manager.live_sessions.get(self._log.session)
+        fresh = list(islice(views.stored(self._manager.store, self._log, self._after), _AT_A_TIME))
         for position, item in fresh:
             self._after = position
             yield ServerSentEvent(event="item", id=str(position), data=item)
         self.behind = len(fresh) == _AT_A_TIME
         if self.behind:
             return
-        yield from self._passing(seat.live if seat else [])
-        if standing != self._standing:
-            self._standing = standing
-            yield ServerSentEvent(event="state", data=standing)
+        yield from self._passing(live_session.live if live_session else [])
+        if status != self._status:
+            self._status = status
+            yield ServerSentEvent(event="state", data=status)
 
     def _passing(self, live: list[Event]) -> Iterator[ServerSentEvent]:
         reset = live is not self._live and self._told > 0
@@ -142,5 +144,5 @@ class Feed:
         new = live[start:]
         self._live, self._told = live, start + len(new)
         if new or reset:
-            shown = [views.item(self._hub.store, event) for event in new]
+            shown = [views.item(self._manager.store, event) for event in new]
             yield ServerSentEvent(event="live", data={"reset": start == 0, "items": shown})

@@ -12,7 +12,7 @@ from codeact.gate.policy import Finding
 from codeact.gate.requests import Answering, Decision, Effect, Request, Review, Trial
 from codeact.parsing.replies import parse_reply
 from codeact.session import events
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from codeact.session.events import EVENT, Event
 from codeact.store.log import Log, parse
 from codeact.store.states import Outcome, State
@@ -60,7 +60,7 @@ def card(store: Store, request: Request) -> Card:
     # A fork's history keeps the requests of a session that may have been deleted.
     with suppress(RequestError):
         decision = inbox.get(request.id).decision
-        setup = store.log(request.session_id).slot("setup", Setup)
+        setup = store.log(request.session_id).slot("setup", SessionConfig)
         folder = one_line(str(setup.folder)) if setup and setup.folder else None
     review = request.review
     return Card(

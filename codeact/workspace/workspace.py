@@ -31,7 +31,7 @@ from codeact.workspace.privacy import kept_private
 
 
 @dataclass
-class Equipment:
+class SandboxSpec:
     """What a session's sandboxes are made with."""
 
     limits: Limits
@@ -57,15 +57,15 @@ class Runner(Protocol):
     def snapshot(self) -> Snapshot: ...
 
 
-class Workbench:
-    def __init__(self, log: Log, blobs: Blobs, equipment: Equipment, folder: Path | None = None) -> None:
-        self.log, self.blobs, self.equipment = log, blobs, equipment
+class Workspace:
+    def __init__(self, log: Log, blobs: Blobs, spec: SandboxSpec, folder: Path | None = None) -> None:
+        self.log, self.blobs, self.spec = log, blobs, spec
         self.folder = Folder(folder, log, blobs) if folder else None
         #: What happened beside the cells that the user and the model should know. `take_notes` empties it.
         self.notes: list[str] = []
         self._noted: set[str] = set()
-        self._box: Future[Sandbox] | None = None
-        self._box_at: str | None = None
+        self._sandbox: Future[Sandbox] | None = None
+        self._sandbox_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
         self.head, self.state, self.listing = "", State(listing=""), Listing()
@@ -131,7 +131,9 @@ class Workbench:
         if self.folder:
             self.notes += self.folder.push(self.listing.files)
 
-    def take_in(self, changes: Mapping[str, Entry | None], records: Records, inputs: Collection[str]) -> None:
+    def add_inputs(
+        self, changes: Mapping[str, Entry | None], records: Records, inputs: Collection[str]
+    ) -> None:
         """Put the user's files into the state, or with `None` take them out. `records` are the folder's."""
         files = self.listing.files
         arrivals = {path: entry for path, entry in changes.items() if entry}
@@ -146,7 +148,7 @@ class Workbench:
         # Where nothing goes, the kernel can stay, and with it the variables that cannot be saved.
         # A connection to a database that was replaced would go on with the old one.
         in_step = (
-            self._box_at == self.head
+            self._sandbox_at == self.head
             and files.keys() <= listing.files.keys()
             and not any(
                 path in files
@@ -198,80 +200,80 @@ class Workbench:
         """Start the container without waiting for it."""
         if self._closed:
             raise SessionError(f"Session {self.log.session} is closed. Open it again with `agent.open`.")
-        if self._box is None:
-            self._box_at = None
-            self._box = threads.start(lambda: self._new_box(self.equipment.limits), "start")
-        return self._box
+        if self._sandbox is None:
+            self._sandbox_at = None
+            self._sandbox = threads.start(lambda: self._new_sandbox(self.spec.limits), "start")
+        return self._sandbox
 
-    def box(self) -> Sandbox:
+    def sandbox(self) -> Sandbox:
         """The sandbox, at the head."""
         try:
-            box = self.warm_up().result()
+            sandbox = self.warm_up().result()
         except CodeActError:
-            self._box = None
+            self._sandbox = None
             raise
-        if self._box_at != self.head or not box.alive():
-            self._box_at = None
-            if lost := box.restore(self._snapshot()):
+        if self._sandbox_at != self.head or not sandbox.alive():
+            self._sandbox_at = None
+            if lost := sandbox.restore(self._snapshot()):
                 self.notes.append(f"These variables could not be brought back: {listed(lost, 30)}.")
-            self._box_at = self.head
-        return box
+            self._sandbox_at = self.head
+        return sandbox
 
-    def box_to_change(self) -> Sandbox:
+    def sandbox_for_cell(self) -> Sandbox:
         """The sandbox, for a cell to run in. Until `keep`, it is at no known state."""
-        box = self.box()
-        self._box_at = None
-        return box
+        sandbox = self.sandbox()
+        self._sandbox_at = None
+        return sandbox
 
     def runner(self) -> Runner:
         """Where the gate runs a cell for real."""
-        return self.box_to_change()
+        return self.sandbox_for_cell()
 
     def roll_back(self) -> None:
         """Bring the sandbox to the head now, which also ends whatever a cell left running."""
         try:
-            self.box()
+            self.sandbox()
         except CodeActError:
-            self.rest()
+            self.release_sandbox()
 
     @contextmanager
-    def throwaway(self) -> Iterator[Runner]:
+    def temporary_copy(self) -> Iterator[Runner]:
         """A copy of the session in a container of its own, with no network."""
-        with self._new_box(self.equipment.limits.model_copy(update={"network": False})) as box:
-            box.restore(self._snapshot())
-            yield box
+        with self._new_sandbox(self.spec.limits.model_copy(update={"network": False})) as sandbox:
+            sandbox.restore(self._snapshot())
+            yield sandbox
 
     @property
     def mounts(self) -> dict[str, Path]:
-        return {**self._oversized, **self.equipment.mounts}
+        return {**self._oversized, **self.spec.mounts}
 
     def remount(self, oversized: Mapping[str, Path]) -> None:
         """Set the files that are mounted for their size. Only a new container can have other mounts."""
         if oversized != self._oversized:
             self._oversized = oversized
-            self.rest()
+            self.release_sandbox()
 
-    def rest(self) -> None:
+    def release_sandbox(self) -> None:
         """Give up the container. The next cell gets another."""
-        box, self._box, self._box_at = self._box, None, None
-        if box:
+        sandbox, self._sandbox, self._sandbox_at = self._sandbox, None, None
+        if sandbox:
             with suppress(CodeActError):
-                box.result().close()
+                sandbox.result().close()
 
     def close(self) -> None:
         self._closed = True
-        self.rest()
+        self.release_sandbox()
 
     def _place(self, files: Tree, state: str) -> None:
         """Put in the files by which the sandbox differs from `state`. If that fails, it is restored when next used."""
-        self._box_at = None
+        self._sandbox_at = None
         with suppress(CodeActError):
-            if files and self._box:
-                self._box.result().place(files)
-            self._box_at = state
+            if files and self._sandbox:
+                self._sandbox.result().place(files)
+            self._sandbox_at = state
 
-    def _new_box(self, limits: Limits) -> Sandbox:
-        kit = self.equipment
+    def _new_sandbox(self, limits: Limits) -> Sandbox:
+        kit = self.spec
         return Sandbox(
             (), self.mounts, kit.tools.values(), limits, kit.image, kit.pool, blobs=self.blobs, strict=True
         )

@@ -1,4 +1,4 @@
-"""Starts the foreman as the container's first process."""
+"""Starts the job supervisor as the container's first process."""
 
 import gc
 import os
@@ -7,6 +7,6 @@ import os
 gc.disable()
 os.environ["MPLBACKEND"] = "agg"
 
-from sandbox.jobs.supervisor import Foreman  # noqa: E402
+from sandbox.jobs.supervisor import JobSupervisor  # noqa: E402
 
-Foreman.main()
+JobSupervisor.main()

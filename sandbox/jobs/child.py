@@ -28,14 +28,14 @@ _FILE = "<ipython-job>"
 def become_job(code: str, job: Frame, stdout: int, stderr: int) -> NoReturn:
     status = 1
     try:
-        _leave_foreman(stdout, stderr)
+        _leave_supervisor(stdout, stderr)
         link.request("report", output=_run(code, _namespace(job)))
         status = 0
     finally:
         os._exit(status)
 
 
-def _leave_foreman(stdout: int, stderr: int) -> None:
+def _leave_supervisor(stdout: int, stderr: int) -> None:
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.dup2(stdout, 1)
@@ -44,7 +44,7 @@ def _leave_foreman(stdout: int, stderr: int) -> None:
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     os.setsid()
     processes.set_dumpable(True)
-    processes.volunteer_for_oom(500)
+    processes.raise_oom_score(500)
     forks.install()
     gc.enable()
     os.chdir(ROOT)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sandbox import link, processes, workspace
-from sandbox.base_supervisor import Steward, chunks_of
+from sandbox.base_supervisor import BaseSupervisor, chunks_of
 from sandbox.channel import Host
 from sandbox.frames import Frame
 from sandbox.jobs.child import become_job
@@ -22,7 +22,7 @@ from sandbox.workspace import Entry
 _PIPE_BYTES = 1 << 16
 
 
-class Foreman(Steward):
+class JobSupervisor(BaseSupervisor):
     def __init__(self, host: Host, capacity: int) -> None:
         super().__init__(host, capacity)
         self._children, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -33,7 +33,7 @@ def _profile(paths: list[str], seconds: float) -> object:
         os.chdir(ROOT)
         return profile_files(paths)
 
-    return forks.call(work, patience=seconds)
+    return forks.call(work, idle_timeout=seconds)
 
 
 def _define(variables: Frame, seed: int | None, seconds: float) -> bool:

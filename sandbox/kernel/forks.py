@@ -37,7 +37,7 @@ def install() -> None:
             if interrupted:
                 raise KeyboardInterrupt
         if not pid:
-            processes.volunteer_for_oom(1000)
+            processes.raise_oom_score(1000)
         return pid
 
     os.fork, sys.unraisablehook = fork, hook
@@ -72,8 +72,8 @@ class Failed(Exception):
         self.hung, self.position = hung, position
 
 
-def call(work: Callable[[Progress], object], patience: float) -> Any:
-    """The JSON value that `work` returns. It may go `patience` seconds without reporting progress."""
+def call(work: Callable[[Progress], object], idle_timeout: float) -> Any:
+    """The JSON value that `work` returns. It may go `idle_timeout` seconds without reporting progress."""
     progress = Progress()
     reader, writer = os.pipe()
     try:
@@ -84,7 +84,7 @@ def call(work: Callable[[Progress], object], patience: float) -> Any:
         finally:
             os.close(writer)
         try:
-            return json.loads(_collect(reader, progress, patience))
+            return json.loads(_collect(reader, progress, idle_timeout))
         finally:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(pid, signal.SIGKILL)
@@ -102,7 +102,7 @@ def _work(work: Callable[[Progress], object], progress: Progress, writer: int) -
         os._exit(0)
 
 
-def _collect(reader: int, progress: Progress, patience: float) -> bytes:
+def _collect(reader: int, progress: Progress, idle_timeout: float) -> bytes:
     waiting = select.poll()
     waiting.register(reader, select.POLLIN)
     data, ticks, moved = b"", progress.ticks, time.monotonic()
@@ -113,6 +113,6 @@ def _collect(reader: int, progress: Progress, patience: float) -> bytes:
             data += more
         elif progress.ticks != ticks:
             ticks, moved = progress.ticks, time.monotonic()
-        elif time.monotonic() - moved > patience:
+        elif time.monotonic() - moved > idle_timeout:
             raise Failed(True, progress.position)
     return data

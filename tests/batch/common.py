@@ -8,9 +8,9 @@ SMALL = Limits(memory="256m", disk="16m")
 
 
 def until(condition, seconds=120):
-    give_up = time.monotonic() + seconds
+    abandon_task = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < give_up, "it never happened"
+        assert time.monotonic() < abandon_task, "it never happened"
         time.sleep(0.1)
     return value
 

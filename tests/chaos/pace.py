@@ -3,7 +3,7 @@
 import os
 
 from codeact.backends.docker import containers, engine
-from codeact.gate.gate import Gatekeeper
+from codeact.gate.gate import Gate
 from codeact.prompts import input_files
 from codeact.runtime import channel, connection, execution
 
@@ -15,7 +15,7 @@ _WAITS = (
     (channel, "_SEND_SECONDS", 4),
     (connection, "_START_SECONDS", 12),
     (connection, "_PING_SECONDS", 2),
-    (connection.Guest, "patience", 4),
+    (connection.SandboxConnection, "idle_timeout", 4),
     (input_files, "_PROFILE_SECONDS", 6),
     (execution, "_GRACE_SECONDS", 0.5),
     (execution, "_KILL_SECONDS", 1.5),
@@ -29,7 +29,7 @@ def seconds(when_idle):
 def shorten_waits():
     for owner, name, when_idle in _WAITS:
         _replace(owner, name, seconds(when_idle))
-    _replace(Gatekeeper, "_timeout", lambda _: seconds(_CELL_SECONDS))
+    _replace(Gate, "_timeout", lambda _: seconds(_CELL_SECONDS))
 
 
 def _replace(owner, name, value):

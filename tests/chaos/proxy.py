@@ -35,7 +35,7 @@ class Proxy:
         _beside(self._accept)
 
     def close(self):
-        _hang_up(self._listener)
+        _disconnect(self._listener)
         self._listener.close()
 
     def _accept(self):
@@ -51,7 +51,7 @@ class Proxy:
             with suppress(OSError):
                 while data := client.recv(1 << 16):
                     server.sendall(data)
-            _hang_up(client, server)
+            _disconnect(client, server)
             replies.join()
 
     def _pass_replies(self, server, client):
@@ -68,7 +68,7 @@ class Proxy:
                     while server.recv(1 << 16):
                         pass
                     return
-        _hang_up(client, server)
+        _disconnect(client, server)
 
     def _spring(self, attached):
         with self._lock:
@@ -92,7 +92,7 @@ def _socket_for(address):
     return socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
 
 
-def _hang_up(*connections):
+def _disconnect(*connections):
     for connection in connections:
         with suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)

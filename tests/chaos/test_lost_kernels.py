@@ -4,7 +4,7 @@ import pytest
 
 from codeact import Sandbox
 from codeact.runtime.blobs import ScratchBlobs
-from codeact.runtime.connection import Guest
+from codeact.runtime.connection import SandboxConnection
 from tests.chaos.faults import kill_kernel
 from tests.scripting import py, scripted, value
 
@@ -12,7 +12,7 @@ from tests.scripting import py, scripted, value
 @pytest.fixture
 def kill_before(monkeypatch):
     """Kills the kernel just before the next order of a kind is sent. Returns a list that says whether it did."""
-    order = Guest.order
+    order = SandboxConnection.request
 
     def arrange(doomed):
         hits = []
@@ -22,7 +22,7 @@ def kill_before(monkeypatch):
                 hits.append(kill_kernel(guest.id))
             order(guest, op, **fields)
 
-        monkeypatch.setattr(Guest, "order", ordering)
+        monkeypatch.setattr(SandboxConnection, "request", ordering)
         return hits
 
     return arrange

@@ -32,7 +32,7 @@ class Model:
     busy: set = field(default_factory=set)
     steps: list = field(default_factory=list)
 
-    def take_in(self):
+    def add_inputs(self):
         """Each task begins by taking the folder as it is."""
         found = {path: item for path, item in self.folder.items() if _goes_in(path, item)}
         edited = differences(found, self.session)

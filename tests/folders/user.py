@@ -93,7 +93,7 @@ class User(ExitStack):
 
     def change(self):
         model = copy.deepcopy(self._model)
-        model.take_in()
+        model.add_inputs()
         edits = CellEdits(model.session, self._rng, self._numbers, self._umask)
         for _ in range(self._rng.randint(1, 4)):
             self._draw(edits)
@@ -104,7 +104,7 @@ class User(ExitStack):
 
     def read(self):
         """Returns the notes."""
-        self._model.take_in()
+        self._model.add_inputs()
         self._tell("A cell reads every file, and queries every database.")
         result = self._host.call("work", "execute", _READ)
         assert not result["pending"], f"Reading asks: {result['pending']}"
@@ -135,7 +135,7 @@ class User(ExitStack):
     def write_through_link(self):
         """A link of the user's stands where a cell makes a folder. The cell's files wait until it is gone."""
         self._make_link(name := f"shortcut-{next(self._numbers)}", self._outside)
-        self._model.take_in()
+        self._model.add_inputs()
         edits = CellEdits(self._model.session, self._rng, self._numbers, self._umask)
         edits.create(f"beside-{name}")
         edits.make_folder(name)

@@ -234,7 +234,7 @@ def test_a_deadline_drops_the_request(either, monkeypatch, setting, turn):
     model, server = either(turn)
     with pytest.raises(ModelError, match=setting):
         model.ask(HELLO)
-    assert server.hung_up.wait(10)
+    assert server.disconnected.wait(10)
 
 
 def test_cancelling_drops_a_silent_request_and_leaves_no_thread(either):
@@ -243,7 +243,7 @@ def test_cancelling_drops_a_silent_request_and_leaves_no_thread(either):
     model.ask(HELLO)
     with pytest.raises(Cancelled):
         model.ask(HELLO, cancelled=server.waiting.is_set)
-    assert server.hung_up.wait(10)
+    assert server.disconnected.wait(10)
     assert readers() <= before
     assert model.ask(HELLO).text == "next"
 
@@ -320,7 +320,7 @@ def test_a_reply_that_repeats_itself_is_hung_up_on(ollama, line):
     model, server = ollama(Turn(line, ending="endless"))
     reply = model.ask(HELLO)
     assert reply.cut_off and reply.text.startswith(line) and len(reply.text) < 2 * len(line)
-    assert server.hung_up.wait(60)
+    assert server.disconnected.wait(60)
 
 
 def test_lines_that_are_alike_or_come_twice_are_no_loop(ollama):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.runtime.channel import Channel, FilesFrame, GuestLost
+from codeact.runtime.channel import Channel, ConnectionLost, FilesFrame
 
 FIELDS = st.sampled_from(["value", "output", "files", "digest", "name", "arguments", "ended", "size"])
 JSON = st.recursive(
@@ -44,7 +44,7 @@ def multiplexed(data, size=1000, noise=b""):
 
 def read_all(data, step=1000):
     channel, frames = Channel(Wire(data, step)), []
-    with pytest.raises(GuestLost):
+    with pytest.raises(ConnectionLost):
         while True:
             frames.append(channel.receive(60))
     return frames

@@ -8,11 +8,11 @@ import pytest
 
 from codeact import Limits, Sandbox, SandboxError
 from codeact.backends.docker.engine import client
-from codeact.backends.docker.image import guest_files, libraries_tag
-from codeact.backends.docker.sandbox_layer import build_guest, guest_version
+from codeact.backends.docker.image import layer_files, libraries_tag
+from codeact.backends.docker.sandbox_layer import build_sandbox_layer, layer_version
 from codeact.runtime import execution
 from codeact.runtime.blobs import ScratchBlobs
-from codeact.runtime.connection import Guest
+from codeact.runtime.connection import SandboxConnection
 
 OTHERS = b"the data of another session"
 TEXT = "output={'output_type': 'stream', 'name': 'stdout', 'text': 'x' * 100_000}"
@@ -23,8 +23,8 @@ def image():
     tag = f"codeact-liar:{uuid.uuid4().hex}"
     program = Path(__file__).with_name("lying_guest.py").read_bytes()
     # It passes for the real guest, which would otherwise be put in its place.
-    real = guest_files()
-    build_guest(tag, libraries_tag(), {**real, "sandbox/__main__.py": program}, guest_version(real))
+    real = layer_files()
+    build_sandbox_layer(tag, libraries_tag(), {**real, "sandbox/__main__.py": program}, layer_version(real))
     yield tag
     client().images.remove(tag, force=True)
 
@@ -106,6 +106,6 @@ answer = sys.stdin.buffer.read(struct.unpack('>II', sys.stdin.buffer.read(8))[0]
 send('output', output={'output_type': 'stream', 'name': 'stdout', 'text': answer})
 then('pass')"""
     assert "no tool named 'exec'" in liar.run(lie).stdout
-    monkeypatch.setattr(Guest, "patience", 0.3)
+    monkeypatch.setattr(SandboxConnection, "idle_timeout", 0.3)
     with pytest.raises(SandboxError, match="stopped answering"):
         liar.listdir()

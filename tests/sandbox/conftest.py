@@ -23,7 +23,7 @@ print(json.dumps(cells.to_dict('list'), default=lambda day: 'date ' + str(day).r
 """
 
 
-class Desk:
+class Profiler:
     """Puts files into a sandbox, profiles them there and runs their calls there."""
 
     def __init__(self, box):
@@ -61,11 +61,11 @@ class Desk:
 
 
 @pytest.fixture(scope="session")
-def desk():
+def profiler():
     with Sandbox() as box:
-        yield Desk(box)
+        yield Profiler(box)
 
 
 @pytest.fixture
-def open_desk():
-    return Desk
+def open_profiler():
+    return Profiler

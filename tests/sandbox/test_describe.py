@@ -11,8 +11,8 @@ def table(path, names=("k", "n"), **fields):
     return {"path": path, "call": call, "rows": 3, "width": len(names), "columns": columns} | fields
 
 
-def test_a_clean_file_takes_few_words(desk):
-    assert describe(desk.put("销售.csv", "地区,n \n东,1\n西,\n东,3\n")) == (
+def test_a_clean_file_takes_few_words(profiler):
+    assert describe(profiler.put("销售.csv", "地区,n \n东,1\n西,\n东,3\n")) == (
         "'销售.csv': 3 rows\nStart your code with:\n```python\nimport pandas as pd\ndf = pd.read_csv('销售.csv')\n```\n"
         "Columns: '地区' str ('东', '西'), 'n ' float (1 missing)"
     )
@@ -45,11 +45,11 @@ def test_a_call_that_is_not_plain_source_is_left_out(call):
     assert describe(read_profiles([table("a.csv", call=call)])) == "'a.csv': not examined"
 
 
-def test_a_wide_header_of_two_rows_leaves_room_for_its_call(desk):
+def test_a_wide_header_of_two_rows_leaves_room_for_its_call(profiler):
     top = "店," + ",,".join(f"第{week}周" for week in range(100)) + ",\n"
-    (profile,) = desk.put("wide.csv", top + ",收入,成本" * 100 + "\n" + ("甲" + ",1,2" * 100 + "\n") * 3)
+    (profile,) = profiler.put("wide.csv", top + ",收入,成本" * 100 + "\n" + ("甲" + ",1,2" * 100 + "\n") * 3)
     assert profile.call in describe([profile])
-    assert desk.frame(profile)["第99周_成本"] == [2, 2, 2]
+    assert profiler.frame(profile)["第99周_成本"] == [2, 2, 2]
 
 
 def test_names_stay_data():

@@ -28,26 +28,26 @@ LINES = "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in ROWS)
     ],
     ids=range(10),
 )
-def test_json(desk, name, data):
-    assert desk.read(name, data) == (CLEAN, "")
+def test_json(profiler, name, data):
+    assert profiler.read(name, data) == (CLEAN, "")
 
 
-def test_nested_json_is_flattened(desk):
-    assert desk.read("t.jsonl", '{"a": {"b": 1}, "c": [1]}\n')[0] == {"a.b": [1], "c": [[1]]}
+def test_nested_json_is_flattened(profiler):
+    assert profiler.read("t.jsonl", '{"a": {"b": 1}, "c": [1]}\n')[0] == {"a.b": [1], "c": [[1]]}
 
 
-def test_parquet_and_sqlite(desk):
-    desk.run(
+def test_parquet_and_sqlite(profiler):
+    profiler.run(
         f"import os, sqlite3, pandas as pd\nframe = pd.DataFrame({CLEAN!r})\nos.mkdir('typed')\n"
         "frame.to_parquet('typed/t.PARQUET')\n"
         "base = sqlite3.connect('typed/a #1.db'); base.execute('PRAGMA journal_mode=WAL')\n"
         "frame.to_sql('order items', base, index=False); "
         "frame.to_sql('订单', base, index=False); base.close()"
     )
-    profiles = desk.profile("typed")
-    assert desk.run("print(len(os.listdir('typed')))") == "2\n"
+    profiles = profiler.profile("typed")
+    assert profiler.run("print(len(os.listdir('typed')))") == "2\n"
     assert [profile.table for profile in profiles] == ["order items", "订单", None]
-    assert [desk.frame(profile) for profile in profiles] == [CLEAN] * 3
+    assert [profiler.frame(profile) for profile in profiles] == [CLEAN] * 3
 
 
 @pytest.mark.parametrize(
@@ -65,50 +65,50 @@ def test_parquet_and_sqlite(desk):
     ],
     ids=range(9),
 )
-def test_an_unreadable_file_is_named_with_the_cause(desk, name, data, cause):
-    text = describe(desk.put(name, data))
+def test_an_unreadable_file_is_named_with_the_cause(profiler, name, data, cause):
+    text = describe(profiler.put(name, data))
     assert text.startswith(f"{name!r} cannot be read")
     assert cause in text
 
 
-def test_other_files_are_only_named(desk):
-    desk.run("import os; os.mkfifo('/tmp/pipe.csv')")
-    desk.box.write("notes.txt", b"Dear all,\nthe figures are in.\nThanks\n")
-    missing, pipe, notes = desk.profile("gone.csv", "/tmp/pipe.csv", "notes.txt")
+def test_other_files_are_only_named(profiler):
+    profiler.run("import os; os.mkfifo('/tmp/pipe.csv')")
+    profiler.box.write("notes.txt", b"Dear all,\nthe figures are in.\nThanks\n")
+    missing, pipe, notes = profiler.profile("gone.csv", "/tmp/pipe.csv", "notes.txt")
     assert "no such file" in missing.error
     assert "not a regular file" in pipe.error
     assert (notes.call, notes.about) == ("", "text")
 
 
-def test_thousands_of_files_are_described_once(desk):
-    desk.run(
+def test_thousands_of_files_are_described_once(profiler):
+    profiler.run(
         "import os\nos.mkdir('/tmp/many')\n"
         "for i in range(3000):\n"
         "    with open(f'/tmp/many/{i:04}.csv', 'w') as file: file.write('k,n\\na,1\\n')"
     )
-    text = describe(desk.profile("/tmp/many"))
+    text = describe(profiler.profile("/tmp/many"))
     assert text.count("read_csv") == text.count("'n' int") == 1
     assert "2000 more files" in text
 
 
-def test_a_long_file_is_sampled_but_its_end_is_seen(desk):
+def test_a_long_file_is_sampled_but_its_end_is_seen(profiler):
     line = "a" * 100 + ",1,2\n"
-    (profile,) = desk.put("long.csv", ("k,n,m\n" + line * 90_000 + "合计,90000,180000\n").encode("gbk"))
-    desk.run("import os; os.remove('long.csv')")
+    (profile,) = profiler.put("long.csv", ("k,n,m\n" + line * 90_000 + "合计,90000,180000\n").encode("gbk"))
+    profiler.run("import os; os.remove('long.csv')")
     assert profile.rows == 90_001
     assert "encoding='gb18030'" in profile.call
     assert "合计" in profile.warnings[0]
 
 
-def test_files_too_large_for_memory_get_calls_that_load_nothing(tmp_path, open_desk):
+def test_files_too_large_for_memory_get_calls_that_load_nothing(tmp_path, open_profiler):
     line = "007;" + "x" * 200 + ";1,5\n"
     (tmp_path / "a.csv").write_text("code;text;n\n" + line * 600_000)
     (tmp_path / "b.csv").write_bytes(("编号;文本;n\n" + line * 600_000).encode("gbk"))
     tmp_path.chmod(0o755)
     with Sandbox(mounts={"big": tmp_path}, limits=Limits(memory="600m")) as box:
-        desk = open_desk(box)
-        plain, chinese = desk.profile("/data/big")
+        profiler = open_profiler(box)
+        plain, chinese = profiler.profile("/data/big")
         assert "duckdb.sql(" in describe([plain])
         query = "print(duckdb.sql('SELECT min(code), sum(n) FROM rel').fetchall()[0])"
-        assert desk.run(f"{plain.call}\n{query}") == "('007', 900000.0)\n"
-        assert desk.run(f"{chinese.call}\nprint(sum(part['n'].sum() for part in chunks))") == "900000.0\n"
+        assert profiler.run(f"{plain.call}\n{query}") == "('007', 900000.0)\n"
+        assert profiler.run(f"{chinese.call}\nprint(sum(part['n'].sum() for part in chunks))") == "900000.0\n"

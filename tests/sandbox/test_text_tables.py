@@ -49,15 +49,15 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_spelling_gives_the_clean_frame(desk, spelling):
-    (profile,) = desk.put("t.csv", SPELLINGS[spelling])
-    assert desk.frame(profile) == CLEAN
+def test_a_spelling_gives_the_clean_frame(profiler, spelling):
+    (profile,) = profiler.put("t.csv", SPELLINGS[spelling])
+    assert profiler.frame(profile) == CLEAN
     assert [column.type for column in profile.columns] == ["str", "int", "float"]
 
 
 @pytest.mark.parametrize("name", ["T.CSV", "t.txt", "text.xls", 'it\'s "3月" df.csv', "t.csv.gz"])
-def test_the_name_does_not_matter(desk, name):
-    assert desk.read(name, gzip.compress(CSV.encode()) if name.endswith("gz") else CSV) == (CLEAN, "")
+def test_the_name_does_not_matter(profiler, name):
+    assert profiler.read(name, gzip.compress(CSV.encode()) if name.endswith("gz") else CSV) == (CLEAN, "")
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_the_name_does_not_matter(desk, name):
         "package,version\na,1.2.10\nb,2.10.11\n",
     ],
 )
-def test_a_clean_file_gets_the_plain_call(desk, text):
-    (profile,) = desk.put("t.csv", text)
+def test_a_clean_file_gets_the_plain_call(profiler, text):
+    (profile,) = profiler.put("t.csv", text)
     assert (profile.call, profile.warnings) == ("import pandas as pd\ndf = pd.read_csv('t.csv')", ())
 
 
@@ -95,10 +95,10 @@ def test_a_clean_file_gets_the_plain_call(desk, text):
         ("cp1252", "°C", ["warm", "cold"]),
     ],
 )
-def test_a_legacy_encoding_is_found_and_told(desk, encoding, header, words):
+def test_a_legacy_encoding_is_found_and_told(profiler, encoding, header, words):
     text = f"{header},n\n" + "".join(f"{word},7\n" for word in words)
-    (profile,) = desk.put("t.csv", text.encode(encoding))
-    assert desk.frame(profile)[header] == words
+    (profile,) = profiler.put("t.csv", text.encode(encoding))
+    assert profiler.frame(profile)[header] == words
     assert f"encoding={'gb18030' if encoding.startswith('gb') else encoding!r}" in profile.call
 
 
@@ -141,20 +141,22 @@ MARCH = ["date 2024-03-05", "date 2024-03-25"]
         ("region", ["East", "East ", "West"], ["East", "East", "West"]),
     ],
 )
-def test_values_are_read_as_meant(desk, name, cells, expected):
-    frame, _ = desk.read("t.csv", f"k,{name}\n" + "".join(f'k,"{cell}"\n' for cell in cells))
+def test_values_are_read_as_meant(profiler, name, cells, expected):
+    frame, _ = profiler.read("t.csv", f"k,{name}\n" + "".join(f'k,"{cell}"\n' for cell in cells))
     assert frame[name] == expected
 
 
-def test_dots_are_read_by_column_in_a_german_file(desk):
-    frame, _ = desk.read(
+def test_dots_are_read_by_column_in_a_german_file(profiler):
+    frame, _ = profiler.read(
         "t.csv", "Tag;Menge;Preis;Fassung\n05.03.2024;1.200;1.000,5;1.2.3\n25.03.2024;3;2,25;4.5.6\n"
     )
     assert frame == {"Tag": MARCH, "Menge": [1200, 3], "Preis": [1000.5, 2.25], "Fassung": ["1.2.3", "4.5.6"]}
 
 
-def test_a_header_of_two_rows_is_joined(desk):
-    frame, _ = desk.read("t.csv", "地区,上半年,,下半年,\n,收入,成本,收入,成本\n华东,1,2,3,4\n华北,5,6,7,9\n")
+def test_a_header_of_two_rows_is_joined(profiler):
+    frame, _ = profiler.read(
+        "t.csv", "地区,上半年,,下半年,\n,收入,成本,收入,成本\n华东,1,2,3,4\n华北,5,6,7,9\n"
+    )
     assert list(frame) == ["地区", "上半年_收入", "上半年_成本", "下半年_收入", "下半年_成本"]
     assert frame["下半年_成本"] == [4, 9]
 
@@ -189,8 +191,8 @@ def test_a_header_of_two_rows_is_joined(desk):
         ("k,n\n华东华北华南,1\n".encode() + b"\xff,2\n", "not valid utf-8", 2),
     ],
 )
-def test_a_trap_is_named_and_no_row_is_lost(desk, text, trap, rows):
-    (profile,) = desk.put("t.csv", text)
+def test_a_trap_is_named_and_no_row_is_lost(profiler, text, trap, rows):
+    (profile,) = profiler.put("t.csv", text)
     assert trap in " ".join(profile.warnings)
     assert profile.rows == rows
-    desk.frame(profile)
+    profiler.frame(profile)

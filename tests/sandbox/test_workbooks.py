@@ -56,9 +56,9 @@ def html(sheets, merges=(), encoding="gb18030"):
 
 
 @pytest.fixture(params=[(xlsx, "b.XLSX"), (xls, "b.xls"), (html, "page.xls")], ids=["xlsx", "xls", "html"])
-def read(request, desk):
+def read(request, profiler):
     write, name = request.param
-    return lambda rows, merges=(): desk.read(name, write({"表": rows}, merges))
+    return lambda rows, merges=(): profiler.read(name, write({"表": rows}, merges))
 
 
 def test_a_plain_sheet(read):
@@ -138,36 +138,36 @@ def test_long_identifiers_keep_every_digit(read):
 
 
 @pytest.mark.parametrize("write", [xlsx, xls])
-def test_what_only_workbooks_have(desk, write):
+def test_what_only_workbooks_have(profiler, write):
     rows = [
         ["编号", "入职日期", "day", "身份证号"],
         [7, 45356, datetime.date(2024, 3, 5), 1.10101199003070e17],
     ]
-    frame, warnings = desk.read("b.xls", write({"表": rows}, form="00000"))
+    frame, warnings = profiler.read("b.xls", write({"表": rows}, form="00000"))
     assert [frame[name] for name in rows[0][:3]] == [["00007"], ["date 2024-03-05"], ["date 2024-03-05"]]
     assert "serial" in warnings
     assert "last digits" in warnings
 
 
-def test_formulas_without_a_result_are_named(desk):
-    assert "formulas" in desk.read("b.xlsx", xlsx({"表": [["a", "b"], [1, "=A2*2"]]}))[1]
+def test_formulas_without_a_result_are_named(profiler):
+    assert "formulas" in profiler.read("b.xlsx", xlsx({"表": [["a", "b"], [1, "=A2*2"]]}))[1]
 
 
 @pytest.mark.parametrize("write", [xlsx, xls])
-def test_each_sheet_has_its_own_call(desk, write):
+def test_each_sheet_has_its_own_call(profiler, write):
     sheets = {"一月": [["k", "n"], ["a", 1]], "空": [], "df": [["标题"], ["x", "y"], ["b", 2]]}
-    first, empty, last = desk.put("b.xlsx", write(sheets))
-    assert (first.table, first.variable, desk.frame(first)) == ("一月", "df1", {"k": ["a"], "n": [1]})
+    first, empty, last = profiler.put("b.xlsx", write(sheets))
+    assert (first.table, first.variable, profiler.frame(first)) == ("一月", "df1", {"k": ["a"], "n": [1]})
     assert (empty.table, empty.about) == ("空", "an empty sheet")
-    assert desk.frame(last) == {"x": ["b"], "y": [2]}
+    assert profiler.frame(last) == {"x": ["b"], "y": [2]}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "big5"])
-def test_html_with_heading_cells(desk, encoding):
+def test_html_with_heading_cells(profiler, encoding):
     page = "<table><thead><tr><th>地區<th>金額</thead><tbody><tr><td>臺北<td>1,200.5<tr><td>高雄<td>3</table>"
-    assert desk.read("p.xls", page.encode(encoding))[0] == {"地區": ["臺北", "高雄"], "金額": [1200.5, 3]}
+    assert profiler.read("p.xls", page.encode(encoding))[0] == {"地區": ["臺北", "高雄"], "金額": [1200.5, 3]}
 
 
-def test_a_workbook_cut_short_is_named(desk):
-    (profile,) = desk.put("b.xlsx", xlsx({"表": [["a"], [1]]})[:900])
+def test_a_workbook_cut_short_is_named(profiler):
+    (profile,) = profiler.put("b.xlsx", xlsx({"表": [["a"], [1]]})[:900])
     assert "damaged" in profile.error

@@ -57,7 +57,7 @@ def make_agent(folder):
         "after codeact.gate.inbox.Inbox.file 1",
         "after codeact.gate.inbox.Inbox.decide 1",
         "after codeact.gate.tool_journal.call_tool 1",
-        "after codeact.workspace.workspace.Workbench.keep 2",
+        "after codeact.workspace.workspace.Workspace.keep 2",
         "before codeact.workspace.host_files.HostFolder.publish 1",
         "after codeact.workspace.host_files.HostFolder.publish 1",
         "before codeact.store.folder_records.SwitchJournal.clear 1",

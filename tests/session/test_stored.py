@@ -6,7 +6,7 @@ import nbformat
 import pytest
 
 from codeact import Agent, Budget, Limits, Policy, Sandbox, SessionError
-from codeact.session.config import Setup
+from codeact.session.config import SessionConfig
 from tests.mock_ollama import MockOllama
 from tests.scripting import SALES, heard, last_heard, py, python, script, scripted, value
 
@@ -98,7 +98,7 @@ def test_a_fork_is_set_up_as_its_session_is_now_and_not_as_the_agent():
         with session.fork() as fork:
             assert fork.mode == "react"
             assert value(fork, "subprocess.run(['true']).returncode") == "0"
-            assert fork.log.slot("setup", Setup) == session.log.slot("setup", Setup)
+            assert fork.log.slot("setup", SessionConfig) == session.log.slot("setup", SessionConfig)
             fork.mode = "plan"
         assert session.mode == "react"
 

@@ -19,9 +19,9 @@ def fence(code):
 
 
 def until(condition):
-    give_up = time.monotonic() + PATIENCE
+    abandon_task = time.monotonic() + PATIENCE
     while not (found := condition()):
-        assert time.monotonic() < give_up, "it never happened"
+        assert time.monotonic() < abandon_task, "it never happened"
         time.sleep(0.05)
     return found
 

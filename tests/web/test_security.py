@@ -12,7 +12,7 @@ from tests.web.site import Site
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     options = {"allow_hosts": ["analysis.test"], "upload": "1m", "agent": {"limits": Limits(disk="2m")}}
-    with Site(tmp_path_factory.mktemp("door"), **options) as site:
+    with Site(tmp_path_factory.mktemp("security"), **options) as site:
         yield site
 
 

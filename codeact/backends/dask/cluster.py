@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from codeact import threads
-from codeact.backends.dask.worker import codeact_berth
+from codeact.backends.dask.worker import codeact_container
 from codeact.backends.docker.containers import Launched
 from codeact.errors import CodeActError, DockerError, UsageError
-from codeact.runtime.connection import Guest
+from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.limits import Limits
 from codeact.runtime.pool import Pool
 
@@ -42,12 +42,12 @@ class Cluster:
         self._batch = secrets.token_hex(8)
         #: Each worker's address, and its number of threads.
         self._workers: dict[str, int] = {}
-        self._shunned: dict[str, float] = {}
+        self._excluded: dict[str, float] = {}
         self._load: Counter[str] = Counter()
         self._used: set[str] = set()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._empty_since = time.monotonic()
-        threads.start(self._beat, "cluster")
+        threads.start(self._heartbeat, "cluster")
 
     def capacity(self, limits: Limits) -> int:
         """Workers on one host are taken to share its daemon."""
@@ -75,7 +75,7 @@ class Cluster:
             self._unload(worker)
             if isinstance(error, CodeActError):
                 # Another worker may have the daemon, the image or the mount that this one lacks.
-                self._shun(worker)
+                self._exclude(worker)
             raise
 
         def remove() -> None:
@@ -83,7 +83,7 @@ class Cluster:
                 self.call(worker, "remove", container)
             self._unload(worker)
 
-        return Launched(container, _Wire(self, worker, container), remove)
+        return Launched(container, _RemoteSocket(self, worker, container), remove)
 
     def call(self, worker: str, action: str, *arguments: object) -> Any:
         return self.outcome(worker, self.begin(worker, action, *arguments), None)
@@ -92,7 +92,7 @@ class Cluster:
         def run() -> Any:
             if worker not in self._workers:
                 raise OSError("it has left the cluster")
-            return self._client.run(codeact_berth, action, *arguments, workers=[worker])[worker]
+            return self._client.run(codeact_container, action, *arguments, workers=[worker])[worker]
 
         return threads.start(run, "cluster-call")
 
@@ -106,7 +106,7 @@ class Cluster:
         try:
             value = call.result()
         except Exception as error:
-            self._shun(worker)
+            self._exclude(worker)
             advice = "Install this version of codeact there" if isinstance(error, ImportError) else "Check it"
             raise WorkerLost(f"The Dask worker {worker} failed ({error!r:.200}). {advice}.") from None
         if isinstance(value, CodeActError):
@@ -123,7 +123,7 @@ class Cluster:
             with suppress(Exception):
                 self._client.close()
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """Follow who is in the cluster, and tell those with containers that their caller lives."""
         while not self._closed.is_set():
             try:
@@ -143,10 +143,10 @@ class Cluster:
                 raise DockerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.")
             time.sleep(_POLL_SECONDS)
         now = time.monotonic()
-        return {w: size for w, size in workers.items() if self._shunned.get(w, 0) < now} or workers
+        return {w: size for w, size in workers.items() if self._excluded.get(w, 0) < now} or workers
 
-    def _shun(self, worker: str) -> None:
-        self._shunned[worker] = time.monotonic() + _SHUN_SECONDS
+    def _exclude(self, worker: str) -> None:
+        self._excluded[worker] = time.monotonic() + _SHUN_SECONDS
 
     def _unload(self, worker: str) -> None:
         with self._lock:
@@ -159,18 +159,18 @@ class ClusterPool(Pool):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self.limits, self.image = cluster, Limits(), None
 
-    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> Guest:
-        return Guest(limits, image, mounts, launcher=self._cluster.launch)
+    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection:
+        return SandboxConnection(limits, image, mounts, launcher=self._cluster.launch)
 
 
-class _Wire:
+class _RemoteSocket:
     """As much of a socket as a channel uses. What is sent travels with the next request to receive."""
 
     def __init__(self, cluster: Cluster, worker: str, container: str) -> None:
         self._cluster, self._worker, self._container = cluster, worker, container
         self._unsent, self._seconds, self._closed = bytearray(), 0.0, False
         self._listening: Future[Any] | None = None
-        self._parcels = count()
+        self._messages = count()
 
     def settimeout(self, seconds: float) -> None:
         self._seconds = seconds
@@ -183,9 +183,9 @@ class _Wire:
             return b""
         cluster = self._cluster
         if not self._listening:
-            self._listening = cluster.begin(self._worker, "exchange", *self._parcel(), _LISTEN_SECONDS)
+            self._listening = cluster.begin(self._worker, "exchange", *self._message(), _LISTEN_SECONDS)
         elif self._unsent:
-            cluster.call(self._worker, "exchange", *self._parcel(), 0)
+            cluster.call(self._worker, "exchange", *self._message(), 0)
         received: bytes | None = cluster.outcome(self._worker, self._listening, self._seconds)
         self._listening = None
         if received is None:
@@ -198,9 +198,9 @@ class _Wire:
     def close(self) -> None:
         self._closed = True
 
-    def _parcel(self) -> tuple[str, int, bytes]:
+    def _message(self) -> tuple[str, int, bytes]:
         data, self._unsent = bytes(self._unsent), bytearray()
-        return self._container, next(self._parcels), data
+        return self._container, next(self._messages), data
 
 
 def _connect(given: object) -> Any:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codeact import threads
-from codeact.backends.base import ThisMachine
+from codeact.backends.base import LocalDocker
 from codeact.backends.docker import containers
 from codeact.backends.docker.containers import Launched
 from codeact.errors import CodeActError, DockerError
@@ -25,22 +25,22 @@ _READ_BYTES = 4 << 20
 
 
 @dataclass
-class _Berth:
+class RemoteContainer:
     batch: str
     container: Launched
     channel: Channel
     socket: socket.socket
-    #: The number of the parcel that is next to be sent.
+    #: The number of the message that is next to be sent.
     turn: int = 0
     sent: threading.Condition = field(default_factory=threading.Condition)
 
 
-_berths: dict[str, _Berth] = {}
+_containers: dict[str, RemoteContainer] = {}
 _leases: dict[str, float] = {}
 _lock = threading.Lock()
 
 
-async def codeact_berth(action: str, *arguments: Any) -> Any:
+async def codeact_container(action: str, *arguments: Any) -> Any:
     """The one function that callers run here. A failure is returned, since Dask would log a raised one."""
 
     def act() -> Any:
@@ -50,7 +50,7 @@ async def codeact_berth(action: str, *arguments: Any) -> Any:
             return error
 
     # Not on the worker's event loop, which has its heartbeat to keep.
-    return await asyncio.wrap_future(threads.start(act, "berth"))
+    return await asyncio.wrap_future(threads.start(act, "remote-container"))
 
 
 def _renew(batch: str) -> None:
@@ -62,46 +62,46 @@ def _renew(batch: str) -> None:
 
 
 def _launch(batch: str, *arguments: Any) -> str:
-    container = ThisMachine().launch(*arguments)
+    container = LocalDocker().launch(*arguments)
     raw = getattr(container.attached, "_sock", container.attached)
     raw.settimeout(_SEND_SECONDS)
-    _berths[container.id] = _Berth(batch, container, Channel(container.attached), raw)
+    _containers[container.id] = RemoteContainer(batch, container, Channel(container.attached), raw)
     _renew(batch)
     return container.id
 
 
 def _exchange(container: str, number: int, data: bytes, seconds: float) -> bytes | None:
     """Send `data`, then give what arrives within `seconds`: `None` for nothing, and no bytes for the end."""
-    if (berth := _berths.get(container)) is None:
+    if (remote := _containers.get(container)) is None:
         raise DockerError("A Dask worker no longer has the job's container. Run the batch again.")
     try:
         # Two calls may overtake each other on their way here.
-        with berth.sent:
-            if not berth.sent.wait_for(lambda: berth.turn == number, _SEND_SECONDS):
+        with remote.sent:
+            if not remote.sent.wait_for(lambda: remote.turn == number, _SEND_SECONDS):
                 return b""
-            berth.turn += 1
-            berth.sent.notify_all()
-            berth.socket.sendall(data)
+            remote.turn += 1
+            remote.sent.notify_all()
+            remote.socket.sendall(data)
         if not seconds:
             return None
         # Polling cannot see what TLS has already decrypted.
         poller = select.poll()
-        poller.register(berth.socket, select.POLLIN)
-        buffered = getattr(berth.socket, "pending", lambda: 0)()
-        return berth.socket.recv(_READ_BYTES) if buffered or poller.poll(seconds * 1000) else None
+        poller.register(remote.socket, select.POLLIN)
+        buffered = getattr(remote.socket, "pending", lambda: 0)()
+        return remote.socket.recv(_READ_BYTES) if buffered or poller.poll(seconds * 1000) else None
     except (OSError, ValueError):
         return b""
 
 
 def _remove(container: str) -> None:
-    if berth := _berths.pop(container, None):
-        berth.channel.close()
-        berth.container.remove()
+    if remote := _containers.pop(container, None):
+        remote.channel.close()
+        remote.container.remove()
 
 
 def _end(batch: str) -> None:
-    for container, berth in list(_berths.items()):
-        if berth.batch == batch:
+    for container, remote in list(_containers.items()):
+        if remote.batch == batch:
             _remove(container)
     # A worker that was killed between making a container and starting it has left one that cannot end itself.
     containers.sweep()
@@ -120,11 +120,11 @@ def _await_expiry(batch: str) -> None:
 
 def _not_routine(record: logging.LogRecord) -> bool:
     """Dask logs each such call, and there are several for every job."""
-    return record.levelno > logging.INFO or record.args != (codeact_berth.__name__,)
+    return record.levelno > logging.INFO or record.args != (codeact_container.__name__,)
 
 
 _ACTIONS: dict[str, Callable[..., Any]] = {
-    "capacity": lambda limits: ThisMachine().capacity(limits),
+    "capacity": lambda limits: LocalDocker().capacity(limits),
     "renew": _renew,
     "launch": _launch,
     "exchange": _exchange,

@@ -16,14 +16,14 @@ from docker.errors import APIError
 from codeact.backends.docker.base_image import base_tag, build_base
 from codeact.backends.docker.building import SOURCES, Files, Progress, docker_build, exists, recipe, tag_for
 from codeact.backends.docker.engine import client, docker_errors
-from codeact.backends.docker.sandbox_layer import GUEST_LABEL, build_guest, guest_version
+from codeact.backends.docker.sandbox_layer import LAYER_LABEL, build_sandbox_layer, layer_version
 from codeact.backends.docker.wheels import check_packages, install_libraries, install_wheels
 from codeact.errors import DockerError, ImageError
 
 
 def image_tag(extra: Sequence[str] = ()) -> str:
     """The tag that the image has once it is built. This does not need Docker."""
-    return _sandbox_tag(guest_version(guest_files()), libraries_tag(extra))
+    return _sandbox_tag(layer_version(layer_files()), libraries_tag(extra))
 
 
 def image_exists() -> bool:
@@ -45,17 +45,17 @@ def runnable_image(image: str | None) -> str:
         except APIError:
             # Creating the container says what is wrong.
             return image
-    guest = guest_files()
-    version = guest_version(guest)
-    if (found["Config"].get("Labels") or {}).get(GUEST_LABEL) == version:
+    layer = layer_files()
+    version = layer_version(layer)
+    if (found["Config"].get("Labels") or {}).get(LAYER_LABEL) == version:
         return image
     # By its id, since the name may come to mean another image.
     if not exists(tag := _sandbox_tag(version, found["Id"])):
-        with _workshop(_to_stderr):
+        with _build_directory(_to_stderr):
             if not exists(tag):
                 _to_stderr(f"Adapting the image {image} to this version of codeact. This happens once.")
                 try:
-                    build_guest(tag, found["Id"], guest)
+                    build_sandbox_layer(tag, found["Id"], layer)
                 except (ImageError, DockerError) as error:
                     raise ImageError(
                         f"Cannot adapt the image {image}, which must be built on one from "
@@ -71,17 +71,17 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
     """
     extra, progress = check_packages(extra), progress or _to_stderr
     # Read once, so that the tag names these very bytes even if someone is editing them.
-    guest, parent = guest_files(), libraries_tag(extra)
-    tag = _sandbox_tag(guest_version(guest), parent)
+    layer, parent = layer_files(), libraries_tag(extra)
+    tag = _sandbox_tag(layer_version(layer), parent)
     if exists(tag) and not force:
         return tag
-    with _workshop(progress) as scratch:
+    with _build_directory(progress) as scratch:
         if force or not exists(tag):
             _build_libraries(scratch, progress, force)
             if extra:
                 _build_extra(extra, scratch, progress, force)
             progress(f"Building the sandbox image {tag}")
-            build_guest(tag, parent, guest)
+            build_sandbox_layer(tag, parent, layer)
     return tag
 
 
@@ -103,19 +103,21 @@ def _build_libraries(scratch: Path, progress: Progress, force: bool) -> None:
     if not exists(base_tag()):
         build_base(scratch, progress)
     progress("Fetching pandas, matplotlib and the other libraries")
-    site = scratch / "libraries"
-    install_libraries(site)
+    backend = scratch / "libraries"
+    install_libraries(backend)
     progress("Copying them into the image, and compiling them")
-    docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, site=site, fresh=force)
+    docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, backend=backend, fresh=force)
 
 
 def _build_extra(extra: list[str], scratch: Path, progress: Progress, force: bool) -> None:
     if exists(libraries_tag(extra)) and not force:
         return
     progress(f"Adding {', '.join(extra)}")
-    site = scratch / "extra"
-    install_wheels(extra, site)
-    docker_build(libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, site=site, fresh=force)
+    backend = scratch / "extra"
+    install_wheels(extra, backend)
+    docker_build(
+        libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, backend=backend, fresh=force
+    )
 
 
 def _libraries_files() -> Files:
@@ -127,7 +129,7 @@ def _extra_files() -> Files:
     return {"Dockerfile": recipe("extra.Dockerfile")}
 
 
-def guest_files() -> Files:
+def layer_files() -> Files:
     files = {}
     for folder, subfolders, names in os.walk(SOURCES / "sandbox"):
         subfolders[:] = sorted(filter(_is_source, subfolders))
@@ -145,7 +147,7 @@ def _is_source(name: str) -> bool:
 
 
 @contextmanager
-def _workshop(progress: Progress) -> Iterator[Path]:
+def _build_directory(progress: Progress) -> Iterator[Path]:
     """An empty folder to build in, held by one thread of one process at a time."""
     # Imported here, since most starts build nothing and these cost more than the rest of the check.
     from filelock import FileLock, Timeout

@@ -16,7 +16,7 @@ from codeact.errors import ImageError
 
 _SITE = "usr/local/lib/python3.11/dist-packages"
 #: An image's label that says which guest it holds. Images built on that one inherit it.
-GUEST_LABEL = "codeact.guest"
+LAYER_LABEL = "codeact.guest"
 _STAGING = "codeact-guest"
 _INSTALL = (
     f"rm -rf /{_SITE}/sandbox && mv /{_STAGING}/sandbox /{_SITE} && rmdir /{_STAGING} && "
@@ -26,13 +26,13 @@ _INSTALL = (
 _SLOW_TO_COMMIT = ("fuse-overlayfs", "vfs")
 
 
-def guest_version(files: Files) -> str:
+def layer_version(files: Files) -> str:
     return tag_for("guest", files, _INSTALL)
 
 
-def build_guest(tag: str, parent: str, files: Files, version: str | None = None) -> None:
+def build_sandbox_layer(tag: str, parent: str, files: Files, version: str | None = None) -> None:
     """Any guest that `parent` holds is replaced whole. `version` is by default that of `files`."""
-    version, daemon = version or guest_version(files), describe()
+    version, daemon = version or layer_version(files), describe()
     with docker_errors(f"building {tag}"):
         below = client().images.get(parent).attrs["Config"]
         container = client().containers.create(
@@ -67,7 +67,7 @@ def _compile(container: Container) -> None:
 def _commit(tag: str, below: dict[str, Any], container: Container, version: str) -> None:
     # The image would otherwise run what the container ran.
     changes = [f"ENTRYPOINT {json.dumps(below['Entrypoint'])}"] if below.get("Entrypoint") else []
-    changes += [f"CMD {json.dumps(below.get('Cmd') or [])}", f"LABEL {GUEST_LABEL}={version}"]
+    changes += [f"CMD {json.dumps(below.get('Cmd') or [])}", f"LABEL {LAYER_LABEL}={version}"]
     container.commit(*tag.split(":"), changes="\n".join(changes))
 
 
@@ -75,7 +75,7 @@ def _load(tag: str, parent: str, layer: bytes, version: str) -> None:
     """Hand Docker the finished layer. It does not open the files of the layers that it already has."""
     below = client().images.get(parent).attrs
     layers = [*below["RootFS"]["Layers"], f"sha256:{hashlib.sha256(layer).hexdigest()}"]
-    labels = {**(below["Config"].get("Labels") or {}), GUEST_LABEL: version}
+    labels = {**(below["Config"].get("Labels") or {}), LAYER_LABEL: version}
     config = {
         "architecture": below["Architecture"],
         "os": below["Os"],

@@ -32,7 +32,7 @@ _PAGE = 20_000
 _IMAGES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 
-def said(text: str, images: Iterable[ImageContent] = (), error: bool = False) -> CallToolResult:
+def tool_result(text: str, images: Iterable[ImageContent] = (), error: bool = False) -> CallToolResult:
     content: list[ContentBlock] = [TextContent(type="text", text=text), *images]
     return CallToolResult(content=content, is_error=error)
 
@@ -43,7 +43,7 @@ def of_outcome(outcome: Outcome) -> CallToolResult:
     text = observe(outcome, OUTPUT_TOKENS)
     if len(images) < len(plots):
         text += f"\nOnly {len(images)} of the plots are attached. The rest were too many or too large."
-    return said(text, images, failed(outcome))
+    return tool_result(text, images, failed(outcome))
 
 
 def waiting(request: Request) -> str:
@@ -61,18 +61,18 @@ def of_files(session: Session) -> CallToolResult:
         owner = ", the user's" if path in inputs else ""
         lines.append(f"{one_line(path)} ({size:,} bytes{owner})")
     more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
-    return said("\n".join(lines[:_MAX_LISTED] + more) or "There are no files.")
+    return tool_result("\n".join(lines[:_MAX_LISTED] + more) or "There are no files.")
 
 
 def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallToolResult:
     if encoding == "text" and (image := _image(data)):
-        return said(one_line(path), [image])
+        return tool_result(one_line(path), [image])
     text = base64.b64encode(data).decode() if encoding == "base64" else decode_text(data)
     if text is None:
         raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
     end = offset + _PAGE
     more = f"\n[{len(text):,} characters in all. For more, use offset={end}]" if end < len(text) else ""
-    return said(text[offset:end] + more or "(no text)")
+    return tool_result(text[offset:end] + more or "(no text)")
 
 
 def _image(data: bytes) -> ImageContent | None:

@@ -51,11 +51,11 @@ class Kernel:
             raise ToolError(str(error)) from None
 
     async def run(self, context: Context[Any, Any], code: Callable[[], str]) -> Reply:
-        return await self._see_through(context, lambda: self._execute(code()))
+        return await self._run_to_end(context, lambda: self._execute(code()))
 
     async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
         patience = 0 if content.can_ask(context.client_capabilities) else seconds
-        return await self._see_through(context, lambda: self._resume(patience))
+        return await self._run_to_end(context, lambda: self._resume(patience))
 
     def check_free(self) -> None:
         if filed := self._inbox.open_in(self.session.id):
@@ -84,7 +84,7 @@ class Kernel:
             raise SessionError("Nothing is waiting.")
         return self.session.wait(seconds)
 
-    async def _see_through(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
+    async def _run_to_end(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
         if asked := context.request_state or "":
             # The same call again, now with its answer. Its code must not begin a second time.
             answer = (context.input_responses or {}).get(asked)
@@ -93,7 +93,7 @@ class Kernel:
             step = await self.do(lambda: self._report(begin()))
         while isinstance(step, Request):
             if step.id == asked or not content.can_ask(context.client_capabilities):
-                return content.said(f"The code has not taken effect. {content.waiting(step)}")
+                return content.tool_result(f"The code has not taken effect. {content.waiting(step)}")
             asked, form = step.id, content.form(step)
             if (context.protocol_version or "") >= _ASKS_BY_RETURNING:
                 return InputRequiredResult(

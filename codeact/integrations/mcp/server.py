@@ -53,7 +53,7 @@ def _add_code_tools(server: MCPServer[Any], kernel: Kernel) -> None:
             kernel.refresh()
             return kernel.session.undo().code
 
-        return content.said(f"Undid:\n{fenced(clip(await kernel.do(work), 500), 'python')}")
+        return content.tool_result(f"Undid:\n{fenced(clip(await kernel.do(work), 500), 'python')}")
 
     @server.tool(structured_output=False)
     async def resume(
@@ -65,7 +65,7 @@ def _add_code_tools(server: MCPServer[Any], kernel: Kernel) -> None:
     @server.tool(structured_output=False)
     async def withdraw() -> CallToolResult:
         """Give up the code that waits for the user, so that other code can run."""
-        return content.said(await kernel.do(kernel.withdraw))
+        return content.tool_result(await kernel.do(kernel.withdraw))
 
 
 def _add_file_tools(server: MCPServer[Any], kernel: Kernel) -> None:
