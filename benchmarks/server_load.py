@@ -47,9 +47,9 @@ def connect(server: Server) -> httpx.Client:
 
 
 def events(stream: httpx.Response) -> Iterator[dict[str, Any]]:
-    abandon_task = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + PATIENCE
     for line in stream.iter_lines():
-        if time.monotonic() > abandon_task:
+        if time.monotonic() > deadline:
             raise TimeoutError(f"A session was not done in {PATIENCE} s.")
         if line.startswith("data: "):
             yield json.loads(line[6:])

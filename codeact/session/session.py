@@ -107,12 +107,10 @@ class Session:
         """
         if not isinstance(timeout, int | float | None):
             raise UsageError(f"`timeout` is a number of seconds, not {timeout!r}.")
-        abandon_task = time.monotonic() + (float("inf") if timeout is None else timeout)
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
 
         def until_answered() -> None:
-            while (
-                self.pending and not self._core.interrupted and (left := abandon_task - time.monotonic()) > 0
-            ):
+            while self.pending and not self._core.interrupted and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(left, _POLL_SECONDS))
 
         return self._work(until_answered, new_task=False)

@@ -91,14 +91,14 @@ def connect(path: Path) -> sqlite3.Connection:
     with _creating, suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-    abandon_task = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             break
         except sqlite3.OperationalError as error:
             # Changing the mode does not wait for other processes as other statements do.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > abandon_task:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
     for setting in (

@@ -35,8 +35,8 @@ class _Ordered(io.RawIOBase):
         return self._descriptor
 
     def write(self, data: Any) -> int:
-        abandon_task = time.monotonic() + _PATIENCE
-        while _unread(self._other) and time.monotonic() < abandon_task:
+        deadline = time.monotonic() + _PATIENCE
+        while _unread(self._other) and time.monotonic() < deadline:
             time.sleep(0.0001)
         write_all(self._descriptor, data)
         return len(data)

@@ -8,9 +8,9 @@ SMALL = Limits(memory="256m", disk="16m")
 
 
 def until(condition, seconds=120):
-    abandon_task = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < abandon_task, "it never happened"
+        assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
     return value
 

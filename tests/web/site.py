@@ -19,9 +19,9 @@ def fence(code):
 
 
 def until(condition):
-    abandon_task = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
-        assert time.monotonic() < abandon_task, "it never happened"
+        assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
 
