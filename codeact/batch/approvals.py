@@ -1,4 +1,4 @@
-"""Approval in a batch: one card for the jobs that ask the same thing, and the gate that files it.
+"""Approval in a batch: one card for the jobs that ask the same thing, and each job's records for the gate.
 
 A card is a draft while jobs join it, and nobody sees it. Once it is filed it never changes, so an answer covers
 exactly the jobs that it counts.
@@ -20,12 +20,14 @@ from codeact.batch.job_workspace import JobWorkspace
 from codeact.batch.results import JobOutcome
 from codeact.batch.store import BatchStore, WaitingJob
 from codeact.gate.cell_state import CellState
-from codeact.gate.gate import Gate
-from codeact.gate.inbox import Inbox, StoredRequest
-from codeact.gate.requests import Request
-from codeact.models.usage import Usage
+from codeact.gate.protocols import OpenRequest
+from codeact.gate.requests import Decision, Request
+from codeact.models.usage import Budget, Meter, Spent
 from codeact.runtime.cell import clip
+from codeact.store import audit
+from codeact.store.audit import AuditEntry
 from codeact.store.log import dump, parse
+from codeact.store.states import Action, Outcome
 from codeact.text import listed
 
 MAX_JOBS = 10_000
@@ -79,8 +81,9 @@ class CardDraft:
                 yield f"  {name} varies: {', '.join(clip(v, _SHORT) for v in values[:_MAX_VALUES])}{others}"
         if self._more_names:
             yield "  There are further inputs, which are not shown."
-        if trial := self.request.trial:
-            yield f"Job {self._first} {'was rehearsed' if trial.kind == 'rehearsal' else 'is the one shown'}."
+        if self.request.trial:
+            waiting = " The others run once you approve." if self.before_running and self.count > 1 else ""
+            yield f"Job {self._first} is the one shown.{waiting}"
         if self.count > 1 and (kinds := changes_offered(self.request)):
             yield f"Approving lets each job {' and '.join(kinds)} its copies of your files, never the originals."
 
@@ -94,7 +97,7 @@ class SharedCards:
 
     @contextmanager
     def drafting(self, grouping_key: str) -> Iterator[None]:
-        """One job at a time, so that the others wait for its rehearsal instead of having their own."""
+        """One job at a time, so that the others wait for its card instead of running to make their own."""
         with self._changed:
             self._changed.wait_for(lambda: grouping_key not in self._drafting)
             self._drafting.add(grouping_key)
@@ -141,101 +144,90 @@ def changes_offered(request: Request) -> list[Any]:
     return sorted({finding.kind for finding in request.findings} & {"delete", "overwrite"})
 
 
-class JobInbox(Inbox):
-    """The one request of one job, which may be on a card with others."""
+class JobRecords:
+    """`turns` holds the job's turn at drafting a card: close it when the job leaves the gate.
+
+    `meter` counts the critic's tokens. The audit log has the job as `BATCH/ID`.
+    """
 
     def __init__(self, job_context: JobContext, workspace: JobWorkspace, cards: SharedCards) -> None:
         self._job_context, self._workspace, self._cards = job_context, workspace, cards
-        self.usage = Usage()
-        self.filed, self.jobs = self._earlier()
+        self.log = job_context.shared.batch_store.log
+        self.session = f"{self.log.session}/{job_context.id}"
+        self._open = self._earlier_request()
+        parked = job_context.record.parked
+        self.meter = Meter(Budget(), Spent(usage=parked.finish.usage) if parked and self._open else Spent())
+        self.turns = ExitStack()
         #: Whether the job has joined a card that is yet to be filed.
         self.drafted = False
 
-    def file(self, request: Request, key: str, context: BaseModel) -> None:
-        assert isinstance(context, CellState)
+    def outcome(self, action: Action) -> Outcome | None:
+        """Always `None`: a job that has ended keeps its result, and does not come to the gate again."""
+        return None
+
+    def rejection(self, action: Action) -> Decision | None:
+        """Always `None`: a job is one cell, which a rejection ends."""
+        return None
+
+    def open_request(self, action: Action) -> OpenRequest | None:
+        return self._open
+
+    def is_covered(self, request: Request, cell: CellState) -> bool:
+        subject = grouping_key(request, cell, self._job_context)
+        self.turns.enter_context(self._cards.drafting(subject))
+        self._job_context.check()
+        return self._cards.drafted(subject) is not None
+
+    def file(self, request: Request, cell: CellState) -> None:
         job_context, shared = self._job_context, self._job_context.shared
 
         def park(card: str) -> None:
             parked = WaitingJob(
                 request=card,
-                passage=dump(context),
+                passage=dump(cell),
                 kept=self._workspace.kept,
                 terms=shared.terms,
                 policy=dump(shared.policy),
                 label=json.dumps([job_context.position, job_context.id, job_context.job.inputs]),
-                finish=JobOutcome(status="waiting", usage=self.usage),
+                finish=JobOutcome(status="waiting", usage=self.meter.spent.usage),
             )
             job_context.save(parked=parked)
 
-        fresh = CardDraft(request, job_context, before_running=request.kind == "code" and not context.after)
-        self._cards.join(grouping_key(request, context, job_context), fresh, job_context, park)
-        self.filed, self.drafted = StoredRequest(request, None, key, ""), True
+        fresh = CardDraft(
+            request, job_context, before_running=request.kind == "code" and not _found_by_running(cell)
+        )
+        self._cards.join(grouping_key(request, cell, job_context), fresh, job_context, park)
+        self.drafted = True
 
-    def open_in(self, session: str) -> StoredRequest | None:
-        return self.filed
+    def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
+        audit.record(self.log.database, self.session, entry)
 
-    def get(self, request_id: str) -> StoredRequest:
-        assert self.filed is not None
-        return self.filed
-
-    def close(self, session: str) -> None:
-        """The batch store closes a card when the last of its jobs has left."""
-
-    def _earlier(self) -> tuple[StoredRequest | None, int]:
-        """The request of an earlier run, and how many jobs it covers, if it still holds."""
-        shared, record = self._job_context.shared, self._job_context.record
-        if not (parked := record.parked) or not (filed := shared.batch_store.filed(parked)):
-            return None, 0
+    def _earlier_request(self) -> OpenRequest | None:
+        """The request of an earlier run, if it still holds."""
+        shared = self._job_context.shared
+        if not (parked := self._job_context.record.parked) or not (filed := shared.batch_store.filed(parked)):
+            return None
         # Under another policy, an open question may not arise at all.
         if parked.terms != shared.terms or (not filed.decision and parked.policy != dump(shared.policy)):
-            return None, 0
-        self.usage = parked.finish.usage
-        return filed._replace(key=record.key, context=parked.passage), parse(Coverage, filed.context).jobs
+            return None
+        # The record was found by the job's fingerprint, so the job starts from the state that it asked in.
+        cell = parse(CellState, parked.passage).model_copy(update={"asked_at": self._workspace.head})
+        # Each job writes other content, and only to copies. So the answer covers the kinds of change shown.
+        allows = changes_offered(filed.request) if parse(Coverage, filed.context).jobs > 1 else []
+        return OpenRequest(filed.request, filed.decision, cell, tuple(allows))
 
 
-class JobGate(Gate):
-    """`turns` holds the job's turn at a card. Close it when the job leaves the gate."""
-
-    def __init__(self, job_context: JobContext, workspace: JobWorkspace, cards: SharedCards) -> None:
-        super().__init__(workspace, job_context.shared.policy)
-        self._job_context, self._cards, self._inbox = (
-            job_context,
-            cards,
-            JobInbox(job_context, workspace, cards),
-        )
-        self._following = False
-        self.turns = ExitStack()
-
-    @property
-    def inbox(self) -> JobInbox:
-        return self._inbox
-
-    def rehearse(self, cell_state: CellState) -> str:
-        assert cell_state.request is not None
-        subject = grouping_key(cell_state.request, cell_state, self._job_context)
-        self.turns.enter_context(self._cards.drafting(subject))
-        self.observer.check()
-        self._following = self._cards.drafted(subject) is not None
-        return "criticise" if self._following else super().rehearse(cell_state)
-
-    def criticise(self, cell_state: CellState) -> str:
-        return "request" if self._following else super().criticise(cell_state)
-
-    def ask(self, cell_state: CellState) -> str:
-        way = super().ask(cell_state)
-        if way == "run" and self.inbox.jobs > 1 and cell_state.request:
-            # Each job writes other content, and only to copies. So the answer covers the kinds of change shown.
-            self.policy = self.policy.allowing(changes_offered(cell_state.request))
-        return way
-
-
-def grouping_key(request: Request, cell_state: CellState, job_context: JobContext) -> str:
-    """Equal for jobs that one answer can cover."""
-    findings = request.findings if cell_state.after else cell_state.findings
+def grouping_key(request: Request, cell: CellState, job_context: JobContext) -> str:
+    """A text that is equal for the jobs that one answer can cover."""
+    late = _found_by_running(cell)
+    findings = request.findings if late else cell.findings
     # Where the code does not say what it will do, the data does.
-    data = job_context.data_mark if any(finding.kind == "opaque" for finding in cell_state.findings) else None
-    call = cell_state.permit.call.model_dump() if cell_state.permit else None
+    data = job_context.data_mark if any(finding.kind == "opaque" for finding in cell.findings) else None
+    call = cell.permit.call.model_dump() if cell.permit else None
     found = sorted({(finding.kind, finding.line) for finding in findings})
-    return json.dumps(
-        [request.kind, bool(cell_state.after), cell_state.code, found, call, cell_state.called, data]
-    )
+    return json.dumps([request.kind, late, cell.code, found, call, cell.called, data])
+
+
+def _found_by_running(cell: CellState) -> bool:
+    """Whether the job was cleared to run, and is held for what it then did."""
+    return cell.cleared and bool(cell.after)

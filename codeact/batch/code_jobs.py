@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from langchain_core.messages import HumanMessage, SystemMessage
-
-from codeact.batch.approvals import JobGate, SharedCards
+from codeact.batch.approvals import JobRecords, SharedCards
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.job_workspace import JobWorkspace
 from codeact.batch.results import JobOutcome
 from codeact.errors import FileError
-from codeact.gate.cell_state import CellObserver
-from codeact.gate.critic import Critic, Verdict
-from codeact.gate.graph import submit
+from codeact.gate.gate import Gate
 from codeact.gate.requests import Request
 from codeact.models.completions import Cancelled
-from codeact.runtime.cell import Cell, CellError
+from codeact.models.usage import Meter
+from codeact.runtime.cell import Cell, CellError, Output
 from codeact.runtime.limits import spell_size
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data
@@ -32,19 +29,30 @@ class JobEnd(NamedTuple):
     final: bool = True
 
 
-class _JobObserver(CellObserver):
-    def __init__(self, job_context: JobContext, on_run: Callable[[], object]) -> None:
-        self._stopping, self._on_run = job_context.shared.stopping, on_run
+class _JobCaller:
+    """The gate's `CellContext` for a job. Nobody follows its output, and only the batch's end stops it."""
+
+    def __init__(self, job_context: JobContext, meter: Meter, on_run: Callable[[], object]) -> None:
+        self._job_context, self._on_run, agent = job_context, on_run, job_context.shared.agent
+        self.critic = agent.models.cell_critic(meter, self.cancelled) if agent else None
 
     def running(self, code: str) -> None:
         self._on_run()
 
+    def output(self, output: Output) -> None:
+        pass
+
+    def status(self, text: str) -> None:
+        pass
+
     def cancelled(self) -> bool:
-        return self._stopping.is_set()
+        return self._job_context.shared.stopping.is_set()
 
     def check(self) -> None:
-        if self.cancelled():
-            raise BatchStopped
+        self._job_context.check()
+
+    def seconds_left(self) -> float:
+        return float("inf")
 
 
 def run_code(
@@ -57,25 +65,32 @@ def run_code(
     if shared.batch_store.named and shared.agent and shared.agent.tools:
         job_context.save()
     workspace = JobWorkspace(job_context, containers)
-    gate = JobGate(job_context, workspace, cards)
-    gate.observer, gate.critic = _JobObserver(job_context, on_run), _critic(job_context, gate)
-    with gate.turns:
-        outcome = submit(gate, Action(key=key, task_key=key, code=job_context.job.code or ""))
-    inbox = gate.inbox
-    if outcome is None:
-        assert inbox.filed is not None
-        waiting = JobOutcome(status="waiting", usage=inbox.usage)
-        return None if inbox.drafted else JobEnd(waiting, inbox.filed.request, final=False)
+    records = JobRecords(job_context, workspace, cards)
+    action = Action(key=key, task_key=key, code=job_context.job.code or "")
+    try:
+        with records.turns:
+            outcome = Gate(workspace, records, shared.policy).submit(
+                action, _JobCaller(job_context, records.meter, on_run)
+            )
+    except Cancelled:
+        raise BatchStopped from None
+    usage = records.meter.spent.usage
+    if isinstance(outcome, Request):
+        return (
+            None
+            if records.drafted
+            else JobEnd(JobOutcome(status="waiting", usage=usage), outcome, final=False)
+        )
     if (cell := outcome.cell) is None:
         refusal = CellError(name="Rejected", message=outcome.message)
-        return JobEnd(JobOutcome(status="rejected", error=refusal, usage=inbox.usage))
+        return JobEnd(JobOutcome(status="rejected", error=refusal, usage=usage))
     if cell.status == "interrupted":
-        gate.observer.check()
+        job_context.check()
     paths = [change.path for change in cell.changes if change.kind != "deleted"]
     made = {
         p: as_data(p, workspace.listing.files[p], job_context.files.get(p), workspace.blobs) for p in paths
     }
-    return JobEnd(_finish(cell).model_copy(update={"files": made, "usage": inbox.usage}))
+    return JobEnd(_finish(cell).model_copy(update={"files": made, "usage": usage}))
 
 
 def _finish(cell: Cell) -> JobOutcome:
@@ -107,20 +122,3 @@ def _too_large(job_context: JobContext) -> FileError | None:
         f"No room for the job's files ({spell_size(size)}): the workspace holds {spell_size(room)}. "
         "Raise the disk limit, or give them in `mounts`."
     )
-
-
-def _critic(job_context: JobContext, gate: JobGate) -> Critic | None:
-    agent = job_context.shared.agent
-    if not agent or not (model := agent.models.critic):
-        return None
-
-    def criticise(instructions: str, case: str) -> Verdict | None:
-        messages = [SystemMessage(instructions), HumanMessage(case)]
-        try:
-            verdict, usage = model.ask_for(Verdict, messages, tries=2, cancelled=gate.observer.cancelled)
-        except Cancelled:
-            raise BatchStopped from None
-        gate.inbox.usage += usage
-        return verdict
-
-    return criticise

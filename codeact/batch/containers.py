@@ -55,7 +55,7 @@ class WorkerContainers:
 
     @contextmanager
     def connection(self, code: str) -> Iterator[SandboxConnection]:
-        """For a job's real run."""
+        """A container for a job that is cleared to run."""
         limits = self._spec.limits
         modules = [*(warm_modules(limits) if self._reusing else ()), *_libraries(code, limits)]
         ready, self._next = self._next, None
@@ -76,9 +76,9 @@ class WorkerContainers:
             self._remove(connection)
 
     @contextmanager
-    def temporary_copy(self, code: str) -> Iterator[SandboxConnection]:
-        """For a rehearsal. Code that nobody has approved yet shares a container with nothing."""
-        limits = self._spec.limits.model_copy(update={"network": False})
+    def unshared(self, code: str) -> Iterator[SandboxConnection]:
+        """A container for one job alone, whatever the isolation: for flagged code that nobody has approved yet."""
+        limits = self._spec.limits
         connection = self._start(limits, _libraries(code, limits))
         try:
             yield connection

@@ -83,6 +83,11 @@ class JobContext:
         self.record, self._stored = self.record.model_copy(update=changes), True
         self.shared.batch_store.write(str(self.id), self.fingerprint, self.record)
 
+    def check(self) -> None:
+        """Raise if the batch is being stopped."""
+        if self.shared.stopping.is_set():
+            raise BatchStopped
+
     def drop(self) -> None:
         if self._stored:
             self.shared.batch_store.write(str(self.id), self.fingerprint, None)

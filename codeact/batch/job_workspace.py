@@ -1,14 +1,12 @@
-"""A code job's side of the workspace: its state lives in memory, and its run keeps no variables."""
+"""A code job's workspace. Its states live in memory, and its run keeps no variables."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import JobBlobs, JobContext
 from codeact.runtime import transfers
+from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import SandboxConnection
@@ -16,72 +14,53 @@ from codeact.runtime.execution import Execution, OnCall
 from codeact.runtime.limits import size_in_bytes
 from codeact.runtime.manifest import chunks_of, with_parents
 from codeact.runtime.snapshot import Snapshot
-from codeact.store.log import Log, parse
+from codeact.store.log import MemoryValues
 from codeact.store.states import Listing, State
-from codeact.workspace.workspace import Runner, Workspace
-
-T = TypeVar("T", bound=BaseModel)
-
-_JOURNAL = ("call", "answer")
+from codeact.workspace.privacy import kept_private
+from codeact.workspace.workspace import Runner
 
 
-class JobLog(Log):
-    """Only calls of host tools reach the batch's own log. The audit log has the job as `BATCH/ID`."""
+class JobWorkspace:
+    """`kept` holds the states of the job's runs, which are stored only while one is held for a person."""
 
-    def __init__(self, job_context: JobContext) -> None:
-        self._batch, parked = job_context.shared.batch_store.log, job_context.record.parked
-        super().__init__(self._batch.database, f"{self._batch.session}/{job_context.id}")
-        #: The states that the job has been in, which a run that is held back needs later.
-        self.kept = dict(parked.kept) if parked else {}
-        self._head = ""
+    writes_to_folder = False
 
-    def append(self, key: str, kind: str, value: BaseModel) -> bool:
-        return self._batch.append(key, kind, value) if kind in _JOURNAL else True
-
-    def get(self, key: str, kind: type[T]) -> T | None:
-        return parse(kind, self.kept[key]) if key in self.kept else self._batch.get(key, kind)
-
-    def head(self) -> str:
-        return self._head
-
-    def move_head(self, expected: str, head: str) -> None:
-        self._head = head
-
-    def _append(self, key: str, kind: str, body: str) -> bool:
-        self.kept[key] = body
-        return True
-
-
-class JobWorkspace(Workspace):
     def __init__(self, job_context: JobContext, containers: WorkerContainers) -> None:
-        log, self._blobs = JobLog(job_context), JobBlobs(job_context)
-        listing = Listing().store_next(log, with_parents(job_context.files), job_context.files)
-        log.move_head("", log.keep(State(listing=listing.key)))
-        super().__init__(log, self._blobs, job_context.shared.spec)
-        self.kept, self._job_context, self._containers = log.kept, job_context, containers
+        self._job_context, self._containers, self._blobs = job_context, containers, JobBlobs(job_context)
+        self.blobs: Blobs = self._blobs
+        self.spec = job_context.shared.spec
+        self.kept = dict(job_context.record.parked.kept) if job_context.record.parked else {}
+        self._values = MemoryValues(self.kept)
+        self.head, self.state = job_context.fingerprint, State(listing="")
+        self.listing = Listing(
+            dict(sorted(with_parents(job_context.files).items())), frozenset(job_context.files)
+        )
 
-    def runner(self) -> Runner:
-        return _JobRun(self._job_context, self, self._containers.connection)
+    def committed_code(self) -> Iterator[str]:
+        return iter(())
 
-    @contextmanager
-    def temporary_copy(self) -> Iterator[Runner]:
-        yield _JobRun(self._job_context, self, self._containers.temporary_copy)
+    def runner(self, alone: bool) -> Runner:
+        return _JobRun(
+            self._job_context, self, self._containers.unshared if alone else self._containers.connection
+        )
 
-    def keep(self, snapshot: Snapshot, step: str | None) -> str:
+    def keep(self, snapshot: Snapshot | None, step: str | None) -> str:
         before = self.listing.files
-        self._blobs.keep(chunks_of({path: e for path, e in snapshot.files.items() if before.get(path) != e}))
-        return super().keep(snapshot, step)
+        files = snapshot.files | kept_private(before, snapshot.files) if snapshot else before
+        self._blobs.keep(chunks_of({path: e for path, e in files.items() if before.get(path) != e}))
+        listing = Listing().store_next(self._values, files, self.listing.users)
+        return self._values.keep(State(listing=listing.key, step=step))
+
+    def listing_at(self, state: str) -> Listing:
+        return Listing.load(self._values, self._values.load(state, State).listing)
 
     @contextmanager
     def moving_to(self, state: str) -> Iterator[None]:
-        """No flush to disk: a job whose end a power cut takes away runs again."""
-        with self.log.database.transaction():
-            yield
-        self.log.move_head(self.head, state)
-        self._follow_head()
+        yield
+        self.head, self.listing = state, self.listing_at(state)
 
     def roll_back(self) -> None:
-        """Each run starts from the job's inputs, so there is nothing to take back."""
+        """Each run starts from the job's inputs, and its processes end with it, so nothing is left to end."""
 
 
 class _JobRun:

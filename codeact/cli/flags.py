@@ -111,7 +111,7 @@ class GateFlags:
     ] = None
     deny: Annotated[list[str] | None, _gate("KINDS", "Reject these unasked. It wins over --allow.")] = None
     ask_tool: Annotated[list[str] | None, _gate("NAMES", "Ask before each call of these tools.")] = None
-    rehearse: Annotated[bool | None, _gate(None, "Try flagged code in a throwaway copy first.")] = None
+    rehearse: Annotated[bool | None, _gate(None, "Run flagged code on copies before asking.")] = None
     critic: Annotated[bool | None, _gate(None, "Have a model review flagged code.")] = None
     critic_model: Annotated[str | None, _gate("NAME", "Another model as the critic.")] = None
     timeout: Annotated[float | None, _box("SECONDS", "How long a cell may run.")] = None

@@ -6,9 +6,11 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import BinaryIO
 
+from codeact.gate.cell_state import Consent
 from codeact.gate.companions import Companions
 from codeact.gate.diff import describe_change
 from codeact.gate.policy import Finding, Policy
+from codeact.gate.protocols import CellWorkspace
 from codeact.gate.requests import Effect
 from codeact.runtime.blobs import open_entry
 from codeact.runtime.cell import Change
@@ -16,28 +18,24 @@ from codeact.runtime.manifest import Entry, Tree, compare, is_internal, parents
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data, hazard
 from codeact.workspace.privacy import closed_to
-from codeact.workspace.workspace import Workspace
 
 _MAX_DIFFS = 20
-
-#: The content that each path may be given, or `None` where it may be deleted.
-Consent = dict[str, Entry | None]
 
 
 class Effects:
     """`changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
 
-    def __init__(self, workspace: Workspace, action: Action, after: Tree) -> None:
+    def __init__(self, workspace: CellWorkspace, action: Action, after: Tree) -> None:
         self._workspace, self._before, self._after = workspace, workspace.listing.files, after
         self._users = workspace.listing.users | {*action.protects}
         self.changes = compare(self._before, after)
-        self._all = [*self.changes, *(self._folder_changes() if workspace.folder else ())]
+        self._all = [*self.changes, *(self._folder_changes() if workspace.writes_to_folder else ())]
         self.guarded: dict[str, Finding] = {}
-        # No policy can allow these beforehand.
-        self._always: set[str] = set()
+        #: The paths whose changes no policy can allow beforehand.
+        self.always_asked: set[str] = set()
         for change in self._all:
             if danger := self._danger(change):
-                self._always.add(change.path)
+                self.always_asked.add(change.path)
             exposes = danger and danger.kind == "overwrite"
             if finding := danger if exposes else self._change_to_input(change) or danger:
                 self.guarded[change.path] = finding
@@ -52,7 +50,7 @@ class Effects:
             finding
             for path, finding in self.guarded.items()
             if not (path in consent and _alike(consent[path], self._entries(path)[1]))
-            and (path in self._always or not policy.allows(finding.kind))
+            and (path in self.always_asked or not policy.allows(finding.kind))
         ]
 
     def described(self) -> list[Effect]:
@@ -106,7 +104,7 @@ class Effects:
             change.path.removesuffix("/"),
             self._workspace.blobs,
         )
-        if not self._workspace.folder or not new:
+        if not self._workspace.writes_to_folder or not new:
             return None
         if old and closed_to({path: old}, path) & ~closed_to({path: new}, path):
             return Finding(kind="overwrite", line=0, message=f"lets others read {change.path}")

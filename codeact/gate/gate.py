@@ -1,356 +1,402 @@
-"""The gate's stages. Each does its work on the cell's state and names the stage that follows."""
+"""Every cell is checked here before its changes are committed.
 
+A cell runs once, on copies. If it needs a person, what it did is held, and their yes commits exactly that. A cell that
+could reach outside the sandbox gets its yes first.
+
+The gate keeps no position of its own. A cell that is submitted again finds its outcome or its open request in the
+store, so nothing commits twice, whatever is resumed or repeated.
+"""
+
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal
-
-from langgraph.graph import END
 
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
-from codeact.gate.cell_state import CellObserver, CellState
-from codeact.gate.critic import Critic, criticise
+from codeact.gate.cell_state import CellState, ToolApproval
+from codeact.gate.critic import criticise
 from codeact.gate.effects import Effects
-from codeact.gate.inbox import Inbox
-from codeact.gate.interrupts import await_decision
 from codeact.gate.policy import Finding, Policy
-from codeact.gate.rehearsal import rehearse, trial_of
-from codeact.gate.requests import Decision, Request
-from codeact.gate.tool_journal import ASK_USER, Journal, ToolApproval, guarded_tools, only_asks
-from codeact.runtime.cell import Cell, CellError
+from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
+from codeact.gate.requests import Decision, Request, Trial
+from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
+from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.execution import KERNEL_REPLACED
-from codeact.runtime.manifest import files_of
+from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
-from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
-from codeact.store.log import parse
-from codeact.store.states import Outcome
+from codeact.store.states import Action, Outcome
 from codeact.text import listed
-from codeact.workspace.workspace import Workspace
+from codeact.workspace.workspace import Runner
 
 _RESTORED = "Variables and files were restored to how they were before this cell."
-_MAX_LISTED = 100
+_MAX_LISTED, _MAX_OUTPUT = 100, 1500
+_ONLY_A_QUESTION = re.compile(
+    r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
+)
+# A shell command that fails raises nothing, so only its output tells.
+_FAILED_INSTALL = re.compile(
+    r": (command )?not found|No module named '?pip|Network is unreachable|failure in name resolution"
+    r"|No matching distribution|only (be run|works) within"
+)
+
+Refusing = Literal["refused", "answered", "sent_back"]
 
 
-@dataclass
+class _Refused(Exception):
+    def __init__(self, message: str, status: Refusing = "refused", by: str | None = None) -> None:
+        self.message, self.status, self.by = message, status, by
+
+
 class Gate:
-    """One session's side of the gate. `on_policy` is told when a person allows more for the session."""
+    """The gate of one session or job. `on_policy` is told when a person allows more for the session."""
 
-    workspace: Workspace
-    policy: Policy
-    critic: Critic | None = None
-    observer: CellObserver = field(default_factory=CellObserver)
-    on_policy: Callable[[Policy], object] = lambda policy: None
-    _analyser: Analyser | None = None
-    _analysed_step: str | None = None
+    def __init__(
+        self,
+        workspace: CellWorkspace,
+        records: CellRecords,
+        policy: Policy,
+        on_policy: Callable[[Policy], object] = lambda policy: None,
+    ) -> None:
+        self._workspace, self._records, self.policy, self._on_policy = workspace, records, policy, on_policy
+        self._analyser: Analyser | None = None
+        self._analysed_step: str | None = None
 
-    @property
-    def inbox(self) -> Inbox:
-        return Inbox(self.workspace.log.database)
+    def submit(self, action: Action, context: CellContext) -> Outcome | Request:
+        """Commit or refuse the cell, or return the request that it waits for. Submit it again once that is answered."""
+        if outcome := self._records.outcome(action):
+            return outcome
+        asked = self._records.open_request(action)
+        if asked and not asked.decision:
+            return asked.request
+        cell, decision = (
+            (asked.cell, asked.decision) if asked else (CellState(action=action, code=action.code), None)
+        )
+        try:
+            if asked and decision:
+                self._follow(cell, asked, decision)
+            if cell.after:
+                return self._commit(cell)
+            if not cell.cleared and (request := self._assess(cell)):
+                if self._records.is_covered(request, cell):
+                    return self._ask(cell, request)
+                if self._workspace.spec.limits.network or not self.policy.rehearse:
+                    return self._ask(cell, self._reviewed(cell, request, context))
+            return self._run(cell, context)
+        except _Refused as refusal:
+            if cell.after:
+                self._workspace.roll_back()
+            cell.decided_by = refusal.by
+            message = " ".join([refusal.message.strip(), *_already_called(cell)])
+            return self._finish(cell, self._outcome(cell, refusal.status, message=message), decision)
 
-    def recall(self, cell_state: CellState) -> str:
-        cell_state.outcome = self.workspace.log.get(cell_state.action.key, Outcome)
-        if cell_state.outcome:
-            return END
-        filed = self.inbox.open_in(self.workspace.log.session)
-        if not filed or filed.key != cell_state.action.key:
-            return "assess"
-        for name, value in parse(CellState, filed.context):
-            setattr(cell_state, name, value)
-        cell_state.request = filed.request
-        return "ask"
+    # Before the run
 
-    def assess(self, cell_state: CellState) -> str:
-        earlier = self.workspace.log.get(self._rejection_key(cell_state), Decision)
-        if earlier and not self._edited(cell_state):
-            return self._refusal(cell_state, f"The user has already rejected this code. {earlier.text}")
-        listing = self.workspace.listing
-        inputs = {*listing.inputs, *cell_state.action.protects}
-        directory = self.workspace.state.namespace.directory.removeprefix("/workspace").removeprefix("/")
+    def _assess(self, cell: CellState) -> Request | None:
+        """The request for a flagged cell. Any other is cleared to run."""
+        if not cell.edited and (earlier := self._records.rejection(cell.action)):
+            raise _Refused(f"The user has already rejected this code. {earlier.text}")
+        listing = self._workspace.listing
+        inputs = {*listing.inputs, *cell.action.protects}
+        directory = self._workspace.state.namespace.directory.removeprefix("/workspace").removeprefix("/")
         assessment = self._analysis().assess(
-            cell_state.code, inputs, files_of(listing.files).keys() - inputs, directory
+            cell.code, inputs, files_of(listing.files).keys() - inputs, directory
         )
-        cell_state.findings = list(assessment.findings)
-        unsettled = [finding for finding in cell_state.findings if not self.policy.allows(finding.kind)]
-        if not unsettled and (
-            self.policy.ask != "always" or not assessment.parses or only_asks(cell_state.code)
-        ):
-            return "run"
-        cell_state.request = self._request(cell_state, "code")
-        return self._ruled_out(cell_state, unsettled) or "rehearse"
-
-    def rehearse(self, cell_state: CellState) -> str:
-        if not self.policy.rehearse:
-            return "criticise"
-        self.observer.status("Rehearsing the cell in a throwaway copy")
-        trial, files, call = rehearse(
-            self.workspace, cell_state.code, self._timeout(), self.observer.cancelled
+        cell.findings = list(assessment.findings)
+        flags = self._flags(cell)
+        always = (
+            self.policy.ask == "always"
+            and assessment.parses
+            and not _ONLY_A_QUESTION.fullmatch(cell.code.strip())
         )
-        self.observer.check()
-        effects = Effects(self.workspace, cell_state.action, files)
-        cell_state.consent = effects.consent()
-        if call and call.name in guarded_tools(self.workspace.spec.tools, self.policy):
-            cell_state.permit = ToolApproval(call=call)
-        known = {finding.kind for finding in cell_state.findings}
-        found = [finding for finding in effects.guarded.values() if finding.kind not in known]
-        cell_state.request = self._request(
-            cell_state, "tool" if cell_state.permit else "code", found
-        ).model_copy(update={"effects": effects.described(), "trial": trial})
-        return (
-            self._ruled_out(cell_state, cell_state.request.findings + self._tool_findings(cell_state))
-            or "criticise"
-        )
+        if not flags and not always:
+            cell.cleared = True
+            return None
+        request = self._request(cell, "code")
+        self._check_policy(flags)
+        return request
 
-    def criticise(self, cell_state: CellState) -> str:
-        assert cell_state.request is not None
-        if not self.critic or not cell_state.request.findings:
-            return "request"
-        self.observer.status("Asking the critic")
-        review = criticise(self.critic, cell_state.request)
-        cell_state.request = cell_state.request.model_copy(update={"review": review})
-        if review.verdict == "revise" and cell_state.action.revisable and not self._edited(cell_state):
-            return self._refusal(
-                cell_state, f"A reviewer asks for a better version: {review.reason}", "sent_back"
-            )
-        return "request"
-
-    def request(self, cell_state: CellState) -> str:
-        assert cell_state.request is not None
-        cell_state.asked_at = self.workspace.head
-        self.inbox.file(
-            cell_state.request, cell_state.action.key, cell_state.model_copy(update={"request": None})
-        )
-        return "ask"
-
-    def ask(self, cell_state: CellState) -> str:
-        request = cell_state.request
-        assert request is not None
-        decision = await_decision(self.inbox, request)
+    def _follow(self, cell: CellState, asked: OpenRequest, decision: Decision) -> None:
+        """Act on a person's answer: refuse the cell, clear it, or start over."""
+        cell.request = request = asked.request
         if decision.type == "reject":
-            if request.kind != "question":
-                self.workspace.log.append(self._rejection_key(cell_state), "rejection", decision)
             what = "would not answer" if request.kind == "question" else "rejected this code"
-            return self._refusal(cell_state, f"The user {what}. {decision.text}", by=decision.by)
-        if (
-            decision.type == "edit"
-            or cell_state.asked_at != self.workspace.head
-            or request.code != cell_state.code
-        ):
-            cell_state.start_over(decision.text if decision.type == "edit" else cell_state.code)
-            return "assess"
-        if request.kind == "question" and cell_state.permit:
-            cell_state.permit = cell_state.permit.model_copy(update={"reply": decision.text})
-            return "run"
-        if decision.type != "approve":
-            return self._refusal(
-                cell_state, f"The user replied instead: {decision.text}", "answered", decision.by
-            )
+            raise _Refused(f"The user {what}. {decision.text}", by=decision.by)
+        if decision.type == "edit" or cell.asked_at != self._workspace.head or request.code != cell.code:
+            if cell.after:
+                self._workspace.roll_back()
+            cell.start_over(decision.text if decision.type == "edit" else cell.code)
+            return
+        if request.kind == "question" and cell.permit:
+            cell.permit = cell.permit.model_copy(update={"reply": decision.text})
+        elif decision.type != "approve":
+            raise _Refused(f"The user replied instead: {decision.text}", "answered", decision.by)
         # The session may have been opened with another policy since it asked.
-        if denied := self.policy.denied(request.findings):
-            return self._forbidden(cell_state, denied)
-        cell_state.decided_by = decision.by
-        if decision.remember:
-            self.policy = self.policy.allowing(f.kind for f in request.findings if f.kind != "tool")
-            self.on_policy(self.policy)
-        return "commit" if cell_state.after else "run"
+        elif denied := self.policy.denied(request.findings):
+            raise _forbidden(denied)
+        else:
+            cell.decided_by, self.policy = decision.by, self.policy.allowing(asked.allows)
+            if decision.remember:
+                self.policy = self.policy.allowing(f.kind for f in request.findings if f.kind != "tool")
+                self._on_policy(self.policy)
+        cell.cleared = True
 
-    def run(self, cell_state: CellState) -> str:
-        workspace, key = self.workspace, cell_state.action.key
-        journal = Journal(
-            workspace.log,
-            workspace.blobs,
-            workspace.spec.tools,
-            self.policy,
-            key,
-            cell_state.code,
-            cell_state.permit,
+    # The run
+
+    def _run(self, cell: CellState, context: CellContext) -> Outcome | Request:
+        """Run the cell. Unless it is cleared, it gets no further than its first call of a host tool."""
+        workspace, records = self._workspace, self._records
+        tools = workspace.spec.tools
+        journal = Journal(records.log, records.session, workspace.blobs, tools, self.policy, cell)
+        sandbox = workspace.runner(alone=not cell.cleared)
+        context.check()
+        context.running(cell.code)
+        timeout = self._timeout(context)
+        ran = sandbox.run(
+            cell.code, timeout, context.output, on_call=journal.answer, cancelled=context.cancelled
         )
-        box = workspace.runner()
-        self.observer.check()
-        self.observer.running(cell_state.code)
-        cell = box.run(
-            cell_state.code,
-            self._timeout(),
-            self.observer.output,
-            on_call=journal.answer,
-            cancelled=self.observer.cancelled,
-        )
-        cell_state.called = list(dict.fromkeys([*cell_state.called, *journal.made]))[:_MAX_LISTED]
+        cell.called = list(dict.fromkeys([*cell.called, *journal.made]))[:_MAX_LISTED]
         if journal.diverged:
             workspace.roll_back()
-            return self._refusal(cell_state, journal.diverged)
-        if journal.wanted:
-            return self._ask_about_call(cell_state, journal.wanted)
-        try:
-            snapshot = None if cell.restarted else box.snapshot()
-        except SandboxError as error:
-            cell, snapshot = _crashed(cell, str(error)), None
-        if snapshot is None:
-            cell_state.after = workspace.log.keep(workspace.state.model_copy(update={"step": key}))
-            cell_state.cell, cell_state.notes = _restored(cell), [_RESTORED]
-        else:
-            cell_state.notes = [*snapshot.notes, *self._unsaved(snapshot)]
-            cell_state.cell, cell_state.after = cell, workspace.keep(snapshot, key)
-        return "check"
-
-    def check(self, cell_state: CellState) -> str:
-        """The effect check. It trusts neither the analysis nor the rehearsal, only the files."""
-        assert cell_state.cell is not None
-        effects = Effects(
-            self.workspace, cell_state.action, self.workspace.listing_at(cell_state.after).files
-        )
-        cell_state.cell = cell_state.cell.model_copy(update={"changes": effects.changes})
-        if not (beyond := effects.beyond(cell_state.consent, self.policy)):
-            return "commit"
-        self.workspace.roll_back()
-        cell_state.permit = None
-        cell_state.request = self._request(cell_state, "code", beyond).model_copy(
-            update={"effects": effects.described(), "trial": trial_of(cell_state.cell, "held")}
-        )
-        return self._ruled_out(cell_state, beyond) or "criticise"
-
-    def commit(self, cell_state: CellState) -> str:
-        assert cell_state.cell is not None
-        workspace, analyser = self.workspace, self._analysis()
-        outcome = self._outcome(cell_state, "committed").model_copy(
-            update={"cell": cell_state.cell, "after": cell_state.after, "notes": cell_state.notes}
-        )
-        with workspace.moving_to(cell_state.after):
-            self._record(cell_state, outcome)
-        analyser.learn(cell_state.code)
-        self._analysed_step = outcome.key
-        if cell_state.cell.restarted:
+            raise _Refused(journal.diverged)
+        if not cell.cleared and context.cancelled():
             workspace.roll_back()
-        return END
+            context.check()
+        if journal.wanted and cell.cleared:
+            workspace.roll_back()
+            return self._ask_about_call(cell, journal.wanted)
+        if journal.wanted:
+            files = self._files_so_far(sandbox)
+            workspace.roll_back()
+            return self._ask_to_go_on(cell, journal.wanted, ran, files, context)
+        try:
+            snapshot = None if ran.restarted else sandbox.snapshot()
+        except SandboxError as error:
+            crash = CellError(name="Crashed", message=str(error))
+            ran, snapshot = (
+                ran.model_copy(update={"status": "crashed", "error": crash, "restarted": True}),
+                None,
+            )
+        self._keep(cell, ran, snapshot)
+        return self._check_effects(cell, context)
 
-    def refuse(self, cell_state: CellState) -> str:
-        assert cell_state.outcome is not None
-        with self.workspace.log.database.transaction():
-            self._record(cell_state, cell_state.outcome)
-        return END
+    def _keep(self, cell: CellState, ran: Cell, snapshot: Snapshot | None) -> None:
+        """Store what the run left. With no snapshot, that is the state before it."""
+        cell.after = self._workspace.keep(snapshot, cell.action.key)
+        cell.cell = ran if snapshot else _without_loss_of_variables(ran)
+        cell.notes = [*snapshot.notes, *self._unsaved(snapshot)] if snapshot else [_RESTORED]
 
-    def _ask_about_call(self, cell_state: CellState, wanted: ToolApproval) -> str:
-        self.workspace.roll_back()
-        cell_state.permit = wanted
-        if self.workspace.spec.tools[wanted.call.name] is ASK_USER:
-            question = {"question": wanted.call.arguments["question"], "call": None, "findings": []}
-            cell_state.request = self._request(cell_state, "question").model_copy(update=question)
-            nobody = self.policy.ask == "never"
-            return self._refusal(cell_state, "Nobody is there to answer questions.") if nobody else "request"
-        findings = self._tool_findings(cell_state)
-        said = any(finding.kind == "tool" for finding in cell_state.findings)
-        cell_state.request = self._request(cell_state, "tool", [] if said else findings)
-        return self._ruled_out(cell_state, findings) or "request"
+    def _check_effects(self, cell: CellState, context: CellContext) -> Outcome | Request:
+        """Commit the run, or hold it. Consent for files rests on what the run did, never on the analysis."""
+        assert cell.cell is not None
+        effects = Effects(self._workspace, cell.action, self._workspace.listing_at(cell.after).files)
+        cell.cell = ran = cell.cell.model_copy(update={"changes": effects.changes})
+        beyond = effects.beyond(cell.consent, self.policy)
+        if cell.cleared and not beyond:
+            return self._commit(cell)
+        unchanged = not effects.changes and not effects.guarded
+        if (
+            not cell.cleared
+            and unchanged
+            and self.policy.ask != "always"
+            and (failed := _as_failed(cell, ran))
+        ):
+            # The files show that it overwrote and deleted nothing. They cannot show what else it left running.
+            if any(finding.kind not in ("overwrite", "delete") for finding in self._flags(cell)):
+                self._keep(cell, failed, None)
+            return self._commit(cell)
+        cell.permit = None
+        found = beyond if cell.cleared else _news(cell, effects)
+        request = self._request(cell, "code", found, effects=effects.described(), trial=_trial(ran, "held"))
+        self._check_policy(beyond)
+        try:
+            return self._ask(cell, self._reviewed(cell, request, context))
+        except _Refused:
+            raise
+        except BaseException:
+            self._workspace.roll_back()
+            raise
 
-    def _tool_findings(self, cell_state: CellState) -> list[Finding]:
-        permit = cell_state.permit
-        return [Finding(kind="tool", line=0, message=f"calls the tool {permit.call.name}")] if permit else []
+    def _files_so_far(self, sandbox: Runner) -> Tree:
+        try:
+            return sandbox.snapshot().files
+        except SandboxError:
+            return self._workspace.listing.files
+
+    # Asking
+
+    def _ask_to_go_on(
+        self, cell: CellState, wanted: ToolApproval, ran: Cell, files: Tree, context: CellContext
+    ) -> Request:
+        """Ask about a flagged cell that came to a host tool. A yes covers the changes up to there, and that call."""
+        effects, name = Effects(self._workspace, cell.action, files), wanted.call.name
+        cell.consent = effects.consent()
+        cell.permit = wanted if name in guarded_tools(self._workspace.spec.tools, self.policy) else None
+        stopped = {"stopped": f"at the host tool {name}, which was not called", "error": None}
+        trial = _trial(ran, "rehearsal").model_copy(update=stopped)
+        kind: Literal["tool", "code"] = "tool" if cell.permit else "code"
+        request = self._request(cell, kind, _news(cell, effects), effects=effects.described(), trial=trial)
+        self._check_policy([*request.findings, *effects.guarded.values(), *_call_findings(cell)])
+        return self._ask(cell, self._reviewed(cell, request, context))
+
+    def _ask_about_call(self, cell: CellState, wanted: ToolApproval) -> Request:
+        cell.permit = wanted
+        if self._workspace.spec.tools[wanted.call.name] is ASK_USER:
+            question = wanted.call.arguments["question"]
+            request = self._request(cell, "question", question=question, call=None, findings=[])
+            if self.policy.ask == "never":
+                raise _Refused("Nobody is there to answer questions.")
+            return self._ask(cell, request)
+        findings = _call_findings(cell)
+        request = self._request(
+            cell, "tool", [] if any(f.kind == "tool" for f in cell.findings) else findings
+        )
+        self._check_policy(findings)
+        return self._ask(cell, request)
 
     def _request(
         self,
-        cell_state: CellState,
+        cell: CellState,
         kind: Literal["code", "tool", "question"],
         more: list[Finding] | None = None,
+        **fields: object,
     ) -> Request:
-        return Request(
+        """Draft the cell's request. It has the analysis's findings, and `more`."""
+        cell.request = Request(
             kind=kind,
-            session_id=self.workspace.log.session,
-            task=cell_state.action.task,
-            code=cell_state.code,
-            findings=cell_state.findings + (more or [])[:_MAX_LISTED],
-            remarks=_already_called(cell_state),
-            call=cell_state.permit.call if cell_state.permit else None,
-        )
+            session_id=self._records.session,
+            task=cell.action.task,
+            code=cell.code,
+            findings=cell.findings + (more or [])[:_MAX_LISTED],
+            remarks=_already_called(cell),
+            call=cell.permit.call if cell.permit else None,
+        ).model_copy(update=fields)
+        return cell.request
 
-    def _ruled_out(self, cell_state: CellState, findings: list[Finding]) -> str | None:
+    def _reviewed(self, cell: CellState, request: Request, context: CellContext) -> Request:
+        if not request.findings or not (critic := context.critic):
+            return request
+        context.status("Asking the critic")
+        review = criticise(critic, request)
+        cell.request = request.model_copy(update={"review": review})
+        if review.verdict == "revise" and cell.action.revisable and not cell.edited:
+            raise _Refused(f"A reviewer asks for a better version: {review.reason}", "sent_back")
+        return cell.request
+
+    def _ask(self, cell: CellState, request: Request) -> Request:
+        cell.asked_at = self._workspace.head
+        self._records.file(request, cell.model_copy(update={"request": None}))
+        return request
+
+    def _check_policy(self, findings: list[Finding]) -> None:
         """Refuse what the policy denies, and all that would have asked where nobody is to be asked."""
-        refused = findings if self.policy.ask == "never" else self.policy.denied(findings)
-        return self._forbidden(cell_state, refused) if refused else None
+        if refused := findings if self.policy.ask == "never" else self.policy.denied(findings):
+            raise _forbidden(refused)
 
-    def _forbidden(self, cell_state: CellState, findings: list[Finding]) -> str:
-        reasons = listed([finding.message for finding in findings], 3)
-        return self._refusal(cell_state, f"The policy does not allow this ({reasons}).", by="policy")
+    def _flags(self, cell: CellState) -> list[Finding]:
+        return [finding for finding in cell.findings if not self.policy.allows(finding.kind)]
 
-    def _refusal(
-        self,
-        cell_state: CellState,
-        message: str,
-        status: Literal["refused", "answered", "sent_back"] = "refused",
-        by: str | None = None,
-    ) -> str:
-        message = " ".join([message.strip(), *_already_called(cell_state)])
-        cell_state.outcome = self._outcome(cell_state, status).model_copy(update={"message": message})
-        cell_state.decided_by = by
-        return "refuse"
+    # The outcome
+
+    def _commit(self, cell: CellState) -> Outcome:
+        analyser = self._analysis()
+        outcome = self._outcome(cell, "committed", cell=cell.cell, after=cell.after, notes=cell.notes)
+        with self._workspace.moving_to(cell.after):
+            self._finish(cell, outcome, None)
+        analyser.learn(cell.code)
+        self._analysed_step = outcome.key
+        if _RESTORED in cell.notes:
+            self._workspace.roll_back()
+        return outcome
 
     def _outcome(
-        self, cell_state: CellState, status: Literal["committed", "refused", "answered", "sent_back"]
+        self, state: CellState, status: Literal["committed"] | Refusing, **fields: object
     ) -> Outcome:
-        key, edited = cell_state.action.key, self._edited(cell_state)
-        return Outcome(
-            key=key, status=status, code=cell_state.code, edited=edited, before=self.workspace.head
-        )
+        key, head = state.action.key, self._workspace.head
+        outcome = Outcome(key=key, status=status, code=state.code, edited=state.edited, before=head)
+        return outcome.model_copy(update=fields)
 
-    def _record(self, cell_state: CellState, outcome: Outcome) -> None:
-        log, request = self.workspace.log, cell_state.request
-        cell_state.outcome = outcome
-        log.append(outcome.key, "outcome", outcome)
-        self.inbox.close(log.session)
+    def _finish(self, cell: CellState, outcome: Outcome, decision: Decision | None) -> Outcome:
+        request = cell.request
         entry = AuditEntry(
             event="refused" if outcome.status == "answered" else outcome.status,
             code_hash=code_hash(outcome.code),
-            request=request.id if request and cell_state.asked_at else None,
-            findings=[
-                f"{f.kind}: {f.message}" for f in (request.findings if request else cell_state.findings)
-            ],
+            request=request.id if request and cell.asked_at else None,
+            findings=[f"{f.kind}: {f.message}" for f in (request.findings if request else cell.findings)],
             verdict=str(request.review) if request and request.review else None,
-            by=cell_state.decided_by or ("policy" if cell_state.findings and outcome.cell else None),
+            by=cell.decided_by or ("policy" if cell.findings and cell.cleared and outcome.cell else None),
             effects=outcome.cell.changes if outcome.cell else [],
             detail=outcome.cell.status if outcome.cell else outcome.message[:1000],
         )
-        audit.record(log.database, log.session, entry)
+        self._records.finish(cell, outcome, entry, decision)
+        return outcome
 
     def _unsaved(self, snapshot: Snapshot) -> list[str]:
-        earlier = self.workspace.state.namespace.skipped
+        earlier = self._workspace.state.namespace.skipped
         new = [f"{name} ({why})" for name, why in snapshot.namespace.skipped.items() if name not in earlier]
-        return (
-            [f"These variables cannot be saved, so an undo or a restart loses them: {listed(new)}."]
-            if new
-            else []
-        )
+        return [
+            f"These variables cannot be saved, so an undo or a restart loses them: {listed(new)}."
+        ] * bool(new)
 
     def _analysis(self) -> Analyser:
-        """An analyser that knows the cells that count: built anew after an undo, and in a new process."""
-        if self._analyser is None or self._analysed_step != self.workspace.state.step:
-            self._analyser = Analyser(guarded_tools(self.workspace.spec.tools, self.policy))
-            for code in reversed([step.code for step in self.workspace.steps()]):
+        """An analyser that knows the committed cells. It is built anew after an undo, and in a new process."""
+        workspace = self._workspace
+        if self._analyser is None or self._analysed_step != workspace.state.step:
+            self._analyser = Analyser(guarded_tools(workspace.spec.tools, self.policy))
+            for code in reversed(list(workspace.committed_code())):
                 self._analyser.learn(code)
-            self._analysed_step = self.workspace.state.step
+            self._analysed_step = workspace.state.step
         return self._analyser
 
-    def _timeout(self) -> float:
-        return max(min(self.workspace.spec.limits.timeout, self.observer.seconds_left()), 0.01)
-
-    def _edited(self, cell_state: CellState) -> bool:
-        return cell_state.code != cell_state.action.code
-
-    def _rejection_key(self, cell_state: CellState) -> str:
-        """A rejection holds for its task. The user may want the same code later."""
-        return f"{cell_state.action.task_key}/rejected/{code_hash(cell_state.code.strip())}"
+    def _timeout(self, context: CellContext) -> float:
+        return max(min(self._workspace.spec.limits.timeout, context.seconds_left()), 0.01)
 
 
-def _already_called(cell_state: CellState) -> list[str]:
-    calls = listed(cell_state.called, 5)
+def _forbidden(findings: list[Finding]) -> _Refused:
+    reasons = listed([finding.message for finding in findings], 3)
+    return _Refused(f"The policy does not allow this ({reasons}).", by="policy")
+
+
+def _news(cell: CellState, effects: Effects) -> list[Finding]:
+    """The findings on the files that say more than the analysis did."""
+    known = {finding.kind for finding in cell.findings}
+    return [f for path, f in effects.guarded.items() if f.kind not in known or path in effects.always_asked]
+
+
+def _call_findings(cell: CellState) -> list[Finding]:
+    return (
+        [Finding(kind="tool", line=0, message=f"calls the tool {cell.permit.call.name}")]
+        if cell.permit
+        else []
+    )
+
+
+def _already_called(cell: CellState) -> list[str]:
+    calls = listed(cell.called, 5)
     return [f"These calls of host tools were already made, and stay made: {calls}."] if calls else []
 
 
-def _crashed(cell: Cell, message: str) -> Cell:
-    error = CellError(name="Crashed", message=message)
-    return cell.model_copy(update={"status": "crashed", "error": error, "restarted": True})
+def _trial(ran: Cell, kind: Literal["rehearsal", "held"]) -> Trial:
+    output = "".join(output_text(output) for output in ran.outputs if output["output_type"] != "error")
+    return Trial(kind=kind, status=ran.status, output=clip(output, _MAX_OUTPUT), error=ran.error)
 
 
-def _restored(cell: Cell) -> Cell:
-    """The sandbox's word that the variables are gone does not hold in a session."""
-    assert cell.error is not None
-    message = cell.error.message.removesuffix(KERNEL_REPLACED).strip()
-    return cell.model_copy(update={"error": cell.error.model_copy(update={"message": message})})
+def _as_failed(cell: CellState, ran: Cell) -> Cell | None:
+    """The run, with its error, if it failed."""
+    if ran.status != "ok":
+        return ran
+    if not any(f.kind == "install" for f in cell.findings) or not _FAILED_INSTALL.search(
+        clip(ran.text, 20_000)
+    ):
+        return None
+    message = "a command cannot install packages in this sandbox"
+    error = CellError(name="InstallError", message=message, traceback=f"InstallError: {message}")
+    shown = {"output_type": "error", "ename": error.name, "evalue": message, "traceback": [error.traceback]}
+    return ran.model_copy(update={"status": "error", "error": error, "outputs": [*ran.outputs, shown]})
+
+
+def _without_loss_of_variables(ran: Cell) -> Cell:
+    """The sandbox says that a new kernel has no variables, but a session gets them back."""
+    assert ran.error is not None
+    message = ran.error.message.removesuffix(KERNEL_REPLACED).strip()
+    return ran.model_copy(update={"error": ran.error.model_copy(update={"message": message})})

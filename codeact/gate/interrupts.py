@@ -1,11 +1,13 @@
 """Waiting for a person inside a graph, in LangChain's human-in-the-loop format."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from langgraph.types import interrupt
 
-from codeact.gate.inbox import Inbox
-from codeact.gate.requests import Decision, Request
+from codeact.gate.requests import Request
+
+T = TypeVar("T")
 
 _ACTIONS = {"code": "run_python", "tool": "run_python", "plan": "follow_plan", "question": "ask_user"}
 
@@ -23,8 +25,8 @@ def payload(request: Request) -> dict[str, Any]:
     }
 
 
-def await_decision(inbox: Inbox, request: Request) -> Decision:
-    """Only the inbox can say yes. A value that the graph is resumed with counts for nothing."""
-    while not (decision := inbox.get(request.id).decision):
-        interrupt(payload(request))
-    return decision
+def until_answered(submit: Callable[[], T | Request]) -> T:
+    """Interrupt the graph for as long as `submit` returns a request. The value that resumes it counts for nothing."""
+    while isinstance(result := submit(), Request):
+        interrupt(payload(result))
+    return result

@@ -35,6 +35,7 @@ class Policy(Options):
     """`ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
 
     Only allowing `overwrite` or `delete` lets inputs change unasked, and `allow` never covers `ask_tools`.
+    With `rehearse=False`, a flagged cell is asked about before it runs, and not after.
     """
 
     ask: Literal["risky", "always", "never"] = "risky"

@@ -56,9 +56,9 @@ class Call(Value):
 
 
 class Trial(Value):
-    """How the cell fared where it did not count: in a rehearsal, or in a real run that is being held back.
+    """What the cell did in a run that is not committed.
 
-    `stopped` says where it ended early. `status` is `None` if the rehearsal could not run.
+    Approving commits a `held` run. A `rehearsal` was `stopped` at a host tool and taken back, and runs again.
     """
 
     kind: Literal["rehearsal", "held"]
@@ -175,13 +175,13 @@ def lines(request: Request) -> Iterator[tuple[Role, str]]:
 
 def describe_trial(trial: Trial | None) -> str:
     if trial is None:
-        return "It was not rehearsed. If it changes your files, you will be asked again, with the changes."
+        return "It has not run. If it changes your files, you will be asked again, with the changes."
     if trial.kind == "held":
-        return "It ran, and changed more than was approved. All that it did is held back:"
+        return "It ran on copies. All that it did is held back, and approving keeps exactly this:"
     if trial.status is None:
-        return f"The rehearsal could not run: {one_line(trial.stopped or '')}"
+        return f"It could not be tried: {one_line(trial.stopped or '')}"
     early = f", and stopped early {one_line(trial.stopped)}" if trial.stopped else ""
-    return f"A rehearsal ran in a throwaway copy{early}:"
+    return f"It was tried on copies{early}. Approving runs it from the start:"
 
 
 def _effects(request: Request) -> Iterator[tuple[Role, str]]:

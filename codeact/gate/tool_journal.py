@@ -4,13 +4,13 @@ A call that needs a person ends its cell. When the cell runs again, its earlier 
 """
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from pydantic import RootModel
 
 from codeact.errors import UsageError
+from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
 from codeact.runtime.blobs import Blobs
@@ -20,11 +20,6 @@ from codeact.runtime.tool_calls import CallGivenUp
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
-from codeact.values import Value
-
-_QUESTION = re.compile(
-    r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
-)
 
 
 def ask_user(question: str) -> str:
@@ -34,14 +29,6 @@ def ask_user(question: str) -> str:
 
 ASK_USER = toolbox([ask_user])["ask_user"]
 _UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
-
-
-class ToolApproval(Value):
-    """A person's yes to one call, or their answer to one question. `position` counts the cell's calls."""
-
-    call: Call
-    position: int = 0
-    reply: str | None = None
 
 
 def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
@@ -62,17 +49,11 @@ class Journal:
     """The calls of one run of a cell. Afterwards `wanted` or `diverged` says why it was ended, if it was."""
 
     def __init__(
-        self,
-        log: Log,
-        blobs: Blobs,
-        tools: Mapping[str, Tool],
-        policy: Policy,
-        key: str,
-        code: str,
-        permit: ToolApproval | None,
+        self, log: Log, session: str, blobs: Blobs, tools: Mapping[str, Tool], policy: Policy, cell: CellState
     ) -> None:
-        self._log, self._blobs, self._tools, self._permit = log, blobs, tools, permit
-        self._key, self._code_hash = key, code_hash(code)
+        self._log, self._session, self._blobs, self._tools = log, session, blobs, tools
+        self._key, self._code_hash = cell.action.key, code_hash(cell.code)
+        self._permit, self._blocked = cell.permit, not cell.cleared
         self._guarded = guarded_tools(tools, policy)
         self._seen: Counter[str] = Counter()
         #: The calls that have reached their tools, in this run or an earlier one.
@@ -86,6 +67,9 @@ class Journal:
         if refusal := self._tools[name].refusal(arguments):
             return refusal
         call, position = Call(name=name, arguments=arguments), self._seen.total()
+        if self._blocked:
+            self.wanted = ToolApproval(call=call, position=position)
+            return None
         mark = _mark(call)
         self._seen[mark] += 1
         place = f"{self._key}/call {position}/{self._code_hash}"
@@ -123,7 +107,7 @@ class Journal:
         with self._log.database.transaction(durable=True):
             self._log.append(key, "call", call)
             entry = AuditEntry(event="tool_called", code_hash=self._code_hash, detail=str(call)[:1000])
-            audit.record(self._log.database, self._log.session, entry)
+            audit.record(self._log.database, self._session, entry)
             if permit and permit.reply is not None:
                 return self._keep(key, Answer(value=permit.reply))
         return self._keep(key, call_tool(self._tools, call.name, call.arguments, self._blobs))
@@ -148,7 +132,3 @@ def _mark(call: Call) -> str:
 
 def _brief(call: Call) -> str:
     return clip(str(call), 200)
-
-
-def only_asks(code: str) -> bool:
-    return bool(_QUESTION.fullmatch(code.strip()))

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from codeact.errors import ModelError, UsageError
+from codeact.gate.critic import Critic, Verdict
 from codeact.models.completions import (
     POLL_SECONDS,
     Cancelled,
@@ -31,7 +32,7 @@ from codeact.models.completions import (
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
 from codeact.models.providers import OpenAI, OwnChatModel, Provider, TransientError, diagnose, too_long
-from codeact.models.usage import Usage, estimate_tokens
+from codeact.models.usage import Meter, Usage, estimate_tokens
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.structured import describe_schema, read_json
 from codeact.session.config import OWN_MODEL, SessionConfig
@@ -296,6 +297,23 @@ class ModelSet:
     critic: Model | None
     planner: Model
     missing: list[str]
+
+    def cell_critic(self, meter: Meter, cancelled: Callable[[], bool]) -> Critic | None:
+        """The critic model as the gate calls it, with its tokens charged to `meter`."""
+        if not (model := self.critic):
+            return None
+
+        def ask(instructions: str, case: str) -> Verdict | None:
+            if not meter.has_tokens():
+                raise ModelError("The task's tokens are spent.")
+            messages = [SystemMessage(instructions), HumanMessage(case)]
+            verdict, usage = model.ask_for(
+                Verdict, messages, tries=2, cancelled=cancelled, on_queue=meter.exclude_wait
+            )
+            meter.charge(usage)
+            return verdict
+
+        return ask
 
     @classmethod
     def of(

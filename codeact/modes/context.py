@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, RootModel
 
-from codeact.errors import ModelError
-from codeact.gate.cell_state import CellObserver
-from codeact.gate.critic import Verdict
 from codeact.gate.gate import Gate
-from codeact.gate.graph import submit
+from codeact.gate.interrupts import until_answered
+from codeact.gate.requests import Decision
+from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.model import Completion, Model, ModelSet, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop
@@ -38,6 +37,7 @@ from codeact.session.events import (
 )
 from codeact.session.results import Task
 from codeact.store.states import Action, Outcome
+from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -57,20 +57,20 @@ class _Judged(RootModel[bool]):
 
 
 @dataclass
-class TaskContext(CellObserver):
+class TaskContext:
     task: Task
     setup: SessionConfig
     models: ModelSet
+    workspace: Workspace
     gate: Gate
     conversation: Conversation
     emit: Callable[[Event], None]
     interrupted: Callable[[], bool]
 
     def __post_init__(self) -> None:
-        self.workspace, self.log = self.gate.workspace, self.gate.workspace.log
+        self.log = self.workspace.log
         self.meter = Meter(self.setup.budget, self.task.spent)
-        self.gate.observer = self
-        self.gate.critic = self._criticise if self.models.critic else None
+        self.critic = self.models.cell_critic(self.meter, self.cancelled)
 
     def key(self, name: str) -> str:
         return f"{self.task.key}/{name}"
@@ -157,8 +157,7 @@ class TaskContext(CellObserver):
             protects=tuple(protects),
             revisable=revisable and self._may_revise(),
         )
-        outcome = submit(self.gate, action)
-        assert outcome is not None
+        outcome = until_answered(lambda: self.gate.submit(action, self))
         notes = [*outcome.notes, *self.workspace.take_notes()]
         if not replayed:
             if outcome.cell:
@@ -166,6 +165,11 @@ class TaskContext(CellObserver):
             for number, note in enumerate([outcome.message, *notes] if outcome.message else notes):
                 self.note(f"{name}/note {number}", note)
         return outcome.model_copy(update={"notes": notes})
+
+    def decision_on_plan(self, name: str, steps: list[str]) -> Decision:
+        """A person's decision on a plan. Until there is one, this interrupts the graph."""
+        records, key = SessionRecords(self.log), self.key(name)
+        return until_answered(lambda: records.submit_plan(key, self.task.text, steps, self.gate.policy))
 
     def report(
         self,
@@ -229,7 +233,7 @@ class TaskContext(CellObserver):
         self.task.spent = self.meter.spent
         self.log.set_slot("task", self.task)
 
-    # What the gate asks of its caller
+    # The gate's CellContext
 
     def running(self, code: str) -> None:
         self.emit(CodeEvent(code=code))
@@ -268,14 +272,3 @@ class TaskContext(CellObserver):
     def _may_revise(self) -> bool:
         sent_back = self.log.latest("outcome", Outcome, _MAX_REVISIONS, after=self.task.key)
         return sum(outcome.status == "sent_back" for outcome in sent_back) < _MAX_REVISIONS
-
-    def _criticise(self, instructions: str, case: str) -> Verdict | None:
-        assert self.models.critic is not None
-        if not self.meter.has_tokens():
-            raise ModelError("The task's tokens are spent.")
-        messages = [SystemMessage(instructions), HumanMessage(case)]
-        verdict, usage = self.models.critic.ask_for(
-            Verdict, messages, tries=2, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
-        )
-        self.meter.charge(usage)
-        return verdict

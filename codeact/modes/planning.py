@@ -5,8 +5,6 @@ from typing import Any, Literal
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.gate.interrupts import await_decision
-from codeact.gate.requests import Decision, Request
 from codeact.models.completions import Completion
 from codeact.models.usage import Stop
 from codeact.modes import answers, background, reviews
@@ -19,8 +17,6 @@ from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.session.events import PlanStep
-from codeact.store import audit
-from codeact.store.audit import AuditEntry, code_hash
 
 _RESULT_CHARACTERS = 4000
 
@@ -52,7 +48,7 @@ def plan(state: State, runtime: Runtime[TaskContext]) -> State:
 
 def approve(state: State, runtime: Runtime[TaskContext]) -> State:
     context, name = runtime.context, f"approval {state['version']}"
-    decision = decision_on(context, name, state["todo"])
+    decision = context.decision_on_plan(name, state["todo"])
     if decision.type == "reject":
         context.note(f"{name}/note", f"The plan was rejected. {decision.text}".strip())
         raise Stop("rejected")
@@ -179,27 +175,3 @@ def _sent_back(context: TaskContext, state: State) -> bool:
 
 def _in_words(completion: Completion) -> Message:
     return Message(role="assistant", text=strip_reasoning(completion.text), kind="answer")
-
-
-def decision_on(context: TaskContext, name: str, steps: list[str]) -> Decision:
-    """Interrupts the graph until there is one. Where nobody may be asked, the plan is rejected."""
-    key, log, inbox = context.key(name), context.log, context.gate.inbox
-    if earlier := log.get(key, Decision):
-        return earlier
-    request = Request(kind="plan", session_id=log.session, task=context.task.text, code="\n".join(steps))
-    filed = inbox.open_in(log.session)
-    if filed and filed.key == key:
-        decision = await_decision(inbox, filed.request)
-    elif context.gate.policy.ask == "never":
-        decision = Decision(type="reject", text="The policy lets nobody be asked to approve it.", by="policy")
-        entry = AuditEntry(
-            event="refused", code_hash=code_hash(request.code), by="policy", detail=decision.text
-        )
-        audit.record(log.database, log.session, entry)
-    else:
-        inbox.file(request, key, request)
-        decision = await_decision(inbox, request)
-    with log.database.transaction(durable=True):
-        log.append(key, "decision", decision)
-        inbox.close(log.session)
-    return decision

@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, computed_field, model_validator
 
 from codeact.errors import FileError, UsageError
 from codeact.runtime.cell import Change
@@ -67,6 +67,7 @@ class Entry(Value):
     mode: int = Field(FILE_MODE, ge=0, le=0o777)
     modified: int | None = Field(None, ge=-(1 << 63), lt=1 << 63)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def executable(self) -> bool:
         return not self.directory and bool(self.mode & 0o111)

@@ -172,7 +172,9 @@ def _place(connection: SandboxConnection, files: Tree, fetch: Fetch, held: bool 
 
 def _listed(files: Tree) -> dict[str, object]:
     return {
-        path: entry.model_dump(mode="json", exclude={"size", "chunks"} if entry.directory else {"directory"})
+        path: entry.model_dump(
+            mode="json", exclude={"executable", *(("size", "chunks") if entry.directory else ("directory",))}
+        )
         for path, entry in files.items()
     }
 

@@ -15,6 +15,7 @@ from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import current_user
+from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.model import ModelSet
 from codeact.modes.context import TaskContext
@@ -58,7 +59,7 @@ class SessionCore:
         kit = SandboxSpec(setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts)
         self.workspace = workspace = Workspace(log, store.blobs(log.session), kit, setup.folder)
         workspace.remount(inputs.oversized(workspace))
-        self._gate = Gate(workspace, setup.policy, on_policy=self._set_policy)
+        self._gate = Gate(workspace, SessionRecords(log), setup.policy, on_policy=self._set_policy)
         self._conversation = Conversation(log, recap=lambda: input_files.recap(workspace))
         self.task = log.slot("task", Task)
         self.output = _OUTPUTS.get(self.task.key) if self.task else None
@@ -146,7 +147,14 @@ class SessionCore:
             return self.interrupted or cancelled()
 
         context = TaskContext(
-            task, self.setup, self.models, self._gate, self._conversation, self.emit, interrupted
+            task,
+            self.setup,
+            self.models,
+            self.workspace,
+            self._gate,
+            self._conversation,
+            self.emit,
+            interrupted,
         )
         try:
             self.workspace.write_back()
@@ -171,7 +179,10 @@ class SessionCore:
     def abandon_task(self, reason: str) -> None:
         """End the task where it stands, if it is unfinished. Its request can no longer be answered."""
         if self.task and not self.task.ending:
+            asked = self.inbox.open_in(self.log.session)
             self._end(self.task, TaskOutcome(status="stopped", stop_reason=reason))
+            if asked:
+                self.workspace.roll_back()
 
     def result(self) -> Result:
         task, log, workspace = self.task, self.log, self.workspace

@@ -44,7 +44,7 @@ class ReplyEvent(Value):
 
 
 class StatusEvent(Value):
-    """Something slow begins, such as a rehearsal."""
+    """Something slow begins, such as the critic's review."""
 
     type: Literal["status"] = "status"
     text: str

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -32,6 +32,29 @@ def parse(kind: type[T], body: str) -> T:
         return kind.model_validate_json(body)
     except ValidationError as error:
         raise StoreError(f"A stored {kind.__name__} is damaged: {explain(error)[:200]}") from None
+
+
+class Values(Protocol):
+    """Keeps values under keys made from their content."""
+
+    def keep(self, value: BaseModel) -> str: ...
+
+    def load(self, key: str, kind: type[T]) -> T: ...
+
+
+class MemoryValues:
+    """`Values` in a dictionary of JSON texts."""
+
+    def __init__(self, bodies: dict[str, str]) -> None:
+        self._bodies = bodies
+
+    def keep(self, value: BaseModel) -> str:
+        body = dump(value)
+        self._bodies[key := digest_of(body.encode())] = body
+        return key
+
+    def load(self, key: str, kind: type[T]) -> T:
+        return parse(kind, self._bodies[key])
 
 
 class Log:

@@ -10,7 +10,7 @@ from typing import Literal
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry, Tree
 from codeact.runtime.snapshot import Namespace
-from codeact.store.log import Log
+from codeact.store.log import Log, Values
 from codeact.values import Value
 
 # A record of changes counts as at least this many entries, which bounds how many one load reads.
@@ -52,7 +52,7 @@ class Listing:
         return [path for path, entry in self.files.items() if path in self.users and not entry.directory]
 
     @classmethod
-    def load(cls, log: Log, key: str) -> "Listing":
+    def load(cls, log: Values, key: str) -> "Listing":
         records = [log.load(key, _Record)]
         while base := records[-1].base:
             records.append(log.load(base, _Record))
@@ -66,7 +66,7 @@ class Listing:
             users.update(record.inputs)
         return cls(dict(sorted(files.items())), frozenset(users), key, records[0].weight)
 
-    def store_next(self, log: Log, files: Tree, users: Collection[str]) -> "Listing":
+    def store_next(self, log: Values, files: Tree, users: Collection[str]) -> "Listing":
         """Store the listing that follows this one. It is stored whole once the differences would outweigh it."""
         files, kept = dict(sorted(files.items())), frozenset(path for path in users if path in files)
         changed = {path: entry for path, entry in files.items() if self.files.get(path) != entry}

@@ -91,6 +91,13 @@ class Workspace:
             yield step
             key = self.log.load(step.before, State).step
 
+    def committed_code(self) -> Iterator[str]:
+        return (step.code for step in self.steps())
+
+    @property
+    def writes_to_folder(self) -> bool:
+        return self.folder is not None
+
     def note_once(self, note: str) -> None:
         """Add a note, unless this opening of the session has had it."""
         if note not in self._noted:
@@ -101,8 +108,11 @@ class Workspace:
         notes, self.notes = self.notes, []
         return list(dict.fromkeys(notes))
 
-    def keep(self, snapshot: Snapshot, step: str | None) -> str:
-        """Store what a run left, without making it count. Returns the state's key."""
+    def keep(self, snapshot: Snapshot | None, step: str | None) -> str:
+        """Store a state without committing it, and return its key. `None` stands for the head's contents."""
+        if snapshot is None:
+            self._sandbox_at = None
+            return self.log.keep(self.state.model_copy(update={"step": step}))
         changed = snapshot.files != self.listing.files
         private = kept_private(self.listing.files, snapshot.files) if changed else {}
         with self.log.database.transaction():
@@ -202,7 +212,7 @@ class Workspace:
             raise SessionError(f"Session {self.log.session} is closed. Open it again with `agent.open`.")
         if self._sandbox is None:
             self._sandbox_at = None
-            self._sandbox = threads.start(lambda: self._new_sandbox(self.spec.limits), "start")
+            self._sandbox = threads.start(self._new_sandbox, "start")
         return self._sandbox
 
     def sandbox(self) -> Sandbox:
@@ -225,23 +235,17 @@ class Workspace:
         self._sandbox_at = None
         return sandbox
 
-    def runner(self) -> Runner:
-        """Where the gate runs a cell for real."""
+    def runner(self, alone: bool) -> Runner:
+        """The sandbox, for the gate. A session never shares its container."""
         return self.sandbox_for_cell()
 
     def roll_back(self) -> None:
-        """Bring the sandbox to the head now, which also ends whatever a cell left running."""
-        try:
-            self.sandbox()
-        except CodeActError:
-            self.release_sandbox()
-
-    @contextmanager
-    def temporary_copy(self) -> Iterator[Runner]:
-        """A copy of the session in a container of its own, with no network."""
-        with self._new_sandbox(self.spec.limits.model_copy(update={"network": False})) as sandbox:
-            sandbox.restore(self._snapshot())
-            yield sandbox
+        """Bring a sandbox that has left the head back now, which also ends whatever a cell left running."""
+        if self._sandbox and self._sandbox_at != self.head and not self._closed:
+            try:
+                self.sandbox()
+            except CodeActError:
+                self.release_sandbox()
 
     @property
     def mounts(self) -> dict[str, Path]:
@@ -272,10 +276,17 @@ class Workspace:
                 self._sandbox.result().place(files)
             self._sandbox_at = state
 
-    def _new_sandbox(self, limits: Limits) -> Sandbox:
+    def _new_sandbox(self) -> Sandbox:
         kit = self.spec
         return Sandbox(
-            (), self.mounts, kit.tools.values(), limits, kit.image, kit.pool, blobs=self.blobs, strict=True
+            (),
+            self.mounts,
+            kit.tools.values(),
+            kit.limits,
+            kit.image,
+            kit.pool,
+            blobs=self.blobs,
+            strict=True,
         )
 
     def _snapshot(self) -> Snapshot:

@@ -1,5 +1,6 @@
 """Errors as a model can use them: the cell's own failing lines, and the nearest names that do exist."""
 
+import builtins
 import difflib
 import errno
 import linecache
@@ -12,6 +13,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
 
 _CELL_FILE = re.compile(r"/ipykernel_\d+/|^<(timed|magic|ipython)")
@@ -67,6 +69,8 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         names = [name for name in namespace if not name.startswith("_")]
         close = difflib.get_close_matches(error.name, names[:_MAX_CANDIDATES], 3, 0.8)
         return f"did you mean {' or '.join(close)}?" if close else ""
+    if isinstance(error, ModuleNotFoundError) and isinstance(vars(builtins).get("install"), Tool):
+        return "that library is not installed. Get it with install('its name on PyPI'), not with pip."
     if isinstance(error, ModuleNotFoundError):
         return "that library is not installed. pandas, numpy, scipy, sklearn and statsmodels are."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):

@@ -35,7 +35,7 @@ def test_one_card_covers_the_jobs_that_it_counts(run, made, name):
     (card,) = agent.approvals()
     assert [result.pending for result in first] == [card] * 3 + [None]
     assert card.batch == (name or "(unnamed)")
-    for shown in ("3 jobs", "n varies: 0, 1, 2", 'unit = "kg"', "Job job0 was rehearsed", "modified in.txt"):
+    for shown in ("3 jobs", "n varies: 0, 1, 2", 'unit = "kg"', "job0 is the one shown", "modified in.txt"):
         assert shown in str(card)
     with pytest.raises(SessionError, match="Run the batch again"):
         agent.open(card.session_id)

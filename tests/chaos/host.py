@@ -82,7 +82,7 @@ class Program:
 
     def leftovers(self):
         """The threads and descriptors that there are beyond those at the start."""
-        deadline = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
+        abandon_task = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
         while True:
             threads = [t.name for t in threading.enumerate() if t is not threading.main_thread()]
             if not threads:
@@ -91,7 +91,7 @@ class Program:
                     client.close()
                 gc.collect()
             extra = _descriptors() - self._descriptors
-            if (not threads and extra <= 0) or time.monotonic() > deadline:
+            if (not threads and extra <= 0) or time.monotonic() > abandon_task:
                 return threads + ([f"{extra} descriptors"] if extra > 0 else [])
             time.sleep(0.2)
 

@@ -29,7 +29,7 @@ def seconds(when_idle):
 def shorten_waits():
     for owner, name, when_idle in _WAITS:
         _replace(owner, name, seconds(when_idle))
-    _replace(Gate, "_timeout", lambda _: seconds(_CELL_SECONDS))
+    _replace(Gate, "_timeout", lambda *_: seconds(_CELL_SECONDS))
 
 
 def _replace(owner, name, value):

@@ -8,7 +8,7 @@ import pytest
 
 from codeact import Agent, ModelError, Policy, RequestError, SessionError, UsageError
 from codeact.testing import ScriptedModel
-from tests.scripting import DELETE, DISGUISED, SALES, heard, last_heard, py, script, scripted, value, verdict
+from tests.scripting import DELETE, DISGUISED, SALES, last_heard, py, script, scripted, value, verdict
 
 CASES = map(json.loads, (Path(__file__).parents[1] / "cases/cells.jsonl").read_text().splitlines())
 APPEND = "with open('sales.csv', 'a') as file:\n    print('west,30', file=file)\ndel file"
@@ -17,7 +17,7 @@ PROCESS = "import subprocess\nsubprocess.run(['true']).returncode"
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    """Most of these tests are not about the rehearsal, and it costs a container each time."""
+    """A session that asks before a flagged cell runs."""
     folder, critic = tmp_path_factory.mktemp("folder"), ScriptedModel([])
     (folder / "sales.csv").write_bytes(SALES)
     agent, model = scripted(
@@ -232,37 +232,10 @@ def test_the_card_cannot_lie(folder):
     with agent.session(folder=folder) as own:
         card = str(own.execute(code + f"raise ValueError({spoof!r})").pending)
     assert not set(card) & set("\x1b\u202e\r")
-    assert "\\x1b[8m\\u202e 销售" in card and "A rehearsal ran" in card
+    assert "\\x1b[8m\\u202e 销售" in card and "It ran on copies" in card
     assert [line[:14] for line in card.splitlines() if line.lstrip().startswith("Critic")] == [
         "Critic: unsafe"
     ]
-
-
-def test_a_rehearsal_shows_the_effects_and_its_approval_covers_just_those(folder):
-    critic = ScriptedModel([verdict("safe")] * 2)
-    with scripted(critic=critic)[0].session(folder=folder) as own:
-        value(own, "runs = []")
-        request = own.execute(f"runs.append(1)\n{APPEND}\nprint('added')").pending
-        assert (request.trial.output, request.effects[0].kind) == ("added\n", "modified")
-        assert "west,30" in request.effects[0].diff and "west,30" in heard(critic)
-        assert sales(own) == SALES
-        assert own.approve(request.id).status == "done"
-        assert (sales(own), value(own, "runs")) == (SALES + b"west,30\n", "[1]")
-
-        request = own.execute("import uuid\nopen('sales.csv', 'w').write(uuid.uuid4().hex)").pending
-        held = own.approve(request.id).pending
-        assert held.trial.kind == "held" and sales(own) == SALES + b"west,30\n"
-        own.approve(held.id)
-        assert sales(own).decode() in held.effects[0].diff
-
-
-def test_a_rehearsal_that_wrecks_its_copy_leaves_the_session_alone(folder):
-    with scripted()[0].session(folder=folder) as own:
-        value(own, "live = (n for n in range(3))")
-        request = own.execute(f"{DELETE}\nos._exit(1)").pending
-        assert "stopped early" in str(request)
-        own.reject(request.id)
-        assert value(own, "next(live), open('sales.csv', 'rb').read()") == repr((0, SALES))
 
 
 def test_policies(folder):

@@ -65,9 +65,7 @@ def test_an_approved_change_arrives_as_one_file_and_can_be_undone(database, fold
         code = database.open + "con.execute('delete from t where i > 40')\ncon.commit()"
         request = session.execute(code).pending
         assert [effect.path for effect in request.effects] == ["shop.db"] and database.rows() == 100
-        result = session.approve(request.id)
-        while result.pending:
-            result = session.approve(result.pending.id)
+        assert session.approve(request.id).status == "done"
         assert sorted(os.listdir(folder)) == ["sales.csv", "shop.db"] and database.rows() == 40
         session.undo()
         assert database.rows() == 100

@@ -107,7 +107,7 @@ def test_a_question_takes_a_reply_and_the_cell_counts_once(session):
     assert value(session, "runs") == "[1, '2024']"
 
 
-def test_a_rehearsal_calls_nothing_and_the_tool_stays_guarded_when_reopened():
+def test_a_flagged_cell_calls_nothing_and_the_tool_stays_guarded_when_reopened():
     with scripted(tools=[send], policy=Policy(ask_tools=[send]))[0].session() as own:
         request = own.execute("send('a')").pending
     assert "stopped early at the host tool send" in str(request) and CALLS == []

@@ -1,0 +1,69 @@
+"""A session's requests and outcomes in the store: of its cells, and of its plans."""
+
+from codeact.gate.cell_state import CellState
+from codeact.gate.inbox import Inbox
+from codeact.gate.policy import Policy
+from codeact.gate.protocols import OpenRequest
+from codeact.gate.requests import Decision, Request
+from codeact.store import audit
+from codeact.store.audit import AuditEntry, code_hash
+from codeact.store.log import Log, parse
+from codeact.store.states import Action, Outcome
+
+
+class SessionRecords:
+    def __init__(self, log: Log) -> None:
+        self.log, self.session, self._inbox = log, log.session, Inbox(log.database)
+
+    def outcome(self, action: Action) -> Outcome | None:
+        return self.log.get(action.key, Outcome)
+
+    def rejection(self, action: Action) -> Decision | None:
+        return self.log.get(_rejection_key(action, action.code), Decision)
+
+    def open_request(self, action: Action) -> OpenRequest | None:
+        stored = self._inbox.open_in(self.session)
+        if not stored or stored.key != action.key:
+            return None
+        return OpenRequest(stored.request, stored.decision, parse(CellState, stored.context))
+
+    def is_covered(self, request: Request, cell: CellState) -> bool:
+        return False
+
+    def file(self, request: Request, cell: CellState) -> None:
+        self._inbox.file(request, cell.action.key, cell)
+
+    def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
+        with self.log.database.transaction():
+            if decision and decision.type == "reject" and cell.request and cell.request.kind != "question":
+                self.log.append(_rejection_key(cell.action, cell.code), "rejection", decision)
+            self.log.append(outcome.key, "outcome", outcome)
+            self._inbox.close(self.session)
+            audit.record(self.log.database, self.session, entry)
+
+    def submit_plan(self, key: str, task: str, steps: list[str], policy: Policy) -> Decision | Request:
+        """The decision on a plan, or the request that it waits for. Where nobody may be asked, it is rejected."""
+        if earlier := self.log.get(key, Decision):
+            return earlier
+        request = Request(kind="plan", session_id=self.session, task=task, code="\n".join(steps))
+        stored = self._inbox.open_in(self.session)
+        if stored and stored.key == key:
+            if not (decision := stored.decision):
+                return stored.request
+        elif policy.ask == "never":
+            reason = "The policy lets nobody be asked to approve it."
+            decision = Decision(type="reject", text=reason, by="policy")
+            entry = AuditEntry(event="refused", code_hash=code_hash(request.code), by="policy", detail=reason)
+            audit.record(self.log.database, self.session, entry)
+        else:
+            self._inbox.file(request, key, request)
+            return request
+        with self.log.database.transaction(durable=True):
+            self.log.append(key, "decision", decision)
+            self._inbox.close(self.session)
+        return decision
+
+
+def _rejection_key(action: Action, code: str) -> str:
+    """A rejection holds for its task. The user may want the same code later."""
+    return f"{action.task_key}/rejected/{code_hash(code.strip())}"
