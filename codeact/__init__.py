@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from codeact.runtime.pool import Pool
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
-    from codeact.session.events import Event
-    from codeact.session.results import Result
     from codeact.session.session import Session
+    from codeact.tasks.events import Event
+    from codeact.tasks.results import Result
 
 _EXPORTS = {
     "agent": "Agent",
@@ -55,8 +55,8 @@ _EXPORTS = {
     "runtime.pool": "Pool",
     "runtime.sandbox": "Sandbox",
     "runtime.snapshot": "Snapshot",
-    "session.events": "Event",
-    "session.results": "Result",
+    "tasks.events": "Event",
+    "tasks.results": "Result",
     "session.session": "Session",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -17,20 +17,20 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
-from codeact.models.model import ModelSet
 from codeact.models.usage import Budget
 from codeact.runtime import sources
 from codeact.runtime.host_tools import Tool, toolbox
 from codeact.runtime.limits import Limits
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session.config import OWN_MODEL, Mode, SessionConfig
 from codeact.session.core import SessionCore
-from codeact.session.results import Result, Task
 from codeact.session.session import Output, Session
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import SessionInfo, Store
+from codeact.tasks.config import OWN_MODEL, Mode, SessionConfig
+from codeact.tasks.model_set import ModelSet
+from codeact.tasks.results import Result, Task
 from codeact.threads import in_thread
 from codeact.workspace import inputs
 

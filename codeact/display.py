@@ -11,7 +11,7 @@ from codeact.text import listed, one_line, visible
 if TYPE_CHECKING:
     from codeact.gate.requests import Request
     from codeact.runtime.cell import Cell
-    from codeact.session.results import Result
+    from codeact.tasks.results import Result
 
 # Translucent, so that they suit light and dark themes alike.
 _GREY, _RED, _AMBER = "rgba(128,128,128,.12)", "rgba(220,50,50,.16)", "rgba(230,160,0,.18)"

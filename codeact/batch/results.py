@@ -15,7 +15,7 @@ from codeact.models.usage import Usage
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import CellError, Status
 from codeact.runtime.manifest import Entry
-from codeact.session.results import Files
+from codeact.tasks.results import Files
 from codeact.values import Value, explain
 from codeact.workspace.saving import Saved, save_files
 

@@ -15,7 +15,7 @@ from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
 from codeact.errors import FileError, ModelError, SessionError
 from codeact.runtime.cell import CellError
-from codeact.session.results import Result, Task
+from codeact.tasks.results import Result, Task
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

@@ -18,7 +18,7 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.runtime.limits import spell_size
-from codeact.session.events import TaskEvent
+from codeact.tasks.events import TaskEvent
 from codeact.text import listed
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ from codeact.cli.flags import (
 from codeact.errors import FileError, UsageError, needs_extra
 
 if TYPE_CHECKING:
-    from codeact.session.results import Result
+    from codeact.tasks.results import Result
     from codeact.web.tokens import Tokens
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
@@ -229,8 +229,8 @@ def export(
     """Write a session as a Jupyter notebook."""
     from codeact.cli import stored
     from codeact.cli.screen import Screen, json_escaped
-    from codeact.session.events import history
     from codeact.session.export import notebook_text, write_notebook
+    from codeact.tasks.events import history
 
     log = stored.find(stored.open_store(home), id)
     if str(file) == "-":

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from codeact.gate.policy import Policy
     from codeact.models.usage import Budget
     from codeact.runtime.limits import Limits
-    from codeact.session.config import SessionConfig
+    from codeact.tasks.config import SessionConfig
 
 T = TypeVar("T")
 ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]

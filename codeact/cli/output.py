@@ -19,8 +19,8 @@ from codeact.cli.screen import Screen, print_json
 from codeact.errors import FileError
 from codeact.gate.requests import Request
 from codeact.runtime.cell import output_text
-from codeact.session.results import Files, Result
 from codeact.settings import Settings
+from codeact.tasks.results import Files, Result
 from codeact.text import listed, visible
 
 _OUT = Path("codeact-out")

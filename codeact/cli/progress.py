@@ -19,7 +19,7 @@ from codeact.modes import toolset
 from codeact.parsing.markup import split
 from codeact.parsing.replies import parse_reply
 from codeact.runtime.cell import Cell, Output, output_text
-from codeact.session import events
+from codeact.tasks import events
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000

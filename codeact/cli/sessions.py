@@ -13,12 +13,12 @@ from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.limits import spell_size
-from codeact.session import events
-from codeact.session.config import SessionConfig
-from codeact.session.events import history
 from codeact.session.only_copies import only_copies
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
+from codeact.tasks import events
+from codeact.tasks.config import SessionConfig
+from codeact.tasks.events import history
 
 _OUTPUT_CHARACTERS = 2000
 

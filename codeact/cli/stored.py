@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from codeact.errors import SessionError
-from codeact.session.config import SessionConfig
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import Store
+from codeact.tasks.config import SessionConfig
 from codeact.text import listed
 
 _SHORTEST_PREFIX = 4

@@ -17,7 +17,7 @@ from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
 from codeact.gate.requests import Decision, Request
 from codeact.runtime import sources
-from codeact.session.results import Result, Task
+from codeact.tasks.results import Result, Task
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

@@ -6,9 +6,9 @@ from codeact.errors import FileError
 from codeact.modes import toolset
 from codeact.runtime.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
-from codeact.session.results import Result
 from codeact.session.session import Session
 from codeact.store.states import Outcome
+from codeact.tasks.results import Result
 from codeact.text import listed
 
 #: How much of a cell's output another agent's model is told.

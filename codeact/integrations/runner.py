@@ -8,10 +8,10 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.requests import Request
 from codeact.integrations.cells import not_run, outcome_of
 from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
-from codeact.session.results import Result
 from codeact.session.session import Session
 from codeact.store.audit import code_hash
 from codeact.store.states import Outcome
+from codeact.tasks.results import Result
 
 WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")

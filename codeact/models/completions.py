@@ -18,6 +18,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from codeact.errors import ModelError
 from codeact.models.usage import Usage, estimate_tokens
+from codeact.parsing.tool_calls import ToolCall
 from codeact.values import Value
 
 _TOKENS_AROUND_A_MESSAGE = 5
@@ -39,15 +40,6 @@ class NoToolCalling(ModelError):
 
 class PromptTooLong(ModelError):
     """The server refused the prompt or cut it, so the caller should shorten it."""
-
-
-class ToolCall(Value):
-    """A model's request for a tool. `problem` says why its arguments could not be read."""
-
-    id: str
-    name: str
-    args: dict[str, Any]
-    problem: str | None = None
 
 
 class Completion(Value):

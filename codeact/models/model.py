@@ -3,19 +3,17 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from codeact.errors import ModelError, UsageError
-from codeact.gate.critic import Critic, Verdict
 from codeact.models.completions import (
     POLL_SECONDS,
     Cancelled,
@@ -23,7 +21,6 @@ from codeact.models.completions import (
     NoToolCalling,
     PromptTooLong,
     StreamFailed,
-    ToolCall,
     check,
     completion_of,
     prompt_estimate,
@@ -32,10 +29,10 @@ from codeact.models.completions import (
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
 from codeact.models.providers import OpenAI, OwnChatModel, Provider, TransientError, diagnose, too_long
-from codeact.models.usage import Meter, Usage, estimate_tokens
+from codeact.models.usage import Usage, estimate_tokens
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.structured import describe_schema, read_json
-from codeact.session.config import OWN_MODEL, SessionConfig
+from codeact.parsing.tool_calls import ToolCall
 from codeact.settings import Settings
 
 __all__ = [
@@ -287,53 +284,6 @@ def _pause(seconds: float, cancelled: Callable[[], bool] | None) -> None:
     while time.monotonic() < until:
         check(cancelled)
         time.sleep(POLL_SECONDS)
-
-
-@dataclass
-class ModelSet:
-    """`critic` is the gate's. `missing` names the models that were objects in another program."""
-
-    model: Model
-    critic: Model | None
-    planner: Model
-    missing: list[str]
-
-    def cell_critic(self, meter: Meter, cancelled: Callable[[], bool]) -> Critic | None:
-        """The critic model as the gate calls it, with its tokens charged to `meter`."""
-        if not (model := self.critic):
-            return None
-
-        def ask(instructions: str, case: str) -> Verdict | None:
-            if not meter.has_tokens():
-                raise ModelError("The task's tokens are spent.")
-            messages = [SystemMessage(instructions), HumanMessage(case)]
-            verdict, usage = model.ask_for(
-                Verdict, messages, tries=2, cancelled=cancelled, on_queue=meter.exclude_wait
-            )
-            meter.charge(usage)
-            return verdict
-
-        return ask
-
-    @classmethod
-    def of(
-        cls, setup: SessionConfig, objects: Mapping[str, BaseChatModel], base_url: str | None = None
-    ) -> "ModelSet":
-        """`objects` holds the chat models that were given as such, by role."""
-        missing = []
-
-        def hire(role: str) -> Model | None:
-            name = getattr(setup, role)
-            if name == OWN_MODEL and role not in objects:
-                missing.append(role)
-            elif isinstance(name, str):
-                spec = objects[role] if name == OWN_MODEL else name
-                return Model(spec, temperature=setup.temperature, base_url=base_url, context=setup.context)
-            return None
-
-        model = hire("model") or Model()
-        critic = (None if missing else model) if setup.critic is True else hire("critic")
-        return cls(model, critic, hire("planner") or model, missing)
 
 
 def before_the_loop(text: str) -> str | None:

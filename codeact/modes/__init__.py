@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 
-from codeact.session.config import Mode
+from codeact.tasks.config import Mode
 
 
 def builder(mode: Mode | None) -> "StateGraph[Any, Any]":

@@ -15,9 +15,9 @@ from codeact.modes.context import TaskContext
 from codeact.prompts import input_files
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
-from codeact.session.events import PlanEvent, PlanStep
-from codeact.session.results import TaskOutcome
 from codeact.store.states import Outcome
+from codeact.tasks.events import PlanEvent, PlanStep
+from codeact.tasks.results import TaskOutcome
 from codeact.values import Value
 
 _NUMBER = re.compile(r"(?<![A-Za-z_\d.])(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?([eE][-+]?\d{1,3})?")

@@ -11,7 +11,7 @@ from codeact.modes import background, builder
 from codeact.modes.context import TaskContext
 from codeact.prompts import templates
 from codeact.runtime.cell import clip
-from codeact.session.config import Mode
+from codeact.tasks.config import Mode
 from codeact.text import listed
 
 _MODES: tuple[Mode, ...] = ("react", "reflect", "plan", "replan", "codeact")

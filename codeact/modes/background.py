@@ -6,7 +6,7 @@ from codeact.modes.context import TaskContext
 from codeact.prompts import input_files
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import files_of
-from codeact.session.events import Event, ResultEvent, TaskEvent
+from codeact.tasks.events import Event, ResultEvent, TaskEvent
 from codeact.text import listed
 
 _TASKS, _EVENTS = 3, 300

@@ -17,15 +17,16 @@ from codeact.gate.interrupts import until_answered
 from codeact.gate.requests import Decision
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
-from codeact.models.model import Completion, Model, ModelSet, PromptTooLong, estimate_tokens
+from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop
 from codeact.prompts import input_files, templates
 from codeact.prompts.conversation import Conversation, Message
 from codeact.prompts.templates import observe
 from codeact.runtime.cell import Cell, Output
 from codeact.runtime.host_tools import Tool
-from codeact.session.config import SessionConfig
-from codeact.session.events import (
+from codeact.store.states import Action, Outcome
+from codeact.tasks.config import SessionConfig
+from codeact.tasks.events import (
     CellEvent,
     CodeEvent,
     Event,
@@ -35,8 +36,8 @@ from codeact.session.events import (
     StatusEvent,
     TokenEvent,
 )
-from codeact.session.results import Task
-from codeact.store.states import Action, Outcome
+from codeact.tasks.model_set import ModelSet
+from codeact.tasks.results import Task
 from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T", bound=BaseModel)

@@ -16,7 +16,7 @@ from codeact.parsing.replies import strip_reasoning
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
-from codeact.session.events import PlanStep
+from codeact.tasks.events import PlanStep
 
 _RESULT_CHARACTERS = 4000
 

@@ -12,7 +12,7 @@ from codeact.parsing.replies import parse_reply
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
-from codeact.session.events import ReplyEvent
+from codeact.tasks.events import ReplyEvent
 from codeact.text import fenced
 
 _PRINTED_CHARACTERS = 4000

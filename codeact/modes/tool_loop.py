@@ -6,12 +6,12 @@ from typing import Any, TypedDict
 from langgraph.runtime import Runtime
 
 from codeact.errors import FileError, UsageError
-from codeact.models.completions import Completion, NoToolCalling, ToolCall
+from codeact.models.completions import Completion, NoToolCalling
 from codeact.modes.answers import answers_without_running, unsupported
 from codeact.modes.context import TaskContext
 from codeact.modes.toolset import ToolCell, Toolset
 from codeact.parsing.replies import strip_reasoning
-from codeact.parsing.tool_calls import read_calls
+from codeact.parsing.tool_calls import ToolCall, read_calls
 from codeact.prompts import templates
 from codeact.prompts.conversation import Conversation, Message
 from codeact.store.states import Outcome

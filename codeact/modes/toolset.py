@@ -16,8 +16,8 @@ from pydantic import Field
 
 from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
-from codeact.models.completions import ToolCall
 from codeact.modes.context import TaskContext
+from codeact.parsing.tool_calls import ToolCall
 from codeact.runtime.host_tools import Tool, toolbox
 from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code

@@ -13,10 +13,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import RootModel
 
-from codeact.models.completions import ToolCall
 from codeact.parsing.markup import Block, split
 from codeact.parsing.replies import parse_reply, strip_reasoning
 from codeact.parsing.structured import read_json
+from codeact.values import Value
 
 #: Each tool's name, and those of its parameters.
 Parameters = Mapping[str, Sequence[str]]
@@ -61,6 +61,16 @@ _REASONING_ENDS = re.compile(
 _FINISHING = {"final answer", "final_answer", "finish", "answer"}
 _NOT_IN_CELLS = {"run_python", "read_file", "write_file", "directory_list"}
 MAX_CALLS = 20
+
+
+class ToolCall(Value):
+    """A model's request for a tool. `problem` says why its arguments could not be read."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    problem: str | None = None
+
 
 _Found = tuple[list[ToolCall], int]
 

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from codeact.models.completions import ToolCall
 from codeact.models.usage import estimate_tokens
+from codeact.parsing.tool_calls import ToolCall
 from codeact.runtime.cell import clip
 from codeact.store.log import Log
 from codeact.values import Value

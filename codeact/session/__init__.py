@@ -1,1 +1,1 @@
-"""`Session`, with its config, tasks, results, events and export."""
+"""`Session`: it runs tasks one after another, streams their events, and exports them."""

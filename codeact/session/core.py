@@ -17,7 +17,6 @@ from codeact.gate.policy import Policy
 from codeact.gate.requests import current_user
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
-from codeact.models.model import ModelSet
 from codeact.modes.context import TaskContext
 from codeact.prompts import input_files
 from codeact.prompts.conversation import Conversation
@@ -25,15 +24,16 @@ from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import compare
 from codeact.runtime.pool import Pool
-from codeact.session.config import SessionConfig
 from codeact.session.driver import drive
-from codeact.session.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, TaskEvent
-from codeact.session.results import Files, Result, Task, TaskOutcome
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
 from codeact.store.states import Outcome
 from codeact.store.store import Store
+from codeact.tasks.config import SessionConfig
+from codeact.tasks.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, TaskEvent
+from codeact.tasks.model_set import ModelSet
+from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.text import fenced
 from codeact.workspace import inputs
 from codeact.workspace.hazards import as_data

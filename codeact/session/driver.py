@@ -20,10 +20,10 @@ from codeact.modes.context import TaskContext
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import keep_context_for_tools
-from codeact.session.config import Mode
-from codeact.session.results import TaskOutcome
 from codeact.store.states import Outcome
 from codeact.store.store import Store
+from codeact.tasks.config import Mode
+from codeact.tasks.results import TaskOutcome
 
 _PARTIAL_CHARACTERS = 4000
 

@@ -10,7 +10,7 @@ import nbformat
 
 from codeact.errors import FileError
 from codeact.runtime.cell import Cell
-from codeact.session.events import CellEvent, Event, ResultEvent, TaskEvent
+from codeact.tasks.events import CellEvent, Event, ResultEvent, TaskEvent
 
 _v4: Any = nbformat.v4
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -22,12 +22,12 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import Answering, Request
-from codeact.session.results import Result
 from codeact.session.session import Session
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
 from codeact.store.log import Log
 from codeact.store.states import Outcome
 from codeact.store.store import Store
+from codeact.tasks.results import Result
 
 _LIVE_NODES = 64
 

@@ -19,15 +19,15 @@ from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import files_of
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session import events
-from codeact.session.config import Mode
 from codeact.session.core import SessionCore
-from codeact.session.events import Event, Listener, Producer, ResultEvent, history
-from codeact.session.results import Files, Result
+from codeact.session.streams import Producer, aiterate, deferring_results, iterate
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.store.log import Log
 from codeact.store.store import SessionLock
+from codeact.tasks.config import Mode
+from codeact.tasks.events import Event, Listener, ResultEvent, history
+from codeact.tasks.results import Files, Result
 from codeact.threads import in_thread
 from codeact.workspace import inputs
 
@@ -57,10 +57,10 @@ class Session:
 
     def stream(self, task: str, plan: Plan = None, output: Output = None) -> Iterator[Event]:
         """The task's events, ending with its result. Leaving the loop early interrupts the task."""
-        return events.iterate(self._producer(self._starter(task, plan, output)))
+        return iterate(self._producer(self._starter(task, plan, output)))
 
     def astream(self, task: str, plan: Plan = None, output: Output = None) -> AsyncIterator[Event]:
-        return events.aiterate(self._producer(self._starter(task, plan, output)))
+        return aiterate(self._producer(self._starter(task, plan, output)))
 
     def execute(self, code: str) -> Result:
         """Run the caller's own code, through the same gate. The answer is what it printed."""
@@ -263,7 +263,7 @@ class Session:
 
     def _producer(self, start: Callable[[], None]) -> Producer:
         def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
-            with events.deferring_results(listener) as relay, self.listening(relay):
+            with deferring_results(listener) as relay, self.listening(relay):
                 self._work(start, cancelled)
 
         return produce

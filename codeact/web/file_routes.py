@@ -14,10 +14,10 @@ from codeact.runtime.blobs import content
 from codeact.runtime.limits import size_in_bytes, spell_size
 from codeact.runtime.manifest import files_of, is_normal
 from codeact.runtime.sources import is_clutter
-from codeact.session.events import history
 from codeact.session.export import notebook_text
 from codeact.store.database import store_errors
 from codeact.store.log import Log
+from codeact.tasks.events import history
 from codeact.text import one_line
 from codeact.web.dependencies import Manager, TheLog
 from codeact.web.errors import HttpError

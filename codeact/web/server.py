@@ -22,7 +22,7 @@ from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError
 from codeact.runtime.limits import size_in_bytes
-from codeact.session.config import Mode
+from codeact.tasks.config import Mode
 from codeact.values import Value
 from codeact.web import file_routes, request_routes, session_routes
 from codeact.web.dependencies import Manager, Name

@@ -11,9 +11,9 @@ from typing import Literal
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
-from codeact.session.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
 from codeact.session.session import Session
 from codeact.store.log import Log
+from codeact.tasks.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions

@@ -12,11 +12,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codeact.errors import CodeActError
-from codeact.session.config import Mode
 from codeact.session.only_copies import OnlyCopies, only_copies
 from codeact.session.session import Session
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
+from codeact.tasks.config import Mode
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web.dependencies import Manager, Name, TheLog

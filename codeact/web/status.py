@@ -8,11 +8,11 @@ from typing import Literal
 from fastapi.sse import ServerSentEvent
 
 from codeact.runtime.manifest import files_of
-from codeact.session.config import Mode, SessionConfig
-from codeact.session.events import Event
-from codeact.session.results import Task
 from codeact.store.log import Log
 from codeact.store.states import Listing, State, head_listing
+from codeact.tasks.config import Mode, SessionConfig
+from codeact.tasks.events import Event
+from codeact.tasks.results import Task
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import views

@@ -11,12 +11,12 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Finding
 from codeact.gate.requests import Answering, Decision, Effect, Request, Review, Trial
 from codeact.parsing.replies import parse_reply
-from codeact.session import events
-from codeact.session.config import SessionConfig
-from codeact.session.events import EVENT, Event
 from codeact.store.log import Log, parse
 from codeact.store.states import Outcome, State
 from codeact.store.store import Store
+from codeact.tasks import events
+from codeact.tasks.config import SessionConfig
+from codeact.tasks.events import EVENT, Event
 from codeact.text import one_line, visible
 from codeact.values import Value
 from codeact.web import markup

@@ -18,7 +18,7 @@ import codeact.modes.auto
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
 from codeact.backends.docker import containers, engine
-from codeact.session.events import CellEvent
+from codeact.tasks.events import CellEvent
 from tests.chaos import pace
 from tests.chaos.faults import FILLER
 from tests.chaos.tripwire import Tripwire

@@ -11,7 +11,7 @@ from codeact.cli.output import show_answer
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.modes import toolset
-from codeact.session import events
+from codeact.tasks import events
 
 EVIL = '<script>alert(1)</script>"><img src=x onerror=y>\u202e'
 CELL = Cell(

@@ -17,8 +17,8 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.requests import Request, current_user
 from codeact.integrations.cells import outcome_of
 from codeact.integrations.mcp import content
-from codeact.session.results import Result, Task
 from codeact.session.session import Session
+from codeact.tasks.results import Result, Task
 from codeact.threads import in_thread
 
 T = TypeVar("T")

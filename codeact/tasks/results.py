@@ -15,7 +15,7 @@ from codeact.models.usage import Spent, Usage
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry
-from codeact.session.config import Mode
+from codeact.tasks.config import Mode
 from codeact.values import Value
 from codeact.workspace.saving import Saved, save_files
 
