@@ -40,7 +40,7 @@ def test_each_fault_comes_with_its_fix(codeact, ollama):
 
 def test_the_probe_sees_a_container_that_is_less_locked(monkeypatch):
     monkeypatch.setenv("CODEACT_DOCTOR_CANARY", "")
-    seen = doctor.look_inside(Limits(memory="1g", pids=300), None)
+    seen = doctor.inspect_container(Limits(memory="1g", pids=300), None)
     failed = {name for name, holds, _ in doctor.judge(seen, Limits(memory="512m", cpus=0.5)) if not holds}
     assert failed == {"memory", "disk", "cpus", "processes"}
 

@@ -83,16 +83,16 @@ def docker_build(
     files: Files,
     arguments: Mapping[str, str],
     *,
-    backend: Path | None = None,
+    site: Path | None = None,
     network: bool = False,
     fresh: bool = False,
 ) -> None:
-    """Build from `files`, one of them named Dockerfile, and from the folder `backend`, under that name."""
-    with tempfile.TemporaryFile(dir=backend.parent if backend else None) as context:
+    """Build from `files`, one of them named Dockerfile, and from the folder `site`, under that name."""
+    with tempfile.TemporaryFile(dir=site.parent if site else None) as context:
         with tarfile.open(fileobj=context, mode="w") as tar:
             _add_files(tar, files)
-            if backend:
-                tar.add(backend, "site", filter=_readable_by_all)
+            if site:
+                tar.add(site, "site", filter=_readable_by_all)
         context.seek(0)
         with docker_errors(f"building {tag}"):
             _choose_logins(pulls=network)

@@ -103,21 +103,19 @@ def _build_libraries(scratch: Path, progress: Progress, force: bool) -> None:
     if not exists(base_tag()):
         build_base(scratch, progress)
     progress("Fetching pandas, matplotlib and the other libraries")
-    backend = scratch / "libraries"
-    install_libraries(backend)
+    site = scratch / "libraries"
+    install_libraries(site)
     progress("Copying them into the image, and compiling them")
-    docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, backend=backend, fresh=force)
+    docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, site=site, fresh=force)
 
 
 def _build_extra(extra: list[str], scratch: Path, progress: Progress, force: bool) -> None:
     if exists(libraries_tag(extra)) and not force:
         return
     progress(f"Adding {', '.join(extra)}")
-    backend = scratch / "extra"
-    install_wheels(extra, backend)
-    docker_build(
-        libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, backend=backend, fresh=force
-    )
+    site = scratch / "extra"
+    install_wheels(extra, site)
+    docker_build(libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, site=site, fresh=force)
 
 
 def _libraries_files() -> Files:
