@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
+    from codeact.backends.limits import Limits
     from codeact.batch.jobs import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from codeact.models.usage import Budget, Usage
     from codeact.parsing.replies import Reply, parse_reply
     from codeact.runtime.cell import Cell, CellError, Change
-    from codeact.runtime.limits import Limits
     from codeact.runtime.pool import Pool
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
@@ -51,7 +51,7 @@ _EXPORTS = {
     "models.usage": "Budget Usage",
     "parsing.replies": "Reply parse_reply",
     "runtime.cell": "Cell CellError Change",
-    "runtime.limits": "Limits",
+    "backends.limits": "Limits",
     "runtime.pool": "Pool",
     "runtime.sandbox": "Sandbox",
     "runtime.snapshot": "Snapshot",

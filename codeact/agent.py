@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
 
+from codeact.backends.base import Backend
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.limits import Limits
 from codeact.errors import FileError, SessionError, StoreError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
@@ -20,7 +23,6 @@ from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.models.usage import Budget
 from codeact.runtime import sources
 from codeact.runtime.host_tools import Tool, toolbox
-from codeact.runtime.limits import Limits
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.core import SessionCore
@@ -80,6 +82,7 @@ class Agent:
             raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
         settings = Settings(home=home)
         self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
+        self._backend: Backend = LocalDocker()
         self._tools, tool_sources = load_tools(tools)
         models = {"model": model, "critic": critic, "planner": planner}
         self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
@@ -171,11 +174,11 @@ class Agent:
 
         return self._open(log, setup)
 
-    def variant(self, store: Store, pool: Pool | None, **changes: object) -> "Agent":
+    def variant(self, store: Store, pool: Pool | None, backend: Backend, **changes: object) -> "Agent":
         """Internal. This agent with some of its set-up changed, and models of its own."""
         other = copy.copy(self)
         vars(other).pop("graph", None)
-        other.store, other.home, other.pool = store, store.home, pool
+        other.store, other.home, other.pool, other._backend = store, store.home, pool, backend
         other._given, other.setup = (
             {**self._given, **changes},
             SessionConfig(**{**dict(self.setup), **changes}),
@@ -252,7 +255,7 @@ class Agent:
             models = (
                 self._models if same else ModelSet.of(setup, self._objects, self._base_url or setup.base_url)
             )
-            core = SessionCore(self.store, log, setup, models, stored | self._tools, self.pool)
+            core = SessionCore(self.store, log, setup, models, stored | self._tools, self.pool, self._backend)
             log.set_slot("setup", setup)
             if new:
                 inputs.pull(core.workspace)

@@ -1,44 +1,43 @@
-"""Where a batch's containers run."""
+"""The `Backend` protocol, through which sandboxes, pools and batches get their containers."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from codeact.backends.docker.containers import Launched, launch
-from codeact.backends.docker.engine import client, docker_errors
-from codeact.backends.docker.image import ensure_image
-from codeact.runtime.limits import Limits
+from codeact.backends.limits import Limits
 
-# The rest is left to the daemon, and to whatever else runs beside it.
-_MEMORY_SHARE = 0.8
+
+class Socket(Protocol):
+    """A connection to a container's stdin, stdout and stderr. Output comes in Docker's multiplexed format."""
+
+    def settimeout(self, seconds: float) -> None:
+        """Set how long later calls may block before they raise `TimeoutError`."""
+
+    def sendall(self, data: bytes) -> None:
+        """Write to the container's stdin."""
+
+    def recv(self, size: int) -> bytes:
+        """Read some output. No bytes means that the container has ended."""
+
+    def close(self) -> None:
+        """Disconnect. This may be called from another thread, and more than once."""
+
+
+class Container(NamedTuple):
+    """A running container. Close its socket first: Docker removes none whose output is waiting to be read."""
+
+    id: str
+    socket: Socket
+    remove: Callable[[], object]
 
 
 class Backend(Protocol):
-    def capacity(self, limits: Limits) -> int:
-        """How many jobs fit at once."""
+    """A place where containers run: `LocalDocker`, or a Dask `Cluster`."""
 
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
-    ) -> Launched: ...
+    ) -> Container:
+        """Start a locked-down container. With no `image` it has the default one; with no `command`, its image's."""
 
-    def close(self) -> None: ...
-
-
-class LocalDocker:
     def capacity(self, limits: Limits) -> int:
-        with docker_errors("reporting its size"):
-            daemon = client().info()
-        return max(1, min(int(daemon["NCPU"]), int(daemon["MemTotal"] * _MEMORY_SHARE / limits.memory_bytes)))
-
-    def launch(
-        self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
-    ) -> Launched:
-        return launch(image or self._default_image, limits, mounts, command)
-
-    def close(self) -> None:
-        """Each container is removed by its own guest."""
-
-    @cached_property
-    def _default_image(self) -> str:
-        return ensure_image()
+        """How many containers with these limits fit at once."""

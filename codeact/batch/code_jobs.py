@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from codeact.backends.limits import spell_size
 from codeact.batch.approvals import JobRecords, SharedCards
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchStopped, JobContext
@@ -14,7 +15,6 @@ from codeact.gate.requests import Request
 from codeact.models.completions import Cancelled
 from codeact.models.usage import Meter
 from codeact.runtime.cell import Cell, CellError, Output
-from codeact.runtime.limits import spell_size
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data
 

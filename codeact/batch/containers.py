@@ -4,14 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Literal
 
 from codeact import threads
 from codeact.backends.base import Backend
+from codeact.backends.limits import Limits
 from codeact.errors import CodeActError
 from codeact.runtime.connection import SandboxConnection
-from codeact.runtime.limits import Limits
 from codeact.runtime.pool import warm_modules
 from codeact.workspace.workspace import SandboxSpec
 
@@ -30,7 +29,7 @@ class JobConnection(SandboxConnection):
     """A container that runs jobs."""
 
     def __init__(self, backend: Backend, spec: SandboxSpec, limits: Limits) -> None:
-        super().__init__(limits, spec.image, spec.mounts, (), partial(backend.launch, command=_COMMAND))
+        super().__init__(backend, limits, spec.image, spec.mounts, command=_COMMAND)
         self._imported: set[str] = set()
 
     def warm(self, modules: list[str]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from codeact.backends.limits import size_in_bytes
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import JobBlobs, JobContext
 from codeact.runtime import transfers
@@ -11,7 +12,6 @@ from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.execution import Execution, OnCall
-from codeact.runtime.limits import size_in_bytes
 from codeact.runtime.manifest import chunks_of, with_parents
 from codeact.runtime.snapshot import Snapshot
 from codeact.store.log import MemoryValues

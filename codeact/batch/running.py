@@ -13,7 +13,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from codeact.agent import Agent, defaults
-from codeact.backends.base import Backend, LocalDocker
+from codeact.backends.base import Backend
+from codeact.backends.dask.cluster import Cluster
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.limits import Limits
 from codeact.batch.approvals import SharedCards
 from codeact.batch.containers import Isolation, WorkerContainers
 from codeact.batch.dispatch import Attempts, Dispatcher, Placed, numbered
@@ -25,8 +28,6 @@ from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.runtime import sources
-from codeact.runtime.limits import Limits
-from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
 from codeact.settings import Settings
 from codeact.store.store import Store
@@ -146,10 +147,11 @@ class Batch(Options):
         with ExitStack() as stack:
             if lock := shared.batch_store.open():
                 stack.callback(lock.release)
-            backend, pool = self._backend()
-            stack.enter_context(closing(backend))
+            backend: Backend = (
+                LocalDocker() if self.cluster is None else stack.enter_context(closing(Cluster(self.cluster)))
+            )
             workers = self.workers or backend.capacity(shared.spec.limits)
-            agent = _AgentFactory(self, shared, pool, workers)
+            agent = _AgentFactory(self, shared, backend, workers)
             shared.agent = agent() if self.agent else None
             cards = SharedCards(shared.batch_store)
             new_containers = partial(WorkerContainers, backend, shared.spec, self.isolation)
@@ -161,21 +163,12 @@ class Batch(Options):
                     count(placed[1])
                 yield placed
 
-    def _backend(self) -> tuple[Backend, Pool | None]:
-        """Where code jobs run, and where the sessions of tasks get their sandboxes."""
-        if self.cluster is None:
-            return LocalDocker(), self.agent.pool if self.agent else None
-        from codeact.backends.dask.cluster import Cluster, ClusterPool
-
-        cluster = Cluster(self.cluster)
-        return cluster, ClusterPool(cluster)
-
 
 class _AgentFactory:
     """Gives the batch's own copy of the agent. With none given, the first task makes the default one."""
 
-    def __init__(self, batch: Batch, shared: BatchContext, pool: Pool | None, workers: int) -> None:
-        self._batch, self._shared, self._pool, self._workers = batch, shared, pool, workers
+    def __init__(self, batch: Batch, shared: BatchContext, backend: Backend, workers: int) -> None:
+        self._batch, self._shared, self._backend, self._workers = batch, shared, backend, workers
         self._agent: Agent | None = None
         self._lock = threading.Lock()
 
@@ -187,8 +180,10 @@ class _AgentFactory:
     def _configure(self) -> Agent:
         store, kit = self._shared.batch_store.store, self._shared.spec
         given = self._batch.agent or Agent(home=store.home)
+        # A pool's containers are on this machine, so a cluster's tasks do not use them.
+        pool = given.pool if self._batch.cluster is None else None
         agent = given.variant(
-            store, self._pool, limits=kit.limits, image=kit.image, policy=self._shared.policy
+            store, pool, self._backend, limits=kit.limits, image=kit.image, policy=self._shared.policy
         )
         models = [model for model in (agent.models.model, agent.models.critic, agent.models.planner) if model]
         usual = 1 if any(model.is_ollama for model in models) else self._workers

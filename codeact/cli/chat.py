@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
+from codeact.backends.limits import spell_size
 from codeact.cli import stored
 from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
@@ -17,7 +18,6 @@ from codeact.cli.screen import Screen
 from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
-from codeact.runtime.limits import spell_size
 from codeact.tasks.events import TaskEvent
 from codeact.text import listed
 

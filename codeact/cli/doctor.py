@@ -11,8 +11,8 @@ from codeact.backends.docker import enforcement, engine
 from codeact.backends.docker.building import exists
 from codeact.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
 from codeact.backends.docker.image import image_tag
+from codeact.backends.limits import Limits, spell_size
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
-from codeact.runtime.limits import Limits, spell_size
 from codeact.runtime.sandbox import Sandbox
 from codeact.settings import Settings
 from codeact.store.store import Store

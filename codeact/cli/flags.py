@@ -23,9 +23,9 @@ from codeact.errors import UsageError
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
+    from codeact.backends.limits import Limits
     from codeact.gate.policy import Policy
     from codeact.models.usage import Budget
-    from codeact.runtime.limits import Limits
     from codeact.tasks.config import SessionConfig
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ class GateFlags:
         return _over(Policy, given, stored.policy if stored else None)
 
     def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
-        from codeact.runtime.limits import Limits
+        from codeact.backends.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
         return _over(Limits, given, stored.limits if stored else None)

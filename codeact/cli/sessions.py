@@ -6,13 +6,13 @@ from pathlib import Path
 
 import typer
 
+from codeact.backends.limits import spell_size
 from codeact.cli import stored
 from codeact.cli.progress import remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox
 from codeact.runtime.cell import Cell, clip
-from codeact.runtime.limits import spell_size
 from codeact.session.only_copies import only_copies
 from codeact.store import audit
 from codeact.store.audit import AuditEntry

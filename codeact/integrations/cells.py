@@ -2,9 +2,9 @@
 
 import base64
 
+from codeact.backends.limits import spell_size
 from codeact.errors import FileError
 from codeact.modes import toolset
-from codeact.runtime.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
 from codeact.session.session import Session
 from codeact.store.states import Outcome

@@ -1,4 +1,4 @@
-"""`Sandbox`, `Pool`, `Limits`, and the channel to a container."""
+"""`Sandbox`, `Pool`, and the channel to a container."""
 
 from codeact.errors import refuse_windows
 

@@ -4,13 +4,9 @@ A container that sends anything else is ended.
 """
 
 import json
-import os
-import socket
 import struct
 import time
-import weakref
-from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +18,7 @@ from pydantic import (
     ValidationError,
 )
 
+from codeact.backends.base import Socket
 from codeact.errors import SandboxError, UsageError
 from codeact.runtime.manifest import CHUNK, Digest, Entry, is_normal
 from codeact.values import explain
@@ -37,8 +34,6 @@ _PIECE = struct.Struct(">BxxxI")
 _STDOUT = 1
 _SEND_SECONDS = 30
 _KEPT_STDERR = 2000
-
-_open: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
 
 def _normal(path: str) -> str:
@@ -128,16 +123,17 @@ class ConnectionLost(SandboxError):
 
 
 class Channel:
-    def __init__(self, attached: Any) -> None:
-        self._attached = attached
-        self._socket: socket.socket = getattr(attached, "_sock", attached)
+    """Sends requests to a container over its socket, and reads and validates the frames that come back."""
+
+    def __init__(self, socket: Socket) -> None:
+        self._socket = socket
         self._raw, self._data = bytearray(), bytearray()
         self._stream = self._remaining = 0
         self._stderr = b""
-        _open.add(self)
 
-    def send(self, order: dict[str, object], body: bytes | memoryview = b"") -> None:
-        head = json.dumps(order).encode()
+    def send(self, request: dict[str, object], body: bytes | memoryview = b"") -> None:
+        """Send one frame: `request` as JSON, and then `body`."""
+        head = json.dumps(request).encode()
         if len(head) > MAX_HEAD:
             raise UsageError(f"{len(head):,} bytes are too much to send to a sandbox at once. Use a file.")
         try:
@@ -163,18 +159,6 @@ class Channel:
                 raise self._lost()
             self._demultiplex(received)
         return frame
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        for part in (getattr(self._attached, "_response", None), self._attached, self._socket):
-            with suppress(OSError, ValueError, AttributeError):
-                part.close()  # type: ignore[union-attr]
-
-    def disown(self) -> None:
-        """In a forked child: let go of the socket, or the container would outlive its owner."""
-        with suppress(OSError, AttributeError):
-            os.close(self._socket.detach())
 
     def _demultiplex(self, received: bytes) -> None:
         raw = self._raw
@@ -224,11 +208,3 @@ def _count_values(text: bytes) -> int:
         return quotes
     outside = b"".join(bare.split(b'"')[::2])
     return sum(map(outside.count, (b",", b"[", b"{")))
-
-
-def _disown_all() -> None:
-    for channel in list(_open):
-        channel.disown()
-
-
-os.register_at_fork(after_in_child=_disown_all)

@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from codeact.backends.docker.containers import Launcher, launch
+from codeact.backends.base import Backend, Container
 from codeact.backends.docker.enforcement import require_in_force
+from codeact.backends.limits import MAX_FILES, Limits
 from codeact.errors import FileError, UsageError
 from codeact.runtime.channel import Channel, ChunkFrame, ConnectionLost, Done, FetchFrame, FilesFrame, Frame
-from codeact.runtime.limits import Limits
-from codeact.runtime.manifest import CHUNK, MAX_FILES, Tree
+from codeact.runtime.manifest import CHUNK, Tree
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120
@@ -23,11 +23,12 @@ Fetch = Callable[[str], bytes | memoryview | None]
 class SandboxConnection:
     def __init__(
         self,
+        backend: Backend,
         limits: Limits,
         image: str | None,
         mounts: Mapping[str, Path],
         preload: Sequence[str] = (),
-        launcher: Launcher = launch,
+        command: Sequence[str] = (),
     ) -> None:
         self.limits = limits
         #: The workspace, as the guest last reported it.
@@ -37,9 +38,9 @@ class SandboxConnection:
         #: The chunks that it may name without sending them, with their sizes where those are known.
         self.held: dict[str, int | None] = {}
         self._turn = self._reported = 0
-        self.id, attached, remove = launcher(image, limits, mounts)
-        self._channel = Channel(attached)
-        self._finalizer = weakref.finalize(self, _end, self._channel, remove, os.getpid())
+        container = backend.launch(image, limits, mounts, command)
+        self.id, self._channel = container.id, Channel(container.socket)
+        self._finalizer = weakref.finalize(self, _end, container, os.getpid())
         try:
             self.request("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
             report = self.finish(silence=_START_SECONDS).value
@@ -161,12 +162,11 @@ def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:
     return lambda digest: get(digest) if digest in allowed else None
 
 
-def _end(channel: Channel, remove: Callable[[], object], owner: int) -> None:
+def _end(container: Container, owner: int) -> None:
     if os.getpid() != owner:
         return
-    # First, since Docker will not remove a container whose output is waiting to be read.
-    channel.close()
-    remove()
+    container.socket.close()
+    container.remove()
 
 
 def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:

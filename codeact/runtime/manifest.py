@@ -21,7 +21,6 @@ INTERNAL = ".codeact"
 PACKAGES = f"{INTERNAL}/packages"
 
 CHUNK = 1 << 20
-MAX_FILES = 50_000
 #: The permissions that a new file gets in a sandbox, and those of a new program or directory.
 FILE_MODE, PROGRAM_MODE = 0o644, 0o755
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.limits import MB, Limits
 from codeact.errors import CodeActError, SandboxError, UsageError
 from codeact.runtime.connection import SandboxConnection
-from codeact.runtime.limits import MB, Limits
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
 # What is imported ahead stays in memory for good, and a new kernel must still fit beside a full disk.
@@ -95,7 +96,9 @@ class Pool:
     def _add(self) -> None:
         connection, failure = None, None
         try:
-            connection = SandboxConnection(self.limits, self.image, {}, warm_modules(self.limits))
+            connection = SandboxConnection(
+                LocalDocker(), self.limits, self.image, {}, warm_modules(self.limits)
+            )
             connection.request("warm")
             connection.finish()
         except Exception as error:

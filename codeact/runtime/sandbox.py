@@ -8,6 +8,9 @@ from typing import Self
 
 from pydantic import JsonValue
 
+from codeact.backends.base import Backend
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.limits import Limits, size_in_bytes
 from codeact.errors import SandboxError, UsageError
 from codeact.runtime import sources, transfers
 from codeact.runtime.blobs import Blobs, ScratchBlobs
@@ -16,7 +19,6 @@ from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.execution import Execution, OnCall
 from codeact.runtime.host_tools import call_tool, toolbox
-from codeact.runtime.limits import Limits, size_in_bytes
 from codeact.runtime.manifest import Tree, normalise
 from codeact.runtime.pool import Pool
 from codeact.runtime.snapshot import Namespace, Snapshot
@@ -47,13 +49,14 @@ class Sandbox:
         *,
         blobs: Blobs | None = None,
         strict: bool = False,
+        backend: Backend | None = None,
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
         self.limits = limits or (pool.limits if pool else Limits())
         self._image = image or (pool.image if pool else None)
         self._files, self._mounts = sources.gather(files), sources.check_mounts(mounts)
-        self._tools, self._pool = toolbox(tools), pool
+        self._tools, self._pool, self._backend = toolbox(tools), pool, backend or LocalDocker()
         self._blobs = ScratchBlobs() if blobs is None else blobs
         self._latest: Snapshot | None = None
         self._turn = threading.RLock()
@@ -188,7 +191,9 @@ class Sandbox:
 
     def _start(self) -> None:
         warm = self._pool.take(self.limits, self._image, self._mounts) if self._pool else None
-        self._connection = connection = warm or SandboxConnection(self.limits, self._image, self._mounts)
+        self._connection = connection = warm or SandboxConnection(
+            self._backend, self.limits, self._image, self._mounts
+        )
         try:
             if self._tools:
                 connection.request("offer", tools=[tool.offer() for tool in self._tools.values()])

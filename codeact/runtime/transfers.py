@@ -6,17 +6,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from codeact.backends.limits import MAX_FILES, spell_size
 from codeact.errors import FileError, SandboxError, StoreError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
 from codeact.runtime.channel import ConnectionLost, Done
 from codeact.runtime.connection import Fetch, SandboxConnection, only
-from codeact.runtime.limits import spell_size
 from codeact.runtime.manifest import (
     CHUNK,
     DIRECTORY,
     INTERNAL,
-    MAX_FILES,
     Entry,
     Tree,
     chunks_of,

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, JsonValue
 
+from codeact.backends.base import Backend
 from codeact.backends.docker import engine
 from codeact.errors import FileError, SandboxError, SessionError
 from codeact.gate.gate import Gate
@@ -53,10 +54,13 @@ class SessionCore:
         models: ModelSet,
         tools: dict[str, Tool],
         pool: Pool | None,
+        backend: Backend,
     ) -> None:
         self.store, self.log, self.setup, self.models = store, log, setup, models
         self.inbox = Inbox(store.database)
-        kit = SandboxSpec(setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts)
+        kit = SandboxSpec(
+            setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts, backend
+        )
         self.workspace = workspace = Workspace(log, store.blobs(log.session), kit, setup.folder)
         workspace.remount(inputs.oversized(workspace))
         self._gate = Gate(workspace, SessionRecords(log), setup.policy, on_policy=self._set_policy)
@@ -249,7 +253,7 @@ class SessionCore:
             if self.task and not self.task.ending:
                 ending = TaskOutcome(status="stopped", stop_reason="forked")
                 log.set_slot("task", self.task.model_copy(update={"ending": ending}))
-            return SessionCore(self.store, log, setup, self.models, dict(kit.tools), kit.pool)
+            return SessionCore(self.store, log, setup, self.models, dict(kit.tools), kit.pool, kit.backend)
 
     def emit(self, event: Event) -> None:
         for listener in list(self.listeners):

@@ -7,9 +7,9 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
+from codeact.backends.limits import Limits
 from codeact.gate.policy import Policy
 from codeact.models.usage import Budget
-from codeact.runtime.limits import Limits
 from codeact.values import Options
 
 Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]

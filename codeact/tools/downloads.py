@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from codeact import threads
+from codeact.backends.limits import size_in_bytes
 from codeact.errors import FileError, UsageError
 from codeact.runtime.host_tools import Delivery
-from codeact.runtime.limits import size_in_bytes
 from codeact.settings import Settings
 from codeact.tools.addresses import AddressRule
 from codeact.tools.fetching import Fetch

@@ -9,9 +9,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response, StreamingResponse
 from starlette.requests import ClientDisconnect
 
+from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError
 from codeact.runtime.blobs import content
-from codeact.runtime.limits import size_in_bytes, spell_size
 from codeact.runtime.manifest import files_of, is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.export import notebook_text

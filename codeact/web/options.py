@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from codeact.runtime.limits import Size
+from codeact.backends.limits import Size
 from codeact.values import Options
 
 MAX_JSON_BYTES = 1 << 20

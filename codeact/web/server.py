@@ -20,8 +20,8 @@ from starlette.exceptions import HTTPException
 
 from codeact import threads
 from codeact.agent import Agent
+from codeact.backends.limits import size_in_bytes
 from codeact.errors import CodeActError, UsageError
-from codeact.runtime.limits import size_in_bytes
 from codeact.tasks.config import Mode
 from codeact.values import Value
 from codeact.web import file_routes, request_routes, session_routes

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from codeact.backends.limits import MAX_FILES, spell_size
 from codeact.errors import FileError
 from codeact.runtime import sources
-from codeact.runtime.limits import spell_size
-from codeact.runtime.manifest import MAX_FILES, compare
+from codeact.runtime.manifest import compare
 from codeact.runtime.sources import Paths, Source
 from codeact.text import listed
 from codeact.values import Value

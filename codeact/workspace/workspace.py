@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Protocol
 
 from codeact import threads
+from codeact.backends.base import Backend
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.limits import Limits
 from codeact.errors import CodeActError, FileError, SessionError
 from codeact.runtime.blobs import Blobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.execution import OnCall
 from codeact.runtime.host_tools import Tool
-from codeact.runtime.limits import Limits
 from codeact.runtime.manifest import Entry, Tree, normalise, parents, with_parents
 from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import Listener, Sandbox
@@ -39,6 +41,7 @@ class SandboxSpec:
     pool: Pool | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
     mounts: Mapping[str, Path] = field(default_factory=dict)
+    backend: Backend = field(default_factory=LocalDocker)
 
 
 class Runner(Protocol):
@@ -287,6 +290,7 @@ class Workspace:
             kit.pool,
             blobs=self.blobs,
             strict=True,
+            backend=kit.backend,
         )
 
     def _snapshot(self) -> Snapshot:

@@ -16,12 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from codeact import threads
+from codeact.backends.base import Container
 from codeact.backends.dask.worker import codeact_container
-from codeact.backends.docker.containers import Launched
+from codeact.backends.limits import Limits
 from codeact.errors import CodeActError, DockerError, UsageError
-from codeact.runtime.connection import SandboxConnection
-from codeact.runtime.limits import Limits
-from codeact.runtime.pool import Pool
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
@@ -63,7 +61,7 @@ class Cluster:
 
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
-    ) -> Launched:
+    ) -> Container:
         workers = self._await_workers()
         with self._lock:
             worker = min(workers, key=lambda address: (self._load[address] + 1) / workers[address])
@@ -83,7 +81,7 @@ class Cluster:
                 self.call(worker, "remove", container)
             self._unload(worker)
 
-        return Launched(container, _RemoteSocket(self, worker, container), remove)
+        return Container(container, _RemoteSocket(self, worker, container), remove)
 
     def call(self, worker: str, action: str, *arguments: object) -> Any:
         return self.outcome(worker, self.begin(worker, action, *arguments), None)
@@ -153,16 +151,6 @@ class Cluster:
             self._load[worker] -= 1
 
 
-class ClusterPool(Pool):
-    """Gives sessions their sandboxes on the cluster. It starts each when asked, and keeps none."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self.limits, self.image = cluster, Limits(), None
-
-    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection:
-        return SandboxConnection(limits, image, mounts, launcher=self._cluster.launch)
-
-
 class _RemoteSocket:
     """As much of a socket as a channel uses. What is sent travels with the next request to receive."""
 
@@ -191,9 +179,6 @@ class _RemoteSocket:
         if received is None:
             raise TimeoutError
         return received
-
-    def shutdown(self, how: int) -> None:
-        self.close()
 
     def close(self) -> None:
         self._closed = True

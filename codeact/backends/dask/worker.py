@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import select
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -12,11 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codeact import threads
-from codeact.backends.base import LocalDocker
 from codeact.backends.docker import containers
-from codeact.backends.docker.containers import Launched
+from codeact.backends.docker.attach import AttachedSocket
+from codeact.backends.docker.containers import LocalDocker
 from codeact.errors import CodeActError, DockerError
-from codeact.runtime.channel import Channel
 
 #: A caller that has been silent this long is taken for dead, and its containers are removed.
 LEASE_SECONDS = 20.0
@@ -27,9 +24,7 @@ _READ_BYTES = 4 << 20
 @dataclass
 class RemoteContainer:
     batch: str
-    container: Launched
-    channel: Channel
-    socket: socket.socket
+    socket: AttachedSocket
     #: The number of the message that is next to be sent.
     turn: int = 0
     sent: threading.Condition = field(default_factory=threading.Condition)
@@ -62,12 +57,11 @@ def _renew(batch: str) -> None:
 
 
 def _launch(batch: str, *arguments: Any) -> str:
-    container = LocalDocker().launch(*arguments)
-    raw = getattr(container.attached, "_sock", container.attached)
-    raw.settimeout(_SEND_SECONDS)
-    _containers[container.id] = RemoteContainer(batch, container, Channel(container.attached), raw)
+    container, attached = containers.start(*arguments)
+    attached.settimeout(_SEND_SECONDS)
+    _containers[container] = RemoteContainer(batch, attached)
     _renew(batch)
-    return container.id
+    return container
 
 
 def _exchange(container: str, number: int, data: bytes, seconds: float) -> bytes | None:
@@ -84,19 +78,15 @@ def _exchange(container: str, number: int, data: bytes, seconds: float) -> bytes
             remote.socket.sendall(data)
         if not seconds:
             return None
-        # Polling cannot see what TLS has already decrypted.
-        poller = select.poll()
-        poller.register(remote.socket, select.POLLIN)
-        buffered = getattr(remote.socket, "pending", lambda: 0)()
-        return remote.socket.recv(_READ_BYTES) if buffered or poller.poll(seconds * 1000) else None
+        return remote.socket.recv(_READ_BYTES) if remote.socket.readable(seconds) else None
     except (OSError, ValueError):
         return b""
 
 
 def _remove(container: str) -> None:
     if remote := _containers.pop(container, None):
-        remote.channel.close()
-        remote.container.remove()
+        remote.socket.close()
+        containers.discard(container)
 
 
 def _end(batch: str) -> None:

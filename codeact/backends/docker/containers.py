@@ -12,21 +12,22 @@ import secrets
 import socket
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from docker.errors import APIError, ImageNotFound, NotFound
 from docker.types import Mount
 
+from codeact.backends.base import Container
+from codeact.backends.docker.attach import AttachedSocket
 from codeact.backends.docker.enforcement import CGROUP_REMEDY, Daemon, require_lockdown
 from codeact.backends.docker.engine import client, docker_errors
 from codeact.backends.docker.image import runnable_image
+from codeact.backends.limits import MAX_FILES, Limits
 from codeact.errors import DockerError, FileError, ImageError
-from codeact.runtime.limits import Limits
-from codeact.runtime.manifest import MAX_FILES
 
 _MACHINE, _OWNER = "codeact.machine", "codeact.owner"
 _REMOVAL_SECONDS = 30
@@ -41,8 +42,39 @@ _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 _CPU_PERIOD = 100_000
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
 
-# Even with no terminal, Podman would take the bytes of Ctrl-P, Ctrl-Q in a file as the order to detach.
-_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
+# The rest is left to the daemon, and to whatever else runs beside it.
+_MEMORY_SHARE = 0.8
+
+
+class LocalDocker:
+    """The `Backend` for the Docker or Podman daemon that this process's environment selects."""
+
+    def launch(
+        self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
+    ) -> Container:
+        container, attached = start(image, limits, mounts, command)
+        return Container(container, attached, partial(discard, container))
+
+    def capacity(self, limits: Limits) -> int:
+        with docker_errors("reporting its size"):
+            daemon = client().info()
+        return max(1, min(int(daemon["NCPU"]), int(daemon["MemTotal"] * _MEMORY_SHARE / limits.memory_bytes)))
+
+
+def start(
+    image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str]
+) -> tuple[str, AttachedSocket]:
+    """Create and start a container. Returns its id, and the socket attached to it."""
+    container = create(image, limits, mounts, command)
+    try:
+        with docker_errors("starting the sandbox"):
+            attached = AttachedSocket(container)
+            client().api.start(container)
+    except BaseException:
+        discard(container)
+        raise
+    sweep_if_due()
+    return container, attached
 
 
 def labels() -> dict[str, str]:
@@ -242,39 +274,3 @@ def _read_only(source: Path, target: str) -> Mount:
     # Older daemons would leave file systems mounted below the source writable.
     mount["BindOptions"] = {"NonRecursive": True}
     return mount
-
-
-class Launched(NamedTuple):
-    """A running container. `attached` is a socket to it, or wraps one."""
-
-    id: str
-    attached: Any
-    remove: Callable[[], object]
-
-
-#: Takes the image, the limits and the mounts.
-Launcher = Callable[[str | None, Limits, Mapping[str, Path]], Launched]
-
-
-def launch(
-    image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
-) -> Launched:
-    """On this process's own daemon. Without a `command`, the container runs its image's."""
-    container = create(image, limits, mounts, command)
-    try:
-        with docker_errors("starting the sandbox"):
-            attached = _attach(container)
-            client().api.start(container)
-    except BaseException:
-        discard(container)
-        raise
-    sweep_if_due()
-    return Launched(container, attached, partial(discard, container))
-
-
-def _attach(container: str) -> Any:
-    try:
-        return client().api.attach_socket(container, params=_STREAMS)
-    except AttributeError:
-        # The SDK digs the socket out of the reply, and a reply that has ended has none.
-        raise DockerError("Docker hung up while starting the sandbox. Try again.") from None

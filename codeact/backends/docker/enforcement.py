@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
 from codeact.backends.docker.engine import client, docker_errors
+from codeact.backends.limits import Limits, spell_size
 from codeact.errors import DockerError, ImageError
-from codeact.runtime.limits import Limits, spell_size
 from codeact.values import Value
 
 CGROUP_REMEDY = (

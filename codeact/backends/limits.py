@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 from codeact.values import Options
 
 MB = 1 << 20
+#: The most files and directories that a workspace holds.
+MAX_FILES = 50_000
 _UNITS = {"": 1, "k": 1 << 10, "m": MB, "g": 1 << 30, "t": 1 << 40}
 _KERNEL_ROOM = 96 * MB
 
