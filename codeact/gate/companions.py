@@ -32,7 +32,7 @@ _DATASET_FOLDER = re.compile(r".*?\.(parquet|zarr|gdb|lance|delta)(?=/)")
 
 
 class Companions:
-    """Names are compared without case, as some file systems do."""
+    """An index of the user's files by sidecar and dataset. Names are compared without case, as some file systems do."""
 
     def __init__(self, users_files: Iterable[str]) -> None:
         self._files = {path.lower(): path for path in users_files}

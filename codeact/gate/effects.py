@@ -23,7 +23,9 @@ _MAX_DIFFS = 20
 
 
 class Effects:
-    """`changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
+    """The changes that one run made, and which of them need consent.
+
+    `changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
 
     def __init__(self, workspace: CellWorkspace, action: Action, after: Tree) -> None:
         self._workspace, self._before, self._after = workspace, workspace.listing.files, after

@@ -35,21 +35,27 @@ _ONLY_A_QUESTION = re.compile(
     r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
 )
 # A shell command that fails raises nothing, so only its output tells.
-_FAILED_INSTALL = re.compile(
+_FAILED_OFFLINE = re.compile(
     r": (command )?not found|No module named '?pip|Network is unreachable|failure in name resolution"
-    r"|No matching distribution|only (be run|works) within"
+    r"|Name or service not known|Could not resolve host|No matching distribution"
 )
+_OFFLINE = {
+    "install": "a command cannot install packages in this sandbox",
+    "network": "this sandbox has no network",
+}
 
 Refusing = Literal["refused", "answered", "sent_back"]
 
 
 class _Refused(Exception):
+    """Ends `submit` with an outcome that commits nothing. The model reads `message`."""
+
     def __init__(self, message: str, status: Refusing = "refused", by: str | None = None) -> None:
         self.message, self.status, self.by = message, status, by
 
 
 class Gate:
-    """The gate of one session or job. `on_policy` is told when a person allows more for the session."""
+    """Checks the cells of one session or job. `on_policy` is told when a person allows more for the session."""
 
     def __init__(
         self,
@@ -63,15 +69,14 @@ class Gate:
         self._analysed_step: str | None = None
 
     def submit(self, action: Action, context: CellContext) -> Outcome | Request:
-        """Commit or refuse the cell, or return the request that it waits for. Submit it again once that is answered."""
+        """Commit or refuse the cell, or return the request that it waits for. Submit it again after the answer."""
         if outcome := self._records.outcome(action):
             return outcome
         asked = self._records.open_request(action)
         if asked and not asked.decision:
             return asked.request
-        cell, decision = (
-            (asked.cell, asked.decision) if asked else (CellState(action=action, code=action.code), None)
-        )
+        cell = asked.cell if asked else CellState(action=action, code=action.code)
+        decision = asked.decision if asked else None
         try:
             if asked and decision:
                 self._follow(cell, asked, decision)
@@ -173,10 +178,8 @@ class Gate:
             snapshot = None if ran.restarted else sandbox.snapshot()
         except SandboxError as error:
             crash = CellError(name="Crashed", message=str(error))
-            ran, snapshot = (
-                ran.model_copy(update={"status": "crashed", "error": crash, "restarted": True}),
-                None,
-            )
+            ran = ran.model_copy(update={"status": "crashed", "error": crash, "restarted": True})
+            snapshot = None
         self._keep(cell, ran, snapshot)
         return self._check_effects(cell, context)
 
@@ -194,25 +197,18 @@ class Gate:
         beyond = effects.beyond(cell.consent, self.policy)
         if cell.cleared and not beyond:
             return self._commit(cell)
-        unchanged = not effects.changes and not effects.guarded
-        if (
-            not cell.cleared
-            and unchanged
-            and self.policy.ask != "always"
-            and (failed := _as_failed(cell, ran))
-        ):
+        harmless = not cell.cleared and not effects.changes and not effects.guarded
+        if harmless and self.policy.ask != "always" and (failed := _as_failed(cell, ran)):
             # The files show that it overwrote and deleted nothing. They cannot show what else it left running.
             if any(finding.kind not in ("overwrite", "delete") for finding in self._flags(cell)):
                 self._keep(cell, failed, None)
             return self._commit(cell)
         cell.permit = None
-        found = beyond if cell.cleared else _news(cell, effects)
+        found = beyond if cell.cleared else _further_findings(cell, effects)
         request = self._request(cell, "code", found, effects=effects.described(), trial=_trial(ran, "held"))
         self._check_policy(beyond)
         try:
             return self._ask(cell, self._reviewed(cell, request, context))
-        except _Refused:
-            raise
         except BaseException:
             self._workspace.roll_back()
             raise
@@ -235,7 +231,9 @@ class Gate:
         stopped = {"stopped": f"at the host tool {name}, which was not called", "error": None}
         trial = _trial(ran, "rehearsal").model_copy(update=stopped)
         kind: Literal["tool", "code"] = "tool" if cell.permit else "code"
-        request = self._request(cell, kind, _news(cell, effects), effects=effects.described(), trial=trial)
+        request = self._request(
+            cell, kind, _further_findings(cell, effects), effects=effects.described(), trial=trial
+        )
         self._check_policy([*request.findings, *effects.guarded.values(), *_call_findings(cell)])
         return self._ask(cell, self._reviewed(cell, request, context))
 
@@ -248,9 +246,8 @@ class Gate:
                 raise _Refused("Nobody is there to answer questions.")
             return self._ask(cell, request)
         findings = _call_findings(cell)
-        request = self._request(
-            cell, "tool", [] if any(f.kind == "tool" for f in cell.findings) else findings
-        )
+        known = any(finding.kind == "tool" for finding in cell.findings)
+        request = self._request(cell, "tool", [] if known else findings)
         self._check_policy(findings)
         return self._ask(cell, request)
 
@@ -334,9 +331,8 @@ class Gate:
     def _unsaved(self, snapshot: Snapshot) -> list[str]:
         earlier = self._workspace.state.namespace.skipped
         new = [f"{name} ({why})" for name, why in snapshot.namespace.skipped.items() if name not in earlier]
-        return [
-            f"These variables cannot be saved, so an undo or a restart loses them: {listed(new)}."
-        ] * bool(new)
+        note = f"These variables cannot be saved, so an undo or a restart loses them: {listed(new)}."
+        return [note] if new else []
 
     def _analysis(self) -> Analyser:
         """An analyser that knows the committed cells. It is built anew after an undo, and in a new process."""
@@ -357,18 +353,16 @@ def _forbidden(findings: list[Finding]) -> _Refused:
     return _Refused(f"The policy does not allow this ({reasons}).", by="policy")
 
 
-def _news(cell: CellState, effects: Effects) -> list[Finding]:
+def _further_findings(cell: CellState, effects: Effects) -> list[Finding]:
     """The findings on the files that say more than the analysis did."""
     known = {finding.kind for finding in cell.findings}
     return [f for path, f in effects.guarded.items() if f.kind not in known or path in effects.always_asked]
 
 
 def _call_findings(cell: CellState) -> list[Finding]:
-    return (
-        [Finding(kind="tool", line=0, message=f"calls the tool {cell.permit.call.name}")]
-        if cell.permit
-        else []
-    )
+    if not cell.permit:
+        return []
+    return [Finding(kind="tool", line=0, message=f"calls the tool {cell.permit.call.name}")]
 
 
 def _already_called(cell: CellState) -> list[str]:
@@ -385,12 +379,10 @@ def _as_failed(cell: CellState, ran: Cell) -> Cell | None:
     """The run, with its error, if it failed."""
     if ran.status != "ok":
         return ran
-    if not any(f.kind == "install" for f in cell.findings) or not _FAILED_INSTALL.search(
-        clip(ran.text, 20_000)
-    ):
+    message = next((text for kind, text in _OFFLINE.items() if kind in {f.kind for f in cell.findings}), None)
+    if not message or not _FAILED_OFFLINE.search(clip(ran.text, 20_000)):
         return None
-    message = "a command cannot install packages in this sandbox"
-    error = CellError(name="InstallError", message=message, traceback=f"InstallError: {message}")
+    error = CellError(name="Offline", message=message, traceback=f"Offline: {message}")
     shown = {"output_type": "error", "ename": error.name, "evalue": message, "traceback": [error.traceback]}
     return ran.model_copy(update={"status": "error", "error": error, "outputs": [*ran.outputs, shown]})
 

@@ -32,8 +32,9 @@ class Assessment(Value):
 
 
 class Policy(Options):
-    """`ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
+    """Says which findings are allowed, denied or asked about.
 
+    `ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
     Only allowing `overwrite` or `delete` lets inputs change unasked, and `allow` never covers `ask_tools`.
     With `rehearse=False`, a flagged cell is asked about before it runs, and not after.
     """

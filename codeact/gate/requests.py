@@ -34,7 +34,7 @@ _TITLES = {
 
 
 class Effect(Change):
-    """`guarded` marks a change that needs consent: to an input, or a script bound for the user's folder."""
+    """A change to a file, with its diff. `guarded` says that it needs consent."""
 
     diff: str = ""
     guarded: bool = False
@@ -79,7 +79,10 @@ class Review(Value):
 
 
 class Request(Value):
-    """Something that waits for a person. `str()` gives the card. `remarks` are further lines for it."""
+    """A cell, tool call, plan or question that waits for a person.
+
+    `str()` gives the card. `remarks` are further lines for it.
+    """
 
     id: str = Field(default_factory=lambda: secrets.token_hex(5))
     kind: Literal["code", "tool", "plan", "question"]
@@ -119,7 +122,10 @@ def current_user() -> str:
 
 
 class Decision(Value):
-    """`text` is the edited code, the reason or the reply. `remember` allows the kinds found, for the session."""
+    """A person's answer to a request.
+
+    `text` is the edited code, the reason or the reply. `remember` allows the kinds found, for the session.
+    """
 
     type: Answering
     text: str = ""

@@ -12,6 +12,8 @@ from codeact.store.states import Action, Outcome
 
 
 class SessionRecords:
+    """The gate's `CellRecords` for a session, which also takes its plans through approval."""
+
     def __init__(self, log: Log) -> None:
         self.log, self.session, self._inbox = log, log.session, Inbox(log.database)
 

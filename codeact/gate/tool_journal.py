@@ -46,7 +46,10 @@ def guarded_tools(tools: Mapping[str, Tool], policy: Policy) -> set[str]:
 
 
 class Journal:
-    """The calls of one run of a cell. Afterwards `wanted` or `diverged` says why it was ended, if it was."""
+    """Answers and records the tool calls of one run of a cell.
+
+    If it ended the cell, `wanted` is the call that needs a person, or `diverged` says how its calls changed.
+    """
 
     def __init__(
         self, log: Log, session: str, blobs: Blobs, tools: Mapping[str, Tool], policy: Policy, cell: CellState

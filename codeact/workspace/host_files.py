@@ -20,7 +20,7 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 class HostFolder:
-    """Paths are relative to `root`. Directory listings are cached, so use one object for one job."""
+    """A folder on the host. Paths are relative to `root`. Listings are cached, so use one object for one job."""
 
     def __init__(self, root: Path) -> None:
         self.root = root

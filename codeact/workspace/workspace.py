@@ -34,7 +34,7 @@ from codeact.workspace.privacy import kept_private
 
 @dataclass
 class SandboxSpec:
-    """What a session's sandboxes are made with."""
+    """The settings for a session's sandboxes."""
 
     limits: Limits
     image: str | None = None
@@ -61,6 +61,8 @@ class Runner(Protocol):
 
 
 class Workspace:
+    """A session's files and variables: the committed state, the sandbox that holds it, and the user's folder."""
+
     def __init__(self, log: Log, blobs: Blobs, spec: SandboxSpec, folder: Path | None = None) -> None:
         self.log, self.blobs, self.spec = log, blobs, spec
         self.folder = Folder(folder, log, blobs) if folder else None

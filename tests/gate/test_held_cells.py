@@ -115,3 +115,8 @@ def test_a_flagged_cell_reaches_no_host_tool_before_its_yes():
         request = session.execute("import os\nos.system('true')\nnote('a')").pending
         assert calls == [] and "host tool note" in request.trial.stopped
         assert session.approve(request.id).status == "done" and calls == ["a"]
+
+
+def test_a_download_that_cannot_work_goes_back_too(session):
+    cell = session.execute("!wget --input-file links.txt").cells[0]
+    assert cell.status == "error" and "no network" in cell.error.message
