@@ -1,1 +1,1 @@
-"""The guest: runs inside the container. The host never imports or trusts it."""
+"""The code that runs inside the container. The host never imports or trusts it."""

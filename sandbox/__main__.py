@@ -5,7 +5,7 @@ import sys
 
 # Importing makes many objects and no garbage; collecting meanwhile only slows the start.
 gc.disable()
-# Nothing can attach a debugger here, and importing one is a third of a kernel's start.
+# No debugger can attach here, and importing one takes a third of a kernel's start-up time.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
 from sandbox.supervisor import main  # noqa: E402

@@ -1,4 +1,4 @@
-"""What a container's first process does whatever it runs: take requests, and account for the workspace."""
+"""The base of a container's first process, which serves the host's requests and reports changed files."""
 
 import importlib
 import os
@@ -16,19 +16,22 @@ _ENTRIES_A_FRAME = 2000
 
 
 class BaseSupervisor:
-    """Each public method of a subclass is a request. What it returns goes to the host in a `done` frame."""
+    """Serves the host's requests by calling the method that each one names.
+
+    What the method returns goes to the host in a `done` frame.
+    """
 
     def __init__(self, host: Host, capacity: int) -> None:
         self._host = host
         self._workspace = Workspace(capacity)
         self._capacity = capacity
-        # The chunks that the host is known to hold, which need not cross the channel again.
+        # The hashes of chunks that the host already has, which need not be sent again.
         self._held: set[str] = set()
 
     @classmethod
     def main(cls) -> NoReturn:
         processes.set_dumpable(False)
-        # The first process receives only the signals that it handles, so now no cell can send it any that matter.
+        # PID 1 receives only the signals that it handles. Without this handler, no cell can interrupt it.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         host = Host()
         start = host.receive()
@@ -45,7 +48,7 @@ class BaseSupervisor:
             request = self._next_request()
             op = request.pop("op")
             if op in ("interrupt", "kill"):
-                continue  # It crossed the end of its cell.
+                continue  # The cell that it was meant for has already ended.
             self._host.turn = request.pop("turn")
             handler: Callable[..., Frame] = getattr(self, op)
             try:
@@ -71,12 +74,14 @@ class BaseSupervisor:
             self._host.send("chunk", chunk)
 
     def _report(self, sink: Sink | None = None) -> None:
+        """Send the host the files that changed since the last report."""
         changes = iter(self._workspace.changes(sink).items())
         while page := dict(islice(changes, _ENTRIES_A_FRAME)):
             self._host.send("files", files=page)
 
 
 def chunks_of(files: dict[str, Entry]) -> set[str]:
+    """The hashes of all the chunks of these files."""
     return {digest for entry in files.values() for digest in entry.get("chunks", ())}
 
 

@@ -10,6 +10,8 @@ from sandbox.frames import Frame
 
 
 class Host:
+    """Sends frames to the host and receives frames from it."""
+
     def __init__(self) -> None:
         self.reader, self._writer = os.dup(0), os.dup(1)
         # A stray print must not land among the frames.
@@ -30,7 +32,7 @@ class Host:
         return self.backlog.popleft() if self.backlog else self._read()[0]
 
     def ask(self, kind: str, **fields: object) -> tuple[Frame, bytes]:
-        """Send a frame and wait for its answer. An interrupt that crosses it is kept for later."""
+        """Send a frame and wait for its answer. An interrupt that arrives first is kept for later."""
         self.send(kind, **fields)
         while True:
             frame, body = self._read()
@@ -39,11 +41,12 @@ class Host:
             self.backlog.append(frame)
 
     def fetch(self, digest: str) -> bytes:
+        """Get the chunk with this hash from the host."""
         return self.ask("fetch", digest=digest)[1]
 
     def _read(self) -> tuple[Frame, bytes]:
         try:
             return frames.decode(lambda size: os.read(self.reader, size))
         except EOFError:
-            # The owner is gone. The end of the first process ends the container.
+            # The host has disconnected. Ending the first process ends the container.
             os._exit(0)

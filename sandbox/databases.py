@@ -1,4 +1,4 @@
-"""SQLite and DuckDB databases, each reported as one file that holds what its log holds."""
+"""Merges the logs of SQLite and DuckDB databases, so that each database is reported as a single file."""
 
 import importlib
 import os
@@ -13,7 +13,7 @@ from blake3 import blake3
 from sandbox.frames import CHUNK
 from sandbox.kernel import forks
 
-# What each engine keeps beside a database, by the suffix that it adds to the name.
+# Sidecars are the files that an engine keeps beside a database, named by these suffixes.
 _SIDECARS = {
     **dict.fromkeys(("-wal", "-journal", "-shm"), "sqlite"),
     **dict.fromkeys((".wal", ".wal.checkpoint", ".wal.recovery", ".tmp"), "duckdb"),
@@ -23,7 +23,7 @@ _CHECKPOINT_SECONDS = 15
 
 
 class Databases:
-    """The databases of a workspace. `copies` holds the content of those that cannot be brought up to date in place."""
+    """The databases in a workspace. `copies` has merged copies of those that cannot be merged in place."""
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -31,7 +31,7 @@ class Databases:
         self._copied_from: dict[str, str] = {}
 
     def sidecars(self, paths: Collection[str], gone: Collection[str]) -> dict[str, list[str]]:
-        """The sidecars among `paths`, by their database. That may be one of the files that are `gone`."""
+        """Group the sidecar files among `paths` by database. A database may be a deleted one, in `gone`."""
         found: dict[str, list[str]] = {}
         for path in [path for path in paths if path.endswith(tuple(_SIDECARS))]:
             suffix = next(suffix for suffix in _SIDECARS if path.endswith(suffix))
@@ -42,12 +42,15 @@ class Databases:
         return found
 
     def merge_logs(self, databases: Collection[str]) -> set[str]:
-        """Checkpoint each database or, while a cell's transaction holds it, a copy. Returns those that failed."""
+        """Checkpoint each database, and return those that failed.
+
+        One that a cell's transaction has locked is copied, and the copy is checkpointed.
+        """
         earlier, self.copies, failed = self.copies, {}, set()
         for main in databases:
             place = f"{self._root}/{main}"
             try:
-                # DuckDB never writes the same bytes twice, so a second copy would pass for a change.
+                # DuckDB never writes the same bytes twice, so a second copy would look like a change.
                 if main in earlier and self._copied_from[main] == _digest(place):
                     self.copies[main] = earlier.pop(main)
                 elif _logs(place) and not _checkpointed(place):
@@ -69,7 +72,7 @@ class Databases:
 
 
 def checkpoint(place: str) -> None:
-    """Move a database's log into it, and take back a transaction that a crash left half written."""
+    """Merge a database's log into it, and roll back a transaction that a crash left half written."""
     if _engine(place) == "duckdb":
         with importlib.import_module("duckdb").connect(place) as connection:
             connection.execute("CHECKPOINT")

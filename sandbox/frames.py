@@ -22,7 +22,7 @@ def encode(frame: Frame, body: bytes | memoryview = b"") -> bytes:
 
 
 def check_shape(value: object) -> None:
-    """Refuse JSON that is wider or deeper than the host will parse."""
+    """Raise `ValueError` for JSON that is larger or deeper than the host will parse."""
     level, count = [value], 0
     for _ in range(_MAX_DEPTH):
         lists = [item for item in level if isinstance(item, list)]
@@ -35,7 +35,7 @@ def check_shape(value: object) -> None:
 
 
 def decode(read: Callable[[int], bytes]) -> tuple[Frame, bytes]:
-    """Read one frame. Raises `EOFError` where the stream ends, `ValueError` where it is no frame."""
+    """Read one frame. Raises `EOFError` if the stream ends, and `ValueError` if the data is no frame."""
     head, body = _LENGTHS.unpack(_exactly(read, _LENGTHS.size))
     if head > MAX_HEAD or body > CHUNK:
         raise ValueError("oversized frame")

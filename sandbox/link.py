@@ -1,4 +1,4 @@
-"""How a kernel, or any process that it starts, asks the supervisor for something.
+"""The socket over which a kernel, or any process that it starts, sends requests to the supervisor.
 
 Each request has a connection of its own, so a process that dies halfway garbles nothing.
 """
@@ -10,9 +10,9 @@ from contextlib import suppress
 from sandbox import frames
 from sandbox.frames import Frame
 
-# An abstract address needs no file, so neither a full disk nor a tidy cell can break it.
+# An abstract address needs no file, so neither a full disk nor a cell that deletes files can break it.
 _ADDRESS = "\0codeact-link"
-_PATIENCE = 10.0
+_TIMEOUT_SECONDS = 10.0
 
 Handler = Callable[[Frame, bytes], tuple[Frame, bytes]]
 
@@ -37,5 +37,5 @@ def listen() -> socket.socket:
 def serve(listener: socket.socket, handler: Handler) -> None:
     """Answer one request. One that is cut short or malformed is dropped."""
     with suppress(Exception), listener.accept()[0] as peer:
-        peer.settimeout(_PATIENCE)
+        peer.settimeout(_TIMEOUT_SECONDS)
         peer.sendall(frames.encode(*handler(*frames.decode(peer.recv))))

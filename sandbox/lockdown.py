@@ -1,4 +1,4 @@
-"""What the kernel says of this container's lock-down. The host judges it before any cell runs."""
+"""Reports the container's restrictions, as Linux sees them. The host checks them before any cell runs."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""The container's processes and its cgroup, as the first process sees them."""
+"""Starts, watches and kills the container's processes, and reads their cgroup's counters."""
 
 import ctypes
 import os
@@ -7,6 +7,8 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from sandbox.frames import Frame
 
 _PR_SET_DUMPABLE = 4
 _CGROUP = "/sys/fs/cgroup"
@@ -22,6 +24,37 @@ def raise_oom_score(score: int) -> None:
     """When memory runs out, the process with the highest score is the one that is killed."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(str(score))
+
+
+def leave_supervisor(stdout: int, stderr: int, *extra: int) -> None:
+    """Prepare a process forked from the supervisor to run untrusted code.
+
+    It keeps only its standard streams, and the `extra` descriptors, which are numbered from 3.
+    """
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number, descriptor in enumerate((stdout, stderr, *extra), 1):
+        os.dup2(descriptor, number, inheritable=number < 3)
+    # The channel to the host closes here, before the process can be reached through /proc.
+    os.closerange(3 + len(extra), os.sysconf("SC_OPEN_MAX"))
+    os.setsid()
+    set_dumpable(True)
+    raise_oom_score(500)
+
+
+def watch_children() -> int:
+    """Return a descriptor that becomes readable whenever a child process ends."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
+
+
+def cause_of_death(code: int, oom_kills_before: int) -> Frame:
+    """The reply that tells the host why a process ended with this exit code."""
+    if code == -signal.SIGKILL and oom_kills() > oom_kills_before:
+        return {"ended": "out_of_memory"}
+    return {"ended": "crashed", "detail": signal.strsignal(-code) if code < 0 else f"exit code {code}"}
 
 
 def reap() -> dict[int, int]:
@@ -42,11 +75,11 @@ def kill_all() -> None:
 
 
 def kill_all_but(kept: int) -> None:
-    """Stop everything first, so that a fork bomb cannot refill the places that come free."""
+    """Kill every other process except `kept`. All are stopped first, so a fork bomb cannot regrow."""
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGSTOP)
-        doomed = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid(), kept}
-        for pid in doomed:
+        others = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid(), kept}
+        for pid in others:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         os.kill(kept, signal.SIGCONT)
@@ -54,10 +87,12 @@ def kill_all_but(kept: int) -> None:
 
 
 def refused_forks() -> int:
+    """How many forks have failed at the container's limit on processes."""
     return _number("pids/pids.events", "pids.events", label="max ")
 
 
 def oom_kills() -> int:
+    """How many processes have been killed for lack of memory."""
     return _number("memory/memory.oom_control", "memory.events", label="oom_kill ")
 
 

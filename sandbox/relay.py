@@ -1,4 +1,4 @@
-"""The kernel's process, and the relay that carries a request to it and its outputs to the host in order."""
+"""Runs the kernel process, passes requests to it, and forwards its outputs to the host in order."""
 
 import codecs
 import os
@@ -28,6 +28,8 @@ _OUTPUTS = {"execute_result", "display_data", "error"}
 
 
 class KernelProcess:
+    """A kernel forked from the supervisor, with the sockets and pipes that connect to it."""
+
     def __init__(self, tools: list[Frame]) -> None:
         connection = {
             "transport": "ipc",
@@ -99,16 +101,7 @@ def _become_kernel(
     connection: Frame, tools: list[Frame], stdout: int, stderr: int, receipts: int
 ) -> NoReturn:
     try:
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        os.dup2(stdout, 1)
-        os.dup2(stderr, 2)
-        os.dup2(receipts, app.RECEIPTS, inheritable=False)
-        # The channel to the host closes here, before the process can be reached through /proc.
-        os.closerange(app.RECEIPTS + 1, os.sysconf("SC_OPEN_MAX"))
-        os.setsid()
-        processes.set_dumpable(True)
-        processes.raise_oom_score(500)
+        processes.leave_supervisor(stdout, stderr, receipts)
         app.run(connection, tools)
     except BaseException:
         traceback.print_exc()
@@ -117,20 +110,20 @@ def _become_kernel(
 
 
 class Relay:
+    """The supervisor's event loop between the host and the kernel. It replaces a kernel that dies."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self.tools: list[Frame] = []
         self._listener = link.listen()
-        self._children, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._children = processes.watch_children()
         self._held_name, self._held_text, self._held_since = "", "", 0.0
         self._awaited = ""
         self._forwarding = self._begun = self._interrupting = False
         self._reply: Frame = {}
         self._refused_forks = 0
-        #: Whether processes were ended for reaching their limit.
-        self.crowded = False
+        #: Whether the limit on processes was reached, so that the cells' processes had to be killed.
+        self.hit_process_limit = False
         self._start()
 
     def restart(self) -> None:
@@ -140,7 +133,7 @@ class Relay:
         self._start()
 
     def idle(self) -> Frame:
-        """Wait for the host's next order. What the kernel writes meanwhile belongs to no cell."""
+        """Wait for the host's next request. What the kernel prints meanwhile is discarded."""
         while not (request := self._step(refuse)):
             pass
         return request
@@ -150,14 +143,17 @@ class Relay:
         return self.kernel.exit_code is None
 
     def stop_fork_bomb(self) -> None:
-        """Among a fork bomb's processes, the kernel would get no time even to end its cell."""
-        if self._reached_process_limit() or self.crowded:
+        """Kill the cells' processes if they reached the limit. Otherwise the kernel would get no CPU time."""
+        if self._reached_process_limit() or self.hit_process_limit:
             processes.kill_all_but(self.kernel.pid)
             self.alive()
             self._reached_process_limit()
 
     def exchange(self, send: Callable[[], str], handler: link.Handler, *, forward: bool = False) -> Frame:
-        """The kernel's reply to what `send` sends, or `{"ended": why}` once a new kernel is starting."""
+        """Call `send`, and return the kernel's reply. With `forward`, its outputs go to the host.
+
+        If the kernel dies or is killed, a new one is started and the reply is `{"ended": why}`.
+        """
         self._reply, self._begun, self._interrupting = {}, False, False
         self._awaited, sent, killed = "", False, False
         oom_kills = processes.oom_kills()
@@ -178,7 +174,8 @@ class Relay:
         self._forwarding = False
         if self.kernel.exit_code is None and not killed:
             return self._reply
-        ending = {"ended": "killed"} if killed else self._cause_of_death(oom_kills)
+        code = self.kernel.exit_code or 0
+        ending = {"ended": "killed"} if killed else processes.cause_of_death(code, oom_kills)
         self.restart()
         return ending
 
@@ -189,7 +186,7 @@ class Relay:
 
     def _reached_process_limit(self) -> bool:
         before, self._refused_forks = self._refused_forks, processes.refused_forks()
-        self.crowded |= self._refused_forks > before
+        self.hit_process_limit |= self._refused_forks > before
         return self._refused_forks > before
 
     def _start(self) -> None:
@@ -201,7 +198,7 @@ class Relay:
             self._poller.register(source, zmq.POLLIN)
 
     def _step(self, handler: link.Handler) -> Frame:
-        """Deal with whatever is ready, and return the host's order if one came."""
+        """Handle whatever is ready, and return the host's request if one came."""
         if self._host.backlog:
             return self._host.receive()
         ready: dict[Any, int] = dict(
@@ -267,12 +264,7 @@ class Relay:
             text, self._held_text = self._held_text, ""
             self._send_output({"output_type": "stream", "name": self._held_name, "text": text})
 
-    def _cause_of_death(self, oom_kills_before: int) -> Frame:
-        code = self.kernel.exit_code or 0
-        if code == -signal.SIGKILL and processes.oom_kills() > oom_kills_before:
-            return {"ended": "out_of_memory"}
-        return {"ended": "crashed", "detail": signal.strsignal(-code) if code < 0 else f"exit code {code}"}
-
 
 def refuse(request: Frame, body: bytes) -> tuple[Frame, bytes]:
+    """Answer a tool call that was made while no cell runs with an error."""
     return {"error": {"name": "RuntimeError", "message": "Tools can be called only while a cell runs."}}, b""

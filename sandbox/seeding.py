@@ -1,4 +1,4 @@
-"""Makes the random streams follow from one number."""
+"""Seeds Python's and numpy's random generators from one number."""
 
 import importlib
 import random

@@ -1,4 +1,4 @@
-"""The workspace's files: what they hold, what changed, and putting them in place."""
+"""The workspace inside the container: hashes its files, reports changes, and writes the host's files."""
 
 import os
 import re
@@ -32,6 +32,8 @@ class _Hashed(NamedTuple):
 
 
 class Workspace:
+    """Tracks the files under `ROOT`, so that only changes are sent to the host."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._began = time.time_ns() - _TICK_NS
@@ -59,7 +61,7 @@ class Workspace:
         return delta
 
     def take_notes(self) -> list[str]:
-        """Sentences on the files that will not reach the user as they were written. Each file is named once."""
+        """Notes on files that will not reach the user as they were written. Each file is named only once."""
         temporary = [f"{root}/{path}" for root in _SCRATCH for path in _visible_files(root)]
         groups = {
             "These are outside the working directory, so they are not kept and the user will not get them. "
@@ -72,6 +74,7 @@ class Workspace:
         return [f"{sentence}: {_listed(paths)}." for sentence, paths in groups.items() if paths]
 
     def place(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
+        """Write `files` into the workspace, fetching the content of those that differ."""
         for path, entry in files.items():
             target = _inside(path)
             if entry.get("directory"):
@@ -84,7 +87,7 @@ class Workspace:
             self._known[path] = entry
 
     def restore(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
-        """Make the workspace hold just `files`. Those that it already holds need not cross the channel."""
+        """Make the workspace hold exactly `files`. Those that it already holds are not fetched again."""
         self._hashed, self._known, self._deleted_databases, self._noted = {}, {}, set(), set()
         self._databases.merge_logs(())
         for path, status in reversed(list(_walk(ROOT))):
@@ -98,7 +101,7 @@ class Workspace:
 
     def _entries(self, found: _Found, sink: Sink | None) -> dict[str, Entry]:
         entries, room, now = {}, self._capacity, time.time_ns()
-        # Sparse files and hard links can claim more than the disk holds; the largest lose their place.
+        # Sparse files and hard links can add up to more than the disk holds; the largest are left out.
         for path, status in sorted(found.items(), key=lambda item: item[1].st_size):
             if _NOT_UTF8.search(path) or len(path.encode()) > _MAX_PATH:
                 self.left_out.append(path[:200])
@@ -114,7 +117,7 @@ class Workspace:
         return entries
 
     def _entry(self, path: str, content: Entry, status: os.stat_result, now: int) -> Entry:
-        """Writing the same bytes again is no change, so the file keeps the time that it had."""
+        """A file's entry in the report. One that was rewritten with the same bytes keeps its earlier time."""
         earlier, modified = self._known.get(path), status.st_mtime_ns
         if earlier and earlier.get("chunks") == content.get("chunks") and self._began <= modified <= now:
             modified = earlier["modified"]
@@ -165,7 +168,7 @@ class Workspace:
                         found.pop(f"{path}/{inner}", None)
 
     def _rename_undecodable(self, found: _Found) -> bool:
-        """Give readable names to files that have none, as the host does with the user's. Returns whether it did."""
+        """Rename files whose names are not UTF-8, as the host does. Returns whether there were any."""
         count = len(self._renamed)
         for path in reversed([path for path in found if _NOT_UTF8.search(os.path.basename(path))]):
             folder, name = os.path.split(f"{ROOT}/{path}")
@@ -180,6 +183,7 @@ class Workspace:
 
 
 def read(path: str, limit: int) -> Iterator[bytes]:
+    """Up to `limit` bytes of a workspace file, in chunks. Links and special files are refused."""
     target = _inside(path)
     with open(target, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -206,6 +210,7 @@ def clear_scratch() -> None:
 
 
 def names(path: str) -> list[str]:
+    """The names in a workspace folder."""
     return sorted(name for name in os.listdir(_inside(path)) if not _NOT_UTF8.search(name))
 
 
@@ -269,7 +274,7 @@ def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _visible_files(root: str) -> list[str]:
-    """The files that hold something. Hidden ones, and the semaphores of multiprocessing, are libraries' own."""
+    """The non-empty files, except hidden ones and multiprocessing's semaphores, which libraries make."""
     return [
         path
         for path, status in _walk(root)

@@ -1,4 +1,4 @@
-"""What happens in a job's own process."""
+"""Runs a job's code in the process that was forked for it."""
 
 import ast
 import builtins
@@ -26,6 +26,7 @@ _FILE = "<ipython-job>"
 
 
 def become_job(code: str, job: Frame, stdout: int, stderr: int) -> NoReturn:
+    """Run the job in this newly forked process, report its result or error, and exit."""
     status = 1
     try:
         _leave_supervisor(stdout, stderr)
@@ -36,15 +37,7 @@ def become_job(code: str, job: Frame, stdout: int, stderr: int) -> NoReturn:
 
 
 def _leave_supervisor(stdout: int, stderr: int) -> None:
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.dup2(stdout, 1)
-    os.dup2(stderr, 2)
-    # The channel to the host closes here, before the process can be reached through /proc.
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-    os.setsid()
-    processes.set_dumpable(True)
-    processes.raise_oom_score(500)
+    processes.leave_supervisor(stdout, stderr)
     forks.install()
     gc.enable()
     os.chdir(ROOT)
@@ -67,7 +60,7 @@ def _namespace(job: Frame) -> dict[str, Any]:
 
 
 def _run(code: str, namespace: dict[str, Any]) -> Frame:
-    """The job's last output: its value or its error."""
+    """Run the code, and return its result or its error as a notebook output."""
     pid = os.getpid()
     try:
         _execute(code, namespace)
@@ -80,8 +73,9 @@ def _run(code: str, namespace: dict[str, Any]) -> Frame:
             "traceback": tracebacks.lines(error, namespace),
         }
     if os.getpid() != pid:
-        os._exit(output["output_type"] == "error")  # A process that the job forked does not speak for it.
-    # Files that the job left open are written out only as they are collected.
+        # A process that the job forked must not report the job's result.
+        os._exit(output["output_type"] == "error")
+    # Files that the job left open are flushed only when they are garbage collected.
     namespace.clear()
     gc.collect()
     return output

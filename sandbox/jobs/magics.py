@@ -18,7 +18,7 @@ class _Shell(InteractiveShell):
 
 
 def translate(code: str) -> str:
-    """Plain Python for `code`, with a shell in place for it to call."""
+    """Translate IPython syntax into plain Python, and create the shell that the result calls."""
     config = Config()
     config.HistoryManager.enabled = False
     shell = _Shell.instance(config=config, user_module=sys.modules["__main__"])

@@ -1,4 +1,4 @@
-"""The first process of a container that runs jobs, one at a time, each in a process that it follows."""
+"""The first process of a batch container. It runs one job at a time, each in a forked process."""
 
 import codecs
 import gc
@@ -23,32 +23,33 @@ _PIPE_BYTES = 1 << 16
 
 
 class JobSupervisor(BaseSupervisor):
+    """Serves the host's requests in a batch container."""
+
     def __init__(self, host: Host, capacity: int) -> None:
         super().__init__(host, capacity)
-        self._children, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._children = processes.watch_children()
         sys.dont_write_bytecode = True
         streams.install()
-        _settle()
+        _freeze_heap()
 
     def warm(self, modules: list[str]) -> Frame:
-        """Import what coming jobs will. One that cannot be imported is for the job to report."""
+        """Import modules ahead of the jobs. A failed import is ignored here: the job will report it."""
         gc.disable()
         for module in modules:
             with suppress(Exception):
                 importlib.import_module(module)
-        _settle()
+        _freeze_heap()
         return {}
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
-        """Inputs that the last job left as they were need not cross the channel again."""
+        """Reset the workspace to `files`. Inputs that the last job left unchanged are not sent again."""
         self._workspace.restore(files, self._host.fetch)
         self._held = chunks_of(files)
         self._report()
         return {}
 
     def run(self, code: str, job: Frame) -> Frame:
+        """Run one job, and report its outputs and the files that it changed."""
         os.makedirs(os.environ["HOME"], exist_ok=True)
         ending = JobProcess(self._host, self._children, self._call_tool).run(code, job)
         self._report()
@@ -60,19 +61,22 @@ class JobSupervisor(BaseSupervisor):
         return ending
 
     def snapshot(self, room: int) -> Frame:
-        """The files alone: a job's variables end with it."""
+        """Send the files to the host. A job's variables end with it, so none are saved."""
         self._report(self._keep)
         return {"value": {}}
 
 
-def _settle() -> None:
+def _freeze_heap() -> None:
     # A collection in a job would otherwise touch, and so copy, every page of the libraries.
     gc.freeze()
     gc.enable()
 
 
 class JobProcess:
-    """`children` is a descriptor that becomes readable when a child ends."""
+    """One job's process: forks it, forwards its output and serves its tool calls.
+
+    `children` is a descriptor that becomes readable when a child ends.
+    """
 
     def __init__(self, host: Host, children: int, call_tool: Callable[[Frame], tuple[Frame, bytes]]) -> None:
         self._host, self._children, self._call_tool = host, children, call_tool
@@ -80,7 +84,7 @@ class JobProcess:
         self._reported = False
 
     def run(self, code: str, job: Frame) -> Frame:
-        """Returns how it ended, if it did not end by itself. No process of it is left."""
+        """Run the job, then kill every process that it left. Returns `{}`, or the cause if it died."""
         oom_kills, stdout, stderr = processes.oom_kills(), os.pipe(), os.pipe()
         for name, (reader, _) in (("stdout", stdout), ("stderr", stderr)):
             os.set_blocking(reader, False)
@@ -100,10 +104,7 @@ class JobProcess:
             return {}
         if exit_code is None:
             return {"ended": "killed"}
-        if exit_code == -signal.SIGKILL and processes.oom_kills() > oom_kills:
-            return {"ended": "out_of_memory"}
-        detail = signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}"
-        return {"ended": "crashed", "detail": detail}
+        return processes.cause_of_death(exit_code, oom_kills)
 
     def _follow(self, pid: int, listener: socket.socket) -> int | None:
         host = self._host

@@ -1,4 +1,4 @@
-"""A job's `result`, as JSON."""
+"""Converts a job's `result` to JSON."""
 
 import dataclasses
 import datetime
@@ -18,7 +18,7 @@ _MAX_DEPTH = 100
 
 
 class ResultError(Exception):
-    pass
+    """The job's `result` cannot be written as JSON."""
 
 
 def encode(result: object) -> str:
@@ -78,7 +78,7 @@ def _from_standard(value: Any) -> object:
 def _from_library(value: Any) -> object:
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic):
-        # As they are, times in nanoseconds would come out as bare numbers, and long floats as themselves.
+        # Without the cast, `tolist` gives integers for nanosecond times and leaves long floats unconverted.
         wider = {"M": "M8[us]", "m": "m8[us]"} if value.dtype.str.endswith("ns]") else {}
         kind = {"f": "f8", "c": "c16", **wider}.get(value.dtype.kind, value.dtype)
         return value.astype(kind).tolist()

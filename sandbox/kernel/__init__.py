@@ -1,1 +1,1 @@
-"""What runs in the kernel process, beside the cells."""
+"""The IPython kernel that runs a session's cells."""

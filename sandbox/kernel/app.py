@@ -1,4 +1,4 @@
-"""ipykernel, set up for a container: no files of its own, no history, and a few requests beside cells."""
+"""ipykernel, set up for a container: it keeps no files or history, and serves a few extra requests."""
 
 import os
 import sys
@@ -22,7 +22,6 @@ from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
 
 REQUEST, REPLY = "codeact_request", "codeact_reply"
-RECEIPTS = streams.RECEIPTS
 _PACKAGES = f"{ROOT}/.codeact/packages"
 
 
@@ -54,6 +53,8 @@ ACTIONS: dict[str, Callable[..., object]] = {
 
 
 class Kernel(IPythonKernel):
+    """An IPython kernel that also serves the supervisor's requests for `ACTIONS`."""
+
     shell_class = Type(Shell)
 
     def __init__(self, **options: Any) -> None:
@@ -86,7 +87,10 @@ class Kernel(IPythonKernel):
 
 
 class App(IPKernelApp):
-    """The supervisor passes the connection at the fork and watches the process itself."""
+    """Starts the kernel with no connection file or heartbeat.
+
+    The supervisor passes the connection at the fork, and watches the process itself.
+    """
 
     def init_connection_file(self) -> None:
         pass
@@ -105,6 +109,7 @@ class App(IPKernelApp):
 
 
 def run(connection: Frame, offered: list[Frame]) -> None:
+    """Run a kernel in this process, with the host tools in `offered`."""
     os.makedirs(os.environ["HOME"], exist_ok=True)
     sys.dont_write_bytecode = True
     streams.install()

@@ -1,4 +1,4 @@
-"""Forking the kernel: safely from a cell, and to do work where a hang or a crash costs nothing."""
+"""Makes `os.fork` safe in cells, and runs work in a forked copy where a hang or crash does no harm."""
 
 import gc
 import json
@@ -17,6 +17,7 @@ from sandbox.frames import write_all
 
 
 def install() -> None:
+    """Wrap `os.fork`, so that it loses no interrupt and children are killed first when memory runs out."""
     plain_fork, plain_hook = os.fork, sys.unraisablehook
     interrupted = False
 
@@ -28,7 +29,7 @@ def install() -> None:
             plain_hook(unraisable)
 
     def fork() -> int:
-        """Python drops an interrupt that lands in a fork's hooks, and in a loop of forks nearly all do."""
+        """Python drops an interrupt that arrives in a fork's hooks, as nearly all do in a loop of forks."""
         nonlocal interrupted
         interrupted = False
         try:
@@ -44,7 +45,7 @@ def install() -> None:
 
 
 class Progress:
-    """Two numbers that the copy writes and the kernel reads: where the work is, and that it moves."""
+    """A forked process's position and count of steps, in shared memory that its parent can read."""
 
     def __init__(self) -> None:
         self._shared = memoryview(mmap.mmap(-1, 16)).cast("q")
@@ -67,13 +68,18 @@ class Progress:
 
 
 class Failed(Exception):
+    """The forked copy hung or crashed. `position` is the last one that it reported."""
+
     def __init__(self, hung: bool, position: int) -> None:
         super().__init__("it took too long" if hung else "it crashed or ran out of memory")
         self.hung, self.position = hung, position
 
 
 def call(work: Callable[[Progress], object], idle_timeout: float) -> Any:
-    """The JSON value that `work` returns. It may go `idle_timeout` seconds without reporting progress."""
+    """Run `work` in a forked copy of this process, and return its result, which must be JSON.
+
+    Raises `Failed` if the copy dies, or reports no progress for `idle_timeout` seconds.
+    """
     progress = Progress()
     reader, writer = os.pipe()
     try:

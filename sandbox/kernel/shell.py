@@ -17,7 +17,7 @@ _MAX_RICH = 8 << 20
 
 
 def _bounded(data: dict[str, Any]) -> dict[str, Any]:
-    """Text is cut in the middle; a picture or a page is of no use cut, so it is left out."""
+    """Limit an output's size. Long text loses its middle; a large picture or page is left out whole."""
     kept = {mime: _sendable(item) for mime, item in data.items() if not _longer(item, _MAX_RICH)}
     text = data.get("text/plain", "")
     if _longer(text, _MAX_TEXT):
@@ -29,7 +29,7 @@ def _bounded(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _sendable(item: Any) -> Any:
-    """A message with half a surrogate pair in it would never leave the kernel."""
+    """Escape lone surrogates, since the kernel cannot send a message that has one."""
     return item.encode(errors="backslashreplace").decode() if isinstance(item, str) else item
 
 
@@ -66,7 +66,7 @@ class Shell(ZMQInteractiveShell):
     def showtraceback(self, exc_tuple: Any = None, *arguments: Any, **options: Any) -> None:
         error = (exc_tuple or sys.exc_info())[1]
         if os.getpid() != self._pid:
-            # A forked child shares the kernel's sockets, so it must not go on to wind up the cell.
+            # A forked child shares the kernel's sockets, so it must exit without finishing the cell.
             code = error.code if isinstance(error, SystemExit) else 1
             os._exit(code if isinstance(code, int) else int(code is not None))
         if error is None:
@@ -82,5 +82,5 @@ class Shell(ZMQInteractiveShell):
         self.showtraceback()
 
     def system(self, cmd: str) -> None:
-        """`!command`, on the kernel's own descriptors. IPython's way, a terminal, would mix them."""
+        """Run `!command` on the kernel's own stdout and stderr. IPython's terminal would merge the two."""
         self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)

@@ -1,4 +1,4 @@
-"""Standard output and error stay real descriptors, which the supervisor reads.
+"""Keeps the kernel's stdout and stderr as real file descriptors, which the supervisor reads.
 
 Child processes and C code therefore need no capturing, what was printed survives a crash, and a full
 pipe slows a cell that prints without end. Order across the pipes and the displays is kept by waiting
@@ -18,13 +18,16 @@ from typing import Any
 
 from sandbox.frames import write_all
 
-RECEIPTS = 3
-_PATIENCE = 1.0
+#: The descriptor on which the supervisor acknowledges displays: the first after the standard streams.
+_RECEIPTS = 3
+_TIMEOUT_SECONDS = 1.0
 _EMPTY = bytes(4)
 _UNBUFFERED = 2
 
 
 class _Ordered(io.RawIOBase):
+    """An output stream that lets the other stream be read before it writes, which keeps them in order."""
+
     def __init__(self, descriptor: int, other: int, name: str) -> None:
         self._descriptor, self._other, self.name = descriptor, other, name
 
@@ -35,14 +38,14 @@ class _Ordered(io.RawIOBase):
         return self._descriptor
 
     def write(self, data: Any) -> int:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while _unread(self._other) and time.monotonic() < deadline:
             time.sleep(0.0001)
         write_all(self._descriptor, data)
         return len(data)
 
     def close(self) -> None:
-        """The kernel outlives a cell that closes its output."""
+        """Do nothing: later cells still need the stream."""
 
 
 class _Text(io.TextIOWrapper):
@@ -51,6 +54,7 @@ class _Text(io.TextIOWrapper):
 
 
 def install() -> None:
+    """Replace `sys.stdout` and `sys.stderr`, and turn off buffering for C code and child processes."""
     for name, descriptor, other in (("stdout", 1, 2), ("stderr", 2, 1)):
         raw: Any = _Ordered(descriptor, other, f"<{name}>")
         setattr(sys, name, _Text(raw, "utf-8", "backslashreplace", write_through=True))
@@ -62,8 +66,8 @@ def install() -> None:
 def await_receipt() -> None:
     """Wait until the supervisor has a display that was just published."""
     with suppress(OSError):
-        if select.select([RECEIPTS], [], [], _PATIENCE)[0]:
-            os.read(RECEIPTS, 4096)
+        if select.select([_RECEIPTS], [], [], _TIMEOUT_SECONDS)[0]:
+            os.read(_RECEIPTS, 4096)
 
 
 def _unread(descriptor: int) -> bool:

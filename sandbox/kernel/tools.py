@@ -1,4 +1,4 @@
-"""Stand-ins for the host's functions. They are builtins, so no cell loses them by clearing its names."""
+"""Proxies through which cells call host tools. They are builtins, so they survive clearing variables."""
 
 import builtins
 import importlib
@@ -12,6 +12,8 @@ from sandbox.frames import Frame
 
 
 class Tool:
+    """A function in the sandbox that sends its arguments to a host tool and returns the answer."""
+
     def __init__(self, name: str, doc: str, parameters: list[str]) -> None:
         self.__name__, self.__doc__, self._parameters = name, doc, parameters
 
@@ -36,6 +38,7 @@ class Tool:
 
 
 def install(offered: list[Frame]) -> None:
+    """Make the offered host tools callable from cells."""
     # Imported here, since jobs use `Tool` without IPython.
     from IPython.core.getipython import get_ipython
 
@@ -64,7 +67,7 @@ def _plain(value: Any) -> object:
 
 
 def _exception(name: str) -> Callable[[str], BaseException]:
-    """The builtin exception of that name, so that `except ValueError` works; or a new one named alike."""
+    """The builtin exception of that name, so that `except ValueError` works, or else a new class."""
     known = getattr(builtins, name, None)
     if isinstance(known, type) and issubclass(known, BaseException) and not name.startswith("Unicode"):
         return known

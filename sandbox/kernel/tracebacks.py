@@ -1,4 +1,4 @@
-"""Errors as a model can use them: the cell's own failing lines, and the nearest names that do exist."""
+"""Short tracebacks for the model: the cell's own failing lines, and hints such as similar names."""
 
 import builtins
 import difflib
@@ -24,6 +24,7 @@ _MAX_LISTED = 30
 
 
 def message(error: BaseException) -> str:
+    """The error's message, cut to a limited length."""
     try:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
     except Exception:
@@ -33,6 +34,7 @@ def message(error: BaseException) -> str:
 
 
 def lines(error: BaseException, namespace: dict[str, Any]) -> list[str]:
+    """The lines to show for an error: the cell's frames, the message, and a hint if there is one."""
     shown = [*_frames(error), f"{type(error).__name__}: {message(error)}".removesuffix(": ")]
     with suppress(Exception):
         shown += [str(note) for note in getattr(error, "__notes__", ())]

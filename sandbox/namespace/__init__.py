@@ -1,4 +1,4 @@
-"""The kernel's variables, saved as chunks and loaded from them.
+"""Saves the kernel's variables as chunks, and loads them again.
 
 Stored snapshots name functions of this package, so those functions keep their names and arguments.
 """

@@ -1,4 +1,4 @@
-"""Large arrays bypass the pickle and go straight into chunks.
+"""Saves large arrays directly as chunks, outside the pickle stream.
 
 So they are never copied whole, and an unchanged array gives the same chunks whatever changed around it.
 """
@@ -26,7 +26,7 @@ _buffers: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary(
 
 
 def reduce(value: Any, sender: chunks.Sender) -> Any:
-    """A reduce value for pickle, or `NotImplemented` where pickle's own way is right."""
+    """A pickle reduce value for array-like data, or `NotImplemented` to use pickle's default."""
     kind = type(value)
     if kind is _class("numpy", "ndarray"):
         if view := views.reduce_view(value):

@@ -1,4 +1,4 @@
-"""Bytes to the host and back, in chunks named by their hash."""
+"""Sends bytes to the host and fetches them back, in chunks named by their hash."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -17,16 +17,18 @@ Stored = bytes | list[str]
 
 
 class TooLarge(Exception):
-    pass
+    """The variables exceed the size allowed for a snapshot."""
 
 
 class Sender:
+    """Sends chunks to the host, up to `room` bytes. `named` lists every chunk that the snapshot uses."""
+
     def __init__(self, held: Iterable[str], room: int, tick: Callable[[], None]) -> None:
         self._held, self.room, self.tick = set(held), room, tick
         self.named: list[str] = []
 
     def send(self, data: Any) -> list[str]:
-        """Name the chunks of a contiguous buffer, sending those that the host lacks."""
+        """Split a contiguous buffer into chunks, send those that the host lacks, and return their hashes."""
         view, digests = memoryview(data).cast("B"), []
         for start in range(0, len(view), CHUNK):
             chunk = view[start : start + CHUNK]
@@ -77,6 +79,7 @@ def fetch(digests: Iterable[str]) -> Iterator[bytes]:
 
 
 def fill(target: Any, digests: list[str]) -> None:
+    """Fetch the chunks into a writable buffer."""
     view, start = memoryview(target).cast("B"), 0
     for chunk in fetch(digests):
         view[start : start + len(chunk)] = chunk

@@ -16,7 +16,10 @@ _IMPORT_SECONDS = 10
 
 
 def load(index: list[str], fatal: list[int] | None = None) -> list[str]:
-    """Return the names that were lost. `fatal` holds the `salvage.POSITION` at which each earlier try died."""
+    """Load the snapshot's variables, and return the names of those that were lost.
+
+    `fatal` holds the `salvage.POSITION` at which each earlier attempt killed the kernel.
+    """
     saved = pickle.load(chunks.reader([index]))
     stored: dict[str, chunks.Stored] = saved["variables"]
     for file, lines in saved["sources"].items():

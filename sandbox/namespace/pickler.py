@@ -1,4 +1,4 @@
-"""cloudpickle, changed so that a namespace comes back as itself rather than as a copy for another process."""
+"""A cloudpickle pickler whose functions and closures, once loaded, use the live kernel's globals."""
 
 import functools
 import io
@@ -17,11 +17,12 @@ _FUNCTION_FIELDS = ("name", "qualname", "module", "doc", "defaults", "kwdefaults
 
 
 def live_globals() -> dict[str, Any]:
+    """The namespace in which cells run."""
     return vars(sys.modules["__main__"])
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """One serves all variables, so that two names for one object stay one object."""
+    """Pickles a kernel's variables. One instance does them all, so an object with two names stays one."""
 
     memo: Any
 
@@ -31,7 +32,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(self._writer, protocol=5)
 
     def variable(self, value: object) -> chunks.Stored:
-        """Pickle one variable. If that fails, the pickler is left as though it had not tried."""
+        """Pickle one variable. If that fails, the pickler's state is rolled back."""
         marker: list[object] = []
         named, room = len(self._sender.named), self._sender.room
         try:

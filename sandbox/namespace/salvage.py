@@ -1,7 +1,8 @@
-"""Slow loading that reads on past what fails, and leaves out what ended an earlier kernel.
+"""The fallback loader: it skips what fails to load, and whatever killed an earlier kernel.
 
-All variables are one stream of pickles, in which later ones refer to earlier objects by number. So a bad variable
-cannot be cut out: the stream is followed to its end, with a stand-in for each object that cannot be made.
+All variables are one stream of pickles, in which later ones refer to earlier objects by number. So a bad
+variable cannot be cut out: the stream is read to its end, with a placeholder for each object that cannot be
+made.
 """
 
 import gc
@@ -23,36 +24,39 @@ from sandbox.namespace.pickler import live_globals
 POSITION = Progress()
 
 # After this many crashes or hangs of one kind in one variable, the rest of that kind are not tried.
-_MAX_STRIKES = 3
+_MAX_FATAL_STEPS = 3
 # What is still built of a variable that did not fit in memory, since others may share its small parts.
 _SMALL_ITEMS, _SMALL_BYTES = 1000, 1 << 16
 
 
 class Steps:
-    """Numbers the steps that run foreign code. Every try numbers them alike, so a fatal one can be left out."""
+    """Runs and numbers the steps of loading that execute code from a library or a cell.
+
+    Every attempt numbers them the same way, so a step that killed one kernel can be skipped in the next.
+    """
 
     def __init__(self, fatal: Iterable[int]) -> None:
         self.fatal = set(fatal)
         self._number = self._between = 0
-        self._strikes: Counter[Hashable] = Counter()
+        self._fatal_counts: Counter[Hashable] = Counter()
 
     def begin_variable(self, position: int) -> None:
         self._between = position
-        self._strikes.clear()
+        self._fatal_counts.clear()
         POSITION.reach(position)
 
     def attempt(self, action: Callable[[], object], kind: Hashable) -> bool:
-        """Whether the step was taken and went well."""
+        """Run one step unless it is known to be fatal, and return whether it succeeded."""
         self._number += 1
         watchdog.tick()
-        if self._number in self.fatal or self._strikes[kind] >= _MAX_STRIKES:
-            self._strikes[kind] += 1
+        if self._number in self.fatal or self._fatal_counts[kind] >= _MAX_FATAL_STEPS:
+            self._fatal_counts[kind] += 1
             return False
         POSITION.reach(self._number)
         try:
             action()
         except watchdog.Stuck:
-            self._strikes[kind] += 1
+            self._fatal_counts[kind] += 1
             watchdog.tick()
             link.request("alive")
         except BaseException:
@@ -65,6 +69,7 @@ class Steps:
 
 
 def load_what_loads(stored: dict[str, chunks.Stored], steps: Steps) -> dict[str, Any]:
+    """Load every variable that can be loaded, and leave out the rest."""
     shared = _shared_objects(chunks.reader(stored.values()))
     return _Salvager(chunks.reader(stored.values()), steps, shared).salvage(stored)
 
@@ -98,10 +103,16 @@ def _skip(read: Callable[[int], bytes], size: int) -> None:
 
 
 class _Broken:
-    """Stands where an object could not be made."""
+    """A placeholder for an object that could not be made."""
 
 
 class _Salvager(pickle._Unpickler):
+    """An unpickler that continues after an opcode fails.
+
+    It extends pickle's private Python unpickler, because the public one has no hook for single opcodes and
+    discards its stack at the first error.
+    """
+
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
     metastack: list[list[Any]]
@@ -113,7 +124,7 @@ class _Salvager(pickle._Unpickler):
         self.steps, self._shared = steps, shared
         self._objects = self._failures = 0
         self._spoiled: dict[int, object] = {}
-        #: Whether the variable being read ended a kernel by its mere size.
+        #: Whether the variable being read is so large that it killed an earlier kernel.
         self.too_large = False
 
     def salvage(self, names: Iterable[str]) -> dict[str, Any]:
@@ -131,18 +142,19 @@ class _Salvager(pickle._Unpickler):
         return loaded
 
     def _forget(self, value: object) -> None:
-        """Let go of a lost value that a later variable refers to. That variable is lost too."""
+        """Release a lost value that a later variable refers to. That variable is lost too."""
         for number, shared in self.memo.items():
             if shared is value:
                 self.memo[number] = self.spoil(_Broken())
 
     def spoil(self, value: object) -> object:
+        """Mark a value as damaged, so that every variable that contains it is lost."""
         self._failures += 1
         self._spoiled[id(value)] = value
         return value
 
     def memoize(self) -> None:
-        """Keeping only what is referred to again lets the parts of a lost variable go."""
+        """Remember only objects that are referred to again, so that a lost variable's parts are freed."""
         if self._objects in self._shared:
             self.memo[self._objects] = self.stack[-1]
         self._objects += 1
@@ -171,7 +183,7 @@ def _kind(subject: object) -> int:
 
 
 def _making(opcode: bytes, operands: int) -> None:
-    """An opcode that replaces the top of the stack with one object."""
+    """Guard an opcode that replaces the top of the stack with one object."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
     def load(self: _Salvager) -> None:
@@ -185,7 +197,7 @@ def _making(opcode: bytes, operands: int) -> None:
 
 
 def _filling(opcode: bytes, operands: int | None) -> None:
-    """An opcode that puts the top of the stack into a container. With `None`, that is all since the mark."""
+    """Guard an opcode that adds the top of the stack to a container. `None` means all since the mark."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
     def load(self: _Salvager) -> None:
@@ -210,7 +222,7 @@ def _load_frozenset(self: _Salvager) -> None:
 
 
 def _long_value(opcode: bytes, length_bytes: int, make: Callable[[bytes], object]) -> None:
-    """An opcode that is followed by text or bytes of any length."""
+    """Guard an opcode that is followed by text or bytes of any length."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
     def load(self: _Salvager) -> None:

@@ -14,16 +14,17 @@ from sandbox.kernel import forks
 from sandbox.namespace import chunks, surroundings
 from sandbox.namespace.pickler import Pickler
 
-_PATIENCE = 5.0
+_TIMEOUT_SECONDS = 5.0
 _LONG = 1000
 _MAX_DESCRIBED = 200
 _IPYTHON_NAMES = {"_", "__", "___", "_i", "_ii", "_iii", "_exit_code", "__warningregistry__"}
 
-# Variables that hung the copy. Waiting is slow, so each is tried again only once its name is bound anew.
+# Variables that hung the copy. Waiting is slow, so each is retried only after its name is reassigned.
 _hung: dict[str, int] = {}
 
 
 def save(held: list[str], room: int) -> Frame:
+    """Send the variables to the host in at most `room` bytes, leaving out the chunks in `held`."""
     variables = _variables()
     for name in [name for name, identity in _hung.items() if id(variables.get(name)) != identity]:
         del _hung[name]
@@ -31,7 +32,7 @@ def save(held: list[str], room: int) -> Frame:
     while True:
         wanted = {name: value for name, value in variables.items() if name not in failed}
         try:
-            saved: Frame = forks.call(partial(_save, wanted, held, room, random.getstate()), _PATIENCE)
+            saved: Frame = forks.call(partial(_save, wanted, held, room, random.getstate()), _TIMEOUT_SECONDS)
         except forks.Failed as failure:
             if not 0 <= failure.position < len(wanted):
                 return _nothing_saved(variables, f"saving failed: {failure}")
@@ -47,7 +48,7 @@ def save(held: list[str], room: int) -> Frame:
 
 
 def _variables() -> dict[str, Any]:
-    """The user's names. Long ones go first: pickle numbers objects in order, and a shift changes chunks."""
+    """The user's variables, long ones first: pickle numbers objects in order, and a shift changes chunks."""
     shell: Any = get_ipython()
     hidden = shell.user_ns_hidden
     own = [

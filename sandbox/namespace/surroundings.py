@@ -1,4 +1,4 @@
-"""What cells change beside their variables: directory, paths, imports, random states and plot settings."""
+"""Saves and restores the kernel's other state: directory, paths, imports, random states, plot settings."""
 
 import importlib
 import os
@@ -21,7 +21,7 @@ def directory() -> str:
 
 
 def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]:
-    """`random_state` comes from the kernel itself, since a fork reseeds `random`."""
+    """Pickle each part of that state. `random_state` is passed in, since a fork reseeds `random`."""
     packages = {v.__name__ for v in variables.values() if type(v) is types.ModuleType}
     parts: dict[str, Callable[[], object]] = {
         "directory": directory,
@@ -40,7 +40,7 @@ def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]
 
 
 def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> None:
-    """Bring back what loading the variables may depend on."""
+    """Restore what loading the variables may depend on."""
     _apply(captured, "directory", os.chdir)
     _apply(captured, "path", lambda path: sys.path.extend(p for p in path if p not in sys.path))
     _apply(captured, "environment", os.environ.update)
@@ -49,7 +49,7 @@ def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> 
 
 
 def finish(captured: dict[str, bytes]) -> None:
-    """Bring back what loading the variables may have disturbed."""
+    """Restore what loading the variables may have changed."""
     _apply(captured, "plots", lambda changed: importlib.import_module("matplotlib").rcParams.update(changed))
     _apply(captured, "random", random.setstate)
     _apply(captured, "numpy", lambda state: importlib.import_module("numpy.random").set_state(state))

@@ -1,4 +1,4 @@
-"""Arrays that share memory come back sharing it. As copies, they might not fit where they did before."""
+"""Saves array views so that they share memory again when loaded. As copies they might not fit."""
 
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +38,7 @@ def load_view(
 
 
 def load_block(load: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """pandas copies a block before writing to it only if it knows of another user, so give it one."""
+    """Load a pandas block and mark it as shared, so that pandas copies it before writing to it."""
     block = load(*arguments)
     block.refs.add_index_reference(load_block)
     return block

@@ -1,4 +1,4 @@
-"""Breaks into loading that has stopped moving, and ends the kernel where that does not help."""
+"""Interrupts loading that makes no progress, and ends the kernel if that does not help."""
 
 import faulthandler
 import signal
@@ -10,10 +10,11 @@ _moved = False
 
 
 class Stuck(BaseException):
-    """No `Exception`, since the code that hangs may be catching those."""
+    """Loading made no progress. This is not an `Exception`, since the code that hangs may catch those."""
 
 
 def tick() -> None:
+    """Report progress to the watchdog."""
     global _moved
     _moved = True
 
@@ -26,7 +27,7 @@ def watching(seconds: int) -> Iterator[None]:
     """
     modules, quiet_seconds = len(sys.modules), 0
 
-    def put_off_the_end() -> None:
+    def reset_exit_timer() -> None:
         # Its timer is a thread that needs no GIL.
         faulthandler.dump_traceback_later(2 * seconds, exit=True, file=2)
 
@@ -35,14 +36,14 @@ def watching(seconds: int) -> Iterator[None]:
         nonlocal modules, quiet_seconds
         if _moved or len(sys.modules) != modules:
             _moved, modules, quiet_seconds = False, len(sys.modules), 0
-            put_off_the_end()
+            reset_exit_timer()
         elif (quiet_seconds := quiet_seconds + 1) >= seconds:
             quiet_seconds = 0
             raise Stuck
 
     previous = signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, 1, 1)
-    put_off_the_end()
+    reset_exit_timer()
     try:
         yield
     finally:

@@ -21,10 +21,13 @@ _PLAIN = re.compile(r" *-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE]-[0-9]+)? *"
 
 @dataclass
 class Column:
+    """What was learned about one column, and how to convert it."""
+
     name: str
     expression: str = ""
+    """Source that converts the column, which is written as `@`."""
     text: bool = False
-    """Whether pandas must be kept from making numbers of it."""
+    """Whether pandas must be stopped from reading it as numbers."""
     spelling: numbers.Spelling | None = None
     date: dates.Dates | None = None
     placeholders: list[str] = field(default_factory=list)
@@ -33,6 +36,7 @@ class Column:
 
 
 def fix_columns(plan: Plan, raw: pd.DataFrame) -> None:
+    """Add to the plan the options, steps and warnings that give each column its type."""
     columns = [_examine(plan, name, raw[name]) for name in raw.columns[:MAX_COLUMNS]]
     decimal = _decimal([column.spelling for column in columns if column.spelling])
     if plan.kind == "csv":
@@ -143,7 +147,7 @@ def _plain(item: object) -> bool:
 
 
 def _remarked(values: list[Any]) -> str:
-    """Numbers such as 12 (est.) or 12*, which `to_numeric(errors="coerce")` would drop without a word."""
+    """A warning for numbers such as 12 (est.) or 12*, which `errors="coerce"` would silently drop."""
     others = [item for item in values if not isinstance(item, int | float) and not _plain(item)]
     if not others or not all(_REMARKED.fullmatch(str(item)) for item in others):
         return ""
@@ -165,7 +169,7 @@ def _text(column: Column, values: list[Any]) -> None:
 
 
 def _respelled(categories: list[str]) -> str:
-    """One category in two spellings is counted as two."""
+    """A warning if one category has two spellings, which would be counted separately."""
     seen: dict[str, str] = {}
     for text in categories:
         key = numbers.normal(text).casefold().rstrip(".。").replace(" ", "")

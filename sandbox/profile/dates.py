@@ -1,4 +1,4 @@
-"""Dates in other spellings than ISO's, and Excel's serial numbers."""
+"""Recognises dates that are not in ISO format, including Excel's serial numbers."""
 
 import datetime
 import re
@@ -32,6 +32,8 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 @dataclass
 class Dates:
+    """How to convert a column of dates."""
+
     expression: str = ""
     """Source that turns the column `@` into dates; empty when it is left as text."""
     format: str = ""
@@ -77,7 +79,7 @@ def recognise(name: str, values: list[Any], epoch: str) -> Dates | None:
 
 
 def _serial(name: str, serials: list[float], epoch: str) -> Dates | None:
-    # 时间 may just as well head a duration.
+    # A column named 时间 may hold durations, so its range is narrower.
     low, high = (36526, 51000) if re.search("时间|時間|日$", name) and "生" not in name else (10000, 60000)
     if not serials or min(serials) < low or max(serials) > high:
         return None

@@ -1,4 +1,4 @@
-"""Text tables: comma, semicolon, tab or bar."""
+"""Plans the reading of text tables separated by commas, semicolons, tabs or bars."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _MAX_FIELDS = 20_000
 
 
 def plan_csv(path: str, text: Text, expected: bool) -> Plan:
-    """`expected` says that the file's name promises a table, even one of a single column."""
+    """Plan the `read_csv` call. `expected` means that the suffix implies a table, even of one column."""
     csv.field_size_limit(SAMPLE_BYTES)
     content = text.text.removeprefix("\ufeff")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?[\r\n]', content, re.IGNORECASE)
@@ -106,7 +106,7 @@ def _records(plan: Plan, content: str, sep: str) -> list[list[str]]:
 
 
 def _ragged(plan: Plan, grid: Grid, layout: Layout) -> None:
-    """pandas refuses a line with extra fields or, worse, shifts every column to make an index."""
+    """Handle rows with too many or too few fields. pandas would refuse them, or shift every column."""
     width = max(map(len, grid.rows[layout.start : max(layout.body, layout.start + 1)]))
     body = [
         (n, row) for n, row in enumerate(grid.rows[layout.body : layout.end], layout.body + 1) if any(row)

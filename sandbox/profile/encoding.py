@@ -19,7 +19,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _CANDIDATES = ["gb18030", "big5", "cp950", "big5hkscs", "cp932", "cp949", "cp1252", "cp1251", "cp1256"]
-# Statistics fail on a table with a few words in it, so these two are told by their usual bytes.
+# Statistical detection fails on a table with few words, so these two are recognised by their usual bytes.
 _WESTERN = rb"[\x80\x85\x91-\x97\x9c\xa0\xa3\xa9\xab\xb0\xb2\xb5\xba\xbb\xc0-\xff]"
 _USUAL_BYTES = {
     "cp1252": re.compile(rb"(?:[\x01-\x7f]|%s{1,2}(?![\x80-\xff]))*+" % _WESTERN),
@@ -29,6 +29,8 @@ _USUAL_BYTES = {
 
 @dataclass
 class Text:
+    """A file's decoded text, or its start, with the encoding that was used."""
+
     text: str
     encoding: str
     warning: str = ""

@@ -1,4 +1,4 @@
-"""Walk the inputs, tell each file's format from its content, and keep to the limits on time and number."""
+"""Walks the input files and picks a reader for each by its content, within limits on time and number."""
 
 import os
 import re
@@ -31,6 +31,7 @@ _TEXT = _DELIMITED | _MAYBE_DELIMITED | _LINES | {".json", ".html", ".htm"}
 
 
 def profile_all(paths: list[str]) -> list[Record]:
+    """One record for each table in `paths`, or for each file that has none."""
     deadline = time.monotonic() + _SECONDS
     records: list[Record] = []
     files = _walk(paths)
@@ -48,7 +49,7 @@ def profile_all(paths: list[str]) -> list[Record]:
 
 
 def _walk(paths: list[str]) -> Iterator[str]:
-    """Files that were named come before those in folders, which may be without number."""
+    """Every file in `paths`. Named files come first, since a folder may hold more than can be examined."""
     yield from (path for path in paths if not os.path.isdir(path))
     for top in filter(os.path.isdir, paths):
         empty = True
@@ -75,7 +76,7 @@ def _profile(path: str, deadline: float) -> list[Record]:
                 records.append(record | summarise(plan) | _if_large(path, plan))
             except Exception as error:
                 records.append(record | _failure(error))
-    # Whatever a damaged file makes a reader raise is a finding about that file, not a fault of the run.
+    # A damaged file can make a reader raise anything. That is reported for the file, and the rest go on.
     except Exception as error:
         records.append(base | _failure(error))
     return records

@@ -17,6 +17,7 @@ from sandbox.profile.rows import fix_rows
 
 
 def tables(path: str, text: Text) -> Iterator[tuple[str | None, Callable[[], Plan]]]:
+    """Each table of the page: its name, and a function that plans how to read it."""
     if "urn:schemas-microsoft-com:office:spreadsheet" in text.text[:4000] and "<Worksheet" in text.text:
         raise Unreadable("it is an XML Spreadsheet 2003, which pandas does not read; save it as xlsx")
     page = html.document_fromstring(text.text.encode(), parser=html.HTMLParser(encoding="utf-8"))

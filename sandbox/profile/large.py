@@ -1,4 +1,4 @@
-"""Calls for tables that do not fit in memory."""
+"""Reading calls for tables that do not fit in memory."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from sandbox.profile.summary import describe_columns
 
 
 def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
-    """What to change in the table's record so that its call loads nothing."""
+    """The changes to a table's record that make its call read lazily, with DuckDB or in chunks."""
     warnings = []
     if plan.steps or "thousands" in plan.options:
         warnings.append(

@@ -29,14 +29,18 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
+    """A file's or sheet's cells as text, before the header and the data have been found."""
+
     rows: list[list[str]]
     merges: list[Merge] = field(default_factory=list)
 
     @cached_property
     def width(self) -> int:
+        """The most non-empty cells in any of the first rows."""
         return max(len(self.filled(row)) for row in range(min(len(self.rows), 200)))
 
     def filled(self, row: int) -> dict[int, str]:
+        """A row's non-empty cells, by column."""
         cells = self.rows[row] if 0 <= row < len(self.rows) else []
         return {index: cell.strip() for index, cell in enumerate(cells) if cell.strip()}
 
@@ -50,11 +54,14 @@ class Grid:
         return {index for index, vote in votes.items() if vote > 0}
 
     def spans(self, row: int) -> list[Merge]:
+        """The merged cells that begin in this row and cover several columns."""
         return [merge for merge in self.merges if merge.top == row and merge.right - merge.left > 1]
 
 
 @dataclass
 class Layout:
+    """Where a table lies in a grid: its header begins at row `start`, and its data ends before `end`."""
+
     start: int
     body: int
     """The first row of data; equal to `start` when there is no header."""
@@ -75,6 +82,7 @@ def _is_year(cell: str) -> bool:
 
 
 def find_layout(grid: Grid, whole: bool) -> Layout:
+    """Locate the header and the data. Notes below are looked for only if the grid is the `whole` file."""
     if max(map(len, grid.rows)) * len(grid.rows) > _MAX_CELLS:
         raise Unreadable("its rows differ too much in length to make a table")
     first = next(row for row in range(len(grid.rows)) if grid.filled(row))

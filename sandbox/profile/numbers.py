@@ -1,4 +1,4 @@
-"""Numbers as people spell them: separators, currency signs, 万 and 亿, percentages, full-width digits."""
+"""Parses formatted numbers: separators, currency signs, 万 and 亿, percentages, full-width digits."""
 
 import re
 import unicodedata
@@ -6,22 +6,8 @@ from dataclasses import dataclass, field
 
 PLACEHOLDERS = frozenset(
     {"", "-", "--", "---", "—", "——", "–", "/", "\\", "\\n", "?", ".", "..", "...", "*"}
-    | {
-        "无",
-        "暂无",
-        "空",
-        "缺失",
-        "未知",
-        "不详",
-        "無",
-        "n/a",
-        "na",
-        "n.a.",
-        "nan",
-        "null",
-        "none",
-        "missing",
-    }
+    | {"无", "暂无", "空", "缺失", "未知", "不详", "無"}
+    | {"n/a", "na", "n.a.", "nan", "null", "none", "missing"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 _CURRENCY = r"US\$|HK\$|NT\$|R\$|[¥$€£₹]|RMB|CNY|USD|EUR|GBP|CHF|人民币|美元|元"
@@ -38,14 +24,17 @@ _COMMA = re.compile(r"[0-9]*,?[0-9]*|[1-9][0-9]{0,2}(?:[.'’ ][0-9]{3})+(?:,[0-
 
 
 def normal(text: str) -> str:
+    """The text, stripped, with full-width characters in their ordinary form."""
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip()
 
 
 def is_placeholder(text: str) -> bool:
+    """Whether the text is a mark for a missing value."""
     return normal(text).lower() in PLACEHOLDERS
 
 
 def parse(text: str) -> re.Match[str] | None:
+    """The parts of a formatted number, or None if the text is not one."""
     match = _NUMBER.fullmatch(normal(text))
     return (
         match if match and (_POINT.fullmatch(match["digits"]) or _COMMA.fullmatch(match["digits"])) else None
@@ -70,7 +59,7 @@ class Spelling:
     """Whether every value can be read with a decimal point."""
     comma: bool = True
     example: str = ""
-    """A value whose meaning depends on which of the two it is."""
+    """A value whose meaning depends on whether the decimal mark is a point or a comma."""
     separators: set[str] = field(default_factory=set)
     currencies: set[str] = field(default_factory=set)
     powers: set[str] = field(default_factory=set)
@@ -79,9 +68,11 @@ class Spelling:
 
     @property
     def bare(self) -> bool:
+        """Whether the values have only digits and separators, which pandas can read by itself."""
         return not (self.currencies or self.powers or self.extras or self.wide)
 
     def add(self, text: str, match: re.Match[str]) -> None:
+        """Update the description with one more value of the column."""
         digits = match["digits"]
         if not digits.isdigit():
             self.point = self.point and bool(_POINT.fullmatch(digits))
@@ -117,14 +108,6 @@ class Spelling:
         return f"pd.to_numeric({source}, errors='coerce')" if coerce else f"pd.to_numeric({source})"
 
     def mixed_currencies(self) -> bool:
-        same = {
-            "元": "¥",
-            "RMB": "¥",
-            "CNY": "¥",
-            "人民币": "¥",
-            "USD": "$",
-            "US$": "$",
-            "美元": "$",
-            "EUR": "€",
-        }
+        same = dict.fromkeys(("元", "RMB", "CNY", "人民币"), "¥") | dict.fromkeys(("USD", "US$", "美元"), "$")
+        same["EUR"] = "€"
         return len({same.get(mark, mark) for mark in self.currencies}) > 1

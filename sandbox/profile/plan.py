@@ -1,4 +1,4 @@
-"""A call under construction: it can be printed as source, or run on the part of the file that was loaded."""
+"""The plan for reading a table, which the other modules of this package build up."""
 
 import os
 import re
@@ -22,6 +22,8 @@ class NoTable(Exception):
 
 @dataclass
 class Plan:
+    """A pandas call and the clean-up steps after it. It can be printed as source, or run on a sample."""
+
     kind: Literal["csv", "excel", "html", "typed"]
     reader: str
     """The call up to its options, without the closing bracket."""
@@ -41,6 +43,7 @@ class Plan:
     epoch: str = "1899-12-30"
 
     def source(self) -> str:
+        """The plan as Python code that leaves the table in `df`."""
         lines = [f"df = {self.reader}{arguments(self.options)}{self.closing}"]
         for step in self.steps:
             if step.startswith(".") and lines[-1].startswith("df = "):
@@ -50,6 +53,7 @@ class Plan:
         return "\n".join([*(f"import {name}" for name in self.imports), "import pandas as pd", *lines])
 
     def frame(self, **more: Any) -> pd.DataFrame:
+        """Run the plan, with `more` reader options."""
         return apply(self.steps, self.load(self.options | more))
 
     def raw(self) -> pd.DataFrame:
@@ -59,15 +63,18 @@ class Plan:
         return self.frame() if self.kind == "typed" else self.frame(dtype=object)
 
     def keep_text(self, name: str) -> None:
+        """Have the reader leave this column as text."""
         if self.kind != "typed":
             option = "converters" if self.kind == "html" else "dtype"
             self.options.setdefault(option, {})[self.positions.get(name, name)] = str
 
     def rename(self, step: str) -> None:
+        """Add a step that renames the columns."""
         self.steps.append(step)
         self.positions = {name: index for index, name in enumerate(self.frame().columns)}
 
     def drop_last(self, count: int) -> None:
+        """Leave out the last `count` rows."""
         if self.kind == "html":
             self.steps.append(f".iloc[:-{count}]")
             return
@@ -88,6 +95,7 @@ def _statement(step: str) -> str:
 
 
 def arguments(options: dict[str, Any]) -> str:
+    """The options as source for keyword arguments, each after a comma."""
     return "".join(f", {name}={_literal(value)}" for name, value in options.items())
 
 
@@ -105,6 +113,7 @@ def quote(value: object, limit: int = 60) -> str:
 
 
 def listed(values: list[Any], limit: int = 3) -> str:
+    """The first few values, quoted, and how many more there are."""
     more = f" and {len(values) - limit} more" if len(values) > limit else ""
     return ", ".join(quote(value) for value in values[:limit]) + more
 
@@ -121,7 +130,7 @@ def assign(names: list[str], columns: list[str], expression: str) -> str:
 
 
 def too_large(size: int) -> bool:
-    """Whether a table of this many bytes would crowd the container's memory once pandas had loaded it."""
+    """Whether a table of this many bytes would take too much of the container's memory in pandas."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         if os.path.exists(name) and (limit := re.match(r"\d+", Path(name).read_text())):

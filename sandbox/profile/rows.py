@@ -22,7 +22,7 @@ TOTAL = re.compile(
 
 
 def find_totals(plan: Plan, raw: pd.DataFrame) -> dict[int, tuple[str, str]]:
-    """The column and label of each total row. A label that the figures do not bear out gets a warning."""
+    """The column and label of each total row. A label that the numbers do not confirm gets a warning."""
     found: dict[int, tuple[str, str]] = {}
     for name in raw.columns[:8]:
         labels = [v for v in raw[name].dropna().unique() if isinstance(v, str) and TOTAL.fullmatch(v.strip())]
@@ -109,7 +109,7 @@ def _drop_empty(plan: Plan) -> pd.DataFrame:
 
 
 def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
-    """Add the steps, and return the cells of the rows that remain."""
+    """Add the steps that drop and fill rows, and return the raw cells of the rows that remain."""
     raw = _drop_empty(plan)
     headers = _repeated_headers(raw, list(grid.filled(layout.body - 1).values()))
     totals = find_totals(plan, raw.drop(index=list(headers)))
@@ -212,7 +212,7 @@ def _fill_merged(plan: Plan, grid: Grid, layout: Layout, raw: pd.DataFrame, unwa
 
 
 def _is_amount(name: str, raw: pd.DataFrame) -> bool:
-    """Filling an amount down would count it once for each row."""
+    """Whether a column holds amounts. Filling one down would count it once for each row."""
     key = (
         IDENTIFIER.search(name)
         or dates.NAMED.search(name)

@@ -1,4 +1,4 @@
-"""The record of a table: its size, and each column's type, gaps and a few values."""
+"""Builds the record that describes a table: its size, and each column's type, gaps and sample values."""
 
 from typing import Any
 

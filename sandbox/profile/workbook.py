@@ -1,4 +1,4 @@
-"""Excel workbooks, old and new."""
+"""Plans the reading of Excel workbooks, both xls and xlsx."""
 
 import datetime
 import io
@@ -36,6 +36,7 @@ class _Sheet:
 
 
 def sheets(path: str, old: bool) -> Iterator[tuple[str | None, Callable[[], Plan]]]:
+    """Each sheet's name, and a function that plans how to read it. `old` means the xls format."""
     with _open_xls(path) if old else _open_xlsx(path) as book:
         several = len(book.sheet_names) > 1
         for name in book.sheet_names:
@@ -52,14 +53,8 @@ def _open_xls(path: str) -> pd.ExcelFile:
 
 def _open_xlsx(path: str) -> pd.ExcelFile:
     with zipfile.ZipFile(path) as archive:
-        if (
-            sum(
-                part.file_size
-                for part in archive.infolist()
-                if "/worksheets/" not in part.filename and part.filename.endswith(".xml")
-            )
-            > _MAX_STRINGS
-        ):
+        parts = [part for part in archive.infolist() if "/worksheets/" not in part.filename]
+        if sum(part.file_size for part in parts if part.filename.endswith(".xml")) > _MAX_STRINGS:
             raise NoTable("a workbook too large to examine; read it with openpyxl's read_only mode")
     return pd.ExcelFile(path, engine="openpyxl")
 
@@ -128,7 +123,7 @@ def _scan_xls(book: Any, name: str) -> _Sheet:
 
 
 def _scan_xlsx(source: Any) -> _Sheet:
-    """Read from the XML what openpyxl's streaming mode does not give, or takes on trust from the file."""
+    """Scan a sheet's XML for its size, merges and formulas, which openpyxl's streaming omits or misreports."""
     sheet = _Sheet(hidden=source.sheet_state != "visible")
     merges: set[bytes] = set()
     with source._get_source() as xml:
