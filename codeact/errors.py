@@ -32,7 +32,7 @@ class ImageError(CodeActError):
 
 
 class SandboxError(CodeActError):
-    """The sandbox is closed, or its guest stopped answering properly."""
+    """The sandbox is closed, or its container stopped answering properly."""
 
 
 class ModelError(CodeActError):
@@ -44,11 +44,11 @@ class SessionError(CodeActError):
 
 
 class RequestError(CodeActError):
-    """The request is unknown, already settled, or does not take that kind of answer."""
+    """The approval request is unknown, already decided, or does not take that kind of answer."""
 
 
 class UnfinishedError(CodeActError):
-    """An agent that is a step of a pattern waits for a person, or was stopped. `result` is its `Result`."""
+    """An agent in a pattern is waiting for approval, or was stopped. `result` is its `Result`."""
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
@@ -60,12 +60,15 @@ class StoreError(CodeActError):
 
 
 class MissingExtra(CodeActError, ImportError):
-    """A library that one of codeact's extras brings is not installed."""
+    """A library from one of codeact's optional extras is not installed."""
 
 
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
-    """Put the imports inside: `with needs_extra("web", "codeact serve"): import uvicorn`."""
+    """Turn a failed import into a `MissingExtra` error that names the extra to install.
+
+    For example: `with needs_extra("web", "codeact serve"): import uvicorn`.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
@@ -78,6 +81,6 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 
 def refuse_windows() -> None:
-    """Call this before importing what needs `fcntl`, `termios` or `fork`."""
+    """Raise on native Windows. Call it before importing what needs `fcntl`, `termios` or `fork`."""
     if sys.platform == "win32":
         raise UsageError("codeact does not run on native Windows: use it inside WSL2 (`wsl --install`).")

@@ -22,11 +22,15 @@ MIN_CONTEXT = 512
 
 
 def config_path() -> Path:
+    """Where the user's config.toml is."""
     return platformdirs.user_config_path("codeact") / "config.toml"
 
 
 class Settings(BaseSettings):
-    """Pass flags as keywords. None, going in or coming out, means that a setting was not given."""
+    """The user's settings. Keyword arguments override `CODEACT_*` variables, which override config.toml.
+
+    None, as an argument or as a value, means that the setting was not given.
+    """
 
     model_config = SettingsConfigDict(
         env_prefix="CODEACT_",
@@ -50,7 +54,7 @@ class Settings(BaseSettings):
     timeout: PositiveFloat | None = None
     memory: int | str | None = None
     disk: int | str | None = None
-    # On a CPU, reading a full window takes over five minutes, and all of that is silence.
+    # On a CPU, a model takes over five minutes to read a full context window, and sends nothing meanwhile.
     model_silence: PositiveFloat = 600
     model_timeout: PositiveFloat = 1800
     download_allow: Annotated[tuple[str, ...] | str, NoDecode] = ()

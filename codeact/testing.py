@@ -24,7 +24,7 @@ _LOCK = threading.Lock()
 
 
 class ScriptedModel(BaseChatModel):
-    """Gives its replies in order, one for each try. `calls` holds the messages of each call.
+    """A chat model for tests that gives its replies in order. `calls` holds the messages of each call.
 
     A reply is a string, an `AIMessage`, an exception to raise, or a function of the messages.
     The model has native tool calling if some reply holds tool calls, or if `tools` is true.

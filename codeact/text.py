@@ -1,4 +1,4 @@
-"""Untrusted text: decoding it from bytes, and making it fit to show."""
+"""Decodes untrusted bytes, and escapes untrusted text so that it is safe to display."""
 
 import codecs
 import re
@@ -27,7 +27,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 def visible(text: str, keep: str = "\n\t") -> str:
-    """Spell out control characters, terminal escapes and bidirectional overrides, except those in `keep`."""
+    """Escape control characters, terminal escapes and bidirectional overrides, except those in `keep`."""
 
     def spell(found: re.Match[str]) -> str:
         character = found[0]
@@ -38,17 +38,18 @@ def visible(text: str, keep: str = "\n\t") -> str:
 
 
 def one_line(text: str) -> str:
-    """`visible`, for a name or a message that must not start a line of its own."""
+    """Like `visible`, but line breaks and tabs are escaped too."""
     return visible(text, keep="")
 
 
 def fenced(text: str, label: str = "") -> str:
-    """A Markdown block that nothing inside can close."""
+    """The text in a Markdown code block, with a fence that nothing inside can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}{label}\n{text}\n{fence}"
 
 
 def listed(names: list[str], most: int = 10) -> str:
+    """The first `most` names, escaped and joined by commas, and how many more there are."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(one_line(name) for name in names[:most]) + rest
 

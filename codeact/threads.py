@@ -1,4 +1,4 @@
-"""The async methods are thin: each runs its synchronous twin on a thread."""
+"""Runs blocking work on threads. Each async method uses this to call its synchronous version."""
 
 import asyncio
 import contextvars
@@ -24,7 +24,7 @@ def start(work: Callable[[], T], name: str) -> Future[T]:
 
 
 def settle(future: Future[T], work: Callable[[], T]) -> None:
-    """Give `future` what `work` returns or raises."""
+    """Call `work`, and set its result or exception on `future`."""
     try:
         future.set_result(work())
     except BaseException as error:
@@ -32,7 +32,7 @@ def settle(future: Future[T], work: Callable[[], T]) -> None:
 
 
 async def in_thread(work: Callable[[], T], stop: Callable[[], object]) -> T:
-    """Cancelling calls `stop`, and waits for the work to end, so that what it used is free again."""
+    """Await `work` on a thread. If cancelled, call `stop` and wait for the work to release what it uses."""
     future = asyncio.wrap_future(start(work, "async"))
     try:
         return await asyncio.shield(future)

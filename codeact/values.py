@@ -1,4 +1,4 @@
-"""The base of every public value."""
+"""Base classes for the immutable records in codeact's public interface."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from codeact.errors import UsageError
 
 
 class Value(BaseModel):
-    """A frozen record that codeact hands to the caller."""
+    """An immutable record that codeact returns to the caller."""
 
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class Options(Value):
-    """A frozen record that the caller fills in. A wrong or unknown field raises `UsageError`."""
+    """An immutable record that the caller fills in. A wrong or unknown field raises `UsageError`."""
 
     model_config = ConfigDict(extra="forbid")
 

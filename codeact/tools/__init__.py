@@ -1,4 +1,4 @@
-"""Host tools that bring libraries and data into a sandbox that has no network. Both always ask first."""
+"""Host tools that bring libraries and data into a sandbox with no network. Both always need approval."""
 
 from codeact.tools.downloads import download, downloader
 from codeact.tools.packages import install

@@ -1,4 +1,4 @@
-"""Which addresses a download may connect to. Nothing here touches the network."""
+"""Decides which IP addresses a download may connect to. Nothing here uses the network."""
 
 import re
 from collections.abc import Iterable
@@ -9,9 +9,9 @@ from codeact.errors import UsageError
 
 Address = IPv4Address | IPv6Address
 
-# Link-local addresses are not among these: clouds serve their credentials there.
+# Link-local addresses are left out, because cloud providers serve credentials there.
 _PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7")
-# Clouds' own services, at addresses that look public or merely private.
+# Cloud providers' internal services, whose addresses look public or merely private.
 _CLOUD = tuple(map(ip_network, ("168.63.129.16", "fd00:ec2::/32", "fd20:ce::/32")))
 # Older versions of Python count most of this block as public.
 _PROTOCOLS = ip_network("192.0.0.0/24")
@@ -21,7 +21,7 @@ _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 @dataclass(frozen=True)
 class AddressRule:
-    """Public addresses pass, and besides them what the user has allowed."""
+    """The addresses that downloads may use: public ones, and those that the user has allowed."""
 
     hosts: frozenset[str] = frozenset()
     networks: tuple[IPv4Network | IPv6Network, ...] = ()
@@ -29,7 +29,7 @@ class AddressRule:
 
     @classmethod
     def allowing(cls, allow: Iterable[str] | str) -> "AddressRule":
-        """Each entry is a host's name, an address, a network like "10.2.0.0/16", or the word "private"."""
+        """Build a rule from host names, addresses, networks like "10.2.0.0/16", or the word "private"."""
         entries = allow.replace(",", " ").split() if isinstance(allow, str) else list(map(str, allow))
         hosts, networks = set(), []
         for entry in entries:
@@ -40,7 +40,7 @@ class AddressRule:
         return cls(frozenset(hosts - {"private"}), tuple(networks), "private" in hosts)
 
     def refusal(self, host: str, address: str) -> str | None:
-        """Why `host`, which was found at `address`, is out of bounds, if it is."""
+        """The reason why `host` may not be contacted at `address`, or None if it may."""
         target = _unwrapped(ip_address(address))
         if host.lower().rstrip(".") in self.hosts or any(target in network for network in self.networks):
             return None
@@ -67,7 +67,7 @@ def _host_name(entry: str) -> str:
 
 
 def _unwrapped(address: Address) -> Address:
-    """The IPv4 address that an IPv6 one stands for, if it does."""
+    """The IPv4 address that an IPv6 address wraps, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:

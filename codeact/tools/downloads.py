@@ -1,4 +1,4 @@
-"""`download`: one URL, fetched on the host into the workspace."""
+"""The `download` tool, which fetches a URL on the host and puts the file in the workspace."""
 
 import tempfile
 import time
@@ -22,7 +22,7 @@ def download(url: str) -> Delivery:
 def downloader(
     *, allow: Iterable[str] | str | None = None, size: int | str | None = None, seconds: float | None = None
 ) -> Callable[[str], Delivery]:
-    """A `download` tool with rules of its own. What is left out comes from the settings.
+    """Make a `download` tool with its own limits. Arguments that are left out come from the settings.
 
     `allow` lists what may be reached besides public addresses: hosts, addresses, networks, or "private".
     `size` caps a file, and `seconds` a whole download.
@@ -50,7 +50,7 @@ def _deliver(url: str, rule: AddressRule, max_bytes: int, seconds: float) -> Del
     body, fetch = Path(scratch.name, "body"), Fetch(rule.refusal, max_bytes, time.monotonic() + seconds)
     try:
         with body.open("wb") as file:
-            # On a thread, since neither a name's lookup nor headers that trickle in heed a deadline.
+            # On a thread, because neither a DNS lookup nor slowly sent headers obey a deadline.
             name = threads.start(lambda: fetch.into(file, url), "download").result(seconds)
     except BaseException as error:
         scratch.cleanup()

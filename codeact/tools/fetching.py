@@ -1,6 +1,6 @@
-"""One GET and its redirects. Each hop is checked, and then connects to the very address that was checked.
+"""Fetches a URL for `download`, and picks a safe name for the file.
 
-The server suggests the file's name, so that name is made harmless.
+The address of each redirect is checked, and the connection is made to that same address.
 """
 
 import mimetypes
@@ -34,7 +34,10 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
 
 @dataclass(frozen=True)
 class Fetch:
-    """`refusal` is given a host and one of its addresses. `deadline` is on the monotonic clock."""
+    """One download, within a size and a `deadline` on the monotonic clock.
+
+    `refusal` is given a host and one of its addresses, and returns a reason if it must not be contacted.
+    """
 
     refusal: Callable[[str, str], str | None]
     max_bytes: int
@@ -134,7 +137,7 @@ def _checked(url: httpx.URL) -> httpx.URL:
 
 
 def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    """Some servers compress unasked. That is undone a piece at a time, since a small body can hide a huge one."""
+    """Decompress a body that the server compressed unasked, in pieces, since it may expand hugely."""
     if encoding.lower() not in ("gzip", "x-gzip", "deflate", "br", "zstd") or name.endswith((".gz", ".tgz")):
         yield from pieces
         return
@@ -151,8 +154,8 @@ def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[byte
 
 
 def file_name(url_path: bytes, disposition: bytes = b"", content_type: str = "") -> str:
-    """One visible name with no folder in it: the header's if it has one, or else the end of the URL's path."""
-    names = map(_harmless, (_suggested(disposition), _text(url_path.partition(b"?")[0])))
+    """A safe file name, from the Content-Disposition header or else from the end of the URL's path."""
+    names = map(_safe_name, (_suggested(disposition), _text(url_path.partition(b"?")[0])))
     name = next(filter(None, names), "download")
     stem, suffix = posixpath.splitext(name)
     if len(suffix) > 16:
@@ -173,12 +176,12 @@ def _suggested(disposition: bytes) -> str:
 
 
 def _text(raw: bytes) -> str:
-    """Chinese servers send UTF-8 or GBK, with or without percent signs, and say nothing of which."""
+    """Decode a file name. Chinese servers send UTF-8 or GBK, percent-encoded or not, without saying which."""
     data = unquote_to_bytes(raw)
     return decode_text(data) or data.decode("latin-1")
 
 
-def _harmless(suggestion: str) -> str:
+def _safe_name(suggestion: str) -> str:
     last = re.split(r"[/\\]", unicodedata.normalize("NFC", suggestion))[-1]
     seen = "".join(c for c in re.sub(r"\s", " ", last) if not unicodedata.category(c).startswith("C"))
     name = re.sub(r'[<>:"|?*]', "_", seen).lstrip(" .-~$").rstrip(" .")

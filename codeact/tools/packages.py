@@ -1,4 +1,4 @@
-"""`install`: wheels are unpacked on the host, and their code first runs in the container."""
+"""The `install` tool. It unpacks wheels on the host; their code runs only in the container."""
 
 import re
 import tempfile
@@ -36,7 +36,7 @@ vars(install)["always_asks"] = True
 
 
 def _installed() -> list[str]:
-    """What earlier calls put there. Another version laid over one of them would leave a mixture of both."""
+    """The versions that earlier calls installed. They are pinned, so that no two versions' files mix."""
     return sorted(
         f"{found[1]}=={found[2]}" for found in map(_METADATA.fullmatch, CALLERS_FILES.get()) if found
     )

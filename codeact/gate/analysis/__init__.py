@@ -17,7 +17,10 @@ __all__ = ["Analyser", "assess"]
 
 
 class Analyser:
-    """The static analysis of one session's cells. `guarded` names the host tools that need approval."""
+    """Analyses one session's cells, remembering the names that earlier cells defined.
+
+    `guarded` names the host tools that need approval.
+    """
 
     def __init__(self, guarded: Collection[str] = ()) -> None:
         self._guarded = frozenset(guarded)

@@ -54,6 +54,7 @@ def attribute(context: Context, owner: Values, name: str) -> Values:
 
 
 def report_internals(context: Context, name: str) -> None:
+    """Report that the cell reaches the interpreter's internals through `name`."""
     context.report(
         "opaque", f"Reaches into the interpreter through {abbreviate(name)}, which can hide what it does"
     )

@@ -87,7 +87,7 @@ class Names:
         self.set(name, value, self.top if self.scope_of(name) is self.top else self.scope)
 
     def either(self, *branches: Callable[[], object]) -> None:
-        """Walk each branch from the same start; afterwards a name may hold what any of them left."""
+        """Walk each branch from the same state. Afterwards a name may hold its value from any of them."""
         outcomes: dict[tuple[Scope, str], list[Values]] = {}
         for branch in branches:
             for key, value in self._try_branch(branch).items():

@@ -4,10 +4,7 @@ import posixpath
 from collections.abc import Collection
 from functools import cached_property
 
-from codeact.gate.analysis.values import (
-    WILDCARD,
-    abbreviate,
-)
+from codeact.gate.analysis.values import WILDCARD, abbreviate
 
 ROOT = "/workspace"
 TEMP = "/tmp"
@@ -60,10 +57,11 @@ class Files:
         return None if WILDCARD in folder else self._inputs.first_under(folder)
 
     def make(self, path: str) -> None:
+        """Record that the cell creates this path."""
         self._made.add(path)
 
     def is_remade(self, path: str) -> bool:
-        """Whether the cell makes this path and none of it is the user's, as with a fresh output folder."""
+        """Whether the cell creates this path again and none of it is the user's, as with an output folder."""
         return WILDCARD not in path and path in self._made and self.describe_loss(path) is None
 
     def describe_loss(self, path: str) -> str | None:

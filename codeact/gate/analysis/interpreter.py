@@ -46,7 +46,7 @@ _LISTED_NAMES = sorted(
 
 
 class Interpreter(Context):
-    """The walk through one cell. `visit_X` handles the syntax node `X` and returns its possible values."""
+    """Walks one cell. `visit_X` handles the syntax node `X` and returns its possible values."""
 
     _in_loop = False
 

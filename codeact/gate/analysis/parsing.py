@@ -8,9 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from codeact.gate.analysis import rules
-from codeact.gate.analysis.values import (
-    TooComplex,
-)
+from codeact.gate.analysis.values import TooComplex
 
 # IPython may rewrite prompts and unusual line ends even in a cell that is valid Python.
 _NOT_PLAIN = re.compile(r">>>|\.\.\.:|[\v\f\x1c-\x1e\x85\u2028\u2029]")

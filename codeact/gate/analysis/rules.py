@@ -14,6 +14,7 @@ from codeact.gate.policy import FindingKind
 
 
 def words(listed: str) -> frozenset[str]:
+    """The words of a string, as a set."""
     return frozenset(listed.split())
 
 

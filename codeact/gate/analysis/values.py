@@ -169,11 +169,12 @@ def join(*groups: Values) -> Values:
 
 
 def clipped_text(value: str, is_path: bool = False) -> Text:
+    """A `Text` of at most `MAX_TEXT` characters; the rest becomes a wildcard."""
     return Text(value if len(value) <= MAX_TEXT else value[: MAX_TEXT - 1] + WILDCARD, is_path)
 
 
 def as_string(option: Value) -> str:
-    """The result of `str` on the value."""
+    """What `str` would return for the value."""
     if isinstance(option, Text):
         return option.value
     return str(option.value) if isinstance(option, Const) else WILDCARD

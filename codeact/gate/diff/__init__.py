@@ -1,4 +1,4 @@
-"""A short description of how a file changed, made from untrusted bytes in bounded time and memory."""
+"""Describes how a file changed, for approval cards. Files are untrusted, so time and memory are bounded."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

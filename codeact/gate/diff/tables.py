@@ -1,4 +1,4 @@
-"""The rows and columns of a table, before and after."""
+"""Compares the rows and columns of a table before and after a change."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ _MAX_BYTES = 64 << 20
 _MAX_LINES = 3_000_000
 _MAX_LINE = 1 << 20
 _NAMES_SHOWN = 12
-# Only between commas: where semicolons part the fields, 1.000 is a thousand.
+# Only between commas: in a file separated by semicolons, 1.000 is a thousand.
 _DECIMAL = re.compile(r"(?<![^,])-?[0-9]+\.[0-9]+(?![^,])")
 
 
@@ -50,6 +50,7 @@ def measure(file: TextFile, name: str) -> Shape:
 
 
 def compare(old: Shape | None, new: Shape | None, title: str = "Table") -> list[str]:
+    """Lines that describe how a table's size and columns changed."""
     if not old or not new:
         only = old or new
         return [f"{title}: {only}"] if only else []
@@ -65,7 +66,7 @@ def compare(old: Shape | None, new: Shape | None, title: str = "Table") -> list[
 
 
 def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
-    """`new` with the old spelling of rows that differ only in trailing zeros, and a note of those.
+    """`new` with changes that are only in trailing zeros undone, and a note that mentions them.
 
     pandas writes 89.00 back as 89.0, which would bury the rows that really changed.
     """

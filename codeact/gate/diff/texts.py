@@ -1,4 +1,4 @@
-"""Reads parts of a text file in its own encoding, and makes a short unified diff that says what it leaves out."""
+"""Makes a short unified diff of text files, in their own encodings, and says what it leaves out."""
 
 import codecs
 import re
@@ -22,7 +22,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Some lines of a file: `skipped` come before them, and more follow if it is `cut`."""
+    """Consecutive lines of a file. `skipped` lines come before them, and more follow if `cut`."""
 
     lines: Sequence[str]
     skipped: int = 0
@@ -33,7 +33,7 @@ NOTHING = Excerpt(())
 
 
 class _Allowance:
-    """How much of one side is still to be shown."""
+    """Shows the lines of one side of a diff, until its limits on lines and characters are used up."""
 
     def __init__(self, sign: str, characters: int, lines: int, width: int) -> None:
         self._sign, self._characters, self._lines, self._width = sign, characters, lines, width

@@ -18,7 +18,7 @@ _MAX_DEPTH = 64
 _MAX_SHEETS = 100
 _SHEETS_SHOWN = 4
 
-# Told of each element as it ends: its name, attributes and text, and the name of its parent.
+# Called as each XML element ends, with its name, attributes and text, and the name of its parent.
 Visitor = Callable[[str, dict[str, str], str, str], None]
 
 
@@ -79,7 +79,7 @@ def _read(file: BinaryIO) -> dict[str, _Sheet] | None:
 
 
 class _SmallReads:
-    """`zipfile` loads an archive's whole index at once, so a huge one is refused here."""
+    """A file that refuses large reads, because `zipfile` would load even a huge index at once."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -94,6 +94,7 @@ class _SmallReads:
 
 
 class _Reader:
+    """Reads a workbook's cells from its XML, within limits on bytes, elements and text."""
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._bytes, self._elements, self._text = _MAX_UNPACKED, _MAX_ELEMENTS, _MAX_TEXT
