@@ -1,6 +1,6 @@
-"""One call to a model: its result, the ways it can end early, and reading its stream under deadlines.
+"""The result of one call to a model, its errors, and reading its stream with timeouts.
 
-A read from a silent server cannot be interrupted, so a thread reads, and hanging up shuts its socket.
+A read from a silent server cannot be interrupted. So a thread reads, and cancelling shuts its socket.
 """
 
 import contextvars
@@ -43,7 +43,7 @@ class PromptTooLong(ModelError):
 
 
 class Completion(Value):
-    """A reply as the model wrote it. `usage` covers failed tries too; `queued` is the wait for a slot."""
+    """A reply as the model wrote it. `usage` includes failed tries; `queued` is the seconds spent waiting."""
 
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
@@ -53,7 +53,7 @@ class Completion(Value):
 
 
 def prompt_estimate(messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]] = ()) -> int:
-    """A high guess at the tokens of a prompt, images aside."""
+    """A generous estimate of a prompt's tokens, not counting images."""
     calls = [call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls]
     data = "".join(json.dumps(item, ensure_ascii=False, default=str) for item in (*calls, *tools))
     return estimate_tokens(data) + sum(estimate_tokens(m.text) + _TOKENS_AROUND_A_MESSAGE for m in messages)
@@ -64,6 +64,7 @@ def stop_reason(message: AIMessage) -> str:
 
 
 def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
+    """Convert LangChain's message. Token counts that the server did not give are estimated."""
     # Half a surrogate pair, which JSON can carry, could not be stored or printed.
     text = message.text.encode(errors="replace").decode()
     calls = _tool_calls(message)
@@ -80,7 +81,7 @@ def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
 
 def _tool_calls(message: AIMessage) -> tuple[ToolCall, ...]:
     if isinstance(message, AIMessageChunk) and message.tool_call_chunks:
-        # LangChain's own reading completes JSON that was cut short, and half a cell must not run.
+        # LangChain's own parser completes JSON that was cut short, and half a cell must not run.
         return tuple(_tool_call(call["id"], call["name"], call["args"]) for call in message.tool_call_chunks)
     return (
         *(_tool_call(call["id"], call["name"], call["args"]) for call in message.tool_calls),
@@ -100,14 +101,14 @@ def _tool_call(id: str | None, name: str | None, args: object) -> ToolCall:
 
 
 class StreamFailed(Exception):
-    """Carries what the stream raised, which keeps it apart from what the caller's callbacks raise."""
+    """Wraps an exception from the stream, to tell it apart from one raised by the caller's callbacks."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
 
 
 class _CallSockets:
-    """The connections of one call."""
+    """The sockets that one call has opened, so that another thread can shut them."""
 
     def __init__(self) -> None:
         self.sockets: list[socket.socket] = []
@@ -130,17 +131,18 @@ class _CallSockets:
                     connection.shutdown(socket.SHUT_RDWR)
 
 
-_LINE: contextvars.ContextVar[_CallSockets] = contextvars.ContextVar("line")
+_CURRENT_CALL: contextvars.ContextVar[_CallSockets] = contextvars.ContextVar("call")
 
 
 def make_cancellable(request: Any) -> None:
     """An httpx request hook that lets `read_stream` drop the request."""
-    if line := _LINE.get(None):
+    if call := _CURRENT_CALL.get(None):
         request.headers["Connection"] = "close"
-        request.extensions["trace"] = line.trace
+        request.extensions["trace"] = call.trace
 
 
 def check(cancelled: Callable[[], bool] | None) -> None:
+    """Raise `Cancelled` if the caller has cancelled."""
     if cancelled and cancelled():
         raise Cancelled
 
@@ -148,11 +150,11 @@ def check(cancelled: Callable[[], bool] | None) -> None:
 def read_stream(
     start: Callable[[], Iterable[T]], *, silence: float, total: float, cancelled: Callable[[], bool] | None
 ) -> Generator[T, None, None]:
-    """Yield what `start()` yields. Close the generator to hang up."""
-    line = _CallSockets()
+    """Yield what `start()` yields, within both timeouts. Closing the generator drops the connection."""
+    call = _CallSockets()
     items: queue.SimpleQueue[list[T] | StreamFailed] = queue.SimpleQueue()
     run = contextvars.copy_context().run
-    reader = threading.Thread(target=run, args=(_read, start, line, items), name="codeact-model", daemon=True)
+    reader = threading.Thread(target=run, args=(_read, start, call, items), name="codeact-model", daemon=True)
     began = heard = time.monotonic()
     reader.start()
     try:
@@ -178,18 +180,18 @@ def read_stream(
             yield item[0]
             heard = time.monotonic()
     finally:
-        line.disconnect()
+        call.disconnect()
         # The caller's own chat model has no socket here to shut; its reader ends at the next piece.
-        reader.join(2 if line.sockets else POLL_SECONDS)
+        reader.join(2 if call.sockets else POLL_SECONDS)
 
 
 def _read(
-    start: Callable[[], Iterable[T]], line: _CallSockets, items: "queue.SimpleQueue[list[T] | StreamFailed]"
+    start: Callable[[], Iterable[T]], call: _CallSockets, items: "queue.SimpleQueue[list[T] | StreamFailed]"
 ) -> None:
-    _LINE.set(line)
+    _CURRENT_CALL.set(call)
     try:
         for item in start():
-            if line.ended:
+            if call.ended:
                 return
             items.put([item])
         items.put([])

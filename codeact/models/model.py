@@ -1,4 +1,4 @@
-"""One way to ask any chat model: streamed, under deadlines, cancellable, with bounded retries."""
+"""Calls any chat model, with streaming, timeouts, cancellation and a limited number of retries."""
 
 import sys
 import threading
@@ -63,7 +63,7 @@ _LONGEST_PERIOD = 3000
 
 
 class Model:
-    """An Ollama name, "openai:NAME" or a LangChain chat model. Threads may share one."""
+    """A chat model, given as an Ollama name, "openai:NAME" or a LangChain object. It is thread-safe."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Model:
 
     @property
     def window(self) -> int:
-        """The tokens that prompt and reply share."""
+        """The context window, in tokens, which the prompt and the reply share."""
         return self._provider.window()
 
     @property
@@ -147,7 +147,7 @@ class Model:
         """Get the JSON that `messages` ask for, or None if no reply could be read as `schema`."""
         spent, prompt = Usage(), list(messages)
         for attempt in range(tries):
-            # Some models break when held to a schema, so the last of several tries goes without.
+            # Some models break when constrained to a schema, so the last of several tries has none.
             held = not attempt or attempt < tries - 1
             with self._slot(cancelled, on_queue):
                 try:
@@ -191,7 +191,7 @@ class Model:
                     if on_token and piece.text:
                         on_token(str(piece.text))
                     text += piece.text
-                    if self.is_ollama and (kept := before_the_loop(text)):
+                    if self.is_ollama and (kept := without_repetition(text)):
                         # The server counts tokens only for a whole reply, so these are estimates.
                         whole = completion_of(AIMessage(text), estimated)
                         return whole.model_copy(update={"text": whole.text[: len(kept)], "cut_off": True})
@@ -273,7 +273,7 @@ def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
 
 
 def _nudged(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Some servers refuse two user turns in a row, so the nudge joins the last one."""
+    """Add a request for a reply to the last user turn. Some servers refuse two user turns in a row."""
     if messages and isinstance(last := messages[-1], HumanMessage) and isinstance(last.content, str):
         return [*messages[:-1], HumanMessage(f"{last.content}\n\n{_NUDGE}")]
     return [*messages, HumanMessage(_NUDGE)]
@@ -286,8 +286,11 @@ def _pause(seconds: float, cancelled: Callable[[], bool] | None) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def before_the_loop(text: str) -> str | None:
-    """The text with its repeated ending kept once, if that ending came three times and fills the probe."""
+def without_repetition(text: str) -> str | None:
+    """Detect a model that is repeating itself, and return its text with the repeated part kept once.
+
+    None unless the ending occurs three times and covers `_PROBE` characters.
+    """
     start = len(text) - _PROBE
     if (
         start <= 0

@@ -33,7 +33,10 @@ class _ModelInfo(BaseModel):
 
 
 class Ollama(Provider):
-    """`own` is the caller's ChatOllama, which keeps its settings and gains the limits that it lacks."""
+    """The provider for an Ollama server.
+
+    `own` is the caller's ChatOllama, which keeps its settings and gains the limits that it lacks.
+    """
 
     def __init__(
         self,
@@ -48,10 +51,10 @@ class Ollama(Provider):
         self._temperature = temperature
         self._own = own
         self._chat = own
-        self._card: _ModelInfo | None = None
+        self._info: _ModelInfo | None = None
 
     def describe(self) -> _ModelInfo:
-        """Ask the server about the model, or raise with the fix."""
+        """Ask the server about the model. Raises `ModelError` with advice if that fails."""
         headers = (self._own.client_kwargs or {}).get("headers") if self._own else None
         try:
             with httpx.Client(
@@ -75,13 +78,13 @@ class Ollama(Provider):
             ) from None
 
     def _known(self) -> _ModelInfo:
-        """A server that cannot be asked leaves the defaults, and the call itself reports why."""
-        if self._card is None:
+        """The model's cached description. If the server does not answer, defaults: the call will report why."""
+        if self._info is None:
             try:
-                self._card = self.describe()
+                self._info = self.describe()
             except ModelError:
                 return _ModelInfo()
-        return self._card
+        return self._info
 
     def window(self) -> int:
         wanted = self.context or DEFAULT_WINDOW

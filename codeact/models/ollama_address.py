@@ -1,4 +1,4 @@
-"""Where Ollama is, and what to tell a user who cannot reach it."""
+"""Works out Ollama's address, and the advice for a user who cannot reach it."""
 
 import ipaddress
 import os
@@ -52,7 +52,7 @@ def is_loopback(url: str) -> bool:
 
 
 def without_login(url: str) -> str:
-    """The URL as it may be shown."""
+    """The URL without its user name and password, for messages."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 

@@ -1,4 +1,4 @@
-"""ChatOllama, set up so that nothing is changed on the way. It is slow to import, so import this late."""
+"""A ChatOllama that truncates no prompt and alters no tool argument. It is slow, so import it late."""
 
 import json
 from collections.abc import Iterator

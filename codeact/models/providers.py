@@ -1,4 +1,4 @@
-"""What differs between kinds of model, and which of their failures are worth another try."""
+"""Adapters for each kind of chat model, and the rules for which failures are retried."""
 
 import os
 import re
@@ -42,7 +42,7 @@ _TRANSPORT = re.compile("Connection|Timeout|TransportError|JSONDecodeError|Incom
 
 
 def cannot_connect(error: BaseException | None) -> bool:
-    """Told by name, since each client wraps the errors of its own copy of httpx."""
+    """Whether the error is a failure to connect. Names are compared, since clients bring their own httpx."""
     for _ in range(8):
         if error is None:
             break
@@ -53,7 +53,7 @@ def cannot_connect(error: BaseException | None) -> bool:
 
 
 class Provider:
-    """A kind of model. Making one contacts nothing."""
+    """The base of the adapters for each kind of model. Creating one opens no connection."""
 
     label: str
     context: int | None
@@ -167,11 +167,11 @@ class OpenAI(Provider):
 
 
 class TransientError(ModelError):
-    """A failure that another try may not meet."""
+    """A failure that may not recur, so the call is worth retrying."""
 
 
 def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> BaseException:
-    """The exception to raise in place of `error`."""
+    """Classify a client's error, and return the exception to raise in its place."""
     if isinstance(error, CodeActError) or not isinstance(error, Exception):
         return error
     status = getattr(error, "status_code", None)
@@ -186,14 +186,14 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
     if advice := provider.advice(error, status):
         return ModelError(advice)
     if status:
-        passing = status >= 500 or status in (408, 429)
+        transient = status >= 500 or status in (408, 429)
     else:
-        passing = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
-    return (TransientError if passing else ModelError)(f"{provider.label} failed: {said}")
+        transient = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
+    return (TransientError if transient else ModelError)(f"{provider.label} failed: {said}")
 
 
 def _words(error: Exception) -> str:
-    """OpenAI's client leaves out the server's reason unless it has OpenAI's own shape."""
+    """The error as one line, with the server's reason, which OpenAI's client may leave out."""
     said, body = str(error), getattr(error, "body", None)
     reason = body.get("message", body) if isinstance(body, dict) else body
     if reason and str(reason) not in said:

@@ -32,13 +32,13 @@ class Usage(Value):
 
 
 def estimate_tokens(text: str) -> int:
-    """Guess high. Many tokenizers spend a token on each digit and sign, and more on a Chinese character."""
+    """A generous estimate of a text's tokens. Each digit and sign counts as one, a Chinese character as more."""
     extra_bytes = len(text.encode(errors="replace")) - len(text)
     return _WORDS.subn("", text)[1] + _OTHERS.subn("", text)[1] + (extra_bytes * 3 + 3) // 4
 
 
 class Budget(Options):
-    """For each task, not counting waits for people or for a turn at a shared model.
+    """The limits on each task. Time spent waiting for a person or for a shared model does not count.
 
     A step is one question to a model, the gate's critic aside. `stall` is how many times the same action may
     bring the same observation. `None` lifts a limit.
@@ -51,6 +51,8 @@ class Budget(Options):
 
 
 class Spent(Value):
+    """How much of its budget a task has used."""
+
     steps: int = 0
     seconds: float = 0
     usage: Usage = Usage()
@@ -67,6 +69,8 @@ class Stop(Exception):
 
 
 class Meter:
+    """Tracks what a task spends, and raises `Stop` when its budget runs out."""
+
     def __init__(self, budget: Budget, spent: Spent) -> None:
         self._budget, self._spent, self._since = budget, spent, time.monotonic()
 
@@ -90,7 +94,7 @@ class Meter:
             raise Stop("tokens")
 
     def exclude_wait(self, seconds: float) -> None:
-        """Time spent waiting for a turn at the model is not the task's."""
+        """Do not count these seconds, which were spent waiting for a shared model."""
         self._since += seconds
 
     def charge(self, usage: Usage, steps: int = 0) -> None:
@@ -99,7 +103,7 @@ class Meter:
         )
 
     def observe(self, key: str, action: str, observation: str) -> None:
-        """Raise `Stop` if the task is going round in circles, of one action or of a few."""
+        """Record an action and its result. Raises `Stop` if the same pair has recurred too often."""
         if not (stall := self._budget.stall):
             return
         seen = digest_of(f"{action.strip()}\0{observation}".encode(errors="replace"))[:16]

@@ -1,4 +1,4 @@
-"""One file and one small graph for each mode. Each leaves `answer`, and perhaps `details`, in its state."""
+"""The agent's modes, each a small LangGraph graph that leaves `answer`, and perhaps `details`, in its state."""
 
 from importlib import import_module
 from typing import Any
@@ -9,6 +9,6 @@ from codeact.tasks.config import Mode
 
 
 def builder(mode: Mode | None) -> "StateGraph[Any, Any]":
-    """With no mode, the graph that runs the caller's own code."""
+    """The uncompiled graph of a mode or, for None, the graph that runs the caller's own code."""
     graph: StateGraph[Any, Any] = import_module(f"{__name__}.{mode or 'own_code'}").GRAPH
     return graph

@@ -1,4 +1,4 @@
-"""A mode's answer: whether it rests on what was computed, its final form, and the partial one of a stopped task."""
+"""Checks an answer's numbers against what was computed, and builds a task's final or partial answer."""
 
 import re
 import unicodedata
@@ -53,9 +53,9 @@ def is_word_problem(task: str) -> bool:
 
 
 def ungrounded(answer: str, sources: Iterable[str]) -> list[str]:
-    """The answer's numbers that no number in the sources rounds to, as a percentage or in 万 either."""
+    """The answer's numbers that no number in the sources rounds to, allowing for units such as % and 万."""
     text = unicodedata.normalize("NFKC", "\n".join(sources)[-_MAX_CHARACTERS:])
-    # A comma may part thousands or the items of a list, so both readings count.
+    # A comma may separate thousands or the items of a list, so both readings count.
     known = sorted(
         {_value(found) for spelling in (text, text.replace(",", " ")) for found in _NUMBER.finditer(spelling)}
     )
@@ -84,7 +84,7 @@ class _Untyped(RootModel[dict[str, Any] | list[Any]]):
 
 
 def answers_without_running(context: TaskContext, answer: str) -> bool:
-    """Whether the model answers, without having tried to run anything, what it can only know by running."""
+    """Whether the model gave an answer that needs computing without trying to run any code."""
     if context.log.latest("outcome", Outcome, after=context.task.key):
         return False
     # A guess may well be one of the task's own numbers, which count as grounded.
@@ -112,10 +112,11 @@ def unsupported(context: TaskContext, answer: str) -> list[str]:
 
 
 def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:
+    """Turn a mode's final state into the task's outcome, parsing the answer as `output` if one is wanted."""
     answer, task = state["answer"], context.task
     if not task.mode:
         return TaskOutcome(status="done", answer=answer)
-    # A mode that worked in conversations of its own leaves the session's with the task and the answer.
+    # If the mode used only separate conversations, add the task and the answer to the session's.
     if not context.conversation.get(context.key("task")):
         context.conversation.say(context.key("task"), context.opening, "task")
         context.conversation.add(context.key("answer"), Message(role="assistant", text=answer))
@@ -144,17 +145,19 @@ class _Progress(Value):
 
 
 def keep_draft(context: TaskContext, text: str) -> None:
+    """Store the latest draft, which becomes the answer if the task is stopped."""
     context.log.set_slot("progress", _Progress(task=context.task.key, text=text))
 
 
 def show_plan(context: TaskContext, name: str, steps: Sequence[PlanStep]) -> None:
+    """Emit a plan event, and store the finished steps as the answer in case the task is stopped."""
     text = "\n".join(f"{step.text}\n{step.result}" for step in steps if step.state == "done")
     context.log.set_slot("progress", _Progress(task=context.task.key, text=text, steps=list(steps)))
     context.record(name, PlanEvent(steps=list(steps)))
 
 
 def partial_answer(context: TaskContext) -> str:
-    """The latest draft, or the finished steps. Those that will now never run are shown as skipped."""
+    """A stopped task's answer: the latest draft, or the finished steps. The others are marked as skipped."""
     progress = context.log.slot("progress", _Progress)
     if not progress or progress.task != context.task.key:
         return ""

@@ -25,6 +25,7 @@ class State(TypedDict, total=False):
     details: dict[str, Any]
 
 
+# The model's classification of a task. A docstring would become part of the schema that it is sent.
 class Needs(BaseModel):
     needs_person: bool
     needs_checking: bool
@@ -35,7 +36,7 @@ class Needs(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _only_the_true(cls, given: Any) -> Any:
-        """A model may leave out what does not hold, but not everything."""
+        """Treat missing keys as false, provided that at least one is given."""
         some = isinstance(given, dict) and given.keys() & cls.model_fields.keys()
         return {**dict.fromkeys(cls.model_fields, False), **given} if some else given
 

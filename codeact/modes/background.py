@@ -1,4 +1,4 @@
-"""What a model outside the session's conversation needs to know of the session."""
+"""Summarises the session for a planner, critic or sub-agent, which does not see its conversation."""
 
 from pydantic import RootModel
 
@@ -22,7 +22,7 @@ def open_task(context: TaskContext) -> None:
 
 
 def earlier_tasks(context: TaskContext) -> str:
-    """The last few that ended, each with its answer."""
+    """The last few finished tasks, each with its answer."""
     told, task, characters = [], None, context.models.model.window // 16
     for event in (stored.root for stored in reversed(context.log.latest("event", _Stored, _EVENTS))):
         if isinstance(event, TaskEvent):

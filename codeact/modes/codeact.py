@@ -24,13 +24,14 @@ class State(TypedDict, total=False):
 
 
 def think(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that asks the model for its next reply: code, or the answer."""
     context, turn = runtime.context, state.get("turn", 0) + 1
     context.conversation.say(context.key("task"), context.opening, "task")
     base = (
         templates.CODEACT if context.gate.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
     )
     system = templates.system(base, context.own_tools, context.setup.instructions)
-    reply = context.call_model(f"reply {turn}", system, _read)
+    reply = context.call_model(f"reply {turn}", system, read_cells)
     if reply.kind == "malformed":
         context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
         context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
@@ -48,6 +49,7 @@ def think(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def act(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that runs the reply's next cell, and tells the model the result."""
     context, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
     outcome = context.execute(name, code)
@@ -66,7 +68,8 @@ def _guessed(context: TaskContext, turn: int, answer: str) -> bool:
     return context.once(f"guessed {turn}", lambda: answers_without_running(context, answer))
 
 
-def _read(completion: Completion) -> Message:
+def read_cells(completion: Completion) -> Message:
+    """Parse a reply into a message that holds its Python cells."""
     reply = parse_reply(completion.text, cut_off=completion.cut_off)
     return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
 

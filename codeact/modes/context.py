@@ -1,7 +1,7 @@
-"""One task being worked on. A mode's graph gets this as its context, and does everything through it.
+"""The context through which a mode's graph calls models, runs cells and emits events.
 
-Every step takes a key. A step whose key is in the log already returns what it did then, so a graph that
-is replayed after a crash or a wait repeats nothing.
+Every step has a key. A step whose key is already in the log returns its stored result, so a graph that is
+replayed after a crash or a wait repeats nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,11 +54,13 @@ class _Read(RootModel[str | None]):
 
 
 class _Judged(RootModel[bool]):
-    """What `TaskContext.once` found."""
+    """The stored result of `TaskContext.once`."""
 
 
 @dataclass
 class TaskContext:
+    """Everything that a mode needs to work on one task."""
+
     task: Task
     setup: SessionConfig
     models: ModelSet
@@ -74,10 +76,13 @@ class TaskContext:
         self.critic = self.models.cell_critic(self.meter, self.cancelled)
 
     def key(self, name: str) -> str:
+        """The log key of this task's step `name`."""
         return f"{self.task.key}/{name}"
 
     def once(self, name: str, judge: Callable[[], bool]) -> bool:
-        """A judgement that a replay must not make anew, since the log has moved on by then."""
+        """Call `judge` once and store its result. In a replay the log has grown, so it could answer
+        differently.
+        """
         if (made := self.log.get(self.key(name), _Judged)) is None:
             self.log.append(self.key(name), "judgement", made := _Judged(judge()))
         return made.root
@@ -93,7 +98,7 @@ class TaskContext:
         tools: Sequence[dict[str, Any]] = (),
         model: Model | None = None,
     ) -> Message:
-        """The model's next message in a conversation. `read` makes it fit for the history."""
+        """Get the model's next message in a conversation. `read` parses the reply into that message."""
         conversation, model = conversation or self.conversation, model or self.models.model
         if earlier := conversation.get(self.key(name)):
             return earlier
@@ -127,7 +132,7 @@ class TaskContext:
     def ask_for(
         self, name: str, schema: type[T], messages: Sequence[BaseMessage], model: Model | None = None
     ) -> T | None:
-        """One structured reply, outside any conversation. `None` if it stayed unreadable."""
+        """Get one structured reply, outside any conversation. `None` if it could not be parsed."""
         if not (read := self.log.get(self.key(name), _Read)):
             self.check()
             self.meter.check_step()
@@ -181,7 +186,7 @@ class TaskContext:
         more: str = "",
         tokens: int | None = None,
     ) -> str:
-        """Tell the model how the action `name` went. Raises `Stop` if the task is going round in circles."""
+        """Tell the model the outcome of the action `name`. Raises `Stop` if the task keeps repeating itself."""
         model, cell = self.models.model, outcome.cell
         hint = input_files.loading_hint(self.workspace, cell)
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
@@ -193,7 +198,7 @@ class TaskContext:
         return text
 
     def cells(self) -> list[Cell]:
-        """Those committed since the task began."""
+        """The cells committed since the task began."""
         return [
             outcome.cell for outcome in self.log.entries("outcome", Outcome, self.task.key) if outcome.cell
         ]
@@ -202,7 +207,7 @@ class TaskContext:
 
     @cached_property
     def opening(self) -> str:
-        """The task as the model first reads it: after a profile of any files that are new to it."""
+        """The task's first message: a profile of any new files, and then the task."""
         task = self.task
         if task.briefing is None:
             task.briefing = input_files.describe_new_inputs(
@@ -218,7 +223,7 @@ class TaskContext:
         return [tool for tool in self.workspace.spec.tools.values() if tool is not ASK_USER]
 
     def subconversation(self, thread: str) -> Conversation:
-        """A conversation of its own, for a sub-agent."""
+        """A separate conversation, for a sub-agent."""
         return Conversation(self.log, self.key(thread), lambda: input_files.recap(self.workspace))
 
     def record(self, name: str, event: Event) -> None:
@@ -227,6 +232,7 @@ class TaskContext:
             self.emit(event)
 
     def note(self, name: str, text: str) -> None:
+        """Add a note for the user to the task's result and events."""
         self.task.notes = list(dict.fromkeys([*self.task.notes, text]))[-_MAX_NOTES:]
         self.record(name, NoteEvent(text=text))
 
@@ -249,6 +255,7 @@ class TaskContext:
         return self.interrupted() or self.meter.seconds_left() <= 0
 
     def check(self) -> None:
+        """Raise `Stop` if the task was interrupted or is out of time."""
         if self.cancelled():
             raise Stop("interrupted" if self.interrupted() else "seconds")
 
@@ -259,7 +266,7 @@ class TaskContext:
         self.emit(TokenEvent(text=text))
 
     def _failed_before(self, outcome: Outcome) -> bool:
-        """Whether the same code lately gave the same error. At temperature 0 a model may never notice."""
+        """Whether the same code recently gave the same error. At temperature 0 a model may never notice."""
         if not outcome.cell or not (error := outcome.cell.error):
             return False
         return any(

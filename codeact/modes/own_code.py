@@ -1,4 +1,4 @@
-"""The caller's own code: one cell through the gate. The model hears of it with the next task."""
+"""The graph for the caller's own code: one cell through the gate. The model is told with the next task."""
 
 from typing import TypedDict
 

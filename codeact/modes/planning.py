@@ -36,6 +36,7 @@ class State(Loop, total=False):
 
 
 def plan(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that takes the user's plan, or asks the planner for one."""
     context, version = runtime.context, state.get("version", 0) + 1
     background.open_task(context)
     steps = (
@@ -47,6 +48,7 @@ def plan(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def approve(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that waits for a person's decision on the plan."""
     context, name = runtime.context, f"approval {state['version']}"
     decision = context.decision_on_plan(name, state["todo"])
     if decision.type == "reject":
@@ -58,6 +60,7 @@ def approve(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def begin_step(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that starts a sub-agent's conversation for the next step."""
     context, thread = runtime.context, f"step {len(state['done']) + 1}"
     show(context, f"{thread}/begun", state, "running")
     parts = (
@@ -72,7 +75,7 @@ def begin_step(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def end_step(state: State, runtime: Runtime[TaskContext]) -> State:
-    """With `reflect_steps`, a critic may first send the step back."""
+    """The node that records a step's result. With `reflect_steps`, the critic may send the step back."""
     context, (step, *todo), result = runtime.context, state["todo"], state["said"] or ""
     if context.setup.reflect_steps and _sent_back(context, state):
         return {"said": None, "reviews": state["reviews"] + 1}
@@ -82,21 +85,23 @@ def end_step(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def conclude(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that asks the model for the answer, given the steps' results."""
     context = runtime.context
     context.conversation.say(
         context.key("results"), f"{finished(context, state)}\n\n{templates.CONCLUDE_PLAN}"
     )
     system = templates.system(templates.CONCLUDER, (), context.setup.instructions)
-    return ending(state, context.call_model("conclusion", system, _in_words).text)
+    return final_state(state, context.call_model("conclusion", system, _in_words).text)
 
 
-def ending(state: State, answer: str) -> State:
+def final_state(state: State, answer: str) -> State:
+    """The final state: the answer, with each step's result as its details."""
     steps = [{"step": step, "result": result} for step, result in state["done"]]
     return {"answer": answer, "details": {"steps": steps}}
 
 
 def finished(context: TaskContext, state: State) -> str:
-    """The finished steps with their results, which share a part of the window."""
+    """The finished steps with their results, shortened to fit a share of the context window."""
     room = max(context.models.model.window // 2 // max(len(state["done"]), 1), 200)
     told = numbered(f"{step}\nResult: {clip(result, room)}" for step, result in state["done"])
     return f"Finished steps:\n{told}" if told else ""
@@ -105,7 +110,7 @@ def finished(context: TaskContext, state: State) -> str:
 def show(
     context: TaskContext, name: str, state: State, first: Literal["pending", "running", "skipped"] = "pending"
 ) -> None:
-    """`first` is the state of the next step. If that is skipped, so are the rest."""
+    """Emit the plan's progress. `first` is the next step's state; if that is skipped, so are the rest."""
     steps = [PlanStep(text=step, state="done", result=result) for step, result in state["done"]]
     for position, step in enumerate(state["todo"]):
         steps.append(PlanStep(text=step, state="pending" if position and first == "running" else first))
@@ -117,7 +122,7 @@ def planned(state: State) -> Literal["approve", "begin_step"]:
 
 
 def base_graph() -> StateGraph[State, TaskContext]:
-    """All but the edges that leave `end_step` and `conclude`."""
+    """The graph of both plan modes, without the edges that leave `end_step` and `conclude`."""
     graph = StateGraph(State, context_schema=TaskContext)
     for node in (plan, approve, begin_step, think, act, end_step, conclude):
         graph.add_node(node.__name__, node)

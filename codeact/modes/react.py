@@ -27,6 +27,7 @@ def begin(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def finish(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that accepts the answer or, with `verify`, has it checked first."""
     context, answer = runtime.context, state["said"] or ""
     if context.setup.verify:
         verified, details = reviews.verify(context, answer, state.get("details", {}))

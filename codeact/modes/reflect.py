@@ -5,12 +5,10 @@ from typing import Any, Literal, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.models.model import Completion
 from codeact.modes import answers, background, reviews
+from codeact.modes.codeact import read_cells
 from codeact.modes.context import TaskContext
-from codeact.parsing.replies import parse_reply
 from codeact.prompts import templates
-from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.tasks.events import ReplyEvent
 from codeact.text import fenced
@@ -36,10 +34,11 @@ class State(TypedDict, total=False):
 
 
 def draft(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that asks the model for a draft, or a revision of it."""
     context, turn = runtime.context, state.get("turn", 0) + 1
     background.open_task(context)
     system = templates.system(templates.DRAFTER, context.own_tools, context.setup.instructions)
-    reply = context.call_model(f"draft {turn}", system, _read)
+    reply = context.call_model(f"draft {turn}", system, read_cells)
     if reply.kind == "malformed":
         context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
         context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
@@ -49,6 +48,7 @@ def draft(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def run(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that runs the draft's next cell."""
     context, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
     outcome = context.execute(name, code)
@@ -65,6 +65,7 @@ def run(state: State, runtime: Runtime[TaskContext]) -> State:
 
 
 def criticise(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that has the critic review the draft, and either sends it back or makes it the answer."""
     context, rounds, text = runtime.context, state.get("rounds", 0) + 1, state["text"] or ""
     name = f"critique {rounds}"
     critique = reviews.criticise(context, name, text, state["printed"])
@@ -101,11 +102,6 @@ def judged(state: State) -> Literal["draft", "__end__"]:
 
 def _with_output(text: str, printed: str) -> str:
     return f"{text}\n\n{fenced(printed.rstrip(), 'output')}" if printed.strip() else text
-
-
-def _read(completion: Completion) -> Message:
-    reply = parse_reply(completion.text, cut_off=completion.cut_off)
-    return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
 
 
 GRAPH = StateGraph(State, context_schema=TaskContext).add_node(draft).add_node(run).add_node(criticise)

@@ -8,13 +8,14 @@ from langgraph.runtime import Runtime
 
 from codeact.modes import background
 from codeact.modes.context import TaskContext
-from codeact.modes.planning import State, base_graph, ending, finished, planned, show
+from codeact.modes.planning import State, base_graph, final_state, finished, planned, show
 from codeact.parsing.plans import Revision, numbered
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 
 
 def replan(state: State, runtime: Runtime[TaskContext]) -> State:
+    """The node that asks the planner for the answer, or for the steps that remain."""
     context, todo, name = runtime.context, state["todo"], f"replan {len(state['done'])}"
     if todo and context.setup.run_all_steps:
         return {}
@@ -33,7 +34,7 @@ def replan(state: State, runtime: Runtime[TaskContext]) -> State:
         context.conversation.add(
             context.key("answer"), Message(role="assistant", text=revision.answer, kind="answer")
         )
-        return ending(state, revision.answer)
+        return final_state(state, revision.answer)
     if steps != todo:
         show(context, f"{name}/shown", {"done": state["done"], "todo": steps})
     approved = not context.setup.approve_plan or set(steps) <= set(todo)

@@ -1,4 +1,4 @@
-"""A second look at what a model wrote: criticism of a draft or a step, and verification of an answer."""
+"""Has the critic model review a draft or a plan's step, and verify an answer against the outputs."""
 
 import json
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ T = TypeVar("T", bound=BaseModel)
 _LATEST_CELLS = 6
 
 
+# The critic's verdict on a draft. A docstring would become part of the schema that it is sent.
 class Critique(BaseModel):
     suggestions: list[str]
     hazard: bool = False
@@ -38,7 +39,7 @@ class _Support(BaseModel):
 
 
 def criticise(context: TaskContext, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
-    """`None` if the verdict was unreadable."""
+    """Ask the critic to review a draft. `None` if its verdict could not be parsed."""
     criteria = context.setup.criteria or templates.CRITERIA
     system = templates.CRITIC.format(criteria=criteria if isinstance(criteria, str) else "; ".join(criteria))
     context.status("Asking the critic")
@@ -46,7 +47,10 @@ def criticise(context: TaskContext, name: str, draft: str, printed: str, step: s
 
 
 def verify(context: TaskContext, answer: str, details: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The answer, or `None` if the outputs do not bear it out and it went back to the model; and details."""
+    """Have the critic check an answer against the outputs, and return the answer and the updated details.
+
+    The answer is `None` if it was sent back to the model.
+    """
     checks = details.get("checks", 0) + 1
     name = f"verification {checks}"
     context.status("Checking the answer")
@@ -63,7 +67,7 @@ def verify(context: TaskContext, answer: str, details: dict[str, Any]) -> tuple[
 
 
 def observations(context: TaskContext) -> str:
-    """The latest cells and what they gave. A follow-up may rest on those of earlier tasks."""
+    """The latest cells and their outputs, including those of earlier tasks, which a follow-up may use."""
     tokens = context.models.model.window // 4 // _LATEST_CELLS
     outcomes = reversed(context.log.latest("outcome", Outcome, _LATEST_CELLS))
     return "\n".join(f"{clip(o.code, 200)}\n{observe(o, tokens)}" for o in outcomes) or "Nothing was run."

@@ -1,4 +1,4 @@
-"""The ReAct loop, as the nodes that ReAct and the plan modes share."""
+"""The loop of thinking and calling tools, as graph nodes that ReAct and the plan modes share."""
 
 import json
 from typing import Any, TypedDict
@@ -21,6 +21,8 @@ _MAX_NESTING = 30
 
 
 class Loop(TypedDict, total=False):
+    """The loop's part of a graph's state."""
+
     #: The sub-agent's conversation. Without one, the loop works in the session's.
     thread: str
     turn: int
@@ -28,7 +30,7 @@ class Loop(TypedDict, total=False):
     calls_left: int
     #: What the model said when it called no more tools.
     said: str | None
-    #: Set once the model has called a tool or been told to, after which its answer stands.
+    #: Set once the model has called a tool or been told to. After that its answer is accepted.
     trusted: bool
 
 
@@ -37,6 +39,7 @@ def conversation_of(context: TaskContext, state: Loop) -> Conversation:
 
 
 def think(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
+    """The node that asks the model for its next reply: tool calls, or the answer."""
     context, turn = runtime.context, state.get("turn", 0) + 1
     conversation = conversation_of(context, state)
     reply = _reply(context, f"reply {turn}", state)
@@ -52,28 +55,30 @@ def think(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
 
 
 def act(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
-    """One call. Those after it are dropped if it was refused, or was Python that failed."""
+    """The node that makes the reply's next call. After a refusal, or Python that failed, the rest are
+    dropped.
+    """
     context, later = runtime.context, state["calls_left"] - 1
     conversation, name = conversation_of(context, state), f"call {state['turn']}.{later}"
     reply = conversation.get(context.key(f"reply {state['turn']}"))
     assert reply is not None
     call = (reply.tool_calls or reply.written_calls)[-later - 1]
-    # A replay must not judge the call anew, by files that have changed since.
+    # A replay must not validate the call again, since the files may have changed.
     earlier = context.log.get(context.key(name), Outcome)
     if not earlier and conversation.get(context.key(f"{name}/observation")):
         return {"calls_left": later}
     try:
-        job = ToolCell(earlier.code) if earlier else Toolset(context).job(call)
+        cell = ToolCell(earlier.code) if earlier else Toolset(context).cell_for(call)
     except (UsageError, FileError) as error:
-        text = f"Error: {error}\n{templates.MEND}"
+        text = f"Error: {error}\n{templates.CORRECT_CALL}"
         told = Message(role="observation", text=text, call_id=call.id or None)
         conversation.add(context.key(f"{name}/observation"), told)
         context.meter.observe(name, f"{call.name}{call.args}", told.text)
         return {"calls_left": later}
-    outcome = context.execute(name, job.code, job.protects)
+    outcome = context.execute(name, cell.code, cell.protects)
     halts = not outcome.cell or (outcome.cell.status != "ok" and call.name == "run_python")
     more = templates.SKIPPED_CALLS if halts and later else ""
-    context.report(name, outcome, conversation, call.id or None, more, job.tokens)
+    context.report(name, outcome, conversation, call.id or None, more, cell.tokens)
     return {"calls_left": 0 if halts else later}
 
 
@@ -106,7 +111,7 @@ def _reply(context: TaskContext, name: str, state: Loop) -> Message:
 
 
 def _guessed(context: TaskContext, answer: str) -> bool:
-    """A guess, or figures given while the caller's tools lie unused, or talk of a call that was not made."""
+    """Whether the answer looks guessed: it names a tool, or gives numbers though no tool was called."""
     if any("_" in name and name in answer for name in Toolset(context).tools):
         return True
     untried = not context.log.latest("outcome", Outcome, after=context.task.key)
@@ -116,7 +121,7 @@ def _guessed(context: TaskContext, answer: str) -> bool:
 
 
 def _storable(call: ToolCall) -> ToolCall:
-    """The call is made from the log, so arguments that the log would alter are refused."""
+    """The call, or an error if its arguments cannot be stored exactly, since calls are made from the log."""
     level: list[Any] = [call.args]
     for _ in range(_MAX_NESTING):
         nested = [

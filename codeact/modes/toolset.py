@@ -1,8 +1,7 @@
-"""The tools of ReAct and the plan modes. Each call becomes a cell, so the gate stays the only path.
+"""The tools of ReAct and the plan modes. Each call becomes a cell, so it goes through the gate.
 
-A file tool's work is in a function that is deleted afterwards, which leaves the user's variables alone.
-
-A call's arguments are literals in its cell, so its card shows just what will happen.
+A file tool's work is in a function that is deleted afterwards, which leaves the user's variables alone. A
+call's arguments are literals in its cell, so its card shows just what will happen.
 """
 
 import keyword
@@ -59,7 +58,11 @@ _MAX_ENTRIES = 200
 
 
 class ToolCell(NamedTuple):
-    """A cell for the gate. `tokens` is the room that its output needs, if more than is usual."""
+    """The cell that makes a tool call.
+
+    `protects` lists files that it may not change unasked. `tokens` is the room for its output, if not the
+    usual.
+    """
 
     code: str
     protects: tuple[str, ...] = ()
@@ -67,7 +70,7 @@ class ToolCell(NamedTuple):
 
 
 class Toolset:
-    """A tool of the caller's takes the place of a built-in one of the same name."""
+    """The tools that a task's model can call. A caller's tool replaces a built-in one of the same name."""
 
     def __init__(self, context: TaskContext) -> None:
         self._context = context
@@ -78,7 +81,7 @@ class Toolset:
             self.tools[ASK_USER.name] = ASK_USER
 
     def schemas(self) -> list[dict[str, Any]]:
-        """For a model with native tool calling."""
+        """The tools as JSON schemas, for a model with native tool calling."""
         return [
             {
                 "type": "function",
@@ -88,7 +91,7 @@ class Toolset:
         ]
 
     def described(self) -> str:
-        """For a prompt."""
+        """The tools as text, for a prompt."""
         return "\n".join(
             f"{name}({', '.join(tool.signature.parameters)}): {tool.doc}"
             if tool is self._built_in.get(name) or tool is ASK_USER
@@ -99,8 +102,10 @@ class Toolset:
     def parameters(self) -> dict[str, list[str]]:
         return {name: list(tool.signature.parameters) for name, tool in self.tools.items()}
 
-    def job(self, call: ToolCall) -> ToolCell:
-        """Raises `UsageError` or `FileError`, in words for the model, if the call cannot be made."""
+    def cell_for(self, call: ToolCall) -> ToolCell:
+        """The cell that makes a call. Raises `UsageError` or `FileError`, worded for the model, if it is
+        invalid.
+        """
         tool = self.tools.get(call.name)
         if call.problem and (tool or not call.name):
             raise UsageError(call.problem)
@@ -109,11 +114,11 @@ class Toolset:
         if (refusal := tool.refusal(call.args)) and refusal.error:
             raise UsageError(f"Wrong arguments for {refusal.error.message}")
         built_in = tool is self._built_in.get(call.name)
-        job: ToolCell = (
+        cell: ToolCell = (
             tool.function(**tool.validate(call.args)) if built_in else ToolCell(calling(call.name, call.args))
         )
-        check_code(job.code)
-        return job
+        check_code(cell.code)
+        return cell
 
     # The docstrings of these four are what the model reads.
 
@@ -154,21 +159,23 @@ class Toolset:
         raise FileError(f"There is no {path[:200]!r}. The workspace holds {known}.")
 
     def _from_kernel(self, path: str) -> str:
-        """A tool's path starts at the workspace, wherever an earlier cell has moved the kernel."""
+        """A workspace path as the kernel needs it, since an earlier cell may have changed directory."""
         at_root = self._context.workspace.state.namespace.directory in ("", _ROOT)
         return path if at_root else posixpath.join(_ROOT, path)
 
 
 def reading(path: str, offset: int, size: int) -> str:
-    return _READ + _once("_read_file", path, offset, size)
+    """Code that prints a page of a text file."""
+    return _READ + _call_and_delete("_read_file", path, offset, size)
 
 
 def listing(path: str) -> str:
-    return _LIST + _once("_directory_list", path, _MAX_ENTRIES)
+    """Code that lists a folder."""
+    return _LIST + _call_and_delete("_directory_list", path, _MAX_ENTRIES)
 
 
 def writing(path: str, content: str) -> str:
-    """As UTF-8 bytes, so no line ending is translated."""
+    """Code that writes the text as UTF-8 bytes, so that no line ending is translated."""
     lines = "".join(f"        {line!r}\n" for line in content.splitlines(keepends=True) or [""])
     return (
         "def _write_file():\n"
@@ -177,10 +184,11 @@ def writing(path: str, content: str) -> str:
         f"    path = pathlib.Path({path!r})\n"
         "    path.parent.mkdir(parents=True, exist_ok=True)\n"
         "    print('Wrote', path.write_bytes(text.encode()), 'bytes')\n"
-    ) + _once("_write_file")
+    ) + _call_and_delete("_write_file")
 
 
 def calling(name: str, arguments: Mapping[str, object]) -> str:
+    """Code that calls a host tool and prints its result."""
     spelled = (
         f"{key}={value!r}" if _is_name(key) else f"**{{{key!r}: {value!r}}}"
         for key, value in arguments.items()
@@ -189,14 +197,14 @@ def calling(name: str, arguments: Mapping[str, object]) -> str:
 
 
 def abridged(code: str) -> str:
-    """A cell that reads or lists, as just its call. Any other cell, whole."""
+    """Shorten a `read_file` or `directory_list` cell to its call, for display. Other cells are unchanged."""
     for definition in (_READ, _LIST):
         if found := re.fullmatch(rf"{re.escape(definition)}try:\n    _(.*)\nfinally:\n    del \w+", code):
             return found[1]
     return code
 
 
-def _once(function: str, *arguments: object) -> str:
+def _call_and_delete(function: str, *arguments: object) -> str:
     return f"try:\n    {function}({', '.join(map(repr, arguments))})\nfinally:\n    del {function}"
 
 

@@ -1,1 +1,1 @@
-"""Reads what a model wrote: replies, tool calls, plans and JSON."""
+"""Parses what a model wrote: replies, tool calls, plans and JSON."""

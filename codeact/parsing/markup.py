@@ -1,6 +1,6 @@
-"""Split a model's reply into prose and blocks, leaving its reasoning out.
+"""Splits a model's reply into prose and code blocks, and drops its reasoning.
 
-One pass does both, since each hides the other: reasoning holds draft blocks, and code holds think tags.
+This takes one pass, because reasoning can contain draft blocks, and code can contain think tags.
 """
 
 import re
@@ -48,6 +48,8 @@ _LOOK = 400
 
 @dataclass(frozen=True)
 class Block:
+    """A fenced or tagged block in a reply."""
+
     label: str  # in lower case; "python" for all its spellings; empty if there is none
     body: str
     source: str  # as written, delimiters included
@@ -60,6 +62,7 @@ def split(text: str, *, cut_off: bool = False) -> list[str | Block]:
 
 
 def join(parts: list[str | Block]) -> str:
+    """Put the parts back together as text."""
     return "".join(part if isinstance(part, str) else part.source for part in parts).strip()
 
 
@@ -76,7 +79,7 @@ def _label(written: str | None) -> str:
 
 
 def _dedent(body: str, margin: str) -> str:
-    """Take off what a list or a quotation put before each line."""
+    """Remove the indentation or `>` that a list or a quotation put before each line."""
     lines = body.split("\n")
     if ">" in margin:
         lines = ["" if line.rstrip() == margin.rstrip() else line.removeprefix(margin) for line in lines]
@@ -90,6 +93,8 @@ def _dedent(body: str, margin: str) -> str:
 
 
 class _Scanner:
+    """Walks through a reply once, collecting its prose and blocks."""
+
     def __init__(self, text: str, cut_off: bool) -> None:
         self.text = text
         self.cut_off = cut_off
@@ -162,7 +167,7 @@ class _Scanner:
 
     @staticmethod
     def _opens_after_prose(fence: str, before: str, label: str, rest: str) -> bool:
-        """Prose also talks of fences, and Chinese chat ends sentences with tildes."""
+        """Whether a fence in mid-line opens a block. Prose may mention fences, or end in tildes in Chinese."""
         if not label:
             return not rest.strip() and (fence[0] == "`" or before.rstrip().endswith((":", "：")))
         return bool(_ATTRIBUTES.fullmatch(rest))
@@ -213,7 +218,7 @@ class _Scanner:
         return len(self.text), len(self.text)
 
     def _end_of_string(self, position: int, quote: str) -> int:
-        """A quote that nothing closes starts no string, unless the length limit took its end."""
+        """Skip a string. An unclosed quote starts none, unless the length limit cut off its end."""
         if position < self.searched.get(quote, 0):
             return position
         rest = _rest_of_string(quote).match(self.text, position)

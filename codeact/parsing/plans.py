@@ -1,4 +1,4 @@
-"""Read a plan, as a model or a person wrote it."""
+"""Parses a plan that a model or a person wrote."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _TEXT_KEYS = ("step", "description", "task", "text", "action", "title")
 
 
 def _texts(given: Any) -> Any:
-    """A step may come as an object that holds its words."""
+    """The steps as plain strings. A model may give each step as an object that holds its text."""
     if isinstance(given, str):
         return read_lines(given)
     if not isinstance(given, list):
@@ -61,7 +61,7 @@ class _Steps(RootModel[list[str]]):
 
 
 def read_plan(text: str) -> list[str]:
-    """A numbered list, JSON, or bullets. Empty if the text holds none of them."""
+    """The steps in a numbered list, JSON or bullets. Empty if the text has none of these."""
     parts = split(text)
     prose = "\n".join(
         p if isinstance(p, str) else p.body * (p.label in ("", "text", "markdown")) for p in parts
@@ -78,13 +78,13 @@ def read_plan(text: str) -> list[str]:
 
 
 def read_lines(text: str) -> list[str]:
-    """One step a line, with or without its number."""
+    """The steps in a text that has one on each line, with or without numbers."""
     marks = ((_NUMBERED.match(line) or _BULLETED.match(line), line) for line in text.splitlines())
     return tidy(mark[2] if mark else line for mark, line in marks)
 
 
 def tidy(steps: Iterable[str]) -> list[str]:
-    """Each step on one line."""
+    """The non-empty steps, each collapsed to one line."""
     return [line for step in steps if (line := " ".join(step.split()))]
 
 

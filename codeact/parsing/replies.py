@@ -40,7 +40,7 @@ _WORK = (ast.Call, ast.Import, ast.ImportFrom, ast.Assign, ast.AugAssign, ast.Na
 
 
 class Reply(Value):
-    """A reply as read. `text` is what belongs in the history, or the answer itself."""
+    """A parsed reply. `text` is what belongs in the history, or the answer itself."""
 
     kind: Literal["code", "answer", "malformed"]
     cells: list[str]
@@ -48,7 +48,7 @@ class Reply(Value):
 
 
 def strip_reasoning(text: str) -> str:
-    """The reply without its reasoning. Think tags that code or a quotation holds are data, and stay."""
+    """The reply without its reasoning. Think tags inside code or quotation marks are kept."""
     return join(split(text))
 
 
@@ -97,7 +97,7 @@ def _cell(block: Block) -> str | None:
 
 
 def _is_invented(part: str | Block, since_last_cell: list[str | Block] | None) -> bool:
-    """Whether this is the model's guess at what its code will print."""
+    """Whether this part is output that the model made up for its own code."""
     if isinstance(part, str):
         return bool(_INVENTION.search(part))
     follows_at_once = since_last_cell is not None and not join(since_last_cell)
@@ -107,7 +107,7 @@ def _is_invented(part: str | Block, since_last_cell: list[str | Block] | None) -
 
 
 def _for_history(block: Block, code: str) -> str:
-    """A model copies its own past, so it is shown closed blocks that hold only what ran."""
+    """A block as the history shows it: closed, with only what ran, since a model imitates its history."""
     return block.source if code == block.body and not block.closer else f"```python\n{code}\n```\n"
 
 
@@ -120,7 +120,7 @@ def _answer(text: str) -> str:
     return text.strip()
 
 
-# The kernel reports a doubtful escape when the cell runs; it does not belong on the host's terminal.
+# The kernel reports an invalid escape when the cell runs, so the host need not warn of it.
 warnings.filterwarnings("ignore", module=_FILENAME)
 
 
@@ -140,6 +140,7 @@ def without_prompts(body: str) -> str:
 
 
 def parses(code: str) -> bool:
+    """Whether the code is valid Python, allowing for IPython's magics."""
     return _tree(code) is not None
 
 

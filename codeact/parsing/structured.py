@@ -1,4 +1,4 @@
-"""Ask for JSON in few tokens, and read it however the model wrapped it."""
+"""Describes a JSON schema to a model in few tokens, and finds the JSON in its reply."""
 
 import ast
 import json
@@ -17,7 +17,7 @@ _STRING = r"\"(?:[^\"\\]++|\\.)*+\"|(?<!\w)'(?:[^'\\\n]++|\\.)*+'"
 _FIELD = re.compile(r'"\s*+:[\s\[]*+"(?:[^"\\]++|\\.)*+(?="\s*+[,}\]])', re.S)
 _OPENER = re.compile(r"[{\[]")
 _BRACKET = re.compile(rf"{_STRING}|[{{}}\[\]]", re.S)
-_SLIP = re.compile(rf"{_STRING}|//[^\n]*+|,(?=\s*+[}}\]])|\b[^\W\d]\w*+(?P<colon>\s*+:)?|[，：]", re.S)
+_NOT_JSON = re.compile(rf"{_STRING}|//[^\n]*+|,(?=\s*+[}}\]])|\b[^\W\d]\w*+(?P<colon>\s*+:)?|[，：]", re.S)
 _REPAIRS = {",": "", "，": ",", "：": ":", "True": "true", "False": "false", "None": "null"}
 _MAX_FALSE_STARTS = 20
 
@@ -61,7 +61,7 @@ def read_json(schema: type[T], text: str) -> T:
 
     Two different values are refused: one of them may be quoted from the very text that is being judged.
     """
-    # A model that is held to a schema after it began to think can open its object twice.
+    # A model that is constrained to a schema after it began to think can open its object twice.
     text = re.sub(r'\A\{"(?=\{")', "", text.strip())
     bare = _load(text)
     candidates = [bare] if bare is not None else map(_load, _bracketed(strip_reasoning(_masked(text))))
@@ -82,7 +82,7 @@ def read_json(schema: type[T], text: str) -> T:
 
 
 def _masked(text: str) -> str:
-    """Escape think tags inside JSON's strings, where they would pass for the end of reasoning."""
+    """Escape think tags inside JSON strings, where they would be mistaken for the end of reasoning."""
     return _FIELD.sub(lambda field: field[0].replace("</", "<\\/").replace("[/", "[\\/"), text)
 
 
@@ -104,21 +104,21 @@ def _bracketed(text: str) -> Iterator[str]:
 
 
 def _load(text: str) -> str | None:
-    """Strict JSON for `text`, which may have the slips of Python or JavaScript."""
+    """Convert `text` to strict JSON, repairing Python or JavaScript syntax. None if that fails."""
     for repair in (False, True):
         try:
-            return json.dumps(json.loads(_SLIP.sub(_repair, text) if repair else text, strict=False))
+            return json.dumps(json.loads(_NOT_JSON.sub(_repair, text) if repair else text, strict=False))
         except (ValueError, SyntaxError, RecursionError):
             continue
     return None
 
 
-def _repair(slip: re.Match[str]) -> str:
-    text = slip[0]
+def _repair(found: re.Match[str]) -> str:
+    text = found[0]
     if text.startswith("'"):
         return json.dumps(ast.literal_eval(text))
     if text.startswith("//"):
         return ""
-    if slip["colon"]:
-        return f'"{text.removesuffix(slip["colon"])}":'
+    if found["colon"]:
+        return f'"{text.removesuffix(found["colon"])}":'
     return _REPAIRS.get(text, text)

@@ -1,4 +1,4 @@
-"""Finds the tool calls that a model wrote in its reply's text, however it spelled them. Nothing is evaluated.
+"""Finds the tool calls that a model wrote as text in its reply. Nothing is evaluated.
 
 The spellings: `Action:` with `Action Input:`, JSON objects, `<tool_call>` and `<function=NAME>` tags,
 `name(arguments)` on a line of its own, and a Python block, which is a call of `run_python`.
@@ -29,7 +29,7 @@ _BRACKET = re.compile(
     re.S,
 )  # fmt: skip
 _UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
-# `snippets` keeps the warnings about text of this name off the terminal.
+# `replies` filters out the warnings about source with this file name.
 _FILENAME = "<reply>"
 
 _LEAD = r"^[ \t>#*_-]*+(?:\d++[.)] *+[*_]*+)?"
@@ -80,7 +80,7 @@ class _Anything(RootModel[Any]):
 
 
 def closing(text: str, start: int) -> int | None:
-    """Where the bracket at `start` ends, if it does."""
+    """The position just after the bracket that closes the one at `start`, or None."""
     depth = 0
     for mark in _BRACKET.finditer(text, start):
         depth += (mark[0] in "{[(") - (mark[0] in "}])")
@@ -90,7 +90,7 @@ def closing(text: str, start: int) -> int | None:
 
 
 def load(text: str) -> Any:
-    """JSON, a Python literal, or something between. Raises `ValueError`."""
+    """Parse JSON, a Python literal, or a mixture of the two. Raises `ValueError`."""
     with suppress(*_UNREADABLE):
         return json.loads(text, strict=False)
     with suppress(*_UNREADABLE):
@@ -99,11 +99,12 @@ def load(text: str) -> Any:
 
 
 def broken(name: str, problem: str = "The arguments are not complete, valid JSON.") -> ToolCall:
+    """A call that could not be parsed, with the problem to tell the model."""
     return ToolCall(id="", name=name, args={}, problem=problem)
 
 
 def call_of(name: str, given: Any, tools: Parameters) -> ToolCall:
-    """Arguments that come without names go to the tool's parameters in order."""
+    """Build a call from a tool's name and arguments. Unnamed arguments fill its parameters in order."""
     name = name.strip().removeprefix("functions.")
     name = next((known for known in (name, name.lower().replace("-", "_")) if known in tools), name)
     if isinstance(given, str) and given.lstrip().startswith("{") and name != "run_python":
@@ -123,7 +124,7 @@ def call_of(name: str, given: Any, tools: Parameters) -> ToolCall:
 
 
 def from_json(value: Any, tools: Parameters) -> list[ToolCall]:
-    """Empty if the value is only data. An unknown name makes a call only when it comes with arguments."""
+    """The calls in a JSON value, if any. An unknown tool name counts only when it comes with arguments."""
     if isinstance(value, dict) and isinstance(value.get("tool_calls"), list):
         value = value["tool_calls"]
     calls = [_from_object(item, tools) for item in (value if isinstance(value, list) else [value])]
@@ -144,7 +145,7 @@ def _from_object(value: Any, tools: Parameters) -> ToolCall | None:
 
 
 def from_python(code: str, tools: Parameters) -> list[ToolCall]:
-    """Empty unless the code is nothing but calls, perhaps printed, whose arguments are literals."""
+    """The calls in Python code. Empty unless it consists of calls, perhaps printed, with literal arguments."""
     try:
         return [_from_statement(statement, tools) for statement in ast.parse(code, _FILENAME).body]
     except _UNREADABLE:
@@ -173,7 +174,10 @@ def _literal(node: ast.expr) -> Any:
 
 
 class Reading(NamedTuple):
-    """`text` is the answer, or the reply up to its last call: what follows was written before that ran."""
+    """A reply, parsed for tool calls.
+
+    `text` is the answer, or the reply up to its last call: what follows was written before that call ran.
+    """
 
     kind: Literal["code", "answer", "malformed"]
     text: str
@@ -181,6 +185,7 @@ class Reading(NamedTuple):
 
 
 def read_calls(text: str, tools: Parameters, *, cut_off: bool = False) -> Reading:
+    """Parse a reply into tool calls or an answer. `cut_off` says that it hit the length limit."""
     text = _without_reasoning(text)
     calls, end = _Scanner(text, tools, cut_off).scan()
     if real := [call for call in calls if call.name in tools or call.name.lower() not in _FINISHING]:
@@ -194,14 +199,14 @@ def read_calls(text: str, tools: Parameters, *, cut_off: bool = False) -> Readin
 
 
 def _without_reasoning(text: str) -> str:
-    """Think tags within a call's arguments are data, which `strip_reasoning` cannot know."""
+    """Drop the reasoning, but keep think tags inside a call's arguments, which `strip_reasoning` would not."""
     if leading := _REASONING.match(text):
         return text[leading.end() :]
     return strip_reasoning(text) if _REASONING_ENDS.search(text) else text
 
 
 def _from_cell(code: str, tools: Parameters) -> list[ToolCall]:
-    """A block runs as written, unless it only lists calls that Python could not make."""
+    """A Python block as a call of `run_python`, unless it only lists calls that a cell could not make."""
     calls = from_python(code, tools)
     if not any(call.name in _NOT_IN_CELLS for call in calls):
         calls = []
@@ -213,7 +218,10 @@ def _from_cell(code: str, tools: Parameters) -> list[ToolCall]:
 
 
 class _Scanner:
-    """Each reader gives the calls at a mark, and where to go on. So what a call holds is never scanned."""
+    """Finds the calls in a reply, from left to right.
+
+    Each method returns the calls at a mark and the position after them, so arguments are never scanned.
+    """
 
     def __init__(self, text: str, tools: Parameters, cut_off: bool) -> None:
         self.text, self.tools, self.cut_off = text, tools, cut_off
@@ -283,7 +291,7 @@ class _Scanner:
         if not (end := closing(self.text, start)):
             return [broken(name)], len(self.text)
         inside = self.text[start + 1 : end - 1]
-        # A sentence may begin with a call that it only speaks of.
+        # A sentence may begin by mentioning a call without making it.
         if self.text[end:].partition("\n")[0].removesuffix("</tool_call>").strip(" \t\r`*.;。"):
             return [], end
         calls = from_python(f"{name}({inside})", self.tools)

@@ -1,1 +1,1 @@
-"""All that a model is told, and fitting it into the model's window."""
+"""The prompts that models are given, and the code that fits them into the context window."""

@@ -1,7 +1,7 @@
-"""The messages of a session, or of one of its sub-agents, kept inside the model's window.
+"""The message history of a session or a sub-agent, trimmed to fit the model's context window.
 
-The prompt only grows until it no longer fits; then it is cut to well under the window. So its start stays
-the same for many steps, and the server's cache of it goes on hitting.
+The prompt only grows until it no longer fits, and is then cut to well under the window. So its start stays
+the same for many steps, and the server can reuse its cache.
 """
 
 import base64
@@ -24,7 +24,10 @@ _IMAGE_TOKENS = 800
 
 
 class Message(Value):
-    """An `observation` is what an action gave; with `call_id`, it answers a native tool call."""
+    """One message of a conversation.
+
+    An `observation` is the result of an action. With `call_id`, it answers a native tool call.
+    """
 
     role: Literal["task", "user", "assistant", "observation"]
     text: str
@@ -47,7 +50,10 @@ class Message(Value):
 
 
 class Conversation:
-    """`recap` gives what the model needs to know once earlier messages are dropped."""
+    """A list of messages, stored in the session's log, from which prompts are built.
+
+    `recap` returns what the model needs to know once earlier messages have been dropped.
+    """
 
     def __init__(self, log: Log, thread: str = "", recap: Callable[[], str] = lambda: "") -> None:
         self._log, self._kind, self._recap = log, f"message {thread}".strip(), recap
@@ -55,17 +61,19 @@ class Conversation:
         self._summary = ""
 
     def add(self, key: str, message: Message) -> None:
+        """Store a message, unless one with this key is stored already."""
         if self._log.append(key, self._kind, message) and self._shown is not None:
             self._shown.append(message)
 
     def say(self, key: str, text: str, role: Literal["task", "user", "observation"] = "user") -> None:
+        """Store a text message that is addressed to the model."""
         self.add(key, Message(role=role, text=text))
 
     def get(self, key: str) -> Message | None:
         return self._log.get(key, Message)
 
     def prompt(self, system: str, room: int, native_tools: bool = False) -> list[BaseMessage]:
-        """At most about `room` tokens, unless the system prompt and the task alone are more."""
+        """The messages to send: about `room` tokens at most, unless the system prompt and task exceed that."""
         if self._shown is None:
             self._shown = list(self._log.entries(self._kind, Message))
         room -= estimate_tokens(system)
@@ -108,7 +116,7 @@ def _can_halve(message: Message) -> bool:
 
 
 def _converted(messages: list[Message], native_tools: bool) -> Iterator[BaseMessage]:
-    """Servers insist that each tool call is answered at once, also one that a stopped task left open."""
+    """Convert to LangChain messages. Unanswered tool calls get "Not run.", since servers require an answer."""
     open_calls: list[str] = []
     for message in messages:
         if message.call_id in open_calls:
@@ -137,7 +145,7 @@ def _content(message: Message) -> str | list[str | dict[str, Any]]:
 
 
 def _joined(messages: Iterator[BaseMessage]) -> list[BaseMessage]:
-    """Some servers refuse two turns in a row from the user, or from the model."""
+    """Merge consecutive messages of the same role, which some servers refuse."""
     joined: list[BaseMessage] = []
     for message in messages:
         last = joined[-1] if joined else None

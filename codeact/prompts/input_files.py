@@ -32,7 +32,7 @@ def _one_line(text: str) -> str:
 
 
 def _python(source: str) -> str:
-    """Keep the call from closing its code fence and speaking as the prompt."""
+    """Accept only valid Python that cannot close its code fence and so add text to the prompt."""
     if any(not line.isprintable() or line.lstrip().startswith(("```", "~~~")) for line in source.split("\n")):
         raise ValueError("not plain source")
     try:
@@ -59,7 +59,7 @@ class Column(Value):
 
 
 class Profile(Value):
-    """One table of an input file or, when `call` is empty, a file that gave none."""
+    """The description of one table in an input file or, when `call` is empty, of a file with no table."""
 
     path: _Text
     table: _Text | None = None
@@ -83,7 +83,7 @@ class Profile(Value):
 
 
 def read_profiles(raw: object) -> list[Profile]:
-    """Check what the guest sent, and give each table a variable of its own. Never raises."""
+    """Validate the profiles that the sandbox sent, and give each table its own variable. Never raises."""
     items = raw[:_MAX_PROFILES] if isinstance(raw, list) else []
     profiles = [profile for item in items if (profile := _read(item))]
     totals = Counter(profile.variable for profile in profiles if profile.call)
@@ -113,7 +113,7 @@ def _renamed(profile: Profile, variable: str) -> Profile:
 
 @dataclass(frozen=True)
 class _Detail:
-    """How much to say. The numbers are the most to show of each thing."""
+    """A level of detail for the description. Each number is the most items of that kind to show."""
 
     samples: Literal["all", "categories", "none"] = "all"
     by_type: bool = False
@@ -218,7 +218,7 @@ def _table(group: list[Profile], detail: _Detail, imported: set[str], budget: in
 
 
 def _calls(group: list[Profile], detail: _Detail, imported: set[str], budget: int) -> list[str]:
-    """Calls that differ only in the file's name are shown once, unless they are few."""
+    """The code that loads a group's tables. Many calls that differ only in the file name are shown once."""
     ways: dict[str, list[Profile]] = {}
     for profile in group:
         way = re.sub(rf"\b{profile.variable}\b", "", profile.call).replace(repr(profile.path), "")
@@ -297,7 +297,7 @@ def _remarks(column: Column, detail: _Detail) -> str:
 
 
 class _Described(Value):
-    """`files` holds a mark of each file's content when it was described."""
+    """What the model has been told. `files` holds a hash of each file's content at that time."""
 
     files: dict[str, str] = {}
     text: str = ""
@@ -319,11 +319,12 @@ def describe_new_inputs(workspace: Workspace, tokens: int) -> str:
 
 
 def described(workspace: Workspace) -> str:
+    """The description of the input files that the model has been given."""
     return (workspace.log.slot("briefed", _Described) or _Described()).text
 
 
 def loading_hint(workspace: Workspace, cell: Cell | None) -> str:
-    """The profile's call again, for a model that took it to have run already."""
+    """The code that loads a table, repeated for a model whose cell used the variable without loading it."""
     if (
         not cell
         or not cell.error
@@ -336,7 +337,7 @@ def loading_hint(workspace: Workspace, cell: Cell | None) -> str:
 
 
 def recap(workspace: Workspace) -> str:
-    """What a model that has not seen the earlier steps needs: the files, and the live variables."""
+    """A summary of the files and variables, for a model that has not seen the earlier steps."""
     variables = [f"{name}: {what}" for name, what in workspace.state.namespace.variables.items()]
     table = f"Variables: {'; '.join(variables[-_MAX_VARIABLES:])}" if variables else ""
     return "\n".join(filter(None, (described(workspace), table)))

@@ -1,4 +1,7 @@
-"""What the model is told in each mode, and after each cell. It is short, since a small model on a CPU reads slowly."""
+"""The texts that the model is given in each mode and after each cell.
+
+They are short, since a small model on a CPU reads slowly.
+"""
 
 from collections.abc import Iterable
 
@@ -35,8 +38,8 @@ REACT_IN_TEXT = (
 # A small model follows the end of the last message far better than its system prompt.
 REMINDER = 'To use a tool ({names}), reply with only "Action: ..." and "Action Input: {{...}}".'
 MALFORMED_CALL = "Your reply was incomplete, so nothing ran. Send it again, shorter."
-# Without this a small model hands the error on as its answer.
-MEND = "Correct the call, or use another tool."
+# Without this a small model gives the error as its answer.
+CORRECT_CALL = "Correct the call, or use another tool."
 SKIPPED_CALLS = "The later calls of your reply were not made."
 USE_A_TOOL = "Do not guess. Call a tool to find out."
 ASK_FIRST = "Call ask_user for what only the user knows."
@@ -88,20 +91,24 @@ NOTHING_PRINTED = "The code printed nothing. Use print() to see a result."
 
 
 def conclusion(task: str, cell: Cell) -> str:
-    """What follows a cell that worked, and may have finished the task."""
+    """The reminder to answer, which follows a cell that succeeded."""
     reminder = CONCLUDE if cell.text.strip() else REPORT if cell.changes or cell.images else ""
     # It is in English, which would draw the answer into English too.
     return f"{reminder} Use the task's language." if reminder and not task.isascii() else reminder
 
 
 def system(base: str, tools: Iterable[Tool], instructions: str) -> str:
+    """The system prompt: a mode's text, the host tools and the user's instructions."""
     offered = "\n".join(tool.describe() for tool in tools)
     functions = f"You can call these functions without importing them:\n{offered}" if offered else ""
     return "\n".join(filter(None, (base, functions, instructions)))
 
 
 def observe(outcome: Outcome, tokens: int) -> str:
-    """Its output is held to about `tokens`. An error comes last, where a small model looks."""
+    """Describe a cell's outcome to the model, with about `tokens` of output.
+
+    An error comes last, where a small model is most likely to notice it.
+    """
     parts = []
     if outcome.edited:
         parts.append(f"The user edited your code to:\n{fenced(_within(outcome.code, tokens), 'python')}")

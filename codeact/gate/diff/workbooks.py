@@ -95,6 +95,7 @@ class _SmallReads:
 
 class _Reader:
     """Reads a workbook's cells from its XML, within limits on bytes, elements and text."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._bytes, self._elements, self._text = _MAX_UNPACKED, _MAX_ELEMENTS, _MAX_TEXT
