@@ -205,7 +205,9 @@ class JobRecords:
     def _earlier_request(self) -> OpenRequest | None:
         """The request of an earlier run, if it still holds."""
         shared = self._job_context.shared
-        if not (parked := self._job_context.record.parked) or not (filed := shared.batch_store.filed(parked)):
+        if not (parked := self._job_context.record.parked) or not (
+            filed := shared.batch_store.request_of(parked)
+        ):
             return None
         # Under another policy, an open question may not arise at all.
         if parked.terms != shared.terms or (not filed.decision and parked.policy != dump(shared.policy)):

@@ -2,7 +2,6 @@
 
 import contextvars
 import json
-import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -20,6 +19,7 @@ from codeact.batch.store import Record
 from codeact.batch.task_jobs import run_task
 from codeact.errors import DockerError, FileError, SandboxError, UsageError
 from codeact.gate.requests import Request
+from codeact.store.batches import SeenIds
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
@@ -122,14 +122,13 @@ class Attempts:
 
 
 def numbered(jobs: Iterable[Job]) -> Generator[tuple[int, Job], None, None]:
-    """The ids seen are kept in a temporary file, since a set of them would grow with the batch."""
-    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
-        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+    """Each job with its position. Raises at an item that is not a `Job`, or that repeats an id."""
+    with closing(SeenIds()) as seen:
         for position, job in enumerate(jobs):
             if not isinstance(job, Job):
                 raise UsageError(f"Item {position} of the batch is {job!r:.80}, not a Job.")
             id = position if job.id is None else job.id
-            if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (str(id),)).rowcount:
+            if not seen.add(str(id)):
                 raise UsageError(f"Two jobs have the id {id!r}. Give each its own, or give none an id.")
             yield position, job
 
@@ -206,12 +205,10 @@ class Dispatcher:
             yield from self._waiting_for(request)
 
     def _waiting_for(self, request: Request) -> Iterator[Placed]:
-        batch_store, mark = self._shared.batch_store, 0
-        while page := batch_store.covered(request.id, mark):
-            mark = page[-1][0]
-            for _, parked in page:
-                position, id, inputs = json.loads(parked.label)
-                yield position, parked.finish.result(id, inputs, batch_store.blobs, pending=request)
+        batch_store = self._shared.batch_store
+        for waiting in batch_store.waiting_for(request.id):
+            position, id, inputs = json.loads(waiting.label)
+            yield position, waiting.finish.result(id, inputs, batch_store.blobs, pending=request)
 
     def _work(self) -> None:
         with (

@@ -4,7 +4,7 @@ Batches with no name share one store, in which a job stays only while it waits o
 """
 
 import secrets
-import time
+from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
@@ -12,12 +12,13 @@ from codeact.batch.results import JobOutcome
 from codeact.errors import SessionError, UsageError
 from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.runtime.blobs import digest_of
+from codeact.store.batches import BatchTable
 from codeact.store.log import Log, dump, parse
+from codeact.store.requests import RequestTable
 from codeact.store.store import SessionLock, Store
 
 UNNAMED = "(unnamed)"
 _MAX_NAME = 200
-_PAGE = 100
 
 
 class WaitingJob(BaseModel):
@@ -55,65 +56,61 @@ class BatchStore:
         self.id = f"batch-{digest_of(self.name.encode())[:16]}"
         self.log, self.blobs = Log(self.database, self.id), store.blobs(self.id)
         self.inbox = Inbox(self.database)
+        self._table, self._requests = (
+            BatchTable(self.database, self.id, self.name),
+            RequestTable(self.database),
+        )
 
     def open(self) -> SessionLock | None:
-        """A named batch runs in one place at a time."""
-        self.database.change(
-            "INSERT OR IGNORE INTO sessions (id, created, updated, batch) VALUES (?1, ?2, ?2, ?3)",
-            *(self.id, time.time(), self.name),
-        )
+        """Create the batch if it is new. Returns a named batch's lock, since that runs in one place at a time."""
+        self._table.create()
         try:
             return self.store.lock(self.id) if self.named else None
         except SessionError:
             raise SessionError(f"The batch {self.name!r} is running elsewhere. Wait for it to end.") from None
 
     def read(self, job: str, fingerprint: str) -> Record | None:
-        query = "SELECT body FROM jobs WHERE batch = ? AND id = ? AND fingerprint = ?"
-        body = self.database.one(query, self.id, job, fingerprint)
+        """The job's record, if one is stored with this fingerprint."""
+        body = self._table.job(job, fingerprint)
         return parse(Record, body) if body else None
 
     def write(self, job: str, fingerprint: str, record: Record | None) -> None:
-        """Replace what is known of the job. A request that then covers no job any more is closed."""
-        which = "batch = ?1 AND id = ?2 AND (?3 OR fingerprint = ?4)"
-        values = self.id, job, self.named, fingerprint
+        """Replace or delete the job's record. A request that then covers no job is closed."""
         with self.database.transaction():
-            earlier = self.database.rows(f"SELECT fingerprint, body FROM jobs WHERE {which}", *values)
-            if earlier:
-                self.database.change(f"DELETE FROM jobs WHERE {which}", *values)
+            # Unnamed batches share their ids, so there another fingerprint is another job.
+            earlier = self._table.remove_job(job, None if self.named else fingerprint)
             if record:
                 request = record.parked.request if record.parked else None
-                statement = "INSERT INTO jobs VALUES (?, ?, ?, ?, ?)"
-                self.database.change(statement, self.id, job, fingerprint, request, dump(record))
-            for _, body in earlier:
-                self._release(parse(Record, body), record)
+                self._table.add_job(job, fingerprint, request, dump(record))
+            for body in earlier:
+                self._close_requests(parse(Record, body), record)
 
-    def filed(self, parked: WaitingJob) -> StoredRequest | None:
-        """The job's request, unless the batch was stopped before it came to be asked."""
-        known = self.database.one("SELECT 1 FROM requests WHERE id = ? AND NOT closed", parked.request)
-        return self.inbox.get(parked.request) if known else None
+    def request_of(self, waiting: WaitingJob) -> StoredRequest | None:
+        """The job's open request. There is none if the batch was stopped before the request was stored."""
+        return self.inbox.get(waiting.request) if self._requests.is_open(waiting.request) else None
 
-    def covered(self, request: str, after: int) -> list[tuple[int, WaitingJob]]:
-        """A page of the jobs that wait for `request`, each with the mark to go on from."""
-        query = f"SELECT rowid, body FROM jobs WHERE request = ? AND rowid > ? ORDER BY rowid LIMIT {_PAGE}"
-        records = [(row, parse(Record, body)) for row, body in self.database.rows(query, request, after)]
-        return [(row, record.parked) for row, record in records if record.parked]
+    def waiting_for(self, request: str) -> Iterator[WaitingJob]:
+        """The jobs that wait for a request, read a page at a time."""
+        row = 0
+        while page := self._table.jobs_waiting_for(request, row):
+            row = page[-1][0]
+            records = (parse(Record, body) for _, body in page)
+            yield from (record.parked for record in records if record.parked)
 
-    def adopt(self, session: str) -> None:
-        self.database.change("UPDATE sessions SET batch = ? WHERE id = ?", self.name, session)
+    def add_session(self, session: str) -> None:
+        """Mark a task's session as the batch's, so that it is deleted with it and not listed among the others."""
+        self._table.add_session(session)
 
     def delete(self) -> None:
+        """Delete the batch and its sessions. Raises if it is running."""
         lock = self.open()
         if lock:
             lock.release()
-        for (session,) in self.database.rows("SELECT id FROM sessions WHERE batch = ?", self.name):
+        for session in self._table.sessions():
             self.store.delete(session)
 
-    def _release(self, old: Record, new: Record | None) -> None:
+    def _close_requests(self, old: Record, new: Record | None) -> None:
         if old.parked:
-            self.database.change(
-                "UPDATE requests SET closed = 1 WHERE id = ?1 "
-                "AND NOT EXISTS (SELECT 1 FROM jobs WHERE request = ?1)",
-                old.parked.request,
-            )
+            self._requests.close_if_unused(old.parked.request)
         if old.session and old.session != (new.session if new else None):
             self.inbox.close(old.session)

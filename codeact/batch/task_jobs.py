@@ -60,7 +60,7 @@ def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
     shared = job_context.shared
     session = agent.session([*shared.inputs.paths, *job_context.job.files], mounts=shared.spec.mounts)
     try:
-        shared.batch_store.adopt(session.id)
+        shared.batch_store.add_session(session.id)
         job_context.record.session = session.id
         if shared.batch_store.named:
             job_context.save()

@@ -11,11 +11,8 @@ from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.database import Database
 from codeact.store.log import dump, parse
+from codeact.store.requests import RequestRow, RequestTable
 
-_COLUMNS = (
-    "SELECT json_set(body, '$.batch', (SELECT batch FROM sessions WHERE id = session)), decision, key, context "
-    "FROM requests"
-)
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 
 
@@ -30,7 +27,7 @@ class StoredRequest(NamedTuple):
 
 class Inbox:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._table = database, RequestTable(database)
 
     def file(self, request: Request, key: str, context: BaseModel) -> None:
         """A session waits for one thing at a time, so this closes what it asked before."""
@@ -41,37 +38,32 @@ class Inbox:
     def add(self, request: Request, key: str, context: BaseModel) -> None:
         """File a request beside any others. A batch may wait for many things."""
         with self._database.transaction(durable=True):
-            self._database.change(
-                "INSERT INTO requests (id, session, key, body, context) VALUES (?, ?, ?, ?, ?)",
-                *(request.id, request.session_id, key, dump(request), dump(context)),
-            )
+            self._table.add(request.id, request.session_id, key, dump(request), dump(context))
             self._audit(request, AuditEntry(event="asked", detail=str(request.call or "")[:1000]))
 
     def close(self, session: str) -> None:
         """The session has acted on its request, or moved past it."""
-        self._database.change("UPDATE requests SET closed = 1 WHERE session = ? AND NOT closed", session)
+        self._table.close_all(session)
 
     def open_in(self, session: str) -> StoredRequest | None:
         """The request that the session has yet to act on, answered or not."""
-        return next(iter(self._select("WHERE session = ? AND closed = 0", session)), None)
+        row = self._table.open_in(session)
+        return _parsed(row) if row else None
 
     def waiting(self) -> list[Request]:
-        return [
-            filed.request for filed in self._select("WHERE decision IS NULL AND closed = 0 ORDER BY rowid")
-        ]
+        return [parse(Request, row.body) for row in self._table.waiting()]
 
     def is_waiting(self, request_id: str) -> bool:
-        query = "SELECT 1 FROM requests WHERE id = ? AND decision IS NULL AND closed = 0"
-        return bool(self._database.one(query, request_id))
+        return self._table.is_waiting(request_id)
 
     def get(self, request_id: str) -> StoredRequest:
         if not isinstance(request_id, str):
             raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")
-        if not (found := request_id.isascii() and self._select("WHERE id = ?", request_id)):
+        if not request_id.isascii() or not (row := self._table.get(request_id)):
             raise RequestError(
                 f"There is no request {request_id!r}. `codeact approvals` lists those waiting."
             )
-        return found[0]
+        return _parsed(row)
 
     def decide(
         self,
@@ -97,18 +89,11 @@ class Inbox:
                     f"Request {request_id} is a {request.kind}: {' or '.join(request.answers)}."
                 )
             decision = Decision(type=answer, text=text, remember=remember, by=by or current_user())
-            statement = "UPDATE requests SET decision = ? WHERE id = ? AND NOT closed"
-            if not self._database.change(statement, dump(decision), request_id):
+            if not self._table.decide(request_id, dump(decision)):
                 raise RequestError(f"Request {request_id} is stale: its session has moved on.")
             detail = code_hash(text) if answer == "edit" else text[:1000]
             self._audit(request, AuditEntry(event="decided", decision=answer, by=decision.by, detail=detail))
         return request
-
-    def _select(self, where: str, *values: object) -> list[StoredRequest]:
-        return [
-            StoredRequest(parse(Request, body), parse(Decision, decision) if decision else None, key, context)
-            for body, decision, key, context in self._database.rows(f"{_COLUMNS} {where}", *values)
-        ]
 
     def _audit(self, request: Request, entry: AuditEntry) -> None:
         about = {
@@ -119,3 +104,8 @@ class Inbox:
             "effects": list(request.effects),
         }
         audit.record(self._database, request.session_id, entry.model_copy(update=about))
+
+
+def _parsed(row: RequestRow) -> StoredRequest:
+    decision = parse(Decision, row.decision) if row.decision else None
+    return StoredRequest(parse(Request, row.body), decision, row.key, row.context)
