@@ -22,7 +22,7 @@ from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.models.usage import Budget
 from codeact.runtime import sources
-from codeact.runtime.host_tools import Tool, toolbox
+from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.core import SessionCore
@@ -318,7 +318,7 @@ def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str 
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise UsageError("`tools` is a list of functions or LangChain tools.")
     items = [_absolute(item) if isinstance(item, str) else _named(item) for item in given]
-    tools = toolbox(_load(item) if isinstance(item, str) else item for item in items)
+    tools = tools_by_name(_load(item) if isinstance(item, str) else item for item in items)
     if ASK_USER.name in tools:
         raise UsageError(f"{ASK_USER.name!r} is built in. Give your tool another name.")
     return tools, {

@@ -1,4 +1,4 @@
-"""What a sandbox may use."""
+"""`Limits`: the memory, CPU, disk, time and network that a sandbox may use."""
 
 import re
 from typing import Annotated, Self
@@ -15,6 +15,7 @@ _KERNEL_ROOM = 96 * MB
 
 
 def size_in_bytes(size: int | str) -> int:
+    """The bytes in a size such as "512m". Raises `ValueError` if it is not one."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(size).strip().lower())
     if not found or not (count := int(float(found[1]) * _UNITS[found[2] or ""])):
         raise ValueError(f"{size!r} is not a size; write it like '512m' or '2g'")
@@ -22,6 +23,7 @@ def size_in_bytes(size: int | str) -> int:
 
 
 def spell_size(count: int) -> str:
+    """A number of bytes as text, such as "512 MB"."""
     unit = max((unit for unit in _UNITS if _UNITS[unit] <= count), key=_UNITS.__getitem__, default="")
     return f"{count / _UNITS[unit]:.4g} {unit.upper()}B"
 
@@ -35,10 +37,10 @@ Size = Annotated[int | str, AfterValidator(_checked)]
 
 
 class Limits(Options):
-    """Sizes are bytes, or spelled as Docker spells them. `timeout` is seconds a cell.
+    """What a sandbox may use.
 
-    Files live in memory, so `disk` (by default half of `memory`) is a part of `memory`.
-    `output` is how much of a cell's text is kept.
+    Sizes are bytes, or spelled as Docker spells them. `timeout` is seconds a cell. Files live in memory, so
+    `disk` (by default half of `memory`) is a part of `memory`. `output` is how much of a cell's text is kept.
     """
 
     memory: Size = "2g"
@@ -63,22 +65,27 @@ class Limits(Options):
 
     @property
     def memory_bytes(self) -> int:
+        """`memory` in bytes."""
         return size_in_bytes(self.memory)
 
     @property
     def disk_bytes(self) -> int:
+        """`disk` in bytes: the total for /workspace, /tmp and /dev/shm."""
         return size_in_bytes(self.disk) if self.disk else self.memory_bytes // 2
 
     @property
     def tmp_bytes(self) -> int:
+        """The size of /tmp."""
         return self.disk_bytes // 16
 
     @property
     def shm_bytes(self) -> int:
+        """The size of /dev/shm."""
         return self.disk_bytes // 32
 
     @property
     def workspace_bytes(self) -> int:
+        """The size of /workspace."""
         return self.disk_bytes - self.tmp_bytes - self.shm_bytes
 
     def same_container(self, other: "Limits") -> bool:

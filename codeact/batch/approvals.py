@@ -1,9 +1,7 @@
-"""Approval in a batch: one card for the jobs that ask the same thing, and each job's records for the gate.
+"""Approval in a batch: one request for all the jobs that ask the same thing.
 
-A card is a draft while jobs join it, and nobody sees it. Once it is filed it never changes, so an answer covers
-exactly the jobs that it counts.
-
-The stages are the gate's own; only the asking is shared between jobs.
+The request is a draft while jobs join it, and nobody sees it. Once it is stored it never changes, so an answer
+covers exactly the jobs that it counts. Each job still goes through the gate by itself.
 """
 
 import json
@@ -38,13 +36,13 @@ _ABSENT = "(not given)"
 
 
 class Coverage(BaseModel):
-    """What is filed with a card."""
+    """The context stored with a shared request: how many jobs it covers."""
 
     jobs: int
 
 
-class CardDraft:
-    """`before_running` is for a card that jobs join without having run."""
+class RequestDraft:
+    """A shared request that jobs can still join. With `before_running`, they join it without having run."""
 
     def __init__(self, request: Request, first: JobContext, before_running: bool) -> None:
         self.request, self.before_running, self._first = request, before_running, first.id
@@ -55,6 +53,7 @@ class CardDraft:
         self._more_names = False
 
     def add(self, job_context: JobContext) -> None:
+        """Count a job, and note its id and inputs for `remarks`."""
         given: dict[str, Any] = {f"input {name}": value for name, value in job_context.job.inputs.items()}
         if job_context.own.files:
             given["its own files"] = [str(path) for path in job_context.job.files]
@@ -69,6 +68,7 @@ class CardDraft:
         self.count, self.joined_at = self.count + 1, time.monotonic()
 
     def remarks(self) -> Iterator[str]:
+        """The lines that tell a person which jobs the request covers, and how their inputs differ."""
         rest = f" and {self.count - len(self._ids)} more" if self.count > len(self._ids) else ""
         jobs = "1 job" if self.count == 1 else f"{self.count} jobs with the same code"
         yield f"This covers {jobs}: {listed(self._ids, _MAX_VALUES)}{rest}."
@@ -88,16 +88,18 @@ class CardDraft:
             yield f"Approving lets each job {' and '.join(kinds)} its copies of your files, never the originals."
 
 
-class SharedCards:
+class SharedRequests:
+    """A batch's draft requests, by `grouping_key`. The worker threads share it."""
+
     def __init__(self, batch_store: BatchStore) -> None:
         self._batch_store = batch_store
-        self._drafts: dict[str, CardDraft] = {}
+        self._drafts: dict[str, RequestDraft] = {}
         self._drafting: set[str] = set()
         self._changed = threading.Condition()
 
     @contextmanager
     def drafting(self, grouping_key: str) -> Iterator[None]:
-        """One job at a time, so that the others wait for its card instead of running to make their own."""
+        """A lock on one key, so that other jobs wait for this one's request instead of running to make their own."""
         with self._changed:
             self._changed.wait_for(lambda: grouping_key not in self._drafting)
             self._drafting.add(grouping_key)
@@ -109,20 +111,25 @@ class SharedCards:
                 self._changed.notify_all()
 
     def drafted(self, grouping_key: str) -> Request | None:
+        """The draft request with this key, if there is one."""
         draft = self._drafts.get(grouping_key)
         return draft.request if draft else None
 
     def join(
-        self, grouping_key: str, fresh: CardDraft, job_context: JobContext, park: Callable[[str], None]
+        self,
+        grouping_key: str,
+        fresh: RequestDraft,
+        job_context: JobContext,
+        save_waiting: Callable[[str], None],
     ) -> None:
-        """Put the job on the topic's card, or on `fresh` if there is none. `park` gets the request's id."""
+        """Add the job to this key's draft, or to `fresh` if there is none. `save_waiting` gets the request's id."""
         with self._changed:
             draft = self._drafts.setdefault(grouping_key, fresh)
-            park(draft.request.id)
+            save_waiting(draft.request.id)
             draft.add(job_context)
 
     def file(self, all_assessed: bool, all_ended: bool) -> list[Request]:
-        """File the cards that no more jobs can join, and those that have waited long enough for more."""
+        """Store and return the drafts that no more jobs can join, and those that have waited long enough for more."""
         filed = []
         with self._changed:
             for grouping_key, draft in list(self._drafts.items()):
@@ -132,7 +139,7 @@ class SharedCards:
                     filed.append(self._file(self._drafts.pop(grouping_key)))
         return filed
 
-    def _file(self, draft: CardDraft) -> Request:
+    def _file(self, draft: RequestDraft) -> Request:
         batch_store, remarks = self._batch_store, [*draft.remarks(), *draft.request.remarks]
         request = draft.request.model_copy(update={"session_id": batch_store.id, "remarks": remarks})
         batch_store.inbox.add(request, "", Coverage(jobs=draft.count))
@@ -140,25 +147,26 @@ class SharedCards:
 
 
 def changes_offered(request: Request) -> list[Any]:
-    """The kinds of change to inputs that the card shows."""
+    """The kinds of change to inputs that the request shows."""
     return sorted({finding.kind for finding in request.findings} & {"delete", "overwrite"})
 
 
 class JobRecords:
-    """`turns` holds the job's turn at drafting a card: close it when the job leaves the gate.
+    """The gate's records for one code job. The audit log has the job as `BATCH/ID`.
 
-    `meter` counts the critic's tokens. The audit log has the job as `BATCH/ID`.
+    `locks` holds the job's lock on drafting a request: close it when the job leaves the gate. `meter` counts
+    the critic's tokens.
     """
 
-    def __init__(self, job_context: JobContext, workspace: JobWorkspace, cards: SharedCards) -> None:
-        self._job_context, self._workspace, self._cards = job_context, workspace, cards
+    def __init__(self, job_context: JobContext, workspace: JobWorkspace, requests: SharedRequests) -> None:
+        self._job_context, self._workspace, self._requests = job_context, workspace, requests
         self.log = job_context.shared.batch_store.log
         self.session = f"{self.log.session}/{job_context.id}"
         self._open = self._earlier_request()
-        parked = job_context.record.parked
-        self.meter = Meter(Budget(), Spent(usage=parked.finish.usage) if parked and self._open else Spent())
-        self.turns = ExitStack()
-        #: Whether the job has joined a card that is yet to be filed.
+        waiting = job_context.record.parked
+        self.meter = Meter(Budget(), Spent(usage=waiting.finish.usage) if waiting and self._open else Spent())
+        self.locks = ExitStack()
+        #: Whether the job has joined a request that is still a draft.
         self.drafted = False
 
     def outcome(self, action: Action) -> Outcome | None:
@@ -170,20 +178,23 @@ class JobRecords:
         return None
 
     def open_request(self, action: Action) -> OpenRequest | None:
+        """The request that an earlier run of the batch left for this job, if it still applies."""
         return self._open
 
     def is_covered(self, request: Request, cell: CellState) -> bool:
+        """Whether another job has drafted the same request. This takes the lock on drafting it."""
         subject = grouping_key(request, cell, self._job_context)
-        self.turns.enter_context(self._cards.drafting(subject))
+        self.locks.enter_context(self._requests.drafting(subject))
         self._job_context.check()
-        return self._cards.drafted(subject) is not None
+        return self._requests.drafted(subject) is not None
 
     def file(self, request: Request, cell: CellState) -> None:
+        """Add the job to the shared draft, and store it as waiting."""
         job_context, shared = self._job_context, self._job_context.shared
 
-        def park(card: str) -> None:
-            parked = WaitingJob(
-                request=card,
+        def save_waiting(request_id: str) -> None:
+            waiting = WaitingJob(
+                request=request_id,
                 passage=dump(cell),
                 kept=self._workspace.kept,
                 terms=shared.terms,
@@ -191,29 +202,30 @@ class JobRecords:
                 label=json.dumps([job_context.position, job_context.id, job_context.job.inputs]),
                 finish=JobOutcome(status="waiting", usage=self.meter.spent.usage),
             )
-            job_context.save(parked=parked)
+            job_context.save(parked=waiting)
 
-        fresh = CardDraft(
+        fresh = RequestDraft(
             request, job_context, before_running=request.kind == "code" and not _found_by_running(cell)
         )
-        self._cards.join(grouping_key(request, cell, job_context), fresh, job_context, park)
+        self._requests.join(grouping_key(request, cell, job_context), fresh, job_context, save_waiting)
         self.drafted = True
 
     def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
+        """Write the job's entry in the audit log."""
         audit.record(self.log.database, self.session, entry)
 
     def _earlier_request(self) -> OpenRequest | None:
         """The request of an earlier run, if it still holds."""
         shared = self._job_context.shared
-        if not (parked := self._job_context.record.parked) or not (
-            filed := shared.batch_store.request_of(parked)
+        if not (waiting := self._job_context.record.parked) or not (
+            filed := shared.batch_store.request_of(waiting)
         ):
             return None
         # Under another policy, an open question may not arise at all.
-        if parked.terms != shared.terms or (not filed.decision and parked.policy != dump(shared.policy)):
+        if waiting.terms != shared.terms or (not filed.decision and waiting.policy != dump(shared.policy)):
             return None
         # The record was found by the job's fingerprint, so the job starts from the state that it asked in.
-        cell = parse(CellState, parked.passage).model_copy(update={"asked_at": self._workspace.head})
+        cell = parse(CellState, waiting.passage).model_copy(update={"asked_at": self._workspace.head})
         # Each job writes other content, and only to copies. So the answer covers the kinds of change shown.
         allows = changes_offered(filed.request) if parse(Coverage, filed.context).jobs > 1 else []
         return OpenRequest(filed.request, filed.decision, cell, tuple(allows))
@@ -224,7 +236,7 @@ def grouping_key(request: Request, cell: CellState, job_context: JobContext) -> 
     late = _found_by_running(cell)
     findings = request.findings if late else cell.findings
     # Where the code does not say what it will do, the data does.
-    data = job_context.data_mark if any(finding.kind == "opaque" for finding in cell.findings) else None
+    data = job_context.data_digest if any(finding.kind == "opaque" for finding in cell.findings) else None
     call = cell.permit.call.model_dump() if cell.permit else None
     found = sorted({(finding.kind, finding.line) for finding in findings})
     return json.dumps([request.kind, late, cell.code, found, call, cell.called, data])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from codeact.backends.limits import spell_size
-from codeact.batch.approvals import JobRecords, SharedCards
+from codeact.batch.approvals import JobRecords, SharedRequests
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.job_workspace import JobWorkspace
@@ -22,7 +22,7 @@ _VALUE = "application/vnd.codeact.result"
 
 
 class JobEnd(NamedTuple):
-    """A job that is not `final` is taken up again by the next run of its batch."""
+    """How one run of a job ended. A job that is not `final` is taken up again by the next run of its batch."""
 
     finish: JobOutcome
     pending: Request | None = None
@@ -56,19 +56,22 @@ class _JobCaller:
 
 
 def run_code(
-    job_context: JobContext, containers: WorkerContainers, cards: SharedCards, on_run: Callable[[], object]
+    job_context: JobContext,
+    containers: WorkerContainers,
+    requests: SharedRequests,
+    on_run: Callable[[], object],
 ) -> JobEnd | None:
-    """`None` if the job has joined a card that is yet to be filed."""
+    """Submit a code job to the gate. Returns `None` if it has joined a request that is still a draft."""
     shared, key = job_context.shared, job_context.record.key
     if problem := _too_large(job_context):
         return JobEnd(JobOutcome.failure("error", problem), final=False)
     if shared.batch_store.named and shared.agent and shared.agent.tools:
         job_context.save()
     workspace = JobWorkspace(job_context, containers)
-    records = JobRecords(job_context, workspace, cards)
+    records = JobRecords(job_context, workspace, requests)
     action = Action(key=key, task_key=key, code=job_context.job.code or "")
     try:
-        with records.turns:
+        with records.locks:
             outcome = Gate(workspace, records, shared.policy).submit(
                 action, _JobCaller(job_context, records.meter, on_run)
             )

@@ -33,6 +33,7 @@ class JobConnection(SandboxConnection):
         self._imported: set[str] = set()
 
     def warm(self, modules: list[str]) -> None:
+        """Import those of the modules that the container has not imported yet."""
         if missing := [module for module in modules if module not in self._imported]:
             self.request("warm", modules=missing)
             self.finish(silence=_IMPORT_SECONDS)
@@ -40,7 +41,10 @@ class JobConnection(SandboxConnection):
 
 
 class WorkerContainers:
-    """`more_to_come` says whether a container that is started ahead would be used."""
+    """Starts, reuses and removes the containers of one worker thread.
+
+    `more_to_come` says whether a container that is started ahead would be used.
+    """
 
     def __init__(
         self, backend: Backend, spec: SandboxSpec, isolation: Isolation, more_to_come: Callable[[], bool]
@@ -50,7 +54,7 @@ class WorkerContainers:
         self._next: Future[JobConnection] | JobConnection | None = None
         self._removal: Future[None] | None = None
         #: Whether any container has started.
-        self.proven = False
+        self.has_started = False
 
     @contextmanager
     def connection(self, code: str) -> Iterator[SandboxConnection]:
@@ -85,6 +89,7 @@ class WorkerContainers:
             self._remove(connection)
 
     def close(self) -> None:
+        """Remove the container that is ready, and wait for the last removal."""
         ready, self._next = self._next, None
         with suppress(CodeActError):
             if connection := ready.result() if isinstance(ready, Future) else ready:
@@ -93,7 +98,7 @@ class WorkerContainers:
 
     def _start(self, limits: Limits, modules: list[str]) -> JobConnection:
         connection = JobConnection(self._backend, self._spec, limits)
-        self.proven = True
+        self.has_started = True
         try:
             connection.warm(modules)
         except BaseException:
@@ -102,7 +107,7 @@ class WorkerContainers:
         return connection
 
     def _remove(self, connection: SandboxConnection) -> None:
-        """Beside the next job. Waiting for the one before keeps used containers from piling up."""
+        """Remove a container in the background. Waiting for the one before keeps used ones from piling up."""
         self._await_removal()
         self._removal = threads.start(connection.close, "job-removal")
 

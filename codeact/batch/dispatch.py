@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from codeact.batch.approvals import SharedCards
+from codeact.batch.approvals import SharedRequests
 from codeact.batch.code_jobs import JobEnd, run_code
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchContext, BatchStopped, JobContext
@@ -32,7 +32,7 @@ _IN_FLIGHT_A_WORKER = 3
 _POLL_SECONDS = 0.2
 
 #: A result, and the position of its job.
-Placed = tuple[int, JobResult]
+NumberedResult = tuple[int, JobResult]
 
 
 class _Outage:
@@ -51,17 +51,20 @@ class _Outage:
 
 
 class Attempts:
-    """Shared by the worker threads. `agent` gives the agent for tasks, which is made when one is first needed."""
+    """Gets each job's result, from the store or by running it, with retries. The worker threads share it.
 
-    def __init__(self, shared: BatchContext, cards: SharedCards, agent: Callable[[], "Agent"]) -> None:
-        self._shared, self._cards, self._agent = shared, cards, agent
+    `agent` returns the agent for tasks, which is made when one is first needed.
+    """
+
+    def __init__(self, shared: BatchContext, requests: SharedRequests, agent: Callable[[], "Agent"]) -> None:
+        self._shared, self._requests, self._agent = shared, requests, agent
         self._docker, self._model = _Outage(), _Outage()
-        self._proven = False
+        self._has_started = False
 
     def result(
         self, job: Job, position: int, containers: WorkerContainers, on_run: Callable[[], object]
     ) -> JobResult | None:
-        """`None` if the job has joined a card that is yet to be filed."""
+        """The job's result, or `None` if it has joined a request that is still a draft."""
         shared, id = self._shared, position if job.id is None else job.id
 
         def result_of(ended: JobEnd) -> JobResult:
@@ -99,12 +102,12 @@ class Attempts:
                     raise BatchStopped from None
                 continue
             finally:
-                self._proven |= containers.proven
+                self._has_started |= containers.has_started
             self._docker.note(None)
             return ended
         finish = JobOutcome.failure("crashed", failure, session_id=job_context.record.session)
         if isinstance(failure, DockerError):
-            if not self._proven:
+            if not self._has_started:
                 raise failure
             self._docker.note(finish)
         return JobEnd(finish, final=False)
@@ -113,10 +116,10 @@ class Attempts:
         self, job_context: JobContext, containers: WorkerContainers, on_run: Callable[[], object]
     ) -> JobEnd | None:
         if job_context.job.task is None:
-            return run_code(job_context, containers, self._cards, on_run)
+            return run_code(job_context, containers, self._requests, on_run)
         on_run()
         ended = run_task(job_context, self._agent())
-        self._proven = True
+        self._has_started = True
         self._model.note(ended.finish if ended.finish.status == "stopped" and not ended.final else None)
         return ended
 
@@ -134,17 +137,20 @@ def numbered(jobs: Iterable[Job]) -> Generator[tuple[int, Job], None, None]:
 
 
 class Dispatcher:
-    """`new_containers` takes a function that says whether jobs are queued."""
+    """Feeds jobs to worker threads, a few at a time, and collects their results.
+
+    `new_containers` takes a function that says whether jobs are queued.
+    """
 
     def __init__(
         self,
         shared: BatchContext,
         attempts: Attempts,
-        cards: SharedCards,
+        requests: SharedRequests,
         workers: int,
         new_containers: Callable[[Callable[[], bool]], WorkerContainers],
     ) -> None:
-        self._shared, self._attempts, self._cards = shared, attempts, cards
+        self._shared, self._attempts, self._requests = shared, attempts, requests
         self._workers, self._new_containers = workers, new_containers
         self._queued: SimpleQueue[tuple[int, Job] | None] = SimpleQueue()
         self._ended: SimpleQueue[tuple[int, JobResult | BaseException | None]] = SimpleQueue()
@@ -155,20 +161,21 @@ class Dispatcher:
         self._exhausted = False
         self._bad_input: Exception | None = None
 
-    def run(self, jobs: Iterable[Job]) -> Generator[Placed, None, None]:
+    def run(self, jobs: Iterable[Job]) -> Generator[NumberedResult, None, None]:
+        """Yield each job's position and result as it ends or starts to wait."""
         source = numbered(jobs)
         try:
             while self._feed(source):
                 yield from self._collect()
-                yield from self._file_cards()
-            yield from self._file_cards()
+                yield from self._file_requests()
+            yield from self._file_requests()
         finally:
             self._stop()
         if self._bad_input:
             raise self._bad_input
 
     def _feed(self, source: Iterator[tuple[int, Job]]) -> bool:
-        """Whether any job is in flight. If the source fails, the jobs that it gave are still seen through."""
+        """Queue more jobs, and return whether any is in flight. If the source fails, those it gave still finish."""
         while not self._exhausted and self._in_flight < self._workers * _IN_FLIGHT_A_WORKER:
             try:
                 position, job = next(source)
@@ -185,7 +192,7 @@ class Dispatcher:
                 self._threads.append(thread)
         return self._in_flight > 0
 
-    def _collect(self) -> Iterator[Placed]:
+    def _collect(self) -> Iterator[NumberedResult]:
         try:
             position, result = self._ended.get(timeout=_POLL_SECONDS)
         except Empty:
@@ -197,14 +204,14 @@ class Dispatcher:
         if result:
             yield position, result
 
-    def _file_cards(self) -> Iterator[Placed]:
+    def _file_requests(self) -> Iterator[NumberedResult]:
         last, agent = self._exhausted, self._shared.agent
-        for request in self._cards.file(last and not self._unassessed, last and not self._in_flight):
+        for request in self._requests.file(last and not self._unassessed, last and not self._in_flight):
             if agent and agent.on_request:
                 agent.on_request(request)
             yield from self._waiting_for(request)
 
-    def _waiting_for(self, request: Request) -> Iterator[Placed]:
+    def _waiting_for(self, request: Request) -> Iterator[NumberedResult]:
         batch_store = self._shared.batch_store
         for waiting in batch_store.waiting_for(request.id):
             position, id, inputs = json.loads(waiting.label)

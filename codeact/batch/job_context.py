@@ -1,4 +1,4 @@
-"""A job on its way through a batch, and what all of that batch's jobs share."""
+"""`JobContext` and `BatchContext`: the state of one job, and what all of a batch's jobs share."""
 
 import json
 import threading
@@ -27,20 +27,20 @@ class BatchStopped(Exception):
 
 
 class Inputs:
-    """Files as they were when they were read. They stay out of the store, unless a job hands them back."""
+    """A copy of input files, made when they are read. It stays out of the store, unless a job returns one of them."""
 
     def __init__(self, paths: Iterable[PathLike], image: str | None) -> None:
         self.paths, self.blobs = list(paths), ScratchBlobs()
         self.sources = sources.gather(self.paths)
         self.files: Tree = {name: copy(source, self.blobs, image) for name, source in self.sources.items()}
-        self.mark = _mark(
+        self.digest = _digest(
             sorted((name, entry.chunks) for name, entry in self.files.items() if not entry.directory)
         )
 
 
 @dataclass
 class BatchContext:
-    """`agent` is the caller's, fitted to the batch. Code jobs need none."""
+    """What all of a batch's jobs share. `agent` is the batch's copy of the caller's; code jobs need none."""
 
     batch_store: BatchStore
     spec: SandboxSpec
@@ -53,12 +53,12 @@ class BatchContext:
 
     @property
     def terms(self) -> str:
-        """What, beside the job, a person's answer was given for."""
-        return _mark([self.spec.limits.network, self.spec.image, sorted(self.spec.tools)])
+        """A hash of the network, image and tools. An answer holds only while these stay the same."""
+        return _digest([self.spec.limits.network, self.spec.image, sorted(self.spec.tools)])
 
 
 class JobContext:
-    """Reads the job's files, and what the batch store knows of it."""
+    """One job with its input files, its seed, its fingerprint and its stored record."""
 
     def __init__(self, shared: BatchContext, job: Job, position: int) -> None:
         self.shared, self.job, self.position = shared, job, position
@@ -69,17 +69,18 @@ class JobContext:
             if own.place != common.place and not (own.is_directory and common.is_directory):
                 raise FileError(f"The job and the batch each have a file named {name!r}. Rename one.")
         self.files = {**shared.inputs.files, **self.own.files}
-        self.seed = None if shared.seed is None else int(_mark([shared.seed, str(self.id)]), 16)
+        self.seed = None if shared.seed is None else int(_digest([shared.seed, str(self.id)]), 16)
         mounts: Mapping[str, Path] = shared.spec.mounts
         #: Equal for jobs that are given the same data.
-        self.data_mark = _mark([sorted(job.inputs.items()), self.own.mark, shared.inputs.mark])
+        self.data_digest = _digest([sorted(job.inputs.items()), self.own.digest, shared.inputs.digest])
         shape = job.output.model_json_schema() if job.output and job.task else None
         places = sorted((name, str(path)) for name, path in mounts.items())
-        self.fingerprint = _mark([job.code, job.task, shape, self.data_mark, shared.seed, places])
+        self.fingerprint = _digest([job.code, job.task, shape, self.data_digest, shared.seed, places])
         stored = shared.batch_store.read(str(self.id), self.fingerprint)
         self.record, self._stored = stored or Record(), stored is not None
 
     def save(self, **changes: object) -> None:
+        """Change fields of the job's record, and store it."""
         self.record, self._stored = self.record.model_copy(update=changes), True
         self.shared.batch_store.write(str(self.id), self.fingerprint, self.record)
 
@@ -89,12 +90,13 @@ class JobContext:
             raise BatchStopped
 
     def drop(self) -> None:
+        """Delete the job's stored record."""
         if self._stored:
             self.shared.batch_store.write(str(self.id), self.fingerprint, None)
 
 
 class JobBlobs:
-    """Reads a job's inputs where they are, and puts what it makes in the batch's store."""
+    """A job's `Blobs`: reads inputs from their copies, and writes what the job makes to the batch's store."""
 
     def __init__(self, job_context: JobContext) -> None:
         self._store = job_context.shared.batch_store.blobs
@@ -113,11 +115,11 @@ class JobBlobs:
         return any(digest in place for place in self._places)
 
     def keep(self, digests: Iterable[str]) -> None:
-        """A copy of an input never crosses the channel, and must still outlast the batch."""
+        """Put these chunks in the batch's store. The container does not send those of a copied input."""
         for digest in digests:
             if digest not in self._store:
                 self._store.put(self.get(digest))
 
 
-def _mark(value: object) -> str:
+def _digest(value: object) -> str:
     return digest_of(json.dumps(value).encode())[:32]

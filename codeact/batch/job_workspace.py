@@ -21,7 +21,7 @@ from codeact.workspace.workspace import Runner
 
 
 class JobWorkspace:
-    """`kept` holds the states of the job's runs, which are stored only while one is held for a person."""
+    """The gate's workspace for a code job. `kept` holds its states, which are stored only while the job waits."""
 
     writes_to_folder = False
 
@@ -37,14 +37,17 @@ class JobWorkspace:
         )
 
     def committed_code(self) -> Iterator[str]:
+        """Nothing, since a job is one cell."""
         return iter(())
 
     def runner(self, alone: bool) -> Runner:
+        """What runs the job's code: with `alone`, in a container that no other job uses."""
         return _JobRun(
             self._job_context, self, self._containers.unshared if alone else self._containers.connection
         )
 
     def keep(self, snapshot: Snapshot | None, step: str | None) -> str:
+        """Keep the state after a run, and return its key."""
         before = self.listing.files
         files = snapshot.files | kept_private(before, snapshot.files) if snapshot else before
         self._blobs.keep(chunks_of({path: e for path, e in files.items() if before.get(path) != e}))
@@ -52,19 +55,21 @@ class JobWorkspace:
         return self._values.keep(State(listing=listing.key, step=step))
 
     def listing_at(self, state: str) -> Listing:
+        """The files of a kept state."""
         return Listing.load(self._values, self._values.load(state, State).listing)
 
     @contextmanager
     def moving_to(self, state: str) -> Iterator[None]:
+        """Make `state` the current one, if the block ends without an error."""
         yield
         self.head, self.listing = state, self.listing_at(state)
 
     def roll_back(self) -> None:
-        """Each run starts from the job's inputs, and its processes end with it, so nothing is left to end."""
+        """Do nothing: each run starts from the job's inputs, and its processes end with it."""
 
 
 class _JobRun:
-    """Holds a container only while it runs, and takes the files along as it leaves."""
+    """One run of a job's code. It holds a container only while it runs, and saves the files before giving it back."""
 
     def __init__(
         self,
@@ -85,9 +90,9 @@ class _JobRun:
         cancelled: Callable[[], bool] = lambda: False,
     ) -> Cell:
         assert timeout and on_call
-        job_context, blobs, kit = self._job_context, self._workspace.blobs, self._workspace.spec
-        tools = [tool.offer() for tool in kit.tools.values()]
-        outputs = Outputs(size_in_bytes(kit.limits.output), on_output)
+        job_context, blobs, spec = self._job_context, self._workspace.blobs, self._workspace.spec
+        tools = [tool.offer() for tool in spec.tools.values()]
+        outputs = Outputs(size_in_bytes(spec.limits.output), on_output)
         with self._lease(code) as connection:
             transfers.restore(connection, self._state, blobs)
             run = Execution(connection, blobs, code, timeout, outputs, on_call, cancelled)

@@ -37,10 +37,10 @@ Row = dict[str, Any]
 
 
 class Job(Options):
-    """`code`, whose variable `result` is its value, or a `task` for the agent.
+    """One item of a batch: `code`, whose variable `result` is its value, or a `task` for the agent.
 
-    `inputs` become variables, by way of JSON. With a pydantic class as `output`, the value is an instance of it.
-    `id` defaults to the job's position.
+    `inputs` become variables, by way of JSON. With a pydantic class as `output`, the value is an instance of
+    it. `id` defaults to the job's position.
     """
 
     code: str | None = None
@@ -102,6 +102,7 @@ class Job(Options):
 
 
 def is_variable(name: str) -> bool:
+    """Whether an input can have this name."""
     # Python reads names in this normal form, so code could not reach one that is spelled otherwise.
     normal = unicodedata.is_normalized("NFKC", name)
     return name.isidentifier() and normal and not keyword.iskeyword(name) and not name.startswith("__")
@@ -128,10 +129,12 @@ def _plain(value: Any) -> object:
 
 
 class JobFile:
-    """Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
+    """The jobs in a JSON Lines or CSV file.
 
-    `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the
-    program runs. Each iteration reads the file anew, so its size does not matter.
+    Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
+
+    `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the program
+    runs. Each iteration reads the file anew, so its size does not matter.
     """
 
     def __init__(
@@ -213,7 +216,7 @@ class JobFile:
             yield number, row
 
     def _text_columns(self, delimiter: str) -> set[str]:
-        """Also warns of those that a person would take for numbers."""
+        """The columns that stay text. Warns of those that a person would take for numbers."""
         causes: dict[str, str] = {}
         balance: Counter[str] = Counter()
         for _, cells in self._cells(delimiter):
@@ -280,7 +283,7 @@ class JobFile:
 
 
 def variable_for(column: str) -> str:
-    """`unit price` becomes `unit_price`, `2024` becomes `_2024`, and `class` becomes `class_`."""
+    """A column's name as a variable: `unit price` is `unit_price`, `2024` is `_2024`, and `class` is `class_`."""
     normal = unicodedata.normalize("NFKC", column)
     if is_variable(normal):
         return normal

@@ -1,4 +1,4 @@
-"""What comes out of a batch."""
+"""The results of a batch: `JobResult`, its stored form, and `to_frame`."""
 
 import json
 import os
@@ -37,7 +37,10 @@ class _Report(Value):
 
 
 class JobResult(_Report):
-    """`files` are those that the job made or changed. Only a task has an `answer` and a `session_id`."""
+    """The result of one job.
+
+    `files` are those that the job made or changed. Only a task has an `answer` and a `session_id`.
+    """
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
@@ -60,6 +63,7 @@ class JobOutcome(_Report):
 
     @classmethod
     def failure(cls, status: JobStatus, error: Exception, **more: Any) -> "JobOutcome":
+        """The outcome of a job that `error` ended."""
         return cls(status=status, error=CellError(name=type(error).__name__, message=str(error)), **more)
 
     def result(
@@ -70,6 +74,7 @@ class JobOutcome(_Report):
         output: type[BaseModel] | None = None,
         pending: Request | None = None,
     ) -> JobResult:
+        """The `JobResult` for the caller. A value that does not fit `output` makes it an error."""
         fields = {**dict(self), "value": None, "files": Files(self.files, blobs)}
         try:
             if output and self.status == "ok":
@@ -85,9 +90,10 @@ class JobOutcome(_Report):
 
 
 def to_frame(results: Iterable[JobResult]) -> "pandas.DataFrame":
-    """One row a job, failures included. Inputs are columns, and so are the keys of a value that is a dict.
+    """The results as a data frame, with one row a job, failures included.
 
-    Where a name is taken, the column is `input.NAME` or `value.NAME`.
+    Inputs are columns, and so are the keys of a value that is a dict. Where a name is taken, the column is
+    `input.NAME` or `value.NAME`.
     """
     try:
         import pandas

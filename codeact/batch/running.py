@@ -17,9 +17,9 @@ from codeact.backends.base import Backend
 from codeact.backends.dask.cluster import Cluster
 from codeact.backends.docker.containers import LocalDocker
 from codeact.backends.limits import Limits
-from codeact.batch.approvals import SharedCards
+from codeact.batch.approvals import SharedRequests
 from codeact.batch.containers import Isolation, WorkerContainers
-from codeact.batch.dispatch import Attempts, Dispatcher, Placed, numbered
+from codeact.batch.dispatch import Attempts, Dispatcher, NumberedResult, numbered
 from codeact.batch.job_context import BatchContext, Inputs
 from codeact.batch.jobs import Job
 from codeact.batch.results import JobResult
@@ -36,6 +36,8 @@ from codeact.workspace.workspace import SandboxSpec
 
 
 class Keywords(TypedDict, total=False):
+    """The types of `run_batch`'s keywords."""
+
     agent: Agent | None
     workers: int | None
     isolation: Isolation
@@ -54,7 +56,7 @@ class Keywords(TypedDict, total=False):
 
 
 def run_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> list[JobResult]:
-    """The results, in the jobs' order. A job that fails is a result, not an exception.
+    """Run many jobs, and return their results in the jobs' order. A job that fails is a result, not an exception.
 
     - `agent`: does the tasks, and lends code jobs its tools, critic, policy and limits.
     - `workers`: how many jobs run at once; by default, what fits Docker's cores and memory.
@@ -72,16 +74,16 @@ def run_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> list[JobResu
     # A wrong job at the end of a list should not be found only after the others have run.
     deque(numbered(listed), maxlen=0)
     with closing(_start(listed, keywords)) as results:
-        return [result for _, result in sorted(results, key=lambda placed: placed[0])]
+        return [result for _, result in sorted(results, key=lambda pair: pair[0])]
 
 
 def iter_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> Generator[JobResult, None, None]:
-    """`run_batch`, yielding results as they finish. Jobs are taken only as workers come free for them."""
-    placed = _start(_checked(jobs), keywords)
+    """Like `run_batch`, but yields results as they finish. Jobs are taken only as workers come free for them."""
+    numbered_results = _start(_checked(jobs), keywords)
 
     def results() -> Generator[JobResult, None, None]:
-        with closing(placed):
-            yield from (result for _, result in placed)
+        with closing(numbered_results):
+            yield from (result for _, result in numbered_results)
 
     return results()
 
@@ -91,7 +93,7 @@ def forget_batch(name: str | None = None, *, home: PathLike | None = None) -> No
     BatchStore(Store(Settings(home=home).home), name).delete()
 
 
-def _start(jobs: Iterable[Job], keywords: Keywords) -> Generator[Placed, None, None]:
+def _start(jobs: Iterable[Job], keywords: Keywords) -> Generator[NumberedResult, None, None]:
     batch = Batch(**keywords)
     return batch.run(batch.prepare(), jobs)
 
@@ -124,7 +126,7 @@ class Batch(Options):
     mounts: Any = None
 
     def prepare(self) -> BatchContext:
-        """Check all that can be checked before a job runs."""
+        """Check all that can be checked before a job runs, and return what the jobs share."""
         agent, settings = self.agent, Settings(home=self.home)
         usual: Mapping[str, Any] = dict(agent.setup) if agent else defaults(settings)
         policy, tools = self.policy or usual["policy"], agent.tools if agent else {}
@@ -143,7 +145,8 @@ class Batch(Options):
         policy = policy.model_copy(update={"ask_tools": guarded})
         return BatchContext(batch_store, spec, policy, inputs, self.seed, self.retry_failed)
 
-    def run(self, shared: BatchContext, jobs: Iterable[Job]) -> Generator[Placed, None, None]:
+    def run(self, shared: BatchContext, jobs: Iterable[Job]) -> Generator[NumberedResult, None, None]:
+        """Run the jobs, and yield each one's position and result."""
         with ExitStack() as stack:
             if lock := shared.batch_store.open():
                 stack.callback(lock.release)
@@ -153,15 +156,17 @@ class Batch(Options):
             workers = self.workers or backend.capacity(shared.spec.limits)
             agent = _AgentFactory(self, shared, backend, workers)
             shared.agent = agent() if self.agent else None
-            cards = SharedCards(shared.batch_store)
+            requests = SharedRequests(shared.batch_store)
             new_containers = partial(WorkerContainers, backend, shared.spec, self.isolation)
-            dispatcher = Dispatcher(shared, Attempts(shared, cards, agent), cards, workers, new_containers)
+            dispatcher = Dispatcher(
+                shared, Attempts(shared, requests, agent), requests, workers, new_containers
+            )
             total = len(jobs) if isinstance(jobs, Sized) else None
             count = stack.enter_context(progress_bar(self.name or "jobs", total)) if self.progress else None
-            for placed in stack.enter_context(closing(dispatcher.run(jobs))):
+            for position, result in stack.enter_context(closing(dispatcher.run(jobs))):
                 if count:
-                    count(placed[1])
-                yield placed
+                    count(result)
+                yield position, result
 
 
 class _AgentFactory:
@@ -178,12 +183,12 @@ class _AgentFactory:
             return self._agent
 
     def _configure(self) -> Agent:
-        store, kit = self._shared.batch_store.store, self._shared.spec
+        store, spec = self._shared.batch_store.store, self._shared.spec
         given = self._batch.agent or Agent(home=store.home)
         # A pool's containers are on this machine, so a cluster's tasks do not use them.
         pool = given.pool if self._batch.cluster is None else None
         agent = given.variant(
-            store, pool, self._backend, limits=kit.limits, image=kit.image, policy=self._shared.policy
+            store, pool, self._backend, limits=spec.limits, image=spec.image, policy=self._shared.policy
         )
         models = [model for model in (agent.models.model, agent.models.critic, agent.models.planner) if model]
         usual = 1 if any(model.is_ollama for model in models) else self._workers
@@ -195,7 +200,7 @@ class _AgentFactory:
 
 @contextmanager
 def progress_bar(name: str, total: int | None) -> Iterator[Callable[[JobResult], None]]:
-    """Yields the function that counts a result. Where stderr is no terminal, only the last state is printed."""
+    """A progress bar. Yields the function that counts a result. Off a terminal, only the last state is printed."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),

@@ -22,9 +22,10 @@ _MAX_NAME = 200
 
 
 class WaitingJob(BaseModel):
-    """A code job before a person. `passage` and `kept` are what the gate needs to go on.
+    """A code job that waits for a decision.
 
-    `terms` and `policy` are those under which it was asked. `label` is the JSON of its position, id and inputs.
+    `passage` (its `CellState`) and `kept` (its workspace's states) are what the gate needs to go on. `terms`
+    and `policy` are those under which it asked. `label` is the JSON of its position, id and inputs.
     """
 
     request: str
@@ -37,7 +38,10 @@ class WaitingJob(BaseModel):
 
 
 class Record(BaseModel):
-    """`key` names this go at the job, so that one which is taken up again repeats no call of a host tool."""
+    """What is stored of a job: a task's `session`, `parked` while it waits, and `finish` once it has ended.
+
+    `key` names this attempt at the job, so that one which is resumed repeats no call of a host tool.
+    """
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
     session: str | None = None
@@ -46,6 +50,8 @@ class Record(BaseModel):
 
 
 class BatchStore:
+    """One batch's records, blobs and requests."""
+
     def __init__(self, store: Store, name: str | None) -> None:
         if name is not None and not (
             isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= _MAX_NAME

@@ -25,6 +25,7 @@ _POLL_SECONDS = 0.1
 
 
 def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
+    """Run a task job in a new session, or resume the one that an earlier run began."""
     began, job, shared = time.monotonic(), job_context.job, job_context.shared
     resuming = _under_way(job_context)
     try:
@@ -47,7 +48,7 @@ def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
 
 
 def _under_way(job_context: JobContext) -> str | None:
-    """The session that an earlier go at the job began, if its task can go on or has its answer."""
+    """The session that an earlier attempt began, if its task can go on or has its answer."""
     with suppress(SessionError):
         session = job_context.record.session
         task = job_context.shared.batch_store.store.log(session).slot("task", Task) if session else None

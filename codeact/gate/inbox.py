@@ -1,4 +1,4 @@
-"""The requests of every session in a home. Answering one needs no lock on its session."""
+"""`Inbox`: stores requests and people's decisions on them."""
 
 from typing import NamedTuple
 
@@ -26,23 +26,25 @@ class StoredRequest(NamedTuple):
 
 
 class Inbox:
+    """The requests of every session in a home. Answering one needs no lock on its session."""
+
     def __init__(self, database: Database) -> None:
         self._database, self._table = database, RequestTable(database)
 
     def file(self, request: Request, key: str, context: BaseModel) -> None:
-        """A session waits for one thing at a time, so this closes what it asked before."""
+        """Store a session's request. A session waits for one thing at a time, so this closes its earlier one."""
         with self._database.transaction(durable=True):
             self.close(request.session_id)
             self.add(request, key, context)
 
     def add(self, request: Request, key: str, context: BaseModel) -> None:
-        """File a request beside any others. A batch may wait for many things."""
+        """Store a request and leave the others open, since a batch may wait for many."""
         with self._database.transaction(durable=True):
             self._table.add(request.id, request.session_id, key, dump(request), dump(context))
             self._audit(request, AuditEntry(event="asked", detail=str(request.call or "")[:1000]))
 
     def close(self, session: str) -> None:
-        """The session has acted on its request, or moved past it."""
+        """Close the session's open request, once it has acted on it or moved past it."""
         self._table.close_all(session)
 
     def open_in(self, session: str) -> StoredRequest | None:
@@ -51,12 +53,15 @@ class Inbox:
         return _parsed(row) if row else None
 
     def waiting(self) -> list[Request]:
+        """The requests that wait for a decision, the oldest first."""
         return [parse(Request, row.body) for row in self._table.waiting()]
 
     def is_waiting(self, request_id: str) -> bool:
+        """Whether the request still waits for a decision."""
         return self._table.is_waiting(request_id)
 
     def get(self, request_id: str) -> StoredRequest:
+        """The request with this id. Raises `RequestError` if there is none."""
         if not isinstance(request_id, str):
             raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")
         if not request_id.isascii() or not (row := self._table.get(request_id)):

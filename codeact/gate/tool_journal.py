@@ -15,7 +15,7 @@ from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import clip
-from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, toolbox
+from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, tools_by_name
 from codeact.runtime.tool_calls import CallGivenUp
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
@@ -27,7 +27,7 @@ def ask_user(question: str) -> str:
     raise RuntimeError("only a person answers this")
 
 
-ASK_USER = toolbox([ask_user])["ask_user"]
+ASK_USER = tools_by_name([ask_user])["ask_user"]
 _UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
 
 

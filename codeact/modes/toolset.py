@@ -17,7 +17,7 @@ from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.modes.context import TaskContext
 from codeact.parsing.tool_calls import ToolCall
-from codeact.runtime.host_tools import Tool, toolbox
+from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code
 from codeact.text import listed
@@ -74,7 +74,9 @@ class Toolset:
 
     def __init__(self, context: TaskContext) -> None:
         self._context = context
-        self._built_in = toolbox([self.run_python, self.read_file, self.write_file, self.directory_list])
+        self._built_in = tools_by_name(
+            [self.run_python, self.read_file, self.write_file, self.directory_list]
+        )
         own = {tool.name: tool for tool in context.own_tools}
         self.tools: dict[str, Tool] = own | {n: tool for n, tool in self._built_in.items() if n not in own}
         if context.setup.policy.ask != "never":

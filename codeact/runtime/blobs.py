@@ -15,18 +15,24 @@ from codeact.runtime.manifest import CHUNK, Entry
 
 
 class Blobs(Protocol):
-    def put(self, chunk: bytes) -> str: ...
+    """A store of chunks, each named by its hash."""
 
-    def get(self, digest: str) -> bytes: ...
+    def put(self, chunk: bytes) -> str:
+        """Store a chunk, and return its hash."""
+
+    def get(self, digest: str) -> bytes:
+        """The chunk with this hash."""
 
     def __contains__(self, digest: str) -> bool: ...
 
 
 def digest_of(data: bytes | memoryview) -> str:
+    """The hash that names `data`."""
     return blake3(data).hexdigest()
 
 
 def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
+    """Store a file's content in chunks, and return its entry."""
     chunks, size = [], 0
     while chunk := file.read(CHUNK):
         chunks.append(blobs.put(chunk))
@@ -37,10 +43,12 @@ def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
 
 
 def content(blobs: Blobs, entry: Entry) -> Iterator[bytes]:
+    """A stored file's chunks, in order."""
     return map(blobs.get, entry.chunks)
 
 
 def open_entry(blobs: Blobs, entry: Entry) -> BinaryIO:
+    """A stored file as a seekable stream."""
     return io.BufferedReader(_Reader(blobs, entry), CHUNK)
 
 

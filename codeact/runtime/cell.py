@@ -1,4 +1,4 @@
-"""What running a cell gave, and gathering its outputs in bounded memory."""
+"""`Cell`, the result of running code, and `Outputs`, which collects its output in bounded memory."""
 
 import base64
 import binascii
@@ -25,11 +25,15 @@ _MAX_STREAM_OUTPUTS = 5000
 
 
 class Change(Value):
+    """A file that a cell created, modified or deleted."""
+
     path: str
     kind: Literal["created", "modified", "deleted"]
 
 
 class CellError(Value):
+    """Why a cell failed: its exception, or what stopped it."""
+
     name: str
     message: str
     traceback: str = ""
@@ -39,7 +43,11 @@ class CellError(Value):
 
 
 class Cell(Value):
-    """`outputs` are in order, as nbformat has them. `restarted` means that the cell cost its kernel."""
+    """The result of running one cell.
+
+    `outputs` are in order, as nbformat has them. `restarted` means that the kernel was lost, with its
+    variables.
+    """
 
     code: str
     status: Status
@@ -53,11 +61,13 @@ class Cell(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def stdout(self) -> str:
+        """What the cell wrote to stdout."""
         return self._stream("stdout")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def stderr(self) -> str:
+        """What the cell wrote to stderr."""
         return self._stream("stderr")
 
     @computed_field  # type: ignore[prop-decorator]
@@ -89,6 +99,7 @@ class Cell(Value):
 
 
 def output_text(output: Output) -> str:
+    """One output as a terminal would show it."""
     if output["output_type"] == "stream":
         return str(output["text"])
     if output["output_type"] == "error":
@@ -110,6 +121,8 @@ def _omitted(count: int) -> str:
 
 
 class Outputs:
+    """Collects a cell's outputs. Past `limit` characters of text, it keeps the start and the end."""
+
     def __init__(self, limit: int, listener: Callable[[Output], object] | None) -> None:
         self._limit, self._listener = limit, listener
         self._head: list[Output] = []
@@ -120,12 +133,14 @@ class Outputs:
         self.truncated = False
 
     def add(self, output: Output) -> None:
+        """Take the next output. The listener gets it once it is sure to be kept."""
         if output["output_type"] == "stream":
             self._add_text(output)
         elif self._admit(output):
             (self._tail.append if self._tail else self._keep)(output)
 
     def finish(self) -> list[Output]:
+        """All that was kept, with a note wherever something was omitted."""
         if self._omitted_characters:
             self._keep(_stream(self._omitted_from, _omitted(self._omitted_characters)))
         while self._tail:

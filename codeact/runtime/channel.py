@@ -48,23 +48,31 @@ def _bundle(data: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 class Stream(BaseModel):
+    """Text written to stdout or stderr."""
+
     output_type: Literal["stream"]
     name: Literal["stdout", "stderr"]
     text: str
 
 
 class Display(BaseModel):
+    """A rich display, such as a plot, by MIME type."""
+
     output_type: Literal["display_data"]
     data: Annotated[dict[str, JsonValue], AfterValidator(_bundle)]
     metadata: dict[str, JsonValue] = {}
 
 
 class LastValue(Display):
+    """The display of a cell's last expression."""
+
     output_type: Literal["execute_result"]  # type: ignore[assignment]
     execution_count: Annotated[int, Field(ge=0)] | None = None
 
 
 class Traceback(BaseModel):
+    """The exception that ended a cell."""
+
     output_type: Literal["error"]
     ename: str
     evalue: str
@@ -76,6 +84,8 @@ class _Frame(BaseModel):
 
 
 class OutputFrame(_Frame):
+    """One output of the running cell."""
+
     kind: Literal["output"]
     output: Annotated[Stream | Display | LastValue | Traceback, Field(discriminator="output_type")]
 
@@ -88,22 +98,28 @@ class FilesFrame(_Frame):
 
 
 class ChunkFrame(_Frame):
+    """A chunk of data for the host, in the frame's body."""
+
     kind: Literal["chunk"]
 
 
 class FetchFrame(_Frame):
+    """The container asks the host for a chunk."""
+
     kind: Literal["fetch"]
     digest: Digest
 
 
 class CallFrame(_Frame):
+    """The running cell calls a host tool."""
+
     kind: Literal["call"]
     name: str
     arguments: dict[str, JsonValue]
 
 
 class Done(_Frame):
-    """`ended` says why the kernel was replaced; `problem` why the order could not be carried out."""
+    """The last frame of a request. `ended` says why the kernel was replaced; `problem` why the request failed."""
 
     kind: Literal["done"]
     value: JsonValue = None
@@ -119,7 +135,7 @@ FRAME: TypeAdapter[Frame] = TypeAdapter(Annotated[Frame, Field(discriminator="ki
 
 
 class ConnectionLost(SandboxError):
-    """The container ended, fell silent, or said something that it may not."""
+    """The container ended, stopped answering, or broke the protocol."""
 
 
 class Channel:

@@ -1,4 +1,4 @@
-"""One container, and the conversation with its supervisor. Nothing that it says is taken on trust."""
+"""`SandboxConnection`: requests to one container's supervisor. Every reply is validated."""
 
 import os
 import time
@@ -21,6 +21,11 @@ Fetch = Callable[[str], bytes | memoryview | None]
 
 
 class SandboxConnection:
+    """A running container and the channel to it. It starts only if the lock-down and the mounts are in force.
+
+    `preload` names modules to import ahead. `command` replaces the image's own.
+    """
+
     def __init__(
         self,
         backend: Backend,
@@ -31,9 +36,9 @@ class SandboxConnection:
         command: Sequence[str] = (),
     ) -> None:
         self.limits = limits
-        #: The workspace, as the guest last reported it.
+        #: The workspace, as the container last reported it.
         self.files: Tree = {}
-        #: Whether an order is under way.
+        #: Whether a request is under way.
         self.busy = False
         #: The chunks that it may name without sending them, with their sizes where those are known.
         self.held: dict[str, int | None] = {}
@@ -53,20 +58,22 @@ class SandboxConnection:
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return not self._finalizer.alive
 
     def close(self) -> None:
+        """Disconnect, and remove the container."""
         self._finalizer()
 
     def disconnected(self) -> bool:
-        """Whether an idle guest has ended. It has nothing to say, so anything that it says counts too."""
+        """Whether an idle container has ended. An idle one sends nothing, so any frame counts as its end too."""
         try:
             return self._channel.receive(1e-4) is not None
         except ConnectionLost:
             return True
 
     def answers(self) -> bool:
-        """Whether the supervisor answers and its kernel lives. A guest that does not answer is closed."""
+        """Whether the supervisor answers and its kernel is alive. A container that does not answer is closed."""
         try:
             self.request("ping")
             return not self.finish(silence=_PING_SECONDS).ended
@@ -75,6 +82,7 @@ class SandboxConnection:
             return False
 
     def request(self, op: str, **fields: object) -> None:
+        """Send a request. Read its reply with `finish` or `next` before sending another."""
         self._turn += 1
         # Set first, since Ctrl-C may leave half a request in the channel.
         self.busy = True
@@ -85,11 +93,11 @@ class SandboxConnection:
             raise
 
     def signal(self, op: str, **fields: object) -> None:
-        """Say something in the middle of a request."""
+        """Send a message within the current request, such as an interrupt."""
         self._channel.send({"op": op, **fields})
 
     def next(self, fetch: Fetch) -> tuple[Frame, bytes] | None:
-        """One frame of the current order, or `None` after a moment. Reports and fetches are dealt with."""
+        """The current request's next frame, or `None` after a moment. File reports and fetches are handled here."""
         received = self._channel.receive(_POLL_SECONDS)
         if received is None:
             return None
@@ -131,13 +139,13 @@ class SandboxConnection:
                 case (FilesFrame() | FetchFrame(), _):
                     pass
                 case _:
-                    raise ConnectionLost("The sandbox said something out of place.")
+                    raise ConnectionLost("The sandbox sent a frame that does not belong to the request.")
             heard = time.monotonic()
         raise ConnectionLost("The sandbox stopped answering.")
 
     @property
     def idle_timeout(self) -> float:
-        """Seconds of silence to allow. Hashing a full memory is the longest that a guest has reason for."""
+        """Seconds of silence to allow. A container's longest silent job is hashing a full memory."""
         return 20 + 10 * self.limits.memory_bytes / (1 << 30)
 
     def _check_size(self) -> None:
@@ -157,7 +165,7 @@ class SandboxConnection:
 
 
 def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:
-    """Lets a guest fetch these chunks and no others."""
+    """A `Fetch` that lets a container have these chunks and no others."""
     allowed = set(digests)
     return lambda digest: get(digest) if digest in allowed else None
 

@@ -1,4 +1,4 @@
-"""Follows one cell to its end. The deadline runs here, on the host, where no cell can starve it."""
+"""Runs one cell in a container. Its deadline is kept on the host, where the cell cannot affect it."""
 
 import time
 from collections import ChainMap
@@ -24,6 +24,8 @@ OnCall = Callable[[str, Arguments], Answer | None]
 
 
 class Execution:
+    """One run of a cell: collects its outputs, answers its tool calls, and interrupts or kills it when due."""
+
     def __init__(
         self,
         connection: SandboxConnection,
@@ -38,7 +40,7 @@ class Execution:
         self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
         self._fetch = only((), blobs.get)
         self._began = time.monotonic()
-        self._next_measure = self._began + timeout
+        self._deadline = self._began + timeout
         self._stopped: Literal["timeout", "interrupted"] | None = None
         self._killed = self._due = False
         self._delivered: Tree = {}
@@ -46,7 +48,7 @@ class Execution:
         self._given_up: str | None = None
 
     def follow(self, **more: object) -> Cell:
-        """`more` goes to the guest with the code."""
+        """Send the code, and wait for the cell's result. `more` is added to the request."""
         before = dict(self._connection.files)
         try:
             self._connection.request("run", code=self._code, **more)
@@ -62,7 +64,7 @@ class Execution:
         return cell.model_copy(update={"changes": compare(before, self._connection.files)})
 
     def _until_done(self) -> Done:
-        """Ctrl-C, or an exception from the caller's listener, stops the cell before it goes on its way."""
+        """Wait for the cell's end. After Ctrl-C or a listener's exception, stop the cell and then raise."""
         try:
             return self._listen()
         except ConnectionLost:
@@ -91,28 +93,28 @@ class Execution:
                 case (CallFrame() as call, _):
                     self._answer(call)
                 case (ChunkFrame(), _):
-                    raise ConnectionLost("The sandbox said something out of place.")
+                    raise ConnectionLost("The sandbox sent a frame that does not belong to the request.")
 
     def _enforce(self) -> None:
         now = time.monotonic()
-        if not self._stopped and (now >= self._next_measure or self._cancelled()):
+        if not self._stopped and (now >= self._deadline or self._cancelled()):
             self._interrupt()
-        elif now >= self._next_measure:
+        elif now >= self._deadline:
             if self._killed:
                 raise ConnectionLost("The sandbox stopped answering.")
             self._kill()
 
     def _interrupt(self) -> None:
         now = time.monotonic()
-        self._stopped = "timeout" if now >= self._next_measure else "interrupted"
-        self._next_measure = now + _GRACE_SECONDS
+        self._stopped = "timeout" if now >= self._deadline else "interrupted"
+        self._deadline = now + _GRACE_SECONDS
         self._connection.signal("interrupt")
 
     def _kill(self) -> None:
         self._stopped, self._killed = self._stopped or "interrupted", True
         # Before it answers, it hashes the files that the cell wrote.
         hashing = _KILL_SECONDS * self._connection.limits.disk_bytes / (1 << 30)
-        self._next_measure = time.monotonic() + _KILL_SECONDS + hashing
+        self._deadline = time.monotonic() + _KILL_SECONDS + hashing
         self._connection.signal("kill")
 
     def _answer(self, call: CallFrame) -> None:
@@ -142,7 +144,7 @@ class Execution:
     def _must_stop(self) -> bool:
         """Whether the cell's time is up or it was stopped. Once it holds, it goes on holding."""
         self._due = self._due or (
-            time.monotonic() >= self._next_measure or self._cancelled() or self._connection.closed
+            time.monotonic() >= self._deadline or self._cancelled() or self._connection.closed
         )
         return self._due
 

@@ -46,7 +46,7 @@ class Delivery:
 
 
 class Answer(Value):
-    """How a call ended."""
+    """The reply to a tool call: its value and files, or its error."""
 
     value: JsonValue = None
     error: CellError | None = None
@@ -54,14 +54,18 @@ class Answer(Value):
 
     @classmethod
     def failure(cls, name: str, message: str) -> "Answer":
+        """A reply that raises the exception `name` in the cell."""
         return cls(error=CellError(name=name, message=message[:4000].encode(errors="replace").decode()))
 
 
 @dataclass(frozen=True)
 class Tool:
-    """`always_asks` is for a tool that must never run without a person, whatever the policy lists.
+    """A function on the host that cells can call.
 
-    `own_thread` says whether it runs away from its caller's thread. With `None`, it does unless that is the main one.
+    `always_asks` is for a tool that must never run without a person, whatever the policy lists.
+
+    `own_thread` says whether it runs away from its caller's thread. With `None`, it does unless that is the
+    main one.
     """
 
     name: str
@@ -78,6 +82,7 @@ class Tool:
         return f"{self.name}{self.signature}" + (f": {' '.join(self.doc.split())}" if self.doc else "")
 
     def offer(self) -> dict[str, object]:
+        """What a container is told of the tool: its name, docstring and parameter names."""
         return {"name": self.name, "doc": self.doc, "parameters": list(self.signature.parameters)}
 
     def refusal(self, arguments: Arguments) -> Answer | None:
@@ -93,7 +98,7 @@ class Tool:
         return None
 
     def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
-        """Raises `CallGivenUp` if the tool outlasts its cell."""
+        """Run the tool. Raises `CallGivenUp` if it outlasts its cell."""
         if refusal := self.refusal(arguments):
             return refusal
         call = ToolCall(CALLER_MUST_STOP.get())
@@ -111,7 +116,8 @@ class Tool:
             return Answer.failure(type(error).__name__, str(error))
 
 
-def toolbox(tools: Iterable[object]) -> dict[str, Tool]:
+def tools_by_name(tools: Iterable[object]) -> dict[str, Tool]:
+    """The given functions or LangChain tools as `Tool`s, by name."""
     box: dict[str, Tool] = {}
     for given in tools:
         tool = given if isinstance(given, Tool) else _wrap(given)
@@ -123,6 +129,7 @@ def toolbox(tools: Iterable[object]) -> dict[str, Tool]:
 
 
 def call_tool(tools: Mapping[str, Tool], name: str, arguments: Arguments, blobs: Blobs) -> Answer:
+    """Call the tool with this name. An unknown name is an error in the cell."""
     if name not in tools:
         return Answer.failure("NameError", f"there is no tool named {name[:100]!r}")
     return tools[name].call(arguments, blobs)

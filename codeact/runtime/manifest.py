@@ -42,6 +42,7 @@ def is_normal(path: str) -> bool:
 
 
 def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
+    """A path as the workspace spells it. Raises if it leads outside."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(given, str):
         raise UsageError(f"A path is a str or a Path, not {type(given).__name__}.")
@@ -54,6 +55,7 @@ def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
 
 
 def is_internal(path: str) -> bool:
+    """Whether the path is in codeact's own part of the workspace."""
     return path.partition("/")[0] == INTERNAL
 
 
@@ -69,17 +71,20 @@ class Entry(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def executable(self) -> bool:
+        """Whether it is a file that may be run."""
         return not self.directory and bool(self.mode & 0o111)
 
     def same_content(self, other: "Entry | None") -> bool:
+        """Whether the two are equal, apart from permissions and times."""
         return other is not None and (self.chunks, self.directory) == (other.chunks, other.directory)
 
     def with_status(self, status: os.stat_result) -> Self:
-        """With a host file's permissions and time. A sandbox must be able to read a file and fill a directory."""
+        """A copy with a host file's permissions and time, plus those that a sandbox needs to read or fill it."""
         mode = status.st_mode & 0o777 | (0o700 if self.directory else 0o400)
         return self.model_copy(update={"mode": mode, "modified": status.st_mtime_ns})
 
     def with_mode(self, mode: int) -> Self:
+        """A copy with these permissions."""
         return self.model_copy(update={"mode": mode})
 
     @model_validator(mode="before")
@@ -106,11 +111,12 @@ DIRECTORY = Entry(directory=True)
 
 
 def files_of(tree: Mapping[str, Entry]) -> Tree:
-    """What the user would call its files."""
+    """The tree without directories and codeact's own files."""
     return {path: entry for path, entry in tree.items() if not entry.directory and not is_internal(path)}
 
 
 def chunks_of(tree: Mapping[str, Entry]) -> set[str]:
+    """The hashes of all the tree's chunks."""
     return {digest for entry in tree.values() for digest in entry.chunks}
 
 
@@ -120,10 +126,12 @@ def with_parents(tree: Mapping[str, Entry]) -> Tree:
 
 
 def parents(paths: Iterable[str]) -> set[str]:
+    """Every directory on the way to these paths."""
     return {path[:index] for path in paths for index, character in enumerate(path) if character == "/"}
 
 
 def compare(before: Mapping[str, Entry], after: Mapping[str, Entry]) -> list[Change]:
+    """The files that differ between two trees."""
     old, new = files_of(before), files_of(after)
     return [
         Change(path=path, kind="created" if path not in old else "modified" if path in new else "deleted")

@@ -1,4 +1,4 @@
-"""Containers started ahead of need. Each is handed out once; a used one never comes back."""
+"""`Pool`: containers that are started before they are needed. Each is used once."""
 
 import threading
 from collections import deque
@@ -19,6 +19,7 @@ _CHECK_SECONDS = 5.0
 
 
 def warm_modules(limits: Limits) -> tuple[str, ...]:
+    """The libraries to import ahead: none if memory is tight."""
     return WARM_MODULES if limits.memory_bytes - limits.disk_bytes >= _WARM_ROOM else ()
 
 
@@ -48,7 +49,7 @@ class Pool:
                 )
 
     def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection | None:
-        """Internal. A warm guest of that kind, if one is ready."""
+        """Internal. A ready container with these settings, if there is one."""
         if mounts or image != self.image or not self.limits.same_container(limits):
             return None
         while connection := self._pop():
@@ -58,6 +59,7 @@ class Pool:
         return None
 
     def close(self) -> None:
+        """Stop refilling, and remove the unused containers. Sandboxes taken from the pool go on."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()

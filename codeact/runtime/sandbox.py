@@ -1,4 +1,4 @@
-"""A kernel in a locked-down container, with no model and no gate."""
+"""`Sandbox`: a kernel in a locked-down container, with no model and no gate."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.execution import Execution, OnCall
-from codeact.runtime.host_tools import call_tool, toolbox
+from codeact.runtime.host_tools import call_tool, tools_by_name
 from codeact.runtime.manifest import Tree, normalise
 from codeact.runtime.pool import Pool
 from codeact.runtime.snapshot import Namespace, Snapshot
@@ -31,11 +31,14 @@ MAX_CODE = 2_000_000
 
 
 class Sandbox:
-    """`files` are copied in, `mounts` appear read-only under /data, and cells can call `tools`.
+    """Runs Python cells in a locked-down container, and keeps their variables between cells.
 
-    Snapshots keep their data in `blobs`; by default that is a temporary file.
-    Should the container itself be lost, the next call starts another, from the latest snapshot or `files`.
-    If the kernel died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
+    `files` are copied in, `mounts` appear read-only under /data, and cells can call `tools`. Snapshots keep
+    their data in `blobs`; by default that is a temporary file. A container that `pool` cannot give is started
+    by `backend`; by default that is the local Docker.
+
+    If the container is lost, the next call starts another, from the latest snapshot or `files`. If the kernel
+    died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
     """
 
     def __init__(
@@ -56,10 +59,10 @@ class Sandbox:
         self.limits = limits or (pool.limits if pool else Limits())
         self._image = image or (pool.image if pool else None)
         self._files, self._mounts = sources.gather(files), sources.check_mounts(mounts)
-        self._tools, self._pool, self._backend = toolbox(tools), pool, backend or LocalDocker()
+        self._tools, self._pool, self._backend = tools_by_name(tools), pool, backend or LocalDocker()
         self._blobs = ScratchBlobs() if blobs is None else blobs
         self._latest: Snapshot | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._cell_thread: threading.Thread | None = None
         self._interrupted = threading.Event()
         self._closed, self._strict = False, strict
@@ -67,6 +70,7 @@ class Sandbox:
 
     @property
     def container_id(self) -> str:
+        """The id of the current container."""
         return self._connection.id
 
     def run(
@@ -99,6 +103,7 @@ class Sandbox:
                 self._cell_thread = None
 
     async def arun(self, code: str, timeout: float | None = None, on_output: Listener | None = None) -> Cell:
+        """`run`, for async code. Cancelling it interrupts the cell."""
         cancelled = threading.Event()
         return await in_thread(
             lambda: self.run(code, timeout, on_output, cancelled=cancelled.is_set), cancelled.set
@@ -109,6 +114,7 @@ class Sandbox:
         self._interrupted.set()
 
     def write(self, path: PathLike, data: bytes) -> None:
+        """Write a file in the workspace."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError(f"write takes bytes, not {type(data).__name__}. Encode text first.")
         name = normalise(path)
@@ -116,11 +122,13 @@ class Sandbox:
             transfers.write(connection, name, data)
 
     def read(self, path: PathLike) -> bytes:
+        """Read a file from the workspace."""
         name = normalise(path)
         with self._connected() as connection:
             return transfers.read(connection, name)
 
     def listdir(self, path: PathLike = ".") -> list[str]:
+        """The names in a directory of the workspace."""
         name = normalise(path, allow_root=True)
         with self._connected() as connection:
             return transfers.listdir(connection, name)
@@ -141,7 +149,7 @@ class Sandbox:
         if not isinstance(snapshot, Snapshot):
             raise UsageError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}.")
         self._check_outside_cell()
-        with self._turn:
+        with self._lock:
             previous, self._latest = self._latest, Snapshot()
             bare = snapshot.model_copy(update={"namespace": Namespace()})
             try:
@@ -163,7 +171,7 @@ class Sandbox:
             return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
 
     def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
-        """Internal. The result of one of the guest's own actions, or `None`. They leave the kernel alone."""
+        """Internal. The result of one of the container's inspections, or `None`. They leave the kernel alone."""
         with self._connected() as connection:
             connection.request("inspect", action=action, arguments={**arguments, "seconds": seconds})
             done = connection.finish(silence=seconds + connection.idle_timeout)
@@ -176,10 +184,11 @@ class Sandbox:
         """Whether the container and its kernel have lasted since the last call."""
         if self._cell_thread is calling_thread():
             return not self._connection.closed
-        with self._turn:
+        with self._lock:
             return not self._connection.closed and (self._connection.busy or self._connection.answers())
 
     def close(self) -> None:
+        """Remove the container."""
         self._closed = True
         self._connection.close()
 
@@ -214,9 +223,9 @@ class Sandbox:
 
     @contextmanager
     def _connected(self, interruptible: bool = False) -> Iterator[SandboxConnection]:
-        """One order at a time. A conversation that breaks off cannot be taken up again."""
+        """The connection, for one request at a time. A request that breaks off cannot resume, so that closes it."""
         self._check_outside_cell()
-        with self._turn:
+        with self._lock:
             if self._closed:
                 raise SandboxError("This sandbox is closed. Make a new one.")
             if interruptible:
@@ -232,6 +241,7 @@ class Sandbox:
 
 
 def check_code(code: object) -> None:
+    """Raise `UsageError` unless `code` is valid text that fits in a cell."""
     if not isinstance(code, str):
         raise UsageError(f"Code is a str, not {type(code).__name__}.")
     if len(code) > MAX_CODE:

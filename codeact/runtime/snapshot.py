@@ -44,10 +44,10 @@ class Snapshot(Value):
 
     @property
     def blobs(self) -> Blobs:
-        """Internal."""
+        """Internal. The store that holds the snapshot's chunks."""
         return self._blobs
 
     def held_in(self, blobs: Blobs) -> Self:
-        """Internal."""
+        """Internal. Record which store holds the snapshot's chunks, and return the snapshot."""
         self._blobs = blobs
         return self

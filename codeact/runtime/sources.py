@@ -34,6 +34,7 @@ class Source(NamedTuple):
 
     @property
     def is_directory(self) -> bool:
+        """Whether it is a folder."""
         return stat.S_ISDIR(self.status.st_mode)
 
     def parts(self) -> dict[str, tuple[Path, os.stat_result]]:
@@ -58,6 +59,7 @@ class Scan:
     partial: list[Path] = field(default_factory=list)
 
     def notes(self) -> list[str]:
+        """What to tell the user of the paths that were left out or renamed."""
         skipped = listed([f"{path} ({why})" for path, why in self.skipped.items()])
         renamed = f"These have names that are not UTF-8, so cells know them as: {listed(self.renamed)}."
         return [f"These were left out of the session: {skipped}."] * bool(skipped) + [renamed] * bool(
@@ -66,12 +68,12 @@ class Scan:
 
 
 def is_clutter(name: str) -> bool:
-    """Version control's, Finder's, Office's and codeact's own files."""
+    """Whether a name is one of version control's, Finder's, Office's or codeact's own files."""
     return name in (".git", ".DS_Store", INTERNAL) or name.startswith(("~$", ".~lock.", STAGING))
 
 
 def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> dict[str, Source]:
-    """Where each goes in the workspace: a file under its name, a folder under its name with all inside."""
+    """The given paths by their place in the workspace: a file under its name, a folder with all that it holds."""
     scanned = Scan()
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if not isinstance(given, str | os.PathLike):
@@ -125,6 +127,7 @@ def readable_name(name: str, taken: Collection[str] = ()) -> str:
 
 
 def existing(given: PathLike) -> Path:
+    """The resolved path of a file or folder. Raises `FileError` for anything else."""
     try:
         path = Path(given).expanduser().resolve(strict=True)
     except FileNotFoundError:
@@ -137,6 +140,7 @@ def existing(given: PathLike) -> Path:
 
 
 def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
+    """The mounts with their paths resolved. Raises if a name or a path cannot be used."""
     if mounts and not isinstance(mounts, Mapping):
         raise UsageError("`mounts` gives each path a name, like {'archive': '/srv/archive'}.")
     for name in mounts or ():
@@ -146,6 +150,7 @@ def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
 
 
 def mountable(place: Path) -> Path:
+    """`place`, unless Docker cannot mount it."""
     if _NOT_UTF8.search(str(place)):
         raise FileError(f"Docker cannot mount {str(place)!r}, since its path is not UTF-8. Rename it.")
     return place

@@ -1,8 +1,7 @@
 """Calls a host tool so that one which hangs can be given up.
 
-A thread cannot both run a function and walk away from it. The main thread alone can be broken into, by a signal,
-so there a tool runs in place, and keeps whatever is bound to that thread. Any other thread hands its calls to a
-thread that it can leave behind.
+Only the main thread can be interrupted, by a signal. So there a tool runs in place, and can use whatever is
+bound to that thread. Any other thread passes its calls to a second thread, which it can abandon.
 """
 
 import asyncio
@@ -29,18 +28,18 @@ _local = threading.local()
 
 
 class CallGivenUp(BaseException):
-    """The call did not end when it had to. No `Exception`, since the code that hangs may be catching those."""
+    """A tool call did not end in time. It is no `Exception`, since the code that hangs may be catching those."""
 
 
 class ToolCall:
-    """One call. It is given up a moment after `must_stop` first holds."""
+    """One call of a host tool. It is given up a moment after `must_stop` first returns true."""
 
     def __init__(self, must_stop: Callable[[], bool]) -> None:
         self._must_stop = must_stop
         self._given_up = threading.Event()
 
     def run(self, work: Callable[[], T], own_thread: bool | None, discard: Callable[[T], object]) -> T:
-        """What `work` returns, or `CallGivenUp`. `discard` gets a result that comes too late."""
+        """Return what `work` returns, or raise `CallGivenUp`. `discard` gets a result that comes too late."""
         on_main = threading.current_thread() is threading.main_thread()
         if own_thread or (own_thread is None and not on_main):
             return self._on_tool_thread(work, discard)
@@ -112,7 +111,7 @@ class ToolCall:
             signal.signal(signal.SIGURG, previous or signal.SIG_DFL)
             broken_into = self._given_up.is_set()
             self._given_up.set()
-        # Whatever a tool made of the break, that is not the outcome of its call.
+        # Whatever a tool did when it was interrupted, that is not the outcome of its call.
         if broken_into:
             raise CallGivenUp
         return result
@@ -136,7 +135,7 @@ class _ToolThread:
         weakref.finalize(self, self._calls.put, None)
 
     def alive(self) -> bool:
-        """It is not in a forked child."""
+        """Whether the thread is running. In a forked child it is not."""
         return self._thread.is_alive()
 
     def submit(self, work: Callable[[], T]) -> Future[T]:

@@ -1,4 +1,4 @@
-"""Files and snapshots, to a guest and back."""
+"""Copies files and snapshots into a container and out of it."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -26,11 +26,12 @@ from codeact.runtime.sources import Source
 from codeact.text import one_line
 
 _PAGES = 4096 * (MAX_FILES + 1000)
-# The longest that the guest waits for an import or a variable that hangs, before it goes on without.
+# The longest that the container waits for an import or a variable that hangs, before it goes on without.
 _STUCK_LOAD_SECONDS = 20
 
 
 def write(connection: SandboxConnection, path: str, data: bytes) -> None:
+    """Write one file in the workspace."""
     view = memoryview(data).cast("B")
     _check_room(connection, path, len(view))
     pieces = [view[start : start + CHUNK] for start in range(0, len(view), CHUNK)]
@@ -68,11 +69,13 @@ def copy_in(connection: SandboxConnection, files: Mapping[str, Source]) -> None:
 
 
 def place(connection: SandboxConnection, files: Tree, blobs: Blobs) -> None:
+    """Put files into the workspace from `blobs`."""
     _place(connection, files, only(chunks_of(files), blobs.get), held=True)
     connection.held.update(_sizes(files))
 
 
 def read(connection: SandboxConnection, path: str) -> bytes:
+    """Read one file from the workspace."""
     data = io.BytesIO()
     connection.request("read", path=path)
     _check(connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes), f"read {path!r}")
@@ -80,6 +83,7 @@ def read(connection: SandboxConnection, path: str) -> bytes:
 
 
 def listdir(connection: SandboxConnection, path: str) -> list[str]:
+    """The names in a directory of the workspace, without codeact's own."""
     connection.request("listdir", path=path)
     names = _check(connection.finish(), f"list {path!r}").value
     if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
@@ -88,6 +92,7 @@ def listdir(connection: SandboxConnection, path: str) -> list[str]:
 
 
 def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
+    """Save the files and variables in `blobs`. Only chunks that the host lacks are sent."""
     # A buffer that tables share counts once for each, so the variables can outgrow their memory.
     room = 2 * connection.limits.memory_bytes
     connection.request("snapshot", room=room)
@@ -103,7 +108,7 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
     except ValidationError:
         raise ConnectionLost(f"The sandbox could not save its state ({done.problem!r}).") from None
     named = {*namespace.chunks, *namespace.index, *chunks_of(connection.files)}
-    # `blobs` may hold what others stored, so being there does not make a chunk this guest's own.
+    # `blobs` may hold what others stored, so being there does not make a chunk this container's own.
     if not all(digest in connection.held and digest in blobs for digest in named):
         raise ConnectionLost("The sandbox named data that it never sent.")
     connection.held = {digest: connection.held[digest] for digest in named}
@@ -115,7 +120,7 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
 
 
 def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> list[str]:
-    """Returns the saved variables that did not load."""
+    """Put a snapshot's files and variables into a new kernel. Returns the variables that did not load."""
     namespace = saved.namespace
     _check_room(connection, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
     digests = {*namespace.chunks, *chunks_of(saved.files)}

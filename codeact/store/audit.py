@@ -1,4 +1,4 @@
-"""Who decided what, and what each cell did. Entries are never changed, and outlast their session."""
+"""The audit log: who decided what, and what each cell did. Entries never change, and outlast their session."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -13,15 +13,20 @@ from codeact.values import Value
 
 
 def now() -> datetime:
+    """The current time in UTC."""
     return datetime.now(UTC)
 
 
 def code_hash(code: str) -> str:
+    """The SHA-256 by which the audit log names a cell."""
     return hashlib.sha256(code.encode(errors="surrogatepass")).hexdigest()
 
 
 class AuditEntry(Value):
-    """`code_hash` is the SHA-256 of the cell; `findings` and `verdict` are as the card had them."""
+    """One event in the audit log.
+
+    `code_hash` is the SHA-256 of the cell; `findings` and `verdict` are as the request showed them.
+    """
 
     event: Literal["asked", "decided", "committed", "refused", "sent_back", "tool_called", "undone"]
     at: datetime = Field(default_factory=now)
@@ -36,9 +41,11 @@ class AuditEntry(Value):
 
 
 def record(database: Database, session: str, entry: AuditEntry) -> None:
+    """Append an entry."""
     database.change("INSERT INTO audit (session, body) VALUES (?, ?)", session, dump(entry))
 
 
 def read(database: Database, session: str) -> list[AuditEntry]:
+    """A session's entries, the oldest first."""
     rows = database.rows("SELECT body FROM audit WHERE session = ? ORDER BY position", session)
     return [parse(AuditEntry, body) for (body,) in rows]

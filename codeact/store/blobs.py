@@ -16,6 +16,8 @@ _ABANDONED_SECONDS = 3600
 
 
 class SessionBlobs:
+    """One session's `Blobs`. Storing a chunk records that the session holds it."""
+
     def __init__(self, database: Database, folder: Path, session: str) -> None:
         self._database, self._folder, self._session = database, folder, session
 

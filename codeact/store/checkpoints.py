@@ -48,7 +48,7 @@ _MIGRATIONS: list[tuple[str, ...]] = [
 
 
 class Checkpoints(BaseCheckpointSaver[str]):
-    """A run that names no thread could never be resumed, so nothing of it is stored."""
+    """The checkpointer, in an SQLite file. A run that names no thread cannot be resumed, so it is not stored."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -155,7 +155,7 @@ class Checkpoints(BaseCheckpointSaver[str]):
                 self._database.change(f"DELETE FROM {table} WHERE thread_id = ?", str(thread_id))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """Versions are compared as text. The first release's have a fraction after the number."""
+        """The version after `current`. Versions compare as text; the first release's end in a fraction."""
         return f"{int((current or '0').partition('.')[0]) + 1:032}"
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

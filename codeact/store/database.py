@@ -76,6 +76,7 @@ _creating = threading.Lock()
 
 @contextmanager
 def store_errors(place: Path) -> Iterator[None]:
+    """Raise a failure of SQLite or of the disk as `StoreError`."""
     try:
         yield
     except (sqlite3.Error, OSError) as error:
@@ -86,7 +87,7 @@ def store_errors(place: Path) -> Iterator[None]:
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """Only the user may read the file. SQLite gives its journals the same mode."""
+    """Open a database, creating it so that only the user may read it. SQLite gives its journals the same mode."""
     # Never open a file that is in use here: closing any descriptor of it drops this process's SQLite locks.
     with _creating, suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
@@ -113,6 +114,8 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 class Database:
+    """One connection to an SQLite file, shared by threads. Opening it applies the migrations that it lacks."""
+
     def __init__(self, path: Path, migrations: Sequence[Sequence[str]]) -> None:
         self.path, self._migrations = path, migrations
         self._lock = threading.RLock()
@@ -123,6 +126,7 @@ class Database:
             self._migrate()
 
     def rows(self, query: str, *values: object) -> list[Any]:
+        """All the rows of a query."""
         with self._lock, store_errors(self.path.parent):
             return self._connection.execute(query, values).fetchall()
 
@@ -132,13 +136,13 @@ class Database:
         return rows[0][0] if rows else None
 
     def change(self, statement: str, *values: object) -> int:
-        """Returns how many rows changed."""
+        """Run a statement, and return how many rows it changed."""
         with self._lock, store_errors(self.path.parent):
             return self._connection.execute(statement, values).rowcount
 
     @contextmanager
     def transaction(self, durable: bool = False) -> Iterator[None]:
-        """All or nothing. A `durable` one, and all before it, outlasts a power cut. Inner ones join the outer."""
+        """A transaction. A `durable` one, and all before it, survives a power cut. Inner ones join the outer."""
         with self._lock:
             if self._connection.in_transaction:
                 yield

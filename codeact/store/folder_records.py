@@ -1,4 +1,4 @@
-"""What a session and its folder last agreed on, and the write-backs that are under way."""
+"""The state of each file when a session and its folder were last in sync, and unfinished write-backs."""
 
 import os
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Ownership(Value):
 
 
 class FolderRecord(Value):
-    """One path as the session had it when the two last agreed."""
+    """One path as it was when the session and its folder were last in sync."""
 
     entry: Entry
     #: The host's file at that time, under the suffix "", and a database's logs. Empty if it is not known.
@@ -38,14 +38,18 @@ class FolderRecord(Value):
 
 
 class FolderRecords:
+    """One session's `FolderRecord`s."""
+
     def __init__(self, database: Database, session: str) -> None:
         self._database, self._session = database, session
 
     def load(self) -> dict[str, FolderRecord]:
+        """All the records, by path."""
         rows = self._database.rows("SELECT path, body FROM folder_records WHERE session = ?", self._session)
         return {path: parse(FolderRecord, body) for path, body in rows}
 
     def save(self, changes: Mapping[str, FolderRecord | None]) -> None:
+        """Store changed records in one transaction. `None` deletes one."""
         with self._database.transaction():
             for path, record in changes.items():
                 if record:
@@ -68,11 +72,14 @@ class SwitchJournal:
         return (rows[0][0], bool(rows[0][1])) if rows else None
 
     def write(self, steps: str) -> None:
+        """Store the steps durably, before any is taken."""
         with self.database.transaction(durable=True):
             self.database.change("INSERT OR REPLACE INTO switches VALUES (?, ?, 0)", self._folder, steps)
 
     def mark_done(self) -> None:
+        """Record that every step was taken."""
         self.database.change("UPDATE switches SET done = 1 WHERE folder = ?", self._folder)
 
     def clear(self) -> None:
+        """Forget the write-back."""
         self.database.change("DELETE FROM switches WHERE folder = ?", self._folder)

@@ -19,6 +19,7 @@ _BODY = "SELECT body FROM log JOIN records USING (digest) WHERE session = ?"
 
 
 def dump(value: BaseModel) -> str:
+    """A value as the JSON that is stored."""
     try:
         return value.model_dump_json(exclude_computed_fields=True)
     except ValueError:
@@ -28,6 +29,7 @@ def dump(value: BaseModel) -> str:
 
 
 def parse(kind: type[T], body: str) -> T:
+    """A value from its stored JSON. Raises `StoreError` if that is damaged."""
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
@@ -37,9 +39,11 @@ def parse(kind: type[T], body: str) -> T:
 class Values(Protocol):
     """Keeps values under keys made from their content."""
 
-    def keep(self, value: BaseModel) -> str: ...
+    def keep(self, value: BaseModel) -> str:
+        """Store a value, and return its key."""
 
-    def load(self, key: str, kind: type[T]) -> T: ...
+    def load(self, key: str, kind: type[T]) -> T:
+        """The value with this key."""
 
 
 class MemoryValues:
@@ -58,13 +62,16 @@ class MemoryValues:
 
 
 class Log:
-    """Every entry has a key, so a step that is replayed after a crash finds what it did and adds nothing."""
+    """One session's log, slots and head.
+
+    Every entry has a key, so a step that is replayed after a crash finds what it did and adds nothing.
+    """
 
     def __init__(self, database: Database, session: str) -> None:
         self.database, self.session = database, session
 
     def append(self, key: str, kind: str, value: BaseModel) -> bool:
-        """Returns whether the key was new."""
+        """Add an entry, unless its key is already there. Returns whether it was added."""
         return self._append(key, kind, dump(value))
 
     def keep(self, value: BaseModel) -> str:
@@ -75,10 +82,12 @@ class Log:
         return key
 
     def get(self, key: str, kind: type[T]) -> T | None:
+        """The entry with this key, or `None`."""
         body = self.database.one(f"{_BODY} AND key = ?", self.session, key)
         return None if body is None else parse(kind, body)
 
     def load(self, key: str, kind: type[T]) -> T:
+        """The entry with this key. Raises `StoreError` if there is none."""
         if (value := self.get(key, kind)) is None:
             raise StoreError(f"Session {self.session} has lost a {kind.__name__}. Was it deleted meanwhile?")
         return value
@@ -109,25 +118,29 @@ class Log:
             yield from page
 
     def slot(self, name: str, kind: type[T]) -> T | None:
+        """The value of a slot, or `None`. Unlike an entry, a slot can be replaced."""
         body = self.database.one("SELECT body FROM slots WHERE session = ? AND name = ?", self.session, name)
         return None if body is None else parse(kind, body)
 
     def set_slot(self, name: str, value: BaseModel) -> None:
+        """Replace the value of a slot."""
         with self.database.transaction():
             self.database.change(
                 "INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", self.session, name, dump(value)
             )
 
     def head(self) -> str:
+        """The key of the session's current state."""
         return str(self.database.one("SELECT head FROM sessions WHERE id = ?", self.session) or "")
 
     def move_head(self, expected: str, head: str) -> None:
+        """Make `head` the current state. Raises `SessionError` unless the current one is `expected`."""
         statement = "UPDATE sessions SET head = ?, updated = ? WHERE id = ? AND head = ?"
         if not self.database.change(statement, head, time.time(), self.session, expected):
             raise SessionError(f"Session {self.session} changed elsewhere meanwhile. Open it again.")
 
     def set_title(self, title: str) -> None:
-        """The first title stays."""
+        """Set the title if there is none yet, and mark the session as updated."""
         statement = "UPDATE sessions SET title = iif(title = '', ?, title), updated = ? WHERE id = ?"
         self.database.change(statement, title.encode(errors="replace").decode(), time.time(), self.session)
 

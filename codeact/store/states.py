@@ -18,7 +18,10 @@ _LEAST_WEIGHT = 16
 
 
 class State(Value):
-    """`listing` and `step` are keys in the log: of the files, and of the last cell that still counts."""
+    """A session's files and variables at one moment.
+
+    `listing` and `step` are keys in the log: of the files, and of the last committed cell that is not undone.
+    """
 
     listing: str
     namespace: Namespace = Namespace()
@@ -53,6 +56,7 @@ class Listing:
 
     @classmethod
     def load(cls, log: Values, key: str) -> "Listing":
+        """The listing stored under `key`."""
         records = [log.load(key, _Record)]
         while base := records[-1].base:
             records.append(log.load(base, _Record))
@@ -87,14 +91,15 @@ class Listing:
 
 
 def head_listing(log: Log) -> Listing:
+    """The files of the session's current state."""
     return Listing.load(log, log.load(log.head(), State).listing)
 
 
 class Action(Value):
-    """One cell on its way through. `key` is the same each time that this step is replayed.
+    """A cell as it is submitted to the gate. `key` is the same each time that this step is replayed.
 
-    `task_key` and `task` say what it is for. `protects` names files to treat as inputs for this cell alone.
-    A `revisable` one has an author to whom the critic can send it back.
+    `task_key` and `task` say what it is for. `protects` names files to treat as inputs for this cell alone. A
+    `revisable` one has an author to whom the critic can send it back.
     """
 
     key: str
@@ -106,9 +111,10 @@ class Action(Value):
 
 
 class Outcome(Value):
-    """`code` is what ran or was refused, which differs from the action's if a person `edited` it.
+    """What the gate did with a cell.
 
-    `message` says why it did not count. `before` and `after` are the keys of the session's states.
+    `code` is what ran or was refused, which differs from the action's if a person `edited` it. `message` says
+    why it was not committed. `before` and `after` are the keys of the session's states.
     """
 
     key: str

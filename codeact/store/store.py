@@ -1,4 +1,4 @@
-"""A home: the folder in which sessions are kept."""
+"""`Store`: the home folder, in which sessions are kept."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class SessionInfo(Value):
-    """`cells` counts those that reached the gate; `waiting` says whether a request is open."""
+    """A session as it is listed. `cells` counts those that reached the gate; `waiting` is true if a request waits."""
 
     id: str
     title: str
@@ -31,12 +31,13 @@ class SessionInfo(Value):
 
 
 class SessionLock:
-    """The right to move a session on. The system takes it back when its process ends, however that is."""
+    """An exclusive lock on a session. The system releases it when its process ends, however that happens."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._owner = file, os.getpid()
 
     def release(self) -> None:
+        """Release the lock. In a forked child this only closes the child's copy."""
         if not self._file.closed and os.getpid() == self._owner:
             # A forked child shares the lock, so closing alone would not end it.
             fcntl.flock(self._file, fcntl.LOCK_UN)
@@ -44,6 +45,8 @@ class SessionLock:
 
 
 class Store:
+    """The sessions in one home folder: their database, blobs, checkpoints and locks."""
+
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self._blobs, self._locks = self.home / "blobs", self.home / "locks"
@@ -59,6 +62,7 @@ class Store:
 
     @property
     def checkpoints(self) -> "Checkpoints":
+        """The LangGraph checkpointer, which is opened on first use."""
         # Imported here, since listing sessions or answering a request needs no LangGraph.
         from codeact.store.checkpoints import Checkpoints
 
@@ -67,6 +71,7 @@ class Store:
             return self._checkpoints
 
     def create(self) -> Log:
+        """Add an empty session, and return its log."""
         session, now = secrets.token_hex(6), time.time()
         self.database.change(
             "INSERT INTO sessions (id, created, updated) VALUES (?, ?, ?)", session, now, now
@@ -74,6 +79,7 @@ class Store:
         return Log(self.database, session)
 
     def log(self, session: str) -> Log:
+        """A session's log. Raises `SessionError` if there is no such session."""
         known = isinstance(session, str) and session.isascii()
         if not known or not self.database.one("SELECT 1 FROM sessions WHERE id = ?", session):
             raise SessionError(
@@ -82,9 +88,11 @@ class Store:
         return Log(self.database, session)
 
     def blobs(self, session: str) -> blobs.SessionBlobs:
+        """A session's chunks of files and variables."""
         return blobs.SessionBlobs(self.database, self._blobs, session)
 
     def lock(self, session: str) -> SessionLock:
+        """Lock a session. Raises `SessionError` if it is open elsewhere."""
         with store_errors(self.home):
             path = self._locks / self.log(session).session
             file = open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
@@ -110,7 +118,7 @@ class Store:
         return fork
 
     def sessions(self) -> list[SessionInfo]:
-        """The latest first. Batches and their jobs are left out."""
+        """The sessions, the latest first. Batches and their jobs are left out."""
         rows = self.database.rows(
             """SELECT id, title, created, updated,
                 (SELECT count(*) FROM log WHERE session = sessions.id AND kind = 'outcome'),

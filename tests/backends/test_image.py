@@ -1,4 +1,4 @@
-"""The built image, run as the sandbox runs it, and the rebuilding of its guest layer."""
+"""The built image, run as the sandbox runs it, and the rebuilding of its top layer."""
 
 import json
 import os
@@ -48,8 +48,8 @@ def python():
 
 
 @pytest.fixture
-def guest(tmp_path, monkeypatch):
-    """A guest package to edit, which no image holds yet."""
+def package(tmp_path, monkeypatch):
+    """A `sandbox` package to edit, which no image holds yet."""
     ensure_image()
     folder = tmp_path / "sandbox"
     (folder / "data").mkdir(parents=True)
@@ -150,13 +150,13 @@ def test_a_built_image_is_reused_in_silence():
     assert messages == []
 
 
-def test_the_tag_follows_the_guests_sources_only(guest):
+def test_the_tag_follows_the_packages_sources_only(package):
     before, libraries = image_tag(), libraries_tag()
-    (guest / "__pycache__").mkdir()
-    (guest / "__pycache__/x.cpython-311.pyc").write_text("x")
-    (guest / ".x.py.swp").write_text("x")
+    (package / "__pycache__").mkdir()
+    (package / "__pycache__/x.cpython-311.pyc").write_text("x")
+    (package / ".x.py.swp").write_text("x")
     assert image_tag() == before
-    (guest / "data/name.txt").write_text("other")
+    (package / "data/name.txt").write_text("other")
     assert image_tag() != before
     assert libraries_tag() == libraries
 
@@ -169,7 +169,7 @@ def test_the_tag_follows_the_lock_and_the_extra_packages(monkeypatch):
 
 
 @pytest.mark.parametrize("commit", [False, True], ids=["as the driver needs", "by commit"])
-def test_racing_callers_build_a_changed_guest_once(guest, monkeypatch, commit):
+def test_racing_callers_build_a_changed_package_once(package, monkeypatch, commit):
     if commit:
         monkeypatch.setattr(sandbox_layer, "_SLOW_TO_COMMIT", ())
     assert not image_exists()
@@ -177,19 +177,19 @@ def test_racing_callers_build_a_changed_guest_once(guest, monkeypatch, commit):
     with ThreadPoolExecutor(3) as threads:
         (tag,) = set(threads.map(ensure_image, [messages.append] * 3))
     assert [m for m in messages if not m.startswith("Waiting")] == [f"Building the sandbox image {tag}"]
-    assert output_of(tag) == (guest / "data/name.txt").read_bytes()
+    assert output_of(tag) == (package / "data/name.txt").read_bytes()
     layers = [client().images.get(name).attrs["RootFS"]["Layers"] for name in (tag, libraries_tag())]
     assert layers[0][:-1] == layers[1]
 
 
-def test_a_guest_that_does_not_compile_gives_no_image(guest):
-    (guest / "broken.py").write_text("def (")
+def test_a_package_that_does_not_compile_gives_no_image(package):
+    (package / "broken.py").write_text("def (")
     with pytest.raises(ImageError, match=r"broken\.py"):
         ensure_image()
     assert not image_exists()
 
 
-def test_an_unusable_cache_folder_is_named(guest, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: guest / "__main__.py")
-    with pytest.raises(ImageError, match=os.fspath(guest)):
+def test_an_unusable_cache_folder_is_named(package, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: package / "__main__.py")
+    with pytest.raises(ImageError, match=os.fspath(package)):
         ensure_image()

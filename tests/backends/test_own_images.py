@@ -41,7 +41,7 @@ def older():
 
 
 @pytest.mark.parametrize("commit", [False, True], ids=["as the driver needs", "by commit"])
-def test_an_older_guest_is_replaced_once_and_all_else_is_kept(older, value, monkeypatch, capsys, commit):
+def test_an_older_package_is_replaced_once_and_all_else_is_kept(older, value, monkeypatch, capsys, commit):
     if commit:
         monkeypatch.setattr(sandbox_layer, "_SLOW_TO_COMMIT", ())
     before = client().images.get(older).id

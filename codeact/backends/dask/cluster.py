@@ -1,7 +1,7 @@
-"""Containers on the workers of a Dask cluster.
+"""The `Backend` that runs containers on the workers of a Dask cluster.
 
-Only a container's channel is carried there. So the gate, the model, the tools and the store stay with the
-caller, files travel as they do to any sandbox, and what comes back is checked as any guest's word is.
+Workers only pass on a container's bytes. The gate, the model, the tools and the store stay with the caller,
+files travel as they do to any sandbox, and what comes back is validated like any container's output.
 """
 
 import secrets
@@ -23,17 +23,19 @@ from codeact.errors import CodeActError, DockerError, UsageError
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
-_BEAT_SECONDS = 1.0
-_SHUN_SECONDS = 10
+_HEARTBEAT_SECONDS = 1.0
+_EXCLUDE_SECONDS = 10
 _POLL_SECONDS = 0.1
 _LISTEN_SECONDS = 2.0
 
 
 class WorkerLost(DockerError):
-    """A worker, or the way to it, is gone."""
+    """A worker has left the cluster, or cannot be reached."""
 
 
 class Cluster:
+    """The `Backend` for a Dask cluster. `given` is a client, or a scheduler's address."""
+
     def __init__(self, given: object) -> None:
         self._client = _connect(given)
         self._own = self._client is not given
@@ -48,7 +50,7 @@ class Cluster:
         threads.start(self._heartbeat, "cluster")
 
     def capacity(self, limits: Limits) -> int:
-        """Workers on one host are taken to share its daemon."""
+        """How many containers fit at once. Workers on one host are taken to share its daemon."""
         hosts: dict[str, list[str]] = {}
         workers = self._await_workers()
         for worker in workers:
@@ -62,6 +64,7 @@ class Cluster:
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
     ) -> Container:
+        """Start a container on the least loaded worker."""
         workers = self._await_workers()
         with self._lock:
             worker = min(workers, key=lambda address: (self._load[address] + 1) / workers[address])
@@ -84,9 +87,12 @@ class Cluster:
         return Container(container, _RemoteSocket(self, worker, container), remove)
 
     def call(self, worker: str, action: str, *arguments: object) -> Any:
+        """Run one of the worker module's actions on a worker, and return its result."""
         return self.outcome(worker, self.begin(worker, action, *arguments), None)
 
     def begin(self, worker: str, action: str, *arguments: object) -> "Future[Any]":
+        """Start a `call` without waiting for it."""
+
         def run() -> Any:
             if worker not in self._workers:
                 raise OSError("it has left the cluster")
@@ -95,7 +101,11 @@ class Cluster:
         return threads.start(run, "cluster-call")
 
     def outcome(self, worker: str, call: "Future[Any]", seconds: float | None) -> Any:
-        """Dask would try for half a minute to reach a worker that its scheduler already knows to be gone."""
+        """The result of a call that has begun. Raises `TimeoutError` after `seconds`, if given.
+
+        It raises `WorkerLost` as soon as the scheduler drops the worker, where Dask would try for half a
+        minute.
+        """
         while not wait([call], seconds or _POLL_SECONDS).done:
             if worker not in self._workers:
                 raise WorkerLost(f"The Dask worker {worker} was lost. Run the batch again.")
@@ -112,6 +122,7 @@ class Cluster:
         return value
 
     def close(self) -> None:
+        """Remove this batch's containers from the workers. The client is closed only if it was made here."""
         for worker, call in [(w, self.begin(w, "end", self._batch)) for w in self._used]:
             with suppress(CodeActError):
                 self.outcome(worker, call, None)
@@ -122,7 +133,7 @@ class Cluster:
                 self._client.close()
 
     def _heartbeat(self) -> None:
-        """Follow who is in the cluster, and tell those with containers that their caller lives."""
+        """Keep the list of workers current, and renew the lease on those that have our containers."""
         while not self._closed.is_set():
             try:
                 self._workers = dict(self._client.nthreads())
@@ -132,10 +143,10 @@ class Cluster:
                 self._empty_since = time.monotonic()
             for worker in self._workers.keys() & self._used:
                 self.begin(worker, "renew", self._batch)
-            self._closed.wait(_BEAT_SECONDS)
+            self._closed.wait(_HEARTBEAT_SECONDS)
 
     def _await_workers(self) -> dict[str, int]:
-        """Those that have not just failed, unless all have."""
+        """Wait for workers. Returns those that have not just failed, or all if all have."""
         while not (workers := self._workers):
             if time.monotonic() - self._empty_since > WORKER_WAIT_SECONDS:
                 raise DockerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.")
@@ -144,7 +155,7 @@ class Cluster:
         return {w: size for w, size in workers.items() if self._excluded.get(w, 0) < now} or workers
 
     def _exclude(self, worker: str) -> None:
-        self._excluded[worker] = time.monotonic() + _SHUN_SECONDS
+        self._excluded[worker] = time.monotonic() + _EXCLUDE_SECONDS
 
     def _unload(self, worker: str) -> None:
         with self._lock:
@@ -152,7 +163,7 @@ class Cluster:
 
 
 class _RemoteSocket:
-    """As much of a socket as a channel uses. What is sent travels with the next request to receive."""
+    """The `Socket` of a container on a worker. Sent data is buffered, and goes with the next `recv`."""
 
     def __init__(self, cluster: Cluster, worker: str, container: str) -> None:
         self._cluster, self._worker, self._container = cluster, worker, container

@@ -23,6 +23,8 @@ _READ_BYTES = 4 << 20
 
 @dataclass
 class RemoteContainer:
+    """A container that this worker runs for a batch."""
+
     batch: str
     socket: AttachedSocket
     #: The number of the message that is next to be sent.

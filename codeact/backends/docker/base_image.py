@@ -16,10 +16,12 @@ _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def base_tag() -> str:
+    """The tag of the base image."""
     return tag_for("codeact-base", {"Dockerfile": recipe("base.Dockerfile")}, _RELEASE, _PACKAGES)
 
 
 def build_base(scratch: Path, progress: Progress) -> None:
+    """Build the base image. If Debian cannot be pulled, it is bootstrapped in `scratch`."""
     progress(f"Pulling Debian {_RELEASE} and adding Python")
     arguments = {"RELEASE": _RELEASE, "PACKAGES": _PACKAGES}
     try:

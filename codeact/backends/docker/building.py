@@ -40,6 +40,7 @@ def tag_for(name: str, files: Files, *settings: str) -> str:
 
 
 def exists(tag: str) -> bool:
+    """Whether the daemon has an image with this tag."""
     with docker_errors(f"looking for the image {tag}"):
         try:
             client().images.get(tag)

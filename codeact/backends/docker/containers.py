@@ -78,6 +78,7 @@ def start(
 
 
 def labels() -> dict[str, str]:
+    """The labels that name this process as a container's owner."""
     return {_MACHINE: _machine(), _OWNER: str(os.getpid())}
 
 
@@ -97,7 +98,7 @@ def remove(container: str) -> None:
 
 
 def discard(container: str) -> None:
-    """Remove the container now or, if Docker does not answer, beside the next start."""
+    """Remove the container now or, if Docker does not answer, during the next sweep."""
     try:
         remove(container)
         _unremoved.discard(container)
@@ -106,6 +107,7 @@ def discard(container: str) -> None:
 
 
 def sweep() -> None:
+    """Remove the containers whose owner on this machine has ended, and those that could not be removed earlier."""
     with suppress(DockerError), docker_errors("looking for abandoned sandboxes"):
         for container in client().api.containers(all=True, filters={"label": f"{_MACHINE}={_machine()}"}):
             owner = container["Labels"].get(_OWNER, "")
@@ -117,14 +119,14 @@ def sweep() -> None:
 
 
 def sweep_if_due() -> None:
-    """Sweep beside each start, until one succeeds. The thread is no daemon, so a short program finishes it."""
+    """Sweep in the background, until one sweep succeeds. The thread is no daemon, so a short program finishes it."""
     if (_unremoved or not _swept.is_set()) and not any(t.name == _SWEEPER for t in threading.enumerate()):
         threading.Thread(target=sweep, name=_SWEEPER, daemon=False).start()
 
 
 @functools.cache
 def _machine() -> str:
-    """Names the place where a process id means something: a daemon can serve several."""
+    """An id for this host and its namespace of process ids. One daemon can serve several."""
     namespace = 0
     with suppress(OSError):
         namespace = os.stat("/proc/self/ns/pid").st_ino
@@ -142,7 +144,7 @@ def _alive(pid: int) -> bool:
 
 
 def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()) -> str:
-    """The id of a container that has not started yet."""
+    """Create a locked-down container without starting it. Returns its id."""
     daemon = require_lockdown(limits)
     runnable = runnable_image(image)
     limits = limits.model_copy(update={"cpus": min(limits.cpus, daemon.cores)})
@@ -241,7 +243,7 @@ def _environment(daemon: Daemon, limits: Limits) -> dict[str, str]:
         # It would pass on its own, passwords included.
         variables |= {spelling: "" for name in _PROXIES for spelling in (name, name.upper())}
     if daemon.has_other_runtime(limits):
-        # By this the guest tells whether it runs on a kernel of its own.
+        # By this the supervisor tells whether it runs on a kernel of its own.
         variables["CODEACT_ENGINE_KERNEL"] = daemon.kernel_version
     return {**variables, "USER": "sandbox"}
 

@@ -1,4 +1,4 @@
-"""Whether a daemon can lock a container down, and whether it did: it may accept a setting and ignore it."""
+"""Checks that a daemon can lock a container down, and that it did: it may accept a setting and ignore it."""
 
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
@@ -52,10 +52,12 @@ class Daemon(BaseModel):
 
     @property
     def is_podman(self) -> bool:
+        """Whether the daemon is Podman's service."""
         return self.buildah_version is not None
 
     @property
     def is_rootless(self) -> bool:
+        """Whether the daemon runs as an ordinary user."""
         return "name=rootless" in (self.security_options or ())
 
     @property
@@ -71,6 +73,7 @@ class Daemon(BaseModel):
         return (limits.runtime or self.default_runtime) not in ("runc", "crun")
 
     def ulimits(self, **more: int) -> list[Ulimit]:
+        """The ulimits for a container, with `more` added."""
         limits = {"nofile": _OPEN_FILES, **more}
         if self.is_podman and not self.is_rootless:
             # Its default is a million or more, and a service that may not grant that starts nothing.
@@ -78,6 +81,7 @@ class Daemon(BaseModel):
         return [Ulimit(name=name, soft=limit, hard=limit) for name, limit in limits.items()]
 
     def missing_limits(self) -> list[str]:
+        """The names of the limits that the daemon says it cannot apply."""
         has = {"memory": self.memory_limit, "cpus": self.cpu_cfs_quota, "processes": self.pids_limit}
         if self.cgroup_driver == "none" or (self.is_rootless and self.cgroup_version == "1"):
             return list(has)
@@ -136,6 +140,7 @@ class InForce(Value):
 
 
 def require_in_force(report: object, limits: Limits) -> None:
+    """Raise unless a container's report shows every protection in force."""
     try:
         seen = InForce.model_validate(report)
     except ValidationError:
@@ -149,6 +154,7 @@ def require_in_force(report: object, limits: Limits) -> None:
 
 
 def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
+    """A verdict on each protection, from what the container reported."""
     capable = any(mask.strip("0") for mask in seen.capabilities)
     yield expect("user", seen.uid != 0, "a user other than root", "root")
     yield expect("capabilities", not capable, "none", seen.capabilities)
@@ -164,9 +170,11 @@ def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
 
 
 def expect(name: str, holds: bool, promise: str, found: object, remedy: str = OVERRIDE_REMEDY) -> Verdict:
+    """A verdict that gives `promise` if it holds, and otherwise what was found and the remedy."""
     return name, holds, promise if holds else f"Expected {promise}, but found {found}. {remedy}"
 
 
 def at_most(name: str, actual: float | None, most: float, spelled: str) -> Verdict:
+    """The verdict on a limit that must be set, and be no higher than `most`."""
     holds = actual is not None and actual <= most
     return name, holds, spelled if holds else f"The limit ({spelled}) is not in force. {CGROUP_REMEDY}"

@@ -1,7 +1,7 @@
-"""The sandbox image: a base, the libraries, any extra packages, and on top the thin guest.
+"""Builds the sandbox image: a base, the libraries, any extra packages, and on top the `sandbox` package.
 
-Each is an image of its own, tagged by a hash of its inputs and its parent's tag. So a stale one is never
-used, and a change to the guest rebuilds only the guest.
+Each is an image of its own, tagged by a hash of its inputs and its parent's tag. So a stale one is never used,
+and a change to `sandbox/` rebuilds only the top layer.
 """
 
 import os
@@ -27,6 +27,7 @@ def image_tag(extra: Sequence[str] = ()) -> str:
 
 
 def image_exists() -> bool:
+    """Whether the default image has been built."""
     return exists(image_tag())
 
 
@@ -36,7 +37,7 @@ def ensure_image(progress: Progress | None = None) -> str:
 
 
 def runnable_image(image: str | None) -> str:
-    """The image to start for `image`: itself or, if it holds another release's guest, a copy with this one."""
+    """The image to start for `image`: itself, or a copy with this release's `sandbox` package if it has another."""
     if image is None:
         return ensure_image()
     with docker_errors(f"looking for the image {image}"):
@@ -86,7 +87,7 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
 
 
 def libraries_tag(extra: Sequence[str] = ()) -> str:
-    """The tag of the image under the guest."""
+    """The tag of the image that has the libraries, and not yet the `sandbox` package."""
     if extra:
         return tag_for("codeact-libraries", _extra_files(), libraries_tag(), *check_packages(extra))
     return tag_for("codeact-libraries", _libraries_files(), base_tag())
@@ -128,6 +129,7 @@ def _extra_files() -> Files:
 
 
 def layer_files() -> Files:
+    """The source files of the `sandbox` package, by path."""
     files = {}
     for folder, subfolders, names in os.walk(SOURCES / "sandbox"):
         subfolders[:] = sorted(filter(_is_source, subfolders))

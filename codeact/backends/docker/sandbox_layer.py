@@ -1,4 +1,4 @@
-"""Puts the guest package, with its bytecode, on top of an image."""
+"""Puts the `sandbox` package, with its bytecode, on top of an image."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from codeact.backends.docker.engine import client, docker_errors
 from codeact.errors import ImageError
 
 _SITE = "usr/local/lib/python3.11/dist-packages"
-#: An image's label that says which guest it holds. Images built on that one inherit it.
+#: An image's label that says which `sandbox` package it holds. Images built on that one inherit it.
 LAYER_LABEL = "codeact.guest"
 _STAGING = "codeact-guest"
 _INSTALL = (
@@ -27,11 +27,12 @@ _SLOW_TO_COMMIT = ("fuse-overlayfs", "vfs")
 
 
 def layer_version(files: Files) -> str:
+    """A hash of the layer's files and of how they are installed."""
     return tag_for("guest", files, _INSTALL)
 
 
 def build_sandbox_layer(tag: str, parent: str, files: Files, version: str | None = None) -> None:
-    """Any guest that `parent` holds is replaced whole. `version` is by default that of `files`."""
+    """Build `tag` from `parent`, replacing any `sandbox` package there. `version` is by default that of `files`."""
     version, daemon = version or layer_version(files), describe()
     with docker_errors(f"building {tag}"):
         below = client().images.get(parent).attrs["Config"]

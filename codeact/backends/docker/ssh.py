@@ -71,7 +71,7 @@ class _Connection(HTTPConnection):
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """Gives the last words of an `ssh` that has ended, and ends one that is stuck."""
+        """Adds the last line of stderr to the error when `ssh` has ended, and kills an `ssh` that is stuck."""
         try:
             yield
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Whatever a guest says, the host stays within bounded memory and time, and believes none of it."""
+"""Whatever a container sends, the host stays within bounded memory and time, and believes none of it."""
 
 import tracemalloc
 import uuid
@@ -21,8 +21,8 @@ TEXT = "output={'output_type': 'stream', 'name': 'stdout', 'text': 'x' * 100_000
 @pytest.fixture(scope="module")
 def image():
     tag = f"codeact-liar:{uuid.uuid4().hex}"
-    program = Path(__file__).with_name("lying_guest.py").read_bytes()
-    # It passes for the real guest, which would otherwise be put in its place.
+    program = Path(__file__).with_name("lying_supervisor.py").read_bytes()
+    # It passes for the real `sandbox` package, which would otherwise be put in its place.
     real = layer_files()
     build_sandbox_layer(tag, libraries_tag(), {**real, "sandbox/__main__.py": program}, layer_version(real))
     yield tag
@@ -53,7 +53,7 @@ def liar(image, monkeypatch, tmp_path, exists):
         ("raw(struct.pack('>II', 99, 0) + b'{'); sys.exit()", "ended"),
         ("send('done', left_out=[0] * 900_000)", "malformed"),
         ("send('done', turn=turn + 1)", "out of turn"),
-        ("send('chunk', b'x')", "out of place"),
+        ("send('chunk', b'x')", "does not belong"),
         ("claim('../escape')", "leaves the workspace"),
         ("claim('/absolute')", "leaves the workspace"),
         (f"send('fetch', digest=blake3({OTHERS}).hexdigest())", "not its own"),
@@ -82,7 +82,7 @@ def test_silence_and_floods_end_at_the_deadline(liar, lie):
         (f"claim('a', {OTHERS})", "never sent"),
         ("send('chunk', b'long'); claim('a', b'long', size=1)", "wrong size"),
         ("claim('a'); claim('a/b')", "no folder"),
-        ("send('call', name='anything', arguments={})", "out of place"),
+        ("send('call', name='anything', arguments={})", "does not belong"),
         ("send('done', value={'chunks': ['../../x']})", "could not save"),
     ],
 )
