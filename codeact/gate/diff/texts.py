@@ -14,6 +14,11 @@ _WIDTH = 200
 _MATCHED_LINES = 300
 
 
+_UNICODE = {
+    "utf-8-sig": ["utf-8"],
+    "utf-16": ["utf-16-le", "utf-16-be"],
+    "utf-32": ["utf-32-le", "utf-32-be"],
+}
 _SAMPLE = 1 << 16
 _EXCERPT = 2 << 20
 _CHUNK = 1 << 20
@@ -148,8 +153,13 @@ class TextFile:
         if size > _SAMPLE and b"\0" not in sample:
             # The sample may end inside a character.
             sample = sample.rpartition(b"\n")[0] or sample
-        found = detect_encoding(sample) or (detect_encoding(head) if head.isascii() else None)
-        return cls(file, size, *found) if found else None
+        if not (found := detect_encoding(sample)):
+            return None
+        # Reading may start anywhere in the file, so the codec must not expect a byte order mark.
+        for name in _UNICODE.get(found, ()):
+            if head.startswith(mark := "\ufeff".encode(name)):
+                return cls(file, size, name, len(mark))
+        return cls(file, size, "utf-8" if found == "ascii" else found, 0)
 
     @property
     def form(self) -> str:
