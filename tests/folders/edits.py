@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tests.folders.databases import CONNECT, CREATE, ENDINGS
 from tests.folders.listing import Item, readable
-from tests.folders.model import Unspecified, is_private, parents, within
+from tests.folders.model import Unspecified, is_private, parents, shut_out, within
 
 # Files and folders share these, so that one comes to stand where the other stood.
 _NAMES = ("a", "b", "out", "notes.txt", "销售 2024.csv", "-r 'x\".txt", "100%41.txt", "report.docx")
@@ -113,8 +113,10 @@ class Edits:
 
     def _two_alike(self):
         one = self.tree[first := self._old("file", writable=True)]
-        access = ("file", one.mode, one.usual)
-        return first, self._take(p for p, i in self.tree.items() if (i.kind, i.mode, i.usual) == access)
+        access = ("file", one.mode, one.usual, shut_out(self.tree, first))
+        return first, self._take(
+            p for p, i in self.tree.items() if (i.kind, i.mode, i.usual, shut_out(self.tree, p)) == access
+        )
 
     def _new(self, names=_NAMES):
         folders = [path for path, item in self.tree.items() if item.kind == "folder" and path.count("/") < 2]
@@ -216,6 +218,10 @@ class CellEdits(Edits):
     def code(self):
         return _PRELUDE + "\n".join(self.lines)
 
+    def rename(self):
+        self._move(source := self._old("file", "folder"), target := self._new())
+        self._keep_private(source, target)
+
     def merge(self):
         for _ in range(2):
             self.delete(self._old("file"))
@@ -237,6 +243,7 @@ class CellEdits(Edits):
         self._check_no_twin([source])
         self._do("shutil.copyfile({}, {})", source, target := self._new())
         self.tree[target] = replace(item, time=f"copy {next(self._numbers)}")
+        self._keep_private(source, target)
 
     def rewrite(self):
         path = self._old("file", writable=True)
@@ -290,7 +297,8 @@ class CellEdits(Edits):
 
     def rename_database(self):
         source = self._old("database")
-        self._move(source, self._new([f"moved{posixpath.splitext(source)[1]}"]))
+        self._move(source, target := self._new([f"moved{posixpath.splitext(source)[1]}"]))
+        self._keep_private(source, target)
 
     def delete_database(self):
         """Its connection may be open, and its log is left lying."""
@@ -300,6 +308,13 @@ class CellEdits(Edits):
         if any(self.tree[path].kind == "database" for path in (source, *within(self.tree, source))):
             self.lines.append("while connections: connections.popitem()[1].close()")
         super()._move(source, target)
+
+    def _keep_private(self, source, target):
+        """A file that leaves a closed folder is closed itself."""
+        item, let_in = self.tree[target], shut_out(self.tree, source) & ~shut_out(self.tree, target)
+        if let_in and (item.kind == "folder" or item.usual):
+            raise Unspecified
+        self.tree[target] = replace(item, mode=item.mode & ~let_in)
 
     def _leave_out(self, word, line):
         self._do(line, name := f"{word}-{next(self._numbers)}")

@@ -140,6 +140,12 @@ def is_private(item):
     return not item.mode & 0o077
 
 
+def shut_out(tree, path):
+    """The permission bits of those, of the group and the others, whom a folder above `path` keeps from it."""
+    modes = [tree[parent].usual or tree[parent].mode for parent in parents(path)]
+    return sum(people for people in (0o070, 0o007) if not all(mode & people for mode in modes))
+
+
 def _same_content(one, other):
     return one.content == other.content if one and other else one is other
 

@@ -36,7 +36,7 @@ def item(path):
     status = path.lstat()
     if path.is_dir():
         return 'folder', None, status.st_mode & 0o777, None
-    if path.suffix not in {ENDINGS}:
+    if path.suffix not in {ENDINGS} or status.st_size < 512:
         return 'file', path.read_bytes(), status.st_mode & 0o777, status.st_mtime_ns
     database = connect(str(path))
     rows = database.execute('SELECT n FROM t ORDER BY n').fetchall()
