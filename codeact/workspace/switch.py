@@ -139,7 +139,8 @@ def _take_back(host: HostFolder, step: Step) -> None:
             host.set_directory_mode(step.path, step.old_mode)
     elif step.action == "write":
         # A new file that the user has edited since the kill is theirs.
-        ours = there and stamp(there) == step.written
+        staged = host.status(step.staged)
+        ours = there and stamp(there) == step.written and (not staged or os.path.samestat(staged, there))
         if host.status(step.displaced) and (ours or not there):
             _put_back(host, step, step.path)
         elif ours and not step.expected:

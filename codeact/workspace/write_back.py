@@ -162,6 +162,12 @@ class WriteBack:
         status = None if _folded(place) in self._freed else self._host.status(place)
         why = self._reason_to_leave(place, known, entry) if status and known else "changed in the folder"
         if status and known and not why:
+            expected = stamp(status)
+            # A database goes before its logs, so that a kill cannot leave it without them. Taking that back
+            # tells the old file from the new by their stamps.
+            if len(known.on_disk) > 1 and expected != [entry.size, entry.modified]:
+                self._arrivals.append((Step("remove", place, expected=expected), lambda: None))
+                expected = None
             # A stale log would be replayed into the new file.
             self._arrivals += [(step, lambda: None) for step in self._log_removals(place, known)]
             mode = (
@@ -169,16 +175,18 @@ class WriteBack:
                 if entry.mode == known.entry.mode
                 else _changed_mode(known, entry)
             )
-            self._write(
-                Step("write", place, expected=stamp(status)), entry, mode, self._host.ownership(place)
-            )
+            self._write(Step("write", place, expected=expected), entry, mode, self._host.ownership(place))
         elif not status and not self._is_taken(place, entry):
             self._write(Step("write", place), entry, *self._access(entry, self._origin(path, entry)))
         elif self._host.holds(place, entry):
             pass
         else:
             beside = name_beside(place, lambda other: other in self._tree or self._is_taken(other, entry))
-            self._write(Step("write", beside), entry, *self._access(entry, path if known else None))
+            self._write(
+                Step("write", beside),
+                entry,
+                *self._access(entry, path if known else self._origin(path, entry)),
+            )
             name = one_line(posixpath.basename(beside))
             self._note(path, f"{why}, so it was left alone; this version is saved beside it as {name}")
             # With nothing known of the disk, the user's version is what the next task takes in.

@@ -158,6 +158,15 @@ def test_undo_brings_permissions_back_though_the_name_was_used_again(agent, fold
     assert (mode(folder / "sales.csv"), mode(folder / "out")) == (0o644, 0o755)
 
 
+def test_a_file_that_undo_saves_beside_another_keeps_its_permissions(agent, folder, group_umask):
+    (folder / "sales.csv").chmod(0o644)
+    with agent.session(folder=folder) as session:
+        value(session, "import os\nos.remove('sales.csv')")
+        (folder / "sales.csv").write_text("newer")
+        session.undo()
+    assert mode(folder / "sales (codeact).csv") == 0o644
+
+
 def test_a_new_hidden_folder_asks_though_it_is_empty(agent, folder):
     with agent.session(folder=folder) as session:
         request = session.execute("import os\nos.makedirs('plain/.git')").pending
