@@ -44,7 +44,10 @@ class Judge:
         """In the middle of a switch each file is old or new, and no old one is gone before all new ones are there."""
         everything = look(self._root)
         found = {path: item for path, item in everything.items() if not is_staged(path)}
-        for path in found.keys() | before.keys() | after.keys():
+        # A database with logs is set aside before they are, since it would read wrongly without them.
+        aside = [path for path, item in before.items() if item.kind == "database" and path not in found]
+        excused = {path + end for path in aside for end in ("", *LOGS)}
+        for path in (found.keys() | before.keys() | after.keys()) - excused:
             old, new, there = (tree.get(path) for tree in (before, after, found))
             if any(item and item.kind == "folder" for item in (old, new)):
                 continue

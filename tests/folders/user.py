@@ -64,7 +64,7 @@ class User(ExitStack):
         self._umask, self._id, self._announced = (0o022, 0o027, 0o002)[seed % 3], None, set()
         self._asks_first = seed % 4 == 1
         self._host = Host(self._root, place / "home", self._umask, self._asks_first)
-        self._decks = {}
+        self._decks, self._folders_seen = {}, set()
         self.callback(self._host.close)
         self.callback(lambda: [program.end(crash=True) for program in self._programs.values()])
 
@@ -97,7 +97,11 @@ class User(ExitStack):
         edits = CellEdits(model.session, self._rng, self._numbers, self._umask)
         for _ in range(self._rng.randint(1, 4)):
             self._draw(edits)
+        # A folder that is made again may get the permissions of the one before it, as after an undo.
+        if (_folders(edits.tree) - _folders(model.session)) & self._folders_seen:
+            raise Unspecified
         copy.deepcopy(model).commit(edits.tree, edits.made)
+        self._folders_seen |= _folders(model.session)
         self._model = model
         self._tell("A cell:", *edits.lines)
         self._run(edits, willing=self._deal("answers", {True: 4, False: 1}))
@@ -334,6 +338,10 @@ class User(ExitStack):
 
     def _tell(self, *lines):
         self.story.append("\n    ".join(lines))
+
+
+def _folders(tree):
+    return {path for path, item in tree.items() if item.kind == "folder"}
 
 
 def _is_specified(model, edits):

@@ -10,16 +10,17 @@ import pytest
 from tests.folders.user import User
 
 _LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
-_SEEDS, _STEPS = (range(100), 70) if _LONG else (range(2), 35)
+# In seed 14, a kill strikes as a database with a log is being replaced.
+_STORIES = [(seed, 70) for seed in range(100)] if _LONG else [(0, 35), (1, 35), (14, 10)]
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", _SEEDS)
-def test_the_folder_holds_what_the_model_says(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "steps"), _STORIES)
+def test_the_folder_holds_what_the_model_says(tmp_path, seed, steps):
     with User(tmp_path, seed) as user:
         try:
             user.begin()
-            for _ in range(_STEPS):
+            for _ in range(steps):
                 user.step()
         finally:
             print(*user.story, dict(user.happened), sep="\n")
