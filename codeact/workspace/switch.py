@@ -86,7 +86,7 @@ def switch(
             commit()
             journal.mark_done()
     finally:
-        recover(host, journal)
+        recover(HostFolder(host.root), journal)
 
 
 def recover(host: HostFolder, journal: SwitchJournal) -> None:
@@ -129,7 +129,7 @@ def _take(host: HostFolder, step: Step, work: Callable[[], object]) -> None:
 
 def _take_back(host: HostFolder, step: Step) -> None:
     """Works from what is on the disk, so it suits a step that was taken, begun, or never reached."""
-    there = host.status(step.path)
+    there, (folder, name) = host.status(step.path), posixpath.split(step.path)
     if step.action == "make directory":
         if there and stat.S_ISDIR(there.st_mode):
             with suppress(OSError):
@@ -143,7 +143,8 @@ def _take_back(host: HostFolder, step: Step) -> None:
         ours = there and stamp(there) == step.written and (not staged or os.path.samestat(staged, there))
         if host.status(step.displaced) and (ours or not there):
             _put_back(host, step, step.path)
-        elif ours and not step.expected:
+        # Where case makes no difference, `there` may be the original of a file that was to be renamed.
+        elif ours and not step.expected and name in host.names(folder):
             host.remove(step.path)
     elif host.status(step.displaced):
         _put_back(host, step, name_beside(step.path, host.status) if there else step.path)
