@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from codeact.gate.analysis import assess
     from codeact.gate.policy import Assessment, Finding, Policy
-    from codeact.gate.requests import Effect, Request, Review
+    from codeact.gate.requests import Call, Decision, DecisionType, Effect, Request, Review, Trial
     from codeact.models.usage import Budget, Usage
     from codeact.parsing.replies import Reply, parse_reply
     from codeact.runtime.cell import Cell, CellError, Change
@@ -35,8 +35,25 @@ if TYPE_CHECKING:
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
     from codeact.session.session import Session
-    from codeact.tasks.events import Event
-    from codeact.tasks.results import Result
+    from codeact.store.audit import AuditEntry
+    from codeact.store.store import SessionInfo
+    from codeact.tasks.events import (
+        CellEvent,
+        CodeEvent,
+        Event,
+        NoteEvent,
+        OutputEvent,
+        PlanEvent,
+        PlanStep,
+        ReplyEvent,
+        RequestEvent,
+        ResultEvent,
+        StatusEvent,
+        TaskEvent,
+        TokenEvent,
+    )
+    from codeact.tasks.results import Files, Result
+    from codeact.workspace.saving import Saved
 
 _EXPORTS = {
     "agent": "Agent",
@@ -47,7 +64,7 @@ _EXPORTS = {
     "SessionError StoreError UnfinishedError UsageError",
     "gate.analysis": "assess",
     "gate.policy": "Assessment Finding Policy",
-    "gate.requests": "Effect Request Review",
+    "gate.requests": "Call Decision DecisionType Effect Request Review Trial",
     "models.usage": "Budget Usage",
     "parsing.replies": "Reply parse_reply",
     "runtime.cell": "Cell CellError Change",
@@ -55,8 +72,12 @@ _EXPORTS = {
     "runtime.pool": "Pool",
     "runtime.sandbox": "Sandbox",
     "runtime.snapshot": "Snapshot",
-    "tasks.events": "Event",
-    "tasks.results": "Result",
+    "store.audit": "AuditEntry",
+    "store.store": "SessionInfo",
+    "tasks.events": "CellEvent CodeEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
+    "RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
+    "tasks.results": "Files Result",
+    "workspace.saving": "Saved",
     "session.session": "Session",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -8,6 +8,7 @@ Each message names the cause and says what to do next.
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 
@@ -77,6 +78,19 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
             raise
         raise MissingExtra(
             f"{what} needs {library}, which is not installed. Run `pip install 'codeact[{extra}]'`."
+        ) from None
+
+
+@contextmanager
+def home_errors(place: Path, *others: type[Exception]) -> Iterator[None]:
+    """Turn an `OSError`, or one of `others`, into a `StoreError` that names `place`."""
+    kinds: tuple[type[Exception], ...] = (OSError, *others)
+    try:
+        yield
+    except kinds as error:
+        reason = getattr(error, "strerror", None) or error
+        raise StoreError(
+            f"Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to another folder."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """Settings: flags first, then CODEACT_* variables, then the user's config.toml."""
 
+import getpass
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +25,14 @@ MIN_CONTEXT = 512
 def config_path() -> Path:
     """Where the user's config.toml is."""
     return platformdirs.user_config_path("codeact") / "config.toml"
+
+
+def current_user() -> str:
+    """The login name, under which a decision is recorded unless another is given."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
 
 
 class Settings(BaseSettings):

@@ -31,6 +31,11 @@ def one_line(text: str) -> str:
     return visible(text, keep="")
 
 
+def code_lines(code: str) -> list[str]:
+    """The lines as Python counts them, made visible. A lone carriage return ends one too."""
+    return [visible(line) for line in re.split(r"\r\n|\r|\n", code.rstrip("\r\n"))]
+
+
 def fenced(text: str, label: str = "") -> str:
     """The text in a Markdown code block, with a fence that nothing inside can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])

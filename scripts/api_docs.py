@@ -47,7 +47,7 @@ def describe(name: str, thing: object) -> Iterator[str]:
             for field, spec in thing.model_fields.items()
         ]
         yield f"Fields: {', '.join(fields)}."
-    elif name != "Session":
+    elif name not in ("Session", "Files", "Saved"):
         yield f"`{name}{signature(thing.__init__)}`"
     own = {key: item for key, item in vars(thing).items() if not key.startswith(("_", "model_"))}
     if lines := [
@@ -60,10 +60,10 @@ def describe(name: str, thing: object) -> Iterator[str]:
 
 
 def alternatives(thing: object) -> list[str]:
-    """The members of a union, which may be spelled as text."""
+    """The members of a union or a literal, which may be spelled as text."""
     if isinstance(thing, str):
         return thing.split(" | ")
-    return [member.__name__ for member in getattr(thing, "__args__", ())]
+    return [getattr(member, "__name__", repr(member)) for member in getattr(thing, "__args__", ())]
 
 
 def entry(name: str, thing: object) -> str:

@@ -8,7 +8,7 @@ from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import CodeActError, RequestError
 from codeact.gate.inbox import Inbox
-from codeact.gate.requests import Answering, Request
+from codeact.gate.requests import DecisionType, Request
 
 if TYPE_CHECKING:
     from codeact.cli.commands import DecisionFlags
@@ -30,7 +30,7 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
     Screen().say(advice if requests else "Nothing is waiting.", "dim")
 
 
-def decide(id: str, answer: Answering, text: str, flags: "DecisionFlags", remember: bool = False) -> int:
+def decide(id: str, answer: DecisionType, text: str, flags: "DecisionFlags", remember: bool = False) -> int:
     check_output_folder(flags.out)
     store = stored.open_store(flags.home)
     inbox = Inbox(store.database)

@@ -13,7 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 
 from codeact.cli.flags import ModeName
-from codeact.store.database import store_errors
+from codeact.errors import home_errors
 
 
 class _Commands(Completer):
@@ -34,7 +34,7 @@ class _Commands(Completer):
 
 def line_reader(home: Path, commands: Mapping[str, str]) -> PromptSession[str]:
     history = home / "chat-history"
-    with store_errors(home):
+    with home_errors(home):
         history.touch(0o600)
     return PromptSession(
         [("bold ansicyan", "you> ")],

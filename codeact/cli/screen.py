@@ -12,9 +12,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from codeact.gate import requests
 from codeact.gate.requests import Request
-from codeact.text import one_line, visible
+from codeact.text import code_lines, one_line, visible
 
 _CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}
 _CARD_MARGIN = re.compile(r"[! ] *\d* \| | *")
@@ -43,7 +42,7 @@ class Screen:
         self.beside(Text(" " * len(mark)), lines[1:])
 
     def code(self, code: str) -> None:
-        text = "\n".join(requests.code_lines(code)).expandtabs(4)
+        text = "\n".join(code_lines(code)).expandtabs(4)
         if self.terminal and len(text) < _MAX_HIGHLIGHTED:
             lines = Syntax("", "python", theme="ansi_dark").highlight(text).split("\n")
         else:
@@ -57,7 +56,7 @@ class Screen:
 
     def card(self, request: Request) -> None:
         self.say()
-        for role, line in requests.lines(request):
+        for role, line in request.card_lines():
             margin = _CARD_MARGIN.match(line)
             cut, style = margin.end() if margin else 0, _CARD_STYLES.get(role, "")
             if role == "quoted":

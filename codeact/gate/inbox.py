@@ -5,8 +5,9 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from codeact.errors import RequestError, UsageError
-from codeact.gate.requests import Answering, Decision, Request, current_user
+from codeact.gate.requests import Decision, DecisionType, Request
 from codeact.runtime.sandbox import check_code
+from codeact.settings import current_user
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.database import Database
@@ -73,7 +74,7 @@ class Inbox:
     def decide(
         self,
         request_id: str,
-        answer: Answering,
+        answer: DecisionType,
         text: str = "",
         *,
         by: str | None = None,

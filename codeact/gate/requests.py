@@ -3,8 +3,6 @@
 Nothing that a cell wrote can pass for a line of the card's own.
 """
 
-import getpass
-import re
 import secrets
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,14 +10,15 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
-from codeact.display import request_html
+from codeact import display
 from codeact.gate.policy import Finding
 from codeact.runtime.cell import CellError, Change, Status
+from codeact.settings import current_user
 from codeact.store.audit import now
-from codeact.text import one_line, visible
+from codeact.text import code_lines, one_line, visible
 from codeact.values import Value
 
-Answering = Literal["approve", "edit", "reject", "respond"]
+DecisionType = Literal["approve", "edit", "reject", "respond"]
 
 Role = Literal["title", "heading", "text", "warning", "code", "flagged", "quoted"]
 
@@ -34,7 +33,10 @@ _TITLES = {
 
 
 class Effect(Change):
-    """A change to a file, with its diff. `guarded` says that it needs consent."""
+    """A change to a file, as a request shows it.
+
+    `guarded` marks one that needs consent: to an input, or a script bound for the user's folder.
+    """
 
     diff: str = ""
     guarded: bool = False
@@ -101,24 +103,23 @@ class Request(Value):
     remarks: list[str] = []
 
     @property
-    def answers(self) -> tuple[Answering, ...]:
+    def answers(self) -> tuple[DecisionType, ...]:
         """The answers that it takes."""
         return ("respond", "reject") if self.kind == "question" else ("approve", "edit", "reject", "respond")
 
-    def __str__(self) -> str:
+    def card_lines(self) -> Iterator[tuple[Role, str]]:
+        """Internal. Each line of the card with its role, for front ends that add colour."""
+        return _lines(self)
 
-        return card(self)
+    def __str__(self) -> str:
+        return "\n".join(text for _, text in self.card_lines())
 
     def _repr_html_(self) -> str:
-
-        return request_html(self, lines(self))
-
-
-def current_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
+        ways = ", ".join(
+            f"{answer}({self.id!r}{'' if answer in ('approve', 'reject') else ', ...'})"
+            for answer in self.answers
+        )
+        return display.card(self.card_lines(), f"Answer with {ways}")
 
 
 class Decision(Value):
@@ -127,15 +128,11 @@ class Decision(Value):
     `text` is the edited code, the reason or the reply. `remember` allows the kinds found, for the session.
     """
 
-    type: Answering
+    type: DecisionType
     text: str = ""
     remember: bool = False
     by: str = Field(default_factory=current_user)
     at: datetime = Field(default_factory=now)
-
-
-def card(request: Request) -> str:
-    return "\n".join(text for _, text in lines(request))
 
 
 def title(request: Request) -> str:
@@ -143,13 +140,7 @@ def title(request: Request) -> str:
     return "Keep these changes?" if held else _TITLES[request.kind]
 
 
-def code_lines(code: str) -> list[str]:
-    """The lines as Python counts them, made visible. A lone carriage return ends one too."""
-    return [visible(line) for line in re.split(r"\r\n|\r|\n", code.rstrip("\r\n"))]
-
-
-def lines(request: Request) -> Iterator[tuple[Role, str]]:
-    """Each line of the card with its role, for front ends that add colour."""
+def _lines(request: Request) -> Iterator[tuple[Role, str]]:
     origin = f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
     yield "title", f"{title(request)}  [request {request.id}, {origin}]"
     if request.task:

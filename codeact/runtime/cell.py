@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
-from codeact.display import cell_html
+from codeact import display
+from codeact.text import listed
 from codeact.values import Value
 
 Status = Literal["ok", "error", "timeout", "interrupted", "out_of_memory", "crashed"]
@@ -92,7 +93,20 @@ class Cell(Value):
         return "".join(map(output_text, self.outputs))
 
     def _repr_html_(self) -> str:
-        return cell_html(self)
+        return self.html(plots=True, colour=display.GREY if self.status == "ok" else display.RED)
+
+    def html(self, plots: bool, colour: str) -> str:
+        """Internal. The cell as Jupyter shows it. HTML that the cell itself put out is never used."""
+        parts = [display.block(self.code.rstrip(), f"background:{display.GREY};padding:.4em")]
+        if text := self.text.replace("\r\n", "\n").rstrip("\n"):
+            parts.append(display.block(text, "padding:.4em;max-height:30em;overflow:auto;white-space:pre"))
+        if self.error and self.status != "error":
+            parts.append(display.block(str(self.error), f"background:{display.RED}"))
+        parts += map(display.plot, self.images if plots else ())
+        facts = [f"{self.status} in {self.seconds:.2f} s", *(["output cut short"] if self.truncated else [])]
+        changes = listed([f"{change.kind} {change.path}" for change in self.changes])
+        parts.append(display.aside("; ".join(filter(None, [*facts, changes]))))
+        return display.frame("".join(parts), colour)
 
     def _stream(self, name: str) -> str:
         return "".join(output["text"] for output in self.outputs if output.get("name") == name)

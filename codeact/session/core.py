@@ -15,7 +15,6 @@ from codeact.errors import FileError, SandboxError, SessionError
 from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
-from codeact.gate.requests import current_user
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.modes.context import TaskContext
@@ -26,6 +25,7 @@ from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import compare
 from codeact.runtime.pool import Pool
 from codeact.session.driver import drive
+from codeact.settings import current_user
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log

@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
-from codeact.gate.requests import Answering, Request
+from codeact.gate.requests import DecisionType, Request
 from codeact.session.session import Session
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
 from codeact.store.log import Log
@@ -62,7 +62,7 @@ class Call(BaseModel):
             self.problem = str(error)
 
 
-def _read_decision(answer: Any, request: Request) -> tuple[Answering, str]:
+def _read_decision(answer: Any, request: Request) -> tuple[DecisionType, str]:
     """Read LangChain's human-in-the-loop format. Anything but one well-formed decision is an error."""
     match answer["decisions"] if isinstance(answer, dict) and "decisions" in answer else [answer]:
         case [{"type": "approve"}]:

@@ -12,7 +12,7 @@ from typing import Self
 from pydantic import BaseModel, JsonValue
 
 from codeact.errors import RequestError, SessionError, UsageError
-from codeact.gate.requests import Answering, Request
+from codeact.gate.requests import DecisionType, Request
 from codeact.parsing.structured import describe_schema
 from codeact.runtime.cell import Cell
 from codeact.runtime.host_tools import Tool
@@ -269,7 +269,7 @@ class Session:
         return produce
 
     def _settle(
-        self, id: str, answer: Answering, text: str, by: str | None, remember: bool = False
+        self, id: str, answer: DecisionType, text: str, by: str | None, remember: bool = False
     ) -> Result:
         inbox = self._core.inbox
 

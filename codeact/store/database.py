@@ -9,11 +9,11 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from codeact.errors import StoreError
+from codeact.errors import StoreError, home_errors
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
@@ -74,16 +74,9 @@ _READER_SECONDS = 2
 _creating = threading.Lock()
 
 
-@contextmanager
-def store_errors(place: Path) -> Iterator[None]:
+def store_errors(place: Path) -> AbstractContextManager[None]:
     """Raise a failure of SQLite or of the disk as `StoreError`."""
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise StoreError(
-            f"Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to another folder."
-        ) from None
+    return home_errors(place, sqlite3.Error)
 
 
 def connect(path: Path) -> sqlite3.Connection:

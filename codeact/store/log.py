@@ -102,6 +102,13 @@ class Log:
         """The entries of the kind `name`, in order, from the one after the key `after`."""
         return (parse(kind, body) for _, body in self.bodies((name,), after))
 
+    def bodies_under(self, key: str, name: str) -> list[str]:
+        """The JSON of the entries of the kind `name` whose keys are `key`, a slash and more, in order."""
+        query = f"{_BODY} AND kind = ? AND position > ? AND instr(key, ?) = 1 ORDER BY position"
+        return [
+            body for (body,) in self.database.rows(query, self.session, name, self._position(key), f"{key}/")
+        ]
+
     def bodies(self, names: tuple[str, ...], after: str = "") -> Iterator[tuple[str, str]]:
         """Each entry of those kinds as its kind and its JSON, a page in memory at a time."""
         return ((name, body) for _, name, body in self.since(names, self._position(after)))
@@ -128,6 +135,11 @@ class Log:
             self.database.change(
                 "INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", self.session, name, dump(value)
             )
+
+    def batch(self) -> str | None:
+        """The batch that the session belongs to, if any."""
+        name: str | None = self.database.one("SELECT batch FROM sessions WHERE id = ?", self.session)
+        return name
 
     def head(self) -> str:
         """The key of the session's current state."""

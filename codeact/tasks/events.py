@@ -26,6 +26,8 @@ class TaskEvent(Value):
 
 
 class TokenEvent(Value):
+    """A piece of a model's reply, as it arrives."""
+
     type: Literal["token"] = "token"
     text: str
 
@@ -52,6 +54,8 @@ class CodeEvent(Value):
 
 
 class OutputEvent(Value):
+    """One output of the running cell, in Jupyter's format."""
+
     type: Literal["output"] = "output"
     output: Output
 
@@ -72,6 +76,8 @@ class NoteEvent(Value):
 
 
 class PlanStep(Value):
+    """One step of a plan, and how far it has got."""
+
     text: str
     state: Literal["pending", "running", "done", "skipped"] = "pending"
     result: str = ""
@@ -85,12 +91,14 @@ class PlanEvent(Value):
 
 
 class RequestEvent(Value):
+    """The task waits for a person to answer this request."""
+
     type: Literal["request"] = "request"
     request: Request
 
 
 class ResultEvent(Value):
-    """Always the last of a stream. In a history, the result has no `cells` or `files`."""
+    """The result of a task, and always the last event of a stream. In a history, it has no `cells` or `files`."""
 
     type: Literal["result"] = "result"
     result: Result

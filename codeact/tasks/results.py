@@ -9,13 +9,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, GetCoreSchemaHandler, SerializeAsAny
 from pydantic_core import core_schema
 
-from codeact.display import result_html
+from codeact import display
 from codeact.gate.requests import Request
 from codeact.models.usage import Spent, Usage
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry
 from codeact.tasks.config import Mode
+from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.saving import Saved, save_files
 
@@ -45,6 +46,7 @@ class Files(Mapping[str, bytes]):
         return self
 
     def sizes(self) -> dict[str, int]:
+        """Each path, to its size in bytes."""
         return {path: entry.size for path, entry in self.entries.items()}
 
     @classmethod
@@ -75,7 +77,10 @@ class TaskOutcome(Value):
 
 
 class Result(TaskOutcome):
-    """`cells` are those committed since the task began; `files` are the paths that they made or changed."""
+    """What a task gave, or the request that it waits for.
+
+    `cells` are those committed since the task began; `files` are the paths that they made or changed.
+    """
 
     session_id: str
     pending: Request | None = None
@@ -89,7 +94,25 @@ class Result(TaskOutcome):
         return [image for cell in self.cells for image in cell.images]
 
     def _repr_html_(self) -> str:
-        return result_html(self)
+        parts = []
+        if self.cells:
+            cells = "".join(cell.html(plots=False, colour=display.GREY) for cell in self.cells)
+            parts.append(f"<details><summary>Cells: {len(self.cells)}</summary>{cells}</details>")
+        parts += [display.block(note, f"background:{display.AMBER}") for note in self.notes]
+        if self.answer:
+            parts.append(display.answer(self.answer, self.ungrounded))
+        if self.ungrounded:
+            parts.append(
+                display.aside(f"Check these numbers, which no output shows: {listed(self.ungrounded)}")
+            )
+        parts += map(display.plot, self.images)
+        if self.pending:
+            parts.append(self.pending._repr_html_())
+        if self.files:
+            parts.append(display.aside(f"Files: {listed(list(self.files))}"))
+        status = f"{self.status} ({self.stop_reason})" if self.stop_reason else self.status
+        parts.append(display.aside(f"{status}, session {self.session_id}"))
+        return display.frame("".join(parts), display.GREY if self.status == "done" else display.AMBER)
 
     def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
         """Write the files and the plots, and return their paths. No file is replaced, and no link followed.

@@ -10,12 +10,11 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from codeact.backends.limits import size_in_bytes, spell_size
-from codeact.errors import FileError
+from codeact.errors import FileError, home_errors
 from codeact.runtime.blobs import content
 from codeact.runtime.manifest import files_of, is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.export import notebook_text
-from codeact.store.database import store_errors
 from codeact.store.log import Log
 from codeact.tasks.events import history
 from codeact.text import one_line
@@ -40,7 +39,7 @@ async def upload(
     if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
         raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
     _check_size(manager, name, int(request.headers.get("content-length", 0)))
-    with store_errors(manager.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
+    with home_errors(manager.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
         path = Path(folder, name)
         with path.open("wb") as file:
             try:

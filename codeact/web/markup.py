@@ -9,9 +9,8 @@ from markdown_it import MarkdownIt
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from codeact.gate.requests import code_lines
 from codeact.runtime.cell import Output, output_text
-from codeact.text import visible
+from codeact.text import code_lines, visible
 
 #: Each line as its pieces, each a style and a text.
 Lines = list[list[tuple[str, str]]]

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from codeact.errors import RequestError
-from codeact.gate.requests import Answering, Request
+from codeact.gate.requests import DecisionType, Request
 from codeact.values import Value
 from codeact.web.dependencies import Manager, Name
 from codeact.web.errors import HttpError
@@ -25,7 +25,7 @@ class Waiting(Value):
 class Answer(Value):
     """`text` is the edited code, the reason or the reply."""
 
-    type: Answering
+    type: DecisionType
     text: str = ""
 
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from codeact.backends.limits import spell_size
 from codeact.errors import CodeActError
-from codeact.gate.requests import current_user
+from codeact.settings import current_user
 from codeact.web.errors import HttpError, response_for
 from codeact.web.options import MAX_JSON_BYTES
 from codeact.web.tokens import Tokens, digest_of

@@ -6,15 +6,13 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from codeact.errors import StoreError, UsageError
-from codeact.store.audit import now
-from codeact.store.database import store_errors
+from codeact.errors import StoreError, UsageError, home_errors
 from codeact.text import one_line
 from codeact.values import Value
 
@@ -46,7 +44,7 @@ class Tokens:
         self._path = home / "tokens.json"
 
     def approvers(self) -> list[Approver]:
-        with store_errors(self._path.parent):
+        with home_errors(self._path.parent):
             try:
                 return _FILE.validate_json(self._path.read_bytes())
             except FileNotFoundError:
@@ -68,7 +66,7 @@ class Tokens:
         with self._changing() as approvers:
             if any(approver.name == name for approver in approvers):
                 raise UsageError(f"{name} has a token already. Revoke it first.")
-            approvers.append(Approver(name=name, issued=now(), digest=digest_of(token)))
+            approvers.append(Approver(name=name, issued=datetime.now(UTC), digest=digest_of(token)))
         return token
 
     def revoke(self, name: str) -> None:
@@ -79,7 +77,7 @@ class Tokens:
 
     @contextmanager
     def _changing(self) -> Iterator[list[Approver]]:
-        with store_errors(self._path.parent):
+        with home_errors(self._path.parent):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with FileLock(self._path.with_suffix(".lock")):
                 approvers = self.approvers()

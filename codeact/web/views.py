@@ -9,7 +9,7 @@ from typing import Any, Literal
 from codeact.errors import RequestError
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Finding
-from codeact.gate.requests import Answering, Decision, Effect, Request, Review, Trial
+from codeact.gate.requests import Decision, DecisionType, Effect, Request, Review, Trial
 from codeact.parsing.replies import parse_reply
 from codeact.store.log import Log, parse
 from codeact.store.states import Outcome, State
@@ -50,7 +50,7 @@ class Card(Value):
     call: str | None
     question: str | None
     remarks: list[str]
-    answers: tuple[Answering, ...]
+    answers: tuple[DecisionType, ...]
     decision: Decision | None
 
 

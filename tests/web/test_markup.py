@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.gate.requests import code_lines
+from codeact.text import code_lines
 from codeact.web import markup
 
 

@@ -15,7 +15,7 @@ from mcp.types import (
 )
 
 from codeact.errors import FileError
-from codeact.gate.requests import Answering, Request
+from codeact.gate.requests import DecisionType, Request
 from codeact.integrations.cells import OUTPUT_TOKENS, failed
 from codeact.integrations.runner import how_to_decide
 from codeact.prompts.templates import observe
@@ -102,7 +102,7 @@ def form(request: Request) -> ElicitRequestFormParams:
     return ElicitRequestFormParams(message=str(request), requested_schema=schema)
 
 
-def decision(request: Request, answer: object) -> tuple[Answering, str] | None:
+def decision(request: Request, answer: object) -> tuple[DecisionType, str] | None:
     """A form that was dismissed, or came back malformed, decides nothing."""
     if not isinstance(answer, ElicitResult) or answer.action == "cancel":
         return None

@@ -14,10 +14,11 @@ from pydantic import ValidationError
 
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.gate.inbox import Inbox
-from codeact.gate.requests import Request, current_user
+from codeact.gate.requests import Request
 from codeact.integrations.cells import outcome_of
 from codeact.integrations.mcp import content
 from codeact.session.session import Session
+from codeact.settings import current_user
 from codeact.tasks.results import Result, Task
 from codeact.threads import in_thread
 
