@@ -1,4 +1,4 @@
-"""`Agent`: a model, its tools and its rules, from which sessions are made."""
+"""`Agent`: a model with its tools and its policy. It makes and opens sessions."""
 
 import copy
 import importlib
@@ -16,7 +16,6 @@ from codeact.backends.base import Backend
 from codeact.backends.docker.containers import LocalDocker
 from codeact.backends.limits import Limits
 from codeact.errors import FileError, SessionError, StoreError, UsageError
-from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
@@ -25,16 +24,15 @@ from codeact.runtime import sources
 from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session.core import SessionCore
 from codeact.session.session import Output, Session
+from codeact.session.stored import StoredSessions
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import SessionInfo, Store
 from codeact.tasks.config import OWN_MODEL, Mode, SessionConfig
 from codeact.tasks.model_set import ModelSet
-from codeact.tasks.results import Result, Task
+from codeact.tasks.results import Result
 from codeact.threads import in_thread
-from codeact.workspace import inputs
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -46,8 +44,9 @@ _BUILT_IN = ("install", "download")
 
 
 class Agent:
-    """What is left as `None` comes from the settings for a new session, and from the store for an opened one.
+    """Answers questions by running a model's Python in a sandbox.
 
+    An option left as `None` comes from the settings for a new session, and from the store for an opened one.
     A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
     Nothing is contacted until it is needed.
     """
@@ -112,7 +111,7 @@ class Agent:
         self._models = ModelSet.of(self.setup, self._objects, base_url)
 
     def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
-        """A session for one task. If the result is `waiting`, `open(result.session_id)` goes on with it."""
+        """Do one task in a new session. If the result is `waiting`, go on with `open(result.session_id)`."""
         session = self.session(files)
         try:
             return session.run(task, output=output)
@@ -120,6 +119,7 @@ class Agent:
             self._discard_if_unused(session)
 
     async def arun(self, task: str, files: Paths = (), output: Output = None) -> Result:
+        """`run`, for async code. Cancelling it interrupts the task."""
         session = await in_thread(lambda: self.session(files), lambda: None)
         try:
             return await session.arun(task, output=output)
@@ -129,7 +129,10 @@ class Agent:
     def session(
         self, files: Paths = (), folder: PathLike | None = None, mounts: Mapping[str, PathLike] | None = None
     ) -> Session:
-        """`files` are copied in. With `folder`, its files are the inputs and committed changes go back there."""
+        """Start a session, with copies of `files`.
+
+        With `folder`, its files are the inputs and committed changes go back there.
+        """
         check_ask_tools(self.setup.policy.ask_tools, self._tools)
         root = self._check_folder(folder) if folder else None
         places = {"folder": root, "mounts": sources.check_mounts(mounts)}
@@ -139,7 +142,8 @@ class Agent:
         log = self.store.create()
         session = None
         try:
-            session = self._open(log, lambda: self.setup.model_copy(update=places), new=True)
+            session = self._open(log, lambda: self.setup.model_copy(update=places))
+            session.refresh()
             session.add(files)
         except BaseException:
             if session:
@@ -149,7 +153,7 @@ class Agent:
         return session
 
     def open(self, id: str) -> Session:
-        """Go on with a stored session. Nothing is run again."""
+        """Open a stored session, to go on with it. Nothing is run again."""
         log = self.store.log(id)
         if id.startswith("batch-"):
             raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
@@ -188,38 +192,42 @@ class Agent:
 
     @property
     def models(self) -> ModelSet:
-        """Internal."""
+        """Internal. The model, the critic and the planner."""
         return self._models
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        """Internal."""
+        """Internal. The host tools, by name."""
         return self._tools
 
     @property
     def on_request(self) -> Callable[[Request], object] | None:
+        """The function that is called with each new request, if one was given."""
         return self._on_request
 
     def sessions(self) -> list[SessionInfo]:
         """The sessions stored in this home."""
-        return self.store.sessions()
+        return self.stored.summaries()
 
     def approvals(self) -> list[Request]:
         """Everything in this home that waits for a person, the oldest first."""
-        return self.inbox.waiting()
+        return self.stored.waiting()
 
     def approve(self, id: str, *, by: str | None = None) -> None:
-        """Record the decision, for the session's owner to act on. So do `edit`, `reject` and `respond`."""
-        self.inbox.decide(id, "approve", by=by)
+        """Approve a request. This only records the decision, for the session's owner to act on."""
+        self.stored.decide(id, "approve", by=by)
 
     def edit(self, id: str, code: str, *, by: str | None = None) -> None:
-        self.inbox.decide(id, "edit", code, by=by)
+        """Record other code in place of a request's."""
+        self.stored.decide(id, "edit", code, by=by)
 
     def reject(self, id: str, reason: str = "", *, by: str | None = None) -> None:
-        self.inbox.decide(id, "reject", reason, by=by)
+        """Record that a request is rejected."""
+        self.stored.decide(id, "reject", reason, by=by)
 
     def respond(self, id: str, text: str, *, by: str | None = None) -> None:
-        self.inbox.decide(id, "respond", text, by=by)
+        """Record the answer to a question, or a reply in words to another request."""
+        self.stored.decide(id, "respond", text, by=by)
 
     @cached_property
     def graph(self) -> "CompiledStateGraph[Any]":
@@ -230,21 +238,19 @@ class Agent:
 
     @cached_property
     def store(self) -> Store:
-        """Internal."""
+        """Internal. The store in this home."""
         return Store(self.home)
 
     @property
-    def inbox(self) -> Inbox:
-        """Internal."""
-        return Inbox(self.store.database)
+    def stored(self) -> StoredSessions:
+        """Internal. The sessions and requests in this home, to read and answer without opening a session."""
+        return StoredSessions(self.store)
 
     def _discard_if_unused(self, session: Session) -> None:
-        """A session whose one task never began is not worth keeping."""
         session.close()
-        if not self.store.log(session.id).slot("task", Task):
-            self.store.delete(session.id)
+        self.stored.delete_if_unused(session.id)
 
-    def _open(self, log: Log, read_setup: Callable[[], SessionConfig], new: bool = False) -> Session:
+    def _open(self, log: Log, read_setup: Callable[[], SessionConfig]) -> Session:
         lock = self.store.lock(log.session)
         try:
             setup = read_setup()
@@ -255,14 +261,22 @@ class Agent:
             models = (
                 self._models if same else ModelSet.of(setup, self._objects, self._base_url or setup.base_url)
             )
-            core = SessionCore(self.store, log, setup, models, stored | self._tools, self.pool, self._backend)
+            session = Session(
+                self.store,
+                log,
+                lock,
+                setup,
+                models,
+                stored | self._tools,
+                self.pool,
+                self._backend,
+                self._on_request,
+            )
             log.set_slot("setup", setup)
-            if new:
-                inputs.pull(core.workspace)
         except BaseException:
             lock.release()
             raise
-        return Session(core, lock, self._on_request)
+        return session
 
     def _check_folder(self, folder: PathLike) -> Path:
         path = sources.existing(folder)

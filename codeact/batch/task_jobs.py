@@ -2,14 +2,11 @@
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from threading import Event
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from codeact import threads
 from codeact.batch.code_jobs import JobEnd
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
@@ -21,8 +18,6 @@ if TYPE_CHECKING:
     from codeact.agent import Agent
     from codeact.session.session import Session
 
-_POLL_SECONDS = 0.1
-
 
 def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
     """Run a task job in a new session, or resume the one that an earlier run began."""
@@ -32,7 +27,7 @@ def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
         session = agent.open(resuming) if resuming else _new_session(job_context, agent)
     except (FileError, SessionError) as error:
         return JobEnd(JobOutcome.failure("error", error, session_id=resuming), final=False)
-    with session, _stopped_by(shared.stopping, session):
+    with session, session.interrupted_by(shared.stopping.is_set):
         try:
             if not resuming and (job.inputs or job_context.seed is not None):
                 session.define(job.inputs, job_context.seed)
@@ -69,22 +64,6 @@ def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
         session.close()
         raise
     return session
-
-
-@contextmanager
-def _stopped_by(stopping: Event, session: "Session") -> Iterator[None]:
-    done = Event()
-
-    def watch() -> None:
-        while not done.wait(_POLL_SECONDS):
-            if stopping.is_set():
-                session.interrupt()
-
-    threads.start(watch, "job-watch")
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def _finish(result: Result, seconds: float) -> JobOutcome:

@@ -67,6 +67,7 @@ app.add_typer(token, name="token")
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -97,6 +98,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def explain(error: Exception) -> str:
+    """An error's message, with its notes."""
     return "\n".join([str(error), *getattr(error, "__notes__", ())])
 
 

@@ -15,23 +15,25 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.output import create_output
 
+from codeact import Decision, Request
 from codeact.cli.screen import Screen
-from codeact.gate.requests import Decision, Request
 
 _POLL_SECONDS = 0.3
 _SYNONYMS = {"y": "a", "yes": "a", "n": "r", "no": "r"}
 
 
 class DecidedElsewhere(Exception):
-    """Somebody else decided while the question stood."""
+    """Somebody else decided while the prompt was shown."""
 
 
 class ApprovalPrompt:
+    """The prompt for one request. It ends early once `still_open` returns false."""
+
     def __init__(self, screen: Screen, request: Request, still_open: Callable[[], bool]) -> None:
         self._screen, self._request, self._still_open = screen, request, still_open
 
     def decision(self) -> Decision | None:
-        """`None` leaves the request waiting."""
+        """Ask for the decision. `None` leaves the request waiting."""
         try:
             return self._answer() if self._request.kind == "question" else self._choose()
         except (KeyboardInterrupt, EOFError):

@@ -1,24 +1,22 @@
-"""Records a decision, and carries the session on where nobody else will."""
+"""What `codeact approvals`, `approve`, `reject` and `respond` do."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from codeact.cli import exit_codes, stored
+from codeact import DecisionType, Request
+from codeact.cli import exit_codes
+from codeact.cli.flags import DecisionFlags
 from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import CodeActError, RequestError
-from codeact.gate.inbox import Inbox
-from codeact.gate.requests import DecisionType, Request
-
-if TYPE_CHECKING:
-    from codeact.cli.commands import DecisionFlags
+from codeact.session.stored import StoredSessions
 
 
 def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
-    inbox = Inbox(stored.open_store(home).database)
-    requests = [request for request in inbox.waiting() if id in (None, request.id, request.session_id)]
+    """Print the requests that wait: all, or those of one request's or session's id."""
+    stored = StoredSessions.at(home)
+    requests = [request for request in stored.waiting() if id in (None, request.id, request.session_id)]
     if id and not requests:
-        inbox.get(id)
+        stored.request(id)
         raise RequestError(f"Request {id} no longer waits. `codeact approvals` lists those that do.")
     if json:
         print_json(requests)
@@ -30,27 +28,27 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
     Screen().say(advice if requests else "Nothing is waiting.", "dim")
 
 
-def decide(id: str, answer: DecisionType, text: str, flags: "DecisionFlags", remember: bool = False) -> int:
+def decide(id: str, answer: DecisionType, text: str, flags: DecisionFlags, remember: bool = False) -> int:
+    """Record a decision, and resume its session unless that is open elsewhere. Returns the exit status."""
     check_output_folder(flags.out)
-    store = stored.open_store(flags.home)
-    inbox = Inbox(store.database)
-    request = inbox.get(id).request
+    stored = StoredSessions.at(flags.home)
+    request = stored.request(id).request
     # Asked first: an owner may act on the decision and be gone a moment later.
-    owned = not request.batch and stored.is_open(store, request.session_id)
-    inbox.decide(id, answer, text, remember=remember)
+    owned = not request.batch and stored.get(request.session_id).is_open()
+    stored.decide(id, answer, text, remember=remember)
     if request.batch:
         return _recorded(request, flags, f"Run the batch {request.batch} again to go on.")
     if owned:
         return _recorded(
             request, flags, f"Session {request.session_id} is open elsewhere, and goes on there."
         )
-    resume = ResultPrinter(Screen(), flags, store.home, None).command("run --resume", request.session_id)
+    resume = ResultPrinter(Screen(), flags, stored.home, None).command("run --resume", request.session_id)
     if flags.record_only:
         return _recorded(request, flags, f"To go on: {resume}")
     return _resume_task(request, flags, resume)
 
 
-def _resume_task(request: Request, flags: "DecisionFlags", resume: str) -> int:
+def _resume_task(request: Request, flags: DecisionFlags, resume: str) -> int:
     from codeact.agent import Agent
     from codeact.cli.task_runner import run_task
 
@@ -69,8 +67,8 @@ def _resume_task(request: Request, flags: "DecisionFlags", resume: str) -> int:
         return run_task(agent, session, flags, None)
 
 
-def _recorded(request: Request, flags: "DecisionFlags", onward: str) -> int:
-    Screen().line(f"The decision is recorded. {onward}")
+def _recorded(request: Request, flags: DecisionFlags, next_step: str) -> int:
+    Screen().line(f"The decision is recorded. {next_step}")
     if flags.json:
         about = {"request": request.id, "session_id": request.session_id, "batch": request.batch}
         print_json({"status": "recorded", **about})

@@ -8,29 +8,26 @@ import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TextIO
+from typing import BinaryIO, TextIO
 
+from codeact import Request
 from codeact.batch.dispatch import numbered
 from codeact.batch.jobs import Job, JobFile
 from codeact.batch.results import JobResult
 from codeact.cli import exit_codes
-from codeact.cli.flags import OutputFlags
+from codeact.cli.flags import BatchFlags, OutputFlags
 from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.screen import Screen, json_escaped
 from codeact.errors import FileError, UsageError
-from codeact.gate.requests import Request
 from codeact.runtime.blobs import ScratchBlobs, digest_of
 from codeact.settings import Settings
-
-if TYPE_CHECKING:
-    from codeact.cli.commands import BatchFlags
 
 _MAX_CARDS, _MAX_WARNINGS = 5, 10
 
 
 @contextmanager
 def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]:
-    """Every line is checked before any job runs. They are read from a copy, so that a pipe serves too."""
+    """The jobs in a file, all checked before any runs. They are read from a copy, so that a pipe works too."""
     with tempfile.TemporaryFile() as copy:
         try:
             with ExitStack() as stack:
@@ -45,7 +42,7 @@ def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]
         yield jobs
 
 
-class _Noted:
+class _TrackedJobs:
     """The jobs, with the position of each that is in flight noted under its id."""
 
     def __init__(self, jobs: JobFile, positions: dict[int | str, int]) -> None:
@@ -63,7 +60,7 @@ class _Noted:
 class Results(AbstractContextManager["Results"]):
     """Writes results in the jobs' order. Those that come early wait in a temporary file."""
 
-    def __init__(self, options: "BatchFlags", source: str, home: Path | None) -> None:
+    def __init__(self, options: BatchFlags, source: str, home: Path | None) -> None:
         out, self._options, self._home = options.out, options, Settings(home=home).home
         self._lines_to = out if out and out.suffix in (".jsonl", ".ndjson", ".json") else None
         usual = Path("codeact-out", _folder_name(options.name or f"batch-{secrets.token_hex(4)}"))
@@ -79,10 +76,12 @@ class Results(AbstractContextManager["Results"]):
         self._cards: dict[str, Request] = {}
         self._saved, self._warnings = 0, list[str]()
 
-    def noting(self, jobs: JobFile) -> _Noted:
-        return _Noted(jobs, self._positions)
+    def tracking(self, jobs: JobFile) -> _TrackedJobs:
+        """The jobs, wrapped so that each result can be put in its job's position."""
+        return _TrackedJobs(jobs, self._positions)
 
     def write_all(self, results: Generator[JobResult, None, None]) -> int:
+        """Write every result and a summary. Returns the exit status."""
         with closing(results):
             for result in results:
                 self._take(result)

@@ -1,4 +1,4 @@
-"""The chat itself: each line is a task or a command."""
+"""What `codeact chat` does."""
 
 import os
 import re
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
 from codeact.backends.limits import spell_size
-from codeact.cli import stored
 from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
 from codeact.cli.screen import Screen
@@ -48,6 +47,8 @@ _WAITING = "A request is waiting. /resume shows it, and /cancel gives its task u
 
 
 class Chat:
+    """An interactive session at the terminal. Each line is a task or a command."""
+
     def __init__(self, agent: "Agent", session: "Session", saving: SaveFlags) -> None:
         self._agent, self._screen = agent, Screen()
         self._output_flags = OutputFlags(out=saving.out, scripts=saving.scripts)
@@ -55,6 +56,7 @@ class Chat:
         self._enter(session)
 
     def loop(self) -> None:
+        """Read and run lines until the user leaves."""
         reader = line_reader(self._agent.home, {f"/{name}": about for name, (_, about) in _COMMANDS.items()})
         with self._forks:
             self._attempt(self._greet)
@@ -70,7 +72,7 @@ class Chat:
                 if line in ("/exit", "/quit", "exit", "quit"):
                     break
                 self._attempt(partial(self._run_command, line))
-        if self._runner.task:
+        if self._session.stored.task:
             self._screen.line(f"To go on: {self._runner.printer.command('chat --resume', self._session.id)}")
 
     def _enter(self, session: "Session") -> None:
@@ -86,7 +88,7 @@ class Chat:
 
     def _greet(self) -> None:
         session = self._session
-        setup = stored.setup_of(self._agent.store.log(session.id)) or self._agent.setup
+        setup = session.stored.setup or self._agent.setup
         self._screen.line(f"{setup.model} in {session.mode} mode, session {session.id}", "bold")
         if session.folder:
             self._screen.line(f"Folder: {session.folder}")
@@ -96,21 +98,17 @@ class Chat:
         past = session.history()
         if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
             show_history(self._screen, past[starts[-1] :])
-        if self._runner.has_request:
+        if self._session.stored.open_request:
             self._work(None)
-        elif self._unfinished:
+        elif self._session.stored.unfinished:
             self._screen.say("That task was cut short. /resume goes on with it.", "yellow")
-
-    @property
-    def _unfinished(self) -> bool:
-        return (task := self._runner.task) is not None and not task.ending
 
     def _run_command(self, line: str) -> None:
         found = _COMMAND.fullmatch(line)
         name, argument = (found[1], found[2] or "") if found else ("", line)
         if name and (name not in _COMMANDS or name == "exit"):
             raise UsageError(f"There is no command {line.split()[0]}. /help lists them.")
-        if line and name in ("", "add", "run", "undo") and self._runner.has_request:
+        if line and name in ("", "add", "run", "undo") and self._session.stored.open_request:
             raise UsageError(_WAITING)
         if not name:
             if line:
@@ -125,7 +123,7 @@ class Chat:
         try:
             result = self._runner.follow(start)
         except CodeActError as error:
-            if self._unfinished:
+            if self._session.stored.unfinished:
                 raise CodeActError(f"{error}\n/resume tries again.") from None
             raise
         self._runner.show(result)
@@ -197,7 +195,7 @@ class Chat:
         self._screen.prose(_KEYS, "dim", "")
 
     def _need_unfinished(self) -> None:
-        if not self._unfinished:
+        if not self._session.stored.unfinished:
             raise UsageError("No task is unfinished.")
 
     def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], what: str) -> None:

@@ -5,22 +5,22 @@ Each command is one function. What it returns, if anything, is the exit status.
 
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from codeact.cli import exit_codes
 from codeact.cli.flags import (
     AgentFlags,
+    BatchFlags,
+    DecisionFlags,
     GateFlags,
     Home,
-    InputFiles,
     InputFlags,
     Json,
-    Mounts,
     OutputFlags,
     Resume,
     SaveFlags,
@@ -116,14 +116,6 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
         raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
         Chat(agent, session, saving).loop()
-
-
-@dataclass(kw_only=True)
-class DecisionFlags(OutputFlags):
-    record_only: Annotated[
-        bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
-    ] = False
-    home: Home = None
 
 
 def approvals(
@@ -227,43 +219,18 @@ def export(
     home: Home = None,
 ) -> None:
     """Write a session as a Jupyter notebook."""
-    from codeact.cli import stored
     from codeact.cli.screen import Screen, json_escaped
     from codeact.session.export import notebook_text, write_notebook
-    from codeact.tasks.events import history
+    from codeact.session.stored import StoredSessions
 
-    log = stored.find(stored.open_store(home), id)
+    session = StoredSessions.at(home).find(id)
     if str(file) == "-":
-        print(json_escaped(notebook_text(history(log))), end="")
+        print(json_escaped(notebook_text(session.history())), end="")
         return
-    target = file or Path(f"{log.session}.ipynb")
+    target = file or Path(f"{session.id}.ipynb")
     if not force and target.expanduser().exists():
         raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
-    Screen().line(f"Saved {write_notebook(history(log), target)}", "green")
-
-
-@dataclass(kw_only=True)
-class BatchFlags:
-    code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
-    task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
-    name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
-    retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
-    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
-    isolation: Annotated[
-        Literal["container", "process"],
-        flag("HOW", "container, or process: far faster, for jobs that trust each other."),
-    ] = "container"
-    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None
-    seed: Annotated[int | None, flag("N", "Make each job's random numbers repeatable.")] = None
-    model_concurrency: Annotated[int | None, flag("N", "How many calls the model gets at once.")] = None
-    progress: Annotated[bool, flag(None, "Show a progress bar on stderr.")] = True
-    files: InputFiles = None
-    mount: Mounts = None
-    out: Annotated[
-        Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
-    ] = None
-    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
-    json: Annotated[bool, typer.Option("--json", hidden=True)] = False
+    Screen().line(f"Saved {write_notebook(session.history(), target)}", "green")
 
 
 @with_flags
@@ -287,7 +254,7 @@ def batch(
         # The user's own code goes to no model unless they name one.
         modelled = jobs.has_tasks or flags.model or flags.critic_model or flags.critic
         running = iter_batch(
-            results.noting(jobs),
+            results.tracking(jobs),
             agent=(flags if modelled else replace(flags, critic=False)).agent(),
             workers=options.workers,
             isolation=options.isolation,
@@ -365,10 +332,10 @@ def revoke(name: Name, home: Home = None) -> None:
 
 
 def _tokens(home: Path | None) -> "Tokens":
-    from codeact.cli.stored import open_store
+    from codeact.session.stored import StoredSessions
     from codeact.web.tokens import Tokens
 
-    return Tokens(open_store(home).home)
+    return Tokens(StoredSessions.at(home).home)
 
 
 @with_flags

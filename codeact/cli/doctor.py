@@ -14,8 +14,8 @@ from codeact.backends.docker.image import image_tag
 from codeact.backends.limits import Limits, spell_size
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
 from codeact.runtime.sandbox import Sandbox
+from codeact.session.stored import StoredSessions
 from codeact.settings import Settings
-from codeact.store.store import Store
 from codeact.values import Value
 
 _OLLAMA_SECONDS = 10
@@ -48,7 +48,7 @@ _ROUNDING = 1 << 20
 
 
 class Check(Value):
-    """The `detail` of one that failed says how to fix it."""
+    """The result of one check. The `detail` of one that failed says how to fix it."""
 
     name: str
     status: Literal["ok", "failed", "skipped"]
@@ -56,6 +56,7 @@ class Check(Value):
 
 
 def examine(settings: Settings) -> Iterator[Check]:
+    """Run every check, in order."""
     yield _check("store", lambda: _store(settings))
     yield (docker := _check("docker", _docker))
     yield (image := _check("image", lambda: _image(settings), after=docker))
@@ -79,7 +80,7 @@ def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Ch
 
 
 def _store(settings: Settings) -> str:
-    return f"{settings.home}, sessions: {len(Store(settings.home).sessions())}"
+    return f"{settings.home}, sessions: {len(StoredSessions.at(settings.home).summaries())}"
 
 
 def _docker() -> str:
@@ -127,7 +128,7 @@ def _model(settings: Settings) -> str:
 
 
 class Inside(InForce):
-    """What every start checks, and more."""
+    """What a container reports of its own limits: all that every start checks, and more."""
 
     interfaces: list[str]
     writable: dict[str, str]
@@ -139,6 +140,7 @@ class Inside(InForce):
 
 
 def inspect_container(limits: Limits, image: str | None) -> Inside:
+    """Start a container, and have it report its limits."""
     os.environ[_CANARY] = secrets.token_hex(4)
     with Sandbox(limits=limits, image=image) as box:
         cell = box.run(_PROBE)
@@ -152,6 +154,7 @@ def inspect_container(limits: Limits, image: str | None) -> Inside:
 
 
 def judge(seen: Inside, limits: Limits) -> Iterator[Verdict]:
+    """Say of each protection whether it is in force."""
     outside = sorted(set(seen.interfaces) - {"lo"})
     on_disk = sorted(place for place, kind in seen.writable.items() if kind not in _VIRTUAL)
     yield expect("network", not outside, "no interface but loopback", outside)

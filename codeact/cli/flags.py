@@ -1,4 +1,4 @@
-"""Flags that several commands share.
+"""The commands' groups of flags.
 
 A command takes a whole group as one parameter:
 
@@ -22,9 +22,9 @@ from typer.core import TyperCommand
 from codeact.errors import UsageError
 
 if TYPE_CHECKING:
+    from codeact import Policy
     from codeact.agent import Agent
     from codeact.backends.limits import Limits
-    from codeact.gate.policy import Policy
     from codeact.models.usage import Budget
     from codeact.tasks.config import SessionConfig
 
@@ -40,7 +40,7 @@ def _section(title: str) -> Callable[..., Any]:
 
 
 flag, _model, _gate = _section("Options"), _section("Model"), _section("Approval")
-_box, _mode, _budget = _section("Sandbox"), _section("Mode"), _section("Budget, for each task")
+_sandbox, _mode, _budget = _section("Sandbox"), _section("Mode"), _section("Budget, for each task")
 
 Home = Annotated[Path | None, flag("DIR", "Where sessions are stored.", "--home")]
 Json = Annotated[bool, flag(None, "Print JSON, alone on stdout.", "--json")]
@@ -56,13 +56,14 @@ Mounts = Annotated[
 
 @dataclass(kw_only=True)
 class InputFlags:
-    """What a session works on."""
+    """The flags that give a session its files."""
 
     files: InputFiles = None
     folder: Folder = None
     mount: Mounts = None
 
     def mounts(self) -> dict[str, Path]:
+        """The paths of --mount, by name."""
         found: dict[str, Path] = {}
         for given in self.mount or ():
             name, named, path = given.partition("=")
@@ -75,7 +76,7 @@ class InputFlags:
 
 @dataclass(kw_only=True)
 class SaveFlags:
-    """Where new files and plots go."""
+    """The flags that say where new files and plots go."""
 
     out: Annotated[Path | None, flag("DIR", "Save new files and plots here, not in codeact-out/ID.")] = None
     scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
@@ -83,7 +84,7 @@ class SaveFlags:
 
 @dataclass(kw_only=True)
 class OutputFlags(SaveFlags):
-    """How a command hands back its result."""
+    """The flags that say how a command gives its result."""
 
     json: Json = False
     wait: Annotated[
@@ -92,8 +93,44 @@ class OutputFlags(SaveFlags):
 
 
 @dataclass(kw_only=True)
+class DecisionFlags(OutputFlags):
+    """The flags of `approve`, `reject` and `respond`."""
+
+    record_only: Annotated[
+        bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
+    ] = False
+    home: Home = None
+
+
+@dataclass(kw_only=True)
+class BatchFlags:
+    """The flags of `batch`."""
+
+    code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
+    task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
+    name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
+    retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
+    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
+    isolation: Annotated[
+        Literal["container", "process"],
+        flag("HOW", "container, or process: far faster, for jobs that trust each other."),
+    ] = "container"
+    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None
+    seed: Annotated[int | None, flag("N", "Make each job's random numbers repeatable.")] = None
+    model_concurrency: Annotated[int | None, flag("N", "How many calls the model gets at once.")] = None
+    progress: Annotated[bool, flag(None, "Show a progress bar on stderr.")] = True
+    files: InputFiles = None
+    mount: Mounts = None
+    out: Annotated[
+        Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
+    ] = None
+    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
+    json: Annotated[bool, typer.Option("--json", hidden=True)] = False
+
+
+@dataclass(kw_only=True)
 class GateFlags:
-    """What running the user's own code takes: the sandbox, the policy, the tools and the critic."""
+    """The flags for running the user's own code: the sandbox, the policy, the tools and the critic."""
 
     home: Home = None
     tool: Annotated[
@@ -114,28 +151,33 @@ class GateFlags:
     rehearse: Annotated[bool | None, _gate(None, "Run flagged code on copies before asking.")] = None
     critic: Annotated[bool | None, _gate(None, "Have a model review flagged code.")] = None
     critic_model: Annotated[str | None, _gate("NAME", "Another model as the critic.")] = None
-    timeout: Annotated[float | None, _box("SECONDS", "How long a cell may run.")] = None
-    memory: Annotated[str | None, _box("SIZE", "The container's memory, such as 4g.")] = None
-    disk: Annotated[str | None, _box("SIZE", "The part of the memory that files may take.")] = None
-    cpus: Annotated[float | None, _box("N", "How many processors cells may use.")] = None
-    runtime: Annotated[str | None, _box("NAME", "Docker's runtime; runsc is gVisor.")] = None
-    image: Annotated[str | None, _box("TAG", "An image made by `codeact image build --with`.")] = None
+    timeout: Annotated[float | None, _sandbox("SECONDS", "How long a cell may run.")] = None
+    memory: Annotated[str | None, _sandbox("SIZE", "The container's memory, such as 4g.")] = None
+    disk: Annotated[str | None, _sandbox("SIZE", "The part of the memory that files may take.")] = None
+    cpus: Annotated[float | None, _sandbox("N", "How many processors cells may use.")] = None
+    runtime: Annotated[str | None, _sandbox("NAME", "Docker's runtime; runsc is gVisor.")] = None
+    image: Annotated[str | None, _sandbox("TAG", "An image made by `codeact image build --with`.")] = None
 
     def agent(self, stored: "SessionConfig | None" = None, **more: Any) -> "Agent":
-        """`stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`."""
+        """The agent that the flags describe.
+
+        `stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`.
+        """
         keywords = self._keywords(stored) | more
         from codeact.agent import Agent
 
         return Agent(**keywords)
 
     def policy(self, stored: "SessionConfig | None" = None) -> "Policy | None":
-        from codeact.gate.policy import Policy
+        """The policy that the flags give, if they give any of it."""
+        from codeact import Policy
 
         lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
         given = self._given("ask", "rehearse") | {name: words for name, words in lists.items() if words}
         return _over(Policy, given, stored.policy if stored else None)
 
     def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
+        """The limits that the flags give, if they give any."""
         from codeact.backends.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
@@ -155,7 +197,7 @@ class GateFlags:
 
 @dataclass(kw_only=True)
 class AgentFlags(GateFlags):
-    """All that `Agent` takes."""
+    """The flags for all that `Agent` takes."""
 
     instructions: Annotated[str | None, _model("TEXT", "Added to the system prompt.")] = None
     temperature: Annotated[float | None, _model("N", "0, the default, is the most repeatable.")] = None
@@ -173,6 +215,7 @@ class AgentFlags(GateFlags):
     tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
 
     def budget(self, stored: "SessionConfig | None" = None) -> "Budget | None":
+        """The budget that the flags give, if they give any of it."""
         from codeact.models.usage import Budget
 
         return _over(Budget, self._given("steps", "seconds", "tokens"), stored.budget if stored else None)
@@ -223,7 +266,7 @@ def with_flags(command: Callable[..., T]) -> Callable[..., T]:
 
 
 class Command(TyperCommand):
-    """Its help lists the flags by section."""
+    """A command whose help lists the flags by section."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}

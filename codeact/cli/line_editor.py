@@ -33,6 +33,7 @@ class _Commands(Completer):
 
 
 def line_reader(home: Path, commands: Mapping[str, str]) -> PromptSession[str]:
+    """The prompt that reads chat's lines. `commands` maps each command to its description."""
     history = home / "chat-history"
     with home_errors(home):
         history.touch(0o600)

@@ -14,10 +14,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import FileError
-from codeact.gate.requests import Request
 from codeact.runtime.cell import output_text
 from codeact.settings import Settings
 from codeact.tasks.results import Files, Result
@@ -41,11 +41,13 @@ _UNGROUNDED = "bold yellow underline"
 
 
 class ResultPrinter:
+    """Prints results and the commands that follow from them, and saves their files."""
+
     def __init__(self, screen: Screen, output_flags: OutputFlags, home: Path, folder: Path | None) -> None:
         self._screen, self._output_flags, self._home, self._folder = screen, output_flags, home, folder
 
     def show(self, result: Result, own_code: bool, echoed: bool) -> None:
-        """`echoed` says that the user has watched their own code's output arrive."""
+        """Print the result and save its files. `echoed` says that the code's output was already shown."""
         screen = self._screen
         if result.status == "stopped":
             screen.line(_STOPS.get(result.stop_reason or "", f"Stopped: {result.stop_reason}."), "yellow")
@@ -64,6 +66,7 @@ class ResultPrinter:
             self.save(result)
 
     def how_to_go_on(self, result: Result) -> None:
+        """Print the command that continues the session."""
         if result.pending and not self._output_flags.wait:
             self.how_to_decide(result.pending)
         elif result.pending:
@@ -78,6 +81,7 @@ class ResultPrinter:
             self._screen.line(f"Session {result.session_id}", "dim")
 
     def how_to_decide(self, request: Request) -> None:
+        """Print the commands that answer the request."""
         if request.kind == "question":
             ways = [f"{self.command('respond', request.id)} TEXT", self.command("reject", request.id)]
         else:
@@ -94,6 +98,7 @@ class ResultPrinter:
         return shlex.join(["codeact", *words.split(), id, *home, *out])
 
     def save(self, result: Result) -> None:
+        """Save the result's files and plots, and say where they are."""
         out = self._output_flags.out
         if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
             self._screen.line(f"In {self._folder}: {listed(delivered)}", "green")
@@ -109,6 +114,7 @@ class ResultPrinter:
 
 
 def check_output_folder(out: Path | None) -> None:
+    """Raise unless files can be saved in `out`."""
     if out is None:
         return
     path = Path(os.path.expanduser(out)).absolute()
@@ -126,6 +132,7 @@ def _printed(result: Result) -> str:
 
 
 def show_answer(screen: Screen, answer: str, ungrounded: Sequence[str] = ()) -> None:
+    """Print an answer. A terminal gets its code, tables and bold text formatted."""
     answer = visible(answer.replace("\r\n", "\n"))
     if not screen.terminal:
         print(answer, file=screen.console.file, flush=True)

@@ -34,7 +34,7 @@ _STEPS = {
 
 
 class Progress:
-    """A listener. Unless `echo`, what the user's own code prints is left for stdout."""
+    """A listener that prints a session's events. Unless `echo`, what the user's own code prints is left for stdout."""
 
     def __init__(self, screen: Screen, own_code: bool = False, echo: bool = True) -> None:
         self._screen, self._own_code, self._echo = screen, own_code, echo
@@ -49,21 +49,23 @@ class Progress:
 
     @contextmanager
     def live(self, doing: str = "Working") -> Iterator[None]:
+        """Within the block, show a spinner and the latest tokens."""
         self._begin(doing)
         console = self._screen.console
         if not console.is_interactive:
             yield
             return
-        with Live(console=console, get_renderable=self._foot, transient=True, refresh_per_second=4):
+        with Live(console=console, get_renderable=self._footer, transient=True, refresh_per_second=4):
             yield
 
     def card_shown(self, code: str) -> None:
+        """Remember that this code was on a card, so that it is not printed again."""
         self._on_card, self._proposed = code, ""
 
     def __call__(self, event: events.Event) -> None:
         if not isinstance(event, events.OutputEvent):
             self._end_output()
-        self._release(event)
+        self._print_held_reply(event)
         match event:
             case events.TaskEvent():
                 self._own_code, self._plan, self._on_card = event.own_code, [], ""
@@ -90,7 +92,7 @@ class Progress:
     def _begin(self, doing: str) -> None:
         self._doing, self._since, self._tail = doing, time.monotonic(), ""
 
-    def _foot(self) -> RenderableType:
+    def _footer(self) -> RenderableType:
         console = self._screen.console
         tail = Text(visible(self._tail.strip()), "dim").wrap(
             console, max(console.width - 2, 10), overflow="fold"
@@ -110,8 +112,8 @@ class Progress:
         if prose := "\n".join(part.strip() for part in split(text) if isinstance(part, str) and part.strip()):
             self._screen.prose(prose, "italic", "* ")
 
-    def _release(self, event: events.Event) -> None:
-        """A reply without code may be the answer, a plan or a tool call. What is shown as such is left out."""
+    def _print_held_reply(self, event: events.Event) -> None:
+        """Print the last reply without code, unless it is shown as the answer, a plan or a tool call."""
         held, self._held = self._held.strip(), ""
         match event:
             case events.StatusEvent():
@@ -191,6 +193,7 @@ class Progress:
 
 
 def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:
+    """Print one step of a plan."""
     mark, style = _STEPS[step.state]
     screen.prose(" ".join(step.text.split()), style, f"  {mark} {number}. ")
 

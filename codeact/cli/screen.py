@@ -12,7 +12,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from codeact.gate.requests import Request
+from codeact import Request
 from codeact.text import code_lines, one_line, visible
 
 _CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}
@@ -29,19 +29,21 @@ class Screen:
         self.fancy = self.terminal and not self.console.options.ascii_only
 
     def say(self, text: str = "", style: str = "") -> None:
+        """Print text."""
         self.console.print(Text(visible(text), style), soft_wrap=True)
 
     def line(self, text: str, style: str = "") -> None:
-        """For what holds a name or a message that must not start a line of its own."""
+        """Print text as one line, so that no name or message in it can start a line of its own."""
         self.say(one_line(text), style)
 
     def prose(self, text: str, style: str = "", mark: str = "  ") -> None:
-        """Text that codeact did not write itself, set in from the margin."""
+        """Print text that codeact did not write itself, indented."""
         lines = [Text(line, style) for line in visible(text.strip()).splitlines()]
         self.beside(Text(mark, style), lines[:1], Text(" " * len(mark)))
         self.beside(Text(" " * len(mark)), lines[1:])
 
     def code(self, code: str) -> None:
+        """Print Python, highlighted on a terminal."""
         text = "\n".join(code_lines(code)).expandtabs(4)
         if self.terminal and len(text) < _MAX_HIGHLIGHTED:
             lines = Syntax("", "python", theme="ansi_dark").highlight(text).split("\n")
@@ -51,10 +53,12 @@ class Screen:
         self.beside(Text(margin, "cyan"), lines, Text(folded, "cyan"))
 
     def output(self, lines: Iterable[str], style: str = "") -> None:
+        """Print lines of a cell's output."""
         margin = Text("  ┆ " if self.fancy else "  > ", "dim")
         self.beside(margin, (Text(visible(line.removesuffix("\r")), style) for line in lines))
 
     def card(self, request: Request) -> None:
+        """Print a request's card."""
         self.say()
         for role, line in request.card_lines():
             margin = _CARD_MARGIN.match(line)
@@ -66,7 +70,7 @@ class Screen:
         self.say()
 
     def beside(self, margin: Text, lines: Iterable[Text], folded: Text | None = None) -> None:
-        """A long line folds inside the margin, so its end cannot pass for a line of codeact's own."""
+        """Print lines beside a margin. A long one folds inside it, so its end cannot pass for codeact's own."""
         folded = margin if folded is None else folded
         width, rows = max(self.console.width - max(margin.cell_len, folded.cell_len), 10), []
         for line in lines:
@@ -77,7 +81,7 @@ class Screen:
             self.console.print(Text("\n").join(rows), soft_wrap=True)
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Only the last column gives way to a narrow terminal, so ids stay whole."""
+        """Print a table. Only the last column folds in a narrow terminal, so ids stay whole."""
         cells = [[one_line(str(cell)) for cell in row] for row in rows]
         table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(heads))
         for number, head in enumerate(heads, 1):
@@ -92,17 +96,19 @@ class Screen:
 
 
 def moment(at: datetime, seconds: bool = False) -> str:
+    """A time in the local zone, as text."""
     return at.astimezone().strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
 
 
 def print_json(value: Any) -> None:
+    """Print a value as JSON on stdout."""
     from pydantic_core import to_json
 
     print(json_escaped(to_json(value, indent=2, inf_nan_mode="null").decode()), flush=True)
 
 
 def json_escaped(text: str) -> str:
-    """Characters that a terminal would act on, or stdout cannot carry, become escapes. No value changes."""
+    """The same JSON, with escapes for the characters that a terminal would act on or stdout cannot carry."""
     unicode = sys.stdout.encoding.lower().startswith("utf")
 
     def escape(found: re.Match[str]) -> str:

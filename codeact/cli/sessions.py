@@ -6,30 +6,28 @@ from pathlib import Path
 
 import typer
 
+from codeact import AuditEntry
 from codeact.backends.limits import spell_size
-from codeact.cli import stored
 from codeact.cli.progress import remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
-from codeact.gate.inbox import Inbox
 from codeact.runtime.cell import Cell, clip
-from codeact.session.only_copies import only_copies
-from codeact.store import audit
-from codeact.store.audit import AuditEntry
+from codeact.session.stored import StoredSessions
 from codeact.tasks import events
 from codeact.tasks.config import SessionConfig
-from codeact.tasks.events import history
 
 _OUTPUT_CHARACTERS = 2000
 
 
 class SessionCommands:
+    """The actions of `codeact sessions`. Each `do_` method is one."""
+
     def __init__(self, home: Path | None, json: bool, force: bool = False) -> None:
         self._force = force
-        self._store, self._json, self._screen = stored.open_store(home), json, Screen(stderr=False)
+        self._stored, self._json, self._screen = StoredSessions.at(home), json, Screen(stderr=False)
 
     def do_list(self) -> None:
-        sessions = self._store.sessions()
+        sessions = self._stored.summaries()
         if self._json:
             print_json(sessions)
         elif sessions:
@@ -39,20 +37,18 @@ class SessionCommands:
             Screen().say("There are no sessions yet. `codeact run` or `codeact chat` starts one.")
 
     def do_show(self, given: str) -> None:
-        log = stored.find(self._store, given)
-        setup, entries = stored.setup_of(log), audit.read(log.database, log.session)
-        filed = Inbox(log.database).open_in(log.session)
-        pending = filed.request if filed and not filed.decision else None
+        session = self._stored.find(given)
+        setup, entries, pending = session.setup, session.audit(), session.pending
         if self._json:
-            past = list(history(log))
+            past = list(session.history())
             print_json(
-                {"id": log.session, "setup": setup, "history": past, "pending": pending, "audit": entries}
+                {"id": session.id, "setup": setup, "history": past, "pending": pending, "audit": entries}
             )
             return
-        self._screen.line(f"Session {log.session}", "bold")
+        self._screen.line(f"Session {session.id}", "bold")
         if setup:
             self._screen.table(("", ""), _settings(setup))
-        show_history(self._screen, history(log))
+        show_history(self._screen, session.history())
         if pending:
             self._screen.card(pending)
         if entries:
@@ -60,37 +56,34 @@ class SessionCommands:
             self._audit(entries)
 
     def do_audit(self, given: str) -> None:
-        database = self._store.database
-        # By its whole id, a deleted session is found too.
-        entries = audit.read(database, given) if given.isascii() else []
-        entries = entries or audit.read(database, stored.find(self._store, given).session)
+        entries = self._stored.audit(given)
         if self._json:
             print_json(entries)
         else:
             self._audit(entries)
 
     def do_delete(self, *given: str) -> None:
-        ids = list(dict.fromkeys(stored.find(self._store, id).session for id in given))
-        if busy := [id for id in ids if stored.is_open(self._store, id)]:
+        ids = list(dict.fromkeys(self._stored.find(id).id for id in given))
+        if busy := [id for id in ids if self._stored.get(id).is_open()]:
             raise SessionError(
                 f"Session {busy[0]} is open elsewhere. Close it there first. Nothing was deleted."
             )
         self._warn_of_only_copies(ids)
-        freed = sum(self._store.delete(id) for id in ids)
+        freed = sum(self._stored.delete(id) for id in ids)
         if self._json:
             print_json({"deleted": ids, "freed": freed})
         else:
             self._screen.line(f"Deleted {', '.join(ids)}, which freed {spell_size(freed)}.")
 
     def do_prune(self) -> None:
-        freed = self._store.prune()
+        freed = self._stored.prune()
         if self._json:
             print_json({"freed": freed})
         else:
             self._screen.line(f"Freed {spell_size(freed)}.")
 
     def _warn_of_only_copies(self, ids: list[str]) -> None:
-        copies = {id: only_copies(self._store.log(id)) for id in ids}
+        copies = {id: self._stored.get(id).only_copies() for id in ids}
         warnings = [f"Session {id}: {sentence}" for id in ids for sentence in copies[id].sentences()]
         for warning in warnings:
             Screen().line(warning, "yellow")
@@ -135,6 +128,7 @@ def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
 
 
 def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
+    """Print a session's past tasks, cells and answers."""
     own_code, cells = False, 0
     plan: list[events.PlanStep] = []
     for event in past:

@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from codeact import threads
+from codeact import Decision, Request, threads
 from codeact.backends.docker import engine
-from codeact.cli import exit_codes, stored
+from codeact.cli import exit_codes
 from codeact.cli.flags import GateFlags, InputFlags, OutputFlags, SaveFlags
 from codeact.cli.output import ResultPrinter, check_output_folder
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
-from codeact.gate.requests import Decision, Request
 from codeact.runtime import sources
-from codeact.tasks.results import Result, Task
+from codeact.session.session import Session, answer_requests
+from codeact.session.stored import StoredSessions
+from codeact.tasks.results import Result
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.session.session import Session
 
 Operation = Callable[[], Result]
 _POLL_SECONDS = 0.1
@@ -29,14 +29,15 @@ _BUDGETS = ("steps", "seconds", "tokens", "stall")
 
 
 def at_terminal() -> bool:
+    """Whether a person can be asked at the terminal."""
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def run_task(agent: "Agent", session: "Session", output_flags: OutputFlags, start: Operation | None) -> int:
-    """Do one task, or with no `start` finish the last, and hand back its result. Returns the exit status."""
+def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start: Operation | None) -> int:
+    """Do one task, or with no `start` finish the last, and print its result. Returns the exit status."""
     runner = TaskRunner(agent, session, output_flags)
     try:
-        if start and runner.has_request:
+        if start and session.stored.open_request:
             earlier = runner.follow(None)
             if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
                 runner.screen.say("The new task was not begun, since the last one did not finish.", "yellow")
@@ -48,14 +49,16 @@ def run_task(agent: "Agent", session: "Session", output_flags: OutputFlags, star
         runner.screen.say(f"Interrupted. To go on: {runner.printer.command('run --resume', session.id)}")
         return exit_codes.INTERRUPTED
     except CodeActError as error:
-        if (task := runner.task) and not task.ending and not isinstance(error, UsageError):
+        if session.stored.unfinished and not isinstance(error, UsageError):
             error.add_note(f"Then go on with: {runner.printer.command('run --resume', session.id)}")
         raise
 
 
 class TaskRunner:
-    def __init__(self, agent: "Agent", session: "Session", output_flags: OutputFlags) -> None:
-        self._agent, self._session, self._output_flags = agent, session, output_flags
+    """Runs a session's tasks at the terminal."""
+
+    def __init__(self, agent: "Agent", session: Session, output_flags: OutputFlags) -> None:
+        self._session, self._output_flags = session, output_flags
         self.screen = Screen()
         echo = sys.stdout.isatty() and sys.stderr.isatty() and not output_flags.json
         self.printer = ResultPrinter(self.screen, output_flags, agent.home, session.folder)
@@ -63,40 +66,20 @@ class TaskRunner:
         self._echo, self._interrupted = echo, False
 
     @property
-    def task(self) -> Task | None:
-        return self._agent.store.log(self._session.id).slot("task", Task)
-
-    @property
-    def has_request(self) -> bool:
-        """Whether there is one that the session has yet to act on, answered or not."""
-        return self._agent.inbox.open_in(self._session.id) is not None
-
-    @property
     def _own_code(self) -> bool:
-        return (task := self.task) is not None and not task.mode
+        return (task := self._session.stored.task) is not None and not task.mode
 
     def follow(self, start: Operation | None) -> Result:
         """Work until the task ends, or waits for a decision that is not to be had here."""
         self._progress.ran = self._interrupted = False
-        result = self._run_on_thread(start or partial(self._session.wait, 0))
-        while request := result.pending:
-            self.screen.card(request)
-            self._progress.card_shown(request.code)
-            if self._output_flags.wait and not self._interrupted:
-                self.printer.how_to_decide(request)
-                result = self._run_on_thread(self._session.wait, "Waiting for a decision")
-            elif at_terminal() and not self._interrupted and self._ask(request):
-                result = self._run_on_thread(partial(self._session.wait, 0))
-            else:
-                break
-            if result.pending == request:
-                break
-        return result
+        return answer_requests(self._run_on_thread(start or partial(self._session.wait, 0)), self._ask)
 
     def show(self, result: Result) -> None:
+        """Print the result, and save its files."""
         self.printer.show(result, self._own_code, echoed=self._echo and self._progress.ran)
 
     def deliver(self, result: Result) -> int:
+        """Show the result and how to go on. Returns the exit status."""
         self.show(result)
         self.printer.how_to_go_on(result)
         if result.status == "waiting":
@@ -108,8 +91,21 @@ class TaskRunner:
         succeeded = not self._own_code or (result.cells and result.cells[-1].status == "ok")
         return exit_codes.DONE if succeeded else exit_codes.FAILED
 
-    def _ask(self, request: Request) -> bool:
-        """Whether the request is now settled, here or elsewhere."""
+    def _ask(self, request: Request) -> Result | None:
+        """Show the card, get a decision if one is to be had, and go on."""
+        self.screen.card(request)
+        self._progress.card_shown(request.code)
+        if self._interrupted:
+            return None
+        if self._output_flags.wait:
+            self.printer.how_to_decide(request)
+            return self._run_on_thread(self._session.wait, "Waiting for a decision")
+        if at_terminal() and self._prompt(request):
+            return self._run_on_thread(partial(self._session.wait, 0))
+        return None
+
+    def _prompt(self, request: Request) -> bool:
+        """Ask at the terminal. Returns whether the request is now decided, here or elsewhere."""
         from codeact.cli.approval_prompt import ApprovalPrompt, DecidedElsewhere
 
         try:
@@ -117,7 +113,7 @@ class TaskRunner:
                 self.screen, request, lambda: bool(self._session.pending)
             ).decision()
             if decision:
-                self._agent.inbox.decide(request.id, decision.type, decision.text, remember=decision.remember)
+                self._session.decide(request.id, decision.type, decision.text, remember=decision.remember)
             return decision is not None
         except DecidedElsewhere:
             self.screen.say("That was decided elsewhere.", "yellow")
@@ -126,14 +122,16 @@ class TaskRunner:
         return True
 
     def _run_on_thread(self, work: Operation, doing: str = "Working") -> Result:
-        """The work runs on a thread, so that Ctrl-C stops it in good order, not at whatever line it is on."""
+        """Run the work on a thread, so that Ctrl-C stops it in good order, not at whatever line it is on."""
+
+        def run() -> Result:
+            with self._session.interrupted_by(lambda: self._interrupted):
+                return work()
+
         with self._progress.live(doing), self._session.listening(self._progress):
-            future = threads.start(work, "command")
+            future = threads.start(run, "command")
             while not future.done():
                 try:
-                    # Again and again, since a session that has not begun yet forgets it.
-                    if self._interrupted:
-                        self._session.interrupt()
                     wait([future], _POLL_SECONDS)
                 except KeyboardInterrupt:
                     if self._interrupted:
@@ -145,8 +143,8 @@ class TaskRunner:
 @contextmanager
 def opened(
     flags: GateFlags, places: InputFlags, saving: SaveFlags, resume: str | None, needs_model: bool
-) -> Iterator[tuple["Agent", "Session"]]:
-    """What can be told beforehand is, and a new session that never got a task is not kept."""
+) -> Iterator[tuple["Agent", Session]]:
+    """The command's agent and session. Paths are checked first, and a new session with no task is not kept."""
     check_output_folder(saving.out)
     for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
         sources.existing(path)
@@ -157,11 +155,11 @@ def opened(
                 session.add(places.files)
             yield agent, session
     finally:
-        if not resume and agent.store.log(session.id).slot("task", Task) is None:
-            agent.store.delete(session.id)
+        if not resume:
+            agent.stored.delete_if_unused(session.id)
 
 
-def _start(flags: GateFlags, places: InputFlags, needs_model: bool) -> tuple["Agent", "Session"]:
+def _start(flags: GateFlags, places: InputFlags, needs_model: bool) -> tuple["Agent", Session]:
     engine.client()
     agent = flags.agent()
     if needs_model:
@@ -171,12 +169,12 @@ def _start(flags: GateFlags, places: InputFlags, needs_model: bool) -> tuple["Ag
     return agent, agent.session(places.files or (), places.folder, places.mounts())
 
 
-def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", "Session"]:
-    log = stored.find(stored.open_store(flags.home), given)
-    setup = stored.setup_of(log)
+def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", Session]:
+    stored = StoredSessions.at(flags.home).find(given)
+    setup = stored.setup
     folder = places.folder and sources.existing(places.folder)
     mounts = sources.check_mounts(places.mounts())
     if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
         raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
     agent = flags.agent(setup)
-    return agent, agent.open(log.session)
+    return agent, agent.open(stored.id)

@@ -1,4 +1,4 @@
-"""What the adapters share: the kernel's description, the cell that writes a file, and a cell's outcome."""
+"""What the adapters share: the kernel's description, and the cell that writes a file."""
 
 import base64
 
@@ -7,17 +7,13 @@ from codeact.errors import FileError
 from codeact.modes import toolset
 from codeact.runtime.sandbox import MAX_CODE
 from codeact.session.session import Session
-from codeact.store.states import Outcome
-from codeact.tasks.results import Result
 from codeact.text import listed
 
-#: How much of a cell's output another agent's model is told.
-OUTPUT_TOKENS = 5000
 _READABLE_LINES = 1000
 
 
 def writing(path: str, data: bytes) -> str:
-    """A write is a cell like any other, so it meets the gate and can be undone."""
+    """The code of a cell that writes a file. As a cell, the write passes the gate and can be undone."""
     code = _writing(path, data) if len(data) <= MAX_CODE else ""
     if not 0 < len(code) <= MAX_CODE:
         raise FileError(
@@ -47,25 +43,8 @@ def _writing(path: str, data: bytes) -> str:
     )
 
 
-def outcome_of(code: str, result: Result) -> Outcome:
-    """How `session.execute(code)` ended."""
-    if not result.cells:
-        return not_run(code, result.answer or f"It was stopped ({result.stop_reason}).")
-    cell = result.cells[-1]
-    return Outcome(
-        key="", status="committed", code=cell.code, edited=cell.code != code, cell=cell, notes=result.notes
-    )
-
-
-def not_run(code: str, why: str) -> Outcome:
-    return Outcome(key="", status="refused", code=code, message=why)
-
-
-def failed(outcome: Outcome) -> bool:
-    return not outcome.cell or outcome.cell.status != "ok"
-
-
 def describe_kernel(session: Session) -> str:
+    """The description of the Python tool, for another agent's model."""
     parts = [
         "Run Python in a sandboxed Jupyter kernel, with pandas and matplotlib. Variables and files last from "
         "call to call. Print what you need to see. Risky code, and changes to the user's files, need their approval."

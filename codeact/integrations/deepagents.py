@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
+from codeact import Policy
 from codeact.agent import Agent
 from codeact.errors import FileError, UsageError, needs_extra
-from codeact.gate.policy import Policy
-from codeact.integrations.cells import failed, writing
+from codeact.integrations.cells import writing
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
 from codeact.runtime.cell import output_text
 from codeact.runtime.sources import PathLike, Paths
+from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.store.states import Outcome
 
 with needs_extra("deepagents", "The deepagents backend"):
     from deepagents.backends.protocol import (
@@ -40,8 +40,9 @@ _UPLOAD_ERRORS = {"IsADirectoryError": "is_directory", "PermissionError": "permi
 
 
 class SandboxBackend(BaseSandbox):
-    """Each command and each write is a cell of `session`, whose policy should allow `process`.
+    """A deepagents backend that runs each command and each write as a cell of `session`.
 
+    The session's policy should allow `process`.
     In a graph with a checkpointer, a request is an interrupt. Elsewhere it waits `wait` seconds in the inbox.
     """
 
@@ -60,16 +61,21 @@ class SandboxBackend(BaseSandbox):
         wait: float | None = WAIT_SECONDS,
         **options: Any,
     ) -> Self:
-        """On a new session. `options` go to `Agent`; by default the policy is `SHELL_POLICY`, with no critic."""
+        """A backend on a new session.
+
+        `options` go to `Agent`; by default the policy is `SHELL_POLICY`, with no critic.
+        """
         check_wait(wait)
         agent = Agent(**{"policy": SHELL_POLICY, "critic": "model" in options, **options})
         return cls(agent.session(files, folder, mounts), wait=wait)
 
     @property
     def id(self) -> str:
+        """The session's id."""
         return self.session.id
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        """Run a shell command in the sandbox."""
         try:
             outcome = self._runner.run(_shell_cell(command, timeout))
         except UsageError as error:
@@ -84,21 +90,25 @@ class SandboxBackend(BaseSandbox):
         return ExecuteResponse(output, _status(cell.value), cell.truncated)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        """Write files in the sandbox, each as a cell."""
         return [FileUploadResponse(path, self._upload(path, data)) for path, data in files]
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        """Read files from the sandbox."""
         self._runner.refresh()
         return [self._download(path) for path in paths]
 
     # The inherited write and edit take several cells each, whose cards show only base64.
 
     def write(self, file_path: str, content: str) -> WriteResult:
+        """Write a text file, as one cell."""
         error = self._upload(file_path, content.encode(errors="replace"))
         return (
             WriteResult(error=f"Cannot write {file_path}: {error}") if error else WriteResult(path=file_path)
         )
 
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
+        """Replace text in a file, as one cell."""
         [found] = self.download_files([file_path])
         if found.content is None:
             return EditResult(error=f"Cannot edit {file_path}: {found.error}")
@@ -115,14 +125,17 @@ class SandboxBackend(BaseSandbox):
         return EditResult(error=error) if error else EditResult(path=file_path, occurrences=edited[1])
 
     async def awrite(self, file_path: str, content: str) -> WriteResult:
+        """`write`, for async code."""
         return await asyncio.to_thread(self.write, file_path, content)
 
     async def aedit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> EditResult:
+        """`edit`, for async code."""
         return await asyncio.to_thread(self.edit, file_path, old_string, new_string, replace_all)
 
     def close(self) -> None:
+        """Close the session."""
         self.session.close()
 
     def __enter__(self) -> Self:
@@ -140,7 +153,7 @@ class SandboxBackend(BaseSandbox):
             outcome = self._runner.run(writing(_absolute(path).removeprefix("/workspace/"), data))
         except FileError as error:
             return str(error)
-        return _upload_error(outcome) if failed(outcome) else None
+        return _upload_error(outcome) if outcome.failed else None
 
     def _download(self, path: str) -> FileDownloadResponse:
         if not path or "\0" in path:
@@ -168,7 +181,10 @@ class SandboxBackend(BaseSandbox):
 
 
 def _shell_cell(command: str, timeout: int | None) -> str:
-    """The command arrives on stdin, which has no limit on length, and is read whole before any of it runs."""
+    """The code of a cell that runs a shell command.
+
+    The command arrives on stdin, which has no limit on length, and is read whole before any of it runs.
+    """
     limit = ["timeout", "-k", "2", str(timeout)] if timeout else []
     shell = [*limit, "bash", "-c", 'eval "$(cat)"']
     lines = "".join(f"    {line!r}\n" for line in command.splitlines(keepends=True) or [""])
@@ -179,7 +195,7 @@ def _shell_cell(command: str, timeout: int | None) -> str:
 
 
 def _status(value: str | None) -> int | None:
-    """As a shell gives it, where a signal's number is added to 128."""
+    """The exit status as a shell gives it, where a signal's number is added to 128."""
     try:
         status = int(value or "")
     except ValueError:
@@ -191,7 +207,7 @@ def _absolute(path: str) -> str:
     return posixpath.normpath(posixpath.join("/workspace", path))
 
 
-def _upload_error(outcome: Outcome) -> str:
+def _upload_error(outcome: CodeResult) -> str:
     if outcome.cell and (error := outcome.cell.error):
         return _UPLOAD_ERRORS.get(error.name, str(error))
     return outcome.message

@@ -7,9 +7,8 @@ from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, Field
 
 from codeact.errors import UsageError
-from codeact.integrations.cells import OUTPUT_TOKENS, describe_kernel, failed
+from codeact.integrations.cells import describe_kernel
 from codeact.integrations.runner import WAIT_SECONDS, Runner
-from codeact.prompts.templates import observe
 from codeact.runtime.sandbox import check_code
 from codeact.session.session import Session
 
@@ -34,14 +33,14 @@ class _PythonTool(BaseTool):
         except UsageError as error:
             raise ToolException(str(error)) from None
         outcome = self.runner.run(code, call_id or "")
-        text = observe(outcome, OUTPUT_TOKENS)
+        text = outcome.observation()
         if call_id is None:
             return text
         return ToolMessage(
             text,
             tool_call_id=call_id,
             name=self.name,
-            status="error" if failed(outcome) else "success",
+            status="error" if outcome.failed else "success",
             artifact=outcome.cell and outcome.cell.model_dump(mode="json", exclude_computed_fields=True),
         )
 

@@ -1,16 +1,13 @@
-"""Runs another agent's code in a session, and sees it through any wait for a person."""
+"""Runs another agent's code in a session, and waits for any decision that it needs."""
 
 import logging
 import threading
 
+from codeact import Request
 from codeact.errors import UsageError
-from codeact.gate.inbox import Inbox
-from codeact.gate.requests import Request
-from codeact.integrations.cells import not_run, outcome_of
+from codeact.session.code_result import CodeResult
 from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
-from codeact.session.session import Session
-from codeact.store.audit import code_hash
-from codeact.store.states import Outcome
+from codeact.session.session import Session, answer_requests
 from codeact.tasks.results import Result
 
 WAIT_SECONDS = 600
@@ -18,8 +15,9 @@ _logger = logging.getLogger("codeact")
 
 
 class Runner:
-    """In a graph that can be resumed, a request is an interrupt, unless `interrupts` is off.
+    """Runs code in a session and returns how it ended.
 
+    In a graph that can be resumed, a request is an interrupt, unless `interrupts` is off.
     Otherwise it waits in the inbox, and is withdrawn after `wait` seconds. Calls from several threads queue.
     """
 
@@ -27,75 +25,81 @@ class Runner:
         if not isinstance(session, Session):
             raise UsageError(f"This takes a session, like Agent().session(), not {type(session).__name__}.")
         self.session, self._wait, self._interrupts = session, check_wait(wait), interrupts
-        self._inbox = Inbox(session.log.database)
-        self._calls = NodeCalls(session.log)
-        self._turn = threading.RLock()
+        self._calls = NodeCalls(session)
+        self._lock = threading.RLock()
 
-    def run(self, code: str, call_id: str = "") -> Outcome:
+    def run(self, code: str, call_id: str = "") -> CodeResult:
+        """Run the code through the gate. `call_id` tells apart a node's calls of the same code."""
         place = current_place() if self._interrupts else None
-        with self._turn:
+        with self._lock:
             if not place:
-                return self._obstacle(code, None) or self._through_inbox(code, self.session.execute(code))
-            key = f"{call_id}/{code_hash(code)}"
-            return self._calls.once(key, place, lambda call: self._through_interrupts(call, code, place))
+                return self._blocked(code, None) or self._run_with_inbox(code)
+            return self._calls.once(call_id, code, place, lambda call: self._run_in_graph(call, code, place))
 
     def refresh(self) -> None:
-        """Bring the session's files up to date with its folder, unless a request holds them as they are."""
-        with self._turn:
-            if not self._inbox.open_in(self.session.id):
+        """Bring the session's files up to date with its folder, unless a request is open."""
+        with self._lock:
+            if not self.session.stored.open_request:
                 self.session.refresh()
 
-    def _obstacle(self, code: str, place: Place | None) -> Outcome | None:
-        """A session waits for one thing at a time. Clear an earlier call's request, or say that it remains."""
-        if not (filed := self._inbox.open_in(self.session.id)):
+    def _blocked(self, code: str, place: Place | None) -> CodeResult | None:
+        """Finish or withdraw an earlier call's request. If one remains, the refusal of this code."""
+        if not (earlier := self.session.stored.open_request):
             return None
-        asker = self._calls.asker(filed.request)
-        if filed.decision:
+        asker = self._calls.asker(earlier.request)
+        if earlier.decision:
             self.session.wait(0)
         elif place and asker and asker.thread == place.thread and asker.step != place.step:
             # As in any graph, new input takes the place of an interrupt that was never answered.
             self.session.cancel()
         if not (request := self.session.pending):
             return None
-        return not_run(code, f"Earlier code waits for the user (request {request.id}). Try again after that.")
+        message = f"Earlier code waits for the user (request {request.id}). Try again after that."
+        return CodeResult(code=code, message=message)
 
-    def _through_inbox(self, code: str, result: Result) -> Outcome:
-        while request := result.pending:
+    def _run_with_inbox(self, code: str) -> CodeResult:
+        def ask(request: Request) -> Result:
             if self._wait != 0:
                 _logger.warning("%s\n%s", request, how_to_decide(request))
             try:
-                result = self.session.wait(self._wait)
+                return self.session.wait(self._wait)
             except KeyboardInterrupt:
                 self.session.cancel()
                 raise
-            if result.pending and result.pending.id == request.id:
-                self.session.cancel()
-                return not_run(code, "It needs the user's approval, and nobody answered.")
-        return outcome_of(code, result)
 
-    def _through_interrupts(self, call: Call, code: str, place: Place) -> Outcome:
+        result = answer_requests(self.session.execute(code), ask)
+        if not result.pending:
+            return CodeResult.of(code, result)
+        self.session.cancel()
+        return CodeResult(code=code, message="It needs the user's approval, and nobody answered.")
+
+    def _run_in_graph(self, call: Call, code: str, place: Place) -> CodeResult:
+        def ask(request: Request) -> Result:
+            # An answer that cannot be taken interrupts the graph again, with the reason.
+            while self.session.pending == request:
+                call.ask(self.session.decide, request)
+            return self.session.wait(0)
+
         if call.request:
-            key, now = self._inbox.get(call.request).key, self._inbox.open_in(self.session.id)
-            if not now or now.key != key:
-                return self.session.log.get(key, Outcome) or not_run(code, "Its request was withdrawn.")
+            if finished := self._calls.finished_elsewhere(call.request, code):
+                return finished
             result = self.session.wait(0)
-        elif obstacle := self._obstacle(code, place):
-            return obstacle
+        elif refusal := self._blocked(code, place):
+            return refusal
         else:
             result = self.session.execute(code)
-        while request := result.pending:
-            call.ask(self._inbox, request)
-            result = self.session.wait(0)
-        return outcome_of(code, result)
+        return CodeResult.of(code, answer_requests(result, ask))
 
 
 def check_wait(wait: float | None) -> float | None:
+    """Return `wait` if it is a valid time to wait, and raise otherwise."""
     if wait is not None and not (isinstance(wait, int | float) and wait >= 0):
         raise UsageError(f"`wait` is a number of seconds, or None for no limit, not {wait!r}.")
     return wait
 
 
 def how_to_decide(request: Request) -> str:
+    """A sentence that says where the user can answer the request."""
     yes = f"respond {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
     return (
         f"The user can decide with `codeact {yes}` or `codeact reject {request.id}`, or in `codeact serve`."

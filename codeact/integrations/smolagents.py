@@ -16,14 +16,13 @@ from typing import Any, NamedTuple, Self
 
 from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError, needs_extra
-from codeact.integrations.cells import failed
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Delivery
 from codeact.runtime.manifest import INTERNAL
 from codeact.runtime.sources import PathLike, Paths
+from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.store.states import Outcome
 from codeact.text import fenced
 
 _MIME = "application/vnd.codeact.answer+json"
@@ -75,8 +74,9 @@ class StepFailed(CodeActError):
 
 
 class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
-    """Each step is a cell of one session. The agent's tools stay on the host, and cells call them there.
+    """A smolagents executor that runs each step as a cell of one session.
 
+    The agent's tools stay on the host, and cells call them there.
     `options` go to `Agent`; there is no critic unless they name one. A request waits `wait` seconds in the inbox.
     """
 
@@ -101,10 +101,11 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
 
     @property
     def session(self) -> Session:
-        """It starts on first use. After `cleanup`, this is the closed session, whose files can still be read."""
+        """The session, which starts on first use. After `cleanup` it is closed, but its files can still be read."""
         return (self._runner or self._running()).session
 
     def send_tools(self, tools: dict[str, Any]) -> None:
+        """Make the agent's tools callable from cells."""
         if _shapes(tools) != _shapes(self._tools):
             # A container learns of its tools as it starts.
             self.cleanup()
@@ -112,6 +113,7 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._prepare()
 
     def send_variables(self, variables: dict[str, Any]) -> None:
+        """Define these variables before the next step."""
         self._unsent |= {name: pack(name, value) for name, value in variables.items()}
 
     def __call__(self, code_action: str) -> CodeOutput:
@@ -119,7 +121,7 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._prepare()
         outcome = self._running().run(code_action)
         self.state["_print_outputs"] = logs = _logs(outcome)
-        if not outcome.cell or failed(outcome):
+        if not outcome.cell or outcome.failed:
             raise StepFailed(_failure(outcome))
         if (arguments := final_arguments(outcome.cell)) is None:
             return CodeOutput(outcome.cell.value, logs, is_final_answer=False)
@@ -153,7 +155,7 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         cells = [] if "final_answer" in runner.session.variables else [FINAL_ANSWER]
         for name, packed in self._unsent.items():
             cells.append(packed.reader.format(name=name, path=f"_codeact_variable({name!r})"))
-        if cells and failed(outcome := runner.run("\n".join(cells))):
+        if cells and (outcome := runner.run("\n".join(cells))).failed:
             raise StepFailed(f"The sandbox could not be given its variables. {_failure(outcome)}")
         self._unsent.clear()
 
@@ -177,7 +179,7 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
 
 
 def _parameters(tool: Any) -> list[str]:
-    """In the order in which the tool takes them by position."""
+    """The tool's parameters, in the order in which it takes them by position."""
     own = inspect.signature(tool.forward).parameters if hasattr(tool, "forward") else ()
     return list(dict.fromkeys([*(name for name in own if name in tool.inputs), *tool.inputs]))
 
@@ -190,14 +192,14 @@ def _shapes(tools: Mapping[str, Any]) -> dict[str, object]:
     }
 
 
-def _logs(outcome: Outcome) -> str:
+def _logs(outcome: CodeResult) -> str:
     outputs = outcome.cell.outputs if outcome.cell else []
     printed = "".join(output_text(o) for o in outputs if o["output_type"] in ("stream", "display_data"))
     edit = [f"The user edited your code to:\n{fenced(outcome.code, 'python')}"] if outcome.edited else []
     return "\n".join([*edit, clip(printed, _LOG_CHARACTERS), *outcome.notes])
 
 
-def _failure(outcome: Outcome) -> str:
+def _failure(outcome: CodeResult) -> str:
     if not (error := outcome.cell and outcome.cell.error):
         return f"The code did not run. {outcome.message}"
     raised = outcome.cell and outcome.cell.status == "error"
@@ -233,6 +235,7 @@ def _hashable(key: Any) -> Any:
 
 
 def pack(name: str, value: Any) -> Packed:
+    """A variable in the form in which it is sent to the sandbox."""
     if not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(f"{name!r} cannot be a variable's name.")
     try:

@@ -44,7 +44,6 @@ T = TypeVar("T", bound=BaseModel)
 
 _MAX_REVISIONS = 2
 _RECENT_CELLS = 4
-_MAX_NOTES = 50
 # What share of the window is left after each refusal of the prompt as too long.
 _SHRINKING = (1, 0.6, 0.35)
 
@@ -233,7 +232,6 @@ class TaskContext:
 
     def note(self, name: str, text: str) -> None:
         """Add a note for the user to the task's result and events."""
-        self.task.notes = list(dict.fromkeys([*self.task.notes, text]))[-_MAX_NOTES:]
         self.record(name, NoteEvent(text=text))
 
     def save(self) -> None:

@@ -29,10 +29,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Prompted:
+    """A step whose input is first put into a template."""
+
     step: Step
     template: str
 
     def filled(self, value: object) -> str:
+        """The template with the input in it."""
         text = as_text(value)
         if "{input}" in self.template:
             return self.template.replace("{input}", text)
@@ -41,6 +44,8 @@ class Prompted:
 
 @dataclass(frozen=True)
 class Forked:
+    """A step that runs in a fork of a session."""
+
     session: Session
 
 
@@ -58,7 +63,7 @@ def forked(session: Session) -> Forked:
 
 
 def check_steps(steps: Iterable[object]) -> None:
-    """Before anything runs, so that a wrong last step does not waste the others' work."""
+    """Raise for what is not a step. Called first, so that a wrong last step does not waste the others' work."""
     for step in steps:
         if not (
             callable(step) or isinstance(step, BaseChatModel | Agent | Session | Prompted | Forked | str)
@@ -67,16 +72,20 @@ def check_steps(steps: Iterable[object]) -> None:
 
 
 def is_function(step: Step) -> bool:
+    """Whether the step is a plain function."""
     return callable(step) and not isinstance(step, BaseChatModel)
 
 
 def as_text(value: object) -> str:
+    """A value as the text that a model is given."""
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
 
 
 class Runner:
+    """Calls the steps of one run of a pattern, and can cancel them."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._loop = loop
         self._cancelled = threading.Event()
@@ -85,7 +94,7 @@ class Runner:
         self._forking = threading.Lock()
 
     def call(self, step: Step, value: Any, output: type[BaseModel] | None = None) -> Any:
-        """With `output`, a model or an agent gives an instance of it, or `None` if its reply was unreadable."""
+        """Call a step. With `output`, a model or an agent gives an instance of it, or `None` if unreadable."""
         self._check()
         if isinstance(step, Prompted):
             return self.call(step.step, step.filled(value), output)
@@ -101,7 +110,7 @@ class Runner:
         return self.apply(step, value)
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """An async function runs on the caller's event loop, if the caller is async."""
+        """Call a function. An async one runs on the caller's event loop, if the caller is async."""
         self._check()
         result = function(*arguments)
         if not inspect.isawaitable(result):
@@ -114,6 +123,7 @@ class Runner:
             return future.result()
 
     def cancel(self) -> None:
+        """Stop the running steps, and begin no more."""
         self._cancelled.set()
         for stop in list(self._stoppers):
             stop()
@@ -126,8 +136,7 @@ class Runner:
         return strip_reasoning(model.ask([HumanMessage(text)], cancelled=cancelled).text)
 
     def _run(self, session: Session, task: str, output: type[BaseModel] | None) -> Any:
-        # An interrupt counts only once the task has begun, so its events look again.
-        with self._stoppable(session.interrupt), session.listening(lambda _: self._stop_if_due(session)):
+        with session.interrupted_by(self._cancelled.is_set):
             result = session.run(task, output=output)
         if result.status == "done":
             return result.value if output else result.answer
@@ -137,10 +146,6 @@ class Runner:
             f"waits for request {result.pending.id}" if result.pending else f"stopped ({result.stop_reason})"
         )
         raise UnfinishedError(f"Session {result.session_id} {why}. Open it to go on.", result)
-
-    def _stop_if_due(self, session: Session) -> None:
-        if self._cancelled.is_set():
-            session.interrupt()
 
     @contextmanager
     def _stoppable(self, stop: Callable[[], object]) -> Iterator[None]:
@@ -158,6 +163,7 @@ class Runner:
 
 
 async def run_async(pattern: Callable[[Runner], T]) -> T:
+    """Run a pattern on a thread. Cancelling stops its steps."""
     runner = Runner(asyncio.get_running_loop())
     return await threads.in_thread(lambda: pattern(runner), runner.cancel)
 

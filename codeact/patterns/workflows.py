@@ -19,13 +19,16 @@ Rule = Callable[[Any], object] | str
 
 @dataclass(frozen=True)
 class Check:
+    """A test between the steps of a chain."""
+
     test: Callable[[Any], object]
     reason: str
 
 
 class Chained(Value):
-    """`value` is the last output. `stopped` says why the chain ended early, if it did.
+    """The result of `chain`.
 
+    `value` is the last output. `stopped` says why the chain ended early, if it did.
     `unfinished` is the result of an agent that waits for a person or ran out of budget.
     """
 
@@ -36,15 +39,17 @@ class Chained(Value):
 
 
 def check(test: Callable[[Any], object], reason: str = "a check failed") -> Check:
-    """Put between steps, this stops the chain unless `test` holds for the output so far."""
+    """A test to put between steps. It stops the chain unless `test` holds for the output so far."""
     return Check(test, reason)
 
 
 def chain(steps: Iterable["Step | Check"], input: Any) -> Chained:
+    """Run steps in order, giving each the output of the one before."""
     return _chain(Runner(), steps, input)
 
 
 async def achain(steps: Iterable["Step | Check"], input: Any) -> Chained:
+    """`chain`, for async code."""
     return await run_async(lambda runner: _chain(runner, steps, input))
 
 
@@ -67,6 +72,8 @@ def _chain(runner: Runner, steps: Iterable["Step | Check"], value: Any) -> Chain
 
 
 class Routed(Value):
+    """The result of `route`: which route was taken, what chose it, and its output."""
+
     route: str
     by: Literal["rule", "model", "fallback"]
     value: Any
@@ -85,7 +92,10 @@ def route(
     descriptions: Mapping[str, str] | None = None,
     fallback: str | None = None,
 ) -> Routed:
-    """The first rule that holds picks the route; failing that `model` does; failing that it is `fallback`."""
+    """Give the input to one of several steps.
+
+    The first rule that holds picks the route; failing that `model` does; failing that it is `fallback`.
+    """
     return _route(Runner(), routes, input, rules or {}, model, descriptions or {}, fallback)
 
 
@@ -98,6 +108,7 @@ async def aroute(
     descriptions: Mapping[str, str] | None = None,
     fallback: str | None = None,
 ) -> Routed:
+    """`route`, for async code."""
     return await run_async(
         lambda runner: _route(runner, routes, input, rules or {}, model, descriptions or {}, fallback)
     )
@@ -162,27 +173,34 @@ class Branch(Value):
 
 
 class Fanned(Value):
-    """`branches` are in the order given. `merged` is how the merge fared, if there was anything to merge."""
+    """The result of `fan_out`.
+
+    `branches` are in the order given. `merged` is the merge's result, if there was anything to merge.
+    """
 
     branches: list[Branch]
     merged: Branch | None = None
 
     @property
     def values(self) -> list[Any]:
-        """Those of the branches that succeeded."""
+        """The values of the branches that succeeded."""
         return [branch.value for branch in self.branches if branch.error is None]
 
 
 def fan_out(
     branches: Iterable[Step], input: Any = None, *, concurrency: int = 4, merge: "Step | None" = None
 ) -> Fanned:
-    """At most `concurrency` branches run at a time. `merge` gets the list of the values that came."""
+    """Give the input to several steps in parallel.
+
+    At most `concurrency` branches run at a time. `merge` gets the list of the values that came.
+    """
     return _fan_out(Runner(), branches, input, concurrency, merge)
 
 
 async def afan_out(
     branches: Iterable[Step], input: Any = None, *, concurrency: int = 4, merge: "Step | None" = None
 ) -> Fanned:
+    """`fan_out`, for async code."""
     return await run_async(lambda runner: _fan_out(runner, branches, input, concurrency, merge))
 
 
@@ -214,17 +232,24 @@ def _attempt(runner: Runner, step: Step, value: Any) -> Branch:
 
 
 class Evaluation(Value):
+    """An evaluator's verdict on one attempt."""
+
     feedback: str = ""
     score: float = Field(ge=0, le=1)
     passed: bool
 
 
 class Attempt(Evaluation):
+    """A generated value, with its evaluation."""
+
     value: Any
 
 
 class Refined(Value):
-    """`passed` says whether `best` was good enough. `unfinished` is the result of an agent that cut it short."""
+    """The result of `refine`.
+
+    `passed` says whether `best` was good enough. `unfinished` is the result of an agent that cut it short.
+    """
 
     best: Attempt
     passed: bool
@@ -233,6 +258,7 @@ class Refined(Value):
 
     @property
     def value(self) -> Any:
+        """The value of the best attempt."""
         return self.best.value
 
 
@@ -242,7 +268,7 @@ _UNREADABLE = Evaluation(passed=False, score=0, feedback="The evaluation was unr
 def refine(
     generator: Step, evaluator: Step, task: Any, *, threshold: float = 0.8, rounds: int = 3
 ) -> Refined:
-    """An attempt is good enough when it passed and its score reaches `threshold`.
+    """Generate and evaluate in turn, until an attempt passes with a score that reaches `threshold`.
 
     A function that generates gets the task and the last `Attempt`, at first `None`. One that evaluates gets
     the value, and returns an `Evaluation`, a dict of its fields, or `(passed, score, feedback)`.
@@ -253,6 +279,7 @@ def refine(
 async def arefine(
     generator: Step, evaluator: Step, task: Any, *, threshold: float = 0.8, rounds: int = 3
 ) -> Refined:
+    """`refine`, for async code."""
     return await run_async(lambda runner: _refine(runner, generator, evaluator, task, threshold, rounds))
 
 

@@ -34,6 +34,7 @@ def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
 
 
 def drive(context: TaskContext, store: Store, output: type[BaseModel] | None) -> TaskOutcome:
+    """Run the graph of the task's mode, and say how it ended."""
     try:
         with set_config_context(_callers_config()) as variables:
             variables.run(keep_context_for_tools)
@@ -76,7 +77,7 @@ def _invoke(context: TaskContext, store: Store) -> dict[str, Any]:
 
 
 def _stopped(context: TaskContext, reason: str) -> TaskOutcome:
-    """The partial work is the last thing that a cell printed, or failing that the model's last words."""
+    """The outcome of a stopped task. Its answer is the partial work: the model's last answer, or the last output."""
     outcomes = context.log.latest("outcome", Outcome, 10, after=context.task.key)
     printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
     said = [

@@ -19,6 +19,7 @@ _MARKUP = re.compile(r"(^```\w*\n[^`]*^```$|(?<!`)`[^`|\n]+`(?!`)|\\.)|[<`]|(?<=
 
 
 def notebook_text(events: Iterable[Event]) -> str:
+    """The notebook, as JSON."""
     cells, count, own_code = [], 0, False
     for event in events:
         if isinstance(event, TaskEvent) and not (own_code := event.own_code):
@@ -37,6 +38,7 @@ def notebook_text(events: Iterable[Event]) -> str:
 
 
 def write_notebook(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
+    """Write the notebook, and return its path."""
     target, text = Path(path).expanduser(), notebook_text(events)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +49,7 @@ def write_notebook(events: Iterable[Event], path: str | os.PathLike[str]) -> Pat
 
 
 def _markdown(label: str, text: str) -> Any:
-    """Markup stays text, and no picture is fetched from wherever a model pointed."""
+    """A Markdown cell. Markup stays text, and no picture is fetched from wherever a model pointed."""
     safe = _MARKUP.sub(lambda found: found[1] or f"&#{ord(found[0])};", text)
     return _v4.new_markdown_cell(f"**{label}**\n\n{safe}")
 

@@ -22,10 +22,10 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import DecisionType, Request
+from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
+from codeact.store.audit import code_hash
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
-from codeact.store.log import Log
-from codeact.store.states import Outcome
 from codeact.store.store import Store
 from codeact.tasks.results import Result
 
@@ -42,10 +42,10 @@ class Call(BaseModel):
     answers: int = 0
     request: str | None = None
     problem: str | None = None
-    outcome: Outcome | None = None
+    outcome: CodeResult | None = None
 
-    def ask(self, inbox: Inbox, request: Request) -> None:
-        """Interrupt the graph. Once it is resumed with an answer, record that in the inbox or set `problem`."""
+    def ask(self, decide: Callable[[str, DecisionType, str], object], request: Request) -> None:
+        """Interrupt the graph. Once it is resumed with an answer, give that to `decide` or set `problem`."""
         new, self.request = self.request != request.id, request.id
         remarks = [self.problem] if self.problem and not new else []
         question = payload(request.model_copy(update={"remarks": remarks + request.remarks}))
@@ -56,7 +56,7 @@ class Call(BaseModel):
             if not new:
                 break
         try:
-            inbox.decide(request.id, *_read_decision(answer, request))
+            decide(request.id, *_read_decision(answer, request))
             self.problem = None
         except (RequestError, UsageError) as error:
             self.problem = str(error)
@@ -83,6 +83,8 @@ def _checkpointer(config: RunnableConfig) -> object:
 
 
 class State(MessagesState):
+    """The state of the agent's graph: its messages, its session and the request that waits."""
+
     files: NotRequired[list[str]]
     codeact_session: NotRequired[str]
     codeact_request: NotRequired[str | None]
@@ -112,12 +114,12 @@ def agent_graph(
             return {"files": [], **_update(session.run(str(state["messages"][-1].text)))}
 
     def ask(state: State) -> dict[str, Any]:
-        filed = inbox.open_in(state["codeact_session"])
+        stored = inbox.open_in(state["codeact_session"])
         # Settled elsewhere. An answer meant for it must not go to whatever the session has asked since.
-        if not filed or filed.decision or filed.request.id != state["codeact_request"]:
+        if not stored or stored.decision or stored.request.id != state["codeact_request"]:
             return {"codeact_problem": None}
-        call = Call(request=filed.request.id, problem=state.get("codeact_problem"))
-        call.ask(inbox, filed.request)
+        call = Call(request=stored.request.id, problem=state.get("codeact_problem"))
+        call.ask(inbox.decide, stored.request)
         return {"codeact_problem": call.problem}
 
     def resume(state: State) -> dict[str, Any]:
@@ -162,7 +164,7 @@ class Place(BaseModel):
 
 
 def current_place() -> Place | None:
-    """`None` outside a graph, and in one that has no checkpointer and so could never be resumed."""
+    """Where the running node is. `None` outside a graph, and in one that has no checkpointer to resume from."""
     config = ensure_config()
     if not _checkpointer(config):
         return None
@@ -199,15 +201,15 @@ class NodeCalls:
     and an answer never reaches a request that it was not given for.
     """
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, session: Session) -> None:
+        self._log = session.log
         self._nodes: dict[str, tuple[float | None, _Node]] = {}
 
-    def once(self, key: str, place: Place, run: Callable[[Call], Outcome]) -> Outcome:
+    def once(self, call_id: str, code: str, place: Place, run: Callable[[Call], CodeResult]) -> CodeResult:
         """The outcome of `run`, or the recorded one if the node finished this call before it was restarted."""
         slot = f"node {place.node}"
         node = self._node(slot)
-        call = node.call(key)
+        call = node.call(f"{call_id}/{code_hash(code)}")
         try:
             for _ in range(call.answers):
                 interrupt(None)
@@ -219,6 +221,14 @@ class NodeCalls:
             if any(made.request for made in (*node.calls, *node.earlier)):
                 self._log.set_slot(slot, node.rewound())
         return call.outcome
+
+    def finished_elsewhere(self, request_id: str, code: str) -> CodeResult | None:
+        """How the code that made this request ended, or `None` if the session is still at that code."""
+        inbox = Inbox(self._log.database)
+        key, now = inbox.get(request_id).key, inbox.open_in(self._log.session)
+        if now and now.key == key:
+            return None
+        return self._log.get(key, CodeResult) or CodeResult(code=code, message="Its request was withdrawn.")
 
     def asker(self, request: Request) -> Place | None:
         """The node that `request` has interrupted, if any."""

@@ -21,6 +21,7 @@ class OnlyCopies(Value):
     originals: list[str] = []
 
     def sentences(self) -> list[str]:
+        """A warning for each kind of file that it has."""
         kinds = {
             "It holds the only copy of these, which never reached its folder": self.undelivered,
             "Unless you saved them, it holds the only copy of these": self.made,
@@ -30,6 +31,7 @@ class OnlyCopies(Value):
 
 
 def only_copies(log: Log) -> OnlyCopies:
+    """The files of which this session may hold the only copy."""
     if not log.head() or not (setup := log.slot("setup", SessionConfig)):
         return OnlyCopies()
     listing = head_listing(log)

@@ -1,104 +1,187 @@
-"""A conversation with its variables and files, which outlives its process."""
+"""`Session`: a conversation with its variables and files. It is stored, and outlives its process."""
 
 import os
+import secrets
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, JsonValue
 
-from codeact.errors import RequestError, SessionError, UsageError
+from codeact.backends.base import Backend
+from codeact.backends.docker import engine
+from codeact.errors import FileError, RequestError, SandboxError, SessionError, UsageError
+from codeact.gate.gate import Gate
+from codeact.gate.inbox import Inbox
 from codeact.gate.requests import DecisionType, Request
+from codeact.gate.session_records import SessionRecords
+from codeact.gate.tool_journal import ASK_USER
+from codeact.modes.context import TaskContext
 from codeact.parsing.structured import describe_schema
-from codeact.runtime.cell import Cell
+from codeact.prompts import input_files
+from codeact.prompts.conversation import Conversation
+from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import files_of
+from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
-from codeact.session.core import SessionCore
+from codeact.session.driver import drive
+from codeact.session.stored import StoredSession
 from codeact.session.streams import Producer, aiterate, deferring_results, iterate
+from codeact.session.task_result import brief_result, full_result, task_notes
+from codeact.settings import current_user
 from codeact.store import audit
-from codeact.store.audit import AuditEntry
+from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
-from codeact.store.store import SessionLock
-from codeact.tasks.config import Mode
-from codeact.tasks.events import Event, Listener, ResultEvent, history
-from codeact.tasks.results import Files, Result
+from codeact.store.store import SessionLock, Store
+from codeact.tasks.config import Mode, SessionConfig
+from codeact.tasks.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, TaskEvent
+from codeact.tasks.model_set import ModelSet
+from codeact.tasks.results import Files, Result, Task, TaskOutcome
+from codeact.text import fenced
 from codeact.threads import in_thread
+from codeact.values import Value
 from codeact.workspace import inputs
+from codeact.workspace.workspace import SandboxSpec, Workspace
 
 Output = type[BaseModel] | None
 Plan = Sequence[str] | None
+
 _POLL_SECONDS = 0.1
+_UNDONE_CHARACTERS = 500
+# A class cannot be stored, but a task that is opened again in this process can still have it.
+_OUTPUTS: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
 
 
 class Session:
-    """Made by `Agent.session` and `Agent.open`. It does one thing at a time; any thread may `interrupt` it."""
+    """A conversation with its variables and files, made by `Agent.session` and `Agent.open`.
+
+    It does one thing at a time. Any thread may `interrupt` it.
+    """
 
     def __init__(
-        self, core: SessionCore, lock: SessionLock, on_request: Callable[[Request], object] | None
+        self,
+        store: Store,
+        log: Log,
+        lock: SessionLock,
+        setup: SessionConfig,
+        models: ModelSet,
+        tools: Mapping[str, Tool],
+        pool: Pool | None,
+        backend: Backend,
+        on_request: Callable[[Request], object] | None,
     ) -> None:
-        self._core, self._lock, self._on_request = core, lock, on_request
-        self.id = core.log.session
+        self.id, self.log = log.session, log
+        #: Internal. What the store holds of this session.
+        self.stored = StoredSession(store, log)
+        self._store, self._lock, self._inbox = store, lock, Inbox(store.database)
+        self._setup, self._models, self._on_request = setup, models, on_request
+        spec = SandboxSpec(
+            setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts, backend
+        )
+        self._workspace = workspace = Workspace(log, store.blobs(log.session), spec, setup.folder)
+        workspace.remount(inputs.oversized(workspace))
+        self._gate = Gate(
+            workspace, SessionRecords(log), setup.policy, on_policy=lambda new: self._configure(policy=new)
+        )
+        self._conversation = Conversation(log, recap=lambda: input_files.recap(workspace))
+        self._task = self.stored.task
+        self._output = _OUTPUTS.get(self._task.key) if self._task else None
+        self._listeners: list[Listener] = []
+        self._busy = threading.Lock()
+        self._busy_thread: int | None = None
+        self._interrupt = threading.Event()
+        self._interrupt_checks: list[tuple[int, Callable[[], bool]]] = []
+        self._closed = False
 
     # Tasks
 
     def run(self, task: str, plan: Plan = None, output: Output = None) -> Result:
         """Work on a task until it is done, waits for a person, or is stopped."""
-        return self._work(self._starter(task, plan, output))
+        self._check_task(task, plan, output)
+        text, shape = task.encode(errors="replace").decode(), describe_schema(output) if output else None
+        return self._work(lambda: self._begin(text, self.mode, output, plan=plan, output_shape=shape))
 
     async def arun(self, task: str, plan: Plan = None, output: Output = None) -> Result:
-        start, cancelled = self._starter(task, plan, output), threading.Event()
-        return await in_thread(lambda: self._work(start, cancelled.is_set), cancelled.set)
+        """`run`, for async code. Cancelling it interrupts the task."""
+        cancelled = threading.Event()
+
+        def run() -> Result:
+            with self.interrupted_by(cancelled.is_set):
+                return self.run(task, plan, output)
+
+        return await in_thread(run, cancelled.set)
 
     def stream(self, task: str, plan: Plan = None, output: Output = None) -> Iterator[Event]:
         """The task's events, ending with its result. Leaving the loop early interrupts the task."""
-        return iterate(self._producer(self._starter(task, plan, output)))
+        return iterate(self._producer(task, plan, output))
 
     def astream(self, task: str, plan: Plan = None, output: Output = None) -> AsyncIterator[Event]:
-        return aiterate(self._producer(self._starter(task, plan, output)))
+        """`stream`, for async code."""
+        return aiterate(self._producer(task, plan, output))
 
     def execute(self, code: str) -> Result:
         """Run the caller's own code, through the same gate. The answer is what it printed."""
         check_code(code)
-        return self._work(lambda: self._core.begin(code, mode=None))
+        return self._work(lambda: self._begin(code, mode=None))
 
     def interrupt(self) -> None:
         """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
-        self._core.interrupt()
+        self._interrupt.set()
+
+    @contextmanager
+    def interrupted_by(self, stop: Callable[[], bool]) -> Iterator[None]:
+        """Internal. Work that this thread does within the block is interrupted once `stop` returns true.
+
+        Unlike `interrupt`, this also counts if it comes before the work has begun.
+        """
+        self._interrupt_checks.append(check := (threading.get_ident(), stop))
+        try:
+            yield
+        finally:
+            self._interrupt_checks.remove(check)
 
     def cancel(self) -> None:
         """Give up the task that waits or was cut short, with its request. Committed cells stay."""
-        with self._core.turn():
-            self._core.abandon_task("cancelled")
+        with self._exclusive():
+            self._abandon_task("cancelled")
 
     # Requests
 
     @property
     def pending(self) -> Request | None:
         """The request that waits for an answer, if one does."""
-        filed = self._core.inbox.open_in(self.id)
-        return filed.request if filed and not filed.decision else None
+        return self.stored.pending
 
     def approve(self, id: str, *, remember: bool = False, by: str | None = None) -> Result:
-        """`remember` allows the request's kinds of finding for the rest of the session."""
-        return self._settle(id, "approve", "", by, remember)
+        """Approve a request, and go on. `remember` allows its kinds of finding for the rest of the session."""
+        return self._work(lambda: self.decide(id, "approve", by=by, remember=remember), new_task=False)
 
     def edit(self, id: str, code: str, *, by: str | None = None) -> Result:
         """Replace the request's code, which then passes the gate again."""
-        return self._settle(id, "edit", code, by)
+        return self._work(lambda: self.decide(id, "edit", code, by=by), new_task=False)
 
     def reject(self, id: str, reason: str = "", *, by: str | None = None) -> Result:
-        """The model is told, with the reason."""
-        return self._settle(id, "reject", reason, by)
+        """Reject a request, and go on. The model is told, with the reason."""
+        return self._work(lambda: self.decide(id, "reject", reason, by=by), new_task=False)
 
     def respond(self, id: str, text: str, *, by: str | None = None) -> Result:
         """Answer a question, or reply in words instead of approving."""
-        return self._settle(id, "respond", text, by)
+        return self._work(lambda: self.decide(id, "respond", text, by=by), new_task=False)
+
+    def decide(
+        self, id: str, answer: DecisionType, text: str = "", *, by: str | None = None, remember: bool = False
+    ) -> None:
+        """Internal. Record a decision on one of this session's requests. `wait` acts on it."""
+        if (owner := self._inbox.get(id).request.session_id) != self.id:
+            raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
+        self._inbox.decide(id, answer, text, by=by, remember=remember)
 
     def wait(self, timeout: float | None = None) -> Result:
         """Wait for a decision made elsewhere, and go on. After `timeout` seconds the result is still `waiting`.
@@ -110,7 +193,7 @@ class Session:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
 
         def until_answered() -> None:
-            while self.pending and not self._core.interrupted and (left := deadline - time.monotonic()) > 0:
+            while self.pending and not self._is_interrupted() and (left := deadline - time.monotonic()) > 0:
                 time.sleep(min(left, _POLL_SECONDS))
 
         return self._work(until_answered, new_task=False)
@@ -118,65 +201,59 @@ class Session:
     @property
     def missing(self) -> list[str]:
         """What the unfinished task needs that this agent was not given: models and tools that were objects."""
-        core = self._core
-        models = core.models.missing if not core.task or core.task.mode else []
-        return [
-            *models,
-            *(f"tool {name}" for name in core.setup.tools if name not in core.workspace.spec.tools),
-        ]
+        models = self._models.missing if not self._task or self._task.mode else []
+        given = self._workspace.spec.tools
+        return [*models, *(f"tool {name}" for name in self._setup.tools if name not in given)]
 
     # State
 
     def add(self, path: Paths) -> list[str]:
         """Copy in a file or folder as an input. Returns the paths at which cells find it."""
-        with self._core.turn(idle=True):
-            return inputs.add(self._core.workspace, path)
+        with self._exclusive(idle=True):
+            return inputs.add(self._workspace, path)
 
     def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
-        with self._core.turn(idle=True):
-            self._core.define(variables, seed)
+        with self._exclusive(idle=True):
+            workspace = self._workspace
+            sandbox = workspace.sandbox_for_cell()
+            if not sandbox.inspect("define", workspace.spec.limits.timeout, variables=variables, seed=seed):
+                raise SandboxError(
+                    "The sandbox could not take the variables. Raise its memory, or use a file."
+                )
+            with workspace.moving_to(workspace.keep(sandbox.snapshot(), workspace.state.step)):
+                if variables:
+                    shown = "\n".join(f"{name} = {clip(repr(v), 200)}" for name, v in variables.items())
+                    self._add_note(f"These variables are already defined:\n{clip(shown, 2000)}")
 
     def refresh(self) -> None:
         """Take in what has changed in the session's folder, as each task does first."""
-        with self._core.turn(idle=True):
-            if (change := inputs.pull(self._core.workspace)) and self._core.task:
-                self._core.add_note(change)
+        with self._exclusive(idle=True):
+            self._pull_folder()
 
     @property
     def tools(self) -> list[Tool]:
         """Internal. The host tools that it was given."""
-        return [
-            tool for name, tool in self._core.workspace.spec.tools.items() if name in self._core.setup.tools
-        ]
-
-    @property
-    def log(self) -> Log:
-        """Internal. The stored session, for a front end that keeps records of its own in it."""
-        return self._core.log
+        return [tool for name, tool in self._workspace.spec.tools.items() if name in self._setup.tools]
 
     def read(self, path: PathLike) -> bytes:
         """A file's bytes, as of the last committed cell."""
-        return self._core.workspace.read(path)
+        return self._workspace.read(path)
 
     @property
     def files(self) -> Files:
         """Each path in the workspace, to its bytes."""
-        workspace = self._core.workspace
-        return Files(files_of(workspace.listing.files), workspace.blobs)
+        return Files(files_of(self._workspace.listing.files), self._workspace.blobs)
 
     @property
     def inputs(self) -> list[str]:
         """The user's files, as cells name them."""
-        return [
-            *self._core.workspace.listing.inputs,
-            *(f"/data/{name}" for name in self._core.workspace.mounts),
-        ]
+        return [*self._workspace.listing.inputs, *(f"/data/{name}" for name in self._workspace.mounts)]
 
     @property
     def variables(self) -> dict[str, str]:
         """Each variable, with a few words on it."""
-        namespace = self._core.workspace.state.namespace
+        namespace = self._workspace.state.namespace
         return {
             **namespace.variables,
             **{name: f"not saved: {why}" for name, why in namespace.skipped.items()},
@@ -184,56 +261,100 @@ class Session:
 
     @property
     def folder(self) -> Path | None:
-        return self._core.setup.folder
+        """The folder to which committed changes are written, if there is one."""
+        return self._setup.folder
 
     @property
     def mode(self) -> Mode:
         """The mode of the next task."""
-        return self._core.setup.mode
+        return self._setup.mode
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
-        with self._core.turn():
-            self._core.configure(mode=mode)
+        with self._exclusive():
+            self._configure(mode=mode)
+
+    def add_label(self, name: str) -> None:
+        """Internal. Store a label with the session, by which a front end knows it again."""
+        self.log.set_slot(name, Value())
 
     def undo(self, *, by: str | None = None) -> Cell:
         """Go back one cell, variables and files together. Returns the cell."""
-        with self._core.turn(idle=True):
-            return self._core.undo(by)
+        with self._exclusive(idle=True):
+            workspace = self._workspace
+            workspace.write_back()
+            step, state = workspace.before_undo()
+            code = fenced(clip(step.code, _UNDONE_CHARACTERS), "python")
+            text = f"The user undid this cell. Variables and files are as they were before it.\n{code}"
+            with workspace.moving_to(state):
+                note = self._store_note(text)
+                entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=by or current_user())
+                audit.record(self.log.database, self.id, entry)
+            self._emit(note)
+            self._add_workspace_notes()
+            if workspace.folder and workspace.folder.failure:
+                raise FileError(f"The cell is undone in the session. {workspace.folder.failure}")
+            assert step.cell is not None
+            return step.cell
 
     def fork(self) -> "Session":
         """An independent session from the last committed cell, set up as this one is now, but with no folder."""
-        with self._core.turn():
-            core = self._core.fork()
-        return Session(core, core.store.lock(core.log.session), self._on_request)
+        store, spec = self._store, self._workspace.spec
+        with self._exclusive(), ExitStack() as on_failure:
+            setup = self._setup.model_copy(update={"folder": None})
+            with store.database.transaction():
+                log = store.fork(self.id)
+                log.set_slot("setup", setup)
+                if self._task and not self._task.ending:
+                    ending = TaskOutcome(status="stopped", stop_reason="forked")
+                    log.set_slot("task", self._task.model_copy(update={"ending": ending}))
+                lock = store.lock(log.session)
+                on_failure.callback(lock.release)
+                fork = Session(
+                    store,
+                    log,
+                    lock,
+                    setup,
+                    self._models,
+                    spec.tools,
+                    spec.pool,
+                    spec.backend,
+                    self._on_request,
+                )
+            on_failure.pop_all()
+        return fork
 
     def history(self) -> list[Event]:
         """The stored events, the oldest first."""
-        return list(history(self._core.log))
+        return list(self.stored.history())
 
     def audit(self) -> list[AuditEntry]:
         """The audit log, the oldest entry first."""
-        return audit.read(self._core.log.database, self.id)
+        return self.stored.audit()
 
     def to_notebook(self, path: str | os.PathLike[str]) -> Path:
         """Write the tasks, cells and answers as a Jupyter notebook, without undone cells."""
         from codeact.session.export import write_notebook
 
-        return write_notebook(history(self._core.log), path)
+        return write_notebook(self.stored.history(), path)
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
-        """Within the block, `listener` gets every event, on the thread that does the work."""
-        self._core.listeners.append(listener)
+        """Give `listener` every event within the block, on the thread that does the work."""
+        self._listeners.append(listener)
         try:
             yield
         finally:
-            self._core.listeners.remove(listener)
+            self._listeners.remove(listener)
 
     def close(self) -> None:
-        """End the container. The session stays stored."""
+        """End the container, after stopping any work on another thread. The session stays stored."""
         try:
-            self._core.close()
+            self._closed = True
+            if self._busy_thread != threading.get_ident():
+                with self._busy:
+                    pass
+            self._workspace.close()
         finally:
             self._lock.release()
 
@@ -243,7 +364,9 @@ class Session:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
 
-    def _starter(self, task: str, plan: Plan, output: Output) -> Callable[[], None]:
+    # Running a task
+
+    def _check_task(self, task: str, plan: Plan, output: Output) -> None:
         if not isinstance(task, str) or not task.strip():
             raise UsageError("The task is empty. Say in words what to do.")
         if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
@@ -254,57 +377,198 @@ class Session:
             raise UsageError("`plan` is a list of one or more steps, each in words.")
         if plan is not None and self.mode not in ("plan", "replan", "auto"):
             raise UsageError(f"A plan needs the mode plan, replan or auto, not {self.mode}.")
-        if missing := self._core.models.missing:
+        if missing := self._models.missing:
             raise SessionError(
                 f"Session {self.id} had its {missing[0]} as an object. Give it to `Agent` again."
             )
-        text, shape = task.encode(errors="replace").decode(), describe_schema(output) if output else None
-        return lambda: self._core.begin(text, output, mode=self.mode, plan=plan, output_shape=shape)
 
-    def _producer(self, start: Callable[[], None]) -> Producer:
-        def produce(listener: Listener, cancelled: Callable[[], bool]) -> None:
-            with deferring_results(listener) as relay, self.listening(relay):
-                self._work(start, cancelled)
+    def _producer(self, task: str, plan: Plan, output: Output) -> Producer:
+        # Bad arguments raise at the call, not at the first event.
+        self._check_task(task, plan, output)
+
+        def produce(listener: Listener, stop: Callable[[], bool]) -> None:
+            with deferring_results(listener) as relay, self.listening(relay), self.interrupted_by(stop):
+                self.run(task, plan, output)
 
         return produce
 
-    def _settle(
-        self, id: str, answer: DecisionType, text: str, by: str | None, remember: bool = False
-    ) -> Result:
-        inbox = self._core.inbox
+    def _work(self, first: Callable[[], None], new_task: bool = True) -> Result:
+        """Do `first` and go on with the task, for as long as `on_request` answers its requests."""
+        with self._exclusive(idle=new_task):
+            first()
+            result, is_new = self._advance(new_task)
 
-        def decide() -> None:
-            if (owner := inbox.get(id).request.session_id) != self.id:
-                raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
-            inbox.decide(id, answer, text, by=by, remember=remember)
+        def ask(request: Request) -> Result | None:
+            nonlocal is_new
+            if not is_new or not self._on_request:
+                return None
+            self._on_request(request)
+            if self._closed or self.pending == request:
+                return None
+            with self._exclusive():
+                result, is_new = self._advance(new_task=False)
+            return result
 
-        return self._work(decide, new_task=False)
-
-    def _work(
-        self, first: Callable[[], None], cancelled: Callable[[], bool] = lambda: False, new_task: bool = True
-    ) -> Result:
-        """Do `first` and carry the task on, for as long as `on_request` answers what it asks."""
-        result, asks = self._take_turn(first, cancelled, new_task)
-        while asks and self._on_request and result.pending:
-            self._on_request(result.pending)
-            if self._core.closed or self.pending == result.pending:
-                break
-            result, asks = self._take_turn(lambda: None, cancelled, new_task=False)
-        self._core.emit(ResultEvent(result=result))
+        result = answer_requests(result, ask)
+        self._emit(ResultEvent(result=result))
         return result
 
-    def _take_turn(
-        self, first: Callable[[], None], cancelled: Callable[[], bool], new_task: bool
-    ) -> tuple[Result, bool]:
-        """The result, and whether a request in it is new."""
-        core = self._core
-        with core.turn(idle=new_task):
-            first()
-            asked = self.pending
-            if not new_task and not asked and core.task and not core.task.ending and self.missing:
+    def _begin(self, text: str, mode: Mode | None, output: Output = None, **fields: Any) -> None:
+        """Store a new task. One that a crash or an error left unfinished is given up."""
+        engine.client()
+        self._pull_folder()
+        self._workspace.warm_up()
+        if mode:
+            self._store.checkpoints.delete_thread(self.id)
+        task = Task(text=text, mode=mode, began_at=self._workspace.head, **fields)
+        event = TaskEvent(text=text, own_code=not mode)
+        with self.log.database.transaction():
+            self.log.append(task.key, "event", event)
+            self.log.set_slot("task", task)
+            self.log.set_title(" ".join(text[:200].split())[:80])
+        self._task, self._output = task, output
+        if output:
+            _OUTPUTS[task.key] = output
+        self._emit(event)
+
+    def _advance(self, new_task: bool) -> tuple[Result, bool]:
+        """Take the task as far as it goes. Returns its result, and whether a request in that is new."""
+        if (task := self._task) is None:
+            raise SessionError("The session has no task yet. Give it one with `run` or `execute`.")
+        # An answer that comes just after this is left to the next call, which checks what is missing.
+        was_waiting = self.pending is not None
+        if task.ending:
+            self._workspace.write_back()
+            self._add_workspace_notes()
+            self._note_folder_failure()
+        elif not was_waiting:
+            if not new_task and self.missing:
                 raise SessionError(
                     f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
                     "open the session and call `wait`. Any decision is recorded."
                 )
-            # An answer that comes just now waits for the next turn, which checks what is missing.
-            return (core.result(), False) if asked else (core.resume_task(cancelled), True)
+            self._run_mode(task)
+        asked = self.stored.open_request
+        return full_result(task, self._workspace, asked.request if asked else None), not was_waiting
+
+    def _run_mode(self, task: Task) -> None:
+        """Run the task's mode until it ends or waits for a person."""
+        workspace = self._workspace
+        context = TaskContext(
+            task,
+            self._setup,
+            self._models,
+            workspace,
+            self._gate,
+            self._conversation,
+            self._emit,
+            self._is_interrupted,
+        )
+        try:
+            workspace.write_back()
+            ending = drive(context, self._store, self._output)
+            # While it waits, the notes stay for the model to read with the cell's outcome.
+            for note in workspace.notes if ending.status == "waiting" else workspace.take_notes():
+                if note not in task_notes(task, self.log):
+                    context.note(f"note {secrets.token_hex(4)}", note)
+        except KeyboardInterrupt:
+            # Or an approval that was cut short would block every later task.
+            self._abandon_task("interrupted")
+            raise
+        finally:
+            context.save()
+        if ending.status != "waiting":
+            self._note_folder_failure()
+            self._end_task(task, ending)
+        elif asked := self.stored.open_request:
+            context.record(f"request {asked.request.id}", RequestEvent(request=asked.request))
+
+    def _end_task(self, task: Task, ending: TaskOutcome) -> None:
+        ending = ending.model_copy(update={"notes": task_notes(task, self.log), "usage": task.spent.usage})
+        with self.log.database.transaction():
+            self._inbox.close(self.id)
+            self.log.set_slot("task", task.model_copy(update={"ending": ending}))
+            event = ResultEvent(result=brief_result(ending, self._workspace))
+            self.log.append(f"{task.key}/result", "event", event)
+        task.ending = ending
+
+    def _abandon_task(self, reason: str) -> None:
+        """End the task, if it is unfinished. Its request can no longer be answered."""
+        if self._task and not self._task.ending:
+            asked = self.stored.open_request
+            self._end_task(self._task, TaskOutcome(status="stopped", stop_reason=reason))
+            if asked:
+                self._workspace.roll_back()
+
+    # One thing at a time
+
+    @contextmanager
+    def _exclusive(self, idle: bool = False) -> Iterator[None]:
+        """Keep other threads out. With `idle`, no request may be open: one holds for the state it was made in."""
+        if self._closed:
+            raise SessionError(f"Session {self.id} is closed. Open it again with `agent.open`.")
+        if not self._busy.acquire(blocking=False):
+            raise SessionError(f"Session {self.id} is busy. Wait for it, or call `interrupt`.")
+        try:
+            self._busy_thread = threading.get_ident()
+            self._interrupt.clear()
+            if idle and (asked := self.stored.open_request):
+                todo = (
+                    "was answered. Call `wait` to go on"
+                    if asked.decision
+                    else "is waiting. Answer or reject it"
+                )
+                raise SessionError(f"Request {asked.request.id} {todo} first.")
+            yield
+        finally:
+            self._busy_thread = None
+            self._busy.release()
+
+    def _is_interrupted(self) -> bool:
+        checks = (stop for thread, stop in list(self._interrupt_checks) if thread == self._busy_thread)
+        return self._interrupt.is_set() or self._closed or any(stop() for stop in checks)
+
+    def _configure(self, **changes: object) -> None:
+        setup = SessionConfig(**{**dict(self._setup), **changes})
+        self.log.set_slot("setup", setup)
+        self._setup = setup
+
+    # Events and notes
+
+    def _emit(self, event: Event) -> None:
+        for listener in list(self._listeners):
+            listener(event)
+
+    def _pull_folder(self) -> None:
+        if (change := inputs.pull(self._workspace)) and self._task:
+            self._add_note(change)
+
+    def _add_workspace_notes(self) -> None:
+        for note in self._workspace.take_notes():
+            self._add_note(note)
+
+    def _note_folder_failure(self) -> None:
+        if self._workspace.folder and self._workspace.folder.failure:
+            self._add_note(self._workspace.folder.failure)
+
+    def _add_note(self, text: str) -> None:
+        """Tell the model, and the user's history, of something that happened between tasks."""
+        self._emit(self._store_note(text))
+
+    def _store_note(self, text: str) -> NoteEvent:
+        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
+        self.log.append(f"{key}/shown", "event", event)
+        self._conversation.say(key, text)
+        return event
+
+
+def answer_requests(result: Result, ask: Callable[[Request], Result | None]) -> Result:
+    """Put each request of a task to `ask`, until the task ends or a request gets no decision.
+
+    `ask` gets a decision, resumes the session and returns its result, or returns `None` to leave it waiting.
+    """
+    while (request := result.pending) and (resumed := ask(request)):
+        result = resumed
+        if result.pending and result.pending.id == request.id:
+            break
+    return result

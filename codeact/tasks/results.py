@@ -137,5 +137,4 @@ class Task(BaseModel):
     #: The profile of the files that came with it. `None` until that is made.
     briefing: str | None = None
     spent: Spent = Spent()
-    notes: list[str] = []
     ending: TaskOutcome | None = None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from codeact.store.log import Log
+from codeact.session.stored import StoredSession
 from codeact.web.session_manager import SessionManager
 
 
@@ -21,8 +21,8 @@ Manager = Annotated[SessionManager, Depends(_manager)]
 Name = Annotated[str, Depends(_name)]
 
 
-def _log(id: str, manager: Manager) -> Log:
-    return manager.log(id)
+def _stored(id: str, manager: Manager) -> StoredSession:
+    return manager.stored(id)
 
 
-TheLog = Annotated[Log, Depends(_log)]
+Stored = Annotated[StoredSession, Depends(_stored)]

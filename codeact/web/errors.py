@@ -16,6 +16,7 @@ class HttpError(CodeActError):
 
 
 def response_for(error: CodeActError) -> JSONResponse:
+    """The HTTP response for an error."""
     usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
     status = error.status if isinstance(error, HttpError) else usual
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None

@@ -12,16 +12,15 @@ from starlette.requests import ClientDisconnect
 from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError, home_errors
 from codeact.runtime.blobs import content
-from codeact.runtime.manifest import files_of, is_normal
+from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.export import notebook_text
-from codeact.store.log import Log
-from codeact.tasks.events import history
+from codeact.session.stored import StoredSession
 from codeact.text import one_line
-from codeact.web.dependencies import Manager, TheLog
+from codeact.web.dependencies import Manager, Stored
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
-from codeact.web.status import listing_of, setup_of
+from codeact.web.status import contents_of, setup_of
 
 router = APIRouter(prefix="/api/sessions/{id}", tags=["files"])
 
@@ -33,13 +32,13 @@ _RAW_BODY = {"requestBody": {"content": {_BYTES: {"schema": {"type": "string", "
 
 @router.put("/files", status_code=201, openapi_extra=_RAW_BODY)
 async def upload(
-    name: str, request: Request, manager: Manager, log: TheLog, replace: bool = False
+    name: str, request: Request, manager: Manager, stored: Stored, replace: bool = False
 ) -> list[str]:
-    """The body becomes an input called `name`. Returns the path at which cells find it."""
+    """Upload the body as an input called `name`. Returns the path at which cells find it."""
     if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
         raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
     _check_size(manager, name, int(request.headers.get("content-length", 0)))
-    with home_errors(manager.store.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
+    with home_errors(manager.sessions.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
         path = Path(folder, name)
         with path.open("wb") as file:
             try:
@@ -48,20 +47,23 @@ async def upload(
                     await run_in_threadpool(file.write, chunk)
             except ClientDisconnect:
                 raise FileError(f"The upload of {name} was cut short. Try again.") from None
-        return await run_in_threadpool(_add, manager, log, path, replace)
+        return await run_in_threadpool(_add, manager, stored, path, replace)
 
 
 @router.get("/files", response_class=Response)
-def download(path: str, manager: Manager, log: TheLog) -> Response:
-    if (entry := files_of(listing_of(log).files).get(path)) is None:
+def download(path: str, stored: Stored) -> Response:
+    """Download one of the session's files."""
+    files = contents_of(stored).files
+    if (entry := files.entries.get(path)) is None:
         raise HttpError(404, f"The session has no file {path!r}.")
     headers = {**_attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
-    return StreamingResponse(content(manager.store.blobs(log.session), entry), 200, headers, _BYTES)
+    return StreamingResponse(content(files.blobs, entry), 200, headers, _BYTES)
 
 
 @router.get("/notebook", response_class=Response)
-def notebook(log: TheLog) -> Response:
-    return Response(notebook_text(history(log)), 200, _attachment(f"{log.session}.ipynb"), _BYTES)
+def notebook(stored: Stored) -> Response:
+    """Download the session as a Jupyter notebook."""
+    return Response(notebook_text(stored.history()), 200, _attachment(f"{stored.id}.ipynb"), _BYTES)
 
 
 def _attachment(name: str) -> dict[str, str]:
@@ -75,14 +77,14 @@ def _check_size(manager: SessionManager, name: str, size: int) -> None:
         )
 
 
-def _add(manager: SessionManager, log: Log, path: Path, replace: bool) -> list[str]:
-    with manager.using(log.session) as session:
-        files = listing_of(log).files
+def _add(manager: SessionManager, stored: StoredSession, path: Path, replace: bool) -> list[str]:
+    with manager.using(stored.id) as session:
+        files = contents_of(stored).tree
         if path.name in files and not replace:
             raise HttpError(
                 412, f"The session has a {path.name} already. Rename the file, or replace that one."
             )
-        room = int(setup_of(log).limits.workspace_bytes * _WORKSPACE_SHARE)
+        room = int(setup_of(stored).limits.workspace_bytes * _WORKSPACE_SHARE)
         if path.stat().st_size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
             raise HttpError(
                 413,

@@ -9,8 +9,9 @@ MAX_JSON_BYTES = 1 << 20
 
 
 class ServerOptions(Options):
-    """`allow_hosts` are names by which the server may be reached, beside loopback and `host`.
+    """The options of the web server.
 
+    `allow_hosts` are names by which the server may be reached, beside loopback and `host`.
     `sessions` may be open at once, and one gives up its container after `idle` seconds. `upload` bounds a file.
     """
 

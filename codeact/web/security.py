@@ -1,4 +1,4 @@
-"""What every request passes first: its Host, its Origin, its token and its size."""
+"""The checks on every request: its Host, its Origin, its token and its size."""
 
 import hmac
 from collections.abc import Callable, Iterable
@@ -32,12 +32,13 @@ _HEADERS = {
 
 @dataclass
 class Keys:
-    """`own` is the token of whoever started the server."""
+    """The tokens that the server accepts. `own` is that of whoever started the server."""
 
     own: str
     named: Tokens
 
     def name_for(self, headers: Headers) -> str | None:
+        """The name that belongs to the request's token, if that is valid."""
         # Not a cookie: a browser would send that to every other port of this host as well.
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
@@ -48,7 +49,10 @@ class Keys:
 
 
 class SecurityMiddleware:
-    """Only the page's own files, which `is_public` tells by their path, are given without a token."""
+    """Refuses a request with a wrong Host, Origin or token, and adds the security headers.
+
+    Only the page's own files, which `is_public` tells by their path, are given without a token.
+    """
 
     def __init__(
         self, app: ASGIApp, keys: Keys, hosts: Iterable[str], is_public: Callable[[str], bool]

@@ -39,8 +39,9 @@ _router = APIRouter()
 
 
 class Server:
-    """It listens from the moment that it is made. `options` are those of `ServerOptions`; port 0 is any free one.
+    """The web server. It listens from the moment that it is made.
 
+    `options` are those of `ServerOptions`; port 0 is any free one.
     `token` is for whoever starts it, and by default is new each time. `link` opens the page with it.
     """
 
@@ -53,7 +54,7 @@ class Server:
         self.token = token or new_token()
         manager = SessionManager(agent, chosen)
         config = uvicorn.Config(
-            build_app(manager, Keys(self.token, Tokens(manager.store.home))),
+            build_app(manager, Keys(self.token, Tokens(manager.sessions.home))),
             ws="none",
             log_config=None,
             access_log=False,
@@ -106,7 +107,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class About(Value):
-    """`name` is the one that the audit log records for this token."""
+    """The server's settings. `name` is the one that the audit log records for this token."""
 
     name: str
     model: str
@@ -116,6 +117,7 @@ class About(Value):
 
 @_router.get("/api/about")
 def about(manager: Manager, name: Name) -> About:
+    """The server's settings, and the caller's name."""
     setup = manager.agent.setup
     return About(
         name=name, model=setup.model, mode=setup.mode, upload_bytes=size_in_bytes(manager.options.upload)
@@ -123,9 +125,11 @@ def about(manager: Manager, name: Name) -> About:
 
 
 def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
+    """The FastAPI application: the page, the routes and the security checks."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        threads.start(manager.maintain, "tend")
+        threads.start(manager.maintain, "maintain")
         try:
             yield
         finally:

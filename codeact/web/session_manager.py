@@ -12,18 +12,23 @@ from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
 from codeact.session.session import Session
-from codeact.store.log import Log
+from codeact.session.stored import StoredSession
 from codeact.tasks.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions
 
 _ROUND_SECONDS = 0.25
+# The label of a session that a server made.
+_MADE_HERE = "web"
 _log = logging.getLogger("codeact.web")
 
 
 class LiveSession:
-    """`live` holds the passing events since the last stored one. A new list takes its place at each."""
+    """A session that the server has open.
+
+    `live` holds the unstored events since the last stored one. A new list takes its place at each.
+    """
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -38,6 +43,7 @@ class LiveSession:
         self.resumed: str | None = None
 
     def on_event(self, event: Event) -> None:
+        """Keep an event for the page."""
         if isinstance(event, TokenEvent | OutputEvent | StatusEvent):
             self.live.append(event)
         else:
@@ -45,13 +51,10 @@ class LiveSession:
         self.last_event += 1
 
     def free(self) -> None:
+        """Mark the session as no longer in use."""
         self.live, self.used = [], time.monotonic()
         self.working = self.stopping = self.taken = False
         self.last_event += 1
-
-
-class _MadeHere(Value):
-    """Marks a session that a server made."""
 
 
 class AfterDecision(Value):
@@ -62,8 +65,10 @@ class AfterDecision(Value):
 
 
 class SessionManager:
+    """Opens sessions for the routes, runs their tasks on threads, and closes them when idle."""
+
     def __init__(self, agent: Agent, options: ServerOptions) -> None:
-        self.agent, self.options, self.store = agent, options, agent.store
+        self.agent, self.options, self.sessions = agent, options, agent.stored
         # Opens sessions made elsewhere, which keep their own model, tools and policy whatever the server's are.
         self._neutral = Agent(home=agent.home)
         self.live_sessions: dict[str, LiveSession] = {}
@@ -72,28 +77,31 @@ class SessionManager:
         self.closing = threading.Event()
         self._lock = threading.Lock()
 
-    def log(self, id: str) -> Log:
+    def stored(self, id: str) -> StoredSession:
+        """The stored session with this id, or a 404."""
         try:
-            return self.store.log(id)
+            return self.sessions.get(id)
         except SessionError:
             raise HttpError(404, f"There is no session {id!r}.") from None
 
     def create(self) -> str:
+        """Make an empty session, and return its id."""
         with self.agent.session() as session:
-            self.store.log(session.id).set_slot("web", _MadeHere())
+            session.add_label(_MADE_HERE)
         return session.id
 
     def delete(self, id: str) -> None:
+        """Close a session and delete it."""
         with self._lock:
             if live_session := self.live_sessions.get(id):
                 self._check_free(live_session)
                 self._close_session(live_session)
-        self.store.delete(self.log(id).session)
+        self.sessions.delete(self.stored(id).id)
         self.errors.pop(id, None)
 
     @contextmanager
     def using(self, id: str) -> Iterator[Session]:
-        """The session, for something brief."""
+        """The open session, reserved for a short operation."""
         live_session = self._take(id)
         try:
             yield live_session.session
@@ -101,14 +109,14 @@ class SessionManager:
             live_session.free()
 
     def begin(self, id: str, task: Callable[[Session], object]) -> None:
-        """Returns once the task is stored, and raises if it could not begin. It goes on in the background."""
+        """Start a task in the background. Returns once it is stored, and raises if it could not begin."""
         begun: Future[None] = Future()
         self._work(self._take(id), task, begun)
         begun.result()
 
     def resume(self, id: str) -> AfterDecision:
         """Go on with the session's task, if this server can."""
-        if _in_batch(self.log(id)):
+        if self.stored(id).in_batch:
             return AfterDecision(outcome="batch")
         was_open = id in self.live_sessions
         try:
@@ -128,7 +136,7 @@ class SessionManager:
                 self._close_session(live_session)
             return AfterDecision(outcome="missing", detail=", ".join(missing))
         live_session.resumed = self._answered(id)
-        # The program that made a session may be about to open it again, so it is handed back at once.
+        # The program that made a session may be about to open it again, so it is closed at once.
         self._work(
             live_session,
             lambda session: session.wait(0),
@@ -137,9 +145,9 @@ class SessionManager:
         return AfterDecision(outcome="continuing")
 
     def stop(self, id: str) -> None:
-        if (live_session := self.live_sessions.get(self.log(id).session)) and live_session.working:
+        """Interrupt the session's task, if this server is running one."""
+        if (live_session := self.live_sessions.get(self.stored(id).id)) and live_session.working:
             live_session.stopping = True
-            live_session.session.interrupt()
 
     def maintain(self) -> None:
         """Until `close`: act on decisions that were recorded elsewhere, and close idle sessions."""
@@ -151,6 +159,7 @@ class SessionManager:
                     _log.warning("Session %s: %s", live_session.session.id, error)
 
     def close(self) -> None:
+        """Close every open session."""
         self.closing.set()
         with self._lock:
             wait(
@@ -163,9 +172,6 @@ class SessionManager:
 
     def _maintain(self, live_session: LiveSession) -> None:
         id = live_session.session.id
-        if live_session.stopping:
-            # A stop that came just before the work began would otherwise be lost.
-            live_session.session.interrupt()
         if not live_session.taken and self._answered(id) not in (None, live_session.resumed):
             self.resume(id)
         with self._lock:
@@ -177,7 +183,7 @@ class SessionManager:
                 self._close_session(live_session)
 
     def _take(self, id: str) -> LiveSession:
-        if _in_batch(self.log(id)):
+        if self.stored(id).in_batch:
             raise HttpError(409, "This session belongs to a batch, which alone moves it on.")
         agent = self.agent if self._made_here(id) else self._neutral
         with self._lock:
@@ -229,8 +235,9 @@ class SessionManager:
         def run() -> None:
             failure = None
             try:
-                with live_session.session.listening(on_event):
-                    task(live_session.session)
+                session = live_session.session
+                with session.listening(on_event), session.interrupted_by(lambda: live_session.stopping):
+                    task(session)
             except Exception as error:
                 failure = _explained(error)
             if failure and (not begun or begun.done()):
@@ -254,15 +261,11 @@ class SessionManager:
                 self._close_session(live_session)
 
     def _answered(self, id: str) -> str | None:
-        filed = self.agent.inbox.open_in(id)
-        return filed.request.id if filed and filed.decision else None
+        asked = self.stored(id).open_request
+        return asked.request.id if asked and asked.decision else None
 
     def _made_here(self, id: str) -> bool:
-        return self.log(id).slot("web", _MadeHere) is not None
-
-
-def _in_batch(log: Log) -> bool:
-    return log.database.one("SELECT batch FROM sessions WHERE id = ?", log.session) is not None
+        return self.stored(id).has_label(_MADE_HERE)
 
 
 def _explained(error: Exception) -> CodeActError:

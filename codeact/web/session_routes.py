@@ -11,15 +11,14 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
+from codeact import AuditEntry
 from codeact.errors import CodeActError
-from codeact.session.only_copies import OnlyCopies, only_copies
+from codeact.session.only_copies import OnlyCopies
 from codeact.session.session import Session
-from codeact.store import audit
-from codeact.store.audit import AuditEntry
 from codeact.tasks.config import Mode
 from codeact.text import one_line
 from codeact.values import Value
-from codeact.web.dependencies import Manager, Name, TheLog
+from codeact.web.dependencies import Manager, Name, Stored
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import AfterDecision
 from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
@@ -27,10 +26,12 @@ from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 
 # How often a stream looks for work done here, and for work done by other programs.
-_GLANCE_SECONDS, _LOOK_SECONDS = 0.05, 0.5
+_LOCAL_POLL_SECONDS, _STORE_POLL_SECONDS = 0.05, 0.5
 
 
 class SessionRow(Value):
+    """One session in the list."""
+
     id: str
     title: str
     updated: datetime
@@ -39,21 +40,27 @@ class SessionRow(Value):
 
 
 class CreatedSession(Value):
+    """The id of a new session."""
+
     id: str
 
 
 class TaskBody(Value):
+    """A task, and the mode for it and for later ones."""
+
     task: str
     mode: Mode | None = None
 
 
 class Code(Value):
+    """The caller's own Python."""
+
     code: str
 
 
 @router.get("")
 def list_sessions(manager: Manager, limit: Annotated[int, Query(ge=1)] = 100) -> list[SessionRow]:
-    """The latest first."""
+    """List the sessions, the latest first."""
     working = {id for id, live_session in list(manager.live_sessions.items()) if live_session.working}
     return [
         SessionRow(
@@ -65,68 +72,70 @@ def list_sessions(manager: Manager, limit: Annotated[int, Query(ge=1)] = 100) ->
 
 @router.post("", status_code=201)
 def create_session(manager: Manager) -> CreatedSession:
+    """Make an empty session."""
     return CreatedSession(id=manager.create())
 
 
 @router.get("/{id}")
-def read_session(manager: Manager, log: TheLog) -> SessionStatus:
-    return StatusReader(manager, log).status()
+def read_session(manager: Manager, stored: Stored) -> SessionStatus:
+    """A session's status, files and variables."""
+    return StatusReader(manager, stored).status()
 
 
 @router.delete("/{id}", status_code=204)
-def delete_session(id: str, manager: Manager, log: TheLog, force: bool = False) -> None:
-    """A session that holds files which never reached its folder is deleted only with `force`."""
-    if not force and (copies := only_copies(log)).undelivered:
+def delete_session(id: str, manager: Manager, stored: Stored, force: bool = False) -> None:
+    """Delete a session. One that holds files which never reached its folder needs `force`."""
+    if not force and (copies := stored.only_copies()).undelivered:
         raise HttpError(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
     manager.delete(id)
 
 
 @router.get("/{id}/only-copies")
-def get_only_copies(log: TheLog) -> OnlyCopies:
+def get_only_copies(stored: Stored) -> OnlyCopies:
     """The files that deleting the session could lose."""
-    return only_copies(log)
+    return stored.only_copies()
 
 
-def _check_made(log: TheLog) -> None:
-    """Once a stream has begun, it can no longer refuse."""
-    setup_of(log)
+def _check_made(stored: Stored) -> None:
+    """Refuse a half-made session here, since a stream that has begun cannot."""
+    setup_of(stored)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_check_made)])
 async def events(
     request: Request,
     manager: Manager,
-    log: TheLog,
+    stored: Stored,
     last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """The history as `item`s, then whatever happens.
 
     `live` has tokens and a running cell's output; `state` is where the session stands, whenever that changes.
     """
-    feed, seen, due = Feed(manager, log, last_event_id), None, 0.0
+    feed, seen, due = Feed(manager, stored, last_event_id), None, 0.0
     # If the session is deleted or the store fails, the stream ends, and the next request says why.
     with suppress(CodeActError):
         while not manager.closing.is_set():
             last_event = (
-                live_session.last_event if (live_session := manager.live_sessions.get(log.session)) else None
+                live_session.last_event if (live_session := manager.live_sessions.get(stored.id)) else None
             )
             if feed.behind or last_event != seen or time.monotonic() > due:
                 if not request.app.state.keys.name_for(request.headers):
                     return
-                seen, due = last_event, time.monotonic() + _LOOK_SECONDS
+                seen, due = last_event, time.monotonic() + _STORE_POLL_SECONDS
                 for event in await run_in_threadpool(feed.news):
                     yield event
-            await asyncio.sleep(0 if feed.behind else _GLANCE_SECONDS)
+            await asyncio.sleep(0 if feed.behind else _LOCAL_POLL_SECONDS)
 
 
 @router.post("/{id}/run", status_code=202)
-def run(id: str, asking: TaskBody, manager: Manager) -> None:
+def run(id: str, body: TaskBody, manager: Manager) -> None:
     """Begin a task. Its events tell how it goes."""
 
     def task(session: Session) -> None:
-        if asking.mode:
-            session.mode = asking.mode
-        session.run(asking.task)
+        if body.mode:
+            session.mode = body.mode
+        session.run(body.task)
 
     manager.begin(id, task)
 
@@ -145,21 +154,25 @@ def resume(id: str, manager: Manager) -> AfterDecision:
 
 @router.post("/{id}/stop", status_code=204)
 def stop(id: str, manager: Manager) -> None:
+    """Interrupt the running task."""
     manager.stop(id)
 
 
 @router.post("/{id}/undo", status_code=204)
 def undo(id: str, manager: Manager, name: Name) -> None:
+    """Go back one cell."""
     with manager.using(id) as session:
         session.undo(by=name)
 
 
 @router.post("/{id}/fork", status_code=201)
 def fork(id: str, manager: Manager) -> CreatedSession:
+    """Copy the session, as of its last committed cell."""
     with manager.using(id) as session, session.fork() as copy:
         return CreatedSession(id=copy.id)
 
 
 @router.get("/{id}/audit")
-def read_audit(log: TheLog) -> list[AuditEntry]:
-    return audit.read(log.database, log.session)
+def read_audit(stored: Stored) -> list[AuditEntry]:
+    """The audit log, the oldest entry first."""
+    return stored.audit()

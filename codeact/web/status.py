@@ -7,12 +7,9 @@ from typing import Literal
 
 from fastapi.sse import ServerSentEvent
 
-from codeact.runtime.manifest import files_of
-from codeact.store.log import Log
-from codeact.store.states import Listing, State, head_listing
+from codeact.session.stored import Contents, StoredSession
 from codeact.tasks.config import Mode, SessionConfig
 from codeact.tasks.events import Event
-from codeact.tasks.results import Task
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import views
@@ -20,13 +17,11 @@ from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
 
 _MAX_LISTED = 500
-
-
 _AT_A_TIME = 20
 
 
 class FileRow(Value):
-    """`name` is the path with nothing invisible in it."""
+    """One file in a session's list. `name` is the path with nothing invisible in it."""
 
     path: str
     name: str
@@ -35,7 +30,10 @@ class FileRow(Value):
 
 
 class SessionStatus(Value):
-    """An `unfinished` task was cut short, or is running in another program. `open` says that this server has it."""
+    """A session's status, files and variables.
+
+    An `unfinished` task was cut short, or is running in another program. `open` says that this server has it.
+    """
 
     id: str
     status: Literal["idle", "working", "waiting", "unfinished"]
@@ -51,41 +49,43 @@ class SessionStatus(Value):
     variables: dict[str, str]
 
 
-def setup_of(log: Log) -> SessionConfig:
-    if (setup := log.slot("setup", SessionConfig)) is None or not log.head():
-        raise HttpError(409, f"Session {log.session} was never fully made. Delete it.")
+def setup_of(stored: StoredSession) -> SessionConfig:
+    """The session's configuration, or a 409 if it was never fully made."""
+    if (setup := stored.setup) is None or not stored.head:
+        raise HttpError(409, f"Session {stored.id} was never fully made. Delete it.")
     return setup
 
 
-def listing_of(log: Log) -> Listing:
-    setup_of(log)
-    return head_listing(log)
+def contents_of(stored: StoredSession) -> Contents:
+    """The session's current files and variables, or a 409 if it was never fully made."""
+    setup_of(stored)
+    return stored.contents(stored.head)
 
 
 class StatusReader:
     """Reads one session again and again. Files and variables are read only when they have changed."""
 
-    def __init__(self, manager: SessionManager, log: Log) -> None:
-        self._manager, self._log = manager, log
-        self._contents = functools.lru_cache(1)(functools.partial(_contents, log))
+    def __init__(self, manager: SessionManager, stored: StoredSession) -> None:
+        self._manager, self._stored = manager, stored
+        self._contents = functools.lru_cache(1)(functools.partial(_contents, stored))
 
     def status(self) -> SessionStatus:
-        manager, log = self._manager, self._log
+        """The session's status now."""
+        manager, stored = self._manager, self._stored
         # First, so that a task that ends meanwhile is never taken for an unfinished one.
-        live_session = manager.live_sessions.get(log.session)
+        live_session = manager.live_sessions.get(stored.id)
         working = bool(live_session and live_session.working)
-        setup, task, filed = setup_of(log), log.slot("task", Task), manager.agent.inbox.open_in(log.session)
-        pending = filed.request.id if filed and not filed.decision else None
-        unfinished = task is not None and task.ending is None
+        setup, unfinished, request = setup_of(stored), stored.unfinished, stored.pending
+        pending = request.id if request else None
         working = working or bool(
-            unfinished and (live_session := manager.live_sessions.get(log.session)) and live_session.working
+            unfinished and (live_session := manager.live_sessions.get(stored.id)) and live_session.working
         )
-        last_cell, files, file_count, variables = self._contents(log.head())
+        last_cell, files, file_count, variables = self._contents(stored.head)
         return SessionStatus(
-            id=log.session,
+            id=stored.id,
             status="working" if working else "waiting" if pending else "unfinished" if unfinished else "idle",
             open=live_session is not None,
-            error=manager.errors.get(log.session) if unfinished else None,
+            error=manager.errors.get(stored.id) if unfinished else None,
             pending=pending,
             model=setup.model,
             mode=setup.mode,
@@ -97,52 +97,60 @@ class StatusReader:
         )
 
 
-def _contents(log: Log, head: str) -> tuple[str | None, list[FileRow], int, dict[str, str]]:
-    state = log.load(head, State)
-    listing = Listing.load(log, state.listing)
-    files, inputs = files_of(listing.files), set(listing.inputs)
+def _contents(stored: StoredSession, head: str) -> tuple[str | None, list[FileRow], int, dict[str, str]]:
+    contents = stored.contents(head)
+    files, inputs = contents.files.entries, set(contents.inputs)
     rows = [
         FileRow(path=path, name=one_line(path), size=files[path].size, input=path in inputs)
         for path in sorted(files, key=lambda path: (path.count("/"), path))[:_MAX_LISTED]
     ]
-    variables = list(state.namespace.variables.items())[:_MAX_LISTED]
-    return state.step, rows, len(files), {one_line(name): one_line(text) for name, text in variables}
+    variables = list(contents.variables.items())[:_MAX_LISTED]
+    return contents.last_cell, rows, len(files), {one_line(name): one_line(text) for name, text in variables}
 
 
 class Feed:
-    """The history comes from the store, so it is the same after a reload, and for work in another program."""
+    """The server-sent events of one session, for one reader.
 
-    def __init__(self, manager: SessionManager, log: Log, after: int) -> None:
-        self._manager, self._log, self._after, self._watch = manager, log, after, StatusReader(manager, log)
+    The history comes from the store, so it is the same after a reload, and for work in another program.
+    """
+
+    def __init__(self, manager: SessionManager, stored: StoredSession, after: int) -> None:
+        self._manager, self._stored, self._after, self._reader = (
+            manager,
+            stored,
+            after,
+            StatusReader(manager, stored),
+        )
         self._status: SessionStatus | None = None
         self._live: list[Event] | None = None
-        self._told = 0
+        self._sent = 0
         #: Whether more history is waiting to be read.
         self.behind = True
 
     def news(self) -> list[ServerSentEvent]:
+        """The events since the last call."""
         return list(self._news())
 
     def _news(self) -> Iterator[ServerSentEvent]:
         # Read before the history, so that whoever is told "idle" has been told all that happened.
-        status, live_session = self._watch.status(), self._manager.live_sessions.get(self._log.session)
-        fresh = list(islice(views.stored(self._manager.store, self._log, self._after), _AT_A_TIME))
+        status, live_session = self._reader.status(), self._manager.live_sessions.get(self._stored.id)
+        fresh = list(islice(views.history(self._manager.sessions, self._stored, self._after), _AT_A_TIME))
         for position, item in fresh:
             self._after = position
             yield ServerSentEvent(event="item", id=str(position), data=item)
         self.behind = len(fresh) == _AT_A_TIME
         if self.behind:
             return
-        yield from self._passing(live_session.live if live_session else [])
+        yield from self._live_events(live_session.live if live_session else [])
         if status != self._status:
             self._status = status
             yield ServerSentEvent(event="state", data=status)
 
-    def _passing(self, live: list[Event]) -> Iterator[ServerSentEvent]:
-        reset = live is not self._live and self._told > 0
-        start = self._told if live is self._live else 0
+    def _live_events(self, live: list[Event]) -> Iterator[ServerSentEvent]:
+        reset = live is not self._live and self._sent > 0
+        start = self._sent if live is self._live else 0
         new = live[start:]
-        self._live, self._told = live, start + len(new)
+        self._live, self._sent = live, start + len(new)
         if new or reset:
-            shown = [views.item(self._manager.store, event) for event in new]
+            shown = [views.item(self._manager.sessions, event) for event in new]
             yield ServerSentEvent(event="live", data={"reset": start == 0, "items": shown})

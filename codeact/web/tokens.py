@@ -20,6 +20,8 @@ _MAX_NAME = 64
 
 
 class Approver(Value):
+    """A person who has a token, and the hash of it."""
+
     name: str
     issued: datetime
     digest: str
@@ -29,21 +31,23 @@ _FILE = TypeAdapter(list[Approver])
 
 
 def new_token() -> str:
+    """A random token."""
     return secrets.token_urlsafe(32)
 
 
 def digest_of(token: str) -> str:
-    """A token is long and random, so a fast hash is enough."""
+    """The hash of a token. A token is long and random, so a fast hash is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 class Tokens:
-    """The file is read at each use, so a running server heeds a change at once."""
+    """The file of tokens in a home. It is read at each use, so a running server sees a change at once."""
 
     def __init__(self, home: Path) -> None:
         self._path = home / "tokens.json"
 
     def approvers(self) -> list[Approver]:
+        """Everyone who has a token."""
         with home_errors(self._path.parent):
             try:
                 return _FILE.validate_json(self._path.read_bytes())
@@ -53,13 +57,14 @@ class Tokens:
                 raise StoreError(f"{self._path} is damaged. Remove it and issue the tokens again.") from None
 
     def name_for(self, token: str) -> str | None:
+        """The name that this token was issued to, if any."""
         digest = digest_of(token).encode()
         return next(
             (a.name for a in self.approvers() if hmac.compare_digest(a.digest.encode(), digest)), None
         )
 
     def issue(self, name: str) -> str:
-        """Returns the token, which cannot be read again."""
+        """Make a token for a name. Returns the token, which cannot be read again."""
         if not 0 < len(name) <= _MAX_NAME or name != one_line(name).strip():
             raise UsageError(f"A name is 1 to {_MAX_NAME} visible characters, with no space at either end.")
         token = new_token()
@@ -70,6 +75,7 @@ class Tokens:
         return token
 
     def revoke(self, name: str) -> None:
+        """Remove a name's token."""
         with self._changing() as approvers:
             if not (found := [approver for approver in approvers if approver.name == name]):
                 raise UsageError(f"{name!r} has no token. `codeact token list` shows who has one.")

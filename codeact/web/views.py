@@ -6,17 +6,12 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
+from codeact import Decision, DecisionType, Effect, Finding, Request, Review, Trial
 from codeact.errors import RequestError
-from codeact.gate.inbox import Inbox
-from codeact.gate.policy import Finding
-from codeact.gate.requests import Decision, DecisionType, Effect, Request, Review, Trial
 from codeact.parsing.replies import parse_reply
-from codeact.store.log import Log, parse
-from codeact.store.states import Outcome, State
-from codeact.store.store import Store
+from codeact.session.stored import StoredSession, StoredSessions, SubmittedCode
 from codeact.tasks import events
-from codeact.tasks.config import SessionConfig
-from codeact.tasks.events import EVENT, Event
+from codeact.tasks.events import Event
 from codeact.text import one_line, visible
 from codeact.values import Value
 from codeact.web import markup
@@ -54,13 +49,13 @@ class Card(Value):
     decision: Decision | None
 
 
-def card(store: Store, request: Request) -> Card:
-    inbox, decision, folder = Inbox(store.database), None, None
-    waiting = inbox.is_waiting(request.id)
+def card(sessions: StoredSessions, request: Request) -> Card:
+    """A request as the page shows it."""
+    waiting, decision, folder = sessions.is_waiting(request.id), None, None
     # A fork's history keeps the requests of a session that may have been deleted.
     with suppress(RequestError):
-        decision = inbox.get(request.id).decision
-        setup = store.log(request.session_id).slot("setup", SessionConfig)
+        decision = sessions.request(request.id).decision
+        setup = sessions.get(request.session_id).setup
         folder = one_line(str(setup.folder)) if setup and setup.folder else None
     review = request.review
     return Card(
@@ -102,16 +97,14 @@ def _shown(trial: Trial) -> Trial:
     )
 
 
-def stored(store: Store, log: Log, after: int) -> Iterator[tuple[int, Item]]:
+def history(sessions: StoredSessions, stored: StoredSession, after: int) -> Iterator[tuple[int, Item]]:
     """The history past the position `after`, each item with its own position."""
-    for position, kind, body in log.since(("event", "outcome"), after):
-        if kind == "event":
-            yield position, item(store, EVENT.validate_json(body))
-        else:
-            yield position, _outcome(log, parse(Outcome, body))
+    for position, entry in stored.history_since(after):
+        yield position, _submitted(entry) if isinstance(entry, SubmittedCode) else item(sessions, entry)
 
 
-def item(store: Store, event: Event) -> Item:
+def item(sessions: StoredSessions, event: Event) -> Item:
+    """An event as the page shows it."""
     shown: Item = {"type": event.type}
     match event:
         case events.ReplyEvent(text=text):
@@ -123,7 +116,7 @@ def item(store: Store, event: Event) -> Item:
         case events.NoteEvent(text=text):
             return shown | {"text": visible(text)}
         case events.RequestEvent(request=request):
-            return shown | {"card": card(store, request).model_dump(mode="json")}
+            return shown | {"card": card(sessions, request).model_dump(mode="json")}
         case events.ResultEvent(result=result):
             ending = result.model_dump(
                 mode="json", include={"status", "answer", "stop_reason", "ungrounded", "usage"}
@@ -133,15 +126,15 @@ def item(store: Store, event: Event) -> Item:
             return event.model_dump(mode="json")
 
 
-def _outcome(log: Log, outcome: Outcome) -> Item:
-    """A cell counts if the chain of `previous` from the session's `last_cell` reaches it; otherwise it was undone."""
-    lines = markup.highlighted(outcome.code)
-    if not (cell := outcome.cell):
+def _submitted(submitted: SubmittedCode) -> Item:
+    """A cell as the page shows it. It was undone unless the chain of `previous` from `last_cell` reaches it."""
+    lines = markup.highlighted(submitted.code)
+    if not (cell := submitted.cell):
         return {"type": "unrun", "lines": lines}
     return {
         "type": "cell",
-        "key": outcome.key,
-        "previous": log.load(outcome.before, State).step,
+        "key": submitted.key,
+        "previous": submitted.previous,
         "lines": lines,
         "outputs": [markup.output(output) for output in cell.outputs],
         "changes": [{"path": one_line(change.path), "kind": change.kind} for change in cell.changes],

@@ -14,13 +14,11 @@ from mcp.types import (
     TextContent,
 )
 
+from codeact import DecisionType, Request
 from codeact.errors import FileError
-from codeact.gate.requests import DecisionType, Request
-from codeact.integrations.cells import OUTPUT_TOKENS, failed
 from codeact.integrations.runner import how_to_decide
-from codeact.prompts.templates import observe
+from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.store.states import Outcome
 from codeact.text import decode_text, listed, one_line
 
 Encoding = Literal["text", "base64"]
@@ -33,20 +31,23 @@ _IMAGES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 
 def tool_result(text: str, images: Iterable[ImageContent] = (), error: bool = False) -> CallToolResult:
+    """A tool result of text and images."""
     content: list[ContentBlock] = [TextContent(type="text", text=text), *images]
     return CallToolResult(content=content, is_error=error)
 
 
-def of_outcome(outcome: Outcome) -> CallToolResult:
+def of_outcome(outcome: CodeResult) -> CallToolResult:
+    """The tool result for code that has ended: its output and its plots."""
     plots = outcome.cell.images if outcome.cell else []
     images = [image for plot in plots if (image := _image(plot))][:_MAX_IMAGES]
-    text = observe(outcome, OUTPUT_TOKENS)
+    text = outcome.observation()
     if len(images) < len(plots):
         text += f"\nOnly {len(images)} of the plots are attached. The rest were too many or too large."
-    return tool_result(text, images, failed(outcome))
+    return tool_result(text, images, outcome.failed)
 
 
 def waiting(request: Request) -> str:
+    """What the client's model is told while a request waits."""
     why = listed([finding.message for finding in request.findings], 5)
     return (
         f"Request {request.id} waits for the user{f' ({why})' if why else ''}. Tell them so. "
@@ -55,6 +56,7 @@ def waiting(request: Request) -> str:
 
 
 def of_files(session: Session) -> CallToolResult:
+    """The tool result that lists the session's files."""
     sizes, inputs = session.files.sizes(), set(session.inputs)
     lines = [f"{one_line(path)} (the user's, read-only)" for path in sorted(inputs - sizes.keys())]
     for path, size in sorted(sizes.items()):
@@ -65,6 +67,7 @@ def of_files(session: Session) -> CallToolResult:
 
 
 def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallToolResult:
+    """The tool result for one file: an image, or a page of its text."""
     if encoding == "text" and (image := _image(data)):
         return tool_result(one_line(path), [image])
     text = base64.b64encode(data).decode() if encoding == "base64" else decode_text(data)
@@ -83,12 +86,13 @@ def _image(data: bytes) -> ImageContent | None:
 
 
 def can_ask(capabilities: ClientCapabilities | None) -> bool:
-    """A client that names no kind of elicitation is one that shows forms."""
+    """Whether the client shows forms. One that has elicitation but names no kind of it does."""
     kinds = capabilities.elicitation if capabilities else None
     return kinds is not None and (kinds.form is not None or kinds.url is None)
 
 
 def form(request: Request) -> ElicitRequestFormParams:
+    """The form that puts a request to the client's user."""
     # Never a form without a required field: some clients accept those without showing them.
     fields: dict[str, Any] = (
         {"answer": {"type": "string", "title": "Your answer"}}
@@ -103,7 +107,7 @@ def form(request: Request) -> ElicitRequestFormParams:
 
 
 def decision(request: Request, answer: object) -> tuple[DecisionType, str] | None:
-    """A form that was dismissed, or came back malformed, decides nothing."""
+    """The decision in a returned form. One that was dismissed, or is malformed, has none."""
     if not isinstance(answer, ElicitResult) or answer.action == "cancel":
         return None
     if answer.action == "decline":

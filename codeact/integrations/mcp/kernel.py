@@ -12,14 +12,13 @@ from mcp.shared.exceptions import MCPError
 from mcp.types import CallToolResult, ElicitRequest, InputRequiredResult
 from pydantic import ValidationError
 
+from codeact import Request
 from codeact.errors import CodeActError, RequestError, SessionError
-from codeact.gate.inbox import Inbox
-from codeact.gate.requests import Request
-from codeact.integrations.cells import outcome_of
 from codeact.integrations.mcp import content
+from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
 from codeact.settings import current_user
-from codeact.tasks.results import Result, Task
+from codeact.tasks.results import Result
 from codeact.threads import in_thread
 
 T = TypeVar("T")
@@ -32,44 +31,52 @@ _ASKS_BY_RETURNING = "2026-07-28"
 
 
 class Kernel:
+    """Runs the calls of an MCP client in one session."""
+
     def __init__(self, session: Session, save: Save | None) -> None:
-        self.session, self._save, self._inbox = session, save, Inbox(session.log.database)
+        self.session, self._save = session, save
         self._queue = asyncio.Lock()
         # A cancelled call leaves the queue while its cell is still stopping.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     async def do(self, work: Callable[[], T]) -> T:
-        """One thing at a time, off the event loop. Cancelling the call interrupts the cell."""
+        """Do `work` on a thread, one call at a time. Cancelling the call interrupts the cell."""
+        cancelled = threading.Event()
 
-        def in_turn() -> T:
-            with self._turn:
+        def locked() -> T:
+            with self._lock, self.session.interrupted_by(cancelled.is_set):
                 return work()
 
         try:
             async with self._queue:
-                return await in_thread(in_turn, self.session.interrupt)
+                return await in_thread(locked, cancelled.set)
         except CodeActError as error:
             raise ToolError(str(error)) from None
 
     async def run(self, context: Context[Any, Any], code: Callable[[], str]) -> Reply:
+        """Run code, and put any request to the client's user."""
         return await self._run_to_end(context, lambda: self._execute(code()))
 
     async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
-        patience = 0 if content.can_ask(context.client_capabilities) else seconds
-        return await self._run_to_end(context, lambda: self._resume(patience))
+        """Go on with code that waits. A client without forms waits `seconds` for a decision in the inbox."""
+        timeout = 0 if content.can_ask(context.client_capabilities) else seconds
+        return await self._run_to_end(context, lambda: self._resume(timeout))
 
     def check_free(self) -> None:
-        if filed := self._inbox.open_in(self.session.id):
-            decided = f"The user has answered request {filed.request.id}. Call `resume` first."
+        """Raise if a request is open."""
+        if stored := self.session.stored.open_request:
+            decided = f"The user has answered request {stored.request.id}. Call `resume` first."
             raise SessionError(
-                f"Nothing was done. {decided if filed.decision else content.waiting(filed.request)}"
+                f"Nothing was done. {decided if stored.decision else content.waiting(stored.request)}"
             )
 
     def refresh(self) -> None:
-        if not self._inbox.open_in(self.session.id):
+        """Bring the files up to date with the folder, unless a request is open."""
+        if not self.session.stored.open_request:
             self.session.refresh()
 
     def withdraw(self) -> str:
+        """Give up the code that waits, and say so."""
         if not (request := self.session.pending):
             self.check_free()
             raise SessionError("Nothing is waiting.")
@@ -81,7 +88,7 @@ class Kernel:
         return self.session.execute(code)
 
     def _resume(self, seconds: float) -> Result:
-        if not self._inbox.open_in(self.session.id):
+        if not self.session.stored.open_request:
             raise SessionError("Nothing is waiting.")
         return self.session.wait(seconds)
 
@@ -89,7 +96,7 @@ class Kernel:
         if asked := context.request_state or "":
             # The same call again, now with its answer. Its code must not begin a second time.
             answer = (context.input_responses or {}).get(asked)
-            step = await self.do(lambda: self._report(self._settle(asked, answer)))
+            step = await self.do(lambda: self._report(self._apply_answer(asked, answer)))
         else:
             step = await self.do(lambda: self._report(begin()))
         while isinstance(step, Request):
@@ -109,22 +116,22 @@ class Kernel:
             answer = await context.session.elicit_form(
                 form.message, form.requested_schema, context.request_id
             )
-        return await self.do(lambda: self._report(self._settle(request.id, answer)))
+        return await self.do(lambda: self._report(self._apply_answer(request.id, answer)))
 
-    def _settle(self, request_id: str, answer: object) -> Result:
-        filed = self._inbox.open_in(self.session.id)
-        if not filed or filed.request.id != request_id:
+    def _apply_answer(self, request_id: str, answer: object) -> Result:
+        stored = self.session.stored.open_request
+        if not stored or stored.request.id != request_id:
             raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
         # A decision that was made in the inbox meanwhile stands.
         with suppress(RequestError):
-            if decision := content.decision(filed.request, answer):
-                self._inbox.decide(request_id, *decision, by=f"{current_user()} (MCP client)")
+            if decision := content.decision(stored.request, answer):
+                self.session.decide(request_id, *decision, by=f"{current_user()} (MCP client)")
         return self.session.wait(0)
 
     def _report(self, result: Result) -> Request | CallToolResult:
         if result.pending:
             return result.pending
-        task = self.session.log.slot("task", Task)
-        outcome = outcome_of(task.text if task else "", result)
+        task = self.session.stored.task
+        outcome = CodeResult.of(task.text if task else "", result)
         saved = self._save(result) if self._save else []
         return content.of_outcome(outcome.model_copy(update={"notes": outcome.notes + saved}))

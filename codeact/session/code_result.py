@@ -1,0 +1,44 @@
+"""How code that another agent wrote ended, in the form that the integrations pass back to it."""
+
+from typing import Self
+
+from codeact.prompts.templates import observe
+from codeact.runtime.cell import Cell
+from codeact.store.states import Outcome
+from codeact.tasks.results import Result
+from codeact.values import Value
+
+# How much of a cell's output another agent's model is told.
+_OUTPUT_TOKENS = 5000
+
+
+class CodeResult(Value):
+    """The committed `cell`, or the `message` that says why there is none.
+
+    `code` is what ran or was refused, which differs from what was given if a person `edited` it.
+    It reads a stored `Outcome` too.
+    """
+
+    code: str
+    edited: bool = False
+    cell: Cell | None = None
+    message: str = ""
+    notes: list[str] = []
+
+    @classmethod
+    def of(cls, code: str, result: Result) -> Self:
+        """How `session.execute(code)` ended."""
+        if not result.cells:
+            return cls(code=code, message=result.answer or f"It was stopped ({result.stop_reason}).")
+        cell = result.cells[-1]
+        return cls(code=cell.code, edited=cell.code != code, cell=cell, notes=result.notes)
+
+    @property
+    def failed(self) -> bool:
+        """Whether the code was refused, or ended in an error."""
+        return not self.cell or self.cell.status != "ok"
+
+    def observation(self) -> str:
+        """The text for the other agent's model, worded as for codeact's own."""
+        outcome = Outcome(key="", status="committed" if self.cell else "refused", **dict(self))
+        return observe(outcome, _OUTPUT_TOKENS)

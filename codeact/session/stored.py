@@ -1,0 +1,194 @@
+"""The sessions and requests in a home, for those who have not opened them. This needs no container and no model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from codeact.errors import SessionError
+from codeact.gate.inbox import Inbox, StoredRequest
+from codeact.gate.requests import DecisionType, Request
+from codeact.runtime.cell import Cell
+from codeact.runtime.manifest import Tree, files_of
+from codeact.session.only_copies import OnlyCopies, only_copies
+from codeact.settings import Settings
+from codeact.store import audit
+from codeact.store.audit import AuditEntry
+from codeact.store.log import Log, parse
+from codeact.store.states import Listing, Outcome, State
+from codeact.store.store import SessionInfo, Store
+from codeact.tasks.config import SessionConfig
+from codeact.tasks.events import EVENT, Event, history
+from codeact.tasks.results import Files, Task
+from codeact.text import listed
+from codeact.values import Value
+
+_SHORTEST_PREFIX = 4
+
+
+class Contents(NamedTuple):
+    """A session's files and variables at one moment. `tree` has the folders too."""
+
+    last_cell: str | None
+    tree: Tree
+    files: Files
+    inputs: list[str]
+    variables: dict[str, str]
+
+
+class SubmittedCode(NamedTuple):
+    """Code that reached the gate, with its `cell` if it was committed. `previous` is the key of the cell before."""
+
+    key: str
+    code: str
+    cell: Cell | None
+    previous: str | None
+
+
+class StoredSession:
+    """A read-only view of a session, which may be open elsewhere. Each member reads the store anew."""
+
+    def __init__(self, store: Store, log: Log) -> None:
+        self.id, self._store, self._log = log.session, store, log
+
+    @property
+    def setup(self) -> SessionConfig | None:
+        """Its configuration, or `None` if it was never fully made."""
+        return self._log.slot("setup", SessionConfig)
+
+    @property
+    def task(self) -> Task | None:
+        """The latest task."""
+        return self._log.slot("task", Task)
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the latest task is running, waits for a person, or was cut short."""
+        return (task := self.task) is not None and not task.ending
+
+    @property
+    def open_request(self) -> StoredRequest | None:
+        """The request that the session has yet to act on, with its decision if it has one."""
+        return Inbox(self._store.database).open_in(self.id)
+
+    @property
+    def pending(self) -> Request | None:
+        """The request that waits for an answer."""
+        asked = self.open_request
+        return asked.request if asked and not asked.decision else None
+
+    @property
+    def in_batch(self) -> bool:
+        """Whether it belongs to a batch."""
+        return self._log.batch() is not None
+
+    @property
+    def head(self) -> str:
+        """The key of its current contents. It is empty if the session was never fully made."""
+        return self._log.head()
+
+    def is_open(self) -> bool:
+        """Whether a running process has it open."""
+        try:
+            self._store.lock(self.id).release()
+        except SessionError:
+            return True
+        return False
+
+    def has_label(self, name: str) -> bool:
+        """Whether `Session.add_label` gave it this label."""
+        return self._log.slot(name, Value) is not None
+
+    def contents(self, head: str) -> Contents:
+        """The files and variables that `head` names."""
+        state = self._log.load(head, State)
+        listing = Listing.load(self._log, state.listing)
+        files = Files(files_of(listing.files), self._store.blobs(self.id))
+        return Contents(state.step, listing.files, files, listing.inputs, state.namespace.variables)
+
+    def history(self) -> Iterator[Event]:
+        """The stored events, the oldest first."""
+        return history(self._log)
+
+    def history_since(self, after: int) -> Iterator[tuple[int, Event | SubmittedCode]]:
+        """The history past the position `after`, each item with its position. Refused code is included."""
+        for position, kind, body in self._log.since(("event", "outcome"), after):
+            if kind == "event":
+                yield position, EVENT.validate_json(body)
+            else:
+                outcome = parse(Outcome, body)
+                previous = self._log.load(outcome.before, State).step if outcome.cell else None
+                yield position, SubmittedCode(outcome.key, outcome.code, outcome.cell, previous)
+
+    def audit(self) -> list[AuditEntry]:
+        """The audit log, the oldest entry first."""
+        return audit.read(self._store.database, self.id)
+
+    def only_copies(self) -> OnlyCopies:
+        """The files that deleting it could lose."""
+        return only_copies(self._log)
+
+
+class StoredSessions:
+    """All the sessions in a home, and their requests."""
+
+    def __init__(self, store: Store) -> None:
+        self.home, self._store, self._inbox = store.home, store, Inbox(store.database)
+
+    @classmethod
+    def at(cls, home: Path | None) -> Self:
+        """Those in `home`, or in the home that the settings name."""
+        return cls(Store(Settings(home=home).home))
+
+    def summaries(self) -> list[SessionInfo]:
+        """A summary of each session, the latest first. Batches and their jobs are left out."""
+        return self._store.sessions()
+
+    def get(self, id: str) -> StoredSession:
+        """The session with exactly this id."""
+        return StoredSession(self._store, self._store.log(id))
+
+    def find(self, given: str) -> StoredSession:
+        """The session with this id, or whose id alone starts so. `last` is the latest."""
+        ids = [session.id for session in self.summaries()]
+        if given == "last" and ids:
+            return self.get(ids[0])
+        found = [id for id in ids if id.startswith(given)] if len(given) >= _SHORTEST_PREFIX else []
+        if len(found) > 1 and given not in found:
+            raise SessionError(f"Several sessions start with {given}: {listed(found)}. Give more of the id.")
+        return self.get(found[0] if len(found) == 1 else given)
+
+    def audit(self, given: str) -> list[AuditEntry]:
+        """The audit log of the session that `find` finds, or of a deleted one by its whole id."""
+        entries = audit.read(self._store.database, given) if given.isascii() else []
+        return entries or self.find(given).audit()
+
+    def delete(self, id: str) -> int:
+        """Delete a session. Returns the bytes freed."""
+        return self._store.delete(id)
+
+    def delete_if_unused(self, id: str) -> None:
+        """Delete a session that never had a task."""
+        if not self.get(id).task:
+            self.delete(id)
+
+    def prune(self) -> int:
+        """Free the data that no session uses. Returns the bytes freed."""
+        return self._store.prune()
+
+    def waiting(self) -> list[Request]:
+        """The requests that wait for a person, the oldest first."""
+        return self._inbox.waiting()
+
+    def is_waiting(self, id: str) -> bool:
+        """Whether this request still waits for a person."""
+        return self._inbox.is_waiting(id)
+
+    def request(self, id: str) -> StoredRequest:
+        """A request, with its decision if it has one."""
+        return self._inbox.get(id)
+
+    def decide(
+        self, id: str, answer: DecisionType, text: str = "", *, by: str | None = None, remember: bool = False
+    ) -> None:
+        """Record a decision, for the session's owner to act on."""
+        self._inbox.decide(id, answer, text, by=by, remember=remember)
