@@ -58,13 +58,14 @@ class Scan:
     unreadable: set[str] = field(default_factory=set)
     partial: list[Path] = field(default_factory=list)
 
-    def notes(self) -> list[str]:
-        """What to tell the user of the paths that were left out or renamed."""
-        skipped = listed([f"{path} ({why})" for path, why in self.skipped.items()])
-        renamed = f"These have names that are not UTF-8, so cells know them as: {listed(self.renamed)}."
-        return [f"These were left out of the session: {skipped}."] * bool(skipped) + [renamed] * bool(
-            self.renamed
-        )
+    def notes(self, is_news: Callable[[str], bool] = bool) -> list[str]:
+        """What to tell the user of the paths that were left out or renamed, where that `is_news`."""
+        groups = {
+            "These were left out of the session": [f"{path} ({why})" for path, why in self.skipped.items()],
+            "These have names that are not UTF-8, so cells know them as": self.renamed,
+        }
+        news = {sentence: list(filter(is_news, paths)) for sentence, paths in groups.items()}
+        return [f"{sentence}: {listed(paths)}." for sentence, paths in news.items() if paths]
 
 
 def is_clutter(name: str) -> bool:

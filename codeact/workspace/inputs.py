@@ -57,8 +57,7 @@ def pull(workspace: Workspace) -> str | None:
         for path in _mount_excess(workspace, scanned.found):
             del scanned.found[path]
         changes, records, notes = folder.pull(scanned, before, workspace.spec.image)
-    for note in [*scanned.notes(), *notes]:
-        workspace.note_once(note)
+    workspace.notes += [*scanned.notes(workspace.is_news), *filter(workspace.is_news, notes)]
     if not changes:
         folder.save(records)
         return None

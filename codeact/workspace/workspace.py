@@ -105,9 +105,14 @@ class Workspace:
 
     def note_once(self, note: str) -> None:
         """Add a note, unless this opening of the session has had it."""
-        if note not in self._noted:
-            self._noted.add(note)
+        if self.is_news(note):
             self.notes.append(note)
+
+    def is_news(self, text: str) -> bool:
+        """True only the first time that this opening of the session is asked about `text`."""
+        known = text in self._noted
+        self._noted.add(text)
+        return not known
 
     def take_notes(self) -> list[str]:
         notes, self.notes = self.notes, []

@@ -144,6 +144,14 @@ def test_links_are_neither_written_nor_followed(session, root, tmp_path):
     session.undo()
 
 
+def test_a_new_link_is_named_however_many_were_named_before(session, root):
+    for number in range(10):
+        (root / f"earlier-{number}").symlink_to("nowhere")
+    assert "earlier-9 (a link)" in " ".join(session.execute("1").notes)
+    (root / "later").symlink_to("nowhere")
+    assert session.execute("1").notes == ["These were left out of the session: later (a link)."]
+
+
 def test_what_a_killed_process_half_wrote_is_cleared_away(session, root):
     partial = root / ".codeact-partial-0123"
     partial.write_text("half")
