@@ -30,7 +30,7 @@ class Effects:
     def __init__(self, workspace: CellWorkspace, action: Action, after: Tree) -> None:
         self._workspace, self._before, self._after = workspace, workspace.listing.files, after
         self._users = workspace.listing.users | {*action.protects}
-        self.changes = compare(self._before, after)
+        self.changes = [change for change in compare(self._before, after) if self._matters(change.path)]
         self._all = [*self.changes, *(self._folder_changes() if workspace.writes_to_folder else ())]
         self.guarded: dict[str, Finding] = {}
         #: The paths whose changes no policy can allow beforehand.
@@ -66,6 +66,12 @@ class Effects:
             )
             for position, change in enumerate(ordered)
         ]
+
+    def _matters(self, path: str) -> bool:
+        """Without a folder, a file's time and its read and write permissions never reach the user's own."""
+        old, new = self._entries(path)
+        same = old and new and new.same_content(old) and new.executable == old.executable
+        return self._workspace.writes_to_folder or not same
 
     def _folder_changes(self) -> Iterator[Change]:
         """Folders with other permissions, new hidden ones that are empty, and the user's that went with no file."""

@@ -16,7 +16,7 @@ REPLIES = [
 VICTIM = """
     import os, pkgutil, sys
     from pathlib import Path
-
+    from tests.session.test_kill import make_agent
 
     folder, when, target, nth = sys.argv[1:]
     place, name = target.rsplit('.', 1)
