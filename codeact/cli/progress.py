@@ -1,7 +1,7 @@
 """Shows a session's events as they happen.
 
 On a terminal the model's tokens stream in a few lines at the foot, which give way to the finished reply.
-So each cell is printed once, when it runs or on its card, and the answer once, on stdout.
+So a cell is printed only when it runs and on its card, and the answer only on stdout.
 """
 
 import re

@@ -38,7 +38,8 @@ def test_without_a_terminal_the_card_waits_and_approve_carries_on(codeact, ollam
 
     assert (first.stdout, notes.read_text()) == ("", "mine\n")
     assert f"codeact approve {request['id']} --home '{home[1]}'\n" in first.stderr
-    assert first.stderr.count(OVERWRITE) == 1
+    ran, _, shown = first.stderr.partition("Keep these changes?")
+    assert ran.count(OVERWRITE) == shown.count(OVERWRITE) == 1
     for card in (first.stderr, codeact("approvals", *home).stdout):
         assert all(part in card for part in (f"!   1 | {OVERWRITE}  # \\u202e", "+theirs", "As asked."))
 
