@@ -105,8 +105,9 @@ class Model:
                 raise Unspecified
             else:
                 noted.add(path)
-                if new:
-                    folder[next(name for name in _beside(path) if name not in {*folder, *after})] = new
+        # Afterwards, since a name that this change gives up is free.
+        for path in sorted(noted & after.keys()):
+            folder[next(name for name in _beside(path) if name not in {*folder, *after})] = after[path]
         if any(parent not in folder for path in folder for parent in parents(path)):
             raise Unspecified
         self.folder, self.session = folder, after
