@@ -287,17 +287,17 @@ class Workspace:
             self._sandbox_at = state
 
     def _new_sandbox(self) -> Sandbox:
-        kit = self.spec
+        spec = self.spec
         return Sandbox(
             (),
             self.mounts,
-            kit.tools.values(),
-            kit.limits,
-            kit.image,
-            kit.pool,
+            spec.tools.values(),
+            spec.limits,
+            spec.image,
+            spec.pool,
             blobs=self.blobs,
             strict=True,
-            backend=kit.backend,
+            backend=spec.backend,
         )
 
     def _snapshot(self) -> Snapshot:
