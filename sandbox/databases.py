@@ -4,8 +4,9 @@ import importlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import BinaryIO
 
 from blake3 import blake3
@@ -20,6 +21,15 @@ _SIDECARS = {
 }
 _LOGS = [suffix for suffix in _SIDECARS if suffix not in ("-shm", ".tmp")]
 _CHECKPOINT_SECONDS = 15
+_COMMENTED = ("schemas", "tables", "columns", "views", "indexes", "sequences", "types", "functions")
+
+
+@dataclass
+class _Copy:
+    """A merged copy of a database. `original` is the digest of the file and the logs that it stands for."""
+
+    original: str
+    file: BinaryIO
 
 
 class Databases:
@@ -28,7 +38,8 @@ class Databases:
     def __init__(self, root: str) -> None:
         self._root = root
         self.copies: dict[str, BinaryIO] = {}
-        self._copied_from: dict[str, str] = {}
+        # By the inode of the original.
+        self._copied: dict[int, _Copy] = {}
 
     def sidecars(self, paths: Collection[str], gone: Collection[str]) -> dict[str, list[str]]:
         """Group the sidecar files among `paths` by database. A database may be a deleted one, in `gone`."""
@@ -41,26 +52,39 @@ class Databases:
                 found.setdefault(main, []).append(path)
         return found
 
-    def merge_logs(self, databases: Collection[str]) -> set[str]:
+    def merge_logs(self, databases: Collection[str], found: Mapping[str, os.stat_result]) -> set[str]:
         """Checkpoint each database, and return those that failed.
 
-        One that a cell's transaction has locked is copied, and the copy is checkpointed.
+        One that a cell's transaction has locked is copied, and the copy is checkpointed. DuckDB never writes the same
+        bytes twice, so a copy stands for its file among `found`, under any name, until what that holds changes.
         """
-        earlier, self.copies, failed = self.copies, {}, set()
-        for main in databases:
-            place = f"{self._root}/{main}"
+        earlier, self._copied, self.copies, failed = self._copied, {}, {}, set()
+        for main in {*databases, *(path for path, status in found.items() if status.st_ino in earlier)}:
+            place, inode = f"{self._root}/{main}", found[main].st_ino
             try:
-                # DuckDB never writes the same bytes twice, so a second copy would look like a change.
-                if main in earlier and self._copied_from[main] == _digest(place):
-                    self.copies[main] = earlier.pop(main)
-                elif _logs(place) and not _checkpointed(place):
-                    self._copied_from[main] = _digest(place)
-                    self.copies[main] = self._copy(place)
+                if inode in earlier and self._stands_for(earlier[inode], place):
+                    self._copied[inode] = earlier.pop(inode)
+                elif main in databases and _logs(place) and not _checkpointed(place):
+                    self._copied[inode] = _Copy(_digest(place), self._copy(place))
+                else:
+                    continue
+                self.copies[main] = self._copied[inode].file
             except OSError:
                 failed.add(main)
         for copy in earlier.values():
-            copy.close()
+            copy.file.close()
         return failed
+
+    def _stands_for(self, copy: _Copy, place: str) -> bool:
+        if not (engine := _engine(place)):
+            return False
+        digest = _digest(place)
+        # Closing a connection moves the log into the file.
+        if digest != copy.original and engine == "duckdb" and not _logs(place):
+            with suppress(OSError, forks.Failed), tempfile.TemporaryDirectory(dir=self._root) as folder:
+                if forks.call(lambda _: _hold_the_same(copy.file, place, folder), _CHECKPOINT_SECONDS):
+                    copy.original = digest
+        return digest == copy.original
 
     def _copy(self, place: str) -> BinaryIO:
         with tempfile.TemporaryDirectory(dir=self._root) as folder:
@@ -90,6 +114,26 @@ def _checkpointed(place: str) -> bool:
     with suppress(forks.Failed):
         forks.call(work, _CHECKPOINT_SECONDS)
     return not _logs(place)
+
+
+def _hold_the_same(copy: BinaryIO, place: str, folder: str) -> bool:
+    """Whether two DuckDB files have the same schema, rows and comments. `folder` is for scratch files."""
+    with open(place, "rb") as original:
+        return _export(copy, folder) == _export(original, folder)
+
+
+def _export(database: BinaryIO, folder: str) -> list[object]:
+    """The digests of the files that DuckDB exports, and the comments, which it leaves out."""
+    database.seek(0)
+    with open(f"{folder}/copy", "wb") as file:
+        shutil.copyfileobj(database, file)
+    with importlib.import_module("duckdb").connect(f"{folder}/copy", read_only=True) as connection:
+        connection.execute(f"EXPORT DATABASE '{folder}/export'")
+        query = "SELECT COLUMNS('_name$'), comment FROM duckdb_{}() WHERE comment IS NOT NULL ORDER BY ALL"
+        comments = [connection.execute(query.format(kind)).fetchall() for kind in _COMMENTED]
+    digests = {name: _digest(f"{folder}/export/{name}") for name in os.listdir(f"{folder}/export")}
+    shutil.rmtree(f"{folder}/export")
+    return [digests, comments]
 
 
 def _logs(place: str) -> list[str]:

@@ -89,7 +89,7 @@ class Workspace:
     def restore(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
         """Make the workspace hold exactly `files`. Those that it already holds are not fetched again."""
         self._hashed, self._known, self._deleted_databases, self._noted = {}, {}, set(), set()
-        self._databases.merge_logs(())
+        self._databases.merge_logs((), {})
         for path, status in reversed(list(_walk(ROOT))):
             entry = files.get(path)
             if stat.S_ISDIR(status.st_mode):
@@ -156,7 +156,7 @@ class Workspace:
             if all(path in self._known and self._holds(path, self._known[path]) for path in group):
                 del sidecars[main]
         self._deleted_databases = sidecars.keys() & gone
-        failed = self._databases.merge_logs(sidecars.keys() - gone)
+        failed = self._databases.merge_logs(sidecars.keys() - gone, found)
         for main in sidecars.keys() - failed:
             if main in gone:
                 self.left_out += sidecars[main]

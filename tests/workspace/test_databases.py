@@ -71,6 +71,27 @@ def test_an_approved_change_arrives_as_one_file_and_can_be_undone(database, fold
         assert database.rows() == 100
 
 
+@pytest.mark.parametrize(
+    ("last", "changed"),
+    [
+        ("select 1", []),
+        ("update t set i = 0 where i = 1", ["shop.db"]),
+        ("create view v as select 1", ["shop.db"]),
+        ("comment on column t.i is 'A number'", ["shop.db"]),
+    ],
+)
+def test_closing_a_connection_in_a_later_cell_is_no_change(folder, last, changed):
+    database = Database(folder, "duckdb")
+    with scripted()[0].session(folder=folder) as session:
+        session.approve(
+            session.execute(database.open + "con.execute('delete from t where i > 40')").pending.id
+        )
+        before = database.path.read_bytes()
+        request = session.execute(f"con.execute({last!r})\ncon.close()").pending
+        assert [effect.path for effect in (request.effects if request else ())] == changed
+        assert database.path.read_bytes() == before and database.rows() == 40
+
+
 def test_reading_asks_nothing_and_leaves_nothing(database, folder):
     before = database.path.read_bytes(), database.path.stat().st_mtime_ns
     with scripted(policy=DENY)[0].session(folder=folder) as session:
