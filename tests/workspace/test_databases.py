@@ -83,11 +83,11 @@ def test_an_approved_change_arrives_as_one_file_and_can_be_undone(database, fold
 def test_closing_a_connection_in_a_later_cell_is_no_change(folder, last, changed):
     database = Database(folder, "duckdb")
     with scripted()[0].session(folder=folder) as session:
-        session.approve(
-            session.execute(database.open + "con.execute('delete from t where i > 40')").pending.id
-        )
+        # The kernel checkpoints a connection that is a variable, but does not find one inside another object.
+        code = f"{database.open}con.execute('delete from t where i > 40')\nheld = [con]\ndel con"
+        session.approve(session.execute(code).pending.id)
         before = database.path.read_bytes()
-        request = session.execute(f"con.execute({last!r})\ncon.close()").pending
+        request = session.execute(f"held[0].execute({last!r})\nheld[0].close()").pending
         assert [effect.path for effect in (request.effects if request else ())] == changed
         assert database.path.read_bytes() == before and database.rows() == 40
 
