@@ -35,6 +35,8 @@ class FolderRecord(Value):
     ownership: Ownership | None = None
     #: The permissions that the umask gave a file of the session's, for when it gets the usual ones back.
     first_mode: int | None = None
+    #: The record from before a change that left the host's file alone. Undoing that change writes nothing.
+    left_alone: "FolderRecord | None" = None
 
 
 class FolderRecords:

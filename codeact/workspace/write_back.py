@@ -113,6 +113,8 @@ class WriteBack:
             self._removals[place] = Step("remove", place)
         elif why := self._reason_to_leave(place, record):
             self._note(path, f"{why}, so it was not deleted")
+            earlier = record.left_alone or record
+            self._updates[path] = FolderRecord(entry=record.entry, deleted=True, left_alone=earlier)
             return
         else:
             # A database goes before its logs, so that it is never seen without them.
@@ -160,6 +162,10 @@ class WriteBack:
         place, record = self._place(path), self._agreed(path)
         known = record if record and record.on_host and not record.entry.directory else None
         status = None if _folded(place) in self._freed else self._host.status(place)
+        earlier = self._records[path].left_alone if path in self._records else None
+        if status and earlier and earlier.entry == entry:
+            self._updates[path] = earlier
+            return
         why = self._reason_to_leave(place, known, entry) if status and known else "changed in the folder"
         if status and known and not why:
             expected = stamp(status)
@@ -190,7 +196,7 @@ class WriteBack:
             name = one_line(posixpath.basename(beside))
             self._note(path, f"{why}, so it was left alone; this version is saved beside it as {name}")
             # With nothing known of the disk, the user's version is what the next task takes in.
-            self._updates[path] = self._new_record(path)
+            self._updates[path] = self._new_record(path).model_copy(update={"left_alone": earlier or known})
             return
         self._record_written(path, place)
 

@@ -31,11 +31,13 @@ class Model:
     #: The databases that another program has open.
     busy: set = field(default_factory=set)
     steps: list = field(default_factory=list)
+    #: What the session had at each path before a change that left the folder's file alone.
+    left_alone: dict = field(default_factory=dict)
 
     def add_inputs(self):
         """Each task begins by taking the folder as it is."""
         found = {path: item for path, item in self.folder.items() if _goes_in(path, item)}
-        edited = differences(found, self.session)
+        edited, self.left_alone = differences(found, self.session), {}
         rewritten = {path for path, (new, old) in edited.items() if not _same_content(old, new)}
         self.session = {
             p: replace(i, usual=None, made=False) if p in edited else self.session[p]
@@ -89,7 +91,7 @@ class Model:
         for path, (old, new) in reversed(differences(self.session, after).items()):
             there = folder.get(path)
             kinds = {item.kind for item in (old, new, there) if item}
-            if there == new:
+            if there == new or (there and new and self.left_alone.get(path) == new):
                 continue
             if new and any(self.folder.get(p) != self.session.get(p) for p in parents(path)):
                 raise Unspecified
@@ -105,6 +107,7 @@ class Model:
                 raise Unspecified
             else:
                 noted.add(path)
+                self.left_alone.setdefault(path, old)
         # Afterwards, since a name that this change gives up is free.
         for path in sorted(noted & after.keys()):
             folder[next(name for name in _beside(path) if name not in {*folder, *after})] = after[path]

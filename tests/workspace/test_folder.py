@@ -96,6 +96,17 @@ def test_a_file_that_changed_meanwhile_is_not_deleted(session, root):
     assert (root / "sales.csv").read_text() == "theirs"
 
 
+@pytest.mark.parametrize("code", [DELETE, "open('sales.csv', 'w').write('ours')"])
+def test_undoing_a_change_that_left_a_file_alone_writes_nothing(session, root, code):
+    (root / "sales.csv").write_bytes(SALES)
+    with meanwhile(session, lambda: (root / "sales.csv").write_text("theirs")):
+        session.execute(code)
+    names = sorted(root.iterdir())
+    session.undo()
+    assert sorted(root.iterdir()) == names
+    assert value(session, "open('sales.csv').read()") == "'theirs'"
+
+
 @pytest.mark.parametrize("failure", [StoreError("The disk is full."), KeyboardInterrupt()], ids=repr)
 def test_failing_to_take_in_the_users_work_does_not_destroy_it(session, root, monkeypatch, failure):
     def fail(*_):
