@@ -53,10 +53,12 @@ def test_the_wheel_answers_a_question_in_an_empty_environment(wheel, tmp_path):
 
 def test_the_exported_names_are_pinned():
     assert " ".join(codeact.__all__) == (
-        "Agent Assessment Budget Cell CellError Change CodeActError DockerError Effect Event FileError "
-        "Finding ImageError Job JobResult Limits ModelError Policy Pool Reply Request RequestError Result "
-        "Review Sandbox SandboxError Session SessionError Snapshot StoreError UnfinishedError Usage "
-        "UsageError assess forget_batch iter_batch parse_reply run_batch to_frame"
+        "Agent Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError CodeEvent "
+        "Decision DecisionType DockerError Effect Event FileError Files Finding ImageError Job JobResult "
+        "Limits ModelError NoteEvent OutputEvent PlanEvent PlanStep Policy Pool Reply ReplyEvent Request "
+        "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved Session "
+        "SessionError SessionInfo Snapshot StatusEvent StoreError TaskEvent TokenEvent Trial "
+        "UnfinishedError Usage UsageError assess forget_batch iter_batch parse_reply run_batch to_frame"
     )
     assert all(getattr(codeact, name) for name in codeact.__all__)
 

@@ -15,11 +15,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from codeact.cli.screen import Screen
-from codeact.modes import toolset
 from codeact.parsing.markup import split
 from codeact.parsing.replies import parse_reply
 from codeact.runtime.cell import Cell, Output, output_text
-from codeact.tasks import events
+from codeact.tasks import events, tool_cells
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
@@ -132,7 +131,7 @@ class Progress:
         elif not self._own_code:
             self._cells += 1
             self._screen.say(f"Cell {self._cells}", "bold cyan")
-            self._screen.code(toolset.abridged(code))
+            self._screen.code(tool_cells.abridged(code))
         self._on_card, self._proposed, self._lines = "", "", 0
         self._running = self.ran = True
         self._begin("Running")

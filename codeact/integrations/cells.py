@@ -4,9 +4,9 @@ import base64
 
 from codeact.backends.limits import spell_size
 from codeact.errors import FileError
-from codeact.modes import toolset
 from codeact.runtime.sandbox import MAX_CODE
 from codeact.session.session import Session
+from codeact.tasks import tool_cells
 from codeact.text import listed
 
 _READABLE_LINES = 1000
@@ -30,7 +30,7 @@ def _writing(path: str, data: bytes) -> str:
     else:
         # A line of code for each line of text reads well on a card, but makes a long text's cell too large.
         if text.count("\n") <= _READABLE_LINES:
-            return toolset.writing(path, text)
+            return tool_cells.writing(path, text)
         literal = f"{text!r}.encode()"
     return (
         "def _write_file():\n"

@@ -49,7 +49,8 @@ class Program:
 
     def begin(self, folder, rehearse):
         policy = Policy(ask_tools=("transfer",), rehearse=rehearse)
-        with self._agent.variant(self._agent.store, None, policy=policy).session(folder=folder) as session:
+        agent = self._agent.variant(self._agent.store, None, containers.LocalDocker(), policy=policy)
+        with agent.session(folder=folder) as session:
             return session.id
 
     def session(self, id, method, *arguments):
