@@ -10,8 +10,7 @@ from codeact import Cell, Change, Effect, Finding, Request, Result, Review
 from codeact.cli.output import show_answer
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
-from codeact.modes import toolset
-from codeact.tasks import events
+from codeact.tasks import events, tool_cells
 
 EVIL = '<script>alert(1)</script>"><img src=x onerror=y>\u202e'
 CELL = Cell(
@@ -114,5 +113,5 @@ def test_code_that_was_refused_is_shown_before_the_reason(capsys):
 
 def test_a_tool_call_is_shown_once(capsys):
     reply = events.ReplyEvent(text='Thought: look.\nAction: read_file\nAction Input: {"path": "a.txt"}')
-    text = shown(capsys, reply, events.CodeEvent(code=toolset.reading("a.txt", 0, 9)))
+    text = shown(capsys, reply, events.CodeEvent(code=tool_cells.reading("a.txt", 0, 9)))
     assert text == "* Thought: look.\nCell 1\n  | read_file('a.txt', 0, 9)\n"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.modes import toolset
 from codeact.parsing.plans import read_plan
 from codeact.parsing.tool_calls import read_calls
+from codeact.tasks import tool_cells
 
 TOOLS = {"price": ["symbol", "day"], "save": ["path", "content"], "now": [], "run_python": ["code"]}
 PIECES = [
@@ -83,13 +83,13 @@ def test_any_text_is_read_as_something(text, cut_off):
 
 @given(st.dictionaries(texts | st.sampled_from(["a", "class", "ﬁ"]), values, max_size=3), texts)
 def test_arguments_stay_data_in_a_generated_cell(arguments, content):
-    call = ast.parse(toolset.calling("tool", arguments)).body[0].value.args[0]
+    call = ast.parse(tool_cells.calling("tool", arguments)).body[0].value.args[0]
     found = {}
     for keyword in call.keywords:
         value = ast.literal_eval(keyword.value)
         found |= {keyword.arg: value} if keyword.arg else value
     assert found == arguments
-    assert ast.parse(toolset.writing("a", content)).body[0].body[1].value.value == content
+    assert ast.parse(tool_cells.writing("a", content)).body[0].body[1].value.value == content
 
 
 A = [("price", {"symbol": "A"})]
