@@ -20,12 +20,13 @@ def kept_private(before: Tree, after: Tree) -> Tree:
     """The files of `after` that need other permissions, with those. A bare change of permissions is left as it is."""
     written = {p: e for p, e in after.items() if not e.directory and not e.same_content(before.get(p))}
     closed_by_content: dict[tuple[str, ...], int] = {}
+    # What the file's own permissions deny stays denied, even where a folder above it would do that too.
+    denied_by_content: dict[tuple[str, ...], int] = {}
     contents = {entry.chunks for entry in written.values() if entry.chunks}
     for path, entry in before.items() if contents else ():
-        if entry.chunks in contents:
-            closed_by_content[entry.chunks] = closed_by_content.get(entry.chunks, 0o077) & closed_to(
-                before, path
-            )
+        if (chunks := entry.chunks) in contents:
+            closed_by_content[chunks] = closed_by_content.get(chunks, 0o077) & closed_to(before, path)
+            denied_by_content[chunks] = denied_by_content.get(chunks, 0o077) & closed_to({path: entry}, path)
     corrected = {}
     for path, entry in written.items():
         mode, closed = entry.mode, closed_by_content.get(entry.chunks, 0)
@@ -34,6 +35,7 @@ def kept_private(before: Tree, after: Tree) -> Tree:
             # Many libraries save by renaming a new file over the old one.
             if mode == FILE_MODE:
                 mode = mode & 0o700 | earlier.mode & 0o066
+        mode &= ~denied_by_content.get(entry.chunks, 0)
         mode &= ~(closed & ~closed_to({**_way(after, path), path: entry.with_mode(mode)}, path))
         if mode != entry.mode:
             corrected[path] = entry.with_mode(mode)

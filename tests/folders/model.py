@@ -51,7 +51,7 @@ class Model:
         return {
             path
             for path, (old, new) in differences(self.session, after).items()
-            if path in self.users or _is_hazard(path, new) or _is_opened(old, new)
+            if path in self.users or _is_hazard(path, old, new) or _is_opened(old, new)
         }
 
     def needing_no_consent(self, after):
@@ -158,9 +158,12 @@ def _goes_in(path, item):
     return item.kind not in ("link", "special") and not posixpath.basename(path).startswith("~$")
 
 
-def _is_hazard(path, item):
+def _is_hazard(path, old, new):
+    if not new:
+        return False
+    gains_execute = new.mode & 0o111 and not (old and old.kind != "folder" and old.mode & 0o111)
     hidden = any(part.startswith(".") for part in path.split("/"))
-    return item and (hidden or (item.kind != "folder" and (path.endswith(".sh") or item.mode & 0o111)))
+    return hidden or (new.kind != "folder" and (path.endswith(".sh") or gains_execute))
 
 
 def _is_opened(old, new):

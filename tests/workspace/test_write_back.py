@@ -115,8 +115,9 @@ def test_a_private_file_stays_private_unless_a_person_agrees(agent, folder):
     (folder / "sales.csv").chmod(0o600)
     with agent.session(folder=folder) as session:
         value(session, "import os, shutil\nshutil.copyfile('sales.csv', 'copy.csv')")
+        value(session, "os.mkdir('closed', 0o700)\nshutil.copyfile('sales.csv', 'closed/copy.csv')")
         value(session, "open('new', 'w').write('new')\nos.replace('new', 'sales.csv')")
-        assert mode(folder / "copy.csv") == mode(folder / "sales.csv") == 0o600
+        assert {mode(folder / name) for name in ("copy.csv", "closed/copy.csv", "sales.csv")} == {0o600}
         request = session.execute("os.chmod('sales.csv', 0o644)").pending
         assert "lets others read" in request.findings[-1].message and mode(folder / "sales.csv") == 0o600
 
