@@ -12,7 +12,7 @@ from pydantic import BaseModel, RootModel
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import TaskContext
-from codeact.prompts import input_files
+from codeact.prompts import input_files, templates
 from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
 from codeact.store.states import Outcome
@@ -122,6 +122,9 @@ def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel
         context.conversation.add(context.key("answer"), Message(role="assistant", text=answer))
     value = _structured(context, answer, output or _Untyped) if task.output_shape else None
     details = state.get("details", {})
+    for cell in context.cells()[-1:]:
+        for number, warning in enumerate(templates.warnings(cell)):
+            context.note(f"warning {number}", f"The answer follows a cell with a warning. {warning}")
     return TaskOutcome(
         status="done", answer=answer, value=value, ungrounded=unsupported(context, answer), details=details
     )

@@ -3,6 +3,7 @@
 They are short, since a small model on a CPU reads slowly.
 """
 
+import re
 from collections.abc import Iterable
 
 from codeact.models.usage import estimate_tokens
@@ -88,13 +89,26 @@ CLASSIFIER = (
 )
 
 NOTHING_PRINTED = "The code printed nothing. Use print() to see a result."
+_NAN = (
+    "the result is nan. That comes from missing values (drop them first), from no rows, or from dividing by zero."
+)
+_NAN_RESULT = re.compile(r"^[^\[\]{}\n]*(?<![\w'])nan\b[^\[\]{}\n]*$", re.MULTILINE)
+_MEND_FIRST = "If a warning affects the result, mend the code."
 
 
 def conclusion(task: str, cell: Cell) -> str:
     """The reminder to answer, which follows a cell that succeeded."""
     reminder = CONCLUDE if cell.text.strip() else REPORT if cell.changes or cell.images else ""
+    if reminder and warnings(cell):
+        reminder = f"{_MEND_FIRST} {reminder}"
     # It is in English, which would draw the answer into English too.
     return f"{reminder} Use the task's language." if reminder and not task.isascii() else reminder
+
+
+def warnings(cell: Cell) -> list[str]:
+    """The signs that a cell's result is wrong although it ran. A nan within a list of values is not one."""
+    printed = f"{cell.stdout[-2000:]}\n{(cell.value or '')[-2000:]}"
+    return cell.warnings or ([_NAN] if _NAN_RESULT.search(printed) else [])
 
 
 def system(base: str, tools: Iterable[Tool], instructions: str) -> str:
@@ -124,6 +138,7 @@ def _report(cell: Cell, tokens: int) -> list[str]:
             parts.append(f"Files {kind}: {listed(paths)}")
     if plots := len(cell.images):
         parts.append(f"{plots} plot{'s' * (plots > 1)} shown to the user.")
+    parts += [f"Warning: {text}" for text in warnings(cell)]
     if cell.error and cell.status == "error":
         parts.append(f"Error:\n{_within(cell.error.traceback, tokens // 2)}")
     elif cell.error:

@@ -47,7 +47,7 @@ class Cell(Value):
     """The result of running one cell.
 
     `outputs` are in order, as nbformat has them. `restarted` means that the kernel was lost, with its
-    variables.
+    variables. `warnings` name calls that succeeded but probably gave a wrong result.
     """
 
     code: str
@@ -58,6 +58,7 @@ class Cell(Value):
     truncated: bool = False
     restarted: bool = False
     seconds: float = 0
+    warnings: list[str] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -128,6 +128,7 @@ class Done(_Frame):
     detail: _Short | None = None
     left_out: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=100)
     notes: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
+    warnings: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
 
 
 Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | CallFrame | Done

@@ -61,7 +61,8 @@ class Execution:
             return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)
         cell = self._cell(status, message, done.ended is not None)
-        return cell.model_copy(update={"changes": compare(before, self._connection.files)})
+        changes = compare(before, self._connection.files)
+        return cell.model_copy(update={"changes": changes, "warnings": done.warnings})
 
     def _until_done(self) -> Done:
         """Wait for the cell's end. After Ctrl-C or a listener's exception, stop the cell and then raise."""

@@ -13,7 +13,7 @@ from traitlets.config import Config
 
 from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forks, streams, tools
+from sandbox.kernel import forks, libraries, streams, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
@@ -68,6 +68,8 @@ class Kernel(IPythonKernel):
         if os.getpid() != self._pid:
             os._exit(0)  # A child that the cell forked must not go on as a second kernel.
         checkpoint_duckdb(live_globals())
+        if warnings := traps.take_warnings():
+            self._reply({"warnings": warnings}, self.get_parent())
         return reply
 
     def raw_input(self, prompt: str = "") -> str:
@@ -82,8 +84,11 @@ class Kernel(IPythonKernel):
             reply = {"value": ACTIONS[content["action"]](**content["arguments"])}
         except BaseException as error:
             reply = {"problem": f"{type(error).__name__}: {error}"[:500]}
+        self._reply(reply, message)
+
+    def _reply(self, content: Frame, request: Frame) -> None:
         assert self.session is not None
-        self.session.send(self.iopub_socket, REPLY, reply, parent=message)
+        self.session.send(self.iopub_socket, REPLY, content, parent=request)
 
 
 class App(IPKernelApp):
@@ -114,6 +119,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     sys.dont_write_bytecode = True
     streams.install()
     forks.install()
+    libraries.install()
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)

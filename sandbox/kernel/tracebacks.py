@@ -13,10 +13,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from sandbox.kernel import old_idioms
 from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
 
-_CELL_FILE = re.compile(r"/ipykernel_\d+/|^<(timed|magic|ipython)")
+CELL_FILE = re.compile(r"/ipykernel_\d+/|^<(timed|magic|ipython)")
 _MAX_FRAMES = 6
 _MAX_MESSAGE = 4000
 _MAX_CANDIDATES = 2000
@@ -52,7 +53,7 @@ def _frames(error: BaseException) -> list[str]:
     shown = []
     for frame, number in traceback.walk_tb(error.__traceback__):
         file, name = frame.f_code.co_filename, frame.f_code.co_name
-        if _CELL_FILE.search(file) or file.startswith(ROOT):
+        if CELL_FILE.search(file) or file.startswith(ROOT):
             place = f"{os.path.basename(file)}, line" if file.startswith(ROOT) else "Line"
             within = "" if name == "<module>" else f", in {name}"
             shown.append(f"{place} {number}{within}: {linecache.getline(file, number).strip()[:300]}")
@@ -65,6 +66,9 @@ def _frames(error: BaseException) -> list[str]:
 
 
 def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
+    functions = _pandas_functions(error)
+    if mend := old_idioms.mend(f"{type(error).__name__}: {message(error)}", functions):
+        return mend
     if isinstance(error, FileNotFoundError) and error.filename:
         return _nearest(os.path.basename(os.fsdecode(error.filename)), _files(), "file")
     if isinstance(error, NameError) and error.name:
@@ -79,7 +83,14 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         return "the disk is full. Delete files that you made, or write less."
     columns = _columns(namespace)
     wanted = _missing_column(error)
+    if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):
+        return "groupby.apply leaves the grouping columns out. The group's key is its .name."
     return _nearest(wanted, columns, "column") if wanted and columns and wanted not in columns else ""
+
+
+def _pandas_functions(error: BaseException) -> list[str]:
+    codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+    return [code.co_qualname for code in codes if "/pandas/" in code.co_filename]
 
 
 def _missing_column(error: BaseException) -> str:

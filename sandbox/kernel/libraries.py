@@ -1,0 +1,83 @@
+"""Sets up libraries for a model's code: figures print whole, and what a script would do works in a cell."""
+
+import asyncio
+import functools
+import io
+import math
+from typing import Any
+
+from IPython.display import display_png
+
+from sandbox.kernel import traps
+from sandbox.kernel.imports import when_imported
+
+# A float holds no more; further digits are the noise of its sums.
+_DIGITS = 15
+_SMALLEST, _LARGEST = 1e-4, 1e16
+_NO_WRAPPING = 100_000
+
+
+def install() -> None:
+    """Set up each library when a cell imports it."""
+    when_imported("numpy", _set_up_numpy)
+    when_imported("pandas", _set_up_pandas)
+    when_imported("matplotlib.pyplot", _show_plots_on_any_backend)
+    _allow_asyncio_run()
+
+
+def _set_up_numpy(numpy: Any) -> None:
+    numpy.set_printoptions(formatter={"float_kind": lambda number: _spell(number, 8, trim=".")})
+
+
+def _set_up_pandas(pandas: Any) -> None:
+    shown = pandas.options.display
+    shown.max_columns, shown.max_colwidth, shown.width = None, None, _NO_WRAPPING
+    shown.float_format = lambda number: _spell(number, shown.precision, trim="0")
+    traps.watch(pandas)
+
+
+def _spell(number: float, decimals: int, trim: Any) -> str:
+    """A number with all its whole digits and up to `decimals` others. Only extreme ones get an exponent."""
+    import numpy
+
+    if isinstance(number, complex) or not math.isfinite(number):
+        return str(number)
+    if number and not _SMALLEST <= abs(number) < _LARGEST:
+        return f"{number:.{decimals}g}"
+    room = max(_DIGITS - len(str(int(abs(number)))), 0)
+    return numpy.format_float_positional(number, min(decimals, room), trim=trim)
+
+
+def _show_plots_on_any_backend(pyplot: Any) -> None:
+    """After `matplotlib.use("Agg")`, matplotlib's own `show` draws nothing."""
+    original = pyplot.show
+
+    @functools.wraps(original)
+    def show(*arguments: Any, **options: Any) -> None:
+        if "inline" in pyplot.get_backend():
+            original(*arguments, **options)
+            return
+        for number in pyplot.get_fignums():
+            pyplot.figure(number).savefig(picture := io.BytesIO(), format="png", bbox_inches="tight")
+            display_png(picture.getvalue(), raw=True)  # type: ignore[no-untyped-call]
+        pyplot.close("all")
+
+    pyplot.show = show
+
+
+def _allow_asyncio_run() -> None:
+    """A cell runs inside the kernel's event loop. Letting that loop nest slows it, so it waits for the first need."""
+    original = asyncio.run
+
+    @functools.wraps(original)
+    def run(*arguments: Any, **options: Any) -> Any:
+        import nest_asyncio2
+
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return original(*arguments, **options)
+        nest_asyncio2.apply(loop)
+        return loop.run_until_complete(*arguments)
+
+    asyncio.run = run
