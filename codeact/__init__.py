@@ -52,7 +52,7 @@ if TYPE_CHECKING:
         TaskEvent,
         TokenEvent,
     )
-    from codeact.tasks.results import Files, Result
+    from codeact.tasks.results import Figure, Files, Result
     from codeact.workspace.saving import Saved
 
 _EXPORTS = {
@@ -76,7 +76,7 @@ _EXPORTS = {
     "store.store": "SessionInfo",
     "tasks.events": "CellEvent CodeEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
     "RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
-    "tasks.results": "Files Result",
+    "tasks.results": "Figure Files Result",
     "workspace.saving": "Saved",
     "session.session": "Session",
 }

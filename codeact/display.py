@@ -27,7 +27,7 @@ def card(lines: Iterable[tuple[str, str]], footer: str) -> str:
 
 
 def answer(text: str, ungrounded: list[str]) -> str:
-    """An answer, with the numbers that no output shows marked."""
+    """An answer, with the numbers that have no source marked."""
     numbers = "|".join(map(re.escape, ungrounded)) or "(?!)"
     pieces = re.split(rf"(?<![\d.])({numbers})(?![.,]?\d)", visible(text))
     marked = "".join(f"<mark>{escape(p)}</mark>" if n % 2 else escape(p) for n, p in enumerate(pieces))

@@ -59,9 +59,7 @@ class ResultPrinter:
             screen.say("What it had so far:" if result.status == "stopped" else "", "dim")
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
-            screen.line(
-                f"! Check these numbers, which no output shows: {listed(result.ungrounded)}", "yellow"
-            )
+            screen.line(f"! {result.caution()}", "yellow")
         if result.status != "waiting":
             self.save(result)
 

@@ -150,6 +150,8 @@ def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
                     show_step(screen, number, step)
                 screen.line("Answer" if result.status == "done" else f"Stopped: {result.stop_reason}", "bold")
                 screen.prose(result.answer or "")
+                if result.ungrounded:
+                    screen.prose(result.caution(), "yellow", "! ")
 
 
 def _show_cell(screen: Screen, cell: Cell) -> None:

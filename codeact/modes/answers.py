@@ -1,9 +1,7 @@
-"""Checks an answer's numbers against what was computed, and builds a task's final or partial answer."""
+"""Tells whether an answer was guessed, and builds a task's final or partial answer."""
 
 import re
-import unicodedata
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -12,71 +10,28 @@ from pydantic import BaseModel, RootModel
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import TaskContext
-from codeact.prompts import input_files, templates
+from codeact.modes.figures import Sources, unsourced
+from codeact.parsing.numbers import numbers_in, stated_numbers
+from codeact.prompts import templates
 from codeact.prompts.conversation import Message
-from codeact.runtime.cell import clip
 from codeact.store.states import Outcome
 from codeact.tasks.events import PlanEvent, PlanStep
 from codeact.tasks.results import TaskOutcome
 from codeact.values import Value
 
-_NUMBER = re.compile(r"(?<![A-Za-z_\d.])(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?([eE][-+]?\d{1,3})?")
-_LIST_MARK = re.compile(r"^[ \t]*(?:[-*#]+ *)?\d{1,2}[.)、](?!\d)", re.MULTILINE)
-_SCALES = {
-    "%": 0.01,
-    "k": 1e3,
-    "thousand": 1e3,
-    "million": 1e6,
-    "billion": 1e9,
-    "千": 1e3,
-    "万": 1e4,
-    "亿": 1e8,
-}
-_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})(?![A-Za-z])", re.IGNORECASE)
 _COMPUTING = re.compile(
     r"\b(calculate|compute|how (many|much)|sum|total|average|mean|median|percent\w*)\b"
     r"|计算|算出|多少|求和|平均|\d\s*[-+*/×÷^]\s*\d",
     re.IGNORECASE,
 )
-_MAX_CHARACTERS = 2_000_000
-
-_RECENT_CELLS = 50
-_MAX_OUTPUT = 100_000
 
 
 def needs_computing(task: str) -> bool:
-    return bool(_COMPUTING.search(task)) or len(_NUMBER.findall(task)) >= 2
+    return bool(_COMPUTING.search(task)) or len(numbers_in(task)) >= 2
 
 
 def is_word_problem(task: str) -> bool:
-    return bool(_COMPUTING.search(task)) and len(_NUMBER.findall(task)) >= 2
-
-
-def ungrounded(answer: str, sources: Iterable[str]) -> list[str]:
-    """The answer's numbers that no number in the sources rounds to, allowing for units such as % and 万."""
-    text = unicodedata.normalize("NFKC", "\n".join(sources)[-_MAX_CHARACTERS:])
-    # A comma may separate thousands or the items of a list, so both readings count.
-    known = sorted(
-        {_value(found) for spelling in (text, text.replace(",", " ")) for found in _NUMBER.finditer(spelling)}
-    )
-    answer = _LIST_MARK.sub("", unicodedata.normalize("NFKC", answer))
-    missing = [found[0] for found in _NUMBER.finditer(answer) if not _is_known(found, known)]
-    return list(dict.fromkeys(missing))
-
-
-def _is_known(found: re.Match[str], known: list[float]) -> bool:
-    value = _value(found)
-    slack = 0.5001 * float(f"1e{int((found[3] or 'e0')[1:]) - len((found[2] or '.')[1:])}")
-    unit = _SCALE.match(found.string, found.end())
-    for scale in (1.0, _SCALES[unit[1].lower()] if unit else 1.0):
-        nearest = bisect_left(known, (value - slack) * scale)
-        if nearest < len(known) and known[nearest] <= (value + slack) * scale:
-            return True
-    return False
-
-
-def _value(found: re.Match[str]) -> float:
-    return float(found[0].replace(",", ""))
+    return bool(_COMPUTING.search(task)) and len(numbers_in(task)) >= 2
 
 
 class _Untyped(RootModel[dict[str, Any] | list[Any]]):
@@ -90,7 +45,7 @@ def answers_without_running(context: TaskContext, answer: str) -> bool:
     # A guess may well be one of the task's own numbers, which count as grounded.
     if (
         is_word_problem(context.task.text)
-        and ungrounded(answer, [])
+        and stated_numbers(answer)
         and not context.log.latest("outcome", Outcome)
     ):
         return True
@@ -101,14 +56,8 @@ def answers_without_running(context: TaskContext, answer: str) -> bool:
 
 
 def unsupported(context: TaskContext, answer: str) -> list[str]:
-    """The numbers in the answer that appear in no recent output, and not in what the user said."""
-    outcomes = context.log.latest("outcome", Outcome, _RECENT_CELLS)
-    sources = [
-        clip(outcome.cell.text, _MAX_OUTPUT) if outcome.cell else outcome.message for outcome in outcomes
-    ]
-    return ungrounded(
-        answer, [*reversed(sources), input_files.described(context.workspace), context.task.text]
-    )
+    """The numbers in the answer that no recent cell computed, and that the user did not give."""
+    return unsourced(Sources(context).trace(answer))
 
 
 def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:
@@ -120,13 +69,25 @@ def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel
     if not context.conversation.get(context.key("task")):
         context.conversation.say(context.key("task"), context.opening, "task")
         context.conversation.add(context.key("answer"), Message(role="assistant", text=answer))
+    sources = Sources(context)
+    answer, corrections = sources.mend(answer)
+    for wrong, right in corrections.items():
+        context.note(
+            f"corrected {wrong}", f"The model wrote {wrong}. The answer has {right}, as it was computed."
+        )
+    figures = sources.trace(answer)
     value = _structured(context, answer, output or _Untyped) if task.output_shape else None
     details = state.get("details", {})
     for cell in context.cells()[-1:]:
         for number, warning in enumerate(templates.warnings(cell)):
             context.note(f"warning {number}", f"The answer follows a cell with a warning. {warning}")
     return TaskOutcome(
-        status="done", answer=answer, value=value, ungrounded=unsupported(context, answer), details=details
+        status="done",
+        answer=answer,
+        value=value,
+        figures=figures,
+        ungrounded=unsourced(figures),
+        details=details,
     )
 
 

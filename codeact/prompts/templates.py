@@ -89,9 +89,7 @@ CLASSIFIER = (
 )
 
 NOTHING_PRINTED = "The code printed nothing. Use print() to see a result."
-_NAN = (
-    "the result is nan. That comes from missing values (drop them first), from no rows, or from dividing by zero."
-)
+_NAN = "the result is nan. That comes from missing values (drop them first), from no rows, or from dividing by zero."
 _NAN_RESULT = re.compile(r"^[^\[\]{}\n]*(?<![\w'])nan\b[^\[\]{}\n]*$", re.MULTILINE)
 _MEND_FIRST = "If a warning affects the result, mend the code."
 

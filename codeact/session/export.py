@@ -28,9 +28,8 @@ def notebook_text(events: Iterable[Event]) -> str:
             count += 1
             cells.append(_code(event.cell, count))
         elif isinstance(event, ResultEvent) and event.result.answer and not own_code:
-            cells.append(
-                _markdown("Answer" if event.result.status == "done" else "Stopped", event.result.answer)
-            )
+            text = f"{event.result.answer}\n\n{event.result.caution()}".rstrip()
+            cells.append(_markdown("Answer" if event.result.status == "done" else "Stopped", text))
     notebook = _v4.new_notebook(
         cells=cells, metadata={"kernelspec": _KERNEL, "language_info": {"name": "python"}}
     )

@@ -61,6 +61,20 @@ class Files(Mapping[str, bytes]):
         )
 
 
+FigureSource = Literal["cell", "earlier cell", "question", "table"]
+
+
+class Figure(Value):
+    """A number in an answer. `cell` is the index in `Result.cells` of the cell that computed it, if one did.
+
+    `source` is `None` for a number that comes from nowhere that can be checked.
+    """
+
+    text: str
+    cell: int | None = None
+    source: FigureSource | None = None
+
+
 class TaskOutcome(Value):
     """How a task ended. `details` is what its mode adds, such as why reflection stopped."""
 
@@ -68,12 +82,21 @@ class TaskOutcome(Value):
     answer: str | None = None
     value: SerializeAsAny[Any] = None
     stop_reason: str | None = None
-    #: Numbers in the answer that appear in no output and not in the task.
+    figures: list[Figure] = []
+    #: The text of the figures that have no source.
     ungrounded: list[str] = []
     details: dict[str, Any] = {}
     #: What happened beside the cells: a refusal, a lost variable, a file saved under another name.
     notes: list[str] = []
     usage: Usage = Usage()
+
+    def caution(self) -> str:
+        """Internal. The sentence that goes with an answer whose figures lack a source, or nothing."""
+        return (
+            f"Check these numbers, which no cell computed: {listed(self.ungrounded)}"
+            if self.ungrounded
+            else ""
+        )
 
 
 class Result(TaskOutcome):
@@ -102,9 +125,7 @@ class Result(TaskOutcome):
         if self.answer:
             parts.append(display.answer(self.answer, self.ungrounded))
         if self.ungrounded:
-            parts.append(
-                display.aside(f"Check these numbers, which no output shows: {listed(self.ungrounded)}")
-            )
+            parts.append(display.aside(self.caution()))
         parts += map(display.plot, self.images)
         if self.pending:
             parts.append(self.pending._repr_html_())

@@ -2,7 +2,9 @@
 
 import re
 
-_NUMERIC_ONLY = "text columns are not left out by themselves. Pass numeric_only=True, or select numeric columns first."
+_NUMERIC_ONLY = (
+    "text columns are not left out by themselves. Pass numeric_only=True, or select numeric columns first."
+)
 
 # By a pattern for the error's last line. Errors whose own message gives the mend are not here.
 _MENDS = {
@@ -26,7 +28,7 @@ _MENDS = {
     r"invalid error value specified|errors must be one of 'raise'": "errors='ignore' is gone. Use errors='coerce'.",
     r"(NDFrame|DataFrame|Series|StringMethods)\.\w+\(\) takes .* positional": "name the arguments, as in axis=1.",
     r"Cannot perform reduction '\w+' with string|dtype 'str' does not support operation": _NUMERIC_ONLY,
-    r"Invalid value '.*' for dtype": "a column keeps its type. Convert it first, with .astype(float) or .astype(object).",
+    r"Invalid value '.*' for dtype": "a column keeps its type. First use .astype(float) or .astype(object).",
     r"Cannot interpret '<StringDtype": "use pd.api.types.is_numeric_dtype(df[column]).",
     r"assignment destination is read-only": "change a .copy() of the array, or assign with df.loc.",
     r"This event loop is already running": "use `await`, or asyncio.run.",

@@ -200,7 +200,11 @@ def _figures_lost(result: Any, column: Any, *_: Any, **__: Any) -> str | None:
 def _pattern_taken_as_text(result: Any, text: Any, pat: Any, *_: Any, **options: Any) -> str | None:
     if "regex" in options or not isinstance(pat, str) or not re.search(r"\[.+\]|\\\W|\\[dDsSwW]|.\|.", pat):
         return None
-    return f"{pat!r} was taken as plain text, and replaced nothing. Add regex=True." if result.equals(text[:]) else None
+    return (
+        f"{pat!r} was taken as plain text, and replaced nothing. Add regex=True."
+        if result.equals(text[:])
+        else None
+    )
 
 
 # Rows that count twice

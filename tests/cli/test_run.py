@@ -28,7 +28,7 @@ def test_a_task_is_run_resumed_shown_exported_and_deleted(codeact, ollama, tmp_p
     assert first.stderr.startswith("* Let me see.\nCell 1\n  | total = 6 * 7\n")
     assert first.stderr.count("total = 6 * 7") == 1 and "It is 42" not in first.stderr
     assert "  > [red]sum 42 \\x1b[2J\n" in first.stderr and "\x1b" not in first.stderr
-    assert "no output shows: 977\n" in first.stderr
+    assert "no cell computed: 977\n" in first.stderr
     for name, content in {"合计.txt": b"x", "plot-1.png": PNG}.items():
         assert f"Saved codeact-out/{id}/{name}\n" in first.stderr
         assert (tmp_path / "codeact-out" / id / name).read_bytes() == content

@@ -6,7 +6,8 @@ from tests.scripting import last_heard, py, script, scripted
 
 TABLES = """import numpy as np, pandas as pd
 df = pd.DataFrame({
-    'region': ['East ', 'West', 'West', '华东地区'], 'year': [2023, 2024, 2024, 2024], 'price': ['1,200', '950', '80', '7'],
+    'region': ['East ', 'West', 'West', '华东地区'], 'year': [2023, 2024, 2024, 2024],
+    'price': ['1,200', '950', '80', '7'],
     'sold': [4, 4, 5, 9], 'gap': [1.0, None, 2.0, 3.0], 'day': ['2024-01-05', '2024-01-06', '2024-02-01', '2024-03-01'],
 })
 ledger = pd.DataFrame({'item': ['a', 'b', 'c', 'Total'], 'cost': [10.5, 20.25, 30.0, 60.75]})
@@ -127,6 +128,8 @@ def test_the_model_sees_the_whole_result(told, code, shown):
 
 
 def test_plots_are_shown_after_choosing_the_agg_backend(told):
-    told("import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()")
+    told(
+        "import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()"
+    )
     assert len(told.result.images) == 1
     assert "1 plot shown" in told("plt.bar(['a'], [3])\nplt.show()")

@@ -92,7 +92,7 @@ export default {
   "stop.stall": "Stopped: the model kept repeating itself.",
   "stop.undelivered": "Stopped: the changes could not be written to the folder.",
   "stop.other": "Stopped: {reason}.",
-  "ungrounded": "Check these numbers, which appear in no output: {numbers}",
+  "ungrounded": "Check these numbers, which no cell computed: {numbers}",
   "plot": "A plot that the code drew",
   "plan": "Plan",
   "step.pending": "to do",

@@ -92,7 +92,7 @@ export default {
   "stop.stall": "已停止：模型一直在重复。",
   "stop.undelivered": "已停止：改动未能写入文件夹。",
   "stop.other": "已停止：{reason}。",
-  "ungrounded": "请核对以下数字，它们未出现在任何输出中：{numbers}",
+  "ungrounded": "请核对以下数字，它们不是由代码算出的：{numbers}",
   "plot": "代码绘制的图表",
   "plan": "计划",
   "step.pending": "待执行",
