@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from codeact.tasks.events import (
         CellEvent,
         CodeEvent,
+        DraftEvent,
         Event,
         NoteEvent,
         OutputEvent,
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
         TaskEvent,
         TokenEvent,
     )
-    from codeact.tasks.results import Figure, Files, Result
+    from codeact.tasks.results import Alternative, Figure, Files, Result
     from codeact.workspace.saving import Saved
 
 _EXPORTS = {
@@ -74,9 +75,9 @@ _EXPORTS = {
     "runtime.snapshot": "Snapshot",
     "store.audit": "AuditEntry",
     "store.store": "SessionInfo",
-    "tasks.events": "CellEvent CodeEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
+    "tasks.events": "CellEvent CodeEvent DraftEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
     "RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
-    "tasks.results": "Figure Files Result",
+    "tasks.results": "Alternative Figure Files Result",
     "workspace.saving": "Saved",
     "session.session": "Session",
 }

@@ -48,6 +48,8 @@ class Agent:
 
     An option left as `None` comes from the settings for a new session, and from the store for an opened one.
     A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
+    `attempts` is the most attempts at a task, one by default; they stop as soon as two agree. `second_model`
+    makes those after the first.
     Nothing is contacted until it is needed.
     """
 
@@ -76,6 +78,8 @@ class Agent:
         verify: bool | None = None,
         rounds: int | None = None,
         criteria: str | Sequence[str] | None = None,
+        attempts: int | None = None,
+        second_model: ModelSpec | None = None,
     ) -> None:
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
             raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
@@ -83,7 +87,7 @@ class Agent:
         self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
         self._backend: Backend = LocalDocker()
         self._tools, tool_sources = load_tools(tools)
-        models = {"model": model, "critic": critic, "planner": planner}
+        models = {"model": model, "critic": critic, "planner": planner, "second_model": second_model}
         self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
         given = {
             **models,
@@ -104,6 +108,7 @@ class Agent:
             "verify": verify,
             "rounds": rounds,
             "criteria": criteria,
+            "attempts": attempts,
         }
         self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
@@ -287,7 +292,7 @@ class Agent:
         return path
 
 
-_MODEL_SETTINGS = ("model", "critic", "planner", "base_url", "temperature", "context")
+_MODEL_SETTINGS = ("model", "critic", "planner", "second_model", "base_url", "temperature", "context")
 
 
 def defaults(settings: Settings) -> dict[str, Any]:
@@ -297,7 +302,7 @@ def defaults(settings: Settings) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(settings, name)) is not None}
 
     return {
-        **given("model", "mode", "image", "temperature", "context"),
+        **given("model", "mode", "image", "temperature", "context", "attempts"),
         "base_url": _without_secrets(settings.base_url),
         "policy": Policy(**given("ask", "allow", "deny")),
         "budget": Budget(**given("steps")),

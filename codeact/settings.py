@@ -60,6 +60,7 @@ class Settings(BaseSettings):
     allow: Annotated[tuple[str, ...] | None, NoDecode] = None
     deny: Annotated[tuple[str, ...] | None, NoDecode] = None
     steps: PositiveInt | None = None
+    attempts: PositiveInt | None = None
     timeout: PositiveFloat | None = None
     memory: int | str | None = None
     disk: int | str | None = None

@@ -15,7 +15,7 @@ from codeact.models.usage import Usage
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import CellError, Status
 from codeact.runtime.manifest import Entry
-from codeact.tasks.results import Files
+from codeact.tasks.results import Confidence, Files
 from codeact.values import Value, explain
 from codeact.workspace.saving import Saved, save_files
 
@@ -28,6 +28,8 @@ JobStatus = Status | Literal["waiting", "rejected", "stopped"]
 class _Report(Value):
     status: JobStatus
     answer: str | None = None
+    confidence: Confidence = "unchecked"
+    ungrounded: list[str] = []
     stdout: str = ""
     stderr: str = ""
     error: CellError | None = None
@@ -108,6 +110,10 @@ def to_frame(results: Iterable[JobResult]) -> "pandas.DataFrame":
     }
     if not any(job.session_id for job in jobs):
         del last["answer"]
+    if any(job.confidence != "unchecked" for job in jobs):
+        last["confidence"] = [job.confidence for job in jobs]
+    if any(job.ungrounded for job in jobs):
+        last["ungrounded"] = [job.ungrounded for job in jobs]
     values = [_cells(job.value) for job in jobs]
     if not any(values):
         values = [{"value": None} for _ in jobs]

@@ -190,7 +190,8 @@ class _AgentFactory:
         agent = given.variant(
             store, pool, self._backend, limits=spec.limits, image=spec.image, policy=self._shared.policy
         )
-        models = [model for model in (agent.models.model, agent.models.critic, agent.models.planner) if model]
+        roles = agent.models
+        models = [model for model in (roles.model, roles.critic, roles.planner, roles.second_model) if model]
         usual = 1 if any(model.is_ollama for model in models) else self._workers
         slots = threading.Semaphore(self._batch.model_concurrency or usual)
         for model in models:

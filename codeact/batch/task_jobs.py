@@ -72,6 +72,8 @@ def _finish(result: Result, seconds: float) -> JobOutcome:
     return JobOutcome(
         status="ok" if result.status == "done" else result.status,
         answer=result.answer,
+        confidence=result.confidence,
+        ungrounded=result.ungrounded,
         value=json.dumps(
             value.model_dump(mode="json", round_trip=True) if isinstance(value, BaseModel) else value
         ),

@@ -49,8 +49,8 @@ _WAITING = "A request is waiting. /resume shows it, and /cancel gives its task u
 class Chat:
     """An interactive session at the terminal. Each line is a task or a command."""
 
-    def __init__(self, agent: "Agent", session: "Session", saving: SaveFlags) -> None:
-        self._agent, self._screen = agent, Screen()
+    def __init__(self, agent: "Agent", session: "Session", saving: SaveFlags, attempts: int) -> None:
+        self._agent, self._screen, self._attempts = agent, Screen(), attempts
         self._output_flags = OutputFlags(out=saving.out, scripts=saving.scripts)
         self._forks, self._exported = ExitStack(), set[Path]()
         self._enter(session)
@@ -112,7 +112,7 @@ class Chat:
             raise UsageError(_WAITING)
         if not name:
             if line:
-                self._work(lambda: self._session.run(line))
+                self._work(lambda: self._session.run(line, attempts=self._attempts))
             return
         wanted = _COMMANDS[name][0]
         if (argument and not wanted) or (wanted.isalpha() and not argument):

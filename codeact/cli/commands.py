@@ -115,7 +115,7 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
     if not at_terminal():
         raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
-        Chat(agent, session, saving).loop()
+        Chat(agent, session, saving, flags.attempts_for_people()).loop()
 
 
 def approvals(
@@ -225,12 +225,12 @@ def export(
 
     session = StoredSessions.at(home).find(id)
     if str(file) == "-":
-        print(json_escaped(notebook_text(session.history())), end="")
+        print(json_escaped(notebook_text(session)), end="")
         return
     target = file or Path(f"{session.id}.ipynb")
     if not force and target.expanduser().exists():
         raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
-    Screen().line(f"Saved {write_notebook(session.history(), target)}", "green")
+    Screen().line(f"Saved {write_notebook(session, target)}", "green")
 
 
 @with_flags
@@ -296,7 +296,9 @@ def serve(
     given = {"host": host, "port": port, "sessions": max_sessions, "upload": max_upload, "idle": idle}
     options = {name: value for name, value in given.items() if value is not None}
     agent, token = flags.agent(), os.environ.get("CODEACT_TOKEN") or None
-    server = Server(agent, token=token, allow_hosts=allow_host or (), **options)
+    server = Server(
+        agent, token=token, allow_hosts=allow_host or (), page_attempts=flags.attempts_for_people(), **options
+    )
     engine.client()
     if not agent.setup.image:
         ensure_image()

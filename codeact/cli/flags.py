@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from codeact.tasks.config import SessionConfig
 
 T = TypeVar("T")
+_ATTEMPTS_FOR_PEOPLE = 3
 ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
 
 
@@ -204,6 +205,13 @@ class AgentFlags(GateFlags):
     context: Annotated[int | None, _model("TOKENS", "The model's window.")] = None
     mode: Annotated[ModeName | None, _mode("MODE", "codeact, react, plan, replan, reflect or auto.")] = None
     planner: Annotated[str | None, _mode("NAME", "Another model to make the plan.")] = None
+    attempts: Annotated[
+        int | None,
+        _mode("N", "The most attempts; they stop when two agree. 3 in chat and on the page, else 1."),
+    ] = None
+    second_model: Annotated[str | None, _mode("NAME", "Another model for the attempts after the first.")] = (
+        None
+    )
     approve_plan: Annotated[bool | None, _mode(None, "Ask before following a plan.")] = None
     run_all_steps: Annotated[bool | None, _mode(None, "In replan, never finish early.")] = None
     reflect_steps: Annotated[bool | None, _mode(None, "Review each step of a plan.")] = None
@@ -213,6 +221,12 @@ class AgentFlags(GateFlags):
     steps: Annotated[int | None, _budget("N", "The most questions to the model.")] = None
     seconds: Annotated[float | None, _budget("N", "The most time, not counting waits for people.")] = None
     tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
+
+    def attempts_for_people(self) -> int:
+        """The attempts where a person reads the first answer while it is checked."""
+        from codeact.settings import Settings
+
+        return self.attempts or Settings().attempts or _ATTEMPTS_FOR_PEOPLE
 
     def budget(self, stored: "SessionConfig | None" = None) -> "Budget | None":
         """The budget that the flags give, if they give any of it."""
@@ -224,7 +238,9 @@ class AgentFlags(GateFlags):
         return {
             **super()._keywords(stored),
             **self._given("instructions", "temperature", "context", "mode", "planner", "rounds"),
-            **self._given("approve_plan", "run_all_steps", "reflect_steps", "verify"),
+            **self._given(
+                "approve_plan", "run_all_steps", "reflect_steps", "verify", "attempts", "second_model"
+            ),
             "criteria": self.criteria or None,
             "budget": self.budget(stored),
         }

@@ -18,7 +18,7 @@ from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import FileError
-from codeact.runtime.cell import output_text
+from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
 from codeact.tasks.results import Files, Result
 from codeact.text import listed, visible
@@ -60,6 +60,7 @@ class ResultPrinter:
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
             screen.line(f"! {result.caution()}", "yellow")
+        show_agreement(screen, result, result.cells)
         if result.status != "waiting":
             self.save(result)
 
@@ -127,6 +128,17 @@ def _printed(result: Result) -> str:
     return "".join(
         output_text(o) for o in outputs if o["output_type"] != "error" and o.get("name") != "stderr"
     )
+
+
+def show_agreement(screen: Screen, result: Result, cells: Sequence[Cell]) -> None:
+    """Say whether attempts agreed. If none did, print each rival answer with the code that is not in `cells`."""
+    if result.agreement():
+        screen.line(result.agreement(), "green" if result.confidence == "confirmed" else "yellow")
+    for other in result.alternatives if result.confidence != "confirmed" else ():
+        screen.say("Another attempt, and where its code differs", "bold yellow")
+        screen.prose(other.answer)
+        if code := other.own_code(cells):
+            screen.code(code)
 
 
 def show_answer(screen: Screen, answer: str, ungrounded: Sequence[str] = ()) -> None:

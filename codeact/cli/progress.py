@@ -19,6 +19,7 @@ from codeact.parsing.markup import split
 from codeact.parsing.replies import parse_reply
 from codeact.runtime.cell import Cell, Output, output_text
 from codeact.tasks import events, tool_cells
+from codeact.tasks.results import caution
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
@@ -44,6 +45,8 @@ class Progress:
         self._running = False
         #: Whether a cell has run, and so its output was shown.
         self.ran = False
+        #: Whether a first answer is on the screen, and is being checked.
+        self.checking = False
         self._plan: list[events.PlanStep] = []
 
     @contextmanager
@@ -65,6 +68,7 @@ class Progress:
         if not isinstance(event, events.OutputEvent):
             self._end_output()
         self._print_held_reply(event)
+        self.checking = isinstance(event, events.DraftEvent) or (self.checking and event.type == "status")
         match event:
             case events.TaskEvent():
                 self._own_code, self._plan, self._on_card = event.own_code, [], ""
@@ -77,6 +81,10 @@ class Progress:
                 self._begin(event.text)
                 if not self._screen.console.is_interactive:
                     self._screen.line(f"{event.text} ...", "dim")
+            case events.DraftEvent():
+                self._screen.say("First answer, not yet checked", "bold cyan")
+                self._screen.prose(event.answer)
+                self._screen.prose(caution(event.ungrounded), "yellow", "! ")
             case events.CodeEvent():
                 self._code(event.code)
             case events.OutputEvent():
@@ -97,7 +105,8 @@ class Progress:
             console, max(console.width - 2, 10), overflow="fold"
         )
         room = max(min(_TAIL_LINES, console.height - 3), 1)
-        status = f"{one_line(self._doing)} ({time.monotonic() - self._since:.0f} s; Ctrl-C stops)"
+        key = "Ctrl-C keeps the first answer" if self.checking else "Ctrl-C stops"
+        status = f"{one_line(self._doing)} ({time.monotonic() - self._since:.0f} s; {key})"
         self._spinner.update(text=Text(status, "dim"))
         return Group(*(Text("  ") + line for line in list(tail)[-room:] if self._tail.strip()), self._spinner)
 

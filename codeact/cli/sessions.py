@@ -8,6 +8,7 @@ import typer
 
 from codeact import AuditEntry
 from codeact.backends.limits import spell_size
+from codeact.cli.output import show_agreement
 from codeact.cli.progress import remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
@@ -131,14 +132,16 @@ def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
     """Print a session's past tasks, cells and answers."""
     own_code, cells = False, 0
     plan: list[events.PlanStep] = []
+    own_cells: list[Cell] = []
     for event in past:
         match event:
             case events.TaskEvent():
-                own_code, plan = event.own_code, []
+                own_code, plan, own_cells = event.own_code, [], []
                 screen.say("\nYour own code" if own_code else "\nTask", "bold")
                 screen.prose("" if own_code else event.text)
             case events.CellEvent():
                 cells += 1
+                own_cells.append(event.cell)
                 screen.say(f"Cell {cells}{' (undone)' if event.undone else ''}", "bold cyan")
                 _show_cell(screen, event.cell)
             case events.NoteEvent():
@@ -152,6 +155,7 @@ def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
                 screen.prose(result.answer or "")
                 if result.ungrounded:
                     screen.prose(result.caution(), "yellow", "! ")
+                show_agreement(screen, result, own_cells)
 
 
 def _show_cell(screen: Screen, cell: Cell) -> None:

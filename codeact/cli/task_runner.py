@@ -71,7 +71,7 @@ class TaskRunner:
 
     def follow(self, start: Operation | None) -> Result:
         """Work until the task ends, or waits for a decision that is not to be had here."""
-        self._progress.ran = self._interrupted = False
+        self._progress.ran = self._progress.checking = self._interrupted = False
         return answer_requests(self._run_on_thread(start or partial(self._session.wait, 0)), self._ask)
 
     def show(self, result: Result) -> None:
@@ -136,7 +136,11 @@ class TaskRunner:
                 except KeyboardInterrupt:
                     if self._interrupted:
                         raise
-                    self._interrupted = True
+                    if self._progress.checking:
+                        self._progress.checking = False
+                        self._session.keep_first_answer()
+                    else:
+                        self._interrupted = True
             return future.result()
 
 

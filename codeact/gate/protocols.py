@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from codeact.gate.cell_state import CellState
 from codeact.gate.critic import Critic
-from codeact.gate.policy import FindingKind
+from codeact.gate.policy import FindingKind, Policy
 from codeact.gate.requests import Decision, Request
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Output
@@ -78,6 +78,14 @@ class CellRecords(Protocol):
 
     def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
         """Record the outcome, with the decision that led to it, in one transaction."""
+
+
+class CellGate(Protocol):
+    """What a task submits its cells to: the session's `Gate`, or an attempt's."""
+
+    policy: Policy
+
+    def submit(self, action: Action, context: "CellContext") -> Outcome | Request: ...
 
 
 class CellContext(Protocol):

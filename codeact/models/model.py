@@ -58,6 +58,7 @@ RETRY_SECONDS = 0.5
 # At temperature 0 the same prompt would bring the same empty reply.
 _NUDGE = "Your reply was empty. Think less, and reply now."
 
+_SAMPLING = 0.7
 _PROBE = 600
 _LONGEST_PERIOD = 3000
 
@@ -75,6 +76,7 @@ class Model:
     ) -> None:
         self._settings = Settings(temperature=temperature, base_url=base_url, context=context)
         spec = self._settings.model if spec is None else spec
+        self._spec = spec
         self.name = spec if isinstance(spec, str) else None
         self.slots: threading.Semaphore | None = None
         self._provider = _provider(spec, self._settings)
@@ -100,6 +102,16 @@ class Model:
     @property
     def supports_images(self) -> bool:
         return self._provider.has_images()
+
+    def sampled(self) -> "Model":
+        """This model, at a temperature at which a second attempt is not just the first again."""
+        spec, settings = self._spec, self._settings
+        if isinstance(spec, BaseChatModel) and getattr(spec, "temperature", None) == 0:
+            spec = spec.model_copy(update={"temperature": _SAMPLING})
+        temperature = max(settings.temperature or 0, _SAMPLING)
+        other = Model(spec, temperature=temperature, base_url=settings.base_url, context=settings.context)
+        other.slots = self.slots
+        return other
 
     def ask(
         self,

@@ -97,6 +97,16 @@ class Meter:
         """Do not count these seconds, which were spent waiting for a shared model."""
         self._since += seconds
 
+    def take_over(self, other: "Meter") -> None:
+        """Take the tokens and the time of an attempt's meter, which began with this one's."""
+        spent = other.spent
+        self._spent = self._spent.model_copy(update={"usage": spent.usage, "seconds": spent.seconds})
+        self._since = time.monotonic()
+
+    def restart_clock(self) -> None:
+        """Count the time from now, so that an answer which came in time can still be delivered."""
+        self._spent, self._since = self._spent.model_copy(update={"seconds": 0}), time.monotonic()
+
     def charge(self, usage: Usage, steps: int = 0) -> None:
         self._spent = self._spent.model_copy(
             update={"steps": self._spent.steps + steps, "usage": self._spent.usage + usage}

@@ -9,6 +9,7 @@ from pydantic import BaseModel, RootModel
 
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
+from codeact.modes.agreement import computed
 from codeact.modes.context import TaskContext
 from codeact.modes.figures import Sources, unsourced
 from codeact.parsing.numbers import numbers_in, stated_numbers
@@ -19,6 +20,7 @@ from codeact.tasks.events import PlanEvent, PlanStep
 from codeact.tasks.results import TaskOutcome
 from codeact.values import Value
 
+_VALUE_CHARACTERS, _VALUE_LINES = 300, 4
 _COMPUTING = re.compile(
     r"\b(calculate|compute|how (many|much)|sum|total|average|mean|median|percent\w*)\b"
     r"|计算|算出|多少|求和|平均|\d\s*[-+*/×÷^]\s*\d",
@@ -58,6 +60,20 @@ def answers_without_running(context: TaskContext, answer: str) -> bool:
 def unsupported(context: TaskContext, answer: str) -> list[str]:
     """The numbers in the answer that no recent cell computed, and that the user did not give."""
     return unsourced(Sources(context).trace(answer))
+
+
+def unconcluded_value(context: TaskContext) -> str:
+    """The short result that the model's last two cells both computed, if it went on to no answer."""
+    task, cells = context.task, context.cells()[-2:]
+    about_data = context.tables.catalogue().tables or needs_computing(task.text)
+    if task.mode not in ("codeact", "react") or task.output_shape or not about_data or len(cells) < 2:
+        return ""
+    if any(cell.status != "ok" or cell.changes or templates.warnings(cell) for cell in cells):
+        return ""
+    earlier, last = (computed([cell], "", "", (), "") for cell in cells)
+    text = cells[-1].text.strip()
+    is_short = len(text) <= _VALUE_CHARACTERS and text.count("\n") < _VALUE_LINES
+    return text if is_short and last.agrees_with(earlier) else ""
 
 
 def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:

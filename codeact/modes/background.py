@@ -3,7 +3,6 @@
 from pydantic import RootModel
 
 from codeact.modes.context import TaskContext
-from codeact.prompts import input_files
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import files_of
 from codeact.tasks.events import Event, ResultEvent, TaskEvent
@@ -41,7 +40,8 @@ def situation(context: TaskContext) -> str:
     files = f"Files made so far: {listed(made)}" if made else ""
     parts = (
         earlier_tasks(context),
-        input_files.recap(context.workspace),
+        context.tables.recap(),
+        context.task.hints,
         files,
         f"Task: {context.task.text}",
     )

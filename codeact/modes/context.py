@@ -12,19 +12,22 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, RootModel
 
-from codeact.gate.gate import Gate
+from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import until_answered
+from codeact.gate.protocols import CellGate
 from codeact.gate.requests import Decision
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
-from codeact.models.usage import Meter, Stop
-from codeact.prompts import input_files, templates
+from codeact.models.usage import Meter, Stop, Usage
+from codeact.modes.recording import Recording
+from codeact.modes.tables import Tables
+from codeact.prompts import templates
 from codeact.prompts.conversation import Conversation, Message
 from codeact.prompts.templates import observe
 from codeact.runtime.cell import Cell, Output
 from codeact.runtime.host_tools import Tool
-from codeact.store.states import Action, Outcome
+from codeact.store.states import Action, Outcome, State
 from codeact.tasks.config import SessionConfig
 from codeact.tasks.events import (
     CellEvent,
@@ -64,15 +67,17 @@ class TaskContext:
     setup: SessionConfig
     models: ModelSet
     workspace: Workspace
-    gate: Gate
+    gate: CellGate
     conversation: Conversation
     emit: Callable[[Event], None]
     interrupted: Callable[[], bool]
 
     def __post_init__(self) -> None:
-        self.log = self.workspace.log
+        self.log, self.tables = self.workspace.log, Tables(self.workspace)
         self.meter = Meter(self.setup.budget, self.task.spent)
         self.critic = self.models.cell_critic(self.meter, self.cancelled)
+        #: What happens in this context, and what happened in the attempt that it is to repeat.
+        self.recording, self.winner = Recording(), Recording()
 
     def key(self, name: str) -> str:
         """The log key of this task's step `name`."""
@@ -102,6 +107,22 @@ class TaskContext:
         if earlier := conversation.get(self.key(name)):
             return earlier
         self.check()
+        if self._repeats_winner(name):
+            message, usage = self.winner.replies[self.key(name)], Usage()
+        else:
+            completion = self._complete(system, conversation, tools, model)
+            message, usage = read(completion), completion.usage
+        self.meter.charge(usage, steps=1)
+        self.recording.replies[self.key(name)] = message
+        with self.log.database.transaction():
+            conversation.add(self.key(name), message)
+            self.save()
+        self.record(f"{name}/shown", ReplyEvent(text=message.text))
+        return message
+
+    def _complete(
+        self, system: str, conversation: Conversation, tools: Sequence[dict[str, Any]], model: Model
+    ) -> Completion:
         self.meter.check_step()
         room = model.window - model.reply_tokens - (estimate_tokens(str(tools)) if tools else 0)
         for share in _SHRINKING:
@@ -120,13 +141,12 @@ class TaskContext:
                     raise
                 # The server may refuse a prompt that was well inside the room.
                 room = min(room, int(sum(estimate_tokens(message.text) for message in prompt) / share))
-        self.meter.charge(completion.usage, steps=1)
-        message = read(completion)
-        with self.log.database.transaction():
-            conversation.add(self.key(name), message)
-            self.save()
-        self.record(f"{name}/shown", ReplyEvent(text=message.text))
-        return message
+        return completion
+
+    def _repeats_winner(self, name: str) -> bool:
+        """Whether the winning attempt's reply stands for this step."""
+        recorded = self.key(name) in self.winner.replies or self.key(name) in self.winner.structured_replies
+        return recorded and self.winner.fits(self.outcomes())
 
     def ask_for(
         self, name: str, schema: type[T], messages: Sequence[BaseMessage], model: Model | None = None
@@ -134,12 +154,17 @@ class TaskContext:
         """Get one structured reply, outside any conversation. `None` if it could not be parsed."""
         if not (read := self.log.get(self.key(name), _Read)):
             self.check()
-            self.meter.check_step()
-            value, usage = (model or self.models.model).ask_for(
-                schema, messages, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
-            )
+            if self._repeats_winner(name):
+                recorded = self.winner.structured_replies[self.key(name)]
+                value, usage = schema.model_validate_json(recorded) if recorded else None, Usage()
+            else:
+                self.meter.check_step()
+                value, usage = (model or self.models.model).ask_for(
+                    schema, messages, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
+                )
             self.meter.charge(usage, steps=1)
             read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)
+            self.recording.structured_replies[self.key(name)] = read.root
             with self.log.database.transaction():
                 self.log.append(self.key(name), "reply", read)
                 self.save()
@@ -154,6 +179,9 @@ class TaskContext:
         replayed = log.get(key, Outcome) is not None
         if not replayed:
             self.check()
+            # A request holds for the state that it was made in.
+            if not Inbox(log.database).open_in(log.session):
+                self.tables.load_used(code)
         action = Action(
             key=key,
             code=code,
@@ -163,6 +191,7 @@ class TaskContext:
             revisable=revisable and self._may_revise(),
         )
         outcome = until_answered(lambda: self.gate.submit(action, self))
+        self.recording.add(outcome)
         notes = [*outcome.notes, *self.workspace.take_notes()]
         if not replayed:
             if outcome.cell:
@@ -187,7 +216,7 @@ class TaskContext:
     ) -> str:
         """Tell the model the outcome of the action `name`. Raises `Stop` if the task keeps repeating itself."""
         model, cell = self.models.model, outcome.cell
-        hint = input_files.loading_hint(self.workspace, cell)
+        hint = self.tables.rereading_warning(cell) if cell else ""
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         told = f"{text}\n{templates.REPEATED}" if self._failed_before(outcome) else text
@@ -198,23 +227,32 @@ class TaskContext:
 
     def cells(self) -> list[Cell]:
         """The cells committed since the task began."""
-        return [
-            outcome.cell for outcome in self.log.entries("outcome", Outcome, self.task.key) if outcome.cell
-        ]
+        return [outcome.cell for outcome in self.outcomes() if outcome.cell]
+
+    def outcomes(self) -> list[Outcome]:
+        """What came of each cell that was submitted since the task began."""
+        return list(self.log.entries("outcome", Outcome, self.task.key))
 
     # The task
 
     @cached_property
     def opening(self) -> str:
-        """The task's first message: a profile of any new files, and then the task."""
+        """The task's first message: a profile of any new files, and then the task. This loads the tables."""
         task = self.task
         if task.briefing is None:
-            task.briefing = input_files.describe_new_inputs(
-                self.workspace, min(600, self.models.model.window // 8)
-            )
+            task.briefing, changes = self.tables.update(min(600, self.models.model.window // 8))
+            if (
+                not task.briefing
+                and self.log.load(task.began_at, State).tables != self.workspace.state.tables
+            ):
+                # The process ended after the tables were loaded, and before the model was told.
+                task.briefing = self.tables.catalogue().text
+            task.hints = self.tables.hints(task.text)
+            for number, change in enumerate(changes):
+                self.note(f"loading {number}", change)
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
-        return "\n\n".join(filter(None, (task.briefing, task.text, shape)))
+        return "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
 
     @property
     def own_tools(self) -> list[Tool]:
@@ -223,7 +261,7 @@ class TaskContext:
 
     def subconversation(self, thread: str) -> Conversation:
         """A separate conversation, for a sub-agent."""
-        return Conversation(self.log, self.key(thread), lambda: input_files.recap(self.workspace))
+        return Conversation(self.log, self.key(thread), self.tables.recap)
 
     def record(self, name: str, event: Event) -> None:
         """Emit an event that belongs in the history, once."""

@@ -9,7 +9,6 @@ from functools import cached_property
 from codeact.modes.context import TaskContext
 from codeact.modes.typed_numbers import TypedValues
 from codeact.parsing.numbers import Number, numbers_in, stated_numbers
-from codeact.prompts import input_files
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.store.states import Outcome
 from codeact.tasks.results import Figure, FigureSource
@@ -73,7 +72,7 @@ class Sources:
             index = own.index(outcome.key) if outcome.key in own else None
             kind: FigureSource = "earlier cell" if index is None else "cell"
             cells.append(_Source(kind, _printed(outcome.cell), index, typed.printed_by(outcome.cell.code)))
-        described = input_files.described(context.workspace)
+        described = f"{context.tables.catalogue().text}\n{context.task.hints}"
         self._sources = [*reversed(cells), _Source("question", "\n".join(said)), _Source("table", described)]
 
     def trace(self, answer: str) -> list[Figure]:
@@ -90,7 +89,8 @@ class Sources:
 
         A figure is mended only if it has no source, and just one of the last results is both like it and unused.
         """
-        stated, corrections = stated_numbers(answer), {}
+        stated = stated_numbers(answer)
+        corrections: dict[str, str] = {}
         results = next((s.numbers for s in self._sources if s.kind == "cell" and s.numbers), [])
         if "```" in answer or len(results) > _MAX_CANDIDATES:
             return answer, {}

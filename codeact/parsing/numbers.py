@@ -20,6 +20,7 @@ _NUMBER = re.compile(
 )
 _SCALE = re.compile(rf" ?({'|'.join(sorted(_SCALES, key=len, reverse=True))})(?![A-Za-z])", re.IGNORECASE)
 _LIST_MARK = re.compile(r"^[ \t]*(?:[-*#]+ *)?\d{1,2}[.)、](?!\d)", re.MULTILINE)
+_MINUS = re.compile(r"(?<![A-Za-z\d])[-−][$¥€£]?\Z")
 # Between ordinary digits, the Chinese comma separates two numbers.
 _CHINESE_COMMA = re.compile(r"(?<=[0-9])，")
 
@@ -45,6 +46,14 @@ class Number(NamedTuple):
 def numbers_in(text: str) -> list[Number]:
     """The numbers of a text, in order. Digits within a name, as in Q3, are none."""
     return [_number(found) for found in _NUMBER.finditer(_plain(text))]
+
+
+def signed_numbers(text: str) -> list[tuple[int, Number]]:
+    """The same, each with 1 or -1. The hyphen of a date or a range is no sign."""
+    return [
+        (-1 if _MINUS.search(found.string[max(found.start() - 3, 0) : found.start()]) else 1, _number(found))
+        for found in _NUMBER.finditer(_plain(text))
+    ]
 
 
 def stated_numbers(answer: str) -> list[Number]:

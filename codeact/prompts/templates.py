@@ -99,8 +99,17 @@ def conclusion(task: str, cell: Cell) -> str:
     reminder = CONCLUDE if cell.text.strip() else REPORT if cell.changes or cell.images else ""
     if reminder and warnings(cell):
         reminder = f"{_MEND_FIRST} {reminder}"
+    if reminder and _is_chinese(task):
+        return f"{reminder} 请用中文回答。"
     # It is in English, which would draw the answer into English too.
     return f"{reminder} Use the task's language." if reminder and not task.isascii() else reminder
+
+
+def _is_chinese(task: str) -> bool:
+    """An English question may quote a Chinese name, and Japanese shares the characters."""
+    return len(re.findall("[一-鿿]", task)) > 2 * len(re.findall("[A-Za-z]+", task)) and not re.search(
+        "[ぁ-ヿ]", task
+    )
 
 
 def warnings(cell: Cell) -> list[str]:

@@ -45,6 +45,9 @@ def drive(context: TaskContext, store: Store, output: type[BaseModel] | None) ->
         # Without its class, which another program has, a structured answer is plain data.
         return ending if output else ending.model_copy(update={"value": to_jsonable_python(ending.value)})
     except Stop as stop:
+        if stop.reason in ("steps", "stall") and (value := answers.unconcluded_value(context)):
+            context.note("unconcluded", "The model did not conclude, so the answer is what its code printed.")
+            return conclude(context, {"answer": value}, None)
         return _stopped(context, stop.reason)
     except Cancelled:
         return _stopped(context, "interrupted" if context.interrupted() else "seconds")

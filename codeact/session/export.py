@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,9 @@ import nbformat
 
 from codeact.errors import FileError
 from codeact.runtime.cell import Cell
-from codeact.tasks.events import CellEvent, Event, ResultEvent, TaskEvent
+from codeact.session.stored import StoredSession
+from codeact.store.states import Loading
+from codeact.tasks.events import CellEvent, ResultEvent, TaskEvent
 
 _v4: Any = nbformat.v4
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -18,17 +19,20 @@ _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _MARKUP = re.compile(r"(^```\w*\n[^`]*^```$|(?<!`)`[^`|\n]+`(?!`)|\\.)|[<`]|(?<=!)\[", re.MULTILINE)
 
 
-def notebook_text(events: Iterable[Event]) -> str:
+def notebook_text(session: StoredSession) -> str:
     """The notebook, as JSON."""
     cells, count, own_code = [], 0, False
-    for event in events:
+    for event in session.history_with_loading():
         if isinstance(event, TaskEvent) and not (own_code := event.own_code):
             cells.append(_markdown("Task", event.text))
+        elif isinstance(event, Loading):
+            count += 1
+            cells.append(_v4.new_code_cell(event.code, execution_count=count, metadata={"tags": ["loading"]}))
         elif isinstance(event, CellEvent) and not event.undone:
             count += 1
             cells.append(_code(event.cell, count))
         elif isinstance(event, ResultEvent) and event.result.answer and not own_code:
-            text = f"{event.result.answer}\n\n{event.result.caution()}".rstrip()
+            text = event.result.annotated()
             cells.append(_markdown("Answer" if event.result.status == "done" else "Stopped", text))
     notebook = _v4.new_notebook(
         cells=cells, metadata={"kernelspec": _KERNEL, "language_info": {"name": "python"}}
@@ -36,9 +40,9 @@ def notebook_text(events: Iterable[Event]) -> str:
     return str(_v4.writes(notebook)) + "\n"
 
 
-def write_notebook(events: Iterable[Event], path: str | os.PathLike[str]) -> Path:
+def write_notebook(session: StoredSession, path: str | os.PathLike[str]) -> Path:
     """Write the notebook, and return its path."""
-    target, text = Path(path).expanduser(), notebook_text(events)
+    target, text = Path(path).expanduser(), notebook_text(session)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text, encoding="utf-8")

@@ -146,7 +146,11 @@ def _update(result: Result) -> dict[str, Any]:
     if result.pending:
         return update
     stopped = f"Stopped ({result.stop_reason}). " if result.status == "stopped" else ""
-    return {**update, "messages": [AIMessage(f"{stopped}{result.answer or ''}".strip())]}
+    checks = result.model_dump(include={"confidence", "ungrounded"})
+    return {
+        **update,
+        "messages": [AIMessage(f"{stopped}{result.answer or ''}".strip(), response_metadata=checks)],
+    }
 
 
 # A tool in the caller's node

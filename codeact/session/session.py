@@ -22,8 +22,8 @@ from codeact.gate.requests import DecisionType, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.modes.context import TaskContext
+from codeact.modes.tables import Tables
 from codeact.parsing.structured import describe_schema
-from codeact.prompts import input_files
 from codeact.prompts.conversation import Conversation
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
@@ -31,6 +31,7 @@ from codeact.runtime.manifest import files_of
 from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
+from codeact.session.attempts import Attempts
 from codeact.session.driver import drive
 from codeact.session.stored import StoredSession
 from codeact.session.streams import Producer, aiterate, deferring_results, iterate
@@ -90,23 +91,28 @@ class Session:
         self._gate = Gate(
             workspace, SessionRecords(log), setup.policy, on_policy=lambda new: self._configure(policy=new)
         )
-        self._conversation = Conversation(log, recap=lambda: input_files.recap(workspace))
+        self._conversation = Conversation(log, recap=Tables(workspace).recap)
         self._task = self.stored.task
         self._output = _OUTPUTS.get(self._task.key) if self._task else None
         self._listeners: list[Listener] = []
         self._busy = threading.Lock()
         self._busy_thread: int | None = None
-        self._interrupt = threading.Event()
+        self._interrupt, self._keep_first = threading.Event(), threading.Event()
         self._interrupt_checks: list[tuple[int, Callable[[], bool]]] = []
         self._closed = False
 
     # Tasks
 
-    def run(self, task: str, plan: Plan = None, output: Output = None) -> Result:
-        """Work on a task until it is done, waits for a person, or is stopped."""
+    def run(
+        self, task: str, plan: Plan = None, output: Output = None, *, attempts: int | None = None
+    ) -> Result:
+        """Work on a task until it is done, waits for a person, or is stopped. `attempts` is for this task alone."""
         self._check_task(task, plan, output)
+        most = (self._setup if attempts is None else SessionConfig(model="", attempts=attempts)).attempts
         text, shape = task.encode(errors="replace").decode(), describe_schema(output) if output else None
-        return self._work(lambda: self._begin(text, self.mode, output, plan=plan, output_shape=shape))
+        return self._work(
+            lambda: self._begin(text, self.mode, output, plan=plan, output_shape=shape, attempts=most)
+        )
 
     async def arun(self, task: str, plan: Plan = None, output: Output = None) -> Result:
         """`run`, for async code. Cancelling it interrupts the task."""
@@ -134,6 +140,10 @@ class Session:
     def interrupt(self) -> None:
         """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
         self._interrupt.set()
+
+    def keep_first_answer(self) -> None:
+        """Stop checking the running task's first answer, which then stands unchecked. Any thread may call this."""
+        self._keep_first.set()
 
     @contextmanager
     def interrupted_by(self, stop: Callable[[], bool]) -> Iterator[None]:
@@ -221,7 +231,7 @@ class Session:
                 raise SandboxError(
                     "The sandbox could not take the variables. Raise its memory, or use a file."
                 )
-            with workspace.moving_to(workspace.keep(sandbox.snapshot(), workspace.state.step)):
+            with workspace.moving_to(workspace.keep_variables(sandbox.snapshot())):
                 if variables:
                     shown = "\n".join(f"{name} = {clip(repr(v), 200)}" for name, v in variables.items())
                     self._add_note(f"These variables are already defined:\n{clip(shown, 2000)}")
@@ -336,7 +346,7 @@ class Session:
         """Write the tasks, cells and answers as a Jupyter notebook, without undone cells."""
         from codeact.session.export import write_notebook
 
-        return write_notebook(self.stored.history(), path)
+        return write_notebook(self.stored, path)
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -466,7 +476,10 @@ class Session:
         )
         try:
             workspace.write_back()
-            ending = drive(context, self._store, self._output)
+            if task.attempts > 1:
+                ending = Attempts(context, self._store, self._output, self._keep_first).run()
+            else:
+                ending = drive(context, self._store, self._output)
             # While it waits, the notes stay for the model to read with the cell's outcome.
             for note in workspace.notes if ending.status == "waiting" else workspace.take_notes():
                 if note not in task_notes(task, self.log):
@@ -512,6 +525,7 @@ class Session:
         try:
             self._busy_thread = threading.get_ident()
             self._interrupt.clear()
+            self._keep_first.clear()
             if idle and (asked := self.stored.open_request):
                 todo = (
                     "was answered. Call `wait` to go on"

@@ -14,10 +14,10 @@ from codeact.settings import Settings
 from codeact.store import audit
 from codeact.store.audit import AuditEntry
 from codeact.store.log import Log, parse
-from codeact.store.states import Listing, Outcome, State
+from codeact.store.states import Listing, Loading, Outcome, State
 from codeact.store.store import SessionInfo, Store
 from codeact.tasks.config import SessionConfig
-from codeact.tasks.events import EVENT, Event, history
+from codeact.tasks.events import EVENT, Event, history, history_with_loading
 from codeact.tasks.results import Files, Task
 from codeact.text import listed
 from codeact.values import Value
@@ -108,6 +108,10 @@ class StoredSession:
     def history(self) -> Iterator[Event]:
         """The stored events, the oldest first."""
         return history(self._log)
+
+    def history_with_loading(self) -> Iterator[Event | Loading]:
+        """The same, with the code that loaded the tables."""
+        return history_with_loading(self._log)
 
     def history_since(self, after: int) -> Iterator[tuple[int, Event | SubmittedCode]]:
         """The history past the position `after`, each item with its position. Refused code is included."""

@@ -20,12 +20,14 @@ _LEAST_WEIGHT = 16
 class State(Value):
     """A session's files and variables at one moment.
 
-    `listing` and `step` are keys in the log: of the files, and of the last committed cell that is not undone.
+    `listing`, `step` and `tables` are keys in the log: of the files, of the last committed cell that is not undone,
+    and of the catalogue of input tables.
     """
 
     listing: str
     namespace: Namespace = Namespace()
     step: str | None = None
+    tables: str | None = None
 
 
 class _Record(Value):
@@ -93,6 +95,13 @@ class Listing:
 def head_listing(log: Log) -> Listing:
     """The files of the session's current state."""
     return Listing.load(log, log.load(log.head(), State).listing)
+
+
+class Loading(Value):
+    """The code with which input tables were loaded. `step` is the key of the cell that it followed."""
+
+    code: str
+    step: str | None
 
 
 class Action(Value):

@@ -5,6 +5,8 @@ import os
 import secrets
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -17,6 +19,9 @@ from codeact.values import Value
 
 if TYPE_CHECKING:
     from codeact.store.checkpoints import Checkpoints
+
+# No batch has a name with a space.
+_FORK_OF = "fork of "
 
 
 class SessionInfo(Value):
@@ -117,6 +122,25 @@ class Store:
                 self.database.change(statement, fork.session, session)
         return fork
 
+    @contextmanager
+    def temporary_fork(self, session: str) -> Iterator[Log]:
+        """A fork that is not listed, and is deleted after the block. The caller holds the session's lock."""
+        self._delete_temporary_forks(session)
+        with self.database.transaction():
+            fork = self.fork(session)
+            self.database.change(
+                "UPDATE sessions SET batch = ? WHERE id = ?", f"{_FORK_OF}{session}", fork.session
+            )
+        try:
+            yield fork
+        finally:
+            self.delete(fork.session)
+
+    def _delete_temporary_forks(self, session: str) -> None:
+        """Those that a crash left."""
+        for (fork,) in self.database.rows("SELECT id FROM sessions WHERE batch = ?", f"{_FORK_OF}{session}"):
+            self.delete(fork)
+
     def sessions(self) -> list[SessionInfo]:
         """The sessions, the latest first. Batches and their jobs are left out."""
         rows = self.database.rows(
@@ -131,6 +155,7 @@ class Store:
         """Delete a session, and what nothing else uses. Returns the bytes of blobs freed."""
         lock = self.lock(session)
         try:
+            self._delete_temporary_forks(session)
             self.checkpoints.delete_session(session)
             with self.database.transaction():
                 held = self.database.rows("SELECT digest FROM holds WHERE session = ?", session)

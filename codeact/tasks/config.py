@@ -16,6 +16,7 @@ Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
 
 #: Stands for a model that was given as an object, which only the program that made it can give again.
 OWN_MODEL = "<object>"
+MAX_ATTEMPTS = 10
 
 
 def _write_path(path: Path) -> str:
@@ -37,6 +38,8 @@ class SessionConfig(Options):
     model: str
     critic: bool | str = True
     planner: str | None = None
+    second_model: str | None = None
+    attempts: int = Field(1, ge=1, le=MAX_ATTEMPTS, strict=True)
     base_url: str | None = None
     temperature: float | None = None
     context: int | None = None

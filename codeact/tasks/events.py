@@ -1,6 +1,6 @@
 """A session's events, and reading past ones from its log.
 
-Tokens, outputs and statuses are only passed on; the other events are also stored. Reading those needs no lock
+Tokens, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those needs no lock
 on the session, and no container.
 """
 
@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter
 from codeact.gate.requests import Request
 from codeact.runtime.cell import Cell, Output
 from codeact.store.log import Log, parse
-from codeact.store.states import Outcome, State
+from codeact.store.states import Loading, Outcome, State
 from codeact.tasks.results import Result
 from codeact.values import Value
 
@@ -44,6 +44,14 @@ class StatusEvent(Value):
 
     type: Literal["status"] = "status"
     text: str
+
+
+class DraftEvent(Value):
+    """The first attempt's answer, while further attempts check it. `ungrounded` is as in a `Result`."""
+
+    type: Literal["draft"] = "draft"
+    answer: str
+    ungrounded: list[str] = []
 
 
 class CodeEvent(Value):
@@ -109,6 +117,7 @@ Event = (
     | TokenEvent
     | ReplyEvent
     | StatusEvent
+    | DraftEvent
     | CodeEvent
     | OutputEvent
     | CellEvent
@@ -121,13 +130,22 @@ EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="ty
 
 
 def history(log: Log) -> Iterator[Event]:
+    """The stored events, the oldest first."""
+    return (entry for entry in history_with_loading(log) if not isinstance(entry, Loading))
+
+
+def history_with_loading(log: Log) -> Iterator[Event | Loading]:
+    """The stored events, and among them each loading of tables that was not undone."""
     live, step = set(), log.load(log.head(), State).step
     while step:
         live.add(step)
         step = log.load(log.load(step, Outcome).before, State).step
-    for kind, body in log.bodies(("event", "outcome")):
+    for kind, body in log.bodies(("event", "outcome", "loading")):
         if kind == "event":
             yield EVENT.validate_json(body)
+        elif kind == "loading":
+            if not (loading := parse(Loading, body)).step or loading.step in live:
+                yield loading
         elif (outcome := parse(Outcome, body)).cell:
             yield CellEvent(cell=outcome.cell, undone=outcome.key not in live)
 

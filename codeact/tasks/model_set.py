@@ -1,7 +1,7 @@
 """A session's models, by role."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -15,12 +15,21 @@ from codeact.tasks.config import OWN_MODEL, SessionConfig
 
 @dataclass
 class ModelSet:
-    """The main model, the critic and the planner. `missing` names those that were objects in another program."""
+    """The models by their roles. `missing` names those that were objects in another program."""
 
     model: Model
     critic: Model | None
     planner: Model
     missing: list[str]
+    second_model: Model | None = None
+
+    def for_attempt(self, number: int) -> "ModelSet":
+        """The models of an attempt, counted from 1. A model that has made an attempt is sampled for the next."""
+        if number == 1:
+            return self
+        model = self.second_model or self.model
+        model = model if self.second_model and number == 2 else model.sampled()
+        return replace(self, model=model, planner=model if self.planner is self.model else self.planner)
 
     def cell_critic(self, meter: Meter, cancelled: Callable[[], bool]) -> Critic | None:
         """The critic model as the gate calls it, with its tokens charged to `meter`."""
@@ -57,4 +66,4 @@ class ModelSet:
 
         model = resolve("model") or Model()
         critic = (None if missing else model) if setup.critic is True else resolve("critic")
-        return cls(model, critic, resolve("planner") or model, missing)
+        return cls(model, critic, resolve("planner") or model, missing, resolve("second_model"))

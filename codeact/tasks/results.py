@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -75,6 +75,31 @@ class Figure(Value):
     source: FigureSource | None = None
 
 
+Confidence = Literal["confirmed", "disputed", "unchecked"]
+_AGREEMENT = {
+    "confirmed": "Confirmed: two attempts computed the same. That is agreement, not proof.",
+    "disputed": "Disputed: no two attempts computed the same.",
+}
+
+
+def caution(ungrounded: list[str]) -> str:
+    """The sentence that goes with figures that lack a source, or nothing."""
+    return f"Check these numbers, which no cell computed: {listed(ungrounded)}" if ungrounded else ""
+
+
+class Alternative(Value):
+    """The answer of an attempt that disagrees, and its cells. Nothing else of it was kept."""
+
+    answer: str
+    cells: list[Cell] = []
+
+    def own_code(self, others: Iterable[Cell]) -> str:
+        """Internal. The lines of its code that are not in these cells."""
+        known = {line.strip() for cell in others for line in cell.code.splitlines()}
+        lines = (line for cell in self.cells if cell.status == "ok" for line in cell.code.splitlines())
+        return "\n".join(line for line in lines if line.strip() not in known and line.strip()[:1] not in "#")
+
+
 class TaskOutcome(Value):
     """How a task ended. `details` is what its mode adds, such as why reflection stopped."""
 
@@ -82,6 +107,8 @@ class TaskOutcome(Value):
     answer: str | None = None
     value: SerializeAsAny[Any] = None
     stop_reason: str | None = None
+    confidence: Confidence = "unchecked"
+    alternatives: list[Alternative] = []
     figures: list[Figure] = []
     #: The text of the figures that have no source.
     ungrounded: list[str] = []
@@ -90,13 +117,18 @@ class TaskOutcome(Value):
     notes: list[str] = []
     usage: Usage = Usage()
 
+    def agreement(self) -> str:
+        """Internal. The sentence that says whether attempts agreed, or nothing."""
+        return _AGREEMENT.get(self.confidence, "")
+
+    def annotated(self) -> str:
+        """Internal. The answer, followed by all that a reader should know of it."""
+        rivals = [f"Another attempt: {a.answer}" for a in self.alternatives if self.confidence != "confirmed"]
+        return "\n\n".join(filter(None, [self.answer, self.caution(), self.agreement(), *rivals]))
+
     def caution(self) -> str:
         """Internal. The sentence that goes with an answer whose figures lack a source, or nothing."""
-        return (
-            f"Check these numbers, which no cell computed: {listed(self.ungrounded)}"
-            if self.ungrounded
-            else ""
-        )
+        return caution(self.ungrounded)
 
 
 class Result(TaskOutcome):
@@ -126,6 +158,10 @@ class Result(TaskOutcome):
             parts.append(display.answer(self.answer, self.ungrounded))
         if self.ungrounded:
             parts.append(display.aside(self.caution()))
+        if self.agreement():
+            parts.append(display.aside(self.agreement()))
+        for other in self.alternatives if self.confidence != "confirmed" else ():
+            parts.append(display.block(f"Another attempt: {other.answer}\n{other.own_code(self.cells)}", ""))
         parts += map(display.plot, self.images)
         if self.pending:
             parts.append(self.pending._repr_html_())
@@ -153,9 +189,12 @@ class Task(BaseModel):
     mode: Mode | None
     began_at: str
     plan: list[str] | None = None
+    attempts: int = 1
     #: The shape of the JSON that the answer must be, if it must.
     output_shape: str | None = None
     #: The profile of the files that came with it. `None` until that is made.
     briefing: str | None = None
+    #: What the model is told about the tables for this question alone.
+    hints: str = ""
     spent: Spent = Spent()
     ending: TaskOutcome | None = None

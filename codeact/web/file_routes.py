@@ -63,7 +63,7 @@ def download(path: str, stored: Stored) -> Response:
 @router.get("/notebook", response_class=Response)
 def notebook(stored: Stored) -> Response:
     """Download the session as a Jupyter notebook."""
-    return Response(notebook_text(stored.history()), 200, _attachment(f"{stored.id}.ipynb"), _BYTES)
+    return Response(notebook_text(stored), 200, _attachment(f"{stored.id}.ipynb"), _BYTES)
 
 
 def _attachment(name: str) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from codeact.backends.limits import Size
+from codeact.tasks.config import MAX_ATTEMPTS
 from codeact.values import Options
 
 MAX_JSON_BYTES = 1 << 20
@@ -13,6 +14,7 @@ class ServerOptions(Options):
 
     `allow_hosts` are names by which the server may be reached, beside loopback and `host`.
     `sessions` may be open at once, and one gives up its container after `idle` seconds. `upload` bounds a file.
+    `page_attempts` takes the place of a session's `attempts` for the tasks that are given on the page.
     """
 
     host: str = Field("127.0.0.1", min_length=1)
@@ -21,3 +23,4 @@ class ServerOptions(Options):
     sessions: int = Field(20, ge=1)
     idle: float = Field(600, gt=0)
     upload: Size = "200m"
+    page_attempts: int | None = Field(None, ge=1, le=MAX_ATTEMPTS)

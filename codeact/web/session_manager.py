@@ -13,7 +13,7 @@ from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
 from codeact.session.session import Session
 from codeact.session.stored import StoredSession
-from codeact.tasks.events import CodeEvent, Event, OutputEvent, StatusEvent, TokenEvent
+from codeact.tasks.events import CodeEvent, DraftEvent, Event, OutputEvent, StatusEvent, TokenEvent
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions
@@ -47,7 +47,7 @@ class LiveSession:
         if isinstance(event, TokenEvent | OutputEvent | StatusEvent):
             self.live.append(event)
         else:
-            self.live = [event] if isinstance(event, CodeEvent) else []
+            self.live = [event] if isinstance(event, CodeEvent | DraftEvent) else []
         self.last_event += 1
 
     def free(self) -> None:

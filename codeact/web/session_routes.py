@@ -46,10 +46,11 @@ class CreatedSession(Value):
 
 
 class TaskBody(Value):
-    """A task, and the mode for it and for later ones."""
+    """A task, and the mode for it and for later ones. With `check`, it gets as many attempts as on the page."""
 
     task: str
     mode: Mode | None = None
+    check: bool = False
 
 
 class Code(Value):
@@ -135,7 +136,7 @@ def run(id: str, body: TaskBody, manager: Manager) -> None:
     def task(session: Session) -> None:
         if body.mode:
             session.mode = body.mode
-        session.run(body.task)
+        session.run(body.task, attempts=manager.options.page_attempts if body.check else None)
 
     manager.begin(id, task)
 
@@ -156,6 +157,13 @@ def resume(id: str, manager: Manager) -> AfterDecision:
 def stop(id: str, manager: Manager) -> None:
     """Interrupt the running task."""
     manager.stop(id)
+
+
+@router.post("/{id}/keep-answer", status_code=204)
+def keep_answer(manager: Manager, stored: Stored) -> None:
+    """Stop checking the running task's first answer, which then stands unchecked."""
+    if live_session := manager.live_sessions.get(stored.id):
+        live_session.session.keep_first_answer()
 
 
 @router.post("/{id}/undo", status_code=204)

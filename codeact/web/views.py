@@ -119,9 +119,18 @@ def item(sessions: StoredSessions, event: Event) -> Item:
             return shown | {"card": card(sessions, request).model_dump(mode="json")}
         case events.ResultEvent(result=result):
             ending = result.model_dump(
-                mode="json", include={"status", "answer", "stop_reason", "ungrounded", "usage"}
+                mode="json", include={"status", "answer", "stop_reason", "ungrounded", "usage", "confidence"}
             )
-            return shown | ending | {"html": markup.markdown(result.answer or "")}
+            rivals = [
+                {
+                    "html": markup.markdown(other.answer),
+                    "lines": highlighted("\n".join(cell.code for cell in other.cells if cell.status == "ok")),
+                }
+                for other in result.alternatives
+            ]
+            return shown | ending | {"html": markup.markdown(result.answer or ""), "alternatives": rivals}
+        case events.DraftEvent(answer=answer, ungrounded=ungrounded):
+            return shown | {"html": markup.markdown(answer), "ungrounded": ungrounded}
         case _:
             return event.model_dump(mode="json")
 

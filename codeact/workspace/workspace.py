@@ -129,8 +129,18 @@ class Workspace:
             listing = self.listing
             if changed:
                 listing = listing.store_next(self.log, snapshot.files | private, listing.users)
-            state = self.log.keep(State(listing=listing.key, namespace=snapshot.namespace, step=step))
+            changes = {"listing": listing.key, "namespace": snapshot.namespace, "step": step}
+            state = self.log.keep(self.state.model_copy(update=changes))
         self._place(private, state)
+        return state
+
+    def keep_variables(self, snapshot: Snapshot | None, tables: str | None = None) -> str:
+        """Store a state with the snapshot's variables, and return its key. Files change only through the gate."""
+        namespace = snapshot.namespace if snapshot else self.state.namespace
+        changes = {"namespace": namespace, "tables": tables or self.state.tables}
+        state = self.log.keep(self.state.model_copy(update=changes))
+        if snapshot or self._sandbox_at == self.head:
+            self._sandbox_at = state
         return state
 
     @contextmanager

@@ -13,7 +13,7 @@ from traitlets.config import Config
 
 from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forks, libraries, streams, tools, traps
+from sandbox.kernel import forks, libraries, streams, tables, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
@@ -47,6 +47,11 @@ ACTIONS: dict[str, Callable[..., object]] = {
     "load": loading.load,
     "profile": _profile,
     "define": _define,
+    "load tables": tables.load,
+    "fingerprints": tables.fingerprints,
+    "matches": tables.matches,
+    "watch cut tables": tables.watch_cut_tables,
+    "last cut table": tables.last_cut_table,
     "offer": tools.install,
     "reap": lambda: len(processes.reap()),
 }

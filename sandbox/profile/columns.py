@@ -229,7 +229,7 @@ def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: 
         role = "decimal mark" if mark in spelling.separators else "thousands separator"
         column.warning = f"is ambiguous: the mark in {quote(spelling.example)} is read as a {role}"
     elif "%" in spelling.powers:
-        column.warning = "held percentages; the call makes them fractions (5% is 0.05)"
+        column.warning = "held percentages; loading makes them fractions (5% is 0.05)"
     misread = "." in spelling.separators and mark == "," and plan.options.get("thousands") != "."
     misread |= "," in spelling.separators and mark == "," and plan.options.get("thousands") == ","
     if misread:

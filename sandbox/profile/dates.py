@@ -85,7 +85,7 @@ def _serial(name: str, serials: list[float], epoch: str) -> Dates | None:
         return None
     expression = f"pd.to_datetime(pd.to_numeric(@), unit='D', origin={epoch!r})"
     rounding = "" if all(serial.is_integer() for serial in serials) else ".dt.round('s')"
-    return Dates(expression + rounding, warning="holds Excel serial numbers; the call makes them dates")
+    return Dates(expression + rounding, warning="holds Excel serial numbers; loading makes them dates")
 
 
 def _order(texts: list[str]) -> tuple[str | None, str]:

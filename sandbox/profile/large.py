@@ -11,7 +11,7 @@ from sandbox.profile.summary import describe_columns
 def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
     """The changes to a table's record that make its call read lazily, with DuckDB or in chunks."""
     warnings = []
-    if plan.steps or "thousands" in plan.options:
+    if any(not step.startswith(".rename") for step in plan.steps) or "thousands" in plan.options:
         warnings.append(
             "Some values are spelled as text (amounts, dates or total rows); clean them as you go."
         )
@@ -25,9 +25,10 @@ def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
         with duckdb.connect(config={"threads": 1, "memory_limit": "200MB"}) as database:
             frame = getattr(database, f"read_{form}")(path, **options).limit(1000).df()
         call, variable = f"import duckdb\nrel = duckdb.read_{form}({path!r}{arguments(options)})", "rel"
-    kept = [warning for warning in plan.warnings if "the call" not in warning.lower()]
+    kept = [warning for warning in plan.warnings if "loading" not in warning.lower()]
     columns = describe_columns(frame, whole=False)
-    return {"call": call, "variable": variable, "columns": columns, "warnings": kept + warnings}
+    untidied = {"changes": [], "plain_read": ""}
+    return {"call": call, "variable": variable, "columns": columns, "warnings": kept + warnings, **untidied}
 
 
 def _csv_options(plan: Plan) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Plan:
     closing: str = ")"
     imports: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """What loading leaves out or renames, of which the user is told too."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     rows: int | None = None

@@ -116,7 +116,11 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
     unwanted = headers | totals
     if totals:
         labels = list(dict.fromkeys(label for _, label in totals.values()))
-        plan.warnings.append(f"The call leaves out the total rows ({listed(labels)}).")
+        plan.changes.append(f"Loading leaves out the total rows ({listed(labels)}).")
+        last = raw.loc[max(totals)].dropna()
+        plan.notes.append(
+            f"The last total row: {quote(' | '.join(f'{k}: {v}' for k, v in last.items()), 250)}"
+        )
     _fill_merged(plan, grid, layout, raw, set(unwanted))
     _drop(plan, raw, unwanted)
     _drop_units(plan, grid, layout)
@@ -135,7 +139,7 @@ def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
     units = units and grid.width > len(cells) > 0 and set(cells) <= grid.measures(layout.body + 1)
     if units and 0 in plan.frame().index:
         plan.steps.append(".iloc[1:]")
-        plan.warnings.append(f"The call leaves out a row of units: {listed(list(cells.values()), 8)}.")
+        plan.changes.append(f"Loading leaves out a row of units: {listed(list(cells.values()), 8)}.")
 
 
 def _repeated_headers(raw: pd.DataFrame, header: list[str]) -> dict[int, tuple[str, str]]:
@@ -241,9 +245,7 @@ def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
         cells = grid.filled(row)
         words = not any(numbers.parse(cell) or dates.is_date(cell) for cell in cells.values())
         if len(cells) > 1 and words and measures & set(cells) and cells != header:
-            plan.warnings.append(
-                f"Another table seems to begin at row {row + 1}; the call reads both as one."
-            )
+            plan.warnings.append(f"Another table seems to begin at row {row + 1}; loading reads both as one.")
             return
 
 

@@ -1,20 +1,24 @@
 """Builds the record that describes a table: its size, and each column's type, gaps and sample values."""
 
+import re
+from collections import Counter
 from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from sandbox.profile.columns import MAX_COLUMNS
-from sandbox.profile.plan import Plan
+from sandbox.profile.plan import Plan, listed
 
 _KINDS = {"i": "int", "u": "int", "f": "float", "b": "bool", "M": "datetime", "m": "timedelta"}
 _OBJECTS = {"string": "str", "boolean": "bool", "categorical": "category", "empty": "object"}
 _CATEGORIES = 6
+_SMALL_ROWS, _SMALL_CHARACTERS = 30, 4000
+_SPACE_IN_CHINESE = re.compile(r"(?<=[㐀-鿿]) (?=[㐀-鿿](?: |$))|(?<=^[㐀-鿿]) (?=[㐀-鿿])")
 
 
 def summarise(plan: Plan) -> dict[str, Any]:
-    frame = plan.frame()
+    frame = _tidy_names(plan)
     whole = plan.rows is None
     if not len(frame):
         plan.warnings.append("The table has a header but no rows.")
@@ -28,9 +32,59 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "estimated": plan.estimated,
         "width": frame.shape[1],
         "columns": describe_columns(frame, whole),
-        "warnings": plan.warnings,
+        "cells": _cells(frame) if whole else [],
+        "changes": plan.changes,
+        "plain_read": _plain_read(plan, frame),
+        "warnings": plan.changes + plan.warnings,
         "notes": plan.notes,
     }
+
+
+def _tidy_names(plan: Plan) -> pd.DataFrame:
+    """Add a step that takes stray white space out of the columns' names, unless two would then be the same."""
+    frame = plan.frame()
+    tidy = {name: _tidy(name) for name in frame.columns if isinstance(name, str)}
+    uses = Counter(tidy.values())
+    if renamed := {old: new for old, new in tidy.items() if new and new != old and uses[new] == 1}:
+        plan.steps.append(f".rename(columns={renamed!r})")
+        plan.changes.append(f"Loading takes stray spaces out of the names {listed(list(renamed.values()))}.")
+    return frame.rename(columns=renamed)
+
+
+def _tidy(name: str) -> str:
+    """Chinese headings are padded, as in 姓  名, and wrapped in the middle of a word."""
+    unwrapped = re.sub(r"(?<=[^\x00-\x7f])[\r\n]+(?=[^\x00-\x7f])|[\u200b\ufeff]", "", name)
+    return _SPACE_IN_CHINESE.sub("", " ".join(unwrapped.split()))
+
+
+def _cells(frame: pd.DataFrame) -> list[list[str]]:
+    """A small table's cells as text. A larger one gives none."""
+    if len(frame) > _SMALL_ROWS or frame.size > _SMALL_CHARACTERS // 2:
+        return []
+    texts = frame.astype(object).map(_text, na_action="ignore").fillna("")
+    rows: list[list[str]] = texts.to_numpy().tolist()
+    return rows if sum(len(cell) + 1 for row in rows for cell in row) <= _SMALL_CHARACTERS else []
+
+
+def _text(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).removesuffix(" 00:00:00")
+
+
+def _plain_read(plan: Plan, frame: pd.DataFrame) -> str:
+    """How the table is worse when the file is read with no options. Empty if it is the same."""
+    if plan.kind not in ("csv", "excel") or not (plan.options or plan.steps):
+        return ""
+    try:
+        plain = plan.load({name: plan.options[name] for name in ("encoding", "sep") if name in plan.options})
+    except ValueError:
+        return "it cannot be parsed"
+    if list(plain.columns) != list(frame.columns):
+        return "its column names are wrong"
+    if len(plain) != len(frame):
+        return "it has rows that are not data, such as totals"
+    if worse := [name for name in frame.columns if not plain[name].equals(frame[name])]:
+        return f"{listed(worse)} is not cleaned"
+    return "it needs the right encoding and separator" if {"encoding", "sep"} & plan.options.keys() else ""
 
 
 def describe_columns(frame: pd.DataFrame, whole: bool) -> list[dict[str, Any]]:

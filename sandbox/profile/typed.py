@@ -187,7 +187,7 @@ def _plan_sql(path: str, database: sqlite3.Connection, name: str, connect: str) 
     query = f"SELECT * FROM {table}" + " LIMIT 1000" * large
     plan = _plan(f"pd.read_sql({query!r}, {connect}", frame, rows, imports=["sqlite3"])
     if large:
-        plan.warnings.append("Too large to load: the call gives 1000 rows only. Filter and aggregate in SQL.")
+        plan.warnings.append("Too large: only 1000 rows are loaded. Filter and aggregate in SQL.")
     if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
         plan.warnings.append("Recent changes in its -wal file are not counted here.")
     return plan

@@ -4,7 +4,7 @@ import os
 
 from codeact.backends.docker import containers, engine
 from codeact.gate.gate import Gate
-from codeact.prompts import input_files
+from codeact.modes import tables
 from codeact.runtime import channel, connection, execution
 
 _CELL_SECONDS = 3
@@ -16,7 +16,7 @@ _WAITS = (
     (connection, "_START_SECONDS", 12),
     (connection, "_PING_SECONDS", 2),
     (connection.SandboxConnection, "idle_timeout", 4),
-    (input_files, "_PROFILE_SECONDS", 6),
+    (tables, "_PROFILE_SECONDS", 6),
     (execution, "_GRACE_SECONDS", 0.5),
     (execution, "_KILL_SECONDS", 1.5),
 )

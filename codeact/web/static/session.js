@@ -127,7 +127,7 @@ export class SessionView {
 
   async send(text, mode) {
     this.following = true;
-    const [verb, body] = mode === "python" ? ["execute", { code: text }] : ["run", { task: text, mode }];
+    const [verb, body] = mode === "python" ? ["execute", { code: text }] : ["run", { task: text, mode, check: true }];
     await this.act(t("sending"), (session) => api.post(`${session}/${verb}`, body));
     return this.id;
   }

@@ -1,8 +1,8 @@
 // A session's history, and below it what is happening now.
 import * as api from "./api.js";
 import { Card } from "./card.js";
-import { cell, output, runningCell, unrunCell } from "./cells.js";
-import { $, el, fill, icon, sanitised } from "./dom.js";
+import { cell, code, output, runningCell, unrunCell } from "./cells.js";
+import { $, el, fill, guarded, icon, sanitised } from "./dom.js";
 import { t } from "./language.js";
 
 export class Transcript {
@@ -22,10 +22,12 @@ export class Transcript {
       case "task":
         this.ownCode = item.own_code;
         this.plan = null;
+        this.ownLines = new Set();
         return !item.own_code && el("div.task", item.text);
       case "reply":
         return item.html && sanitised(item.html);
       case "cell":
+        for (const line of item.lines) this.ownLines?.add(plain(line));
         return this.cells.set(item.key, { node: cell(item), previous: item.previous }).get(item.key).node;
       case "unrun":
         return this.last?.item.type !== "request" && unrunCell(item.lines);
@@ -39,7 +41,7 @@ export class Transcript {
       case "result":
         // The last reply was the answer itself.
         if (!this.ownCode && this.last?.item.type === "reply" && this.last.item.html === item.html) this.last.node?.remove?.();
-        return answer(item, this.ownCode);
+        return answer(item, this.ownCode, this.ownLines);
     }
   }
 
@@ -55,6 +57,7 @@ export class Transcript {
     }
     for (const item of items) {
       if (item.type === "token") (this.tokens ??= $("live").appendChild(el("div.tokens"))).append(item.text);
+      if (item.type === "draft") $("live").append(draft(item, this.id));
       if (item.type === "code") this.outputs = $("live").appendChild(runningCell(item.lines)).lastChild;
       if (item.type === "output" && this.outputs) addOutput(this.outputs, item.output);
       if (item.type === "status") this.status = t(`status.${item.text}`, {}, item.text);
@@ -93,14 +96,31 @@ function plan(steps) {
   return [el("h3", t("plan")), el("ol", steps.map(step))];
 }
 
-function answer(result, ownCode) {
+const plain = (line) => line.map(([, text]) => text).join("").trim();
+const caution = (numbers) => numbers.length > 0 && el("p.notice", t("ungrounded", { numbers: numbers.join(", ") }));
+
+function draft({ html, ungrounded }, id) {
+  const keep = el("button", { onclick: guarded(() => api.post(`sessions/${id}/keep-answer`)) }, t("draft.keep"));
+  return el("div.answer.draft", sanitised(html), caution(ungrounded), el("p.fact", el("span.tag.busy", t("draft")), keep));
+}
+
+/** The answer of an attempt that disagrees. Its lines of code that the shown answer lacks are marked. */
+function rival({ html, lines }, ownLines) {
+  const differing = lines.flatMap((line, index) => (plain(line) && !ownLines?.has(plain(line)) ? [index + 1] : []));
+  return el("div.rival", el("b", t("rival")), sanitised(html), lines.some(plain) && code(lines, new Set(differing)));
+}
+
+function answer(result, ownCode, ownLines) {
   for (const spinner of $("items").querySelectorAll(".plan .spinner")) spinner.replaceWith(icon("circle"));
-  const { stop_reason: reason, ungrounded } = result;
+  const { stop_reason: reason, ungrounded, confidence, alternatives } = result;
   const stopped = result.status === "stopped";
   return el(
     "div.answer",
     stopped && el("p.notice", t(`stop.${reason}`, {}, t("stop.other", { reason }))),
     !ownCode && result.html && sanitised(result.html),
-    ungrounded.length > 0 && el("p.notice", t("ungrounded", { numbers: ungrounded.join(", ") })),
+    caution(ungrounded),
+    confidence === "confirmed" && el("p.fact", el("span.tag.good", t("confirmed")), el("small.muted", t("confirmed.means"))),
+    confidence === "disputed" && el("p.notice", t("disputed")),
+    confidence !== "confirmed" && alternatives.map((other) => rival(other, ownLines)),
   );
 }

@@ -1,0 +1,59 @@
+"""The gate of an attempt, which runs in a fork that is thrown away. It asks nobody, and nothing leaves its sandbox."""
+
+from codeact.gate.cell_state import CellState
+from codeact.gate.gate import Gate
+from codeact.gate.policy import Policy
+from codeact.gate.protocols import CellContext, CellWorkspace, OpenRequest
+from codeact.gate.requests import Decision, Request
+from codeact.gate.session_records import SessionRecords
+from codeact.store.audit import AuditEntry
+from codeact.store.log import Log
+from codeact.store.states import Action, Outcome
+
+_YES = Decision(type="approve", by="an attempt, in a fork")
+
+
+class NeedsSession(Exception):
+    """The attempt came to something that only the session itself may do, such as call a host tool."""
+
+
+class _Records:
+    """`CellRecords` whose request stays in memory, already approved."""
+
+    def __init__(self, log: Log) -> None:
+        self.log, self.session, self._stored = log, log.session, SessionRecords(log)
+        self._open: OpenRequest | None = None
+
+    def outcome(self, action: Action) -> Outcome | None:
+        return self._stored.outcome(action)
+
+    def rejection(self, action: Action) -> Decision | None:
+        return self._stored.rejection(action)
+
+    def open_request(self, action: Action) -> OpenRequest | None:
+        return self._open
+
+    def is_covered(self, request: Request, cell: CellState) -> bool:
+        return False
+
+    def file(self, request: Request, cell: CellState) -> None:
+        # A held cell has run to its end on copies. A yes to any other would let it do more.
+        if not request.trial or request.trial.kind != "held":
+            raise NeedsSession
+        self._open = OpenRequest(request, _YES, cell)
+
+    def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
+        self._open = None
+        self._stored.finish(cell, outcome, entry, decision)
+
+
+class AttemptGate:
+    """Submits each cell to a `Gate`, and commits to the fork what that gate holds for a person."""
+
+    def __init__(self, workspace: CellWorkspace, log: Log, policy: Policy) -> None:
+        self.policy, self._gate = policy, Gate(workspace, _Records(log), policy)
+
+    def submit(self, action: Action, context: CellContext) -> Outcome | Request:
+        """The cell's outcome. Raises `NeedsSession` if the cell needs a yes before it can go on."""
+        result = self._gate.submit(action, context)
+        return self._gate.submit(action, context) if isinstance(result, Request) else result

@@ -1,0 +1,279 @@
+"""Loads a session's input tables as DataFrames, and says what the model should know of them.
+
+Loading changes variables only. It is no step of `undo`, and it replaces no variable that a cell has set or changed.
+"""
+
+import ast
+import re
+import secrets
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import count
+from typing import TypeVar
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from codeact.prompts.input_files import describe
+from codeact.prompts.profiles import Profile, read_profiles, renamed
+from codeact.runtime.blobs import digest_of
+from codeact.runtime.cell import Cell, clip
+from codeact.store.states import Loading
+from codeact.text import listed
+from codeact.values import Value
+from codeact.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+_PROFILE_SECONDS, _MATCH_SECONDS = 60, 5
+# Beyond these, a table is loaded when a cell first names it.
+_EAGER_TABLES, _EAGER_BYTES = 8, 20 << 20
+_MAX_VARIABLES, _MAX_CHANGES, _MAX_MATCHES = 30, 5, 10
+# With this after its name, a cell gets a table afresh.
+_ORIGINAL = "_original"
+_NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL})?\b")
+_LAYOUT_OPTIONS = {"header", "skiprows", "skipfooter", "names", "nrows", "usecols", "dtype", "index_col"}
+
+
+class Table(Value):
+    """An input table. `fingerprint` is the hash of its DataFrame as it was loaded, and is empty until then."""
+
+    path: str
+    sheet: str | None
+    call: str
+    rows: int | None
+    columns: tuple[str, ...]
+    plain_read: str
+    shown_whole: bool
+    fingerprint: str = ""
+
+
+class Catalogue(Value):
+    """The input tables by their variables, a hash of each input file, and the text that describes them."""
+
+    tables: dict[str, Table] = {}
+    files: dict[str, str] = {}
+    text: str = ""
+
+
+class Tables:
+    """The input tables of one workspace. Their catalogue is part of its state, so an undo takes it back too."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def catalogue(self) -> Catalogue:
+        """The catalogue at the head."""
+        key = self._workspace.state.tables
+        return self._workspace.log.load(key, Catalogue) if key else Catalogue()
+
+    def recap(self) -> str:
+        """A summary of the files and variables, for a model that has not seen the earlier steps."""
+        variables = [f"{name}: {what}" for name, what in self._workspace.state.namespace.variables.items()]
+        table = f"Variables: {'; '.join(variables[-_MAX_VARIABLES:])}" if variables else ""
+        return "\n".join(filter(None, (self.catalogue().text, table)))
+
+    def headings(self) -> set[str]:
+        """The names of the tables' columns."""
+        return {name for table in self.catalogue().tables.values() for name in table.columns}
+
+    def update(self, tokens: int) -> tuple[str, list[str]]:
+        """Profile and load the inputs that are new or changed. Returns the model's text, and the user's notes."""
+        earlier, marks = self.catalogue(), self._marks()
+        if not (new := [path for path, mark in marks.items() if earlier.files.get(path) != mark]):
+            return "", []
+        found = read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=new))
+        outdated = {name: table for name, table in earlier.tables.items() if table.path in new}
+        edited = self._edited(outdated)
+        reusable = {(t.path, t.sheet): name for name, t in outdated.items() if name not in edited}
+        profiles = list(self._named(found, reusable, earlier.tables))
+        text = describe(profiles, tokens, 2 * tokens) if profiles else f"Files: {listed(new, 30)}"
+        text += "".join(f"\n{name} is from before {outdated[name].path!r} changed." for name in edited)
+        loadable = [profile for profile in profiles if profile.call]
+        tables = {n: table for n, table in earlier.tables.items() if n not in outdated}
+        tables |= {profile.variable: _table(profile, text) for profile in loadable}
+        whole = text if len(new) == len(marks) else clip(f"{earlier.text}\n{text}", 8 * tokens)
+        stale = [name for name in reusable.values() if name in tables and name in self._variables()]
+        few = (
+            len(loadable) <= _EAGER_TABLES
+            and sum({p.path: p.size or 0 for p in loadable}.values()) <= _EAGER_BYTES
+        )
+        wanted = [
+            p.variable for p in loadable if p.variable in stale or (few and p.variable.startswith("df"))
+        ]
+        catalogue = Catalogue(tables=tables, files=marks, text=whole)
+        problems = self._load(catalogue, {name: tables[name].call for name in wanted}, stale)
+        changes = [f"{p.path}: {change}" for p in loadable for change in p.changes]
+        return "\n".join([text, *problems]), list(dict.fromkeys(changes))[:_MAX_CHANGES]
+
+    def load_used(self, code: str) -> None:
+        """Load the tables that the code names, and that are not there yet."""
+        named = {found[0]: found[1] for found in _NAMED.finditer(code) if found[0] not in self._variables()}
+        catalogue = self.catalogue() if named else Catalogue()
+        calls = {
+            name: renamed(catalogue.tables[table].call, table, name)
+            for name, table in named.items()
+            if table in catalogue.tables
+        }
+        if calls:
+            self._workspace.notes += self._load(catalogue, calls)
+
+    def hints(self, question: str) -> str:
+        """The values that match words of the question, and the tables to which earlier cells did something."""
+        variables, lines = self._workspace.state.namespace.variables, []
+        tables = {name: table for name, table in self.catalogue().tables.items() if name in variables}
+        for name, table in tables.items():
+            if table.fingerprint and not variables[name].startswith(f"DataFrame ({table.rows},"):
+                lines.append(f"Earlier cells changed {name}. {name}{_ORIGINAL} is the whole table.")
+        if names := [name for name, table in tables.items() if not table.shown_whole]:
+            raw = self._workspace.sandbox().inspect("matches", _MATCH_SECONDS, names=names, question=question)
+            columns: dict[str, list[str]] = {}
+            for name, column, value in _checked(list[tuple[str, str, str]], raw, [])[:_MAX_MATCHES]:
+                if name in tables:
+                    columns.setdefault(f"{name}[{column[:200]!r}]", []).append(repr(value[:200]))
+            lines += [f"{column} has {', '.join(values)}" for column, values in columns.items()]
+        return "\n".join(lines)
+
+    def rereading_warning(self, cell: Cell) -> str:
+        """The warning for a cell that read an input file by itself, and so got a worse table than the loaded one."""
+        if not (reads := list(_plain_reads(cell.code))):
+            return ""
+        variables = self._workspace.state.namespace.variables
+        for name, table in self.catalogue().tables.items():
+            for path, options in reads:
+                sheet = options.get("sheet_name")
+                if not table.plain_read or path != table.path or sheet not in (None, 0, table.sheet):
+                    continue
+                if table.plain_read.startswith("it needs") and cell.status == "ok" and options:
+                    continue
+                replaced = name in variables and name in self._edited({name: table})
+                better = name + _ORIGINAL if replaced else name
+                return (
+                    f"Warning: read like this, {path!r} is a worse table: {table.plain_read}. "
+                    f"Do not read the file. Use the DataFrame {better}, which is already loaded."
+                )
+        return ""
+
+    def _marks(self) -> dict[str, str]:
+        workspace = self._workspace
+        files = workspace.listing.files
+        marks = {
+            path: digest_of("".join(files[path].chunks).encode())[:16] for path in workspace.listing.inputs
+        }
+        return marks | {f"/data/{name}": str(path) for name, path in workspace.mounts.items()}
+
+    def _variables(self) -> Collection[str]:
+        return self._workspace.state.namespace.variables
+
+    def _edited(self, tables: dict[str, Table]) -> list[str]:
+        """Those of the tables whose variables hold something else than was loaded."""
+        namespace = self._workspace.state.namespace
+        if not (
+            names := [name for name in tables if name in namespace.variables or name in namespace.skipped]
+        ):
+            return []
+        raw = self._workspace.sandbox().inspect("fingerprints", _PROFILE_SECONDS, names=names)
+        now = _checked(dict[str, str], raw, {})
+        return [name for name in names if not now.get(name) or now[name] != tables[name].fingerprint]
+
+    def _named(
+        self, profiles: list[Profile], reusable: dict[tuple[str, str | None], str], known: Collection[str]
+    ) -> Iterator[Profile]:
+        """The profiles, each table with a variable of its own."""
+        taken = {
+            *known,
+            *self._variables(),
+            *self._workspace.state.namespace.skipped,
+            *self._workspace.spec.tools,
+        }
+        totals = Counter(profile.variable for profile in profiles if profile.call)
+        numbers = {stem: count(2 if stem in taken else 1) for stem in totals}
+        for profile in profiles:
+            if not profile.call:
+                yield profile
+                continue
+            stem = profile.variable
+            name = reusable.get((profile.path, profile.table), "")
+            if not name.startswith(stem):
+                alone = totals[stem] == 1 and taken.isdisjoint({stem, f"{stem}1"})
+                name = (
+                    stem if alone else next(f"{stem}{n}" for n in numbers[stem] if f"{stem}{n}" not in taken)
+                )
+            yield profile.model_copy(update={"variable": name, "call": renamed(profile.call, stem, name)})
+
+    def _load(self, catalogue: Catalogue, calls: dict[str, str], replace: Collection[str] = ()) -> list[str]:
+        """Run the calls, and commit their variables with the catalogue. Returns a sentence on each that failed."""
+        workspace, snapshot = self._workspace, None
+        results: dict[str, dict[str, str]] = {}
+        if calls:
+            sandbox, seconds = workspace.sandbox_for_cell(), workspace.spec.limits.timeout
+            raw = sandbox.inspect(
+                "load tables", max(seconds, _PROFILE_SECONDS), calls=calls, replace=list(replace)
+            )
+            failed = {name: {"error": "it needs more time or memory"} for name in calls}
+            results = {
+                n: r for n, r in _checked(dict[str, dict[str, str]], raw, failed).items() if n in calls
+            }
+            snapshot = sandbox.snapshot() if raw is not None else None
+        loaded = {name: result["fingerprint"] for name, result in results.items() if "fingerprint" in result}
+        tables = {
+            name: table.model_copy(update={"fingerprint": loaded[name][:64]}) if name in loaded else table
+            for name, table in catalogue.tables.items()
+        }
+        key = workspace.log.keep(catalogue.model_copy(update={"tables": tables}))
+        with workspace.moving_to(workspace.keep_variables(snapshot, key)):
+            if loaded:
+                loading = Loading(code=_joined([calls[name] for name in loaded]), step=workspace.state.step)
+                workspace.log.append(f"loading {secrets.token_hex(6)}", "loading", loading)
+        return [
+            f"{name} could not be loaded{', and holds the earlier data' * (name in replace)}: {error[:300]!r}."
+            for name, result in results.items()
+            if (error := result.get("error"))
+        ]
+
+
+def _table(profile: Profile, description: str) -> Table:
+    return Table(
+        path=profile.path,
+        sheet=profile.table,
+        call=profile.call,
+        rows=None if profile.estimated else profile.rows,
+        columns=tuple(column.name for column in profile.columns),
+        plain_read=profile.plain_read,
+        shown_whole=f"\nAll of {profile.variable}:\n" in description,
+    )
+
+
+def _checked(kind: type[T], raw: JsonValue, otherwise: T) -> T:
+    """What the sandbox sent, if it has the right shape."""
+    try:
+        return TypeAdapter(kind).validate_python(raw)
+    except ValidationError:
+        return otherwise
+
+
+def _joined(calls: list[str]) -> str:
+    lines = [line for call in calls for line in call.split("\n")]
+    imports = dict.fromkeys(line for line in lines if line.startswith("import "))
+    return "\n".join([*imports, *(line for line in lines if line not in imports)])
+
+
+def _plain_reads(code: str) -> Iterator[tuple[str, dict[str, object]]]:
+    """The path and the options of each `read_csv` and `read_excel` that says nothing of the table's layout."""
+    try:
+        nodes = list(ast.walk(ast.parse(code))) if "read_" in code else []
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    texts = {
+        target.id: node.value.value
+        for node in nodes
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    for node in nodes:
+        match node:
+            case ast.Call(func=ast.Attribute(attr="read_csv" | "read_excel"), args=[first, *_]):
+                path = texts.get(first.id) if isinstance(first, ast.Name) else getattr(first, "value", None)
+                options = {k.arg or "": getattr(k.value, "value", None) for k in node.keywords}
+                if isinstance(path, str) and _LAYOUT_OPTIONS.isdisjoint(options):
+                    yield path.removeprefix("/workspace/").removeprefix("./"), options

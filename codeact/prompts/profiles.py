@@ -1,0 +1,99 @@
+"""The profiles of input files, as the sandbox sends them. They are untrusted, so each field is checked."""
+
+import ast
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from codeact.values import Value
+
+MAX_PROFILES = 1500
+_NAME = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b((?:df|rel|chunks)[0-9]*)\b""")
+
+
+def _first(count: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: value[:count] if isinstance(value, list | tuple | str) else value)
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _python(source: str) -> str:
+    """Accept only valid Python that cannot close its code fence and so add text to the prompt."""
+    if any(not line.isprintable() or line.lstrip().startswith(("```", "~~~")) for line in source.split("\n")):
+        raise ValueError("not plain source")
+    try:
+        ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError("not Python") from None
+    return source
+
+
+_Text = Annotated[str, _first(1000)]
+_Sentence = Annotated[str, _first(300), AfterValidator(_one_line)]
+_Count = Annotated[int, Field(ge=0, lt=10**18)]
+
+
+class Column(Value):
+    """One column. `missing` is None when some values are missing but they were not counted."""
+
+    name: _Text
+    type: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,20}$")]
+    missing: _Count | None = 0
+    samples: Annotated[tuple[Annotated[str, _first(40)], ...], _first(6)] = ()
+    complete: bool = False
+    """Whether `samples` holds every distinct value."""
+
+
+class Profile(Value):
+    """The description of one table in an input file or, when `call` is empty, of a file with no table."""
+
+    path: _Text
+    table: _Text | None = None
+    """The sheet or table, in a file that has several."""
+    size: _Count | None = None
+    call: Annotated[str, Field(max_length=30_000), AfterValidator(_python)] = ""
+    """Source, with its imports, that leaves the table in `variable`."""
+    variable: Annotated[str, Field(pattern=r"^(df|rel|chunks)[0-9]{0,4}$")] = "df"
+    rows: _Count | None = None
+    estimated: bool = False
+    width: _Count = 0
+    columns: Annotated[tuple[Column, ...], _first(500)] = ()
+    cells: Annotated[tuple[tuple[_Sentence, ...], ...], _first(50)] = ()
+    """Every row of a small table."""
+    changes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
+    """What loading leaves out or renames. These are among the warnings too."""
+    plain_read: _Sentence = ""
+    """How the table is worse when the file is read without `call`."""
+    warnings: Annotated[tuple[_Sentence, ...], _first(20)] = ()
+    notes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
+    about: _Sentence = ""
+    """What a file that holds no table is."""
+    error: _Sentence = ""
+    """Why the file cannot be read."""
+    unlisted: _Count = 0
+    """How many files after this one have no profile at all."""
+
+
+def read_profiles(raw: object) -> list[Profile]:
+    """Validate the profiles that the sandbox sent. Never raises."""
+    items = raw[:MAX_PROFILES] if isinstance(raw, list) else []
+    return [profile for item in items if (profile := _read(item))]
+
+
+def _read(item: object) -> Profile | None:
+    if not isinstance(item, dict):
+        return None
+    for fields in (item, {"path": item.get("path"), "about": "not examined"}):
+        try:
+            return Profile.model_validate(fields)
+        except ValidationError:
+            continue
+    return None
+
+
+def renamed(call: str, old: str, new: str) -> str:
+    """The call, leaving its table in the variable `new`."""
+    return _NAME.sub(lambda match: new if match[1] == old else match[0], call)
