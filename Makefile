@@ -1,14 +1,14 @@
 BIN := .venv/bin
 # A copy of uv that this file installs stays in the checkout.
 export PATH := $(PATH):$(CURDIR)/.cache/uv/bin
-WITH_MODEL := $(BIN)/python scripts/local_model.py --
+WITH_MODEL := $(BIN)/python scripts/local_model.py $(if $(MODEL),--model $(MODEL)) --
 
 .PHONY: demo test test-lowest lint fuzz chaos bench eval docs
 
 demo: .venv/installed
 	@$(BIN)/codeact image build >/dev/null
-	@$(WITH_MODEL) $(BIN)/codeact run "Which region has the highest total amount, and how much is it?" \
-		--file examples/sales.csv
+	@$(WITH_MODEL) $(BIN)/codeact run "What is the total revenue in the second quarter?" \
+		--file examples/sales-report.xlsx --attempts 3
 
 test: lint
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)

@@ -1,6 +1,6 @@
 """Run a command with a real local model, starting and fetching whatever is missing.
 
-    python scripts/local_model.py [--model NAME] [--fallback 1.7B] -- COMMAND...
+    python scripts/local_model.py [--model NAME|FILE.gguf] [--fallback 1.7B] -- COMMAND...
 
 The command finds the model through OLLAMA_HOST and CODEACT_MODEL.
 """
@@ -22,7 +22,7 @@ if not __package__:
 
 from codeact.errors import CodeActError, ModelError
 from codeact.settings import DEFAULT_MODEL
-from scripts.ollama_models import SMALL_MODELS, has_model, import_small_model, pull
+from scripts.ollama_models import SMALL_MODELS, has_model, import_gguf, import_small_model, pull
 from scripts.ollama_server import cache, ollama_server, say
 
 
@@ -47,6 +47,11 @@ def local_model(wanted: str = DEFAULT_MODEL, fallback_size: str = "1.7B") -> Ite
 
 
 def _provide(url: str, wanted: str, fallback: str) -> str:
+    if wanted.endswith(".gguf"):
+        path = Path(wanted).expanduser()
+        if not has_model(url, name := path.stem.lower()):
+            import_gguf(url, path, name)
+        return name
     if has_model(url, wanted):
         return wanted
     if wanted in SMALL_MODELS:

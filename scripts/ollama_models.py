@@ -26,6 +26,15 @@ TEMPLATE = """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
+# By a GGUF file's architecture. These have no tools, and SmolLM3's turns its thinking off.
+GGUF_TEMPLATES = {
+    "granite": (
+        "{{- range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}<|end_of_text|>\n"
+        "{{ end }}<|start_of_role|>assistant<|end_of_role|>",
+        "<|end_of_text|>",
+    ),
+    "smollm3": (f"{TEMPLATE}<think>\n\n</think>\n", "<|im_end|>"),
+}
 SILENCE_SECONDS = 600
 # Ollama knows a few ways to split text into words, by their patterns, and SmolLM2's is not among them. Its
 # default parts " =" and " (" from their space, so the model adds a space whenever it copies code or a column's
@@ -55,6 +64,18 @@ def import_small_model(url: str, name: str) -> None:
         digests = {file: _upload(url, path) for file, path in paths.items()}
     recipe = {"files": digests, "template": TEMPLATE, "parameters": {"stop": ["<|im_end|>"]}}
     _follow(url, "/api/create", {"model": name, "quantize": "q8_0", **recipe})
+
+
+def import_gguf(url: str, path: Path, name: str) -> None:
+    """Import a GGUF file. Unless its architecture is in `GGUF_TEMPLATES`, Ollama chooses the chat template."""
+    say(f"Importing {path} as {name}. This happens once.")
+    request: dict[str, Any] = {"model": name, "files": {path.name: _upload(url, path)}}
+    _follow(url, "/api/create", request)
+    with client(url, SILENCE_SECONDS) as http:
+        family = http.post("/api/show", json={"model": name}).json()["details"]["family"]
+    if family in GGUF_TEMPLATES:
+        template, stop = GGUF_TEMPLATES[family]
+        _follow(url, "/api/create", {**request, "template": template, "parameters": {"stop": [stop]}})
 
 
 def _download(repository: str, file: str, folder: str) -> Path:

@@ -1,22 +1,24 @@
-"""codeact's agent, with its default prompt."""
+"""codeact's agent, with its default prompt. This uses only public names, so an earlier release can run too."""
 
 import json
 import tempfile
+import time
 
 import codeact
-from benchmarks.evals.questions import STEPS, TEMPERATURE, WINDOW, Question
+from benchmarks.evals.questions import STEPS, TEMPERATURE, WINDOW, Contestant, Question
 from benchmarks.evals.records import Attempt
-from codeact.backends.docker.image import ensure_image
 
 
 def prepare() -> None:
-    ensure_image()
+    """Build the image, so that no question's time includes that."""
+    codeact.Sandbox().close()
 
 
-def attempt(question: Question, model: str) -> Attempt:
+def attempt(question: Question, contestant: Contestant) -> Attempt:
+    started, events, first = time.monotonic(), [], {}
     with tempfile.TemporaryDirectory() as home:
         agent = codeact.Agent(
-            model,
+            **contestant.model_dump(exclude_defaults=True),
             temperature=TEMPERATURE,
             context=WINDOW,
             budget=codeact.Budget(steps=STEPS),
@@ -24,7 +26,12 @@ def attempt(question: Question, model: str) -> Attempt:
             home=home,
         )
         with agent.session(files=[question.file] if question.file else []) as session:
-            events = list(session.stream(question.task))
+            for event in session.stream(question.task):
+                events.append(event)
+                # A first attempt that failed leaves no draft, only the status that the next one begins.
+                if not first and contestant.attempts > 1 and event.type in ("draft", "status", "result"):
+                    answer = event.result.answer if event.type == "result" else getattr(event, "answer", None)
+                    first = {"first_answer": answer, "first_seconds": time.monotonic() - started}
         result = events[-1].result
         return Attempt(
             # A run that a budget stopped has partial work, but no final answer.
@@ -33,6 +40,10 @@ def attempt(question: Question, model: str) -> Attempt:
             prompt_tokens=result.usage.prompt_tokens,
             output_tokens=result.usage.output_tokens,
             transcript=_transcript(events),
+            confidence=getattr(result, "confidence", "unchecked"),
+            ungrounded=result.ungrounded,
+            printed=result.cells[-1].text[:2000] if result.cells else "",
+            **first,
         )
 
 

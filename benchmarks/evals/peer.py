@@ -17,7 +17,7 @@ import websocket
 from smolagents import ChatMessage, CodeAgent, DockerExecutor, MessageRole, Model
 from smolagents.monitoring import AgentLogger, LogLevel, TokenUsage
 
-from benchmarks.evals.questions import OUTPUT_TOKENS, STEPS, TEMPERATURE, WINDOW, Question
+from benchmarks.evals.questions import OUTPUT_TOKENS, STEPS, TEMPERATURE, WINDOW, Contestant, Question
 from benchmarks.evals.records import Attempt
 from benchmarks.peers_image import ensure_peers_image
 from codeact.backends.docker.engine import client
@@ -58,8 +58,8 @@ def prepare() -> None:
     websocket.setdefaulttimeout(CELL_SECONDS)
 
 
-def attempt(question: Question, model: str) -> Attempt:
-    task, chat = question.task, OllamaModel(model)
+def attempt(question: Question, contestant: Contestant) -> Attempt:
+    task, chat = question.task, OllamaModel(contestant.model)
     if question.file:
         task += f"\n\nThe data is in the file '{question.file.name}', in the working directory."
     with _executor(question.file) as executor:

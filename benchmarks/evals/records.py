@@ -13,6 +13,13 @@ class Attempt(BaseModel):
     prompt_tokens: int
     output_tokens: int
     transcript: list[dict[str, Any]]
+    confidence: str = "unchecked"
+    #: The answer's figures that are marked as having no source, and what the last cell printed.
+    ungrounded: list[str] = []
+    printed: str = ""
+    #: With several attempts, the first one's answer, and when it was shown.
+    first_answer: str | None = None
+    first_seconds: float | None = None
 
 
 class Record(Attempt):

@@ -1,11 +1,13 @@
-"""Decides whether an answer in words holds the expected numbers."""
+"""Decides whether an answer in words holds the expected values."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 from benchmarks.evals.questions import Question
 
-MOST_NUMBERS = 12
+MOST_NUMBERS, MOST_CHARACTERS = 12, 300
+_PLAIN_NUMBER = re.compile(r"-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?")
 _NUMBER = re.compile(
     r"""
     (?<![A-Za-z_\d])(?<!\d\.)           # not the end of a name such as float64, nor of another number
@@ -31,7 +33,17 @@ def is_correct(question: Question, answer: str | None) -> bool:
         return False
     if question.set == "arithmetic":
         found = found[-1:]
-    return all(any(_rounds_to(number, Decimal(value)) for number in found) for value in question.expect)
+    return all(_holds(answer or "", found, value) for value in question.expect)
+
+
+def _holds(answer: str, found: list[Decimal], value: str) -> bool:
+    if _PLAIN_NUMBER.fullmatch(value):
+        return any(_rounds_to(number, Decimal(value.replace(",", ""))) for number in found)
+    return len(answer) <= MOST_CHARACTERS and _folded(value) in _folded(answer)
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"[\s,*]", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _rounds_to(number: Decimal, value: Decimal) -> bool:

@@ -158,8 +158,7 @@ def _text(column: Column, values: list[Any]) -> None:
     column.text, column.placeholders = True, []
     if not all(isinstance(item, str) for item in values):
         return
-    padded = sum(item != item.strip() for item in values)
-    if padded and (len({item.strip() for item in values}) < len(values) or padded > len(values) / 2):
+    if any(item != item.strip() for item in values):
         column.expression = "@.str.strip()"
     if len(values) <= 50 and not column.warning:
         column.warning = _respelled([item.strip() for item in values])

@@ -44,6 +44,11 @@ def attempt(answer, tokens=10):
         (["64"], "np.float64(3.5)", False),
         (["3.5"], "np.float64(3.5)", True),
         (["88"], "总共88元", True),
+        (["1,200.50"], "共1200.5元", True),
+        (["Ann Lee"], "It was **ann  lee**.", True),
+        (["6,560千克"], "空重是 6560 千克。", True),
+        (["Ann Lee"], "Ann Lee" + "." * 300, False),
+        (["Ann Lee"], "Ann", False),
         (["1"], "1 " * 12, True),
         (["1"], "1 " * 13, False),
         (["1"], "1e999", False),
@@ -78,6 +83,20 @@ def test_a_run_resumes_even_after_a_torn_write(tmp_path, monkeypatch):
     run("ours", "model", questions, path)
     assert asked == ["a", "b", "b", "c"]
     assert list(read_records(path)) == ["a", "b", "c"]
+
+
+def test_the_report_has_the_halves_and_the_confirmed_answers():
+    questions = [question(name=name).model_copy(update={"held_out": name != "a"}) for name in "abc"]
+    fields = {"a": ("1", "confirmed", "2"), "b": ("2", "confirmed", "2"), "c": ("1", "disputed", "1")}
+    records = {
+        name: Record(id=name, seconds=9, **dict(attempt(answer))).model_copy(
+            update={"confidence": confidence, "first_answer": first, "first_seconds": 4, "printed": "1"}
+        )
+        for name, (answer, confidence, first) in fields.items()
+    }
+    text = report(questions, {"ours": records})
+    assert "| ours | all | 2 of 3 | 10 | 1 | 9 | 1 of 1 | 1 of 2 | 1 of 2 | 1 of 3 | 4 |" in text
+    assert "printed right and not marked: b" in text
 
 
 def test_the_comparison_covers_only_what_both_ran():

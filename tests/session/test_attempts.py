@@ -4,6 +4,7 @@ import pytest
 
 from codeact import Agent, Budget, ModelError, Policy, UsageError
 from codeact.testing import ScriptedModel
+from tests.modes.scripts import MODES, running
 from tests.scripting import DELETE, SALES, files_holding, heard, py, python, script, scripted
 
 SUM, MAX, MIN = (f"print(df.amount.{name}())" for name in ("sum", "max", "min"))
@@ -186,6 +187,18 @@ def test_a_check_that_fails_or_is_skipped_leaves_the_first_answer(data):
         with session.listening(lambda event: event.type == "draft" and session.interrupt()):
             result = session.run("Smallest?")
         assert (result.stop_reason, result.answer, result.cells) == ("interrupted", "10", [])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_mode_takes_attempts(data, mode):
+    script = [*running(mode, MAX), *running(mode, SUM), *running(mode, SUM)]
+    agent, model = scripted(*script, mode=mode, attempts=3)
+    result = agent.run("Total?", data)
+    assert (result.confidence, result.cells[-1].stdout, len(model.calls)) == (
+        "confirmed",
+        "30\n",
+        len(script),
+    )
 
 
 def test_small_talk_is_not_checked():
