@@ -9,7 +9,19 @@ from benchmarks.evals.records import Record
 from benchmarks.evals.scoring import is_correct
 
 Records = Mapping[str, Record]
-_COLUMNS = ["Run", "Questions", "Correct", "Prompt tokens", "Output tokens", "Seconds", "Tuning half", "Held-out half", "Correct, of confirmed", "First answer correct", "Seconds to it"]
+_COLUMNS = (
+    *(
+        "Run",
+        "Questions",
+        "Correct",
+        "Prompt tokens",
+        "Output tokens",
+        "Seconds",
+        "Tuning half",
+        "Held-out half",
+    ),
+    *("Correct, of confirmed", "First answer correct", "Seconds to it"),
+)
 _HEADER = [f"| {' | '.join(_COLUMNS)} |", "| --- " * len(_COLUMNS) + "|"]
 
 
