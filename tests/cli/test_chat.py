@@ -32,7 +32,7 @@ class Chat:
 
 
 def test_a_conversation(codeact, ollama, tmp_path):
-    chat = Chat(codeact.terminal("chat", "--no-critic", "--no-rehearse"))
+    chat = Chat(codeact.terminal("chat", "--no-critic", "--no-rehearse", "--attempts", "1"))
     ollama.turns = [
         cell("total = 6 * 7\nprint(total)"),
         "| what | much |\n|---|---|\n| [red]sum | 42 |\n\n2*3*7 <b>",
@@ -90,3 +90,20 @@ def test_a_conversation(codeact, ollama, tmp_path):
     chat.send("/exit")
     assert chat.terminal.ends() == 0
     assert {session.id for session in Agent().sessions()} == {original, fork}
+
+
+def test_the_first_answer_shows_at_once_and_is_then_checked(codeact, ollama):
+    chat = Chat(codeact.terminal("chat"))
+    ollama.turns = [cell("print(6 * 7)"), "It is 42.", cell("print(7 * 6)"), "42"]
+    shown = chat("Six sevens?")
+    assert shown.index("First answer") < shown.index("It is 42.") < shown.index("agreement, not proof")
+
+    ollama.turns = [turn for n in (7, 8, 9) for turn in (cell(f"a = 8\nprint(a * {n})"), f"It is {8 * n}.")]
+    rivals = chat("Eight sevens?").partition("Disputed")[2]
+    assert "It is 64." in rivals and "print(a * 9)" in rivals and "a = 8" not in rivals
+
+    ollama.turns = [cell("b = 9 * 7\nprint(b)"), "It is 63.", Turn("Slowly", ending="silence")]
+    chat.send("Nine sevens?")
+    shown = chat.interrupt_at("Ctrl-C keeps the first answer")
+    assert "It is 63." in shown and "Interrupted" not in shown and "Confirmed" not in shown
+    assert re.search(r"b +63", chat("/vars"))

@@ -1,13 +1,14 @@
 """The page, in a real browser."""
 
 import json
+import threading
 
 from playwright.sync_api import expect
 
 from codeact import Agent, Policy
 from codeact.testing import ScriptedModel
 from codeact.web.tokens import Tokens
-from tests.web.site import SALES, Site, fence
+from tests.web.site import PATIENCE, SALES, Site, fence
 
 ASKING = Policy(ask="always", rehearse=False)
 PLOT = """import pandas as pd
@@ -136,3 +137,35 @@ def test_a_plan_is_shown_and_the_page_catches_up_after_losing_the_server(visit, 
         expect(page.locator(".outputs")).to_have_text("meanwhile")
         expect(page.locator(".task")).to_have_count(1)
         expect(page.get_by_text("The connection is lost")).to_be_hidden()
+
+
+def test_the_first_answer_shows_at_once_and_is_then_checked(serve, visit):
+    go_on, never = threading.Event(), threading.Event()
+
+    def after(event, reply):
+        return lambda messages: event.wait(PATIENCE) and reply
+
+    agreeing = [fence("print(6 * 7)"), "It is 42.", after(go_on, fence("print(7 * 6)")), "42"]
+    rivals = [
+        reply for n in (7, 8) for reply in (fence(f"a = 8\nprint(a * {n})"), f"It is {8 * n}. {MARKUP}")
+    ]
+    site = serve(
+        *agreeing, *rivals, fence("print(9 * 7)"), "It is 63.", after(never, "Late."), page_attempts=2
+    )
+    page = visit(site)
+    send(page, "Six sevens?")
+    expect(page.locator(".draft")).to_contain_text("It is 42.")
+    go_on.set()
+    expect(page.locator("#items .answer")).to_contain_text("agreement, not proof")
+    expect(page.locator(".draft")).to_have_count(0)
+
+    send(page, "Eight sevens?")
+    expect(page.locator(".rival")).to_contain_text("It is 64.")
+    page.reload()
+    expect(page.locator(".rival .flagged")).to_have_text("print(a * 8)")
+    expect(page.locator(".rival img, .rival script")).to_have_count(0)
+
+    send(page, "Nine sevens?")
+    button(page, "Keep it unchecked").click()
+    expect(page.locator("#items .answer").last).to_have_text("It is 63.")
+    never.set()
