@@ -72,7 +72,7 @@ def import_gguf(url: str, path: Path, name: str) -> None:
     request: dict[str, Any] = {"model": name, "files": {path.name: _upload(url, path)}}
     _follow(url, "/api/create", request)
     with client(url, SILENCE_SECONDS) as http:
-        family = http.post("/api/show", json={"model": name}).json()["details"]["family"]
+        family = http.post("/api/show", json={"model": name}).json().get("details", {}).get("family")
     if family in GGUF_TEMPLATES:
         template, stop = GGUF_TEMPLATES[family]
         _follow(url, "/api/create", {**request, "template": template, "parameters": {"stop": [stop]}})

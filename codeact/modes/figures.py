@@ -18,6 +18,7 @@ _MAX_OUTPUT = 100_000
 # In a long output, some number is near any other by chance.
 _MAX_CANDIDATES = 50
 _SHARED_DIGITS = 6
+_GROUPED = re.compile(r"(?<![\d.,])\d+(?:,\d+)+(?:\.\d+)?")
 
 
 class _Source:
@@ -95,7 +96,11 @@ class Sources:
         if "```" in answer or len(results) > _MAX_CANDIDATES:
             return answer, {}
         unused = {n.value for n in results if not any(other.may_be(n.value) for other in stated)}
-        for number in (number for number in stated if not self._source_of(number)):
+        for text in _GROUPED.findall(answer):
+            spellings = {f"{value:,}".removesuffix(".0") for value in unused if _is_misgrouped(text, value)}
+            if len(spellings) == 1 and not all(map(self._source_of, numbers_in(text))):
+                answer = answer.replace(text, corrections.setdefault(text, spellings.pop()))
+        for number in (number for number in stated_numbers(answer) if not self._source_of(number)):
             spellings = {_spelled_like(number, value) for value in unused if _is_miscopied(number, value)}
             place = re.compile(rf"(?<![\d.])(?<!\d,){re.escape(number.text)}(?![.,]?\d)")
             if len(spellings) == 1 and place.search(answer):
@@ -130,6 +135,16 @@ def _is_miscopied(number: Number, value: float) -> bool:
     start = digits[:_SHARED_DIGITS]
     is_long = len(digits) > _SHARED_DIGITS and len(start.replace("0", "")) >= 4
     return is_long and _digits(f"{value:f}").startswith(start) and value / 11 < number.value < value * 11
+
+
+def _is_misgrouped(text: str, value: float) -> bool:
+    """Whether it has the digits of a long figure, with its commas in the wrong places."""
+    digits = _digits(text)
+    return (
+        len(numbers_in(text)) > 1
+        and len(digits) > _SHARED_DIGITS
+        and _digits(f"{value:f}").startswith(digits)
+    )
 
 
 def _digits(text: str) -> str:

@@ -133,7 +133,10 @@ def _table(group: list[Profile], detail: _Detail) -> str:
         for text in dict.fromkeys(profile.warnings + (profile.notes if detail.samples == "all" else ())):
             owners.setdefault(text, []).append(_name(profile))
     texts = [text if len(who) == len(group) else f"{_some(who, 2)}: {text}" for text, who in owners.items()]
-    return "\n".join(lines + _warnings(texts, detail.warnings))
+    lines += _warnings(texts, detail.warnings)
+    if len(group) == 1 and first.plain_read:
+        lines.append(f"Do not read the file, which is untidy. Use {first.variable}.")
+    return "\n".join(lines)
 
 
 def _columns(group: list[Profile], detail: _Detail) -> str:

@@ -194,10 +194,16 @@ def _agreeing(made: list[_Attempt]) -> _Attempt | None:
 
 
 def _compare(made: list[_Attempt]) -> _Choice:
-    """Without agreement, the first attempt that computed its answer wins, or else the first that has one."""
+    """Of two that agree, the earlier wins, unless only the later has a source for every figure.
+
+    Without agreement, the first that computed its answer wins, or else the first that has one.
+    """
     answered = [attempt for attempt in made if attempt.answer is not None]
     agreed = _agreeing(made)
-    winner = agreed or min(answered or made[:1], key=lambda attempt: not attempt.value)
+    if agreed:
+        winner = min(agreed, made[-1], key=lambda attempt: bool(attempt.ending and attempt.ending.ungrounded))
+    else:
+        winner = min(answered or made[:1], key=lambda attempt: not attempt.value)
     rivals = [a for a in answered if a is not winner and not a.value.agrees_with(winner.value)]
     return _Choice(
         recording=winner.recording,

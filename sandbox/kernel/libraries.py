@@ -4,6 +4,7 @@ import asyncio
 import functools
 import io
 import math
+import warnings
 from typing import Any
 
 from IPython.display import display_png
@@ -33,6 +34,8 @@ def _set_up_pandas(pandas: Any) -> None:
     shown = pandas.options.display
     shown.max_columns, shown.max_colwidth, shown.width = None, None, _NO_WRAPPING
     shown.float_format = lambda number: _spell(number, shown.precision, trim="0")
+    # The image's pandas never changes, so news of later versions would only fill the model's window.
+    warnings.filterwarnings("ignore", category=pandas.errors.PandasChangeWarning)
     traps.watch(pandas)
 
 

@@ -54,6 +54,14 @@ def test_a_small_model_is_imported_once_where_the_default_cannot_be_pulled(serve
     assert server.models == ["smollm2:360m"]
 
 
+def test_a_gguf_file_is_imported_once_under_its_name(server, tmp_path, capsys):
+    (file := tmp_path / "My-Model.gguf").write_bytes(b"GGUF")
+    for _ in range(2):
+        with local_model(str(file)) as (_, name):
+            assert server.models == [name] == ["my-model"]
+    assert capsys.readouterr().err.count("Importing") == 1
+
+
 def test_a_model_asked_for_by_name_is_not_replaced(server):
     server.can_pull = False
     with pytest.raises(ModelError, match="Cannot pull llama3"), local_model("llama3"):
