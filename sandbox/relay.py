@@ -165,8 +165,8 @@ class Relay:
             op = self._step(handler).get("op")
             killed = op == "kill"
             self._interrupting |= op == "interrupt"
-            # A kernel ignores the signal until it has begun the cell.
-            if self._interrupting and self._begun:
+            # A kernel ignores the signal until it has begun the cell. A fork bomb can leave it no time to say so.
+            if self._interrupting and (self._begun or self._reached_process_limit()):
                 self._interrupting = False
                 self.kernel.interrupt()
                 self.stop_fork_bomb()
