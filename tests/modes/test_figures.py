@@ -96,6 +96,7 @@ def test_a_number_that_was_only_typed_has_no_source(ask, cells, number):
         ("print(11.958 / 2)", "5.980", "5.979"),
         ("print(102064161.42 / 2)", "510,320,807.72", "51,032,080.71"),
         ("print(123456789.12 + 1000.55)", "123,457,800.00", "123,457,789.67"),
+        ("print(45214812.38 / 2)", "226,074,06", "22,607,406.19"),
     ],
 )
 def test_a_miscopied_figure_is_mended_and_that_is_said(ask, code, written, mended):

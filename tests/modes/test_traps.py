@@ -127,6 +127,11 @@ def test_the_model_sees_the_whole_result(told, code, shown):
     assert shown in told(code)
 
 
+def test_news_of_later_pandas_versions_is_left_out(told):
+    heard = told("list(df.select_dtypes('object'))")
+    assert "'region'" in heard and "Warning" not in heard
+
+
 def test_plots_are_shown_after_choosing_the_agg_backend(told):
     told(
         "import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()"
