@@ -53,8 +53,9 @@ def test_the_wheel_answers_a_question_in_an_empty_environment(wheel, tmp_path):
 
 def test_the_exported_names_are_pinned():
     assert " ".join(codeact.__all__) == (
-        "Agent Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError CodeEvent "
-        "Decision DecisionType DockerError Effect Event Figure FileError Files Finding ImageError Job JobResult "
+        "Agent Alternative Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError "
+        "CodeEvent Decision DecisionType DockerError DraftEvent Effect Event Figure FileError Files Finding "
+        "ImageError Job JobResult "
         "Limits ModelError NoteEvent OutputEvent PlanEvent PlanStep Policy Pool Reply ReplyEvent Request "
         "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved Session "
         "SessionError SessionInfo Snapshot StatusEvent StoreError TaskEvent TokenEvent Trial "

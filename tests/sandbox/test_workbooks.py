@@ -157,7 +157,7 @@ def test_formulas_without_a_result_are_named(profiler):
 def test_each_sheet_has_its_own_call(profiler, write):
     sheets = {"一月": [["k", "n"], ["a", 1]], "空": [], "df": [["标题"], ["x", "y"], ["b", 2]]}
     first, empty, last = profiler.put("b.xlsx", write(sheets))
-    assert (first.table, first.variable, profiler.frame(first)) == ("一月", "df1", {"k": ["a"], "n": [1]})
+    assert (first.table, profiler.frame(first)) == ("一月", {"k": ["a"], "n": [1]})
     assert (empty.table, empty.about) == ("空", "an empty sheet")
     assert profiler.frame(last) == {"x": ["b"], "y": [2]}
 

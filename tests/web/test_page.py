@@ -69,7 +69,8 @@ def test_upload_ask_plot_approve_reload_undo_and_fork(serve, visit):
     expect(page.locator(".cell.undone")).to_contain_text("emptied")
     assert downloaded(page, file) == SALES.read_bytes()
     notebook = json.loads(downloaded(page, button(page, "Notebook")))
-    assert ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"] == [PLOT]
+    code = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    assert code == ["import pandas as pd\ndf = pd.read_csv('sales.csv')", PLOT]
     button(page, "Fork").click()
     expect(page.locator("#sessions a")).to_have_count(2)
     expect(page.locator("#sessions a").first).to_have_attribute("aria-current", "page")
