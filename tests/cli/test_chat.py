@@ -96,7 +96,7 @@ def test_the_first_answer_shows_at_once_and_is_then_checked(codeact, ollama):
     chat = Chat(codeact.terminal("chat"))
     ollama.turns = [cell("print(6 * 7)"), "It is 42.", cell("print(7 * 6)"), "42"]
     shown = chat("Six sevens?")
-    first, checked, _ = shown.partition("First answer")[2].partition("Checking")
+    first, checked, _ = shown.partition("First answer")[2].partition("Making another attempt")
     assert "It is 42." in first and checked and "agreement, not proof" in shown
 
     ollama.turns = [turn for n in (7, 8, 9) for turn in (cell(f"a = 8\nprint(a * {n})"), f"It is {8 * n}.")]
