@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import ExitStack
+from threading import Lock
 
 from distributed import LocalCluster, Worker
 
@@ -11,6 +12,8 @@ from tests.chaos import host, pace
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 _WORKERS = 2
 _START_SECONDS = 60
+# A scheduler imports its dashboard as it starts. Without bokeh that fails, and another thread can see half a module.
+_ONE_START_AT_A_TIME = Lock()
 
 
 class Cluster(ExitStack):
@@ -20,7 +23,8 @@ class Cluster(ExitStack):
         super().__init__()
         self._start, self.workers = start, {}
         options = {"n_workers": 0, "scheduler_port": 0, "silence_logs": logging.CRITICAL, **_LOOPBACK}
-        self._local = self.enter_context(LocalCluster(**options))
+        with _ONE_START_AT_A_TIME:
+            self._local = self.enter_context(LocalCluster(**options))
         self.address = self._local.scheduler_address
         self.callback(lambda: [self._end(pid) for pid in list(self.workers)])
         for _ in range(_WORKERS):
