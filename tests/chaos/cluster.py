@@ -15,6 +15,9 @@ _START_SECONDS = 60
 # A scheduler imports its dashboard as it starts. Without bokeh that fails, and another thread can see half a module.
 _ONE_START_AT_A_TIME = Lock()
 
+# `silence_logs` would end for every cluster when the first one closes.
+logging.getLogger("distributed").setLevel(logging.CRITICAL)
+
 
 class Cluster(ExitStack):
     """`start` runs a function in a new process, with the rig's environment and mark as its last arguments."""
@@ -22,7 +25,7 @@ class Cluster(ExitStack):
     def __init__(self, start):
         super().__init__()
         self._start, self.workers = start, {}
-        options = {"n_workers": 0, "scheduler_port": 0, "silence_logs": logging.CRITICAL, **_LOOPBACK}
+        options = {"n_workers": 0, "scheduler_port": 0, **_LOOPBACK}
         with _ONE_START_AT_A_TIME:
             self._local = self.enter_context(LocalCluster(**options))
         self.address = self._local.scheduler_address
