@@ -12,6 +12,8 @@ import statistics
 import sys
 import tempfile
 import time
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 ROUND_TRIPS = 40
@@ -62,6 +64,20 @@ def smolagents(image):
     return start
 
 
+def wait_until_served(port):
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/api", timeout=60).close()
+            return
+        except urllib.error.HTTPError:
+            return
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
 def autogen(image):
     from autogen_core import CancellationToken
     from autogen_core.code_executor import CodeBlock
@@ -76,6 +92,8 @@ def autogen(image):
     def start():
         wait = asyncio.new_event_loop().run_until_complete
         server = DockerJupyterServer(custom_image_name=image)
+        # Its own client gives up after three seconds, which a slow machine's server may need.
+        wait_until_served(server.connection_info.port)
         outputs = tempfile.TemporaryDirectory()
         executor = DockerJupyterCodeExecutor(server, output_dir=outputs.name)
         wait(executor.start())
