@@ -120,18 +120,20 @@ class Model:
         tools: Sequence[dict[str, Any]] = (),
         schema: type[BaseModel] | None = None,
         on_token: Callable[[str], None] | None = None,
+        enough: Callable[[str], bool] | None = None,
         cancelled: Callable[[], bool] | None = None,
         on_queue: Callable[[float], None] | None = None,
     ) -> Completion:
         """Get a reply that is not empty. `on_token` runs in this thread, and sees failed tries too.
 
+        `enough` is given the text so far, and says whether the rest is not worth waiting for.
         `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
         """
         spent, prompt = Usage(), list(messages)
         with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
                 try:
-                    reply = self._try(prompt, tools, schema, on_token, cancelled)
+                    reply = self._try(prompt, tools, schema, on_token, cancelled, enough)
                 except NoToolCalling:
                     self._refused_tools = True
                     raise
@@ -186,6 +188,7 @@ class Model:
         schema: type[BaseModel] | None,
         on_token: Callable[[str], None] | None,
         cancelled: Callable[[], bool] | None,
+        enough: Callable[[str], bool] | None = None,
     ) -> Completion:
         provider, pieces, text = self._provider, [], ""
         estimated = prompt_estimate(messages, tools)
@@ -203,8 +206,10 @@ class Model:
                     if on_token and piece.text:
                         on_token(str(piece.text))
                     text += piece.text
-                    if self.is_ollama and (kept := without_repetition(text)):
-                        # The server counts tokens only for a whole reply, so these are estimates.
+                    # The server counts tokens only for a whole reply, so those of these two are estimates.
+                    if provider.can_hang_up and enough and enough(text):
+                        return completion_of(AIMessage(text), estimated)
+                    if provider.is_local and (kept := without_repetition(text)):
                         whole = completion_of(AIMessage(text), estimated)
                         return whole.model_copy(update={"text": whole.text[: len(kept)], "cut_off": True})
         except StreamFailed as failed:

@@ -38,6 +38,8 @@ class Ollama(Provider):
     `own` is the caller's ChatOllama, which keeps its settings and gains the limits that it lacks.
     """
 
+    can_hang_up = is_local = True
+
     def __init__(
         self,
         name: str,

@@ -57,6 +57,8 @@ class Provider:
 
     label: str
     context: int | None
+    #: Whether closing the stream ends the request, and whether the model is one that is run on a PC.
+    can_hang_up = is_local = False
 
     def chat(self) -> BaseChatModel:
         raise NotImplementedError
@@ -120,6 +122,7 @@ class OpenAI(Provider):
         if not re.match(r"https?://[^/\s]", self.url):
             raise UsageError(f"The base URL {self.url!r} must start with http:// or https://.")
         self._temperature = temperature
+        self.can_hang_up, self.is_local = True, is_loopback(self.url)
 
     @cached_property
     def _chat(self) -> BaseChatModel:

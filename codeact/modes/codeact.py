@@ -9,7 +9,7 @@ from codeact.models.model import Completion
 from codeact.modes import reviews
 from codeact.modes.answers import answers_without_running
 from codeact.modes.context import TaskContext
-from codeact.parsing.replies import parse_reply
+from codeact.parsing.replies import has_begun_inventing, parse_reply
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
 
@@ -31,7 +31,7 @@ def think(state: State, runtime: Runtime[TaskContext]) -> State:
         templates.CODEACT if context.gate.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
     )
     system = templates.system(base, context.own_tools, context.setup.instructions)
-    reply = context.call_model(f"reply {turn}", system, read_cells)
+    reply = context.call_model(f"reply {turn}", system, read_cells, enough=has_begun_inventing)
     if reply.kind == "malformed":
         context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
         context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)

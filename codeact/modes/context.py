@@ -101,8 +101,12 @@ class TaskContext:
         conversation: Conversation | None = None,
         tools: Sequence[dict[str, Any]] = (),
         model: Model | None = None,
+        enough: Callable[[str], bool] | None = None,
     ) -> Message:
-        """Get the model's next message in a conversation. `read` parses the reply into that message."""
+        """Get the model's next message in a conversation.
+
+        `read` parses the reply into that message, and `enough` may end the reply early.
+        """
         conversation, model = conversation or self.conversation, model or self.models.model
         if earlier := conversation.get(self.key(name)):
             return earlier
@@ -110,7 +114,7 @@ class TaskContext:
         if self._repeats_winner(name):
             message, usage = self.winner.replies[self.key(name)], Usage()
         else:
-            completion = self._complete(system, conversation, tools, model)
+            completion = self._complete(system, conversation, tools, model, enough)
             message, usage = read(completion), completion.usage
         self.meter.charge(usage, steps=1)
         self.recording.replies[self.key(name)] = message
@@ -121,7 +125,12 @@ class TaskContext:
         return message
 
     def _complete(
-        self, system: str, conversation: Conversation, tools: Sequence[dict[str, Any]], model: Model
+        self,
+        system: str,
+        conversation: Conversation,
+        tools: Sequence[dict[str, Any]],
+        model: Model,
+        enough: Callable[[str], bool] | None,
     ) -> Completion:
         self.meter.check_step()
         room = model.window - model.reply_tokens - (estimate_tokens(str(tools)) if tools else 0)
@@ -132,6 +141,7 @@ class TaskContext:
                     prompt,
                     tools=tools,
                     on_token=self._token,
+                    enough=enough,
                     cancelled=self.cancelled,
                     on_queue=self.meter.exclude_wait,
                 )

@@ -124,13 +124,20 @@ class Tables:
         for name, table in tables.items():
             if table.fingerprint and not variables[name].startswith(f"DataFrame ({table.rows},"):
                 lines.append(f"Earlier cells changed {name}. {name}{_ORIGINAL} is the whole table.")
-        if names := [name for name, table in tables.items() if not table.shown_whole]:
+        if names := list(tables):
             raw = self._workspace.sandbox().inspect("matches", _MATCH_SECONDS, names=names, question=question)
+            found = [m for m in _checked(list[tuple[str, str, str]], raw, []) if m[0] in tables]
             columns: dict[str, list[str]] = {}
-            for name, column, value in _checked(list[tuple[str, str, str]], raw, [])[:_MAX_MATCHES]:
-                if name in tables:
+            for name, column, value in found[:_MAX_MATCHES]:
+                if not tables[name].shown_whole:
                     columns.setdefault(f"{name}[{column[:200]!r}]", []).append(repr(value[:200]))
             lines += [f"{column} has {', '.join(values)}" for column, values in columns.items()]
+            # Shown a whole table, a small model takes its row headings for the index.
+            lines += [
+                f"Select rows like this: {name}[{name}[{column[:200]!r}] == {value[:200]!r}]"
+                for name, column, value in found[:1]
+                if tables[name].shown_whole
+            ]
         return "\n".join(lines)
 
     def rereading_warning(self, cell: Cell) -> str:

@@ -21,7 +21,7 @@ _INVENTION = re.compile(
     r"(?:observation|output|result|stdout|logs)s?(?: \d+| is| will be| would be)?"
     r"|(?:this|it|which) (?:will |would )?(?:output|print|give|return)s?"
     r"|(?:代码|预期|示例)?(?:运行|执行|输出|观察|返回)?(?:结果|输出|观察)(?:如下|为|是)?"
-    rf"|out ?\[\d*\]|user|human|用户|{_FINAL}"
+    rf"|(?:short )?answer|答案|回答|out ?\[\d*\]|user|human|用户|{_FINAL}"
     r")[ \t*_\])]*+(?:[:：]|$)"
     r"|<(?:observation|output|result|tool_response|tool_output|execution_results?|\|im_start\|)>",
     re.I | re.M,
@@ -78,10 +78,29 @@ def parse_reply(text: str, *, cut_off: bool = False) -> Reply:
             parts[index], end = _for_history(part, code), index + 1
     if cells:
         return Reply(kind="code", cells=cells, text=join(parts[:end]))
+    if not cut_off and _is_bare_program(visible):
+        return Reply(kind="code", cells=[visible], text=f"```python\n{visible}\n```")
     answer = _answer(visible)
     if not answer or not any(part.strip() if isinstance(part, str) else part.body for part in parts):
         return malformed
     return Reply(kind="answer", cells=[], text=answer)
+
+
+def has_begun_inventing(text: str) -> bool:
+    """Whether an unfinished reply has just passed from its cells to output that it makes up, which is never read.
+
+    It must open with its code: prose may yet turn out to be reasoning, whose start some servers leave out.
+    """
+    last_line = text.rpartition("\n")[2]
+    if not text.lstrip().startswith("```") or not last_line.rstrip("* ").endswith((":", "：")):
+        return False
+    *earlier, last = split(text, cut_off=True)
+    return isinstance(last, str) and _is_invented(last, None) and parse_reply(join(earlier)).kind == "code"
+
+
+def _is_bare_program(text: str) -> bool:
+    """Whether a reply with no fence is all Python, and prints. `x = 5` may well be an answer."""
+    return bool(re.search(r"^[ \t]*+print\(", text, re.M)) and parses(text)
 
 
 def _cell(block: Block) -> str | None:

@@ -13,10 +13,10 @@ from codeact.store.states import Outcome
 from codeact.text import fenced, listed
 
 CODEACT = (
-    "You solve tasks with Python. Reply with one ```python block that prints the result; it is run, and you "
-    "see the output. Variables persist. There is no network. If asked to save a table, use .xlsx or "
-    "encoding='utf-8-sig'. Once the output shows the result, reply without code: a short answer in the user's "
-    "language."
+    "You solve tasks with Python. Reply with only one ```python block that prints the result: short code, no "
+    "comments, no explanation. It is run, and you see the output. Variables persist. There is no network. If "
+    "asked to save a table, use .xlsx or encoding='utf-8-sig'. When the user shows you the result, answer "
+    "without code, in the user's language."
 )
 ASKING = "If only the user knows something, call ask_user(question)."
 MALFORMED = (
@@ -25,7 +25,7 @@ MALFORMED = (
 REPEATED = "This same code has failed before. Solve the task in another way."
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
-CONCLUDE = "If that solves the task, answer it in a sentence, with the resulting values."
+CONCLUDE = "If that solves the task, state the resulting values in one short sentence, and nothing else."
 REPORT = "If that solves the task, say in a sentence what you did."
 USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
 

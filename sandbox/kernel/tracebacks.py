@@ -85,7 +85,21 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
     wanted = _missing_column(error)
     if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):
         return "groupby.apply leaves the grouping columns out. The group's key is its .name."
-    return _nearest(wanted, columns, "column") if wanted and columns and wanted not in columns else ""
+    if not wanted or not columns or wanted in columns:
+        return ""
+    return _row_heading(wanted, namespace) or _nearest(wanted, columns, "column")
+
+
+def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
+    """The mend for a value of a column that was used as the name of a column or a row."""
+    for name, table in _tables(namespace).items():
+        for column, cells in table.iloc[:_MAX_CANDIDATES, :_MAX_LISTED].items():
+            if any(isinstance(cell, str) and cell == wanted for cell in cells):
+                return (
+                    f"{wanted!r} is a value in the column {column!r}. "
+                    f"Get a cell of its row with {name}.loc[{name}[{column!r}] == {wanted!r}, column].iloc[0]"
+                )
+    return ""
 
 
 def _pandas_functions(error: BaseException) -> list[str]:
@@ -108,9 +122,13 @@ def _missing_column(error: BaseException) -> str:
     return ""
 
 
-def _columns(namespace: dict[str, Any]) -> list[str]:
+def _tables(namespace: dict[str, Any]) -> dict[str, Any]:
     pandas = sys.modules.get("pandas")
-    tables = [v for k, v in namespace.items() if pandas and isinstance(v, pandas.DataFrame) and k[:1] != "_"]
+    return {k: v for k, v in namespace.items() if pandas and isinstance(v, pandas.DataFrame) and k[:1] != "_"}
+
+
+def _columns(namespace: dict[str, Any]) -> list[str]:
+    tables = _tables(namespace).values()
     return list(dict.fromkeys(str(name) for table in tables for name in table.columns[:_MAX_CANDIDATES]))
 
 
