@@ -54,7 +54,8 @@ def act(state: State, runtime: Runtime[TaskContext]) -> State:
     name = f"cell {state['turn']}.{len(later)}"
     outcome = context.execute(name, code)
     if not outcome.cell or outcome.cell.status != "ok":
-        context.report(name, outcome, more=templates.SKIPPED if later else "")
+        advice = templates.READ_TABLE if outcome.cell and _fails_at_small_tables(context) else ""
+        context.report(name, outcome, more=templates.SKIPPED if later else advice)
         return {"cells": []}
     context.report(name, outcome, more="" if later else templates.conclusion(context.task.text, outcome.cell))
     return {"cells": later}
@@ -66,6 +67,12 @@ def next_node(state: State) -> Literal["think", "act", "__end__"]:
 
 def _guessed(context: TaskContext, turn: int, answer: str) -> bool:
     return context.once(f"guessed {turn}", lambda: answers_without_running(context, answer))
+
+
+def _fails_at_small_tables(context: TaskContext) -> bool:
+    """Whether the last two cells failed, with every table shown whole. A form of labels and values is easier read."""
+    tables, statuses = context.tables.catalogue().tables.values(), [cell.status for cell in context.cells()]
+    return statuses[-2:] == ["error", "error"] and bool(tables) and all(table.shown_whole for table in tables)
 
 
 def read_cells(completion: Completion) -> Message:

@@ -134,7 +134,7 @@ class Tables:
             lines += [f"{column} has {', '.join(values)}" for column, values in columns.items()]
             # Shown a whole table, a small model takes its row headings for the index.
             lines += [
-                f"Select rows like this: {name}[{name}[{column[:200]!r}] == {value[:200]!r}]"
+                _selection(name, tables[name], column[:200], value[:200], question)
                 for name, column, value in found[:1]
                 if tables[name].shown_whole
             ]
@@ -248,6 +248,14 @@ def _table(profile: Profile, description: str) -> Table:
         plain_read=profile.plain_read,
         shown_whole=f"\nAll of {profile.variable}:\n" in description,
     )
+
+
+def _selection(name: str, table: Table, column: str, value: str, question: str) -> str:
+    """An example that selects the rows with `value`, and the other column that the question names, if it names one."""
+    rows, rest = f"{name}[{column!r}] == {value!r}", question.replace(value, " ")
+    named = [other for other in table.columns if other != column and len(other) > 1 and other in rest]
+    chosen = f"{name}.loc[{rows}, {named[0]!r}]" if len(named) == 1 else f"{name}[{rows}]"
+    return f"Select rows like this: {chosen}"
 
 
 def _checked(kind: type[T], raw: JsonValue, otherwise: T) -> T:

@@ -23,9 +23,10 @@ MALFORMED = (
     "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
 )
 REPEATED = "This same code has failed before. Solve the task in another way."
+READ_TABLE = "If the table above shows the answer, read it there, and reply with it and no code."
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.
-CONCLUDE = "If that solves the task, state the resulting values in one short sentence, and nothing else."
+CONCLUDE = "If that solves the task, answer it in one short sentence, with the resulting values."
 REPORT = "If that solves the task, say in a sentence what you did."
 USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
 

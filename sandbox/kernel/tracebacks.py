@@ -18,6 +18,11 @@ from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
 
 CELL_FILE = re.compile(r"/ipykernel_\d+/|^<(timed|magic|ipython)")
+_NOT_A_NUMBER = re.compile(
+    r"invalid literal for int|could not convert string to float|Unable to parse string"
+    r"|(?:unsupported operand|not supported|Cannot perform reduction|Invalid comparison).*\bstr(?:ing)?\b"
+)
+_FIGURE = re.compile(r"\s*-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?\s*")
 _MAX_FRAMES = 6
 _MAX_MESSAGE = 4000
 _MAX_CANDIDATES = 2000
@@ -81,6 +86,8 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         return "that library is not installed. pandas, numpy, scipy, sklearn and statsmodels are."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
         return "the disk is full. Delete files that you made, or write less."
+    if _NOT_A_NUMBER.search(message(error)):
+        return _conversion(error, namespace)
     columns = _columns(namespace)
     wanted = _missing_column(error)
     if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):
@@ -95,10 +102,22 @@ def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
     for name, table in _tables(namespace).items():
         for column, cells in table.iloc[:_MAX_CANDIDATES, :_MAX_LISTED].items():
             if any(isinstance(cell, str) and cell == wanted for cell in cells):
-                return (
-                    f"{wanted!r} is a value in the column {column!r}. "
-                    f"Get a cell of its row with {name}.loc[{name}[{column!r}] == {wanted!r}, column].iloc[0]"
-                )
+                row = f"{name}[{name}[{column!r}] == {wanted!r}]"
+                return f"{wanted!r} is not a column but a value in one. See its row with print({row})"
+    return ""
+
+
+def _conversion(error: BaseException, namespace: dict[str, Any]) -> str:
+    """The mend for computing with a column that the cell names, and that holds figures as text."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    code = "".join(line for file in set(files) if CELL_FILE.search(file) for line in linecache.getlines(file))
+    for name, table in _tables(namespace).items():
+        for column, cells in table.iloc[:100, :_MAX_CANDIDATES].items():
+            figures = sum(isinstance(cell, str) and bool(_FIGURE.fullmatch(cell)) for cell in cells)
+            if str(column) in code and figures * 2 > cells.count():
+                text = f"{name}[{column!r}]"
+                numbers = f"pd.to_numeric({text}.str.replace(',', ''), errors='coerce')"
+                return f"{column!r} is text. Begin with {text} = {numbers}"
     return ""
 
 
