@@ -1,6 +1,6 @@
 """Tables of correct answers, confirmations, tokens and time, in Markdown. Answers are scored afresh each time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from statistics import median
 
@@ -23,6 +23,14 @@ _COLUMNS = (
     *("Correct, of confirmed", "First answer correct", "Seconds to it"),
 )
 _HEADER = [f"| {' | '.join(_COLUMNS)} |", "| --- " * len(_COLUMNS) + "|"]
+_CHECKS: dict[str, Callable[[Record], bool]] = {
+    "A miscopied figure was mended": lambda record: _noted(record, "The model wrote"),
+    "The printed value became the answer": lambda record: _noted(record, "The model did not conclude"),
+    "A figure was marked as having no source": lambda record: bool(record.ungrounded),
+    "A cell got a warning": lambda record: _warned(record),
+    "Two attempts agreed": lambda record: record.confidence == "confirmed",
+    "The attempts disagreed": lambda record: record.confidence == "disputed",
+}
 
 
 def report(questions: Sequence[Question], runs: Mapping[str, Records]) -> str:
@@ -40,6 +48,7 @@ def report(questions: Sequence[Question], runs: Mapping[str, Records]) -> str:
     for pair in combinations(runs, 2):
         lines += _comparison(questions, {run: runs[run] for run in pair})
     for run, records in runs.items():
+        lines += _checks(run, [q for q in questions if q.id in records], records)
         wrong = [q for q in questions if q.id in records and not is_correct(q, records[q.id].answer)]
         unmarked = [q for q in wrong if is_correct(q, records[q.id].printed) and not records[q.id].ungrounded]
         if wrong:
@@ -48,6 +57,24 @@ def report(questions: Sequence[Question], runs: Mapping[str, Records]) -> str:
                 f"Of those, printed right and not marked: {', '.join(q.id for q in unmarked) or 'none'}"
             )
     return "\n".join(lines)
+
+
+def _checks(run: str, questions: Sequence[Question], records: Records) -> list[str]:
+    """On how many questions each check acted, and how many of those ended in a correct answer."""
+    rows = []
+    for name, acted in _CHECKS.items():
+        if chosen := [q for q in questions if acted(records[q.id])]:
+            correct = sum(is_correct(q, records[q.id].answer) for q in chosen)
+            rows.append(f"| {name} | {correct} of {len(chosen)} |")
+    return ["", f"| In {run} | Correct |", "| --- | --- |", *rows] if rows else []
+
+
+def _noted(record: Record, start: str) -> bool:
+    return any(event["type"] == "note" and event["text"].startswith(start) for event in record.transcript)
+
+
+def _warned(record: Record) -> bool:
+    return any(event["type"] == "cell" and event["cell"].get("warnings") for event in record.transcript)
 
 
 def _comparison(questions: Sequence[Question], runs: Mapping[str, Records]) -> list[str]:

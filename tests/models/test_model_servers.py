@@ -20,6 +20,7 @@ from codeact.models.model import (
     check_model,
     ollama_url,
 )
+from codeact.parsing.replies import has_begun_inventing, parse_reply
 from tests.mock_ollama import MockOllama, Turn
 
 HELLO = [HumanMessage("Hello")]
@@ -316,11 +317,32 @@ def test_a_bad_address_is_refused(address):
 @pytest.mark.parametrize(
     "line", ["df = df.dropna()\n", "好 ", " ".join(f"word{n}" for n in range(150)) + "\n"]
 )
-def test_a_reply_that_repeats_itself_is_hung_up_on(ollama, line):
-    model, server = ollama(Turn(line, ending="endless"))
+def test_a_reply_that_repeats_itself_is_hung_up_on(either, line):
+    model, server = either(Turn(line, ending="endless"))
     reply = model.ask(HELLO)
     assert reply.cut_off and reply.text.startswith(line) and len(reply.text) < 2 * len(line)
     assert server.disconnected.wait(60)
+
+
+@pytest.mark.parametrize("label", ["Output:", "**Short answer:**", "输出结果为："])
+def test_output_that_the_model_invents_is_not_waited_for(either, label):
+    model, server = either(Turn(f"```python\nprint(6 * 7)\n```\n\n{label} ", ending="silence"))
+    reply = model.ask(HELLO, enough=has_begun_inventing)
+    assert parse_reply(reply.text, cut_off=reply.cut_off).cells == ["print(6 * 7)"]
+    assert server.disconnected.wait(60)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A draft:\n```python\nprint(1)\n```\nOutput: 1\n</think>\n```python\nprint(2)\n```",
+        "```python\nprint(1)\n```\nAnd then: \n```python\nprint(2)\n```",
+        "```python\nprint('\'\'\nOutput: \n\'\'')\nresult: int = 2\n```",
+        "```text\na\n```\nResult: it is a.",
+    ],
+)
+def test_a_reply_is_read_to_its_end_while_more_of_it_may_count(ollama, text):
+    assert ollama(text)[0].ask(HELLO, enough=has_begun_inventing).text == text
 
 
 def test_lines_that_are_alike_or_come_twice_are_no_loop(ollama):

@@ -121,6 +121,25 @@ def test_a_larger_table_shows_the_values_that_the_question_names(write):
     assert "All of df" not in heard(model)
 
 
+def test_a_small_table_shows_how_to_select_what_the_question_names(write):
+    agent, model = scripted()
+    with agent.session([write("a.csv", "项目,本年,上年\n差旅费,4,3\n办公费,2,1\n")]) as session:
+        for question, example, printed in [
+            ("上年的差旅费是多少？", "df.loc[df['项目'] == '差旅费', '上年']", "[3]"),
+            ("办公费本年比上年多多少？", "df[df['项目'] == '办公费']", "[['办公费', 2, 1]]"),
+        ]:
+            script(model, py(f"print({example}.to_numpy().tolist())"), "Done.")
+            assert session.run(question).cells[0].stdout.strip() == printed
+            assert f"Select rows like this: {example}\n" in last_heard(model, 0)
+
+
+@pytest.mark.parametrize(("rows", "advised"), [(3, True), (300, False)])
+def test_after_two_errors_a_table_that_is_shown_whole_may_be_read(write, rows, advised):
+    agent, model = scripted(py("df['x']"), py("df['y']"), "It is k1.")
+    agent.run("Which?", [write("a.csv", "k,n\n" + "".join(f"k{n},{n}\n" for n in range(rows)))])
+    assert ["read it there" in last_heard(model, call) for call in (1, 2)] == [False, advised]
+
+
 def test_a_cross_table_with_merged_headings_is_asked_by_its_labels(tmp_path):
     sheet = (book := openpyxl.Workbook()).active
     for row in [

@@ -161,3 +161,18 @@ def test_a_closed_block_survives_the_length_limit():
 def test_strip_reasoning_leaves_code_alone():
     code = "```python\ns = '<think>a</think>'\n```"
     assert strip_reasoning(f"<thinking>hm</thinking>\n{code}\nOutput: 1") == f"{code}\nOutput: 1"
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        ("total = df['a'].sum()\nprint(total)", True),
+        ("for n in sizes:\n    print(n)", True),
+        ("x = 5", False),
+        ("Call it like this:\nprint(total)", False),
+        ("Final Answer: print(1)", False),
+    ],
+)
+def test_a_program_with_no_fence_runs_if_it_prints(text, runs):
+    assert parse_reply(text).cells == [text] * runs
+    assert not parse_reply(text, cut_off=True).cells
