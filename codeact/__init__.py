@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         OutputEvent,
         PlanEvent,
         PlanStep,
+        ReasoningEvent,
         ReplyEvent,
         RequestEvent,
         ResultEvent,
@@ -76,7 +77,7 @@ _EXPORTS = {
     "store.audit": "AuditEntry",
     "store.store": "SessionInfo",
     "tasks.events": "CellEvent CodeEvent DraftEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
-    "RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
+    "ReasoningEvent RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
     "tasks.results": "Alternative Figure Files Result",
     "workspace.saving": "Saved",
     "session.session": "Session",

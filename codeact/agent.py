@@ -80,6 +80,7 @@ class Agent:
         criteria: str | Sequence[str] | None = None,
         attempts: int | None = None,
         second_model: ModelSpec | None = None,
+        thinking: bool | None = None,
     ) -> None:
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
             raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
@@ -101,6 +102,7 @@ class Agent:
             "temperature": temperature,
             "base_url": _without_secrets(base_url),
             "context": context,
+            "thinking": thinking,
             "image": image,
             "approve_plan": approve_plan,
             "run_all_steps": run_all_steps,
@@ -292,7 +294,16 @@ class Agent:
         return path
 
 
-_MODEL_SETTINGS = ("model", "critic", "planner", "second_model", "base_url", "temperature", "context")
+_MODEL_SETTINGS = (
+    "model",
+    "critic",
+    "planner",
+    "second_model",
+    "base_url",
+    "temperature",
+    "context",
+    "thinking",
+)
 
 
 def defaults(settings: Settings) -> dict[str, Any]:
@@ -302,7 +313,7 @@ def defaults(settings: Settings) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(settings, name)) is not None}
 
     return {
-        **given("model", "mode", "image", "temperature", "context", "attempts"),
+        **given("model", "mode", "image", "temperature", "context", "thinking", "attempts"),
         "base_url": _without_secrets(settings.base_url),
         "policy": Policy(**given("ask", "allow", "deny")),
         "budget": Budget(**given("steps")),

@@ -20,6 +20,14 @@ from codeact.values import explain
 
 DEFAULT_MODEL = "qwen2.5:7b"
 MIN_CONTEXT = 512
+#: What may come before the colon in a model's name. Any other name is Ollama's.
+SERVICES = ("openai", "deepseek", "anthropic")
+
+
+def service_of(model: str) -> str | None:
+    """The service that a model's name begins with, or None for a model in Ollama."""
+    prefix, colon, _ = model.partition(":")
+    return prefix if colon and prefix in SERVICES else None
 
 
 def config_path() -> Path:
@@ -54,6 +62,8 @@ class Settings(BaseSettings):
     base_url: str | None = None
     context: int | None = Field(default=None, ge=MIN_CONTEXT)
     temperature: float | None = Field(default=None, ge=0)
+    thinking: bool | None = None
+    reply_tokens: PositiveInt | None = None
     mode: str | None = None
     image: str | None = None
     ask: str | None = None

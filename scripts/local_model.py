@@ -21,7 +21,7 @@ if not __package__:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from codeact.errors import CodeActError, ModelError
-from codeact.settings import DEFAULT_MODEL
+from codeact.settings import DEFAULT_MODEL, service_of
 from scripts.ollama_models import SMALL_MODELS, has_model, import_gguf, import_small_model, pull
 from scripts.ollama_server import cache, ollama_server, say
 
@@ -74,7 +74,7 @@ def main() -> int:
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
     try:
-        if arguments.model.startswith("openai:"):
+        if service_of(arguments.model):
             return subprocess.call(arguments.command, env=os.environ | {"CODEACT_MODEL": arguments.model})
         with local_model(arguments.model, arguments.fallback) as (url, name):
             return subprocess.call(

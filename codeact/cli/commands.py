@@ -367,7 +367,7 @@ def _save(out: Path, result: "Result") -> list[str]:
 
 
 def doctor(
-    model: Annotated[str | None, flag("NAME", "The model to check.", "--model", "-m")] = None,
+    model: Annotated[str | None, flag("NAME", "A model to try on a few tasks.", "--model", "-m")] = None,
     base_url: Annotated[str | None, flag("URL", "The model's server.")] = None,
     image: Annotated[str | None, flag("TAG", "The image to check.")] = None,
     json: Json = False,
@@ -382,10 +382,10 @@ def doctor(
     from codeact.settings import Settings
 
     screen, checks = Screen(stderr=False), []
-    for check in examine(Settings(model=model, base_url=base_url, image=image, home=home)):
+    for check in examine(Settings(model=model, base_url=base_url, image=image, home=home), bool(model)):
         checks.append(check)
         if not json:
-            style = {"ok": "", "failed": "red", "skipped": "dim"}[check.status]
+            style = {"ok": "", "limited": "yellow", "failed": "red", "skipped": "dim"}[check.status]
             screen.prose(check.detail, style, f"{check.status:8}{check.name:17}")
     if json:
         print_json(checks)

@@ -15,7 +15,7 @@ from codeact.backends.limits import Limits, spell_size
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
 from codeact.runtime.sandbox import Sandbox
 from codeact.session.stored import StoredSessions
-from codeact.settings import Settings
+from codeact.settings import Settings, service_of
 from codeact.values import Value
 
 _OLLAMA_SECONDS = 10
@@ -51,12 +51,12 @@ class Check(Value):
     """The result of one check. The `detail` of one that failed says how to fix it."""
 
     name: str
-    status: Literal["ok", "failed", "skipped"]
+    status: Literal["ok", "limited", "failed", "skipped"]
     detail: str
 
 
-def examine(settings: Settings) -> Iterator[Check]:
-    """Run every check, in order."""
+def examine(settings: Settings, try_model: bool = False) -> Iterator[Check]:
+    """Run every check, in order. With `try_model`, give the model a few tasks too."""
     yield _check("store", lambda: _store(settings))
     yield (docker := _check("docker", _docker))
     yield (image := _check("image", lambda: _image(settings), after=docker))
@@ -65,9 +65,14 @@ def examine(settings: Settings) -> Iterator[Check]:
     else:
         yield Check(name="lock-down", status="skipped", detail="it needs the image")
     server = None
-    if not settings.model.startswith("openai:"):
+    if not service_of(settings.model):
         yield (server := _check("ollama", lambda: _ollama(settings)))
-    yield _check("model", lambda: _model(settings), after=server)
+    yield (model := _check("model", lambda: _model(settings, try_model), after=server))
+    if try_model and model.status == image.status == "ok":
+        from codeact.cli.model_trial import ModelTrial
+
+        for name, status, detail in ModelTrial(settings).run():
+            yield Check(name=name, status=status, detail=detail)
 
 
 def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Check:
@@ -120,11 +125,12 @@ def _ollama(settings: Settings) -> str:
         raise ModelError(unreachable(url)) from None
 
 
-def _model(settings: Settings) -> str:
+def _model(settings: Settings, will_be_tried: bool) -> str:
     from codeact.models.model import check_model
 
     check_model(settings.model, settings.base_url)
-    return f"{settings.model} (not contacted)" if settings.model.startswith("openai:") else settings.model
+    untried = service_of(settings.model) and not will_be_tried
+    return f"{settings.model} (not contacted; --model tries it)" if untried else settings.model
 
 
 class Inside(InForce):

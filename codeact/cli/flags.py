@@ -137,7 +137,10 @@ class GateFlags:
     tool: Annotated[
         list[str] | None, flag("TOOL", "A host tool: install, download or FILE.py:NAME. Repeatable.")
     ] = None
-    model: Annotated[str | None, _model("NAME", "An Ollama model, or openai:NAME.", "--model", "-m")] = None
+    model: Annotated[
+        str | None,
+        _model("NAME", "An Ollama model, or one after openai:, deepseek: or anthropic:.", "--model", "-m"),
+    ] = None
     base_url: Annotated[str | None, _model("URL", "The model's server.")] = None
     ask: Annotated[
         Literal["risky", "always", "never"] | None,
@@ -201,8 +204,9 @@ class AgentFlags(GateFlags):
     """The flags for all that `Agent` takes."""
 
     instructions: Annotated[str | None, _model("TEXT", "Added to the system prompt.")] = None
-    temperature: Annotated[float | None, _model("N", "0, the default, is the most repeatable.")] = None
+    temperature: Annotated[float | None, _model("N", "By default, the model's own.")] = None
     context: Annotated[int | None, _model("TOKENS", "The model's window.")] = None
+    thinking: Annotated[bool | None, _model(None, "Whether a model that can think does so.")] = None
     mode: Annotated[ModeName | None, _mode("MODE", "codeact, react, plan, replan, reflect or auto.")] = None
     planner: Annotated[str | None, _mode("NAME", "Another model to make the plan.")] = None
     attempts: Annotated[
@@ -237,7 +241,7 @@ class AgentFlags(GateFlags):
     def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
         return {
             **super()._keywords(stored),
-            **self._given("instructions", "temperature", "context", "mode", "planner", "rounds"),
+            **self._given("instructions", "temperature", "context", "thinking", "mode", "planner", "rounds"),
             **self._given(
                 "approve_plan", "run_all_steps", "reflect_steps", "verify", "attempts", "second_model"
             ),

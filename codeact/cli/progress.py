@@ -23,7 +23,7 @@ from codeact.tasks.results import caution
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
-_OUTPUT_LINES = 60
+_OUTPUT_LINES, _FOLDED_CHARACTERS = 60, 40
 _TOOL_CALL = re.compile(r"^\W*(?:action|行动)\W*[:：]|<tool_call>|<function|^\s*(?:```|\[?\{)", re.I | re.M)
 _STEPS = {
     "pending": ("[ ]", "dim"),
@@ -73,9 +73,11 @@ class Progress:
             case events.TaskEvent():
                 self._own_code, self._plan, self._on_card = event.own_code, [], ""
                 self._begin("Starting" if event.own_code else "Thinking")
-            case events.TokenEvent():
+            case events.TokenEvent() | events.ReasoningEvent():
                 self._tail = (self._tail + event.text)[-_TAIL_CHARACTERS:]
             case events.ReplyEvent():
+                if event.reasoning:
+                    self._screen.line(_folded(event.reasoning), "dim")
                 self._reply(event.text)
             case events.StatusEvent():
                 self._begin(event.text)
@@ -213,3 +215,9 @@ def remarks(cell: Cell) -> Iterator[tuple[str, str]]:
     for kind in ("created", "modified", "deleted"):
         if paths := [change.path for change in cell.changes if change.kind == kind]:
             yield f"{kind} {listed(paths)}", "dim"
+
+
+def _folded(reasoning: str) -> str:
+    """One line that stands for a model's reasoning."""
+    start = one_line(" ".join(reasoning.split())[:_FOLDED_CHARACTERS])
+    return f"Thought: {start}{'...' * (len(reasoning) > _FOLDED_CHARACTERS)} ({len(reasoning):,} characters)"

@@ -6,6 +6,7 @@ A read from a silent server cannot be interrupted. So a thread reads, and cancel
 import contextvars
 import json
 import queue
+import re
 import socket
 import threading
 import time
@@ -17,12 +18,16 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from codeact.errors import ModelError
+from codeact.models.reasoning import reasoning_in, reasoning_in_tags, signed_reasoning
 from codeact.models.usage import Usage, estimate_tokens
 from codeact.parsing.tool_calls import ToolCall
 from codeact.values import Value
 
 _TOKENS_AROUND_A_MESSAGE = 5
 _STOP_KEYS = ("done_reason", "finish_reason", "stop_reason")
+_NORMAL_ENDINGS = re.compile(
+    r"|stop(_sequence)?|end_turn|eos(_token)?|completed?|tool_(calls?|use)|function_call", re.I
+)
 
 
 T = TypeVar("T")
@@ -43,13 +48,22 @@ class PromptTooLong(ModelError):
 
 
 class Completion(Value):
-    """A reply as the model wrote it. `usage` includes failed tries; `queued` is the seconds spent waiting."""
+    """A reply as the model wrote it. `usage` includes failed tries; `queued` is the seconds spent waiting.
+
+    `cut_by` is the reason for an ending that was not a normal one.
+    """
 
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
-    cut_off: bool = False
+    reasoning: str = ""
+    signed_reasoning: tuple[dict[str, str], ...] = ()
+    cut_by: str = ""
     usage: Usage = Usage()
     queued: float = 0.0
+
+    @property
+    def cut_off(self) -> bool:
+        return bool(self.cut_by)
 
 
 def prompt_estimate(messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]] = ()) -> int:
@@ -60,23 +74,33 @@ def prompt_estimate(messages: Sequence[BaseMessage], tools: Sequence[dict[str, A
 
 
 def stop_reason(message: AIMessage) -> str:
-    return next((str(reason) for key in _STOP_KEYS if (reason := message.response_metadata.get(key))), "")
+    said = message.response_metadata
+    # This is how OpenAI's Responses API puts it.
+    if said.get("status") in ("incomplete", "failed"):
+        return str((said.get("incomplete_details") or {}).get("reason") or said["status"])
+    return next((str(reason) for key in _STOP_KEYS if (reason := said.get(key))), "")
 
 
 def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
     """Convert LangChain's message. Token counts that the server did not give are estimated."""
     # Half a surrogate pair, which JSON can carry, could not be stored or printed.
-    text = message.text.encode(errors="replace").decode()
+    text, apart = (part.encode(errors="replace").decode() for part in (message.text, reasoning_in(message)))
     calls = _tool_calls(message)
     counted = message.usage_metadata
-    written = text + "".join(f"{call.name}{call.args}" for call in calls)
+    written = apart + text + "".join(f"{call.name}{call.args}" for call in calls)
     usage = Usage(
         prompt_tokens=(counted["input_tokens"] if counted else 0) or estimated_prompt,
         output_tokens=(counted["output_tokens"] if counted else 0) or estimate_tokens(written),
         calls=1,
     )
-    cut_off = stop_reason(message).lower().startswith(("length", "max_tokens"))
-    return Completion(text=text, tool_calls=calls, cut_off=cut_off, usage=usage)
+    return Completion(
+        text=text,
+        tool_calls=calls,
+        reasoning=apart or reasoning_in_tags(text),
+        signed_reasoning=signed_reasoning(message),
+        cut_by="" if _NORMAL_ENDINGS.fullmatch(reason := stop_reason(message)) else reason[:80],
+        usage=usage,
+    )
 
 
 def _tool_calls(message: AIMessage) -> tuple[ToolCall, ...]:

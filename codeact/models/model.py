@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks
-from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from codeact.errors import ModelError, UsageError
@@ -28,12 +28,15 @@ from codeact.models.completions import (
 )
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
-from codeact.models.providers import OpenAI, OwnChatModel, Provider, TransientError, diagnose, too_long
+from codeact.models.providers import Call, OwnChatModel, Provider, Refused, TransientError, diagnose, too_long
+from codeact.models.reasoning import TEXT, reasoning_in
+from codeact.models.repetition import ends_on_one_token, without_repetition
+from codeact.models.services import service
 from codeact.models.usage import Usage, estimate_tokens
 from codeact.parsing.replies import strip_reasoning
 from codeact.parsing.structured import describe_schema, read_json
 from codeact.parsing.tool_calls import ToolCall
-from codeact.settings import Settings
+from codeact.settings import SERVICES, Settings, service_of
 
 __all__ = [
     "Cancelled",
@@ -53,18 +56,18 @@ __all__ = [
 
 T = TypeVar("T", bound=BaseModel)
 
+WAITING = "The model's server asks for a wait of"
 TRIES = 3
 RETRY_SECONDS = 0.5
 # At temperature 0 the same prompt would bring the same empty reply.
 _NUDGE = "Your reply was empty. Think less, and reply now."
 
 _SAMPLING = 0.7
-_PROBE = 600
-_LONGEST_PERIOD = 3000
+_LONGEST_WAIT = 120
 
 
 class Model:
-    """A chat model, given as an Ollama name, "openai:NAME" or a LangChain object. It is thread-safe."""
+    """A chat model, given as an Ollama name, "SERVICE:NAME" or a LangChain object. It is thread-safe."""
 
     def __init__(
         self,
@@ -73,14 +76,17 @@ class Model:
         temperature: float | None = None,
         base_url: str | None = None,
         context: int | None = None,
+        thinking: bool | None = None,
     ) -> None:
-        self._settings = Settings(temperature=temperature, base_url=base_url, context=context)
+        self._settings = Settings(
+            temperature=temperature, base_url=base_url, context=context, thinking=thinking
+        )
         spec = self._settings.model if spec is None else spec
         self._spec = spec
         self.name = spec if isinstance(spec, str) else None
         self.slots: threading.Semaphore | None = None
         self._provider = _provider(spec, self._settings)
-        self._refused_tools = False
+        self._refused_tools = self._refused_schema = False
 
     @property
     def window(self) -> int:
@@ -100,16 +106,23 @@ class Model:
         return isinstance(self._provider, Ollama)
 
     @property
+    def is_local(self) -> bool:
+        """Whether it is in Ollama, or in a server on this machine."""
+        return self._provider.is_local
+
+    @property
     def supports_images(self) -> bool:
         return self._provider.has_images()
 
     def sampled(self) -> "Model":
         """This model, at a temperature at which a second attempt is not just the first again."""
-        spec, settings = self._spec, self._settings
+        spec, options = self._spec, self._settings.model_dump(include={"base_url", "context", "thinking"})
         if isinstance(spec, BaseChatModel) and getattr(spec, "temperature", None) == 0:
             spec = spec.model_copy(update={"temperature": _SAMPLING})
-        temperature = max(settings.temperature or 0, _SAMPLING)
-        other = Model(spec, temperature=temperature, base_url=settings.base_url, context=settings.context)
+        temperature = self._provider.temperature()
+        other = Model(
+            spec, temperature=None if temperature is None else max(temperature, _SAMPLING), **options
+        )
         other.slots = self.slots
         return other
 
@@ -120,20 +133,23 @@ class Model:
         tools: Sequence[dict[str, Any]] = (),
         schema: type[BaseModel] | None = None,
         on_token: Callable[[str], None] | None = None,
+        on_reasoning: Callable[[str], None] | None = None,
         enough: Callable[[str], bool] | None = None,
         cancelled: Callable[[], bool] | None = None,
         on_queue: Callable[[float], None] | None = None,
+        on_status: Callable[[str], None] | None = None,
     ) -> Completion:
-        """Get a reply that is not empty. `on_token` runs in this thread, and sees failed tries too.
+        """Get a reply that is not empty. The callbacks run in this thread, and see failed tries too.
 
         `enough` is given the text so far, and says whether the rest is not worth waiting for.
         `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
+        `on_status` is told of a wait that the server asks for.
         """
-        spent, prompt = Usage(), list(messages)
+        spent, call = Usage(), Call(messages, tools, schema, self._settings.thinking)
         with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
                 try:
-                    reply = self._try(prompt, tools, schema, on_token, cancelled, enough)
+                    reply = self._try(call, cancelled, on_token, on_reasoning, enough)
                 except NoToolCalling:
                     self._refused_tools = True
                     raise
@@ -141,12 +157,14 @@ class Model:
                     problem = str(error)
                     spent += Usage(calls=1)
                     if attempt < TRIES:
-                        _pause(RETRY_SECONDS * attempt**2, cancelled)
+                        _wait(error, RETRY_SECONDS * attempt**2, cancelled, on_status)
                     continue
                 spent += reply.usage
                 if reply.tool_calls or strip_reasoning(reply.text):
                     return reply.model_copy(update={"usage": spent, "queued": queued})
-                problem, prompt = self._why_empty(reply), _nudged(messages)
+                problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages))
+                if reply.reasoning and reply.cut_off and self._provider.is_local:
+                    call = replace(call, thinking=False)
         raise ModelError(f"Gave up after {TRIES} tries. {problem}")
 
     def ask_for(
@@ -157,18 +175,27 @@ class Model:
         tries: int = 3,
         cancelled: Callable[[], bool] | None = None,
         on_queue: Callable[[float], None] | None = None,
+        on_status: Callable[[str], None] | None = None,
     ) -> tuple[T | None, Usage]:
         """Get the JSON that `messages` ask for, or None if no reply could be read as `schema`."""
         spent, prompt = Usage(), list(messages)
         for attempt in range(tries):
             # Some models break when constrained to a schema, so the last of several tries has none.
-            held = not attempt or attempt < tries - 1
+            held = (not attempt or attempt < tries - 1) and not self._refused_schema
+            reply = None
             with self._slot(cancelled, on_queue):
                 try:
-                    reply = self._try(prompt, (), schema if held else None, None, cancelled)
-                except TransientError:
-                    reply, spent = None, spent + Usage(calls=1)
-            reply = reply or self.ask(prompt, cancelled=cancelled, on_queue=on_queue)
+                    reply = self._try(
+                        Call(prompt, (), schema if held else None, self._settings.thinking), cancelled
+                    )
+                except TransientError as error:
+                    spent += Usage(calls=1)
+                    _wait(error, 0, cancelled, on_status)
+                except Refused:
+                    if not held:
+                        raise
+                    self._refused_schema = True
+            reply = reply or self.ask(prompt, cancelled=cancelled, on_queue=on_queue, on_status=on_status)
             spent += reply.usage
             try:
                 return read_json(schema, reply.text), spent
@@ -183,18 +210,22 @@ class Model:
 
     def _try(
         self,
-        messages: list[BaseMessage],
-        tools: Sequence[dict[str, Any]],
-        schema: type[BaseModel] | None,
-        on_token: Callable[[str], None] | None,
+        call: Call,
         cancelled: Callable[[], bool] | None,
+        on_token: Callable[[str], None] | None = None,
+        on_reasoning: Callable[[str], None] | None = None,
         enough: Callable[[str], bool] | None = None,
     ) -> Completion:
-        provider, pieces, text = self._provider, [], ""
-        estimated = prompt_estimate(messages, tools)
+        provider, pieces, text, reasoning = self._provider, [], "", ""
+        estimated = prompt_estimate(call.messages, call.tools)
+
+        def so_far(**update: str) -> Completion:
+            """The server counts tokens only for a whole reply, so these are estimates."""
+            message = AIMessage(text, additional_kwargs={TEXT: reasoning})
+            return completion_of(message, estimated).model_copy(update=update)
+
         stream = read_stream(
-            # Callbacks see the call, but its drafts and code stay out of the `messages` stream of a graph.
-            lambda: provider.prepare(tools, schema).stream(messages, {"tags": [TAG_NOSTREAM]}),
+            lambda: provider.stream(call),
             silence=self._settings.model_silence,
             total=self._settings.model_timeout,
             cancelled=cancelled,
@@ -203,19 +234,23 @@ class Model:
             with closing(stream):
                 for piece in stream:
                     pieces.append(piece)
-                    if on_token and piece.text:
-                        on_token(str(piece.text))
-                    text += piece.text
-                    # The server counts tokens only for a whole reply, so those of these two are estimates.
+                    thought, said = reasoning_in(piece), str(piece.text)
+                    for listener, part in ((on_reasoning, thought), (on_token, said)):
+                        if listener and part:
+                            listener(part)
+                    text, reasoning = text + said, reasoning + thought
                     if provider.can_hang_up and enough and enough(text):
-                        return completion_of(AIMessage(text), estimated)
-                    if provider.is_local and (kept := without_repetition(text)):
-                        whole = completion_of(AIMessage(text), estimated)
-                        return whole.model_copy(update={"text": whole.text[: len(kept)], "cut_off": True})
+                        return so_far()
+                    if provider.is_local and (kept := without_repetition(text or reasoning)):
+                        return so_far(text=so_far().text[: len(kept)], cut_by="repetition")
         except StreamFailed as failed:
-            raise diagnose(failed.error, provider, sent_tools=bool(tools)) from None
+            if reply := provider.reply_in(failed.error, so_far()):
+                return reply
+            raise diagnose(failed.error, provider, sent_tools=bool(call.tools)) from None
         message = _joined(pieces)
         if not provider.is_whole(message):
+            if ends_on_one_token(pieces):
+                return so_far(cut_by="repetition")
             raise TransientError(
                 f"{provider.label} failed: the connection closed before the reply was complete."
             )
@@ -225,12 +260,19 @@ class Model:
         return completion_of(message, estimated)
 
     def _why_empty(self, reply: Completion) -> str:
-        if reply.cut_off:
-            return (
-                f"{self._provider.label} spent all of its {self.reply_tokens} reply tokens on reasoning. "
-                "Raise CODEACT_CONTEXT, or use a model that reasons less."
+        label = self._provider.label
+        if reply.cut_by == "repetition":
+            return f"{label} repeated itself without end. Set another temperature, or use another model."
+        if reply.cut_by.lower().startswith(("length", "max_")):
+            tokens = f"its {self.reply_tokens}" if self._provider.is_local else "its"
+            remedy = (
+                "Raise the chat model's own limit"
+                if isinstance(self._spec, BaseChatModel)
+                else "Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it"
             )
-        return f"{self._provider.label} gave an empty reply. Reword the task, or use another model."
+            return f"{label} spent all of {tokens} reply tokens on reasoning. {remedy}."
+        ending = f" (it ended with {reply.cut_by!r})" if reply.cut_off else ""
+        return f"{label} gave an empty reply{ending}. Reword the task, or use another model."
 
     @contextmanager
     def _slot(
@@ -266,19 +308,19 @@ def check_model(spec: str | BaseChatModel | None = None, base_url: str | None = 
 
 
 def _provider(spec: object, settings: Settings) -> Provider:
-    temperature = settings.temperature or 0.0
     if isinstance(spec, BaseChatModel):
         ollama = sys.modules.get("langchain_ollama")
         if ollama and isinstance(spec, ollama.ChatOllama):
-            return Ollama(spec.model, spec.base_url, spec.num_ctx or settings.context, temperature, own=spec)
-        return OwnChatModel(spec, settings.context)
-    if not isinstance(spec, str) or spec.strip() in ("", "openai:", "ollama:"):
+            return Ollama(spec.model, settings, own=spec)
+        return OwnChatModel(spec, settings)
+    if not isinstance(spec, str) or spec.strip() in ("", "ollama:", *(f"{name}:" for name in SERVICES)):
         raise UsageError(
-            f'A model is an Ollama name, "openai:NAME" or a LangChain chat model, not {spec!r:.80}.'
+            f'A model is an Ollama name, "openai:NAME", "deepseek:NAME", "anthropic:NAME" or a LangChain chat '
+            f"model, not {spec!r:.80}."
         )
-    if spec.startswith("openai:"):
-        return OpenAI(spec.removeprefix("openai:"), settings.base_url, settings.context, temperature)
-    return Ollama(spec.removeprefix("ollama:"), settings.base_url, settings.context, temperature)
+    if prefix := service_of(spec):
+        return service(prefix, spec.removeprefix(f"{prefix}:"), settings)
+    return Ollama(spec.removeprefix("ollama:"), settings)
 
 
 def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
@@ -296,26 +338,18 @@ def _nudged(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     return [*messages, HumanMessage(_NUDGE)]
 
 
-def _pause(seconds: float, cancelled: Callable[[], bool] | None) -> None:
-    until = time.monotonic() + seconds
+def _wait(
+    error: TransientError,
+    seconds: float,
+    cancelled: Callable[[], bool] | None,
+    on_status: Callable[[str], None] | None,
+) -> None:
+    """Pause before another try: for `seconds`, or for as long as the server asks."""
+    if error.wait > _LONGEST_WAIT:
+        raise ModelError(f"{error} The server asks for a wait of {error.wait:.0f} s. Try again then.")
+    if error.wait > seconds and on_status:
+        on_status(f"{WAITING} {error.wait:.0f} s")
+    until = time.monotonic() + max(seconds, error.wait)
     while time.monotonic() < until:
         check(cancelled)
         time.sleep(POLL_SECONDS)
-
-
-def without_repetition(text: str) -> str | None:
-    """Detect a model that is repeating itself, and return its text with the repeated part kept once.
-
-    None unless the ending occurs three times and covers `_PROBE` characters.
-    """
-    start = len(text) - _PROBE
-    if (
-        start <= 0
-        or (earlier := text.rfind(text[start:], max(0, start - _LONGEST_PERIOD), len(text) - 1)) < 0
-    ):
-        return None
-    period = start - earlier
-    unit, end = text[-period:], len(text)
-    while text.endswith(unit, 0, end - period):
-        end -= period
-    return text[:end] if len(text) - end >= 2 * period else None

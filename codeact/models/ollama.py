@@ -1,22 +1,30 @@
 """Models served by Ollama."""
 
+import re
 import shlex
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import httpx
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.models.completions import make_cancellable, stop_reason
+from codeact.models.completions import Completion, make_cancellable, stop_reason
 from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
-from codeact.models.providers import CONNECT_SECONDS, Chat, Provider, cannot_connect
+from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
+from codeact.models.usage import estimate_tokens
+from codeact.parsing.replies import does_work
+from codeact.parsing.tool_calls import ToolCall
+from codeact.settings import Settings
 
 if TYPE_CHECKING:
     from langchain_ollama import ChatOllama
 
 DEFAULT_WINDOW = 8192
+# What the makers of Qwen3, DeepSeek-R1 and SmolLM3 advise. At 0 their reasoning tends to go round in circles.
+_THINKING_TEMPERATURE = 0.6
+_RAW_CALL = re.compile(r"error parsing tool call: raw='(.*)', err=", re.S)
 
 
 class _ModelInfo(BaseModel):
@@ -26,9 +34,17 @@ class _ModelInfo(BaseModel):
     model_info: dict[str, Any] | None = None
     parameters: str | None = None
 
+    def architecture(self) -> object:
+        return (self.model_info or {}).get("general.architecture")
+
+    def can_think(self) -> bool:
+        return "thinking" in (self.capabilities or ())
+
+    def sets(self, parameter: str) -> bool:
+        return parameter in (self.parameters or "").split()
+
     def window(self) -> int | None:
-        info = self.model_info or {}
-        length = info.get(f"{info.get('general.architecture')}.context_length")
+        length = (self.model_info or {}).get(f"{self.architecture()}.context_length")
         return length if isinstance(length, int) and length > 0 else None
 
 
@@ -40,17 +56,10 @@ class Ollama(Provider):
 
     can_hang_up = is_local = True
 
-    def __init__(
-        self,
-        name: str,
-        base_url: str | None,
-        context: int | None,
-        temperature: float,
-        own: "ChatOllama | None" = None,
-    ) -> None:
-        self.label, self.context = name, context
-        self.url = ollama_url(base_url)
-        self._temperature = temperature
+    def __init__(self, name: str, settings: Settings, own: "ChatOllama | None" = None) -> None:
+        super().__init__(name, settings)
+        self.context = (own and own.num_ctx) or self.context
+        self.url = ollama_url(own.base_url if own else settings.base_url)
         self._own = own
         self._chat = own
         self._info: _ModelInfo | None = None
@@ -89,12 +98,30 @@ class Ollama(Provider):
         return self._info
 
     def window(self) -> int:
-        wanted = self.context or DEFAULT_WINDOW
+        usual = DEFAULT_WINDOW * (2 if self._thinks() else 1)
+        wanted = self.context or max(usual, 2 * (self.settings.reply_tokens or 0))
         return min(wanted, self._known().window() or wanted)
 
     def reply_tokens(self) -> int:
         chosen = self._own.num_predict if self._own else None
-        return chosen if chosen and chosen > 0 else super().reply_tokens()
+        if chosen and chosen > 0:
+            return chosen
+        return (
+            self.window() // 2
+            if self._thinks() and not self.settings.reply_tokens
+            else super().reply_tokens()
+        )
+
+    def temperature(self) -> float | None:
+        if self.settings.temperature is not None or self._known().sets("temperature"):
+            return self.settings.temperature
+        return _THINKING_TEMPERATURE if self._thinks() else 0.0
+
+    def _thinks(self) -> bool:
+        switch = (
+            self._own.reasoning if self._own and self._own.reasoning is not None else self.settings.thinking
+        )
+        return self._known().can_think() and switch is not False
 
     def has_tools(self) -> bool:
         capabilities = self._known().capabilities
@@ -107,18 +134,41 @@ class Ollama(Provider):
         if self._chat is None:
             from codeact.models.ollama_chat import connect
 
-            self._chat = connect(self.label, self.url, self._temperature)
+            self._chat = connect(self.label, self.url)
         return self._chat
 
-    def prepare(self, tools: Sequence[dict[str, Any]], schema: type[BaseModel] | None) -> Chat:
+    def prepare(self, call: Call) -> "ChatOllama":
+        known = self._known()
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
-        if not self._own and "repeat_penalty" not in (self._known().parameters or ""):
+        if not self._own:
+            settings["temperature"] = self.temperature()
+        if not self._own and not known.sets("repeat_penalty"):
             # Code has to repeat its names, and an answer its numbers, so repeating is not penalised.
             settings["repeat_penalty"] = 1.0
-        if schema:
-            settings["format"] = schema.model_json_schema()
-        chat = self.chat().model_copy(update=settings)
-        return chat.bind_tools(list(tools)) if tools else chat
+        if known.can_think() and self.chat().reasoning is None:
+            # Ollama thinks by default, but LangChain passes the reasoning on only if it was asked for.
+            least = "low" if known.architecture() == "gptoss" else False
+            settings["reasoning"] = least if call.thinking is False else True
+        if call.schema:
+            settings["format"] = call.schema.model_json_schema()
+        return self.chat().model_copy(update=settings)
+
+    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
+        said = str(getattr(error, "error", ""))
+        if "token repeat limit" in said:
+            return so_far.model_copy(update={"cut_by": "repetition"})
+        # gpt-oss sends plain Python to its built-in tool, and Ollama takes only JSON.
+        if (
+            not (found := _RAW_CALL.match(said))
+            or found[1].lstrip().startswith("{")
+            or not does_work(found[1])
+        ):
+            return None
+        # The error hides how the reply ended, so one that may have reached the limit is not run.
+        if so_far.usage.output_tokens + estimate_tokens(found[1]) >= self.reply_tokens() * 0.8:
+            return None
+        call = ToolCall(id=f"call_{uuid4().hex[:12]}", name="run_python", args={"code": found[1]})
+        return so_far.model_copy(update={"tool_calls": (call,)})
 
     def is_whole(self, reply: AIMessage) -> bool:
         return bool(stop_reason(reply) or reply.response_metadata.get("done"))

@@ -31,11 +31,10 @@ def _forbid_truncation(request: httpx.Request) -> httpx.Request:
     )
 
 
-def connect(name: str, url: str, temperature: float) -> ChatOllama:
+def connect(name: str, url: str) -> ChatOllama:
     return _ExactChatOllama(
         model=name,
         base_url=url,
-        temperature=temperature,
         client_kwargs={
             "trust_env": not is_loopback(url),
             "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),

@@ -1,24 +1,25 @@
-"""Adapters for each kind of chat model, and the rules for which failures are retried."""
+"""The base of the adapters for each kind of chat model, and the rules for which failures are retried."""
 
-import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable
-from pydantic import BaseModel, SecretStr
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langgraph.constants import TAG_NOSTREAM
+from pydantic import BaseModel
 
-from codeact.errors import CodeActError, ModelError, UsageError
-from codeact.models.completions import NoToolCalling, PromptTooLong, make_cancellable, stop_reason
-from codeact.models.ollama_address import is_loopback, without_login
-
-Chat = Runnable[LanguageModelInput, AIMessage]
+from codeact.errors import CodeActError, ModelError
+from codeact.models.completions import Completion, NoToolCalling, PromptTooLong
+from codeact.models.reasoning import with_reasoning
+from codeact.settings import Settings
 
 CONNECT_SECONDS = 10
-_DEFAULT_WINDOW = 32768
+_DEFAULT_WINDOW, _USUAL_REPLY = 32768, 8192
 _PROBE = {
     "type": "function",
     "function": {
@@ -38,7 +39,9 @@ _NO_TOOLS = re.compile(
     r"|tool.choice.{0,10} requires|tools param requires",
     re.I,
 )
-_TRANSPORT = re.compile("Connection|Timeout|TransportError|JSONDecodeError|Incomplete|APIError|ResponseError")
+_TRANSPORT = re.compile(
+    "Connection|Timeout|TransportError|JSONDecodeError|Incomplete|APIError|APIStatusError|ResponseError"
+)
 
 
 def cannot_connect(error: BaseException | None) -> bool:
@@ -52,22 +55,38 @@ def cannot_connect(error: BaseException | None) -> bool:
     return False
 
 
+@dataclass(frozen=True)
+class Call:
+    """One request to a model. `thinking` is None where the model is to do as it does by default."""
+
+    messages: Sequence[BaseMessage]
+    tools: Sequence[dict[str, Any]] = ()
+    schema: type[BaseModel] | None = None
+    thinking: bool | None = None
+
+
 class Provider:
     """The base of the adapters for each kind of model. Creating one opens no connection."""
 
-    label: str
-    context: int | None
     #: Whether closing the stream ends the request, and whether the model is one that is run on a PC.
     can_hang_up = is_local = False
+
+    def __init__(self, label: str, settings: Settings) -> None:
+        self.label, self.settings, self.context = label, settings, settings.context
 
     def chat(self) -> BaseChatModel:
         raise NotImplementedError
 
     def window(self) -> int:
-        return self.context or _DEFAULT_WINDOW
+        return self.context or max(_DEFAULT_WINDOW, 2 * (self.settings.reply_tokens or 0))
 
     def reply_tokens(self) -> int:
-        return min(self.window() // 4, 8192)
+        """The part of the window that is kept for the reply, with its reasoning."""
+        return min(self.settings.reply_tokens or self.window() // 4, self.window() * 3 // 4)
+
+    def temperature(self) -> float | None:
+        """The temperature that is sent. None leaves it to the model."""
+        return self.settings.temperature
 
     def has_tools(self) -> bool:
         try:
@@ -79,12 +98,22 @@ class Provider:
     def has_images(self) -> bool:
         return bool((self.chat().profile or {}).get("image_inputs"))
 
-    def prepare(self, tools: Sequence[dict[str, Any]], schema: type[BaseModel] | None) -> Chat:
-        """The chat model, ready for one call."""
+    def prepare(self, call: Call) -> BaseChatModel:
+        """The chat model, with the settings for one call."""
+        return self.chat()
+
+    def stream(self, call: Call) -> Iterator[BaseMessage]:
+        chat, messages = with_reasoning(self.prepare(call), call.messages)
         try:
-            return self.chat().bind_tools(list(tools)) if tools else self.chat()
+            bound = chat.bind_tools(list(call.tools)) if call.tools else chat
         except NotImplementedError:
             raise NoToolCalling(f"{self.label} has no tool calling.") from None
+        # Callbacks see the call, but its drafts and code stay out of the `messages` stream of a graph.
+        return bound.stream(messages, {"tags": [TAG_NOSTREAM]})
+
+    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
+        """The model's reply, where the server reports as its own error what the model wrote."""
+        return None
 
     def is_whole(self, reply: AIMessage) -> bool:
         """False if the stream ended without the server saying that it had."""
@@ -102,75 +131,27 @@ class Provider:
 class OwnChatModel(Provider):
     """A chat model that the caller made, used as it is."""
 
-    def __init__(self, chat: BaseChatModel, context: int | None) -> None:
+    def __init__(self, chat: BaseChatModel, settings: Settings) -> None:
+        name = getattr(chat, "model_name", None) or getattr(chat, "model", None) or type(chat).__name__
+        super().__init__(str(name), settings)
         self._chat = chat
-        self.label = str(
-            getattr(chat, "model_name", None) or getattr(chat, "model", None) or type(chat).__name__
-        )
-        self.context = context or (chat.profile or {}).get("max_input_tokens")
+        self.context = self.context or (chat.profile or {}).get("max_input_tokens")
 
     def chat(self) -> BaseChatModel:
         return self._chat
 
-
-class OpenAI(Provider):
-    """Any server with OpenAI's chat completions."""
-
-    def __init__(self, name: str, base_url: str | None, context: int | None, temperature: float) -> None:
-        self.label, self.context = name, context
-        self.url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        if not re.match(r"https?://[^/\s]", self.url):
-            raise UsageError(f"The base URL {self.url!r} must start with http:// or https://.")
-        self._temperature = temperature
-        self.can_hang_up, self.is_local = True, is_loopback(self.url)
-
-    @cached_property
-    def _chat(self) -> BaseChatModel:
-        try:
-            import openai
-            from langchain_openai import ChatOpenAI
-        except ImportError:
-            raise ModelError("openai: models need an extra. Run `pip install 'codeact[openai]'`.") from None
-        key = os.environ.get("OPENAI_API_KEY")
-        if not key and "//api.openai.com" in self.url:
-            raise ModelError("Set OPENAI_API_KEY, and OPENAI_BASE_URL if the server is not OpenAI's.")
-        limit = self.reply_tokens()
-        return ChatOpenAI(
-            model=self.label,
-            base_url=self.url,
-            api_key=SecretStr(key or "none"),
-            temperature=self._temperature,
-            # OpenAI renamed this field, and most compatible servers know only the old name.
-            extra_body={"max_completion_tokens" if "//api.openai.com" in self.url else "max_tokens": limit},
-            max_retries=0,
-            stream_usage=True,
-            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
-            # Unused, but the default one fails to build under a SOCKS proxy.
-            http_async_client=openai.DefaultAsyncHttpxClient(trust_env=False),
-            http_client=openai.DefaultHttpxClient(
-                trust_env=not is_loopback(self.url), event_hooks={"request": [make_cancellable]}
-            ),
-        )
-
-    def chat(self) -> BaseChatModel:
-        return self._chat
-
-    def is_whole(self, reply: AIMessage) -> bool:
-        return bool(stop_reason(reply) or reply.usage_metadata)
-
-    def advice(self, error: BaseException, status: int | None) -> str | None:
-        url = without_login(self.url)
-        if status in (401, 403):
-            return f"{url} refused the key. Set OPENAI_API_KEY to a key for that server."
-        if status == 404:
-            return f"{url} has no model {self.label}. Check the name, and OPENAI_BASE_URL (most end in /v1)."
-        if cannot_connect(error):
-            return f"Nothing answers at {url}. Check OPENAI_BASE_URL and the network."
-        return None
+    def reply_tokens(self) -> int:
+        return min(super().reply_tokens(), self.settings.reply_tokens or _USUAL_REPLY)
 
 
 class TransientError(ModelError):
-    """A failure that may not recur, so the call is worth retrying."""
+    """A failure that may not recur, so the call is worth retrying. `wait` is the seconds that the server asks for."""
+
+    wait = 0.0
+
+
+class Refused(ModelError):
+    """The server would not take the request as it was."""
 
 
 def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> BaseException:
@@ -187,12 +168,27 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
         if status == 413 or (status != 429 and _TOO_LONG.search(said)):
             return too_long(provider, said)
     if advice := provider.advice(error, status):
-        return ModelError(advice)
+        return ModelError(f"{advice} The server said: {said}" if status in (401, 403, 404) else advice)
     if status:
         transient = status >= 500 or status in (408, 429)
     else:
         transient = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
-    return (TransientError if transient else ModelError)(f"{provider.label} failed: {said}")
+    if not transient:
+        return (Refused if status in (400, 422) else ModelError)(f"{provider.label} failed: {said}")
+    failure = TransientError(f"{provider.label} failed: {said}")
+    failure.wait = _retry_after(
+        getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "")
+    )
+    return failure
+
+
+def _retry_after(header: str) -> float:
+    """The seconds that a Retry-After header asks for, as a number or as a date (RFC 9110, 10.2.3)."""
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0.0
 
 
 def _words(error: Exception) -> str:

@@ -1,17 +1,24 @@
 """CodeAct: the model writes Python and reads what it printed, until it answers in words."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypedDict
 
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
+from codeact.errors import FileError, UsageError
 from codeact.models.model import Completion
 from codeact.modes import reviews
 from codeact.modes.answers import answers_without_running
 from codeact.modes.context import TaskContext
+from codeact.modes.toolset import Toolset
 from codeact.parsing.replies import has_begun_inventing, parse_reply
+from codeact.parsing.tool_calls import ToolCall
+from codeact.parsing.wrapped_code import written_calls
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
+from codeact.text import fenced
 
 
 class State(TypedDict, total=False):
@@ -31,10 +38,11 @@ def think(state: State, runtime: Runtime[TaskContext]) -> State:
         templates.CODEACT if context.gate.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
     )
     system = templates.system(base, context.own_tools, context.setup.instructions)
-    reply = context.call_model(f"reply {turn}", system, read_cells, enough=has_begun_inventing)
+    reply = context.call_model(f"reply {turn}", system, partial(_read, context), enough=has_begun_inventing)
     if reply.kind == "malformed":
-        context.conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED, "observation")
-        context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED)
+        told = templates.NO_SUCH_TOOL if reply.written_calls else templates.MALFORMED
+        context.conversation.say(context.key(f"malformed {turn}"), told, "observation")
+        context.meter.observe(f"malformed {turn}", reply.text, told)
     elif reply.kind == "answer" and not state.get("sent_back") and _guessed(context, turn, reply.text):
         context.conversation.say(context.key("unworked"), templates.USE_PYTHON)
         return {"turn": turn, "sent_back": True}
@@ -79,6 +87,25 @@ def read_cells(completion: Completion) -> Message:
     """Parse a reply into a message that holds its Python cells."""
     reply = parse_reply(completion.text, cut_off=completion.cut_off)
     return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
+
+
+def _read(context: TaskContext, completion: Completion) -> Message:
+    """The same, with the code of any tool calls as cells. The history shows those as blocks, for the model to imitate."""
+    message, toolset = read_cells(completion), Toolset(context, file_tools=False)
+    calls: Sequence[ToolCall] = completion.tool_calls
+    # A block that is labelled as Python may hold only a call's JSON.
+    if not calls and not completion.cut_off and all(cell.startswith("{") for cell in message.cells):
+        calls = written_calls(completion.text, toolset.parameters())
+    if not calls:
+        return message
+    try:
+        cells = [toolset.cell_for(call).code for call in calls]
+    except (UsageError, FileError):
+        named = tuple(ToolCall(id="", name=ascii(call.name)[:80], args={}) for call in calls)
+        text = message.text or f"(A call of {named[0].name}.)"
+        return Message(role="assistant", text=text, kind="malformed", written_calls=named)
+    blocks = "\n".join(fenced(cell, "python") for cell in cells)
+    return Message(role="assistant", text=blocks, kind="code", cells=tuple(cells))
 
 
 GRAPH = StateGraph(State, context_schema=TaskContext).add_node(think).add_node(act).add_edge(START, "think")

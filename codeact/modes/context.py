@@ -35,6 +35,7 @@ from codeact.tasks.events import (
     Event,
     NoteEvent,
     OutputEvent,
+    ReasoningEvent,
     ReplyEvent,
     StatusEvent,
     TokenEvent,
@@ -75,7 +76,7 @@ class TaskContext:
     def __post_init__(self) -> None:
         self.log, self.tables = self.workspace.log, Tables(self.workspace)
         self.meter = Meter(self.setup.budget, self.task.spent)
-        self.critic = self.models.cell_critic(self.meter, self.cancelled)
+        self.critic = self.models.cell_critic(self.meter, self.cancelled, self.status)
         #: What happens in this context, and what happened in the attempt that it is to repeat.
         self.recording, self.winner = Recording(), Recording()
 
@@ -113,15 +114,22 @@ class TaskContext:
         self.check()
         if self._repeats_winner(name):
             message, usage = self.winner.replies[self.key(name)], Usage()
+            reasoning = self.winner.reasoning.get(self.key(name), "")
         else:
             completion = self._complete(system, conversation, tools, model, enough)
-            message, usage = read(completion), completion.usage
+            message, usage, reasoning = read(completion), completion.usage, completion.reasoning.strip()
+            kept = {"cut_by", *(("reasoning", "signed_reasoning") if message.tool_calls else ())}
+            message = message.model_copy(update=completion.model_dump(include=kept))
         self.meter.charge(usage, steps=1)
-        self.recording.replies[self.key(name)] = message
+        self.recording.replies[self.key(name)], self.recording.reasoning[self.key(name)] = message, reasoning
         with self.log.database.transaction():
             conversation.add(self.key(name), message)
             self.save()
-        self.record(f"{name}/shown", ReplyEvent(text=message.text))
+        self.record(f"{name}/shown", ReplyEvent(text=message.text, reasoning=reasoning))
+        if message.cut_by and message.kind == "answer":
+            self.note(
+                f"{name}/cut", f"The model's reply was cut short ({message.cut_by}), so it may be incomplete."
+            )
         return message
 
     def _complete(
@@ -141,6 +149,8 @@ class TaskContext:
                     prompt,
                     tools=tools,
                     on_token=self._token,
+                    on_reasoning=lambda text: self.emit(ReasoningEvent(text=text)),
+                    on_status=self.status,
                     enough=enough,
                     cancelled=self.cancelled,
                     on_queue=self.meter.exclude_wait,
@@ -170,7 +180,11 @@ class TaskContext:
             else:
                 self.meter.check_step()
                 value, usage = (model or self.models.model).ask_for(
-                    schema, messages, cancelled=self.cancelled, on_queue=self.meter.exclude_wait
+                    schema,
+                    messages,
+                    cancelled=self.cancelled,
+                    on_queue=self.meter.exclude_wait,
+                    on_status=self.status,
                 )
             self.meter.charge(usage, steps=1)
             read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)

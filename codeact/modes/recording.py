@@ -13,6 +13,7 @@ class Recording(BaseModel):
     """What the model replied at each step, and a hash of what came of each cell. All are by their keys in the log."""
 
     replies: dict[str, Message] = {}
+    reasoning: dict[str, str] = {}
     structured_replies: dict[str, str | None] = {}
     outcomes: dict[str, str] = {}
 

@@ -10,6 +10,7 @@ from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.modes.context import TaskContext
 from codeact.parsing.tool_calls import ToolCall
+from codeact.parsing.wrapped_code import as_run_python
 from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code
@@ -35,11 +36,10 @@ class ToolCell(NamedTuple):
 class Toolset:
     """The tools that a task's model can call. A caller's tool replaces a built-in one of the same name."""
 
-    def __init__(self, context: TaskContext) -> None:
+    def __init__(self, context: TaskContext, file_tools: bool = True) -> None:
         self._context = context
-        self._built_in = tools_by_name(
-            [self.run_python, self.read_file, self.write_file, self.directory_list]
-        )
+        for_files: list[object] = [self.read_file, self.write_file, self.directory_list] if file_tools else []
+        self._built_in = tools_by_name([self.run_python, *for_files])
         own = {tool.name: tool for tool in context.own_tools}
         self.tools: dict[str, Tool] = own | {n: tool for n, tool in self._built_in.items() if n not in own}
         if context.setup.policy.ask != "never":
@@ -71,6 +71,7 @@ class Toolset:
         """The cell that makes a call. Raises `UsageError` or `FileError`, worded for the model, if it is
         invalid.
         """
+        call = call if call.name in self.tools else as_run_python(call)
         tool = self.tools.get(call.name)
         if call.problem and (tool or not call.name):
             raise UsageError(call.problem)

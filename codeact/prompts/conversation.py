@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from codeact.models.reasoning import SIGNED, TEXT
 from codeact.models.usage import estimate_tokens
 from codeact.parsing.tool_calls import ToolCall
 from codeact.runtime.cell import clip
@@ -39,11 +40,16 @@ class Message(Value):
     cells: tuple[str, ...] = ()
     #: The calls of tools that `text` spells out.
     written_calls: tuple[ToolCall, ...] = ()
+    #: The reasoning that led to `tool_calls`, which some services require back.
+    reasoning: str = ""
+    signed_reasoning: tuple[dict[str, str], ...] = ()
+    #: Why the reply ended, if that was not in the normal way.
+    cut_by: str = ""
 
     @cached_property
     def tokens(self) -> int:
         calls = "".join(call.model_dump_json() for call in self.tool_calls)
-        return 5 + estimate_tokens(self.text + calls) + _IMAGE_TOKENS * len(self.images)
+        return 5 + estimate_tokens(self.text + calls + self.reasoning) + _IMAGE_TOKENS * len(self.images)
 
     def clipped(self, characters: int) -> "Message":
         return Message(**{**self.model_dump(), "text": clip(self.text, characters), "images": ()})
@@ -130,7 +136,9 @@ def _converted(messages: list[Message], native_tools: bool) -> Iterator[BaseMess
         elif native_tools:
             open_calls = [call.id for call in message.tool_calls]
             calls = [{"id": call.id, "name": call.name, "args": call.args} for call in message.tool_calls]
-            yield AIMessage(message.text, tool_calls=calls)
+            reasoning = {TEXT: message.reasoning, SIGNED: message.signed_reasoning}
+            given = {key: value for key, value in reasoning.items() if value}
+            yield AIMessage(message.text, tool_calls=calls, additional_kwargs=given)
         else:
             yield AIMessage(
                 "\n".join([message.text, *(f"{c.name}({c.args})" for c in message.tool_calls)]).strip()

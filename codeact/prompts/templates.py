@@ -22,6 +22,7 @@ ASKING = "If only the user knows something, call ask_user(question)."
 MALFORMED = (
     "Your code block was not closed, so nothing ran. Send it again, shorter, between ```python and ```."
 )
+NO_SUCH_TOOL = "That call cannot be made, so nothing ran. Write Python instead, between ```python and ```."
 REPEATED = "This same code has failed before. Solve the task in another way."
 READ_TABLE = "If the table above shows the answer, read it there, and reply with it and no code."
 SKIPPED = "The later blocks of your reply were not run."

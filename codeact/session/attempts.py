@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from codeact.errors import CodeActError, ModelError, SandboxError
 from codeact.gate.attempt_gate import AttemptGate, NeedsSession
 from codeact.gate.tool_journal import ASK_USER
+from codeact.models.model import WAITING
 from codeact.models.usage import Spent
 from codeact.modes.agreement import Computed, computed
 from codeact.modes.background import open_task
@@ -24,7 +25,7 @@ from codeact.prompts.conversation import Conversation
 from codeact.runtime.cell import Cell
 from codeact.session.driver import drive
 from codeact.store.store import Store
-from codeact.tasks.events import DraftEvent, Event, ReplyEvent, StatusEvent, TokenEvent
+from codeact.tasks.events import DraftEvent, Event, ReasoningEvent, ReplyEvent, StatusEvent, TokenEvent
 from codeact.tasks.results import Alternative, Confidence, TaskOutcome
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace
@@ -129,8 +130,10 @@ class Attempts:
             return session.interrupted() or called_tool.is_set() or (number > 1 and self._keep_first.is_set())
 
         def emit(event: Event) -> None:
-            if number == 1 and isinstance(event, TokenEvent | ReplyEvent):
-                session.emit(event if isinstance(event, TokenEvent) else TokenEvent(text="\n\n"))
+            if number == 1 and isinstance(event, TokenEvent | ReasoningEvent | ReplyEvent):
+                session.emit(TokenEvent(text="\n\n") if isinstance(event, ReplyEvent) else event)
+            elif isinstance(event, StatusEvent) and event.text.startswith(WAITING):
+                session.emit(event)
 
         with self._fork(called_tool.set) as workspace:
             so_far = session.meter.spent

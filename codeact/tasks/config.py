@@ -43,6 +43,7 @@ class SessionConfig(Options):
     base_url: str | None = None
     temperature: float | None = None
     context: int | None = None
+    thinking: bool | None = None
     instructions: str = ""
     mode: Mode = "codeact"
     policy: Policy = Policy()

@@ -1,7 +1,7 @@
 """A session's events, and reading past ones from its log.
 
-Tokens, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those needs no lock
-on the session, and no container.
+Pieces of replies, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those needs
+no lock on the session, and no container.
 """
 
 from collections.abc import Callable, Iterator
@@ -32,11 +32,19 @@ class TokenEvent(Value):
     text: str
 
 
+class ReasoningEvent(Value):
+    """A piece of a model's reasoning, as it arrives."""
+
+    type: Literal["reasoning"] = "reasoning"
+    text: str
+
+
 class ReplyEvent(Value):
-    """A model's whole reply, without its reasoning. It takes the place of the tokens before it."""
+    """A model's whole reply, with its reasoning apart. It takes the place of the pieces before it."""
 
     type: Literal["reply"] = "reply"
     text: str
+    reasoning: str = ""
 
 
 class StatusEvent(Value):
@@ -115,6 +123,7 @@ class ResultEvent(Value):
 Event = (
     TaskEvent
     | TokenEvent
+    | ReasoningEvent
     | ReplyEvent
     | StatusEvent
     | DraftEvent

@@ -31,7 +31,9 @@ class ModelSet:
         model = model if self.second_model and number == 2 else model.sampled()
         return replace(self, model=model, planner=model if self.planner is self.model else self.planner)
 
-    def cell_critic(self, meter: Meter, cancelled: Callable[[], bool]) -> Critic | None:
+    def cell_critic(
+        self, meter: Meter, cancelled: Callable[[], bool], on_status: Callable[[str], None] | None = None
+    ) -> Critic | None:
         """The critic model as the gate calls it, with its tokens charged to `meter`."""
         if not (model := self.critic):
             return None
@@ -41,7 +43,12 @@ class ModelSet:
                 raise ModelError("The task's tokens are spent.")
             messages = [SystemMessage(instructions), HumanMessage(case)]
             verdict, usage = model.ask_for(
-                Verdict, messages, tries=2, cancelled=cancelled, on_queue=meter.exclude_wait
+                Verdict,
+                messages,
+                tries=2,
+                cancelled=cancelled,
+                on_queue=meter.exclude_wait,
+                on_status=on_status,
             )
             meter.charge(usage)
             return verdict
@@ -61,7 +68,11 @@ class ModelSet:
                 missing.append(role)
             elif isinstance(name, str):
                 spec = objects[role] if name == OWN_MODEL else name
-                return Model(spec, temperature=setup.temperature, base_url=base_url, context=setup.context)
+                return Model(
+                    spec,
+                    base_url=base_url,
+                    **setup.model_dump(include={"temperature", "context", "thinking"}),
+                )
             return None
 
         model = resolve("model") or Model()

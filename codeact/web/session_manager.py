@@ -13,7 +13,15 @@ from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
 from codeact.session.session import Session
 from codeact.session.stored import StoredSession
-from codeact.tasks.events import CodeEvent, DraftEvent, Event, OutputEvent, StatusEvent, TokenEvent
+from codeact.tasks.events import (
+    CodeEvent,
+    DraftEvent,
+    Event,
+    OutputEvent,
+    ReasoningEvent,
+    StatusEvent,
+    TokenEvent,
+)
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions
@@ -44,7 +52,7 @@ class LiveSession:
 
     def on_event(self, event: Event) -> None:
         """Keep an event for the page."""
-        if isinstance(event, TokenEvent | OutputEvent | StatusEvent):
+        if isinstance(event, TokenEvent | ReasoningEvent | OutputEvent | StatusEvent):
             self.live.append(event)
         else:
             self.live = [event] if isinstance(event, CodeEvent | DraftEvent) else []

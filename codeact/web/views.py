@@ -107,8 +107,8 @@ def item(sessions: StoredSessions, event: Event) -> Item:
     """An event as the page shows it."""
     shown: Item = {"type": event.type}
     match event:
-        case events.ReplyEvent(text=text):
-            return shown | {"html": markup.markdown(_prose(text))}
+        case events.ReplyEvent(text=text, reasoning=reasoning):
+            return shown | {"html": markup.markdown(_prose(text)), "reasoning": visible(reasoning)}
         case events.CodeEvent(code=code):
             return shown | {"lines": markup.highlighted(code)}
         case events.OutputEvent(output=output):

@@ -337,7 +337,7 @@ def test_output_that_the_model_invents_is_not_waited_for(either, label):
     [
         "A draft:\n```python\nprint(1)\n```\nOutput: 1\n</think>\n```python\nprint(2)\n```",
         "```python\nprint(1)\n```\nAnd then: \n```python\nprint(2)\n```",
-        "```python\nprint('\'\'\nOutput: \n\'\'')\nresult: int = 2\n```",
+        "```python\nprint('''\nOutput: \n''')\nresult: int = 2\n```",
         "```text\na\n```\nResult: it is a.",
     ],
 )

@@ -25,6 +25,7 @@ export class Transcript {
         this.ownLines = new Set();
         return !item.own_code && el("div.task", item.text);
       case "reply":
+        if (item.reasoning) $("items").append(reasoning(item.reasoning));
         return item.html && sanitised(item.html);
       case "cell":
         for (const line of item.lines) this.ownLines?.add(plain(line));
@@ -53,10 +54,11 @@ export class Transcript {
   live({ reset, items }) {
     if (reset) {
       fill($("live"));
-      this.status = this.tokens = this.outputs = null;
+      this.status = this.tokens = this.reasoning = this.outputs = null;
     }
     for (const item of items) {
       if (item.type === "token") (this.tokens ??= $("live").appendChild(el("div.tokens"))).append(item.text);
+      if (item.type === "reasoning") (this.reasoning ??= $("live").appendChild(reasoning(""))).lastChild.append(item.text);
       if (item.type === "draft") $("live").append(draft(item, this.id));
       if (item.type === "code") this.outputs = $("live").appendChild(runningCell(item.lines)).lastChild;
       if (item.type === "output" && this.outputs) addOutput(this.outputs, item.output);
@@ -89,6 +91,8 @@ function addOutput(outputs, shown) {
 
 /** The note on an undo is worded for the model, and quotes code that the page has shown already. */
 const note = (text) => el("p.note", text.startsWith("The user undid this cell.") ? t("undid") : text);
+
+const reasoning = (text) => el("details.reasoning", el("summary.muted", t("reasoning")), el("div.tokens", text));
 
 function plan(steps) {
   const mark = (state) => (state === "running" ? el("span.spinner") : icon({ done: "check", skipped: "close" }[state] ?? "circle"));

@@ -92,6 +92,7 @@ export default {
   "stop.stall": "Stopped: the model kept repeating itself.",
   "stop.undelivered": "Stopped: the changes could not be written to the folder.",
   "stop.other": "Stopped: {reason}.",
+  "reasoning": "Thinking",
   "draft": "First answer, being checked",
   "draft.keep": "Keep it unchecked",
   "confirmed": "Confirmed",

@@ -92,6 +92,7 @@ export default {
   "stop.stall": "已停止：模型一直在重复。",
   "stop.undelivered": "已停止：改动未能写入文件夹。",
   "stop.other": "已停止：{reason}。",
+  "reasoning": "思考过程",
   "draft": "初步答案，正在核对",
   "draft.keep": "不再核对，采用此答案",
   "confirmed": "已确认",

@@ -1,0 +1,60 @@
+"""Reads a model's reasoning from its reply, and gives it back to the services that require that."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+
+#: The keys of a message's `additional_kwargs`. The first is LangChain's own.
+TEXT, SIGNED = "reasoning_content", "signed_reasoning"
+_IN_TAGS = re.compile(r"\s*+<(think|thinking)>(.*?)(?:</\1>|\Z)", re.S)
+_WANTS_TEXT = re.compile("deepseek|kimi", re.I)
+
+
+def reasoning_in(message: BaseMessage) -> str:
+    """The reasoning that a reply, or a piece of one, has apart from its text."""
+    if isinstance(text := message.additional_kwargs.get(TEXT), str):
+        return text
+    blocks = [] if isinstance(message.content, str) else message.content_blocks
+    return "".join(block.get("reasoning", "") for block in blocks if block["type"] == "reasoning")
+
+
+def reasoning_in_tags(text: str) -> str:
+    """The reasoning that a reply opens with, from a server that leaves it in the text."""
+    return found[2] if (found := _IN_TAGS.match(text)) else ""
+
+
+def signed_reasoning(message: BaseMessage) -> tuple[dict[str, str], ...]:
+    """Anthropic's blocks of reasoning, as it wants them back."""
+    return tuple(
+        {key: block[key] for key in ("type", "thinking", "signature", "data") if key in block}
+        for block in message.content
+        if isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking")
+    )
+
+
+def with_reasoning(
+    chat: BaseChatModel, messages: Sequence[BaseMessage]
+) -> tuple[BaseChatModel, Sequence[BaseMessage]]:
+    """The chat model and its messages, such that each turn of tool calls goes back with its reasoning."""
+    if not any(isinstance(message, AIMessage) and message.tool_calls for message in messages):
+        return chat, messages
+    if type(chat).__name__ == "ChatAnthropic":
+        return chat, [_with_signed_blocks(message) for message in messages]
+    if not hasattr(chat, "extra_body") or not _WANTS_TEXT.search(getattr(chat, "model_name", "")):
+        return chat, messages
+    # LangChain leaves the field out. OpenAI's client lets `extra_body` replace any part of the request.
+    sent: list[dict[str, Any]] = []
+    for message in messages:
+        reasoning = {TEXT: reasoning_in(message)} if isinstance(message, AIMessage) else {}
+        sent += [turn | reasoning for turn in convert_to_openai_messages([message])]
+    return chat.model_copy(update={"extra_body": {**(chat.extra_body or {}), "messages": sent}}), messages
+
+
+def _with_signed_blocks(message: BaseMessage) -> BaseMessage:
+    if not (blocks := message.additional_kwargs.get(SIGNED)):
+        return message
+    text = [{"type": "text", "text": str(message.text)}] if message.text else []
+    return message.model_copy(update={"content": [*blocks, *text]})

@@ -1,0 +1,213 @@
+"""Adapters for OpenAI, DeepSeek, Anthropic, and any server with OpenAI's chat completions."""
+
+import importlib
+import importlib.util
+import os
+import re
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from pydantic import SecretStr
+
+from codeact.errors import ModelError, UsageError
+from codeact.models.completions import make_cancellable, stop_reason
+from codeact.models.ollama_address import is_loopback, without_login
+from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
+from codeact.settings import Settings
+
+_OPENAI_NAME = re.compile(r"gpt-(?!oss)|o\d|chatgpt|codex")
+_LEAST_THINKING_BUDGET = 1024
+
+
+class Service(Provider):
+    """A service with a key and an address, called through its own LangChain package."""
+
+    can_hang_up = True
+    #: The extra that installs the package, the service's own address, and the variables for another and for the key.
+    extra: str
+    home: str
+    url_variable: str
+    key_variable: str
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
+        self.url = settings.base_url or os.environ.get(self.url_variable) or self.home
+        if not re.match(r"https?://[^/\s]", self.url):
+            raise UsageError(f"The base URL {self.url!r} must start with http:// or https://.")
+        self.is_local = is_loopback(self.url)
+        self.is_home = self.home.removeprefix("https:").removesuffix("/v1") in self.url
+
+    def connect(self) -> BaseChatModel:
+        raise NotImplementedError
+
+    @cached_property
+    def _chat(self) -> BaseChatModel:
+        return self.connect()
+
+    def chat(self) -> BaseChatModel:
+        return self._chat
+
+    def is_whole(self, reply: AIMessage) -> bool:
+        return bool(stop_reason(reply) or reply.usage_metadata)
+
+    def advice(self, error: BaseException, status: int | None) -> str | None:
+        url = without_login(self.url)
+        if status == 401:
+            return f"{url} refused the key. Set {self.key_variable} to a key for that server."
+        if status == 403:
+            return f"{url} denied access. The cause may be the account, the region or {self.key_variable}."
+        if status == 404:
+            return f"{url} has no model {self.label}. Check the name, and {self.url_variable} (as in {self.home})."
+        if cannot_connect(error):
+            return f"Nothing answers at {url}. Check {self.url_variable} and the network."
+        return None
+
+    def _import(self, module: str) -> ModuleType:
+        try:
+            return importlib.import_module(module)
+        except ImportError:
+            raise ModelError(
+                f"{self.extra}: models need an extra. Run `pip install 'codeact[{self.extra}]'`."
+            ) from None
+
+    def _arguments(self, client: ModuleType) -> dict[str, Any]:
+        """What every package's chat model is given. `client` is the service's own library."""
+        key = os.environ.get(self.key_variable)
+        if not key and self.is_home:
+            raise ModelError(
+                f"Set {self.key_variable}, and {self.url_variable} if the server is not {self.home}."
+            )
+        return {
+            "model": self.label,
+            "api_key": SecretStr(key or "none"),
+            "temperature": self.temperature(),
+            "max_tokens": self._limit(),
+            "max_retries": 0,
+            "stream_usage": True,
+            "timeout": client.Timeout(None, connect=CONNECT_SECONDS),
+            # Unused, but the default one fails to build under a SOCKS proxy.
+            "http_async_client": client.DefaultAsyncHttpxClient(trust_env=False),
+            "http_client": client.DefaultHttpxClient(
+                trust_env=not self.is_local, event_hooks={"request": [make_cancellable]}
+            ),
+        }
+
+    def _limit(self) -> int | None:
+        """A hosted model has a limit of its own, and may refuse another. A local one would fill its window."""
+        return self.reply_tokens() if self.is_local or self.settings.reply_tokens else None
+
+
+class OpenAI(Service):
+    """OpenAI's own models, at its address or a gateway's."""
+
+    extra, home = "openai", "https://api.openai.com/v1"
+    url_variable, key_variable = "OPENAI_BASE_URL", "OPENAI_API_KEY"
+
+    def connect(self) -> BaseChatModel:
+        chat: BaseChatModel = self._import("langchain_openai").ChatOpenAI(
+            base_url=self.url, **self._arguments(self._import("openai"))
+        )
+        return chat
+
+    def prepare(self, call: Call) -> BaseChatModel:
+        update: dict[str, Any] = {}
+        if call.thinking is not None and (levels := _effort_levels(self.chat())):
+            update["reasoning_effort"] = "medium" if call.thinking else levels[0]
+        if call.schema:
+            update["model_kwargs"] = {"response_format": _json_schema(call)}
+        return self.chat().model_copy(update=update)
+
+
+class Compatible(OpenAI):
+    """Another maker's model behind OpenAI's chat completions, such as Tongyi's, or one in llama.cpp or vLLM."""
+
+    def connect(self) -> BaseChatModel:
+        arguments = {
+            **self._arguments(self._import("openai")),
+            "use_responses_api": False,
+            "max_tokens": None,
+        }
+        chat: BaseChatModel
+        # Such servers send reasoning as DeepSeek does, and ChatOpenAI drops it.
+        if self.extra == "deepseek" or importlib.util.find_spec("langchain_deepseek"):
+            chat = self._import("langchain_deepseek").ChatDeepSeek(api_base=self.url, **arguments)
+        else:
+            chat = self._import("langchain_openai").ChatOpenAI(base_url=self.url, **arguments)
+        return chat
+
+    def prepare(self, call: Call) -> BaseChatModel:
+        # OpenAI renamed this field, and most other servers know only the old name.
+        body: dict[str, Any] = {"max_tokens": limit} if (limit := self._limit()) else {}
+        is_deepseek = self.extra == "deepseek" or "//api.deepseek.com" in self.url
+        is_tongyi = ".aliyuncs.com" in self.url
+        if call.thinking is not None and is_deepseek:
+            body["thinking"] = {"type": "enabled" if call.thinking else "disabled"}
+        elif call.thinking is not None and is_tongyi:
+            body["enable_thinking"] = call.thinking
+        elif call.thinking is not None:
+            body["chat_template_kwargs"] = {"enable_thinking": call.thinking}
+        if call.schema and not is_tongyi:
+            body["response_format"] = {"type": "json_object"} if is_deepseek else _json_schema(call)
+        return self.chat().model_copy(update={"extra_body": body})
+
+
+class DeepSeek(Compatible):
+    """DeepSeek's service."""
+
+    extra, home = "deepseek", "https://api.deepseek.com/v1"
+    url_variable, key_variable = "DEEPSEEK_API_BASE", "DEEPSEEK_API_KEY"
+
+
+class Anthropic(Service):
+    """Anthropic's service."""
+
+    extra, home = "anthropic", "https://api.anthropic.com"
+    url_variable, key_variable = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
+
+    def connect(self) -> BaseChatModel:
+        chat: BaseChatModel = self._import("langchain_anthropic").ChatAnthropic(
+            base_url=self.url, **self._arguments(self._import("anthropic"))
+        )
+        return chat
+
+    def prepare(self, call: Call) -> BaseChatModel:
+        if call.thinking is None:
+            return self.chat()
+        thinking: dict[str, Any] = {"type": "adaptive" if call.thinking else "disabled"}
+        # The models that have this level of effort are those that choose how long to think.
+        if call.thinking and self.chat().profile and "max" not in _effort_levels(self.chat()):
+            budget = max(self.reply_tokens() // 2, _LEAST_THINKING_BUDGET)
+            thinking = {"type": "enabled", "budget_tokens": budget}
+        return self.chat().model_copy(update={"thinking": thinking})
+
+    def is_whole(self, reply: AIMessage) -> bool:
+        return bool(stop_reason(reply))
+
+    def _limit(self) -> int | None:
+        """The package sends the model's own limit where there is no other."""
+        return self.settings.reply_tokens and self.reply_tokens()
+
+
+def service(prefix: str, name: str, settings: Settings) -> Service:
+    """The adapter for a model named as `init_chat_model` takes it, with one of `settings.SERVICES`."""
+    if prefix != "openai":
+        return {"anthropic": Anthropic, "deepseek": DeepSeek}[prefix](name, settings)
+    own = OpenAI(name, settings)
+    return own if own.is_home or _OPENAI_NAME.match(name) else Compatible(name, settings)
+
+
+def _effort_levels(chat: BaseChatModel) -> list[str]:
+    """The model's levels of reasoning, the lowest first, as far as its package knows them."""
+    profile: dict[str, Any] = dict(chat.profile or {})
+    return list(profile.get("reasoning_effort_levels", ()))
+
+
+def _json_schema(call: Call) -> dict[str, Any]:
+    assert call.schema
+    return {
+        "type": "json_schema",
+        "json_schema": {"name": "reply", "schema": call.schema.model_json_schema()},
+    }
