@@ -185,6 +185,7 @@ def sessions(
     force: Annotated[
         bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
     ] = False,
+    reasoning: Annotated[bool, flag(None, "Show all that the model thought.", "--reasoning")] = False,
     json: Json = False,
     home: Home = None,
 ) -> None:
@@ -207,7 +208,7 @@ def sessions(
         raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
     from codeact.cli.sessions import SessionCommands
 
-    getattr(SessionCommands(home, json, force), f"do_{action}")(*ids)
+    getattr(SessionCommands(home, json, force, reasoning), f"do_{action}")(*ids)
 
 
 def export(

@@ -77,7 +77,7 @@ class Progress:
                 self._tail = (self._tail + event.text)[-_TAIL_CHARACTERS:]
             case events.ReplyEvent():
                 if event.reasoning:
-                    self._screen.line(_folded(event.reasoning), "dim")
+                    self._screen.line(folded(event.reasoning), "dim")
                 self._reply(event.text)
             case events.StatusEvent():
                 self._begin(event.text)
@@ -217,7 +217,7 @@ def remarks(cell: Cell) -> Iterator[tuple[str, str]]:
             yield f"{kind} {listed(paths)}", "dim"
 
 
-def _folded(reasoning: str) -> str:
+def folded(reasoning: str) -> str:
     """One line that stands for a model's reasoning."""
     start = one_line(" ".join(reasoning.split())[:_FOLDED_CHARACTERS])
     return f"Thought: {start}{'...' * (len(reasoning) > _FOLDED_CHARACTERS)} ({len(reasoning):,} characters)"

@@ -9,7 +9,7 @@ import typer
 from codeact import AuditEntry
 from codeact.backends.limits import spell_size
 from codeact.cli.output import show_agreement
-from codeact.cli.progress import remarks, show_step
+from codeact.cli.progress import folded, remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
 from codeact.runtime.cell import Cell, clip
@@ -23,8 +23,8 @@ _OUTPUT_CHARACTERS = 2000
 class SessionCommands:
     """The actions of `codeact sessions`. Each `do_` method is one."""
 
-    def __init__(self, home: Path | None, json: bool, force: bool = False) -> None:
-        self._force = force
+    def __init__(self, home: Path | None, json: bool, force: bool = False, reasoning: bool = False) -> None:
+        self._force, self._reasoning = force, reasoning
         self._stored, self._json, self._screen = StoredSessions.at(home), json, Screen(stderr=False)
 
     def do_list(self) -> None:
@@ -49,7 +49,7 @@ class SessionCommands:
         self._screen.line(f"Session {session.id}", "bold")
         if setup:
             self._screen.table(("", ""), _settings(setup))
-        show_history(self._screen, session.history())
+        show_history(self._screen, session.history(), self._reasoning)
         if pending:
             self._screen.card(pending)
         if entries:
@@ -128,8 +128,8 @@ def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
     return [(f"  {name}", value) for name, value in rows.items() if value]
 
 
-def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
-    """Print a session's past tasks, cells and answers."""
+def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool = False) -> None:
+    """Print a session's past tasks, cells and answers. The model's `reasoning` is folded unless asked for."""
     own_code, cells = False, 0
     plan: list[events.PlanStep] = []
     own_cells: list[Cell] = []
@@ -139,6 +139,8 @@ def show_history(screen: Screen, past: Iterable[events.Event]) -> None:
                 own_code, plan, own_cells = event.own_code, [], []
                 screen.say("\nYour own code" if own_code else "\nTask", "bold")
                 screen.prose("" if own_code else event.text)
+            case events.ReplyEvent(reasoning=thought) if thought:
+                screen.prose(thought if reasoning else folded(thought), "dim")
             case events.CellEvent():
                 cells += 1
                 own_cells.append(event.cell)

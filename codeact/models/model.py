@@ -141,11 +141,13 @@ class Model:
     ) -> Completion:
         """Get a reply that is not empty. The callbacks run in this thread, and see failed tries too.
 
+        The first try is constrained to `schema`, where the server can do that.
         `enough` is given the text so far, and says whether the rest is not worth waiting for.
         `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
         `on_status` is told of a wait that the server asks for.
         """
-        spent, call = Usage(), Call(messages, tools, schema, self._settings.thinking)
+        spent = Usage()
+        call = Call(messages, tools, None if self._refused_schema else schema, self._settings.thinking)
         with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
                 try:
@@ -153,8 +155,13 @@ class Model:
                 except NoToolCalling:
                     self._refused_tools = True
                     raise
+                except Refused as error:
+                    if not call.schema:
+                        raise
+                    self._refused_schema, problem, call = True, str(error), replace(call, schema=None)
+                    continue
                 except TransientError as error:
-                    problem = str(error)
+                    problem, call = str(error), replace(call, schema=None)
                     spent += Usage(calls=1)
                     if attempt < TRIES:
                         _wait(error, RETRY_SECONDS * attempt**2, cancelled, on_status)
@@ -162,7 +169,7 @@ class Model:
                 spent += reply.usage
                 if reply.tool_calls or strip_reasoning(reply.text):
                     return reply.model_copy(update={"usage": spent, "queued": queued})
-                problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages))
+                problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages), schema=None)
                 if reply.reasoning and reply.cut_off and self._provider.is_local:
                     call = replace(call, thinking=False)
         raise ModelError(f"Gave up after {TRIES} tries. {problem}")

@@ -13,13 +13,14 @@ from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 
 from codeact.errors import ModelError, UsageError
-from codeact.models.completions import make_cancellable, stop_reason
+from codeact.models.completions import Completion, make_cancellable, stop_reason
 from codeact.models.ollama_address import is_loopback, without_login
 from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
 from codeact.settings import Settings
 
 _OPENAI_NAME = re.compile(r"gpt-(?!oss)|o\d|chatgpt|codex")
 _LEAST_THINKING_BUDGET = 1024
+_CUT_ERRORS = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 
 
 class Service(Provider):
@@ -120,6 +121,11 @@ class OpenAI(Service):
             update["model_kwargs"] = {"response_format": _json_schema(call)}
         return self.chat().model_copy(update=update)
 
+    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
+        """With a schema, OpenAI's client raises an error for a reply that was cut."""
+        reason = _CUT_ERRORS.get(type(error).__name__)
+        return so_far.model_copy(update={"cut_by": reason}) if reason else None
+
 
 class Compatible(OpenAI):
     """Another maker's model behind OpenAI's chat completions, such as Tongyi's, or one in llama.cpp or vLLM."""
@@ -146,7 +152,8 @@ class Compatible(OpenAI):
         if call.thinking is not None and is_deepseek:
             body["thinking"] = {"type": "enabled" if call.thinking else "disabled"}
         elif call.thinking is not None and is_tongyi:
-            body["enable_thinking"] = call.thinking
+            # Some of its models refuse the switch without a budget.
+            body |= {"enable_thinking": call.thinking, "thinking_budget": self.reply_tokens()}
         elif call.thinking is not None:
             body["chat_template_kwargs"] = {"enable_thinking": call.thinking}
         if call.schema and not is_tongyi:
@@ -174,14 +181,18 @@ class Anthropic(Service):
         return chat
 
     def prepare(self, call: Call) -> BaseChatModel:
-        if call.thinking is None:
-            return self.chat()
-        thinking: dict[str, Any] = {"type": "adaptive" if call.thinking else "disabled"}
-        # The models that have this level of effort are those that choose how long to think.
-        if call.thinking and self.chat().profile and "max" not in _effort_levels(self.chat()):
+        chat, levels = self.chat(), _effort_levels(self.chat())
+        # The models that have this level of effort choose how long to think, and some cannot be told not to.
+        is_adaptive = "max" in levels or not chat.profile
+        update: dict[str, Any] = {}
+        if call.thinking and is_adaptive:
+            update["thinking"] = {"type": "adaptive"}
+        elif call.thinking:
             budget = max(self.reply_tokens() // 2, _LEAST_THINKING_BUDGET)
-            thinking = {"type": "enabled", "budget_tokens": budget}
-        return self.chat().model_copy(update={"thinking": thinking})
+            update["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        elif call.thinking is False and is_adaptive:
+            update["output_config"] = {"effort": "low"}
+        return chat.model_copy(update=update)
 
     def is_whole(self, reply: AIMessage) -> bool:
         return bool(stop_reason(reply))

@@ -90,14 +90,18 @@ def read_cells(completion: Completion) -> Message:
 
 
 def _read(context: TaskContext, completion: Completion) -> Message:
-    """The same, with the code of any tool calls as cells. The history shows those as blocks, for the model to imitate."""
+    """The same, with the code of any tool calls as cells. The model is shown those as blocks, to imitate."""
     message, toolset = read_cells(completion), Toolset(context, file_tools=False)
     calls: Sequence[ToolCall] = completion.tool_calls
     # A block that is labelled as Python may hold only a call's JSON.
-    if not calls and not completion.cut_off and all(cell.startswith("{") for cell in message.cells):
+    if not calls and all(cell.startswith("{") for cell in message.cells):
         calls = written_calls(completion.text, toolset.parameters())
     if not calls:
         return message
+    if completion.cut_off:
+        return Message(
+            role="assistant", text=message.text or "(A call that was cut short.)", kind="malformed"
+        )
     try:
         cells = [toolset.cell_for(call).code for call in calls]
     except (UsageError, FileError):

@@ -103,10 +103,11 @@ class TaskContext:
         tools: Sequence[dict[str, Any]] = (),
         model: Model | None = None,
         enough: Callable[[str], bool] | None = None,
+        schema: type[BaseModel] | None = None,
     ) -> Message:
         """Get the model's next message in a conversation.
 
-        `read` parses the reply into that message, and `enough` may end the reply early.
+        `read` parses the reply into that message, `enough` may end the reply early, and `schema` constrains it.
         """
         conversation, model = conversation or self.conversation, model or self.models.model
         if earlier := conversation.get(self.key(name)):
@@ -116,7 +117,7 @@ class TaskContext:
             message, usage = self.winner.replies[self.key(name)], Usage()
             reasoning = self.winner.reasoning.get(self.key(name), "")
         else:
-            completion = self._complete(system, conversation, tools, model, enough)
+            completion = self._complete(system, conversation, tools, model, enough, schema)
             message, usage, reasoning = read(completion), completion.usage, completion.reasoning.strip()
             kept = {"cut_by", *(("reasoning", "signed_reasoning") if message.tool_calls else ())}
             message = message.model_copy(update=completion.model_dump(include=kept))
@@ -139,6 +140,7 @@ class TaskContext:
         tools: Sequence[dict[str, Any]],
         model: Model,
         enough: Callable[[str], bool] | None,
+        schema: type[BaseModel] | None,
     ) -> Completion:
         self.meter.check_step()
         room = model.window - model.reply_tokens - (estimate_tokens(str(tools)) if tools else 0)
@@ -148,6 +150,7 @@ class TaskContext:
                 completion = model.ask(
                     prompt,
                     tools=tools,
+                    schema=schema,
                     on_token=self._token,
                     on_reasoning=lambda text: self.emit(ReasoningEvent(text=text)),
                     on_status=self.status,

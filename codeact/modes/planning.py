@@ -11,7 +11,7 @@ from codeact.modes import answers, background, reviews
 from codeact.modes.context import TaskContext
 from codeact.modes.tool_loop import Loop, act, conversation_of, think
 from codeact.modes.toolset import Toolset
-from codeact.parsing.plans import numbered, read_lines, read_plan, tidy
+from codeact.parsing.plans import Plan, numbered, read_lines, read_plan, tidy
 from codeact.parsing.replies import strip_reasoning
 from codeact.prompts import templates
 from codeact.prompts.conversation import Message
@@ -149,9 +149,8 @@ def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
         planner.say(context.key(f"{name}/feedback"), f"{finished(context, state)}\n{told}".strip())
     base = templates.PLANNER.format(tools=Toolset(context).described())
     system = templates.system(base, (), context.setup.instructions)
-    if steps := read_plan(
-        context.call_model(name, system, _in_words, planner, model=context.models.planner).text
-    ):
+    reply = context.call_model(name, system, _as_list, planner, model=context.models.planner, schema=Plan)
+    if steps := read_plan(reply.text):
         return steps
     context.note(f"{name}/note", "The planner gave no list of steps, so the task is done as one step.")
     return tidy([f"{context.task.text} {feedback or ''}"])
@@ -176,6 +175,12 @@ def _sent_back(context: TaskContext, state: State) -> bool:
     elif critique.suggestions:
         context.note(f"{name}/note", f"The critic still has suggestions for {state['thread']}:\n{critique}")
     return False
+
+
+def _as_list(completion: Completion) -> Message:
+    """A planner's reply as a numbered list, if it holds a plan."""
+    text = strip_reasoning(completion.text)
+    return Message(role="assistant", text=numbered(read_plan(text)) or text, kind="answer")
 
 
 def _in_words(completion: Completion) -> Message:

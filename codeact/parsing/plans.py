@@ -33,6 +33,11 @@ def _texts(given: Any) -> Any:
     return read_lines("\n".join(tidy(steps))) if all(isinstance(step, str) for step in steps) else steps
 
 
+# What a planner is constrained to. A docstring would become part of the schema that it is sent.
+class Plan(BaseModel):
+    steps: list[str] = Field(min_length=1)
+
+
 class Revision(BaseModel):
     """The steps that are still needed or, with none, the answer."""
 

@@ -49,7 +49,8 @@ ASK_FIRST = "Call ask_user for what only the user knows."
 
 PLANNER = (
     "You plan a task for an assistant who has these tools:\n{tools}\n\n"
-    "Reply with only a numbered list of the fewest steps that do it, one short sentence each. No code."
+    "Give the fewest steps that do it, one short sentence each, and no code. "
+    'Reply with only JSON: {{"steps": [string]}}'
 )
 FEEDBACK = "The plan:\n{plan}\nThe user says: {feedback}\nReply with the new plan."
 STEP = "Do only this step now, and report its result: {step}"

@@ -1,7 +1,7 @@
 """A session's events, and reading past ones from its log.
 
-Pieces of replies, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those needs
-no lock on the session, and no container.
+Pieces of replies, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those
+needs no lock on the session, and no container.
 """
 
 from collections.abc import Callable, Iterator

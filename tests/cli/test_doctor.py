@@ -5,6 +5,7 @@ import pytest
 from codeact import Limits
 from codeact.backends.docker.image import image_tag
 from codeact.cli import doctor
+from tests.mock_ollama import Turn
 
 LOCKED = doctor.Inside(
     uid=1000,
@@ -36,6 +37,39 @@ def test_each_fault_comes_with_its_fix(codeact, ollama):
     report = codeact("doctor", "--image", "codeact-sandbox:none", "-m", "tiny", status=1).stdout
     assert "`codeact image build`" in report and "`ollama pull tiny`" in report
     assert "skipped lock-down" in report
+
+
+def tried(codeact, status=0):
+    checks = json.loads(codeact("doctor", "--json", "-m", "tiny", status=status).stdout)
+    return {check["name"]: (check["status"], check["detail"]) for check in checks}
+
+
+def test_a_model_that_is_named_is_tried(codeact, ollama):
+    ollama.capabilities = ["completion", "tools", "thinking"]
+    ollama.turns = [
+        *(Turn("OK", thinking="Hm."), "1 2 3"),
+        *("<code>print(4127 * 3319)</code>", "It is 13,697,513."),
+        *("<code>print(37 * 269)</code>", "一共 9953 件。"),
+        *(Turn(tool_calls=[("weather", {"city": "Oslo"})]), '{"item": "lamp", "count": 3}'),
+    ]
+    checks = tried(codeact)
+    assert {checks[name][0] for name in ("thinking", "speed", "code", "Chinese", "tool calls", "JSON")} == {
+        "ok"
+    }
+    assert "it thinks" in checks["thinking"][1] and "tokens a second" in checks["speed"][1]
+
+
+def test_what_a_model_cannot_do_comes_with_settings(codeact, ollama):
+    ollama.capabilities = ["completion"]
+    ollama.turns = [
+        *("OK", "1 2 3", "<code>print(4127 * 3319)</code>", "It is 13697513."),
+        *("<code>print(37 * 269)</code>", "It is 9953.", "Three lamps."),
+    ]
+    checks = tried(codeact)
+    assert [name for name in checks if checks[name][0] == "limited"] == ["Chinese", "tool calls", "JSON"]
+    assert all(advice in checks["settings"][1] for advice in ("English", "--mode codeact", "--no-critic"))
+    ollama.turns = [Turn(status=400, error="no such architecture")]
+    assert tried(codeact, status=1)["thinking"][0] == "failed"
 
 
 def test_the_probe_sees_a_container_that_is_less_locked(monkeypatch):

@@ -131,3 +131,15 @@ def test_a_task_that_the_model_cut_short_is_finished_later(codeact, ollama):
     problem, advice = codeact("run", "Greet me", status=1).stderr.splitlines()
     assert "out of sorts" in problem
     assert codeact(*advice.partition("with: codeact ")[2].split()).stdout == "Hello.\n"
+
+
+def test_reasoning_is_folded_and_can_be_read_whole(codeact, ollama):
+    thought = "\x1b[2J" + "I should greet them, " * 3 + "and briefly."
+    ollama.capabilities, ollama.turns = ["completion", "thinking"], [Turn("Hello.", thinking=thought), "Hi."]
+    ran = codeact("run", "Greet me")
+    assert ran.stdout == "Hello.\n" and "Thought: \\x1b[2JI should greet" in ran.stderr
+    assert "briefly" not in ran.stderr + codeact("sessions", "last").stdout
+    whole = codeact("sessions", "last", "--reasoning").stdout
+    assert "briefly" in whole and "\x1b" not in whole
+    codeact("run", "Again", "--resume", "last", "--no-thinking")
+    assert [chat["think"] for chat in ollama.chats] == [True, False]

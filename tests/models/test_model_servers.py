@@ -1,9 +1,7 @@
 """`Model` against servers that misbehave as real ones do."""
 
-import os
 import socket
 import threading
-from contextlib import ExitStack
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -21,7 +19,7 @@ from codeact.models.model import (
     ollama_url,
 )
 from codeact.parsing.replies import has_begun_inventing, parse_reply
-from tests.mock_ollama import MockOllama, Turn
+from tests.mock_ollama import Turn
 
 HELLO = [HumanMessage("Hello")]
 PARAMETERS = {"type": "object", "properties": {"text": {"type": "string"}}}
@@ -32,26 +30,6 @@ TOOLS = [
 
 class Verdict(BaseModel):
     safe: bool
-
-
-@pytest.fixture(autouse=True)
-def plain_settings(monkeypatch, tmp_path):
-    for name in list(os.environ):
-        if name.startswith(("CODEACT_", "OLLAMA_", "OPENAI_")):
-            monkeypatch.delenv(name)
-    monkeypatch.setattr("codeact.settings.config_path", lambda: tmp_path / "config.toml")
-    monkeypatch.setattr("codeact.models.model.RETRY_SECONDS", 0)
-
-
-@pytest.fixture
-def ollama():
-    with ExitStack() as stack:
-
-        def serve(*turns, spec="m", path="", **options):
-            server = stack.enter_context(MockOllama(turns, **options))
-            return Model(spec, base_url=server.url + path), server
-
-        yield serve
 
 
 @pytest.fixture(params=[("m", ""), ("openai:m", "/v1")], ids=["ollama", "openai"])

@@ -93,6 +93,17 @@ def test_markup_stays_text(serve, visit):
     expect(page.locator("main :is(img, script), #sessions img")).to_have_count(0)
 
 
+def test_reasoning_is_folded_and_stays_text(serve, visit):
+    page = visit(serve(f"<think>{MARKUP}</think>Hello."))
+    send(page, "Greet me")
+    expect(page.locator(".answer")).to_contain_text("Hello.")
+    thought = page.locator("#items .reasoning .tokens")
+    expect(thought).to_be_hidden()
+    page.locator("#items .reasoning summary").click()
+    expect(thought).to_be_visible()
+    expect(thought).to_have_text(MARKUP)
+
+
 def test_the_inbox_on_a_phone_in_chinese(serve, visit, home):
     site, owner = serve(), Agent(critic=False, policy=ASKING)
     with owner.session() as session:
