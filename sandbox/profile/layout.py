@@ -218,6 +218,7 @@ def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
         _join_header(plan, grid, layout)
     else:
         _check_header(plan, grid.filled(layout.start))
+        _name_covered_columns(plan, grid.spans(layout.start))
     for place, rows in (("Above", range(layout.start)), ("Below", range(layout.end, len(grid.rows)))):
         lines = [" ".join(grid.filled(row).values()) for row in rows if grid.filled(row)]
         for line in [line for line in lines if _UNIT.search(line)][:2]:
@@ -233,6 +234,21 @@ def _check_header(plan: Plan, cells: dict[int, str]) -> None:
         plan.warnings.append(f"More than one column is headed {quote(twice)}; pandas numbers the later ones.")
     if plan.kind != "csv" and not all(isinstance(name, str) for name in plan.frame().columns):
         plan.rename(".rename(columns=str)")
+
+
+def _name_covered_columns(plan: Plan, spans: list[Merge]) -> None:
+    """A heading that is merged over several columns names each that has values, as a repeated heading would."""
+    if not spans:
+        return
+    frame = plan.frame()
+    names = {
+        frame.columns[index]: f"{frame.columns[span.left]}.{index - span.left}"
+        for span in spans
+        for index in range(span.left + 1, min(span.right, frame.shape[1]))
+        if frame.columns[index] == f"Unnamed: {index}" and frame.iloc[:, index].notna().any()
+    }
+    if names := {old: new for old, new in names.items() if new not in frame.columns}:
+        plan.rename(f".rename(columns={names!r})")
 
 
 def _join_header(plan: Plan, grid: Grid, layout: Layout) -> None:

@@ -127,6 +127,17 @@ def test_an_empty_cell_under_a_merged_one_stays_empty(read):
     assert frame["组"] == ["甲", "甲", None]
 
 
+def test_a_heading_merged_over_two_columns_names_both(read):
+    rows = [["型号", "参数", None, "产地"], ["甲", "重量", 12, "上海"], ["乙", "长度", 30, "北京"]]
+    frame, _ = read(rows, ["B1:C1"])
+    assert frame == {
+        "型号": ["甲", "乙"],
+        "参数": ["重量", "长度"],
+        "参数.1": [12, 30],
+        "产地": ["上海", "北京"],
+    }
+
+
 def test_a_merged_amount_is_named(read):
     _, warnings = read([["品", "运费"], ["甲", 10], ["乙", None], ["丙", 5]], ["B2:B3"])
     assert "'运费' has merged cells" in warnings
