@@ -5,6 +5,7 @@ from typing import Any, Literal
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
+from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import Completion
 from codeact.models.usage import Stop
 from codeact.modes import answers, background, reviews
@@ -147,7 +148,8 @@ def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
     if feedback := state.get("feedback"):
         told = templates.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
         planner.say(context.key(f"{name}/feedback"), f"{finished(context, state)}\n{told}".strip())
-    base = templates.PLANNER.format(tools=Toolset(context).described())
+    # Shown this tool, a small model plans to ask for what the others give. A step can still call it.
+    base = templates.PLANNER.format(tools=Toolset(context).described(without=ASK_USER))
     system = templates.system(base, (), context.setup.instructions)
     reply = context.call_model(name, system, _as_list, planner, model=context.models.planner, schema=Plan)
     if steps := read_plan(reply.text):

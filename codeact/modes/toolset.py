@@ -55,13 +55,14 @@ class Toolset:
             for name, tool in self.tools.items()
         ]
 
-    def described(self) -> str:
+    def described(self, without: Tool | None = None) -> str:
         """The tools as text, for a prompt."""
         return "\n".join(
             f"{name}({', '.join(tool.signature.parameters)}): {tool.doc}"
             if tool is self._built_in.get(name) or tool is ASK_USER
             else tool.describe()
             for name, tool in self.tools.items()
+            if tool is not without
         )
 
     def parameters(self) -> dict[str, list[str]]:

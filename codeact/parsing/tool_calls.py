@@ -137,11 +137,21 @@ def _from_object(value: Any, tools: Parameters) -> ToolCall | None:
     value = next((inner for key in NAME_KEYS if isinstance(inner := value.get(key), dict)), value)
     named = next((key for key in NAME_KEYS if isinstance(value.get(key), str)), None)
     if named is None:
-        return None
+        return _nameless(given, tools) if isinstance(given := value.get("arguments"), dict) else None
     rest = {key: item for key, item in value.items() if key not in (named, "thought", "id", "type")}
     given = next((key for key in _ARGUMENT_KEYS if key in rest), None)
     call = call_of(value[named], rest[given] if given else rest, tools)
     return call if call.name in tools or (given and len(rest) == 1) else None
+
+
+def _nameless(arguments: dict[str, Any], tools: Parameters) -> ToolCall:
+    """A call that has only arguments, as one of the only tool that takes exactly those."""
+    fitting = [
+        name for name, parameters in tools.items() if arguments and set(parameters) == arguments.keys()
+    ]
+    return (
+        call_of(fitting[0], arguments, tools) if len(fitting) == 1 else broken("", 'The call has no "name".')
+    )
 
 
 def from_python(code: str, tools: Parameters) -> list[ToolCall]:

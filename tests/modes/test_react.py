@@ -94,6 +94,14 @@ def test_talk_of_a_call_is_not_taken_for_the_answer(text):
     assert session.run("What is here?").answer == "directory_list shows nothing."
 
 
+def test_a_call_with_no_name_is_made_if_its_arguments_tell_and_is_never_the_answer(text):
+    model, session = text
+    script(model, '[{"arguments": {"ticker": "A"}}]', '[{"arguments": {"text": "hi"}, "label": "$1"}]', "HI")
+    result = session.run("Shout hi")
+    assert 'no "name"' in last_heard(model, 1)
+    assert (result.answer, [cell.text for cell in result.cells]) == ("HI", ["HI\n"])
+
+
 def test_the_same_wrong_call_again_and_again_is_a_stall(text):
     model, session = text
     script(model, *[action("nothing", a=1)] * 3)
