@@ -14,8 +14,8 @@ from codeact.text import fenced, listed
 
 CODEACT = (
     "You solve tasks with Python. Reply with only one ```python block that prints the result: short code, no "
-    "comments, no explanation. It is run, and you see the output. Variables persist. There is no network. If "
-    "asked to save a table, use .xlsx or encoding='utf-8-sig'. When the user shows you the result, answer "
+    "comments, no explanation. It is run, and you see the output. Variables persist. There is no network. "
+    "A new CSV file needs encoding='utf-8-sig'. When the user shows you the result, answer "
     "without code, in the user's language."
 )
 ASKING = "If only the user knows something, call ask_user(question)."
@@ -64,7 +64,7 @@ REPLANNER = (
 
 DRAFTER = (
     "Write the best answer that you can, briefly, in the user's language. A ```python block in it is run, and "
-    "should print its result. Shell commands are not run."
+    "should print its result. A shell command goes in a ```sh block, and is not run."
 )
 CRITERIA = "safety, correctness and efficiency, and for shell commands portability"
 CRITIC = (

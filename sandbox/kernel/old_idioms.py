@@ -30,6 +30,7 @@ _MENDS = {
     r"Cannot perform reduction '\w+' with string|dtype 'str' does not support operation": _NUMERIC_ONLY,
     r"Invalid value '.*' for dtype": "a column keeps its type. First use .astype(float) or .astype(object).",
     r"Cannot interpret '<StringDtype": "use pd.api.types.is_numeric_dtype(df[column]).",
+    r"No engine for filetype: '(csv|tsv|txt)'": "to_excel writes workbooks. For this file use to_csv.",
     r"assignment destination is read-only": "change a .copy() of the array, or assign with df.loc.",
     r"This event loop is already running": "use `await`, or asyncio.run.",
 }

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-import warnings
+import io
 from typing import Any
 
 from sandbox.kernel import forks
@@ -21,7 +21,8 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
             continue
         scope: dict[str, Any] = {}
         try:
-            with contextlib.chdir(ROOT), warnings.catch_warnings(action="ignore"):
+            # Catching the warnings would also undo the filters that are set when pandas is imported.
+            with contextlib.chdir(ROOT), contextlib.redirect_stderr(io.StringIO()):
                 exec(call, scope)
         except Exception as error:
             results[name] = {"error": f"{type(error).__name__}: {error}"[:300]}

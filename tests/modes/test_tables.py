@@ -168,3 +168,9 @@ def test_a_value_that_the_model_keeps_computing_is_the_answer(write):
     for cells in (["print(df.n.sum())", "print(df.n.max())"], ["print(42)", "print(42)"]):
         agent, _ = scripted(*map(py, cells), budget=Budget(steps=2))
         assert agent.run("What is the total?", [path]).status == "stopped"
+
+
+def test_loading_leaves_news_of_later_pandas_versions_hidden(tmp_path):
+    (file := tmp_path / "a.csv").write_text("n\n2\n1\n")
+    agent, _ = scripted(py("df.sort_values('n', inplace=True)\nprint(df.n.tolist())"), "Sorted.")
+    assert agent.run("Sort it", files=[file]).cells[0].text == "[1, 2]\n"

@@ -99,6 +99,7 @@ def test_sound_code_gets_no_warning(told, code):
         ("df.groupby('region').sold.sum()[0]", ".iloc[n]"),
         ("df.groupby('region').apply(lambda g: g['region'])", ".name"),
         ("df.region.value_counts().reset_index()['index']", "'count'"),
+        ("df.to_excel('a.csv')", "to_csv"),
         ("df.drop('gap', 1)", "axis=1"),
         ("df.loc[0, 'sold'] = 1.5", "astype"),
         ("pd.to_numeric(df.price, errors='ignore')", "coerce"),
