@@ -4,9 +4,9 @@ import importlib
 import importlib.util
 import os
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -136,13 +136,12 @@ class Compatible(OpenAI):
             "use_responses_api": False,
             "max_tokens": None,
         }
-        chat: BaseChatModel
         # Such servers send reasoning as DeepSeek does, and ChatOpenAI drops it.
         if self.extra == "deepseek" or importlib.util.find_spec("langchain_deepseek"):
-            chat = self._import("langchain_deepseek").ChatDeepSeek(api_base=self.url, **arguments)
+            make = partial(self._import("langchain_deepseek").ChatDeepSeek, api_base=self.url)
         else:
-            chat = self._import("langchain_openai").ChatOpenAI(base_url=self.url, **arguments)
-        return chat
+            make = partial(self._import("langchain_openai").ChatOpenAI, base_url=self.url)
+        return cast(BaseChatModel, make(**arguments))
 
     def prepare(self, call: Call) -> BaseChatModel:
         # OpenAI renamed this field, and most other servers know only the old name.
