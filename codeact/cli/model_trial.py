@@ -9,11 +9,9 @@ from typing import Literal
 from langchain_core.messages import HumanMessage
 from pydantic import BaseModel
 
-from codeact.agent import Agent
+from codeact import Agent, Budget, Policy
 from codeact.errors import CodeActError
-from codeact.gate.policy import Policy
 from codeact.models.model import Cancelled, Completion, Model, NoToolCalling
-from codeact.models.usage import Budget
 from codeact.settings import Settings, service_of
 
 _TRIAL_SECONDS = 120

@@ -71,6 +71,8 @@ def _frames(error: BaseException) -> list[str]:
 
 
 def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
+    if _NOT_A_NUMBER.search(message(error)) and (mend := _conversion(error, namespace)):
+        return mend
     functions = _pandas_functions(error)
     if mend := old_idioms.mend(f"{type(error).__name__}: {message(error)}", functions):
         return mend
@@ -86,8 +88,6 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         return "that library is not installed. pandas, numpy, scipy, sklearn and statsmodels are."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
         return "the disk is full. Delete files that you made, or write less."
-    if _NOT_A_NUMBER.search(message(error)):
-        return _conversion(error, namespace)
     columns = _columns(namespace)
     wanted = _missing_column(error)
     if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):
