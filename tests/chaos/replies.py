@@ -23,7 +23,7 @@ def reply(body, codes):
         return json.dumps(_judgement(body["format"]["properties"], asked))
     if not asked:
         return "That is done."
-    if "numbered list" in system:
+    if "You plan a task" in system:
         return f"1. Do step {asked[1]}."
     code = codes[int(asked[1])]
     return (
