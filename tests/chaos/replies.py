@@ -17,14 +17,12 @@ _NEEDS = (
 
 def reply(body, codes):
     """A task reads "Do step N.", and `codes` has the cell for each N."""
-    system, last = body["messages"][0]["content"], body["messages"][-1]["content"]
+    last = body["messages"][-1]["content"]
     asked = re.search(r"Do step (\d+)\.\s*(Call ask_user.*)?$", last)
     if body.get("format"):
         return json.dumps(_judgement(body["format"]["properties"], asked))
     if not asked:
         return "That is done."
-    if "You plan a task" in system:
-        return f"1. Do step {asked[1]}."
     code = codes[int(asked[1])]
     return (
         Turn(tool_calls=[("run_python", {"code": code})]) if body.get("tools") else f"```python\n{code}\n```"
@@ -34,8 +32,10 @@ def reply(body, codes):
 def _judgement(fields, asked):
     if "computation" in fields:
         return _NEEDS[int(asked[1]) // 100 % len(_NEEDS) if asked else 0]
-    if "steps" in fields:
+    if "answer" in fields:
         return {"steps": [], "answer": "That is done."}
+    if "steps" in fields:
+        return {"steps": [f"Do step {asked[1]}."] if asked else []}
     if "suggestions" in fields:
         return {"suggestions": [], "hazard": False}
     return {"reason": "It does as asked.", "verdict": "safe"}
