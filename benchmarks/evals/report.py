@@ -1,5 +1,6 @@
 """Tables of correct answers, confirmations, tokens and time, in Markdown. Answers are scored afresh each time."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from statistics import median
@@ -38,7 +39,9 @@ def report(questions: Sequence[Question], runs: Mapping[str, Records]) -> str:
     groups = {name: [q for q in questions if q.set == name] for name in (q.set for q in questions)}
     groups |= {
         "tables and harder": [q for q in questions if q.set in ("tables", "harder")],
-        "arithmetic in Chinese": [q for q in questions if q.set == "arithmetic" and "的" in q.task],
+        "arithmetic in Chinese": [
+            q for q in questions if q.set == "arithmetic" and re.search("[一-鿿]", q.task)
+        ],
         "all": list(questions),
     }
     for run, records in runs.items():
