@@ -170,7 +170,7 @@ class Model:
                 if reply.tool_calls or strip_reasoning(reply.text):
                     return reply.model_copy(update={"usage": spent, "queued": queued})
                 problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages), schema=None)
-                if reply.reasoning and reply.cut_off and self._provider.is_local:
+                if reply.reasoning and self._provider.is_local:
                     call = replace(call, thinking=False)
         raise ModelError(f"Gave up after {TRIES} tries. {problem}")
 

@@ -78,3 +78,9 @@ def test_a_loop_in_the_reasoning_is_hung_up_on_and_the_next_try_does_not_think(o
 def test_a_reply_that_ollama_ends_for_repeating_is_cut_and_not_asked_again(ollama, turn):
     model, server = ollama(turn)
     assert (model.ask(HELLO).cut_by, len(server.chats)) == ("repetition", 1)
+
+
+def test_after_a_reply_that_is_only_reasoning_the_next_try_does_not_think(ollama):
+    model, server = ollama(Turn(thinking="So it is 42."), "42", capabilities=THINKS)
+    assert model.ask(HELLO).text == "42"
+    assert [chat["think"] for chat in server.chats] == [True, False]
