@@ -146,10 +146,10 @@ class Model:
         `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
         `on_status` is told of a wait that the server asks for.
         """
-        spent = Usage()
-        call = Call(messages, tools, None if self._refused_schema else schema, self._settings.thinking)
+        spent, call = Usage(), Call(messages, tools, thinking=self._settings.thinking)
         with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
+                call = replace(call, schema=schema if attempt == 1 and not self._refused_schema else None)
                 try:
                     reply = self._try(call, cancelled, on_token, on_reasoning, enough)
                 except NoToolCalling:
@@ -158,10 +158,10 @@ class Model:
                 except Refused as error:
                     if not call.schema:
                         raise
-                    self._refused_schema, problem, call = True, str(error), replace(call, schema=None)
+                    self._refused_schema, problem = True, str(error)
                     continue
                 except TransientError as error:
-                    problem, call = str(error), replace(call, schema=None)
+                    problem = str(error)
                     spent += Usage(calls=1)
                     if attempt < TRIES:
                         _wait(error, RETRY_SECONDS * attempt**2, cancelled, on_status)
@@ -169,7 +169,7 @@ class Model:
                 spent += reply.usage
                 if reply.tool_calls or strip_reasoning(reply.text):
                     return reply.model_copy(update={"usage": spent, "queued": queued})
-                problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages), schema=None)
+                problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages))
                 if reply.reasoning and self._provider.is_local:
                     call = replace(call, thinking=False)
         raise ModelError(f"Gave up after {TRIES} tries. {problem}")
