@@ -59,7 +59,12 @@ def criticise(critic: Critic, request: Request) -> Review:
         effects.append(f"and {more} more files")
     # The effects show what a cell that ran to its end overwrote and deleted.
     shown = ("overwrite", "delete") if effects and trial and trial.kind == "held" else ()
-    findings = [f"line {f.line}: {f.message}" for f in request.findings if f.kind not in shown]
+    restated = {f"{verb} {effect.path}" for effect in request.effects for verb in ("changes", "deletes")}
+    findings = [
+        f"line {f.line}: {f.message}"
+        for f in request.findings
+        if f.kind not in shown or (not f.line and f.message not in restated)
+    ]
     parts = {
         "code": clip(request.code, 4000),
         "findings": findings[:10],

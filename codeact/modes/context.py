@@ -246,7 +246,7 @@ class TaskContext:
         hint = self.tables.rereading_warning(cell) if cell else ""
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
-        told = f"{text}\n{templates.REPEATED}" if self._failed_before(outcome) else text
+        told = f"{text}\n{self._repetition(outcome)}".rstrip("\n")
         message = Message(role="observation", text=told, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
         self.meter.observe(name, outcome.code, text)
@@ -328,17 +328,18 @@ class TaskContext:
     def _token(self, text: str) -> None:
         self.emit(TokenEvent(text=text))
 
-    def _failed_before(self, outcome: Outcome) -> bool:
-        """Whether the same code recently gave the same error. At temperature 0 a model may never notice."""
-        if not outcome.cell or not (error := outcome.cell.error):
-            return False
-        return any(
-            other.key != outcome.key
-            and other.code == outcome.code
-            and other.cell
-            and other.cell.error == error
+    def _repetition(self, outcome: Outcome) -> str:
+        """A reminder if the same code recently gave the same error or output. A small model may never notice."""
+        if not (cell := outcome.cell):
+            return ""
+        same_code = [
+            other.cell
             for other in self.log.latest("outcome", Outcome, _RECENT_CELLS, after=self.task.key)
-        )
+            if other.cell and other.key != outcome.key and other.code == outcome.code
+        ]
+        if cell.error:
+            return templates.REPEATED if any(other.error == cell.error for other in same_code) else ""
+        return templates.SAME_AGAIN if any(other.text == cell.text for other in same_code) else ""
 
     def _may_revise(self) -> bool:
         sent_back = self.log.latest("outcome", Outcome, _MAX_REVISIONS, after=self.task.key)

@@ -24,6 +24,7 @@ MALFORMED = (
 )
 NO_SUCH_TOOL = "That call cannot be made, so nothing ran. Write Python instead, between ```python and ```."
 REPEATED = "This same code has failed before. Solve the task in another way."
+SAME_AGAIN = "You have run this already, with the same output. Answer from it, or do what is still missing."
 READ_TABLE = "If the table above shows the answer, read it there, and reply with it and no code."
 SKIPPED = "The later blocks of your reply were not run."
 # Without this a small model describes its code, and never says what came out.

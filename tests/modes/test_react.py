@@ -212,3 +212,12 @@ def test_verification_sends_back_an_answer_that_the_outputs_do_not_support(verif
         result = session.run("Which way?")
         assert (result.answer, result.details["verified"]) == ("West.", False)
         assert "not verified" in result.notes[-1]
+
+
+def test_a_call_that_is_repeated_with_the_same_output_gets_a_reminder(calling):
+    model, session = calling
+    first, again = (native(("price", {"symbol": "B"})) for _ in range(2))
+    script(model, first, again, "B closed at 12.", tools=True)
+    assert session.run("Price of B?").answer == "B closed at 12."
+    assert "already" not in model.calls[1][-1].text
+    assert "You have run this already" in model.calls[2][-1].text
