@@ -15,7 +15,7 @@ def short_enough(slogan):
 def main(model=None):
     model = model or Settings().model
 
-    summarise = prompt(model, "Say in five words what went wrong: {input}")
+    summarise = prompt(model, "Say in five words which part broke: {input}")
     chained = chain([summarise, check(lambda text: len(text) < 200, "too long"), str.upper], REVIEW)
     print("chain:", chained.stopped or chained.value)
 

@@ -9,12 +9,14 @@ from codeact.text import listed
 
 _WORD = re.compile(r"[\w.@-]+")
 _LINES_SHOWN = 3
+# Told that 1.50 became 1.5, a small model objects to it.
+_NO_FACT = ("-", "+", "@@", "Size:", "…", "Not shown: trailing zeros")
 
 
 def in_words(diff: str) -> Iterator[str]:
     """What a diff from `describe_change` says of a modified file."""
     lines = diff.splitlines()
-    facts = [line for line in lines if not line.startswith(("-", "+", "@@", "Size:", "…"))]
+    facts = [line for line in lines if not line.startswith(_NO_FACT)]
     yield from facts
     before, after = (Counter(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
     gone, new = list((before - after).elements()), list((after - before).elements())
