@@ -14,6 +14,8 @@ from sandbox.databases import Databases
 from sandbox.frames import CHUNK
 
 ROOT = "/workspace"
+#: For our own files that are too large for /tmp. What it holds is never reported, so it is not kept.
+UNKEPT = ".codeact/unkept"
 _SCRATCH = ("/tmp", "/dev/shm")
 _MAX_PATH = 1024
 _MAX_NAMED = 10
@@ -52,6 +54,7 @@ class Workspace:
         found = dict(_walk(ROOT))
         if self._rename_undecodable(found):
             found = dict(_walk(ROOT))
+        found = {path: status for path, status in found.items() if not path.startswith(UNKEPT)}
         self.left_out = []
         self._leave_out_logs(found)
         now = self._entries(found, sink)

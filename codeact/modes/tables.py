@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from codeact.prompts.input_files import describe
+from codeact.prompts.input_files import SET_ASIDE, describe
 from codeact.prompts.profiles import Profile, read_profiles, renamed
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
@@ -24,13 +24,16 @@ from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
-_PROFILE_SECONDS, _MATCH_SECONDS = 60, 5
+# Documents take most of the first. The sandbox keeps to limits of its own within it.
+_PROFILE_SECONDS, _LOAD_SECONDS, _MATCH_SECONDS = 900, 60, 5
 # Beyond these, a table is loaded when a cell first names it.
 _EAGER_TABLES, _EAGER_BYTES = 8, 20 << 20
 _MAX_VARIABLES, _MAX_CHANGES, _MAX_MATCHES = 30, 5, 10
 # With this after its name, a cell gets a table afresh.
 _ORIGINAL = "_original"
-_NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL})?\b")
+_NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL}|{SET_ASIDE})?\b")
+_DOCUMENT = re.compile(r"(?i)\.(pdf|do[ct][xm]|ppt[xm]|png|jpe?g|tiff?|bmp|webp|zip)$")
+_NO_ROWS = "import pandas as pd\ndf = pd.DataFrame()"
 _LAYOUT_OPTIONS = {"header", "skiprows", "skipfooter", "names", "nrows", "usecols", "dtype", "index_col"}
 
 
@@ -45,6 +48,8 @@ class Table(Value):
     plain_read: str
     shown_whole: bool
     fingerprint: str = ""
+    set_aside: str = ""
+    sources: tuple[str, ...] = ()
 
 
 class Catalogue(Value):
@@ -79,10 +84,21 @@ class Tables:
     def update(self, tokens: int) -> tuple[str, list[str]]:
         """Profile and load the inputs that are new or changed. Returns the model's text, and the user's notes."""
         earlier, marks = self.catalogue(), self._marks()
-        if not (new := [path for path, mark in marks.items() if earlier.files.get(path) != mark]):
+        new = [path for path, mark in marks.items() if earlier.files.get(path) != mark]
+        gone = {
+            path for table in earlier.tables.values() for path in table.sources if path in earlier.files
+        } - {*marks}
+        if gone or any(map(_DOCUMENT.search, new)):
+            # Like documents make one table, so one that comes or goes changes the others' too.
+            new = [path for path in marks if path in new or _DOCUMENT.search(path)]
+        if not new:
             return "", []
         found = read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=new))
-        outdated = {name: table for name, table in earlier.tables.items() if table.path in new}
+        outdated = {
+            name: table
+            for name, table in earlier.tables.items()
+            if not {*new, *gone}.isdisjoint([table.path, *table.sources])
+        }
         edited = self._edited(outdated)
         reusable = {(t.path, t.sheet): name for name, t in outdated.items() if name not in edited}
         profiles = list(self._named(found, reusable, earlier.tables))
@@ -101,19 +117,23 @@ class Tables:
             p.variable for p in loadable if p.variable in stale or (few and p.variable.startswith("df"))
         ]
         catalogue = Catalogue(tables=tables, files=marks, text=whole)
-        problems = self._load(catalogue, {name: tables[name].call for name in wanted}, stale)
+        calls = {name: tables[name].call for name in wanted}
+        for name in (name for name in stale if name + SET_ASIDE in self._variables()):
+            calls[name + SET_ASIDE] = renamed(tables[name].set_aside or _NO_ROWS, "df", name + SET_ASIDE)
+        problems = self._load(catalogue, calls, [*stale, *(name + SET_ASIDE for name in stale)])
         changes = [f"{p.path}: {change}" for p in loadable for change in p.changes]
         return "\n".join([text, *problems]), list(dict.fromkeys(changes))[:_MAX_CHANGES]
 
     def load_used(self, code: str) -> None:
         """Load the tables that the code names, and that are not there yet."""
-        named = {found[0]: found[1] for found in _NAMED.finditer(code) if found[0] not in self._variables()}
+        named = {found[0]: found for found in _NAMED.finditer(code) if found[0] not in self._variables()}
         catalogue = self.catalogue() if named else Catalogue()
-        calls = {
-            name: renamed(catalogue.tables[table].call, table, name)
-            for name, table in named.items()
-            if table in catalogue.tables
-        }
+        calls = {}
+        for name, found in named.items():
+            if (table := catalogue.tables.get(found[1])) and found[2] != SET_ASIDE:
+                calls[name] = renamed(table.call, found[1], name)
+            elif table and table.set_aside:
+                calls[name] = renamed(table.set_aside, "df", name)
         if calls:
             self._workspace.notes += self._load(catalogue, calls)
 
@@ -178,7 +198,7 @@ class Tables:
             names := [name for name in tables if name in namespace.variables or name in namespace.skipped]
         ):
             return []
-        raw = self._workspace.sandbox().inspect("fingerprints", _PROFILE_SECONDS, names=names)
+        raw = self._workspace.sandbox().inspect("fingerprints", _LOAD_SECONDS, names=names)
         now = _checked(dict[str, str], raw, {})
         return [name for name in names if not now.get(name) or now[name] != tables[name].fingerprint]
 
@@ -214,7 +234,7 @@ class Tables:
         if calls:
             sandbox, seconds = workspace.sandbox_for_cell(), workspace.spec.limits.timeout
             raw = sandbox.inspect(
-                "load tables", max(seconds, _PROFILE_SECONDS), calls=calls, replace=list(replace)
+                "load tables", max(seconds, _LOAD_SECONDS), calls=calls, replace=list(replace)
             )
             failed = {name: {"error": "it needs more time or memory"} for name in calls}
             results = {
@@ -246,6 +266,8 @@ def _table(profile: Profile, description: str) -> Table:
         rows=None if profile.estimated else profile.rows,
         columns=tuple(column.name for column in profile.columns),
         plain_read=profile.plain_read,
+        set_aside=profile.set_aside,
+        sources=profile.sources,
         shown_whole=f"\nAll of {profile.variable}:\n" in description,
     )
 

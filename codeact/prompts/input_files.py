@@ -7,6 +7,9 @@ from typing import Literal
 from codeact.models.usage import estimate_tokens
 from codeact.prompts.profiles import MAX_PROFILES, Column, Profile
 
+#: With this after its name, a cell gets the rows that loading left out of a table.
+SET_ASIDE = "_set_aside"
+
 
 @dataclass(frozen=True)
 class _Detail:
@@ -134,6 +137,8 @@ def _table(group: list[Profile], detail: _Detail) -> str:
             owners.setdefault(text, []).append(_name(profile))
     texts = [text if len(who) == len(group) else f"{_some(who, 2)}: {text}" for text, who in owners.items()]
     lines += _warnings(texts, detail.warnings)
+    if aside := [f"{p.variable}{SET_ASIDE}" for p in group if p.set_aside][: min(detail.warnings, 3)]:
+        lines.append(f"The rows that are left out are in {', '.join(aside)}.")
     if len(group) == 1 and first.plain_read:
         lines.append(f"Do not read the file, which is untidy. Use {first.variable}.")
     return "\n".join(lines)

@@ -33,6 +33,7 @@ def _python(source: str) -> str:
 
 _Text = Annotated[str, _first(1000)]
 _Sentence = Annotated[str, _first(300), AfterValidator(_one_line)]
+_Source = Annotated[str, Field(max_length=200_000), AfterValidator(_python)]
 _Count = Annotated[int, Field(ge=0, lt=10**18)]
 
 
@@ -54,8 +55,12 @@ class Profile(Value):
     table: _Text | None = None
     """The sheet or table, in a file that has several."""
     size: _Count | None = None
-    call: Annotated[str, Field(max_length=30_000), AfterValidator(_python)] = ""
+    sources: Annotated[tuple[_Text, ...], _first(MAX_PROFILES)] = ()
+    """The input files that it comes from, if those are documents or an archive."""
+    call: _Source = ""
     """Source, with its imports, that leaves the table in `variable`."""
+    set_aside: _Source = ""
+    """Source that leaves in `df` the rows that `call` leaves out."""
     variable: Annotated[str, Field(pattern=r"^(df|rel|chunks)[0-9]{0,4}$")] = "df"
     rows: _Count | None = None
     estimated: bool = False

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from sandbox import link, processes
 from sandbox.frames import Frame
 from sandbox.jobs import values
-from sandbox.kernel import forks, tracebacks
+from sandbox.kernel import forks, helpers, tracebacks
 from sandbox.kernel.tools import Tool
 from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
@@ -49,6 +49,7 @@ def _leave_supervisor(stdout: int, stderr: int) -> None:
 def _namespace(job: Frame) -> dict[str, Any]:
     sys.modules["__main__"] = module = types.ModuleType("__main__")
     vars(builtins)["display"] = print
+    helpers.install()
     warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
     if job["seed"] is not None:
         seed_all(job["seed"])

@@ -1,5 +1,6 @@
 """ipykernel, set up for a container: it keeps no files or history, and serves a few extra requests."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from traitlets.config import Config
 
 from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forks, libraries, streams, tables, tools, traps
+from sandbox.kernel import forks, helpers, libraries, streams, tables, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
@@ -23,6 +24,7 @@ from sandbox.workspace import ROOT
 
 REQUEST, REPLY = "codeact_request", "codeact_reply"
 _PACKAGES = f"{ROOT}/.codeact/packages"
+_STEP_SECONDS, _MAX_FATAL_FILES = 60, 3
 
 
 def _profile(paths: list[str], seconds: float) -> object:
@@ -30,9 +32,19 @@ def _profile(paths: list[str], seconds: float) -> object:
 
     def work(progress: forks.Progress) -> object:
         os.chdir(ROOT)
-        return profile_files(paths)
+        # Reading a PDF makes much garbage that only a collection frees.
+        gc.freeze()
+        gc.enable()
+        return profile_files(paths, progress.reach, fatal)
 
-    return forks.call(work, idle_timeout=seconds)
+    fatal: dict[int, str] = {}
+    while True:
+        try:
+            return forks.call(work, idle_timeout=min(seconds, _STEP_SECONDS))
+        except forks.Failed as failure:
+            if failure.position < 0 or len(fatal) == _MAX_FATAL_FILES:
+                raise
+            fatal[failure.position] = str(failure)
 
 
 def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
@@ -125,6 +137,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     streams.install()
     forks.install()
     libraries.install()
+    helpers.install()
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,23 +14,27 @@ import pandas as pd
 from sandbox.profile import numbers
 from sandbox.profile.columns import fix_columns
 from sandbox.profile.encoding import Text, last_lines
-from sandbox.profile.layout import Grid, Layout, find_layout, follow_layout
-from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Unreadable, quote
-from sandbox.profile.rows import TOTAL, fix_rows
+from sandbox.profile.grid import Grid
+from sandbox.profile.headers import follow_layout
+from sandbox.profile.layout import Layout, find_layout
+from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Tables, Unreadable, quote
+from sandbox.profile.regions import separate_tables, table_names
+from sandbox.profile.rows import fix_rows
+from sandbox.profile.totals import TOTAL
 
 _MAX_RECORDS = 200_000
 _MAX_FIELDS = 20_000
+_SEPARATORS = "\t;|,"
 
 
-def plan_csv(path: str, text: Text, expected: bool) -> Plan:
-    """Plan the `read_csv` call. `expected` means that the suffix implies a table, even of one column."""
+def csv_tables(path: str, text: Text, expected: bool) -> Tables:
+    """The tables in a text file. `expected` means that the suffix implies one, even of one column."""
     csv.field_size_limit(SAMPLE_BYTES)
     content = text.text.removeprefix("\ufeff")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?[\r\n]', content, re.IGNORECASE)
-    sep = declared[1] if declared else _separator(content, expected)
-    plan = Plan(
-        "csv", f"pd.read_csv({path!r}", lambda options: _load(content, options), estimated=text.estimated
-    )
+    quoting = _quoting(content)
+    sep = declared[1] if declared else _separator(content, expected, quoting)
+    plan = Plan("csv", f"pd.read_csv({path!r}", partial(_load, content), estimated=text.estimated)
     if sep != ",":
         plan.options["sep"] = sep
     if text.encoding not in ("utf-8", "utf-8-sig"):
@@ -37,18 +43,36 @@ def plan_csv(path: str, text: Text, expected: bool) -> Plan:
         plan.options["encoding_errors"] = "replace"
     if "\0" in content:
         plan.warnings.append("The file holds NUL characters; text after one may be cut off.")
-    grid = Grid(_records(plan, content, sep))
+    grid = Grid(_records(plan, content, sep, quoting))
     if declared:
         grid.rows[0] = []
     if not any(map(grid.filled, range(min(200, len(grid.rows))))):
         raise Unreadable("the file has no data in its first lines")
     lines = text.lines or (len(content.splitlines()) if len(grid.rows) == _MAX_RECORDS else None)
-    layout = find_layout(grid, whole=lines is None)
     if lines is not None:
-        plan.rows = lines - layout.body
         plan.estimated |= any("\n" in cell for row in grid.rows[:5000] for cell in row)
         _check_end(plan, path, text.encoding, sep, grid.width)
-    _ragged(plan, grid, layout)
+    parts = separate_tables(grid) if lines is None else [grid]
+    for name, part in zip(table_names(parts), parts, strict=True):
+        yield name if len(parts) > 1 else None, partial(_complete, plan.copy(), part, lines)
+
+
+def plan_rows(source: str, content: str, has_header: bool = False) -> Plan:
+    """Plan the reading of one table that the expression `source` gives as plain CSV text."""
+    csv.field_size_limit(SAMPLE_BYTES)
+    grid = Grid(_split(content, ",", _MAX_RECORDS + 1))
+    if len(grid.rows) > _MAX_RECORDS:
+        raise Unreadable(f"its table has more than {_MAX_RECORDS:,} rows")
+    plan = Plan("csv", f"pd.read_csv({source}", partial(_load, content))
+    return _complete(plan, grid, None, Layout(0, 1, len(grid.rows)) if has_header else None)
+
+
+def _complete(plan: Plan, grid: Grid, lines: int | None, layout: Layout | None = None) -> Plan:
+    layout = layout or find_layout(grid, whole=lines is None)
+    if lines is not None:
+        plan.rows = lines - layout.body
+    if not grid.columns:
+        _ragged(plan, grid, layout)
     follow_layout(plan, grid, layout)
     fix_columns(plan, fix_rows(plan, grid, layout))
     return plan
@@ -63,11 +87,27 @@ def _split(content: str, sep: str, limit: int, **dialect: Any) -> list[list[str]
     return list(islice(csv.reader(io.StringIO(content, newline=""), delimiter=sep, **dialect), limit))
 
 
-def _separator(content: str, expected: bool) -> str:
+def _quoting(content: str) -> dict[str, Any]:
+    """The options for fields in single quotes, and for quotes escaped with a backslash."""
+    head, options = content[:4000], {}
+    with suppress(csv.Error):
+        if "'" in head and csv.Sniffer().sniff(head, _SEPARATORS).quotechar == "'":
+            options["quotechar"] = "'"
+    mark, ends = options.get("quotechar", '"'), f"{_SEPARATORS}\r\n"
+    # An apostrophe also begins '90s and, in Excel's exports, '007.
+    opened = len(re.findall(f"(?:^|[{ends}]) ?'", head))
+    if options and len(re.findall(f"'(?:$|[{ends}])", head)) < max(2, opened - 1, opened * 0.9):
+        mark, options = '"', {}
+    if re.search(rf"(?<!\\)\\{mark}[^{ends}{mark}]", content):
+        options["escapechar"] = "\\"
+    return options
+
+
+def _separator(content: str, expected: bool, quoting: dict[str, Any]) -> str:
     """The mark that splits the most lines, the header among them, into the same number of fields."""
     best, best_score = ",", (0.0, False, 0)
-    for sep in "\t;|,":
-        rows = [row for row in _split(content[:200_000], sep, 200, skipinitialspace=True) if row]
+    for sep in _SEPARATORS:
+        rows = [row for row in _split(content[:200_000], sep, 200, skipinitialspace=True, **quoting) if row]
         counts = Counter(len(row) for row in rows if len(row) > 1)
         if not counts:
             continue
@@ -88,11 +128,11 @@ def _separator(content: str, expected: bool) -> str:
     return best
 
 
-def _records(plan: Plan, content: str, sep: str) -> list[list[str]]:
-    head = next((row for row in _split(content, sep, 20) if len(row) > 1), [])
+def _records(plan: Plan, content: str, sep: str, quoting: dict[str, Any]) -> list[list[str]]:
+    head = next((row for row in _split(content, sep, 20, **quoting) if len(row) > 1), [])
     if len(head) > _MAX_FIELDS:
         raise Unreadable(f"it has {len(head)} columns, too many to examine")
-    dialect: dict[str, Any] = {}
+    dialect = dict(quoting)
     if head and all(cell.startswith(" ") for cell in head[1:]):
         dialect["skipinitialspace"] = True
     try:

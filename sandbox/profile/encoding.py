@@ -89,7 +89,7 @@ def _whole_records(text: str) -> str:
 
 
 def _decode(data: bytes, partial: bool) -> Text:
-    name = _detect(data)
+    name = detect(data)
     try:
         found = Text(codecs.getincrementaldecoder(name)().decode(data, final=not partial), name)
     except UnicodeError:
@@ -100,7 +100,8 @@ def _decode(data: bytes, partial: bool) -> Text:
     return found
 
 
-def _detect(data: bytes) -> str:
+def detect(data: bytes) -> str:
+    """The name of the encoding that the bytes are most likely in."""
     for mark, name in _MARKS.items():
         if data.startswith(mark):
             return name

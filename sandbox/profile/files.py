@@ -1,51 +1,146 @@
-"""Walks the input files and picks a reader for each by its content, within limits on time and number."""
+"""Walks the input files and what their archives hold, and profiles each within limits on time and number."""
 
 import os
-import re
 import stat
 import time
 import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from sandbox.documents.document import Document
+from sandbox.documents.kinds import MAX_PICTURES, document_kind
 from sandbox.profile import typed
-from sandbox.profile.delimited import plan_csv
-from sandbox.profile.encoding import read_text
-from sandbox.profile.plan import NoTable, Plan, Unreadable, listed, too_large
+from sandbox.profile.archives import Member, is_archive, members, unzipped
+from sandbox.profile.formats import tables_in
+from sandbox.profile.plan import NoTable, Plan, Unreadable, too_large
 from sandbox.profile.summary import summarise
 
 Record = dict[str, Any]
-_SECONDS = 20
+#: Called now and then with the number of the file that is being read.
+Progress = Callable[[int], object]
+_SECONDS, _DOCUMENT_SECONDS = 20, 420
 _MAX_TABLES = 200
 _MAX_COLUMNS = 5000
 _MAX_FILES = 1000
-_DELIMITED = {".csv", ".tsv", ".tab", ".psv", ".xls"}
-_MAYBE_DELIMITED = {".txt", ".dat", ".data", ""}
-_LINES = {".jsonl", ".ndjson"}
-_BINARY = {".xlsx": "workbook", ".xlsm": "workbook", ".parquet": "Parquet file"}
-_BINARY |= {".sqlite": "SQLite database", ".sqlite3": "SQLite database"}
-_TEXT = _DELIMITED | _MAYBE_DELIMITED | _LINES | {".json", ".html", ".htm"}
 
 
-def profile_all(paths: list[str]) -> list[Record]:
-    """One record for each table in `paths`, or for each file that has none."""
-    deadline = time.monotonic() + _SECONDS
-    records: list[Record] = []
+def profile_all(paths: list[str], progress: Progress, fatal: Mapping[int, str]) -> list[Record]:
+    """One record for each table in `paths`, or for each file that has none.
+
+    `fatal` has the files, by number, that ended an earlier try, each with the cause.
+    """
     files = _walk(paths)
+    listed = list(islice(files, _MAX_FILES))
+    profiler = _Profiler(pictures=sum(document_kind(path) == "picture" for path in listed))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for path in islice(files, _MAX_FILES):
-            columns = sum(len(record.get("columns", ())) for record in records)
-            if len(records) >= _MAX_TABLES or columns > _MAX_COLUMNS or time.monotonic() > deadline:
-                records.append({"path": path, "about": "not examined"})
+        for number, path in enumerate(listed):
+            progress(number)
+            if number in fatal:
+                profiler.records.append({"path": path, "error": fatal[number]})
             else:
-                records += _profile(path, deadline)
+                profiler.add(path, partial(progress, number))
+        profiler.add_documents(partial(progress, -1))
     if more := sum(1 for _ in islice(files, 100_000)):
-        records[-1]["unlisted"] = more
-    return records
+        profiler.records[-1]["unlisted"] = more
+    return profiler.records
+
+
+class _Profiler:
+    """Collects the records. Documents wait until all are read, since like ones make one table."""
+
+    def __init__(self, pictures: int) -> None:
+        self.records: list[Record] = []
+        self._documents: dict[str, Document] = {}
+        self._unread: list[str] = []
+        self._pictures = pictures
+        self._deadline = time.monotonic() + _SECONDS
+        self._document_seconds: float = _DOCUMENT_SECONDS
+
+    def add(self, path: str, tick: Callable[[], object]) -> None:
+        base: Record = {"path": _shown(path)}
+        with self._reporting(base):
+            base |= {"size": _size(path)} | ({"sources": [path.archive]} if isinstance(path, Member) else {})
+            if kind := document_kind(path):
+                self._unread.append(path)
+                self._documents[path] = self._read(path, kind, tick)
+                self._unread.pop()
+            elif self._is_full():
+                raise NoTable("not examined")
+            elif is_archive(path):
+                self._add_archive(path, tick)
+            else:
+                for number, (table, make) in enumerate(islice(tables_in(path), _MAX_TABLES)):
+                    tick()
+                    with self._reporting(record := base | {"table": table}):
+                        if number and time.monotonic() > self._deadline:
+                            raise NoTable("not examined")
+                        self.records.append(record | summarise(plan := make()) | _if_large(path, plan))
+                    if time.monotonic() > self._deadline + _SECONDS:
+                        raise NoTable("a file whose further tables were not examined")
+
+    def add_documents(self, tick: Callable[[], object]) -> None:
+        if not self._documents:
+            return
+        from sandbox.profile.documents import document_plans
+
+        for number, (paths, table, make) in enumerate(document_plans(self._documents, self._unread)):
+            tick()
+            sources = list(
+                dict.fromkeys(path.archive if isinstance(path, Member) else path for path in paths)
+            )
+            shown = os.path.commonpath([os.path.abspath(_shown(path)) for path in paths])
+            shown = shown.removeprefix(os.getcwd()).lstrip("/") if shown.startswith(os.getcwd()) else shown
+            with self._reporting(record := {"path": shown or ".", "table": table, "sources": sources}):
+                if number >= _MAX_TABLES:
+                    raise NoTable("not examined")
+                self.records.append(record | summarise(make()) | {"plain_read": ""})
+
+    def _read(self, path: str, kind: str, tick: Callable[[], object]) -> Document:
+        from sandbox.documents.reading import open_document
+
+        if kind == "picture" and self._pictures > MAX_PICTURES:
+            raise NoTable("a picture; read_document(path) gives its text")
+        if self._document_seconds <= 0:
+            raise NoTable("not examined, for lack of time; read_document(path) gives its text")
+        began = time.monotonic()
+        try:
+            document = open_document(path, tick)
+        finally:
+            self._document_seconds -= time.monotonic() - began
+            self._deadline += time.monotonic() - began
+        if not (document.lines or document.tables):
+            raise NoTable("a picture with no text" if kind == "picture" else "a document with no text")
+        return document
+
+    def _add_archive(self, path: str, tick: Callable[[], object]) -> None:
+        if isinstance(path, Member):
+            raise Unreadable("it is an archive inside an archive; unpack the outer one first")
+        names = members(path)
+        self._pictures += sum(document_kind(name) == "picture" for name in names)
+        for name in names:
+            tick()
+            with self._reporting({"path": f"{path}/{name}", "sources": [path]}):
+                self.add(unzipped(path, name), tick)
+
+    def _is_full(self) -> bool:
+        columns = sum(len(record.get("columns", ())) for record in self.records)
+        return len(self.records) >= _MAX_TABLES or columns > _MAX_COLUMNS or time.monotonic() > self._deadline
+
+    @contextmanager
+    def _reporting(self, record: Record) -> Iterator[None]:
+        """A damaged file can make a reader raise anything. That is reported for the file, and the rest go on."""
+        try:
+            yield
+        except Exception as error:
+            self.records.append(record | _failure(error))
+
+
+def _shown(path: str) -> str:
+    return path.shown if isinstance(path, Member) else path
 
 
 def _walk(paths: list[str]) -> Iterator[str]:
@@ -60,26 +155,6 @@ def _walk(paths: list[str]) -> Iterator[str]:
                 yield os.path.join(folder, name).removeprefix("./")
         if empty:
             yield top
-
-
-def _profile(path: str, deadline: float) -> list[Record]:
-    records: list[Record] = []
-    base: Record = {"path": path}
-    try:
-        base["size"] = _size(path)
-        for table, make in islice(_tables(path), _MAX_TABLES):
-            record = base | {"table": table}
-            try:
-                if records and time.monotonic() > deadline:
-                    raise NoTable("not examined")
-                plan = make()
-                records.append(record | summarise(plan) | _if_large(path, plan))
-            except Exception as error:
-                records.append(record | _failure(error))
-    # A damaged file can make a reader raise anything. That is reported for the file, and the rest go on.
-    except Exception as error:
-        records.append(base | _failure(error))
-    return records
 
 
 def _size(path: str) -> int:
@@ -101,74 +176,6 @@ def _failure(error: Exception) -> Record:
     if isinstance(error, OSError) and error.strerror:
         return {"error": error.strerror.lower()}
     return {"error": f"it is damaged or in an unknown form ({type(error).__name__}: {str(error)[:120]!r})"}
-
-
-def _tables(path: str) -> typed.Tables:
-    suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
-    with open(path, "rb") as file:
-        magic = file.read(16)
-    if magic.startswith(b"PAR1"):
-        yield None, partial(typed.plan_parquet, path)
-    elif magic.startswith(b"SQLite format 3"):
-        yield from typed.sqlite_tables(path)
-    elif magic.startswith(b"PK\x03\x04"):
-        yield from _zipped(path)
-    elif magic.startswith(b"\xd0\xcf\x11\xe0") and suffix not in (".doc", ".ppt", ".msg"):
-        from sandbox.profile.workbook import sheets
-
-        if too_large(os.path.getsize(path) * 3):
-            raise NoTable("a workbook too large to examine")
-        yield from sheets(path, old=True)
-    elif suffix in _TEXT or suffix in _BINARY:
-        yield from _text_tables(path, suffix)
-    else:
-        raise NoTable("")
-
-
-def _zipped(path: str) -> typed.Tables:
-    from sandbox.profile.workbook import sheets
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-    except zipfile.BadZipFile:
-        raise Unreadable("it is damaged or cut short") from None
-    if "xl/workbook.xml" in names:
-        yield from sheets(path, old=False)
-    elif path.lower().endswith((".xlsx", ".xls", ".xlsb", ".ods")):
-        raise Unreadable("it is not in xlsx or xls format; save it as xlsx")
-    else:
-        raise NoTable(f"a zip archive of {listed(names, 5)}" if path.lower().endswith(".zip") else "")
-
-
-def _text_tables(path: str, suffix: str) -> typed.Tables:
-    wrong = Unreadable(f"it is damaged, or not a {_BINARY.get(suffix, 'table')} as its name says")
-    try:
-        text = read_text(path)
-    except NoTable:
-        if suffix in _MAYBE_DELIMITED:
-            raise
-        raise wrong from None
-    start = text.text[:2000].lstrip("\ufeff \t\r\n")
-    found: typed.Tables
-    if re.match(r"(?i)<(!|\?xml|html|head|meta|body|style|table|div|h\d|p\b)", start) or ".htm" in suffix:
-        from sandbox.profile.html import tables
-
-        found = tables(path, text)
-    elif suffix in _LINES or suffix == ".json" or re.match(r'(\[\s*)?\{\s*"', start):
-        found = typed.json_tables(path, text, lines=suffix in _LINES and not start.startswith("["))
-    elif suffix in _BINARY and not re.search("[,;\t]", start):
-        raise wrong
-    else:
-        found = iter([(None, partial(plan_csv, path, text, suffix in _DELIMITED))])
-    for table, make in found:
-        yield table, partial(_with_warning, make, text.warning)
-
-
-def _with_warning(make: Any, warning: str) -> Plan:
-    plan: Plan = make()
-    plan.warnings[:0] = [warning] if warning else []
-    return plan
 
 
 def _if_large(path: str, plan: Plan) -> Record:

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,12 +10,14 @@ from lxml import html
 
 from sandbox.profile.columns import fix_columns
 from sandbox.profile.encoding import Text
-from sandbox.profile.layout import Grid, Merge, find_layout, follow_layout
-from sandbox.profile.plan import NoTable, Plan, Unreadable
+from sandbox.profile.grid import Grid, Merge
+from sandbox.profile.headers import follow_layout
+from sandbox.profile.layout import find_layout
+from sandbox.profile.plan import NoTable, Plan, Tables, Unreadable
 from sandbox.profile.rows import fix_rows
 
 
-def tables(path: str, text: Text) -> Iterator[tuple[str | None, Callable[[], Plan]]]:
+def tables(path: str, text: Text) -> Tables:
     """Each table of the page: its name, and a function that plans how to read it."""
     if "urn:schemas-microsoft-com:office:spreadsheet" in text.text[:4000] and "<Worksheet" in text.text:
         raise Unreadable("it is an XML Spreadsheet 2003, which pandas does not read; save it as xlsx")

@@ -27,7 +27,7 @@ def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
         call, variable = f"import duckdb\nrel = duckdb.read_{form}({path!r}{arguments(options)})", "rel"
     kept = [warning for warning in plan.warnings if "loading" not in warning.lower()]
     columns = describe_columns(frame, whole=False)
-    untidied = {"changes": [], "plain_read": ""}
+    untidied = {"changes": [], "set_aside": "", "plain_read": ""}
     return {"call": call, "variable": variable, "columns": columns, "warnings": kept + warnings, **untidied}
 
 
@@ -35,6 +35,7 @@ def _csv_options(plan: Plan) -> dict[str, Any]:
     options: dict[str, Any] = {
         name: plan.options[name] for name in ("sep", "skiprows", "decimal", "names") if name in plan.options
     }
+    options |= {name: plan.options[name] for name in ("quotechar", "escapechar") if name in plan.options}
     if "names" in options:
         options["names"] = list(options["names"])
     if "header" in plan.options:

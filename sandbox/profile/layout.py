@@ -1,61 +1,23 @@
 """Find the table in a grid of cells: the title above it, its header rows, the notes below it."""
 
 import re
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
 
-from sandbox.profile import dates, numbers
-from sandbox.profile.plan import Plan, Unreadable, apply, arguments, quote
+from sandbox.profile import numbers
+from sandbox.profile.grid import Grid, is_period, is_value, is_year
+from sandbox.profile.plan import Unreadable
 
 _MAX_CELLS = 12_000_000
 _LABEL = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
-_NOTE = re.compile(
-    r"[(（]?([注註*※#]|备注|備註|说明|說明|(数据|资料|資料)?[来來]源|制表|填表|审核|共.{1,9}[条行]"
+NOTE = re.compile(
+    r"[(（]?([注註*※#]|备注|備註|说明|說明|(数据|资料|資料)?[来來]源|制表|填表|审核|共.{1,9}[条行]|第 ?\d+ ?页"
     r"|(?i:notes?|sources?|generated|exported|printed|end of|page \d|\d+ (rows|records))\b|©)"
 )
-_UNIT = re.compile(r"单位|單位|[万萬亿億千]元|(?i:\bunits?\b|thousands|millions|billions|'000)")
-
-
-class Merge(NamedTuple):
-    """Merged cells; the ends are exclusive."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
-@dataclass
-class Grid:
-    """A file's or sheet's cells as text, before the header and the data have been found."""
-
-    rows: list[list[str]]
-    merges: list[Merge] = field(default_factory=list)
-
-    @cached_property
-    def width(self) -> int:
-        """The most non-empty cells in any of the first rows."""
-        return max(len(self.filled(row)) for row in range(min(len(self.rows), 200)))
-
-    def filled(self, row: int) -> dict[int, str]:
-        """A row's non-empty cells, by column."""
-        cells = self.rows[row] if 0 <= row < len(self.rows) else []
-        return {index: cell.strip() for index, cell in enumerate(cells) if cell.strip()}
-
-    def measures(self, start: int) -> set[int]:
-        """The columns that hold mostly numbers or dates from this row on."""
-        votes: dict[int, int] = {}
-        for row in range(start, min(start + 20, len(self.rows))):
-            for index, cell in self.filled(row).items():
-                if not numbers.is_placeholder(cell):
-                    votes[index] = votes.get(index, 0) + (1 if _is_value(cell) else -1)
-        return {index for index, vote in votes.items() if vote > 0}
-
-    def spans(self, row: int) -> list[Merge]:
-        """The merged cells that begin in this row and cover several columns."""
-        return [merge for merge in self.merges if merge.top == row and merge.right - merge.left > 1]
+_METADATA = re.compile(
+    r"(?i:\b(export(ed)?|generated|printed|downloaded|created|saved|version|copyright|report)\b(?! ?(id|no|date)))"
+    r"|导出|生成|打印|报表|\d:\d\d|\w ?= ?\S"
+)
 
 
 @dataclass
@@ -68,24 +30,16 @@ class Layout:
     end: int
 
 
-def _is_value(cell: str) -> bool:
-    return numbers.parse(cell) is not None or dates.is_date(cell)
-
-
 def _all_labelled(cells: dict[int, str]) -> bool:
     """Whether every cell reads like 制表人：张三."""
     return len(cells) > 1 and all(_LABEL.match(cell) and cell[-1] not in ":：" for cell in cells.values())
 
 
-def _is_year(cell: str) -> bool:
-    return re.fullmatch(r"(19|20)\d\d", cell) is not None
-
-
 def find_layout(grid: Grid, whole: bool) -> Layout:
     """Locate the header and the data. Notes below are looked for only if the grid is the `whole` file."""
-    if max(map(len, grid.rows)) * len(grid.rows) > _MAX_CELLS:
+    if max(map(len, grid.rows)) * (len(grid.rows) - grid.top) > _MAX_CELLS:
         raise Unreadable("its rows differ too much in length to make a table")
-    first = next(row for row in range(len(grid.rows)) if grid.filled(row))
+    first = next(row for row in range(grid.top, len(grid.rows)) if grid.filled(row))
     rows = range(first, min(first + 40, len(grid.rows)))
     start = next((row for row in rows if not _is_preamble(grid, row)), first)
     body = start + 1
@@ -105,25 +59,44 @@ def _is_preamble(grid: Grid, row: int) -> bool:
         return True
     below = next((found for r in range(row + 1, row + 5) if (found := grid.filled(r))), {})
     texts = list(cells.values())
-    if grid.width == 1:
+    if grid.width == 1 or _heads_figures(grid, row, below):
         return False
+    if _is_metadata(cells, below) and _continues(grid, row):
+        return True
     if len(cells) == 1:
         column = min(cells)
         inset = bool(below) and column > min(below) and not _LABEL.match(texts[0])
         grouped = any(span.left == column for span in grid.spans(row))
-        return not (inset and (grouped or (len(below) == 2 and any(map(_is_value, below.values())))))
+        return not (inset and (grouped or (len(below) == 2 and any(map(is_value, below.values())))))
     labels = sum(bool(_LABEL.match(text)) for text in texts)
     commented = labels * 2 >= len(cells) or texts[0].startswith("#")
-    if _all_labelled(cells) and not any(map(_is_value, below.values())):
+    if _all_labelled(cells) and not any(map(is_value, below.values())):
         return True
     if len(cells) >= grid.width:
-        return texts[0].endswith((":", "：")) and _is_value(texts[1])
+        return texts[0].endswith((":", "：")) and is_value(texts[1])
     if commented and not (len(cells) >= grid.width - 1 > 2):
         return True
-    if not grid.filled(row + 1) and len(below) > len(cells) and not any(map(_is_value, below.values())):
+    if not grid.filled(row + 1) and len(below) > len(cells) and not any(map(is_value, below.values())):
         return True
-    shorter = len(grid.rows[row]) < len(below) and not any(map(_is_value, below.values()))
+    shorter = len(grid.rows[row]) < len(below) and not any(map(is_value, below.values()))
     return shorter or (len(cells) <= grid.width / 2 and not _continues(grid, row))
+
+
+def _heads_figures(grid: Grid, row: int, below: dict[int, str]) -> bool:
+    """Whether the row names the columns of figures and leaves the labels unnamed, as in a balance sheet."""
+    cells, measures = grid.filled(row), grid.measures(row + 2)
+    heads = [cell for index, cell in cells.items() if index in measures]
+    if not heads or 0 in cells or len(heads) * 2 < len(measures) or any(map(_LABEL.match, heads)):
+        return False
+    if len(below) > len(cells) and not any(map(numbers.parse, below.values())):
+        return False
+    return all(map(is_period, heads)) or (len(heads) > 1 and not any(map(is_value, heads)))
+
+
+def _is_metadata(cells: dict[int, str], below: dict[int, str]) -> bool:
+    """Whether a line says where the file came from, and the next is a whole header by itself."""
+    whole = cells.keys() <= below.keys() and len(set(below.values())) == len(below) and min(below) in cells
+    return whole and any(_METADATA.search(cell) or _LABEL.match(cell) for cell in cells.values())
 
 
 def _continues(grid: Grid, row: int) -> bool:
@@ -133,15 +106,13 @@ def _continues(grid: Grid, row: int) -> bool:
         return False
     if any(merge.top <= row < merge.bottom - 1 for merge in grid.merges) and grid.spans(row):
         return True
-    if any(numbers.parse(cell) and not _is_year(cell) for cell in below.values()):
+    if any(numbers.parse(cell) and not is_year(cell) for cell in below.values()):
         return False
     if any(span.left in below and span.left + 1 in below for span in grid.spans(row)):
         return True
     measures = grid.measures(row + 2) | grid.measures(row + 3)
-    words = {i for i, cell in below.items() if not (_is_value(cell) or numbers.is_placeholder(cell))}
-    years = {
-        i for i, cell in below.items() if _is_year(cell) and i not in above and i > min(above, default=0)
-    }
+    words = {i for i, cell in below.items() if not (is_value(cell) or numbers.is_placeholder(cell))}
+    years = {i for i, cell in below.items() if is_year(cell) and i not in above and i > min(above, default=0)}
     gaps = {i for i in below if i > min(above, default=0) and above.get(i) in (None, above.get(i - 1))}
     if gaps & (words | years) & measures and not (set(below) - words) & measures - years - set(above):
         return bool(words & measures) or len(years) * 2 >= len(measures) - 1
@@ -152,23 +123,49 @@ def _continues(grid: Grid, row: int) -> bool:
 
 def _is_data(grid: Grid, row: int) -> bool:
     cells, measures = grid.filled(row), grid.measures(row + 1)
+    later = [found for r in range(row + 1, row + 200) if (found := grid.filled(r)) and found != cells]
     values = [cells[index] for index in sorted(measures) if index in cells]
-    if not values or not all(map(_is_value, values)):
+    if not values:
+        return not measures and _resembles(cells, later)
+    if not all(map(is_value, values)):
         return False
-    below = grid.filled(row + 1)
-    if any(dates.is_date(cells[i]) != dates.is_date(below[i]) for i in measures if i in cells and i in below):
+    firsts = {
+        i: next(other[i] for other in later if i in other) for i in measures if any(i in o for o in later)
+    }
+    if any(is_period(cells[i]) and not is_period(first) for i, first in firsts.items() if i in cells):
+        return not all(map(is_period, values[-2:]))
+    if all(map(is_year, values)) and len(values) > 1:
         return False
-    if all(value.isdigit() and len(value) < 9 for value in values):
-        steps = {int(b) - int(a) for a, b in pairwise(values)}
-        if (
-            all(map(_is_year, values))
-            or (steps <= {1} and int(values[0]) <= 1)
-            or (len(values) > 2 and len(steps) == 1)
-        ):
-            return False
-    later = [grid.filled(r) for r in range(row + 1, row + 200)]
-    recurs = any(other.get(i) == cell for i, cell in cells.items() if i not in measures for other in later)
-    return recurs or len(values) == len(cells) or any(not value.isdigit() for value in values)
+    if any(other.get(i) == cell for i, cell in cells.items() if i not in measures for other in later):
+        return True
+    if 0 not in cells and all(0 in other for other in later):
+        return False
+    return not _is_scale(values) or any(
+        _is_scale([o.get(i, "") for i in sorted(measures)]) for o in later[:1]
+    )
+
+
+def _is_scale(texts: list[str]) -> bool:
+    """Whether the numbers rise as headings do: sizes, weeks, or the positions that pandas writes."""
+    sizes = [size for text in texts if (size := numbers.value(text)) is not None]
+    steps = [b - a for a, b in pairwise(sizes)]
+    if not sizes or len(sizes) < len(texts):
+        return False
+    return (set(steps) <= {1} and sizes[0] in (0, 1)) or (len(steps) > 1 and min(steps) > 0)
+
+
+def _resembles(cells: dict[int, str], later: list[dict[int, str]]) -> bool:
+    """Whether a row of words is like those below it: a value recurs, or a code has their shape."""
+    for index, cell in cells.items():
+        column = [other[index] for other in later if index in other]
+        coded = re.search(r"\d\d|@", cell) and all(_shape(other) == _shape(cell) for other in column)
+        if column and (coded or (len(cells) > 1 and cell in column)):
+            return True
+    return False
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", text))
 
 
 def _end(grid: Grid, body: int) -> int:
@@ -182,12 +179,12 @@ def _end(grid: Grid, body: int) -> int:
             continue
         column, text = next(iter(cells.items()))
         short = len(grid.rows[row]) < grid.width
-        marked = bool(_NOTE.match(text) or _LABEL.match(text))
+        marked = bool(NOTE.match(text) or _LABEL.match(text))
         figures = not short and any(numbers.parse(cell) for i, cell in cells.items() if i in measures)
-        apart = short or bool(_NOTE.match(text)) or not grid.filled(row - 1)
+        apart = short or bool(NOTE.match(text)) or not grid.filled(row - 1)
         signed = marked and apart and len(cells) < grid.width and not (figures or _is_total_label(text))
         signed |= bool(measures) and _all_labelled(cells)
-        lone = len(cells) == 1 and grid.width > 1 and not _is_value(text)
+        lone = len(cells) == 1 and grid.width > 1 and not is_value(text)
         if not (lone or signed):
             break
         sentence = text.endswith("。") or (column in measures and len(text) > 8)
@@ -198,106 +195,3 @@ def _end(grid: Grid, body: int) -> int:
 
 def _is_total_label(text: str) -> bool:
     return re.match(r"[合小总總共]\s*[计計]|(?i:(grand |sub-?)?total)", text) is not None
-
-
-def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
-    """Set the options that skip to the data and name its columns."""
-    depth = layout.body - layout.start
-    if plan.kind == "html":
-        plan.options["header"] = max(0, layout.body - 1)
-    elif skip := layout.start if depth < 2 else layout.body:
-        plan.options["skiprows"] = skip
-    if layout.end < len(grid.rows):
-        plan.drop_last(len(grid.rows) - layout.end)
-    if depth == 0:
-        plan.warnings.append("The first row looks like data, not a header.")
-        if plan.kind != "html":
-            plan.options["header"] = None
-            plan.rename(".add_prefix('column')")
-    elif depth > 1:
-        _join_header(plan, grid, layout)
-    else:
-        _check_header(plan, grid.filled(layout.start))
-        _name_covered_columns(plan, grid.spans(layout.start))
-    for place, rows in (("Above", range(layout.start)), ("Below", range(layout.end, len(grid.rows)))):
-        lines = [" ".join(grid.filled(row).values()) for row in rows if grid.filled(row)]
-        for line in [line for line in lines if _UNIT.search(line)][:2]:
-            plan.warnings.append(f"{place} the table: {quote(line, 60)}")
-        if rest := " ".join(line for line in lines if not _UNIT.search(line) and line[:4] != "sep="):
-            plan.notes.append(f"{place} the table: {quote(rest, 60)}")
-
-
-def _check_header(plan: Plan, cells: dict[int, str]) -> None:
-    names = list(cells.values())
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        plan.warnings.append(f"More than one column is headed {quote(twice)}; pandas numbers the later ones.")
-    if plan.kind != "csv" and not all(isinstance(name, str) for name in plan.frame().columns):
-        plan.rename(".rename(columns=str)")
-
-
-def _name_covered_columns(plan: Plan, spans: list[Merge]) -> None:
-    """A heading that is merged over several columns names each that has values, as a repeated heading would."""
-    if not spans:
-        return
-    frame = plan.frame()
-    names = {
-        frame.columns[index]: f"{frame.columns[span.left]}.{index - span.left}"
-        for span in spans
-        for index in range(span.left + 1, min(span.right, frame.shape[1]))
-        if frame.columns[index] == f"Unnamed: {index}" and frame.iloc[:, index].notna().any()
-    }
-    if names := {old: new for old, new in names.items() if new not in frame.columns}:
-        plan.rename(f".rename(columns={names!r})")
-
-
-def _join_header(plan: Plan, grid: Grid, layout: Layout) -> None:
-    if plan.kind != "html":
-        plan.options["header"] = None
-    width = plan.frame().shape[1]
-    rows = [grid.filled(row) for row in range(layout.start, layout.body)]
-    merges = [merge for merge in grid.merges if layout.start <= merge.top < layout.body]
-    for merge in merges:
-        cells = rows[merge.top - layout.start]
-        cells |= dict.fromkeys(range(merge.left, min(merge.right, width)), cells.get(merge.left, ""))
-    names: list[str] = []
-    for index in range(width):
-        for level, cells in enumerate(rows[:-1]):
-            beneath = any(index in lower for lower in rows[level + 1 :])
-            same_group = all(upper.get(index) == upper.get(index - 1) for upper in rows[:level])
-            if not merges and index not in cells and index - 1 in cells and beneath and same_group:
-                cells[index] = cells[index - 1]
-        parts = dict.fromkeys(" ".join(cells[index].split()) for cells in rows if cells.get(index))
-        name = "_".join(parts) or f"Unnamed: {index}"
-        names.append(f"{name}.{index}" if name in names else name)
-    if plan.kind == "html":
-        plan.rename(f".set_axis({names!r}, axis=1)")
-    else:
-        plan.options["names"] = _shortest(plan, layout, names)
-
-
-class _Computed(list[str]):
-    """Names that appear in the call as the source that computes them."""
-
-    source = ""
-
-    def __repr__(self) -> str:
-        return self.source
-
-
-def _shortest(plan: Plan, layout: Layout, names: list[str]) -> list[str]:
-    """A wide table's names would fill the prompt, so the call reads them from the file when it can."""
-    options: dict[str, Any] = {
-        name: plan.options[name] for name in ("sep", "encoding", "header") if name in plan.options
-    }
-    options |= {"skiprows": layout.start, "nrows": layout.body - layout.start, "dtype": str}
-    join = ".ffill().ffill(axis=1).apply(lambda c: '_'.join(c.dropna().unique())).tolist()"
-    computed = _Computed(names)
-    computed.source = f"{plan.reader}{arguments(options)}){join}"
-    if len(repr(names)) < len(computed.source):
-        return names
-    try:
-        same = apply([join], plan.load(options)) == names
-    except (ValueError, TypeError):
-        same = False
-    return computed if same else names

@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 SAMPLE_BYTES = 8 << 20
+#: The column in which a line from above or below a table is set aside.
+OUTSIDE = "outside the table"
 
 
 class Unreadable(Exception):
@@ -43,6 +46,14 @@ class Plan:
     positions: dict[str, int] = field(default_factory=dict)
     """Where each column stands, set only when a step renames the columns."""
     epoch: str = "1899-12-30"
+    set_aside: list[dict[str, Any]] = field(default_factory=list)
+    """The rows that loading leaves out."""
+    plain_read: str = ""
+    """How the table is worse when the file is read plainly, if the options and steps do not show that."""
+
+    def copy(self) -> "Plan":
+        """A plan that can be built up apart from this one."""
+        return replace(self, **{name: copy(item) for name, item in vars(self).items() if name != "load"})
 
     def source(self) -> str:
         """The plan as Python code that leaves the table in `df`."""
@@ -80,9 +91,25 @@ class Plan:
         if self.kind == "html":
             self.steps.append(f".iloc[:-{count}]")
             return
+        if "nrows" in self.options:
+            self.options["nrows"] = max(0, self.options["nrows"] - count)
+            return
         self.options["skipfooter"] = self.options.get("skipfooter", 0) + count
         if self.kind == "csv":
             self.options["engine"] = "python"
+
+
+#: Each table of a file: its name if there are several, and a function that plans how to read it.
+Tables = Iterator[tuple[str | None, Callable[[], Plan]]]
+
+
+def failing(error: Exception) -> Callable[[], Plan]:
+    """What stands among `Tables` for one that could not be read."""
+
+    def make() -> Plan:
+        raise error
+
+    return make
 
 
 def apply(steps: list[str], frame: pd.DataFrame) -> pd.DataFrame:

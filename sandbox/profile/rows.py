@@ -1,96 +1,16 @@
 """Leaves out what is not data (empty rows, repeated headers, totals and subtotals) and fills merged cells."""
 
 import re
-from collections import Counter
+from typing import Any
 
 import pandas as pd
 
 from sandbox.profile import dates, numbers
 from sandbox.profile.columns import IDENTIFIER
-from sandbox.profile.layout import Grid, Layout
+from sandbox.profile.grid import Grid, is_period, is_value
+from sandbox.profile.layout import NOTE, Layout
 from sandbox.profile.plan import Plan, assign, listed, quote
-
-_CHINESE = r"[合小总總共][\s　]*[计計]|[汇彙匯][总總]"
-_WESTERN = r"(?i:(?:grand |sub-? ?)?totals?|sum|summe|gesamt)"
-_CERTAIN = re.compile(rf"(?:{_CHINESE}|.*小[计計]|(?i:grand total|sub-? ?total))[:：]?")
-_AVERAGE = re.compile(r"(?:平均值?|(?i:average))[:：]?")
-_EXACT = re.compile(rf"(?:{_CHINESE}|{_WESTERN})[:：]?|{_AVERAGE.pattern}")
-TOTAL = re.compile(
-    rf"{_EXACT.pattern}|.{{0,20}}(?:{_CHINESE}| {_WESTERN})[:：]?"
-    rf"|(?:{_CHINESE}|{_WESTERN})[ ,:：(（].{{0,30}}"
-)
-
-
-def find_totals(plan: Plan, raw: pd.DataFrame) -> dict[int, tuple[str, str]]:
-    """The column and label of each total row. A label that the numbers do not confirm gets a warning."""
-    found: dict[int, tuple[str, str]] = {}
-    for name in raw.columns[:8]:
-        labels = [v for v in raw[name].dropna().unique() if isinstance(v, str) and TOTAL.fullmatch(v.strip())]
-        for index, label in raw[name][raw[name].isin(labels)].items():
-            found.setdefault(index, (name, label))
-    if not found:
-        _warn_of_bare_total(plan, raw)
-        return {}
-    figures = _figures(raw)
-    data = figures.drop(index=list(found))
-    if len(data) == 0 or data.isna().all(axis=None):
-        return {}
-    proven = _proven(raw, figures, data, {index: label for index, (_, label) in sorted(found.items())})
-    # A group of one row proves nothing by itself, but its label ends like those of the proven ones.
-    endings = {label.strip()[-2:] for label in proven}
-    totals = {
-        index: place for index, place in found.items() if place[1] in proven or _ends(place[1], endings)
-    }
-    doubtful = [place for index, place in found.items() if index not in totals]
-    doubtful = [(name, label) for name, label in doubtful if re.search(f"{_CHINESE}|(?i:total)", label)]
-    if doubtful:
-        labels = list(dict.fromkeys(label for _, label in doubtful))
-        plan.warnings.append(
-            f"Rows where {quote(doubtful[0][0])} is {listed(labels, 2)} may be totals; "
-            "leave them out of sums."
-        )
-    return totals
-
-
-def _proven(raw: pd.DataFrame, figures: pd.DataFrame, data: pd.DataFrame, labels: dict[int, str]) -> set[str]:
-    """The labels that mark totals. Most of a label's rows must show it, as one may add up by chance."""
-    votes: Counter[str] = Counter()
-    rows = list(labels)
-    for index in rows[:200] + rows[200:][-1:]:
-        label, last = labels[index].strip(), index > data.index[-1]
-        if _AVERAGE.fullmatch(label):
-            shown = last and any(vote > 0 for vote in votes.values())
-        else:
-            summary = last and raw.loc[index].isna().any() and _EXACT.fullmatch(label)
-            shown = summary or _CERTAIN.fullmatch(label) or _adds_up(figures.loc[index], data, index, rows)
-        votes[labels[index]] += 1 if shown else -1
-    return {label for label, vote in votes.items() if vote > 0}
-
-
-def _warn_of_bare_total(plan: Plan, raw: pd.DataFrame) -> None:
-    if len(raw) < 4 or pd.notna(raw.iloc[-1, 0]) or raw.iloc[:-1, 0].isna().any():
-        return
-    figures = _figures(raw.loc[:, raw.iloc[-1].notna()].iloc[:, :5])
-    if _adds_up(figures.iloc[-1], figures.iloc[:-1], raw.index[-1], []):
-        plan.warnings.append("The last row looks like a total without a label; leave it out of sums.")
-
-
-def _figures(raw: pd.DataFrame) -> pd.DataFrame:
-    return raw.iloc[:, :30].map(lambda cell: numbers.value(str(cell))).astype(float)
-
-
-def _ends(label: str, endings: set[str]) -> bool:
-    return label.strip()[-2:] in endings and re.search(f"(?:{_CHINESE})$", label.strip()) is not None
-
-
-def _adds_up(total: pd.Series, data: pd.DataFrame, index: int, others: list[int]) -> bool:
-    before = max((other for other in others if other < index), default=-1)
-    after = min((other for other in others if other > index), default=data.index[-1])
-    for block in (data, data.loc[before:index], data.loc[index:after]):
-        close = (block.sum() - total).abs() <= total.abs() * 0.001
-        if (close & (total != 0) & ((block.fillna(0) != 0).sum() > 1)).any():
-            return True
-    return False
+from sandbox.profile.totals import find_totals
 
 
 def _drop_empty(plan: Plan) -> pd.DataFrame:
@@ -111,12 +31,13 @@ def _drop_empty(plan: Plan) -> pd.DataFrame:
 def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
     """Add the steps that drop and fill rows, and return the raw cells of the rows that remain."""
     raw = _drop_empty(plan)
-    headers = _repeated_headers(raw, list(grid.filled(layout.body - 1).values()))
+    headers = _repeated(raw, [list(grid.filled(row).values()) for row in range(grid.top, layout.body)])
     totals = find_totals(plan, raw.drop(index=list(headers)))
     unwanted = headers | totals
     if totals:
         labels = list(dict.fromkeys(label for _, label in totals.values()))
         plan.changes.append(f"Loading leaves out the total rows ({listed(labels)}).")
+        plan.set_aside[:0] = [_record(plan, cells) for cells in raw.loc[sorted(totals)].to_dict("records")]
         last = raw.loc[max(totals)].dropna()
         plan.notes.append(
             f"The last total row: {quote(' | '.join(f'{k}: {v}' for k, v in last.items()), 250)}"
@@ -133,6 +54,17 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
     return raw
 
 
+def _record(plan: Plan, cells: dict[str, Any]) -> dict[str, Any]:
+    """A row's cells, with its figures as numbers."""
+    marks = str.maketrans(".,", ",.") if plan.options.get("sep") == ";" else {}
+    record: dict[str, Any] = {}
+    for name, cell in cells.items():
+        if pd.notna(cell):
+            number = numbers.value(cell.translate(marks) if isinstance(cell, str) else str(cell))
+            record[name] = str(cell) if number is None else number
+    return record
+
+
 def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
     cells = {i: cell for i, cell in grid.filled(layout.body).items() if not numbers.is_placeholder(cell)}
     units = all(len(cell) < 9 and not re.search(r"\d", cell) for cell in cells.values())
@@ -142,16 +74,20 @@ def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
         plan.changes.append(f"Loading leaves out a row of units: {listed(list(cells.values()), 8)}.")
 
 
-def _repeated_headers(raw: pd.DataFrame, header: list[str]) -> dict[int, tuple[str, str]]:
-    if raw.shape[1] < 2 or not header:
+def _repeated(raw: pd.DataFrame, lines: list[list[str]]) -> dict[int, tuple[str, str]]:
+    """The rows that repeat a line of the title or the header, as each page of a printed report does."""
+    if raw.shape[1] < 2:
         return {}
     name = raw.columns[0]
-    suspects = raw[raw[name].isin([header[0], name])].head(2000)
-    return {
+    suspects = raw[raw[name].isin([name, *(line[0] for line in lines if line)])].head(2000)
+    repeats = {
         index: (name, cells[0])
         for index, *cells in suspects.itertuples(name=None)
-        if [str(cell).strip() for cell in cells if pd.notna(cell)] == header
+        if [str(cell).strip() for cell in cells if pd.notna(cell)] in lines
     }
+    # Rows are left out by their label, so one that a record has too must stay.
+    shared = set(suspects[name].drop(index=list(repeats)))
+    return {index: place for index, place in repeats.items() if place[1] not in shared}
 
 
 def _drop(plan: Plan, raw: pd.DataFrame, unwanted: dict[int, tuple[str, str]]) -> None:
@@ -182,7 +118,7 @@ def _drop_tail(plan: Plan, raw: pd.DataFrame, unwanted: dict[int, tuple[str, str
 
 
 def _fill_merged(plan: Plan, grid: Grid, layout: Layout, raw: pd.DataFrame, unwanted: set[int]) -> None:
-    if plan.kind == "csv":
+    if not grid.merges and plan.kind != "html":
         _warn_of_gaps(plan, raw.drop(index=list(unwanted)))
         return
     names = list(plan.positions or plan.load(plan.options).columns)
@@ -238,13 +174,22 @@ def _warn_of_gaps(plan: Plan, raw: pd.DataFrame) -> None:
 
 
 def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
+    """Name a row that looks like a header, where the table was not cut."""
     measures, header = grid.measures(layout.body), grid.filled(layout.body - 1)
+    titles = [grid.filled(row) for row in range(grid.top, layout.start)]
     for row in range(layout.body + 2, min(layout.end - 1, 5000)):
-        if any(grid.rows[row - 1]) and any(grid.rows[row - 2]):
+        cells, above = grid.filled(row), [grid.filled(row - 1), grid.filled(row - 2)]
+        heads = [cells[index] for index in measures & cells.keys()]
+        if len(cells) < 2 or not heads or any(is_value(c) and not is_period(c) for c in cells.values()):
             continue
-        cells = grid.filled(row)
-        words = not any(numbers.parse(cell) or dates.is_date(cell) for cell in cells.values())
-        if len(cells) > 1 and words and measures & set(cells) and cells != header:
+        if cells == header:
+            begins = any(
+                len(line) == 1 and line not in titles and not NOTE.match(line[min(line)]) for line in above
+            )
+        else:
+            worded = [cell for cell in heads if not (is_value(cell) or numbers.is_placeholder(cell))]
+            begins = len(set(worded)) == len(heads) and (len(heads) > 1 or not all(above))
+        if begins:
             plan.warnings.append(f"Another table seems to begin at row {row + 1}; loading reads both as one.")
             return
 

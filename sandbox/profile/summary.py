@@ -13,7 +13,8 @@ from sandbox.profile.plan import Plan, listed
 _KINDS = {"i": "int", "u": "int", "f": "float", "b": "bool", "M": "datetime", "m": "timedelta"}
 _OBJECTS = {"string": "str", "boolean": "bool", "categorical": "category", "empty": "object"}
 _CATEGORIES = 6
-_SMALL_ROWS, _SMALL_CHARACTERS = 30, 4000
+_SMALL_ROWS, _SMALL_CHARACTERS, _SMALL_CELL = 30, 4000, 300
+_MAX_SET_ASIDE = 150_000
 _SPACE_IN_CHINESE = re.compile(r"(?<=[㐀-鿿]) (?=[㐀-鿿](?: |$))|(?<=^[㐀-鿿]) (?=[㐀-鿿])")
 
 
@@ -33,6 +34,7 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "width": frame.shape[1],
         "columns": describe_columns(frame, whole),
         "cells": _cells(frame) if whole else [],
+        "set_aside": _set_aside(plan),
         "changes": plan.changes,
         "plain_read": _plain_read(plan, frame),
         "warnings": plan.changes + plan.warnings,
@@ -48,7 +50,22 @@ def _tidy_names(plan: Plan) -> pd.DataFrame:
     if renamed := {old: new for old, new in tidy.items() if new and new != old and uses[new] == 1}:
         plan.steps.append(f".rename(columns={renamed!r})")
         plan.changes.append(f"Loading takes stray spaces out of the names {listed(list(renamed.values()))}.")
+        plan.set_aside = [
+            {renamed.get(name, name): cell for name, cell in row.items()} for row in plan.set_aside
+        ]
     return frame.rename(columns=renamed)
+
+
+def _set_aside(plan: Plan) -> str:
+    """Source that leaves in `df` the rows that loading leaves out."""
+    rows = plan.set_aside
+    while len(literal := repr(rows)) > _MAX_SET_ASIDE:
+        rows = rows[len(rows) // 2 + 1 :]
+    if len(rows) < len(plan.set_aside):
+        plan.warnings.append(
+            f"Of the {len(plan.set_aside)} rows that are left out, the last {len(rows)} are kept aside."
+        )
+    return f"import pandas as pd\ndf = pd.DataFrame({literal})" if rows else ""
 
 
 def _tidy(name: str) -> str:
@@ -63,7 +80,8 @@ def _cells(frame: pd.DataFrame) -> list[list[str]]:
         return []
     texts = frame.astype(object).map(_text, na_action="ignore").fillna("")
     rows: list[list[str]] = texts.to_numpy().tolist()
-    return rows if sum(len(cell) + 1 for row in rows for cell in row) <= _SMALL_CHARACTERS else []
+    sizes = [len(cell) + 1 for row in rows for cell in row]
+    return rows if sum(sizes) <= _SMALL_CHARACTERS and max(sizes, default=0) <= _SMALL_CELL else []
 
 
 def _text(cell: object) -> str:
@@ -72,8 +90,8 @@ def _text(cell: object) -> str:
 
 def _plain_read(plan: Plan, frame: pd.DataFrame) -> str:
     """How the table is worse when the file is read with no options. Empty if it is the same."""
-    if plan.kind not in ("csv", "excel") or not (plan.options or plan.steps):
-        return ""
+    if plan.plain_read or plan.kind not in ("csv", "excel") or not (plan.options or plan.steps):
+        return plan.plain_read
     try:
         plain = plan.load({name: plan.options[name] for name in ("encoding", "sep") if name in plan.options})
     except ValueError:

@@ -1,28 +1,23 @@
-"""Formats that carry their own structure: Parquet, JSON, JSON Lines and SQLite."""
+"""Formats that carry their own structure: Parquet, JSON and JSON Lines."""
 
 import io
 import json
-import os
-import sqlite3
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
-from urllib.parse import quote as escape
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from sandbox.profile.columns import fix_columns
 from sandbox.profile.encoding import Text
-from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Unreadable, listed, too_large
+from sandbox.profile.plan import SAMPLE_BYTES, NoTable, Plan, Tables, Unreadable, listed
 
 _MAX_CELLS = 500_000
-Tables = Iterator[tuple[str | None, Callable[[], Plan]]]
 
 
-def _plan(reader: str, frame: pd.DataFrame, rows: int | None = None, **fields: Any) -> Plan:
+def typed_plan(reader: str, frame: pd.DataFrame, rows: int | None = None, **fields: Any) -> Plan:
+    """The plan for a reader that gives `frame`, or a table of `rows` rows that begins with it."""
     plan = Plan("typed", reader, lambda _: frame, rows=rows if rows and rows > len(frame) else None, **fields)
     if any(frame.index.names):
         plan.steps.append(".reset_index()")
@@ -46,7 +41,7 @@ def plan_parquet(path: str) -> Plan:
         fitting = rows * 4 * SAMPLE_BYTES // max(1, parquet_bytes(path))
         size = max(10, min(fitting, _MAX_CELLS // max(1, file.metadata.num_columns)))
         part = file.read() if rows <= size else next(file.iter_batches(size))
-        return _plan(f"pd.read_parquet({path!r}", part.to_pandas(), rows)
+        return typed_plan(f"pd.read_parquet({path!r}", part.to_pandas(), rows)
 
 
 def json_tables(path: str, text: Text, lines: bool) -> Tables:
@@ -115,7 +110,7 @@ def _plan_records(path: str, text: Text, records: Any, keys: tuple[str, ...]) ->
         return _plan_flat(path, text, text.text.removeprefix("\ufeff"), {})
     inside = "".join(f"[{key!r}]" for key in keys)
     reader = f"pd.json_normalize(json.load(open({path!r}, encoding={text.encoding!r})){inside}"
-    return _plan(reader, pd.json_normalize(records), imports=["json"])
+    return typed_plan(reader, pd.json_normalize(records), imports=["json"])
 
 
 def _plan_lines(path: str, text: Text, content: str) -> Plan:
@@ -131,7 +126,9 @@ def _plan_lines(path: str, text: Text, content: str) -> Plan:
         return _plan_flat(path, text, content, {"lines": True})
     each = f"json.loads(line) for line in open({path!r}, encoding={text.encoding!r}) if line.strip()"
     frame = pd.json_normalize(records)
-    return _plan(f"pd.json_normalize([{each}]", frame, text.lines, imports=["json"], estimated=text.estimated)
+    return typed_plan(
+        f"pd.json_normalize([{each}]", frame, text.lines, imports=["json"], estimated=text.estimated
+    )
 
 
 def _plan_flat(path: str, text: Text, content: str, options: dict[str, Any]) -> Plan:
@@ -145,49 +142,10 @@ def _plan_flat(path: str, text: Text, content: str, options: dict[str, Any]) -> 
             options, frame = options | careful, faithful
     if text.encoding != "utf-8":
         options["encoding"] = text.encoding
-    return _plan(f"pd.read_json({path!r}", frame, text.lines, options=options, estimated=text.estimated)
+    return typed_plan(f"pd.read_json({path!r}", frame, text.lines, options=options, estimated=text.estimated)
 
 
 def _epoch_dates(faithful: pd.DataFrame, guessed: pd.DataFrame) -> bool:
     """Whether the two differ only in timestamps, which is how pandas itself writes dates to JSON."""
     changed = [name for name in faithful.columns if not faithful[name].equals(guessed[name])]
     return all(guessed[name].dtype.kind == "M" and faithful[name].dtype.kind in "if" for name in changed)
-
-
-def sqlite_tables(path: str) -> Tables:
-    # Immutable, so that not even a journal file appears beside the user's database.
-    address = f"file:{escape(path)}?immutable=1"
-    connect = (
-        f"sqlite3.connect({path!r})"
-        if os.access(path, os.W_OK)
-        else f"sqlite3.connect({address!r}, uri=True)"
-    )
-    with closing(sqlite3.connect(address, uri=True)) as database:
-        query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-        names = [name for (name,) in database.execute(query)]
-        if not names:
-            raise Unreadable("the database has no tables")
-        for name in names:
-            yield name, partial(_plan_sql, path, database, name, connect)
-
-
-def _plan_sql(path: str, database: sqlite3.Connection, name: str, connect: str) -> Plan:
-    deadline = time.monotonic() + 5
-    database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-    table = '"' + name.replace('"', '""') + '"'
-    cursor = database.execute(f"SELECT * FROM {table}")
-    names = [column[0] for column in cursor.description]
-    records, size = [], 0
-    while size < SAMPLE_BYTES and (record := cursor.fetchone()):
-        records.append(record)
-        size += sum(len(item) + 8 if isinstance(item, str | bytes) else 16 for item in record)
-    (rows,) = database.execute(f"SELECT count(*) FROM {table}").fetchone()
-    frame = pd.DataFrame.from_records(records, columns=names, coerce_float=True)
-    large = too_large(size * rows // max(1, len(records)))
-    query = f"SELECT * FROM {table}" + " LIMIT 1000" * large
-    plan = _plan(f"pd.read_sql({query!r}, {connect}", frame, rows, imports=["sqlite3"])
-    if large:
-        plan.warnings.append("Too large: only 1000 rows are loaded. Filter and aggregate in SQL.")
-    if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
-        plan.warnings.append("Recent changes in its -wal file are not counted here.")
-    return plan

@@ -44,6 +44,10 @@ SPELLINGS = {
     "signatures": "单位名称：甲,日期：3月,页：1\n" + CSV + "制表：张三,审核：李四,批准：王五\n",
     "statement footer": CSV + "--------\n共3笔记录\n已收入:3笔,17元\n",
     "closing sentence": CSV + "以上数据未经审计。,,\n",
+    "title and header on each page": "Sales,,\n" + CSV.replace("Pune", "\nSales,,\ncity,units,price\nPune"),
+    "metadata as wide as the header": "Run 7,Exported from the till,v2\n" + CSV,
+    "metadata with a time": "Till 3,2024-03-05 10:15,\n" + CSV,
+    "single quotes": "'city','units','price'\n'Oslo',3,'1,200.5'\n'Lima',10,7.25\n'Pune',4,30.0\n",
     "repeated header": CSV.replace("Pune", "city,units,price\nPune"),
 }
 
@@ -187,7 +191,11 @@ def test_a_header_of_two_rows_is_joined(profiler):
         ("单位：万元\nk,n\na,1\n", "单位：万元", 1),
         ("g,k,n\nx,a,1\n,b,2\ny,c,3\n,d,4\n", "merged cells", 4),
         ("k,n\na,12\nb,7.5（估）\nc,3*\nd,40 [35-45]\n", "remarks after its numbers", 4),
-        ("k,n\na,1\nb,2\nc,3\n\nname,age\nx,3\ny,4\n", "Another table", 6),
+        ("k,n,m\na,1,2\nb,2,3\nc,3,4\nname,age,size\nx,3,5\ny,4,6\n", "Another table", 6),
+        ("size,36,38,41\nred,9,4,7\nblue,3,8,1\n", "read as the header; it may be data", 2),
+        ("Alice,30\nBob,25\nCarol,41\n", "not a header", 3),
+        ("A-101,open\nA-102,paid\nA-103,open\n", "not a header", 3),
+        ("Mass,Speed\nkg,knots\n1,2\n3,4\n5,6\n", "joins the first rows", 3),
         ("k,n\n华东华北华南,1\n".encode() + b"\xff,2\n", "not valid utf-8", 2),
     ],
 )

@@ -2,26 +2,14 @@
 
 import datetime
 import io
+import zipfile
 
-import openpyxl
 import pytest
+import xlsxwriter
 import xlwt
 from openpyxl.utils import range_boundaries
 
-
-def xlsx(sheets, merges=(), form=None):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-        for merge in merges:
-            sheet.merge_cells(merge)
-        for cell in sheet["A"] if form else ():
-            cell.number_format = form
-    book.save(out := io.BytesIO())
-    return out.getvalue()
+from tests.office_files import ods, xlsb, xlsx, zipped
 
 
 def xls(sheets, merges=(), form=None):
@@ -160,8 +148,48 @@ def test_what_only_workbooks_have(profiler, write):
     assert "last digits" in warnings
 
 
-def test_formulas_without_a_result_are_named(profiler):
-    assert "formulas" in profiler.read("b.xlsx", xlsx({"表": [["a", "b"], [1, "=A2*2"]]}))[1]
+def test_formulas_without_a_result_are_calculated(profiler):
+    frame, warnings = profiler.read("b.xlsx", xlsx({"表": [["a", "b"], [3, "=A2*2"], [4, "=B2+A3"]]}))
+    assert frame == {"a": [3, 4], "b": [6, 10]}
+    assert "loading calculates them" in warnings
+
+
+def test_results_saved_as_zeros_are_calculated(profiler):
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["a", "b"])
+        sheet.write_row(1, 0, [3, "=A2*2"])
+    assert profiler.read("b.xlsx", out.getvalue())[0] == {"a": [3], "b": [6]}
+
+
+def test_a_formula_that_cannot_be_calculated_is_missing_and_named(profiler):
+    rows = [["a", "b", "c"], [3, "=MYMACRO(A2)", "=IFERROR(B2,0)"], [4, 5, 6]]
+    frame, warnings = profiler.read("b.xlsx", xlsx({"表": rows}))
+    assert frame == {"a": [3, 4], "b": [None, 5], "c": [None, 6]}
+    assert "could not be calculated" in warnings
+
+
+def test_escapes_in_text_are_read(profiler):
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        book.add_worksheet().write_column(0, 0, ["address", "1 Quay\r\nOslo", "a_x0041_b"])
+    assert profiler.read("b.xlsx", out.getvalue())[0] == {"address": ["1 Quay\r\nOslo", "a_x0041_b"]}
+
+
+def test_parts_need_not_lie_in_the_usual_folder(profiler):
+    usual = zipfile.ZipFile(io.BytesIO(xlsx({"表": [["k", "n"], ["a", 1]]})))
+    moved = {name.removeprefix("xl/"): usual.read(name).replace(b"xl/", b"") for name in usual.namelist()}
+    assert profiler.read("b.xlsx", zipped(moved))[0] == {"k": ["a"], "n": [1]}
+
+
+@pytest.mark.parametrize(("write", "name"), [(ods, "b.ods"), (xlsb, "b.xlsb")])
+def test_other_formats_of_workbook(profiler, write, name):
+    rows = [["销售报表"], ["工号", "金额"], ["001", 1.5], ["002", 2], ["合计", 3.5]]
+    assert profiler.read(name, write(rows))[0] == {"工号": ["001", "002"], "金额": [1.5, 2]}
+
+
+def test_merged_labels_in_an_ods_are_filled(profiler):
+    data = ods([["组", "额"], ["甲", 1], [None, 2], ["乙", 3]], spans={(1, 0): 2})
+    assert profiler.read("b.ods", data)[0] == {"组": ["甲", "甲", "乙"], "额": [1, 2, 3]}
 
 
 @pytest.mark.parametrize("write", [xlsx, xls])

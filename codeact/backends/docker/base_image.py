@@ -1,4 +1,4 @@
-"""The base image: Debian with Python and a CJK font, pulled or else bootstrapped with mmdebstrap."""
+"""The base image: Debian with Python, a CJK font and Tesseract, pulled or else bootstrapped with mmdebstrap."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from codeact.backends.docker.engine import client, docker_errors
 from codeact.errors import DockerError, ImageError
 
 _RELEASE = "bookworm"
-_PACKAGES = "python3 ca-certificates fonts-wqy-microhei libgomp1"
+_PACKAGES = "python3 ca-certificates fonts-wqy-microhei libgomp1 tesseract-ocr tesseract-ocr-chi-sim"
 _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -1,0 +1,1 @@
+"""Reads the text and the tables of PDF, Word and PowerPoint files, and of scans."""
