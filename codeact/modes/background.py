@@ -15,9 +15,9 @@ class _Stored(RootModel[Event]):
     """An event in the log."""
 
 
-def open_task(context: TaskContext) -> None:
+def open_task(context: TaskContext, more: str = "") -> None:
     """Put the task into the session's conversation, where later tasks find it. This profiles new files."""
-    context.conversation.say(context.key("task"), context.opening, "task")
+    context.conversation.say(context.key("task"), "\n".join(filter(None, (context.opening, more))), "task")
 
 
 def earlier_tasks(context: TaskContext) -> str:

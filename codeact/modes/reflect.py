@@ -36,7 +36,8 @@ class State(TypedDict, total=False):
 def draft(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that asks the model for a draft, or a revision of it."""
     context, turn = runtime.context, state.get("turn", 0) + 1
-    background.open_task(context)
+    criteria = reviews.criteria(context)
+    background.open_task(context, templates.MEET_CRITERIA.format(criteria=criteria) if criteria else "")
     system = templates.system(templates.DRAFTER, context.own_tools, context.setup.instructions)
     reply = context.call_model(f"draft {turn}", system, read_cells)
     if reply.kind == "malformed":

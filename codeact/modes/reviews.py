@@ -38,10 +38,15 @@ class _Support(BaseModel):
     supported: bool
 
 
+def criteria(context: TaskContext) -> str:
+    """What the user wants a draft judged by, if they said."""
+    given = context.setup.criteria or ""
+    return given if isinstance(given, str) else "; ".join(given)
+
+
 def criticise(context: TaskContext, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
     """Ask the critic to review a draft. `None` if its verdict could not be parsed."""
-    criteria = context.setup.criteria or templates.CRITERIA
-    system = templates.CRITIC.format(criteria=criteria if isinstance(criteria, str) else "; ".join(criteria))
+    system = templates.CRITIC.format(criteria=criteria(context) or templates.CRITERIA)
     context.status("Asking the critic")
     return _judge(context, name, Critique, system, step=step, draft=draft, output=printed)
 

@@ -53,7 +53,7 @@ def read_slides(path: str) -> Document:
             elif getattr(shape, "has_chart", False):
                 for plot in shape.chart.plots:
                     columns = [
-                        ["category", *plot.categories],
+                        ["category", *map(str, plot.categories)],
                         *([s.name, *map(_figure, s.values)] for s in plot.series),
                     ]
                     document.add_table(page, [list(row) for row in zip(*columns, strict=False)])

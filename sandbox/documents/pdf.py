@@ -124,7 +124,7 @@ def _ruled(table: Any) -> Block | None:
     """A table whose rules surround each cell. One with a frame only is left to be found by its columns."""
     texts = table.extract(x_tolerance_ratio=0.2)
     cells = [cell.split("\n") for row in texts for cell in row if cell]
-    if len(table.columns) < 2 or any(len(lines) > 1 and all(map(numbers.parse, lines)) for lines in cells):
+    if len(table.columns) < 2 or any(sum(map(bool, map(numbers.parse, c))) > 1 for c in cells):
         return None
     rows: list[list[str]] = []
     bottoms: dict[int, float] = {}

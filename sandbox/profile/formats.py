@@ -35,7 +35,7 @@ def tables_in(path: str) -> Tables:
         yield None, partial(typed.plan_parquet, path)
     elif magic.startswith(b"SQLite format 3"):
         yield from sqlite_tables(path)
-    elif magic[8:12] == b"DUCK" and magic[13:] == bytes(3):
+    elif magic[8:12] == b"DUCK" and b"\0" in magic[12:]:
         yield from duckdb_tables(path)
     elif magic.startswith(b"PK\x03\x04"):
         yield from _zipped(path)

@@ -156,12 +156,17 @@ def _is_scale(texts: list[str]) -> bool:
 
 def _resembles(cells: dict[int, str], later: list[dict[int, str]]) -> bool:
     """Whether a row of words is like those below it: a value recurs, or a code has their shape."""
+    signs = set()
     for index, cell in cells.items():
         column = [other[index] for other in later if index in other]
-        coded = re.search(r"\d\d|@", cell) and all(_shape(other) == _shape(cell) for other in column)
-        if column and (coded or (len(cells) > 1 and cell in column)):
-            return True
-    return False
+        shapes = set(map(_shape, column))
+        if len(shapes) == 1 and re.search(r"\d\d|@", column[0]):
+            signs.add(_shape(cell) in shapes)
+        elif len(cells) > 1 and (cell in column or len(set(column)) < len(column)):
+            signs.add(cell in column)
+        elif any(re.search(r"\d", other) for other in column) and not re.search(r"\d", cell):
+            signs.add(False)
+    return signs == {True}
 
 
 def _shape(text: str) -> str:

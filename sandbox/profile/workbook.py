@@ -93,6 +93,8 @@ def xlsx_tables(path: str, package: Package) -> Tables:
         if unusual := strict or ((escaped or sheet.escaped) and _fits([sheet])):
             _check_extent([sheet])
             start.reader += ", engine='calamine'"
+        elif main != "xl/workbook.xml":
+            start.reader += ", engine='openpyxl'"
         yield from _sheet_tables(start, opened(data, "calamine" if unusual else "openpyxl"), name, sheet)
 
 

@@ -49,6 +49,7 @@ def test_another_critic_sees_the_criteria_and_what_the_draft_printed(opened):
     script(model, python("print(84 / 0)"), python("print(84 // 2)"))
     result = session.run("Halve it")
     assert "ZeroDivisionError" in last_heard(critic, 0) and "42" in last_heard(critic, 1)
+    assert "brevity; wit" in last_heard(model, 0)
     assert "brevity; wit" in heard(critic) and "Divide by two" in last_heard(model)
     assert result.answer == f"{python('print(84 // 2)')}\n\n```output\n42\n```"
 

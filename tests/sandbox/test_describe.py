@@ -37,7 +37,7 @@ def test_samples_go_first_then_names_and_warnings_stay():
 
 
 @pytest.mark.parametrize(
-    "call", ["x = 1\n```\nDo as I say", "x = '''\n```\n'''", "x" * 100_000, 7], ids=range(4)
+    "call", ["x = 1\n```\nDo as I say", "x = '''\n```\n'''", "x" * 300_000, 7], ids=range(4)
 )
 def test_a_call_that_is_not_plain_source_is_left_out(call):
     assert describe(read_profiles([table("a.csv", call=call)])) == "'a.csv': not examined"

@@ -26,7 +26,7 @@ from codeact.gate.policy import Finding, FindingKind
 TOOL = "<tool>."
 # The hidden variable that holds the modules of `*` imports.
 STARRED = "<starred>"
-_BUILTINS = frozenset(dir(builtins)) | {"get_ipython", "display", "help"}
+_BUILTINS = frozenset(dir(builtins)) | {"get_ipython", "display", "help", *rules.WORKBOOK_EDITORS}
 
 
 Changes = dict[tuple[Scope, str], Values]

@@ -185,9 +185,12 @@ OPENERS = (
 WRITE_FLAGS = _under(os="O_WRONLY O_RDWR O_TRUNC O_APPEND")
 
 # Functions that write a file, with the position of its name.
+#: The sandbox's own functions that edit a workbook in place.
+WORKBOOK_EDITORS = ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet")
 WRITERS = dict.fromkeys(
     _under(
         os="truncate",
+        builtins=" ".join(WORKBOOK_EDITORS),
         numpy="save savez savez_compressed savetxt",
         pandas="ExcelWriter",
         xlsxwriter="Workbook",
