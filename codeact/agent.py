@@ -33,6 +33,8 @@ from codeact.tasks.config import OWN_MODEL, Mode, SessionConfig
 from codeact.tasks.model_set import ModelSet
 from codeact.tasks.results import Result
 from codeact.threads import in_thread
+from codeact.tools.databases.addresses import check_databases, storable
+from codeact.tools.databases.tool import QUERY, query_tool
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -49,7 +51,7 @@ class Agent:
     An option left as `None` comes from the settings for a new session, and from the store for an opened one.
     A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
     `attempts` is the most attempts at a task, one by default; they stop as soon as two agree. `second_model`
-    makes those after the first.
+    makes those after the first. `databases` maps names to the URLs of servers, which cells read with `query`.
     Nothing is contacted until it is needed.
     """
 
@@ -81,6 +83,7 @@ class Agent:
         attempts: int | None = None,
         second_model: ModelSpec | None = None,
         thinking: bool | None = None,
+        databases: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
             raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
@@ -88,6 +91,10 @@ class Agent:
         self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
         self._backend: Backend = LocalDocker()
         self._tools, tool_sources = load_tools(tools)
+        self._urls = check_databases((settings.databases or {}) if databases is None else databases)
+        if self._urls and QUERY in self._tools:
+            raise UsageError(f"Cells read databases with {QUERY!r}. Give your tool of that name another.")
+        self._tools |= self._query_tool(storable(self._urls))
         models = {"model": model, "critic": critic, "planner": planner, "second_model": second_model}
         self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
         given = {
@@ -95,6 +102,7 @@ class Agent:
             **dict.fromkeys(self._objects, OWN_MODEL),
             "mode": mode,
             "tools": tool_sources or None,
+            "databases": storable(self._urls) if databases else None,
             "policy": policy,
             "budget": budget,
             "limits": limits,
@@ -114,7 +122,9 @@ class Agent:
         }
         self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
-        self.setup = SessionConfig(**{**defaults(settings), **pooled, **self._given})
+        self.setup = SessionConfig(
+            **{**defaults(settings), **pooled, "databases": storable(self._urls), **self._given}
+        )
         self._models = ModelSet.of(self.setup, self._objects, base_url)
 
     def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
@@ -176,9 +186,12 @@ class Agent:
             )
             tools = stored.tools | self.setup.tools
             policy = self.setup.policy if "policy" in self._given else stored.policy
-            guarded = _ask_tools_on_opening(stored.policy.ask_tools, policy.ask_tools, tools)
+            databases = stored.databases | self._given.get("databases", {})
+            names = [*tools, *self._query_tool(databases)]
+            guarded = _ask_tools_on_opening(stored.policy.ask_tools, policy.ask_tools, names)
             merged: dict[str, Any] = {
                 "tools": tools,
+                "databases": databases,
                 "policy": policy.model_copy(update={"ask_tools": guarded}),
             }
             return SessionConfig(**{**dict(stored), **fresh, **self._given, **merged})
@@ -264,6 +277,8 @@ class Agent:
             stored, _ = load_tools(
                 spec for name, spec in setup.tools.items() if spec and name not in self._tools
             )
+            # A database from the settings is only for the sessions that began with it.
+            own = {name: tool for name, tool in self._tools.items() if name in self.setup.tools}
             same = all(getattr(setup, name) == getattr(self.setup, name) for name in _MODEL_SETTINGS)
             models = (
                 self._models if same else ModelSet.of(setup, self._objects, self._base_url or setup.base_url)
@@ -274,7 +289,7 @@ class Agent:
                 lock,
                 setup,
                 models,
-                stored | self._tools,
+                stored | own | self._query_tool(setup.databases),
                 self.pool,
                 self._backend,
                 self._on_request,
@@ -284,6 +299,11 @@ class Agent:
             lock.release()
             raise
         return session
+
+    def _query_tool(self, stored: Mapping[str, str | None]) -> dict[str, Tool]:
+        """The tool for a session's databases, if it has any."""
+        urls = {name: self._urls.get(name) or url for name, url in stored.items()}
+        return {QUERY: query_tool(urls)} if urls else {}
 
     def _check_folder(self, folder: PathLike) -> Path:
         path = sources.existing(folder)

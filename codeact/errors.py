@@ -60,6 +60,10 @@ class StoreError(CodeActError):
     """The stored sessions cannot be read or written."""
 
 
+class DatabaseError(CodeActError):
+    """A database server cannot be reached, or refused a query. A cell gets this as its own error."""
+
+
 class MissingExtra(CodeActError, ImportError):
     """A library from one of codeact's optional extras is not installed."""
 

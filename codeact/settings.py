@@ -13,6 +13,7 @@ from pydantic_settings import (
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
+    SettingsError,
 )
 
 from codeact.errors import UsageError
@@ -80,6 +81,9 @@ class Settings(BaseSettings):
     download_allow: Annotated[tuple[str, ...] | str, NoDecode] = ()
     download_size: int | str = "100m"
     download_seconds: PositiveFloat = 100
+    databases: dict[str, str] | None = Field(default=None, repr=False)
+    query_seconds: PositiveFloat = 100
+    query_size: int | str = "300m"
 
     def __init__(self, **flags: Any) -> None:
         try:
@@ -88,6 +92,10 @@ class Settings(BaseSettings):
             raise UsageError(
                 f"Bad setting: {explain(error)}. "
                 f"Check the flags, the CODEACT_* variables and {config_path()}."
+            ) from None
+        except SettingsError:
+            raise UsageError(
+                'CODEACT_DATABASES is JSON, as in {"erp": "postgresql://user@host/name"}.'
             ) from None
 
     @field_validator("allow", "deny", mode="before")

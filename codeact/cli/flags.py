@@ -137,6 +137,10 @@ class GateFlags:
     tool: Annotated[
         list[str] | None, flag("TOOL", "A host tool: install, download or FILE.py:NAME. Repeatable.")
     ] = None
+    database: Annotated[
+        list[str] | None,
+        flag("NAME=URL", "A PostgreSQL, MySQL or MariaDB server for cells to read. Repeatable."),
+    ] = None
     model: Annotated[
         str | None,
         _model("NAME", "An Ollama model, or one after openai:, deepseek: or anthropic:.", "--model", "-m"),
@@ -190,6 +194,7 @@ class GateFlags:
     def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
         return self._given("home", "model", "base_url", "image") | {
             "tools": self.tool or (),
+            "databases": dict(map(_named_url, self.database)) if self.database else None,
             "critic": self.critic if self.critic is False else self.critic_model or self.critic,
             "policy": self.policy(stored),
             "limits": self.limits(stored),
@@ -248,6 +253,12 @@ class AgentFlags(GateFlags):
             "criteria": self.criteria or None,
             "budget": self.budget(stored),
         }
+
+
+def _named_url(given: str) -> tuple[str, str]:
+    """A bare URL is named after its database."""
+    name, _, url = given.partition("=")
+    return (name, url) if url and "://" not in name else (given.partition("?")[0].rpartition("/")[2], given)
 
 
 def _words(given: list[str] | None) -> list[str]:

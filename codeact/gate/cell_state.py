@@ -19,6 +19,8 @@ class ToolApproval(Value):
     call: Call
     position: int = 0
     reply: str | None = None
+    #: The tool's own reason for asking.
+    reason: str = ""
 
 
 class CellState(BaseModel):

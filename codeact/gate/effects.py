@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 from codeact.gate.cell_state import Consent
 from codeact.gate.companions import Companions
-from codeact.gate.diff import describe_change
+from codeact.gate.diff import databases, describe_change
+from codeact.gate.diff.workbooks import LOST
 from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellWorkspace
 from codeact.gate.requests import Effect
@@ -32,6 +33,7 @@ class Effects:
         self._users = workspace.listing.users | {*action.protects}
         self.changes = [change for change in compare(self._before, after) if self._matters(change.path)]
         self._all = [*self.changes, *(self._folder_changes() if workspace.writes_to_folder else ())]
+        self._described: dict[str, str] = {}
         self.guarded: dict[str, Finding] = {}
         #: The paths whose changes no policy can allow beforehand.
         self.always_asked: set[str] = set()
@@ -66,6 +68,17 @@ class Effects:
             )
             for position, change in enumerate(ordered)
         ]
+
+    @cached_property
+    def losses(self) -> dict[str, list[str]]:
+        """What each of the user's workbooks has lost, if any has."""
+        edited = [c.path for c in self.changes if c.kind == "modified" and c.path in self._users]
+        workbooks = [path for path in edited if path.lower().endswith((".xlsx", ".xlsm"))][:_MAX_DIFFS]
+        lost = {
+            path: [line.removeprefix(LOST) for line in self._diff(path).split("\n") if line.startswith(LOST)]
+            for path in workbooks
+        }
+        return {path: lines for path, lines in lost.items() if lines}
 
     def _matters(self, path: str) -> bool:
         """Without a folder, a file's time and its read and write permissions never reach the user's own."""
@@ -142,13 +155,23 @@ class Effects:
     def _diff(self, path: str) -> str:
         old, new = self._entries(path)
         if not (old and new):
-            return "" if path.endswith("/") else describe_change(path, self._opener(old), self._opener(new))
+            return "" if path.endswith("/") else self._contents(path)
         lines = [_mode_change(old, new)] if old.mode != new.mode else []
         if not new.same_content(old):
-            lines.append(describe_change(path, self._opener(old), self._opener(new)))
+            lines.append(self._contents(path))
         elif not lines and new.modified is not None:
             lines.append(f"its time is set to {datetime.fromtimestamp(new.modified / 1e9):%Y-%m-%d %H:%M}")
         return "\n".join(lines)
+
+    def _contents(self, path: str) -> str:
+        """How the file's contents differ."""
+        if path not in self._described:
+            (old, new), workspace = self._entries(path), self._workspace
+            tables = databases.describe(path, self._before, self._after, workspace.blobs, workspace.spec)
+            self._described[path] = "\n".join(tables) or describe_change(
+                path, self._opener(old), self._opener(new)
+            )
+        return self._described[path]
 
     def _opener(self, entry: Entry | None) -> Callable[[], BinaryIO] | None:
         return partial(open_entry, self._workspace.blobs, entry) if entry else None

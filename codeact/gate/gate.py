@@ -13,6 +13,7 @@ from typing import Literal
 
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
+from codeact.gate.analysis.rules import WORKBOOK_EDITORS
 from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.critic import criticise
 from codeact.gate.effects import Effects
@@ -20,6 +21,7 @@ from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
+from codeact.gate.workbook_advice import LOSSY_WRITE, editing_help
 from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import Tree, files_of
@@ -31,6 +33,7 @@ from codeact.workspace.workspace import Runner
 
 _RESTORED = "Variables and files were restored to how they were before this cell."
 _MAX_LISTED, _MAX_OUTPUT = 100, 1500
+_EDITORS = re.compile(rf"(?<![\w.])({'|'.join(WORKBOOK_EDITORS)})\(")
 _ONLY_A_QUESTION = re.compile(
     r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
 )
@@ -195,7 +198,9 @@ class Gate:
         effects = Effects(self._workspace, cell.action, self._workspace.listing_at(cell.after).files)
         cell.cell = ran = cell.cell.model_copy(update={"changes": effects.changes})
         beyond = effects.beyond(cell.consent, self.policy)
+        self._send_back_losses(cell, effects)
         if cell.cleared and not beyond:
+            cell.notes += [f"{path} lost {'; '.join(lost)}." for path, lost in effects.losses.items()]
             return self._commit(cell)
         harmless = not cell.cleared and not effects.changes and not effects.guarded
         if harmless and self.policy.ask != "always" and (failed := _as_failed(cell, ran)):
@@ -213,6 +218,15 @@ class Gate:
             self._workspace.roll_back()
             raise
 
+    def _send_back_losses(self, cell: CellState, effects: Effects) -> None:
+        """Point the model to the functions that edit a workbook in place. If it insists, the person decides."""
+        if not cell.action.sends_back_losses or cell.edited or cell.decided_by or _EDITORS.search(cell.code):
+            return
+        if lossy := next(iter(effects.losses), None):
+            self._check_policy(effects.beyond(cell.consent, self.policy))
+            lost = listed(effects.losses[lossy], 4)
+            raise _Refused(f"{LOSSY_WRITE} {lossy!r} would lose {lost}. {editing_help(lossy)}", "sent_back")
+
     def _files_so_far(self, sandbox: Runner) -> Tree:
         try:
             return sandbox.snapshot().files
@@ -227,7 +241,8 @@ class Gate:
         """Ask about a flagged cell that came to a host tool. A yes covers the changes up to there, and that call."""
         effects, name = Effects(self._workspace, cell.action, files), wanted.call.name
         cell.consent = effects.consent()
-        cell.permit = wanted if name in guarded_tools(self._workspace.spec.tools, self.policy) else None
+        asks = wanted.reason or name in guarded_tools(self._workspace.spec.tools, self.policy)
+        cell.permit = wanted if asks else None
         stopped = {"stopped": f"at the host tool {name}, which was not called", "error": None}
         trial = _trial(ran, "rehearsal").model_copy(update=stopped)
         kind: Literal["tool", "code"] = "tool" if cell.permit else "code"
@@ -265,7 +280,7 @@ class Gate:
             task=cell.action.task,
             code=cell.code,
             findings=cell.findings + (more or [])[:_MAX_LISTED],
-            remarks=_already_called(cell),
+            remarks=[*_already_called(cell), *filter(None, [cell.permit and cell.permit.reason])],
             call=cell.permit.call if cell.permit else None,
         ).model_copy(update=fields)
         return cell.request

@@ -6,10 +6,11 @@ A call that needs a person ends its cell. When the cell runs again, its earlier 
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from pydantic import RootModel
 
-from codeact.errors import UsageError
+from codeact.errors import CodeActError, UsageError
 from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
@@ -28,6 +29,7 @@ def ask_user(question: str) -> str:
 
 
 ASK_USER = tools_by_name([ask_user])["ask_user"]
+_MAX_AUDITED = 20_000
 _UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
 
 
@@ -71,7 +73,11 @@ class Journal:
             return refusal
         call, position = Call(name=name, arguments=arguments), self._seen.total()
         if self._blocked:
-            self.wanted = ToolApproval(call=call, position=position)
+            reason = ""
+            # If it cannot be told now, it is told when the call is made.
+            with suppress(CodeActError):
+                reason = self._tools[name].reason_to_ask(arguments)
+            self.wanted = ToolApproval(call=call, position=position, reason=reason)
             return None
         mark = _mark(call)
         self._seen[mark] += 1
@@ -104,12 +110,18 @@ class Journal:
 
     def _make(self, key: str, call: Call, position: int) -> Answer | None:
         permit = self._approval_for(call, position)
-        if not permit and (call.name in self._guarded or self._tools[call.name] is ASK_USER):
-            self.wanted = ToolApproval(call=call, position=position)
+        try:
+            reason = "" if permit else self._tools[call.name].reason_to_ask(call.arguments)
+        except CodeActError as error:
+            return Answer.failure(type(error).__name__, str(error))
+        if not permit and (reason or call.name in self._guarded or self._tools[call.name] is ASK_USER):
+            self.wanted = ToolApproval(call=call, position=position, reason=reason)
             return None
         with self._log.database.transaction(durable=True):
             self._log.append(key, "call", call)
-            entry = AuditEntry(event="tool_called", code_hash=self._code_hash, detail=str(call)[:1000])
+            entry = AuditEntry(
+                event="tool_called", code_hash=self._code_hash, detail=str(call)[:_MAX_AUDITED]
+            )
             audit.record(self._log.database, self._session, entry)
             if permit and permit.reply is not None:
                 return self._keep(key, Answer(value=permit.reply))

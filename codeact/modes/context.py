@@ -18,6 +18,7 @@ from codeact.gate.protocols import CellGate
 from codeact.gate.requests import Decision
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
+from codeact.gate.workbook_advice import LOSSY_WRITE
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop, Usage
 from codeact.modes.recording import Recording
@@ -216,6 +217,8 @@ class TaskContext:
             task=self.task.text if self.task.mode else "",
             protects=tuple(protects),
             revisable=revisable and self._may_revise(),
+            sends_back_losses=revisable
+            and not any(o.message.startswith(LOSSY_WRITE) for o in self.outcomes()),
         )
         outcome = until_answered(lambda: self.gate.submit(action, self))
         self.recording.add(outcome)
@@ -267,14 +270,19 @@ class TaskContext:
         """The task's first message: a profile of any new files, and then the task. This loads the tables."""
         task = self.task
         if task.briefing is None:
-            task.briefing, changes = self.tables.update(min(600, self.models.model.window // 8))
+            tokens = min(600, self.models.model.window // 8)
+            task.briefing, changes = self.tables.update(tokens)
             if (
                 not task.briefing
                 and self.log.load(task.began_at, State).tables != self.workspace.state.tables
             ):
                 # The process ended after the tables were loaded, and before the model was told.
                 task.briefing = self.tables.catalogue().text
-            task.hints = self.tables.hints(task.text)
+            hints = [self.tables.hints(task.text)]
+            for tool in self.own_tools:
+                text, notes = tool.briefing(task.text, lambda text: estimate_tokens(text) <= tokens)
+                hints, changes = [*hints, text], changes + notes
+            task.hints = "\n".join(filter(None, hints))
             for number, change in enumerate(changes):
                 self.note(f"loading {number}", change)
             self.save()

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
+from codeact.gate.workbook_advice import editing_help
 from codeact.prompts.input_files import SET_ASIDE, describe
 from codeact.prompts.profiles import Profile, read_profiles, renamed
 from codeact.runtime.blobs import digest_of
@@ -33,6 +34,11 @@ _MAX_VARIABLES, _MAX_CHANGES, _MAX_MATCHES = 30, 5, 10
 _ORIGINAL = "_original"
 _NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL}|{SET_ASIDE})?\b")
 _DOCUMENT = re.compile(r"(?i)\.(pdf|do[ct][xm]|ppt[xm]|png|jpe?g|tiff?|bmp|webp|zip)$")
+_EDITS = re.compile(
+    r"(?i)(?:^|[.,;:!?]\s+|\b(?:and|then|please|you|to)\s+)"
+    r"(?:correct|fix|update|change|edit|set|add(?! up)|append|insert|delete|remove|replace|fill|write|put|rename)\b"
+    r"|[修更]正|[修更]改|改[成为正]|更新|添加|新增|追加|插入|删[除掉]|填[入写上]|写[入回]|替换"
+)
 _NO_ROWS = "import pandas as pd\ndf = pd.DataFrame()"
 _LAYOUT_OPTIONS = {"header", "skiprows", "skipfooter", "names", "nrows", "usecols", "dtype", "index_col"}
 
@@ -138,7 +144,7 @@ class Tables:
             self._workspace.notes += self._load(catalogue, calls)
 
     def hints(self, question: str) -> str:
-        """The values that match words of the question, and the tables to which earlier cells did something."""
+        """The values that match words of the question, the tables that cells changed, and how to edit a workbook."""
         variables, lines = self._workspace.state.namespace.variables, []
         tables = {name: table for name, table in self.catalogue().tables.items() if name in variables}
         for name, table in tables.items():
@@ -158,6 +164,13 @@ class Tables:
                 for name, column, value in found[:1]
                 if tables[name].shown_whole
             ]
+        workbooks = [
+            path for path in self._workspace.listing.inputs if path.lower().endswith((".xlsx", ".xlsm"))
+        ]
+        if workbooks and _EDITS.search(question):
+            lines.append(
+                editing_help(max(workbooks, key=lambda path: path.rpartition("/")[2][:-5] in question))
+            )
         return "\n".join(lines)
 
     def rereading_warning(self, cell: Cell) -> str:

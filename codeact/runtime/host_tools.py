@@ -97,6 +97,19 @@ class Tool:
             return Answer.failure(type(error).__name__, str(error))
         return None
 
+    def reason_to_ask(self, arguments: Arguments) -> str:
+        """Why this call needs a person, if it does. Raises `CodeActError` if that cannot be told."""
+        return ""
+
+    def briefing(self, question: str, fits: Callable[[str], bool]) -> tuple[str, list[str]]:
+        """What the model should know of the tool for this question, and any notes for the user."""
+        return "", []
+
+    @property
+    def missing(self) -> list[str]:
+        """What it needs and was not given."""
+        return []
+
     def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
         """Run the tool. Raises `CallGivenUp` if it outlasts its cell."""
         if refusal := self.refusal(arguments):
@@ -227,6 +240,7 @@ def _in_tool_context(work: Callable[[], T]) -> T:
         return work()
     context = callers.copy()
     context.run(CALLERS_FILES.set, CALLERS_FILES.get())
+    context.run(CALLER_MUST_STOP.set, CALLER_MUST_STOP.get())
     return context.run(work)
 
 

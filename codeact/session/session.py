@@ -210,10 +210,11 @@ class Session:
 
     @property
     def missing(self) -> list[str]:
-        """What the unfinished task needs that this agent was not given: models and tools that were objects."""
+        """What the unfinished task needs that this agent was not given: objects, and URLs with passwords."""
         models = self._models.missing if not self._task or self._task.mode else []
         given = self._workspace.spec.tools
-        return [*models, *(f"tool {name}" for name in self._setup.tools if name not in given)]
+        tools = [f"tool {name}" for name in self._setup.tools if name not in given]
+        return [*models, *tools, *(what for tool in given.values() for what in tool.missing)]
 
     # State
 
@@ -244,7 +245,7 @@ class Session:
     @property
     def tools(self) -> list[Tool]:
         """Internal. The host tools that it was given."""
-        return [tool for name, tool in self._workspace.spec.tools.items() if name in self._setup.tools]
+        return [tool for tool in self._workspace.spec.tools.values() if tool is not ASK_USER]
 
     def read(self, path: PathLike) -> bytes:
         """A file's bytes, as of the last committed cell."""

@@ -108,7 +108,8 @@ class Action(Value):
     """A cell as it is submitted to the gate. `key` is the same each time that this step is replayed.
 
     `task_key` and `task` say what it is for. `protects` names files to treat as inputs for this cell alone. A
-    `revisable` one has an author to whom the critic can send it back.
+    `revisable` one has an author to whom the critic can send it back. With `sends_back_losses`, so is one that
+    damages a workbook.
     """
 
     key: str
@@ -117,6 +118,7 @@ class Action(Value):
     task: str = ""
     protects: tuple[str, ...] = ()
     revisable: bool = False
+    sends_back_losses: bool = False
 
 
 class Outcome(Value):

@@ -51,6 +51,8 @@ class SessionConfig(Options):
     limits: Limits = Limits()
     image: str | None = None
     tools: dict[str, str | None] = {}
+    #: A URL that could hold a password is not stored.
+    databases: dict[str, str | None] = {}
     folder: StoredPath | None = None
     mounts: dict[str, Path] = {}
     approve_plan: bool = False

@@ -47,6 +47,12 @@ def _profile(paths: list[str], seconds: float) -> object:
             fatal[failure.position] = str(failure)
 
 
+def _compare_databases(seconds: float) -> object:
+    from sandbox.database_diff import compare
+
+    return forks.call(lambda _: compare(ROOT), seconds)
+
+
 def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
     live_globals().update(variables)
     if seed is not None:
@@ -59,6 +65,7 @@ ACTIONS: dict[str, Callable[..., object]] = {
     "load": loading.load,
     "profile": _profile,
     "define": _define,
+    "compare databases": _compare_databases,
     "load tables": tables.load,
     "fingerprints": tables.fingerprints,
     "matches": tables.matches,

@@ -14,8 +14,12 @@ from sandbox.frames import Frame
 class Tool:
     """A function in the sandbox that sends its arguments to a host tool and returns the answer."""
 
-    def __init__(self, name: str, doc: str, parameters: list[str]) -> None:
+    # Stored sessions hold tools that were pickled without it.
+    _gives_table = False
+
+    def __init__(self, name: str, doc: str, parameters: list[str], gives_table: bool = False) -> None:
         self.__name__, self.__doc__, self._parameters = name, doc, parameters
+        self._gives_table = gives_table
 
     def __repr__(self) -> str:
         return f"<tool {self.__name__}({', '.join(self._parameters)})>"
@@ -34,6 +38,10 @@ class Tool:
         importlib.invalidate_caches()
         if "error" in answer:
             raise _exception(answer["error"]["name"])(answer["error"]["message"])
+        if self._gives_table:
+            from sandbox.kernel.query_results import read_result
+
+            return read_result(**answer["value"])
         return answer["value"]
 
 

@@ -82,6 +82,16 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         names = [name for name in namespace if not name.startswith("_")]
         close = difflib.get_close_matches(error.name, names[:_MAX_CANDIDATES], 3, 0.8)
         return f"did you mean {' or '.join(close)}?" if close else ""
+    if isinstance(error, TypeError) and "not callable" in message(error):
+        hidden = (
+            n
+            for n, tool in vars(builtins).items()
+            if isinstance(tool, Tool) and not callable(namespace.get(n, tool))
+        )
+        if name := next(hidden, ""):
+            return (
+                f"your variable {name} hides the function {name}. Run `del {name}`, and give it another name."
+            )
     if isinstance(error, ModuleNotFoundError) and isinstance(vars(builtins).get("install"), Tool):
         return "that library is not installed. Get it with install('its name on PyPI'), not with pip."
     if isinstance(error, ModuleNotFoundError):

@@ -1,5 +1,6 @@
 """The diffs on approval cards."""
 
+import datetime
 import io
 import random
 import tracemalloc
@@ -9,6 +10,7 @@ import openpyxl
 import pytest
 
 from codeact.gate.diff import describe_change
+from tests.office_files import ledger, word, xlsx, zipped
 
 SALES = "地区,金额\n华东,10\n华北,20\n"
 
@@ -23,14 +25,7 @@ def describe(path, before, after):
 
 
 def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(saved := io.BytesIO())
-    return saved.getvalue()
+    return xlsx(sheets)
 
 
 def with_sheet_xml(xml):
@@ -121,12 +116,90 @@ def test_a_change_deep_in_a_long_line_is_found():
 
 def test_a_workbook_is_compared_sheet_by_sheet():
     before = workbook(销售=[["地区", "金额"], ["华东", 10], ["华北", 20]], Old=[["a"]], Same=[["b"]])
-    after = workbook(销售=[["地区", "金额", "税"], ["华东", 10, "=B2*2"]], Same=[["b"]])
-    text = describe("a.xlsx", before, after)
-    assert "Sheet 销售: 2 rows × 2 columns → 1 row × 3 columns\nColumns added: 税" in text
-    assert "+华东 | 10 | =B2*2" in text
-    assert "Sheet Old (deleted)" in text
-    assert "Same" not in text
+    after = workbook(销售=[["地区", "税", "金额"], ["华东", "=C2*2", 10]], Same=[["b"]])
+    assert describe("a.xlsx", before, after).splitlines()[1:] == [
+        "Lost: sheets (Old)",
+        "Sheet 销售: 1 cell changed, 1 row removed",
+        "  Columns added: 税",
+        "  B2 (税, 华东): empty → =C2*2",
+        "  row 3 removed: 华北 | 20",
+        "Sheet Old (deleted): 1 row × 1 column",
+        "  row 1: a",
+    ]
+
+
+def test_changed_cells_are_counted_truly_and_dates_are_dates():
+    rows = [[datetime.date(2026, 10, 1 + n % 28), f"V{n % 17}", 1000.5 + n] for n in range(2000)]
+    edited = [[day, vendor, 0 if vendor == "V3" else net] for day, vendor, net in rows]
+    edited[0][0] = datetime.datetime(2026, 9, 30, 8, 15)
+    header = [["Ledger"], ["Date", "Vendor", "Net"]]
+    lines = describe("a.xlsx", workbook(S=header + rows), workbook(S=header + edited)).splitlines()
+    assert lines[1:4] == [
+        "Sheet S: 119 cells changed",
+        "  A3 (Date): 2026-10-01 → 2026-09-30 08:15:00",
+        "  C6 (Net, 2026-10-04, V3): 1003.5 → 0",
+    ]
+    assert lines[-1] == "  and 99 more"
+
+
+def test_sorted_rows_are_not_changed_cells():
+    rows = [["a", 3], ["b", 1], ["c", 2]]
+    text = describe("a.xlsx", workbook(S=[["k", "n"], *rows]), workbook(S=[["k", "n"], *rows[::-1]]))
+    assert text.splitlines()[1:] == ["Sheet S: the rows are in another order"]
+
+
+def resaved(edit, **options):
+    book = openpyxl.load_workbook(io.BytesIO(ledger()), **options)
+    edit(book["Ledger"])
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("after", "losses"),
+    [
+        (resaved(lambda sheet: None), ["saved results of 6 formulas", "sparklines (1 of 1)", "text boxes"]),
+        (resaved(lambda sheet: None, data_only=True), ["6 formulas, now plain values"]),
+        (
+            resaved(lambda sheet: (sheet.insert_rows(4), sheet.cell(4, 1, "new"))),
+            ["references of 5 formulas"],
+        ),
+        (
+            resaved(lambda sheet: (sheet.insert_rows(6), sheet.cell(6, 1, "new"))),
+            ["ranges leave out the added"],
+        ),
+        (
+            workbook(Ledger=[["March ledger"]]),
+            ["charts (1 of 1)", "hidden rows (1 of 1)", "formatting of 1 cell"],
+        ),
+    ],
+    ids=range(5),
+)
+def test_each_loss_is_named(after, losses):
+    lost = [line for line in describe("a.xlsx", ledger(), after).splitlines() if line.startswith("Lost: ")]
+    assert [loss for loss in losses if loss not in " ".join(lost)] == []
+
+
+def test_lost_macros_are_named():
+    archive = zipfile.ZipFile(io.BytesIO(plain := workbook(S=[["a"]])))
+    with_macros = zipped(
+        {name: archive.read(name) for name in archive.namelist()} | {"xl/vbaProject.bin": "x"}
+    )
+    assert "Lost: macros" in describe("a.xlsm", with_macros, plain)
+
+
+def test_a_cell_cannot_pass_for_a_line_of_the_card():
+    text = describe(
+        "a.xlsx", workbook(S=[["k", "n"], ["a", 1]]), workbook(S=[["k", "n"], ["a", "1\nLost: x"]])
+    )
+    assert text.splitlines()[2:] == ["  B2 (n, a): 1 → '1\\nLost: x'"]
+
+
+def test_a_word_file_shows_the_changed_text():
+    before = word("合同", "付款期限为三十天。", [["Item", "Price"], ["Ink", 5]])
+    after = word("合同", "付款期限为六十天。", [["Item", "Price"], ["Ink", 6]])
+    changed = [line for line in describe("a.docx", before, after).splitlines() if line[0] in "+-"]
+    assert changed == ["-付款期限为三十天。", "+付款期限为六十天。", "-Ink | 5", "+Ink | 6"]
 
 
 def test_a_workbook_with_the_same_cells_still_shows_a_change():
@@ -166,6 +239,7 @@ def test_entities_in_a_workbook_are_not_expanded():
 def test_any_damage_gives_a_short_description():
     rng = random.Random(0)
     samples = {"a.xlsx": workbook(S=[["a", 1]]), "a.csv": SALES.encode("utf-16"), "a.tsv": SALES.encode()}
+    samples["a.docx"] = word("a")
     for path, content in [*samples.items()] * 60:
         damaged = bytearray(content)
         damaged[rng.randrange(len(damaged))] ^= rng.randrange(1, 256)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from codeact.gate.diff import tables, texts, workbooks
+from codeact.gate.diff import documents, tables, texts, workbooks
 
 Opener = Callable[[], BinaryIO]
 
@@ -36,6 +36,8 @@ def _describe(name: str, old: BinaryIO | None, new: BinaryIO | None) -> list[str
         heading = f"{'New' if new else 'Deleted'} file: {sizes[0]:,} bytes"
         fallback = ""
     if name.endswith((".xlsx", ".xlsm")) and (details := workbooks.describe(old, new)):
+        return [heading, *details]
+    if name.endswith((".docx", ".docm", ".pptx", ".pptm")) and (details := documents.describe(old, new)):
         return [heading, *details]
     details = _as_text(name, old, new, offset) or [fallback]
     return [heading, *filter(None, details)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from codeact.gate.diff.texts import Excerpt, TextFile
+from codeact.text import counted
 
 _MAX_BYTES = 64 << 20
 _MAX_LINES = 3_000_000
@@ -27,8 +28,8 @@ class Shape:
     exact: bool = True
 
     def __str__(self) -> str:
-        rows = f"{'' if self.exact else 'at least '}{_count(self.rows, 'row')}"
-        return f"{rows} × {_count(len(self.columns), 'column')}"
+        rows = f"{'' if self.exact else 'at least '}{counted(self.rows, 'row')}"
+        return f"{rows} × {counted(len(self.columns), 'column')}"
 
 
 def measure(file: TextFile, name: str) -> Shape:
@@ -49,12 +50,12 @@ def measure(file: TextFile, name: str) -> Shape:
     return Shape(columns, rows, exact=reader.line_num < _MAX_LINES)
 
 
-def compare(old: Shape | None, new: Shape | None, title: str = "Table") -> list[str]:
+def compare(old: Shape | None, new: Shape | None) -> list[str]:
     """Lines that describe how a table's size and columns changed."""
     if not old or not new:
         only = old or new
-        return [f"{title}: {only}"] if only else []
-    notes = [f"{title}: {old} → {new}"]
+        return [f"Table: {only}"] if only else []
+    notes = [f"Table: {old} → {new}"]
     was, now = Counter(old.columns), Counter(new.columns)
     if added := now - was:
         notes.append(f"Columns added: {_names(list(added))}")
@@ -77,7 +78,7 @@ def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
         return new, []
     fields = zip(*(line.split(",") for line in pairs[0]), strict=True)
     example = next(f"{was[-30:]} → {now[-30:]}" for was, now in fields if was != now)
-    rows = f"{'at least ' * new.cut}{_count(len(pairs), 'row')}"
+    rows = f"{'at least ' * new.cut}{counted(len(pairs), 'row')}"
     return replace(new, lines=lines), [f"Not shown: trailing zeros change in {rows}, as in {example}."]
 
 
@@ -95,10 +96,6 @@ def _lines(file: TextFile) -> Iterator[str]:
     if file.size > _MAX_BYTES:
         raise csv.Error("file too large")
     yield pending
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _names(names: list[str]) -> str:

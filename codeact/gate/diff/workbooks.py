@@ -1,230 +1,236 @@
-"""Compares the cells of Excel workbooks, within strict bounds on what is unpacked."""
+"""Compares Excel workbooks cell by cell, and names what the new one has lost."""
 
-import posixpath
-import re
-import zipfile
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, BinaryIO
-from xml.parsers import expat
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
-from codeact.gate.diff import tables, texts
+from codeact.gate.diff import alignment
+from codeact.gate.diff.alignment import Sheet
+from codeact.gate.diff.cell_addresses import address, last_rows, rewritten
+from codeact.gate.diff.workbook_contents import Cell, Row, Workbook, read_workbook
+from codeact.text import counted, listed
 
-_MAX_UNPACKED = 24 << 20
-_MAX_ELEMENTS = 600_000
-_MAX_TEXT = 8 << 20
-_MAX_READ = 1 << 20
-_MAX_DEPTH = 64
-_MAX_SHEETS = 100
-_SHEETS_SHOWN = 4
-
-# Called as each XML element ends, with its name, attributes and text, and the name of its parent.
-Visitor = Callable[[str, dict[str, str], str, str], None]
-
-
-class _TooLarge(Exception):
-    pass
-
-
-@dataclass
-class _Sheet:
-    header: list[str] = field(default_factory=list)
-    rows: list[str] = field(default_factory=list)
-    filled: int = 0
-    width: int = 0
-    cut: bool = False
-
-    @property
-    def shape(self) -> tables.Shape:
-        columns = self.header + [""] * (self.width - len(self.header))
-        return tables.Shape(columns, max(0, self.filled - 1), exact=not self.cut)
-
-    @property
-    def excerpt(self) -> texts.Excerpt:
-        return texts.Excerpt(self.rows, cut=self.cut)
+#: Begins each line that names something that the user had, and would no longer have.
+LOST = "Lost: "
+_SHEETS_SHOWN, _LINES_SHOWN, _ROWS_SHOWN, _WIDTH = 8, 20, 5, 60
+_EMPTY = Cell(None, None, False)
+_LOSSES = {
+    "results": "the saved results of {}, which read as empty until Excel opens the file",
+    "formulas": "{}, now plain values or empty",
+    "references": "the references of {}, which did not move with the rows and columns",
+    "ranges": "the reach of {}, whose ranges leave out the added rows",
+}
 
 
 def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
     """The changes sheet by sheet; nothing if neither file is a readable workbook."""
-    was, now = (_read(file) if file else {} for file in (old, new))
+    was, now = (read_workbook(file) if file else Workbook() for file in (old, new))
     if was is None or now is None:
-        if not was and not now:
+        if not (readable := was or now) or not readable.sheets:
             return []
-        which, readable = ("old", now) if was is None else ("new", was)
-        shapes = [f"Sheet {name[:40]}: {sheet.shape}" for name, sheet in (readable or {}).items()]
+        shapes = [
+            f"Sheet {_name(name)}: {counted(len(rows), 'row')}" for name, rows in readable.sheets.items()
+        ]
+        which = "old" if was is None else "new"
         return [f"The {which} file is not a readable workbook. The other has:", *shapes[:_SHEETS_SHOWN]]
-    changed = [name for name in was | now if was.get(name) != now.get(name)]
-    notes = [note for name in changed[:_SHEETS_SHOWN] for note in _sheet(name, was.get(name), now.get(name))]
-    if len(changed) > _SHEETS_SHOWN:
-        notes.append(f"… {len(changed) - _SHEETS_SHOWN} more sheets differ, and are not shown.")
-    if any(sheet.cut for sheet in (*was.values(), *now.values())):
-        notes.append("The workbook was too large to read whole; the part not read may have changed.")
-    return notes or ["The cells are the same, but other parts differ, such as formatting or metadata."]
+    if was.cut or now.cut:
+        _keep_to_what_both_read(was, now)
+    sheets = {
+        name: _Comparison(name, rows, now.sheets[name])
+        for name, rows in was.sheets.items()
+        if name in now.sheets
+    }
+    parts = [sheet.lines(sheets) for sheet in sheets.values()]
+    parts += [_whole(name, rows, "deleted") for name, rows in was.sheets.items() if name not in sheets]
+    parts += [_whole(name, rows, "new") for name, rows in now.sheets.items() if name not in sheets]
+    parts = [part for part in parts if part]
+    lines = [
+        line for number, part in enumerate(parts) for line in part[: None if number < _SHEETS_SHOWN else 1]
+    ]
+    losses = [LOST + loss for loss in _losses(was, now, sheets.values())] if old and new else []
+    if was.cut or now.cut:
+        lines.append("The workbook was too large to read whole; the part not read may have changed.")
+    return [*losses, *lines] or [
+        "The cells are the same, but other parts differ, such as formatting or metadata."
+    ]
 
 
-def _sheet(name: str, old: _Sheet | None, new: _Sheet | None) -> list[str]:
-    title = f"Sheet {name[:40]}" + ("" if old and new else " (new)" if new else " (deleted)")
-    shapes = [sheet.shape if sheet else None for sheet in (old, new)]
-    was, now = (sheet.excerpt if sheet else texts.NOTHING for sheet in (old, new))
-    return [*tables.compare(shapes[0], shapes[1], title), *texts.compare(was, now, few=True)]
+def _keep_to_what_both_read(was: Workbook, now: Workbook) -> None:
+    for name in was.sheets.keys() & now.sheets.keys():
+        last = min(max(book.sheets[name], default=0) for book in (was, now))
+        for book in (was, now):
+            book.sheets[name] = {number: row for number, row in book.sheets[name].items() if number <= last}
 
 
-def _read(file: BinaryIO) -> dict[str, _Sheet] | None:
-    try:
-        with zipfile.ZipFile(_SmallReads(file)) as archive:
-            return _Reader(archive).sheets()
-    except Exception:
-        # A damaged archive raises almost anything: from zipfile, zlib, struct or expat.
-        return None
+def _losses(was: Workbook, now: Workbook, sheets: Iterable["_Comparison"]) -> Iterator[str]:
+    lost: dict[str, list[str]] = defaultdict(list)
+    for sheet in sheets:
+        for kind, places in sheet.lost.items():
+            lost[kind] += [f"{_name(sheet.name)}!{place}" for place in places]
+    for kind, sentence in _LOSSES.items():
+        if lost[kind]:
+            yield f"{sentence.format(counted(len(lost[kind]), 'formula'))} ({listed(lost[kind], 3)})"
+    if lost["formats"]:
+        yield f"the formatting of {counted(len(lost['formats']), 'cell')}"
+    if gone := [_name(name) for name in was.sheets if name not in now.sheets]:
+        yield f"sheets ({listed(gone, 5)})"
+    if not (was.cut or now.cut):
+        for name, count in (was.features - now.features).items():
+            yield f"{name} ({count:,} of {was.features[name]:,})"
+        if now.features["charts"] >= was.features["charts"] and now.chart_elements < was.chart_elements:
+            yield "details of the charts, which may look different"
 
 
-class _SmallReads:
-    """A file that refuses large reads, because `zipfile` would load even a huge index at once."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-
-    def read(self, size: int = -1) -> bytes:
-        if size > 2 * _MAX_READ:
-            raise _TooLarge
-        return self._file.read(size if size >= 0 else _MAX_READ)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
+def _whole(name: str, rows: Sheet, state: str) -> list[str]:
+    shown = [f"  row {number}: {_row(row)}" for number, row in sorted(rows.items())[:_ROWS_SHOWN]]
+    width = len({column for row in rows.values() for column in row})
+    return [
+        f"Sheet {_name(name)} ({state}): {counted(len(rows), 'row')} × {counted(width, 'column')}",
+        *shown,
+    ]
 
 
-class _Reader:
-    """Reads a workbook's cells from its XML, within limits on bytes, elements and text."""
+class _Comparison:
+    """One sheet before and after. `lost` has the addresses of each kind of loss, once `lines` has run."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._bytes, self._elements, self._text = _MAX_UNPACKED, _MAX_ELEMENTS, _MAX_TEXT
-        self._strings: list[str] = []
+    def __init__(self, name: str, old: Sheet, new: Sheet) -> None:
+        self.name, self._old, self._new = name, old, new
+        self.lost: dict[str, list[str]] = defaultdict(list)
+        self._columns, self._headers = alignment.same_columns(old, new), alignment.headers(new)
+        was, now = (
+            _keys(old, {c: c for c in self._columns}),
+            _keys(new, {n: o for o, n in self._columns.items()}),
+        )
+        self._reordered = Counter(was.values()) == Counter(now.values()) and [*was.values()] != [
+            *now.values()
+        ]
+        self._rows = _reordering(was, now) if self._reordered else alignment.same_rows(was, now)
+        self._added = new.keys() - self._rows.values()
 
-    def sheets(self) -> dict[str, _Sheet]:
-        links = {
-            link["Id"]: link["Target"] for link in self._all("xl/_rels/workbook.xml.rels", "Relationship")
+    def place(self, row: int, column: int) -> tuple[int, int]:
+        """Where a cell has gone. Sorting moves no references."""
+        return row if self._reordered else self._rows.get(row, row), self._columns.get(column, column)
+
+    def lines(self, sheets: dict[str, "_Comparison"]) -> list[str]:
+        """What changed, after a line with the counts. Nothing if nothing did."""
+        cells, results = [], []
+        sources = {new: old for old, new in self._columns.items()}
+        for old, new in sorted(self._rows.items()):
+            before, after = self._old[old], self._new[new]
+            for column in sorted({self._columns[c] for c in before if c in self._columns} | after.keys()):
+                was, now = before.get(sources.get(column, 0), _EMPTY), after.get(column, _EMPTY)
+                if self._has_changed(was, now, new, column, sheets):
+                    cells.append((new, column, was, now))
+                elif None not in (was.value, now.value) and was.value != now.value:
+                    results.append(f"{address(new, column)} {_cut(was.value)} → {_cut(now.value)}")
+        gone = sorted(self._old.keys() - self._rows.keys())
+        counts = {"cell": (cells, "changed"), "row": (self._added, "added")}
+        summary = [f"{counted(len(some), noun)} {verb}" for noun, (some, verb) in counts.items() if some]
+        summary += [f"{counted(len(gone), 'row')} removed"] * bool(gone)
+        summary += ["the rows are in another order"] * self._reordered
+        details = [
+            *self._column_changes(),
+            *_first((self._change(*cell) for cell in cells), len(cells), _LINES_SHOWN),
+            *_first((f"row {n} added: {_row(self._new[n])}" for n in sorted(self._added)), len(self._added)),
+            *_first((f"row {n} removed: {_row(self._old[n])}" for n in gone), len(gone)),
+            *(
+                [f"{counted(len(results), 'formula')} with a new result: {listed(results, 5)}"]
+                if results
+                else []
+            ),
+        ]
+        heading = f"Sheet {_name(self.name)}: {', '.join(summary)}".removesuffix(": ")
+        return [heading, *(f"  {line}" for line in details)] if summary or details else []
+
+    def _has_changed(
+        self, was: Cell, now: Cell, row: int, column: int, sheets: dict[str, "_Comparison"]
+    ) -> bool:
+        """Whether the cell holds another constant or formula. Records what it has lost."""
+
+        def move(sheet: str, row: int, column: int) -> tuple[int, int]:
+            return other.place(row, column) if (other := sheets.get(sheet or self.name)) else (row, column)
+
+        expected = rewritten(was.formula, move) if was.formula else was.formula
+        unmoved = bool(was.formula) and now.formula == was.formula
+        losses = {
+            "formats": was.styled and not now.styled and now is not _EMPTY,
+            "formulas": was.formula is not None and now.formula is None,
+            "results": None not in (was.formula, was.value, now.formula) and now.value is None,
+            "references": unmoved and expected != now.formula,
+            "ranges": unmoved
+            and row - 1 in self._added
+            and any(end + 1 in self._added and end < row for end in last_rows(now.formula or "")),
         }
-        listed = self._all("xl/workbook.xml", "sheet")
-        if len(listed) > _MAX_SHEETS:
-            raise _TooLarge
-        sheets = {entry["name"]: _Sheet(cut=True) for entry in listed}
-        try:
-            self._read_strings()
-            for entry in listed:
-                part = posixpath.normpath(posixpath.join("/xl", links[entry["id"]])).lstrip("/")
-                self._read_sheet(part, sheets[entry["name"]])
-        except _TooLarge:
-            pass
-        return sheets
+        for kind in (kind for kind, lost in losses.items() if lost):
+            self.lost[kind].append(address(row, column))
+        if None not in (was.formula, now.formula):
+            return not unmoved and now.formula != expected
+        return was[:2] != now[:2]
 
-    def _all(self, part: str, wanted: str) -> list[dict[str, str]]:
-        found: list[dict[str, str]] = []
+    def _column_changes(self) -> Iterator[str]:
+        for verb, sheet, kept in (
+            ("added", self._new, {*self._columns.values()}),
+            ("removed", self._old, {*self._columns}),
+        ):
+            header = next((sheet[number] for number in alignment.headers(sheet)), {})
+            if columns := sorted({column for row in sheet.values() for column in row} - kept):
+                names = [_word(header.get(column, _EMPTY)) or address(0, column)[:-1] for column in columns]
+                yield f"Columns {verb}: {listed(names, 12)}"
+        if (places := [new for _, new in sorted(self._columns.items())]) != sorted(places):
+            yield "The columns are in a different order."
 
-        def visit(name: str, attributes: dict[str, str], text: str, parent: str) -> None:
-            if name == wanted:
-                found.append({key.rpartition(":")[2]: value for key, value in attributes.items()})
-
-        self._parse(part, visit)
-        return found
-
-    def _read_strings(self) -> None:
-        pieces: list[str] = []
-
-        def visit(name: str, attributes: dict[str, str], text: str, parent: str) -> None:
-            if name == "t" and parent != "rPh":
-                pieces.append(text)
-            elif name == "si":
-                self._strings.append("".join(pieces))
-                pieces.clear()
-
-        if "xl/sharedStrings.xml" in self._archive.namelist():
-            self._parse("xl/sharedStrings.xml", visit)
-
-    def _read_sheet(self, part: str, sheet: _Sheet) -> None:
-        cells: list[str] = []
-        content: dict[str, str] = {}
-
-        def visit(name: str, attributes: dict[str, str], text: str, parent: str) -> None:
-            if name in ("v", "f", "t"):
-                content[name] = content.get(name, "")[:_MAX_READ] + text
-                self._spend(len(content[name]) - len(text))
-            elif name == "c":
-                if value := self._value(attributes.get("t", ""), content):
-                    gap = max(0, _column(attributes.get("r", "")) - len(cells))
-                    self._spend(len(value) + 2 * gap + 2)
-                    cells.extend([*[""] * gap, value])
-                content.clear()
-            elif name == "row":
-                self._add_row(sheet, cells, int(attributes.get("r", 0)))
-                cells.clear()
-
-        self._parse(part, visit)
-        sheet.cut = False
-
-    def _add_row(self, sheet: _Sheet, cells: list[str], number: int) -> None:
-        if not cells:
-            return
-        gap = max(0, number - 1 - len(sheet.rows))
-        self._spend(8 * gap)
-        sheet.rows += [*[""] * gap, " | ".join(cells).replace("\n", "\\n")]
-        sheet.header = sheet.header or list(cells)
-        sheet.width = max(sheet.width, len(cells))
-        sheet.filled += 1
-
-    def _value(self, kind: str, content: dict[str, str]) -> str:
-        if content.get("f"):
-            return "=" + content["f"]
-        if kind == "s" and content.get("v"):
-            return self._strings[int(content["v"])]
-        return content.get("t") or content.get("v", "")
-
-    def _spend(self, characters: int) -> None:
-        self._text -= characters
-        if self._text < 0:
-            raise _TooLarge
-
-    def _parse(self, part: str, visit: Visitor) -> None:
-        # Only these two methods unpack in bounded steps.
-        if self._archive.getinfo(part).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise _TooLarge
-        parser = self._parser(visit)
-        with self._archive.open(part) as stream:
-            while data := stream.read(_MAX_READ):
-                self._bytes -= len(data)
-                # An unfinished tag is held in memory, and read again with each piece.
-                if self._bytes < 0 or stream.tell() - parser.CurrentByteIndex > 3 * _MAX_READ:
-                    raise _TooLarge
-                parser.Parse(data, False)
-        parser.Parse(b"", True)
-
-    def _parser(self, visit: Visitor) -> expat.XMLParserType:
-        stack: list[tuple[str, dict[str, str], list[str]]] = [("", {}, [])]
-
-        def start(name: str, attributes: dict[str, str]) -> None:
-            self._elements -= 1
-            if self._elements < 0 or len(stack) > _MAX_DEPTH:
-                raise _TooLarge
-            stack.append((name.rpartition(":")[2], attributes, []))
-
-        def end(_: str) -> None:
-            name, attributes, text = stack.pop()
-            visit(name, attributes, "".join(text), stack[-1][0])
-
-        def refuse_entities(*_: object) -> None:
-            raise ValueError("a workbook has no document type")
-
-        parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = start, end
-        parser.CharacterDataHandler = lambda text: stack[-1][2].append(text)
-        parser.StartDoctypeDeclHandler = refuse_entities
-        return parser
+    def _change(self, row: int, column: int, was: Cell, now: Cell) -> str:
+        above = bisect_left(self._headers, row)
+        heading = self._new[self._headers[above - 1]].get(column, _EMPTY) if above else _EMPTY
+        label = [cell for other, cell in sorted(self._new[row].items()) if other < column][:2]
+        label = label if label and not (label[0].value or "").startswith("'") else label[:1]
+        where = ", ".join(filter(None, map(_word, (heading, *label))))
+        return f"{address(row, column)}{f' ({where})' if where else ''}: {_shown(was)} → {_shown(now)}"
 
 
-def _column(reference: str) -> int:
-    """The index of the column in a reference such as `AB7`."""
-    number = 0
-    for letter in re.sub("[^A-Z]", "", reference[:3]):
-        number = number * 26 + ord(letter) - ord("A") + 1
-    return number - 1
+def _keys(sheet: Sheet, columns: dict[int, int]) -> dict[int, tuple[object, ...]]:
+    """Each row's constants, in the columns that both sheets have."""
+    return {
+        number: tuple(
+            sorted(
+                (columns[c], cell.value) for c, cell in row.items() if c in columns and cell.formula is None
+            )
+        )
+        for number, row in sorted(sheet.items())
+    }
+
+
+def _reordering(was: dict[int, tuple[object, ...]], now: dict[int, tuple[object, ...]]) -> dict[int, int]:
+    places = defaultdict(list)
+    for number, key in reversed(now.items()):
+        places[key].append(number)
+    return {number: places[key].pop() for number, key in was.items()}
+
+
+def _first(lines: Iterator[str], count: int, limit: int = _ROWS_SHOWN) -> list[str]:
+    shown = [line for _, line in zip(range(limit), lines, strict=False)]
+    return shown + [f"and {count - limit:,} more"] * (count > limit)
+
+
+def _cut(text: str | None) -> str:
+    return "empty" if text is None else text[:_WIDTH] + "…" * (len(text) > _WIDTH)
+
+
+def _name(name: str) -> str:
+    return repr(name[:40])[1:-1]
+
+
+def _word(cell: Cell) -> str:
+    return _cut(cell.value.strip("'\"")) if cell.value else ""
+
+
+def _shown(cell: Cell) -> str:
+    if cell.formula is None:
+        return _cut(cell.value)
+    return _cut(f"={repr(cell.formula)[1:-1]}") + (f" ({_cut(cell.value)})" if cell.value else "")
+
+
+def _row(row: Row) -> str:
+    cells = [_word(cell) if cell.formula is None else _shown(cell) for _, cell in sorted(row.items())[:13]]
+    return " | ".join(cells[:12]) + " | …" * (len(cells) > 12)

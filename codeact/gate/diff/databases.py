@@ -1,0 +1,76 @@
+"""Describes how a SQLite or DuckDB file changed. The host never opens one: a fresh container compares the two."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+
+from codeact.errors import CodeActError
+from codeact.runtime.blobs import Blobs
+from codeact.runtime.databases import HEADER_BYTES, LOGS, could_be_database, is_database
+from codeact.runtime.manifest import Tree
+from codeact.runtime.sandbox import Sandbox
+from codeact.text import counted, listed, one_line
+from codeact.values import Value
+from codeact.workspace.workspace import SandboxSpec
+
+_SECONDS, _TABLES_SHOWN = 30, 12
+_Text = Annotated[str, AfterValidator(lambda text: one_line(text[:300]))]
+
+
+class _Change(Value):
+    """What the container says of one table, view, index or trigger."""
+
+    kind: _Text
+    name: _Text
+    state: Literal["new", "deleted", "changed"]
+    redefined: bool = False
+    columns_added: list[_Text] = []
+    columns_removed: list[_Text] = []
+    rows: dict[Literal["added", "changed", "removed"], int] = {}
+    examples: list[_Text] = Field([], max_length=30)
+
+
+def describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSpec) -> list[str]:
+    """The tables and rows that differ. Nothing if the file is no database."""
+    sides = {
+        name: tree for name, tree in (("old", before), ("new", after)) if path in tree and tree[path].size
+    }
+    mains = [tree[path] for tree in sides.values()]
+    if not mains or not all(
+        could_be_database(e.size) and is_database(blobs.get(e.chunks[0])[:HEADER_BYTES]) for e in mains
+    ):
+        return []
+    files = {
+        name + end: tree[path + end]
+        for name, tree in sides.items()
+        for end in ("", *LOGS)
+        if path + end in tree
+    }
+    if sum(entry.size for entry in files.values()) > spec.limits.workspace_bytes:
+        return ["The database is too large to compare."]
+    limits = spec.limits.model_copy(update={"network": False})
+    try:
+        # The cell's own container could be made to say anything.
+        with Sandbox(limits=limits, image=spec.image, blobs=blobs, backend=spec.backend) as sandbox:
+            sandbox.place(files)
+            changes = TypeAdapter(list[_Change]).validate_python(
+                sandbox.inspect("compare databases", _SECONDS)
+            )
+    except (CodeActError, ValidationError):
+        return [f"The database could not be compared: it is damaged, or that takes over {_SECONDS} seconds."]
+    lines = [line for change in changes[:_TABLES_SHOWN] for line in _lines(change)]
+    if rest := [change.name for change in changes[_TABLES_SHOWN:]]:
+        lines.append(f"These differ too: {listed(rest, 30)}")
+    return lines or ["The tables and their rows are the same."]
+
+
+def _lines(change: _Change) -> Iterator[str]:
+    counts = [f"{counted(count, 'row')} {verb}" for verb, count in change.rows.items() if count]
+    counts += ["its definition changed"] * change.redefined
+    state = "" if change.state == "changed" else f" ({change.state})"
+    yield f"{change.kind.title()} {change.name}{state}: {', '.join(counts)}".removesuffix(": ")
+    for verb, names in (("added", change.columns_added), ("removed", change.columns_removed)):
+        if names:
+            yield f"  Columns {verb}: {listed(names, 12)}"
+    yield from (f"  {example}" for example in change.examples)

@@ -1,0 +1,17 @@
+"""What the model is told of the sandbox's functions that edit a workbook in place."""
+
+#: Begins the message with which a cell that damaged a workbook is sent back.
+LOSSY_WRITE = "Saved like this,"
+
+
+def editing_help(path: str) -> str:
+    """The functions, spelled for this workbook."""
+    return (
+        f"To change {path!r}, never use to_excel or openpyxl. These functions need no import, and save the file:\n"
+        f"update_rows({path!r}, rows, key='column')  # rows: a DataFrame of the key and the new values, "
+        "named as in the sheet\n"
+        f"set_cells({path!r}, {{'Sheet!C5': 12}})\n"
+        f"add_rows({path!r}, rows)\n"
+        f"delete_rows({path!r}, rows, key='column')\n"
+        f"add_sheet({path!r}, name, rows)"
+    )

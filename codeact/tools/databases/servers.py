@@ -1,0 +1,191 @@
+"""Connects to a database server for reading only, and holds the SQL that differs between the servers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import NullPool, create_engine
+
+_CONNECT_SECONDS = 10
+
+
+class Server(ABC):
+    """An open connection, in a read-only transaction that is never committed."""
+
+    #: Gives each readable column: its table, the table's comment, and its own name, type and comment.
+    COLUMNS: str
+    #: Gives each foreign key: its table and column, and the table and column that it refers to.
+    REFERENCES: str
+
+    def __init__(self, url: str, seconds: float) -> None:
+        self._engine = create_engine(url, poolclass=NullPool, connect_args=self._options(seconds))
+        self._pooled = self._engine.raw_connection()
+        self._connection: Any = self._pooled.driver_connection
+
+    def rows(self, sql: str) -> list[Any]:
+        """The result of one of our own statements."""
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def close(self) -> None:
+        # Closed as usual, a broken connection would be logged.
+        self._pooled.invalidate()
+
+    @property
+    @abstractmethod
+    def product(self) -> str:
+        """The name of its kind of SQL."""
+
+    @abstractmethod
+    def begin(self, seconds: float) -> None:
+        """Begin the transaction, with a time limit that the server enforces."""
+
+    @abstractmethod
+    def streaming_cursor(self) -> Any:
+        """A cursor that takes one statement, and fetches rows only as they are asked for."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the running statement. Any thread may call this."""
+
+    @abstractmethod
+    def powers(self) -> list[str]:
+        """What the account may do besides reading."""
+
+    @abstractmethod
+    def _options(self, seconds: float) -> dict[str, Any]: ...
+
+
+class _PostgreSQL(Server):
+    product = "PostgreSQL"
+    _OWN = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+    _TABLES = f"pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND {_OWN}"
+    COLUMNS = f"""
+        SELECT c.oid::regclass::text, obj_description(c.oid, 'pg_class'), quote_ident(a.attname),
+            format_type(a.atttypid, NULL), col_description(c.oid, a.attnum)
+        FROM {_TABLES} JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+        WHERE c.relkind IN ('r', 'v', 'm', 'f', 'p') AND NOT c.relispartition
+            AND has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, a.attnum, 'SELECT')
+        ORDER BY 1, a.attnum"""
+    REFERENCES = """
+        SELECT k.conrelid::regclass::text, quote_ident(a.attname), k.confrelid::regclass::text, quote_ident(b.attname)
+        FROM pg_constraint k, unnest(k.conkey, k.confkey) AS pair(own, other), pg_attribute a, pg_attribute b
+        WHERE k.contype = 'f' AND (a.attrelid, a.attnum) = (k.conrelid, own)
+            AND (b.attrelid, b.attnum) = (k.confrelid, other)"""
+    # A SELECT can switch to any role that the account is a member of, so all of those count.
+    _POWERS = f"""
+        WITH r AS MATERIALIZED (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
+        SELECT 'administer the server' WHERE EXISTS (SELECT FROM r WHERE rolsuper OR rolcreatedb OR rolcreaterole
+            OR rolreplication OR rolname ~ '^pg_(write_|execute_|signal_|read_server_|checkpoint|maintain|create_)')
+        UNION ALL SELECT 'change tables' WHERE EXISTS (SELECT FROM r, {_TABLES} WHERE c.relowner = r.oid OR CASE
+            WHEN c.relkind = 'S' THEN has_sequence_privilege(r.oid, c.oid, 'USAGE, UPDATE')
+            WHEN c.relkind IN ('r', 'v', 'f', 'p') THEN has_table_privilege(r.oid, c.oid, 'DELETE, TRUNCATE, TRIGGER')
+                OR has_any_column_privilege(r.oid, c.oid, 'INSERT, UPDATE') END)
+        UNION ALL SELECT 'create tables' WHERE EXISTS (SELECT FROM r, pg_namespace n WHERE {_OWN} AND (
+            has_schema_privilege(r.oid, n.oid, 'CREATE') OR has_database_privilege(r.oid, current_database(), 'CREATE')))
+        UNION ALL SELECT 'run functions with other rights' WHERE EXISTS (
+            SELECT FROM r, pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace AND {_OWN}
+            JOIN pg_language l ON l.oid = p.prolang
+            WHERE (p.prosecdef OR p.proname ~ '^(dblink|http)' OR l.lanispl AND NOT l.lanpltrusted)
+                AND has_function_privilege(r.oid, p.oid, 'EXECUTE'))"""
+
+    def begin(self, seconds: float) -> None:
+        self._connection.rollback()
+        self._connection.autocommit, self._connection.read_only = False, True
+        self.rows(
+            f"SET LOCAL statement_timeout = {int(seconds * 1000) + 1}; SET LOCAL cursor_tuple_fraction = 1"
+        )
+
+    def streaming_cursor(self) -> Any:
+        return self._connection.cursor("codeact")
+
+    def cancel(self) -> None:
+        self._connection.cancel_safe(timeout=_CONNECT_SECONDS)
+
+    def powers(self) -> list[str]:
+        return [power for (power,) in self.rows(self._POWERS)]
+
+    def _options(self, seconds: float) -> dict[str, Any]:
+        return {
+            "connect_timeout": _CONNECT_SECONDS,
+            "client_encoding": "utf8",
+            "fallback_application_name": "codeact",
+        }
+
+
+class _MySQL(Server):
+    _NAME = "IF(TABLE_SCHEMA = DATABASE(), TABLE_NAME, CONCAT(TABLE_SCHEMA, '.', TABLE_NAME))"
+    _OWN = (
+        "TABLE_SCHEMA = COALESCE(DATABASE(), TABLE_SCHEMA) "
+        "AND TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema', 'mysql', 'sys')"
+    )
+    COLUMNS = f"""
+        SELECT {_NAME}, NULLIF(TABLE_COMMENT, 'VIEW'),
+            IF(COLUMN_NAME REGEXP '^[[:alnum:]_]+$', COLUMN_NAME, CONCAT('`', COLUMN_NAME, '`')),
+            IF(DATA_TYPE = 'enum', COLUMN_TYPE, DATA_TYPE), COLUMN_COMMENT
+        FROM information_schema.COLUMNS JOIN information_schema.TABLES USING (TABLE_SCHEMA, TABLE_NAME)
+        WHERE {_OWN} ORDER BY 1, ORDINAL_POSITION"""
+    REFERENCES = f"""
+        SELECT {_NAME}, COLUMN_NAME, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME
+        FROM information_schema.KEY_COLUMN_USAGE WHERE {_OWN} AND REFERENCED_TABLE_NAME IS NOT NULL"""
+
+    @property
+    def product(self) -> str:
+        return "MariaDB" if "MariaDB" in self._connection.get_server_info() else "MySQL"
+
+    def begin(self, seconds: float) -> None:
+        limit = {
+            "MariaDB": f"max_statement_time = {seconds}",
+            "MySQL": f"max_execution_time = {int(seconds * 1000) + 1}",
+        }
+        self._connection.rollback()
+        # A statement that commits by itself would end the transaction, so the session is read-only too.
+        for sql in (
+            f"SET {limit[self.product]}",
+            "SET SESSION TRANSACTION READ ONLY",
+            "START TRANSACTION READ ONLY",
+        ):
+            self.rows(sql)
+
+    def streaming_cursor(self) -> Any:
+        from pymysql.cursors import SSCursor
+
+        return self._connection.cursor(SSCursor)
+
+    def cancel(self) -> None:
+        with closing(self._engine.raw_connection()) as other:
+            other.cursor().execute(f"KILL QUERY {int(self._connection.thread_id())}")
+
+    def powers(self) -> list[str]:
+        found: dict[str, None] = {}
+        for (grant,) in self.rows("SHOW GRANTS"):
+            if rights := re.match(r"GRANT (.*?) ON ", re.sub(r" \([^)]*\)", "", grant)):
+                found |= dict.fromkeys(rights[1].split(", ") + ["GRANT"] * ("WITH GRANT OPTION" in grant))
+            # MariaDB also lists the rights of the active role.
+            elif grant.startswith("GRANT") and self.product != "MariaDB":
+                found["the rights of a role"] = None
+        return [
+            f"use {right}"
+            for right in found
+            if right not in ("SELECT", "USAGE", "SHOW VIEW", "SHOW DATABASES")
+        ]
+
+    def _options(self, seconds: float) -> dict[str, Any]:
+        # With no flags, the server takes one statement at a time.
+        fixed = {"client_flag": 0, "local_infile": False, "charset": "utf8mb4"}
+        return fixed | {"connect_timeout": _CONNECT_SECONDS, "read_timeout": seconds + _CONNECT_SECONDS}
+
+
+@contextmanager
+def connect(url: str, seconds: float) -> Iterator[Server]:
+    """A new connection, on which no statement runs longer than `seconds`."""
+    server = (_PostgreSQL if url.startswith("postgresql") else _MySQL)(url, seconds)
+    try:
+        server.begin(seconds)
+        yield server
+    finally:
+        with suppress(Exception):
+            server.close()
