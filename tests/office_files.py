@@ -96,12 +96,13 @@ def ods(rows, spans=()):
     names = " ".join(
         f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text")
     )
-    sheet = f'<office:spreadsheet><table:table table:name="S">{body}</table:table></office:spreadsheet>'
+    sheet = f'<table:table table:name="S">{body}</table:table>'
+    sheet = f"<office:body><office:spreadsheet>{sheet}</office:spreadsheet></office:body>"
     return zipped(
         {
             "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
             "META-INF/manifest.xml": "<manifest/>",
-            "content.xml": f"<office:document-content {names}><office:body>{sheet}</office:body></office:document-content>",
+            "content.xml": f"<office:document-content {names}>{sheet}</office:document-content>",
         }
     )
 

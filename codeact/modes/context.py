@@ -252,7 +252,10 @@ class TaskContext:
         told = f"{text}\n{self._repetition(outcome)}".rstrip("\n")
         message = Message(role="observation", text=told, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
-        self.meter.observe(name, outcome.code, text)
+        # Each step of a plan has a conversation of its own, and may well look up what another did.
+        self.meter.observe(
+            name, f"{(conversation or self.conversation).thread}\0{outcome.code.strip()}", text
+        )
         return text
 
     def cells(self) -> list[Cell]:

@@ -82,6 +82,7 @@ def end_step(state: State, runtime: Runtime[TaskContext]) -> State:
         return {"said": None, "reviews": state["reviews"] + 1}
     update: State = {"todo": todo, "done": [*state["done"], [step, clip(result, _RESULT_CHARACTERS)]]}
     show(context, f"{state['thread']}/ended", update)
+    context.meter.observe(state["thread"], step, result)
     return update
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from langgraph.runtime import Runtime
 
 from codeact.errors import FileError, UsageError
+from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import Completion, NoToolCalling
 from codeact.modes.answers import answers_without_running, unsupported
 from codeact.modes.context import TaskContext
@@ -77,7 +78,12 @@ def act(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
         return {"calls_left": later}
     outcome = context.execute(name, cell.code, cell.protects)
     halts = not outcome.cell or (outcome.cell.status != "ok" and call.name == "run_python")
-    more = templates.SKIPPED_CALLS if halts and later else ""
+    advice = [templates.SKIPPED_CALLS] if halts and later else []
+    if outcome.cell and outcome.cell.error and outcome.cell.error.name == "NameError":
+        advice.append(templates.NO_VARIABLES)
+    elif outcome.cell and call.name == ASK_USER.name:
+        advice.append(templates.USER_ANSWERED)
+    more = "\n".join(advice)
     context.report(name, outcome, conversation, call.id or None, more, cell.tokens)
     return {"calls_left": 0 if halts else later}
 

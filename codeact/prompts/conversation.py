@@ -63,6 +63,7 @@ class Conversation:
 
     def __init__(self, log: Log, thread: str = "", recap: Callable[[], str] = lambda: "") -> None:
         self._log, self._kind, self._recap = log, f"message {thread}".strip(), recap
+        self.thread = thread
         self._shown: list[Message] | None = None
         self._summary = ""
 

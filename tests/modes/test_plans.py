@@ -132,3 +132,15 @@ def test_a_plan_that_nobody_can_approve_never_runs(opened):
     model, session = opened(approve_plan=True, policy=Policy(ask="never"))
     result, _ = run(session, "plan", plan=["A"])
     assert (result.stop_reason, model.calls, session.audit()[-1].by) == ("rejected", [], "policy")
+
+
+def test_steps_that_look_up_the_same_thing_are_no_stall(plain):
+    model, session = plain
+    script(model, *[python("print(7)"), "It is 7."] * 3, "Seven.")
+    assert run(session, "plan", plan=["Get it", "Compare it", "Report it"])[0].answer == "Seven."
+
+
+def test_a_planner_that_repeats_a_step_stalls(plain):
+    model, session = plain
+    script(model, *["Got it.", as_json(steps=["Look again"], answer="")] * 4)
+    assert run(session, "replan", plan=["Look"])[0].stop_reason == "stall"

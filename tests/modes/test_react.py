@@ -221,3 +221,11 @@ def test_a_call_that_is_repeated_with_the_same_output_gets_a_reminder(calling):
     assert session.run("Price of B?").answer == "B closed at 12."
     assert "already" not in model.calls[1][-1].text
     assert "You have run this already" in model.calls[2][-1].text
+
+
+def test_the_model_is_told_that_an_answer_is_the_users_and_is_in_no_variable(text):
+    model, session = text
+    script(model, action("ask_user", question="Stock?"), action("run_python", code="500 - stock"), "Unknown.")
+    session.respond(session.run("Order some").pending.id, "120")
+    assert "120\nThat is the user's answer" in last_heard(model, 1)
+    assert "in no variable" in last_heard(model, 2)

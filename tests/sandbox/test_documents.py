@@ -109,7 +109,8 @@ def test_text_is_a_table_of_lines(profiler):
 
 def test_tracked_changes_count_as_accepted(profiler):
     plain = zipfile.ZipFile(io.BytesIO(word("Pay in @ days")))
-    change = b"</w:t></w:r><w:del><w:r><w:delText>30</w:delText></w:r></w:del><w:ins><w:r><w:t>60</w:t></w:r></w:ins><w:r><w:t>"
+    change = b"</w:t></w:r><w:del><w:r><w:delText>30</w:delText></w:r></w:del>"
+    change += b"<w:ins><w:r><w:t>60</w:t></w:r></w:ins><w:r><w:t>"
     parts = {name: plain.read(name) for name in plain.namelist()}
     parts["word/document.xml"] = parts["word/document.xml"].replace(b"@", change)
     assert profiler.read("a.docx", zipped(parts))[0]["text"] == ["Pay in 60 days"]

@@ -57,7 +57,8 @@ def test_setting_a_cell_changes_it_and_its_dependants_and_no_other_part(edit):
 
 
 def test_rows_are_updated_by_their_key_and_formulas_stay(edit):
-    rows = "pd.DataFrame({'Invoice': ['INV-3', 'INV-1'], 'Net': [50, 100], 'Gross': [1, 1], 'Due': pd.to_datetime(['2024-04-01', None])})"
+    rows = "pd.DataFrame({'Invoice': ['INV-3', 'INV-1'], 'Net': [50, 100], 'Gross': [1, 1], "
+    rows += "'Due': pd.to_datetime(['2024-04-01', None])})"
     edited = edit(f"update_rows('b.xlsx', {rows}, key='Invoice')")
     assert edited.column("C") == ["Net", 100, 250, 50, 400]
     assert edited.column("D", formulas=True)[3] == "=C5*1.2"

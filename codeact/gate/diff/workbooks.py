@@ -116,10 +116,13 @@ class _Comparison:
         """What changed, after a line with the counts. Nothing if nothing did."""
         cells, results = [], []
         sources = {new: old for old, new in self._columns.items()}
+        headers = set(self._headers)
         for old, new in sorted(self._rows.items()):
             before, after = self._old[old], self._new[new]
             for column in sorted({self._columns[c] for c in before if c in self._columns} | after.keys()):
                 was, now = before.get(sources.get(column, 0), _EMPTY), after.get(column, _EMPTY)
+                if column not in sources and new in headers:
+                    continue
                 if self._has_changed(was, now, new, column, sheets):
                     cells.append((new, column, was, now))
                 elif None not in (was.value, now.value) and was.value != now.value:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import URL, NullPool, create_engine, make_url
 
 _CONNECT_SECONDS = 10
 
@@ -20,7 +20,9 @@ class Server(ABC):
     REFERENCES: str
 
     def __init__(self, url: str, seconds: float) -> None:
-        self._engine = create_engine(url, poolclass=NullPool, connect_args=self._options(seconds))
+        self._engine = create_engine(
+            url, poolclass=NullPool, connect_args=self._options(make_url(url), seconds)
+        )
         self._pooled = self._engine.raw_connection()
         self._connection: Any = self._pooled.driver_connection
 
@@ -56,7 +58,7 @@ class Server(ABC):
         """What the account may do besides reading."""
 
     @abstractmethod
-    def _options(self, seconds: float) -> dict[str, Any]: ...
+    def _options(self, url: URL, seconds: float) -> dict[str, Any]: ...
 
 
 class _PostgreSQL(Server):
@@ -85,7 +87,8 @@ class _PostgreSQL(Server):
             WHEN c.relkind IN ('r', 'v', 'f', 'p') THEN has_table_privilege(r.oid, c.oid, 'DELETE, TRUNCATE, TRIGGER')
                 OR has_any_column_privilege(r.oid, c.oid, 'INSERT, UPDATE') END)
         UNION ALL SELECT 'create tables' WHERE EXISTS (SELECT FROM r, pg_namespace n WHERE {_OWN} AND (
-            has_schema_privilege(r.oid, n.oid, 'CREATE') OR has_database_privilege(r.oid, current_database(), 'CREATE')))
+            has_schema_privilege(r.oid, n.oid, 'CREATE')
+            OR has_database_privilege(r.oid, current_database(), 'CREATE')))
         UNION ALL SELECT 'run functions with other rights' WHERE EXISTS (
             SELECT FROM r, pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace AND {_OWN}
             JOIN pg_language l ON l.oid = p.prolang
@@ -108,7 +111,7 @@ class _PostgreSQL(Server):
     def powers(self) -> list[str]:
         return [power for (power,) in self.rows(self._POWERS)]
 
-    def _options(self, seconds: float) -> dict[str, Any]:
+    def _options(self, url: URL, seconds: float) -> dict[str, Any]:
         return {
             "connect_timeout": _CONNECT_SECONDS,
             "client_encoding": "utf8",
@@ -173,10 +176,16 @@ class _MySQL(Server):
             if right not in ("SELECT", "USAGE", "SHOW VIEW", "SHOW DATABASES")
         ]
 
-    def _options(self, seconds: float) -> dict[str, Any]:
+    def _options(self, url: URL, seconds: float) -> dict[str, Any]:
         # With no flags, the server takes one statement at a time.
         fixed = {"client_flag": 0, "local_infile": False, "charset": "utf8mb4"}
-        return fixed | {"connect_timeout": _CONNECT_SECONDS, "read_timeout": seconds + _CONNECT_SECONDS}
+        # PyMySQL would encode it as Latin-1.
+        password = {"password": (url.password or "").encode()} if url.password else {}
+        return (
+            fixed
+            | password
+            | {"connect_timeout": _CONNECT_SECONDS, "read_timeout": seconds + _CONNECT_SECONDS}
+        )
 
 
 @contextmanager

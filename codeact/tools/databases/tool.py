@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -115,7 +115,7 @@ def query_tool(urls: Mapping[str, str | None]) -> Tool:
     databases = _Databases(urls)
     plain = tools_by_name([databases.query])[QUERY]
     signature = plain.signature.replace(return_annotation=plain.signature.empty)
-    return _QueryTool(**vars(plain) | {"signature": signature, "own_thread": True}, databases=databases)
+    return _QueryTool(**vars(replace(plain, signature=signature, own_thread=True)), databases=databases)
 
 
 def _message(error: BaseException) -> str:
