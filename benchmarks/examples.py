@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import openpyxl
+
 from codeact import CodeActError
 
 FOLDER = Path(__file__).parents[1] / "examples"
@@ -71,13 +73,19 @@ def patterns(printed: Callable[[], str]) -> bool:
     return bool(right and slogan and len(slogan[1].split()) <= 6)
 
 
+def month_end(printed: Callable[[], str]) -> bool:
+    sheet = openpyxl.load_workbook(example("month_end")["main"]() / "ledger.xlsx", data_only=True).active
+    still_open = [cell.value for cell in sheet["F"][2:]]
+    return still_open == [0, 0, 0, 450, 615, 1065] and printed().count("[request ") == 1
+
+
 TRIALS: dict[str, Trial] = {
     **{
         f"stock_prices:{mode}": partial(stock_prices, mode) for mode in ("codeact", "react", "plan", "replan")
     },
     **{
         trial.__name__: trial
-        for trial in (stock_keeping, chinese_characters, docker_command, approve, patterns)
+        for trial in (stock_keeping, chinese_characters, docker_command, approve, patterns, month_end)
     },
 }
 

@@ -19,6 +19,7 @@ FONT = "/usr/share/fonts/truetype/wqy/wqy-microhei.ttc"
 RULES = {
     "grid": [("GRID", (0, 0), (-1, -1), 0.5, "black")],
     "no rules": [],
+    "inner rules": [("GRID", (1, 0), (-1, -1), 0.5, "black")],
     "stripes": [("ROWBACKGROUNDS", (0, 0), (-1, -1), ["#dddddd", None])],
     "frame and columns": [
         ("BOX", (0, 0), (-1, -1), 0.5, "black"),

@@ -11,6 +11,7 @@ from sandbox.profile import numbers
 from sandbox.profile.grid import is_value
 
 _LABELLED = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
+_LEADER = re.compile(r"^[.…]+$|\.{4,}$")
 # In heights of the text.
 _COLUMN_GAP, _TABLE_GAP, _WRAP_GAP = 0.75, 2.6, 0.5
 Span = tuple[float, float]
@@ -37,6 +38,8 @@ class Block:
 
 def blocks(words: list[Word], carried: list[Span]) -> Iterator[Block]:
     """A page's lines and tables. `carried` are the columns of a table that may go on from the page before."""
+    # Dots that lead the eye along a row would join its cells.
+    words = [word._replace(text=text) for word in words if (text := _LEADER.sub("", word.text))]
     for run in _runs(_lines(words)):
         yield from _split_off_text(run, carried)
 

@@ -8,7 +8,6 @@ import subprocess
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from sandbox.documents.columns import Word
 from sandbox.profile.plan import Unreadable
@@ -35,6 +34,8 @@ def words(picture: Image.Image) -> list[Word]:
 
 def _cleaned(picture: Image.Image) -> Image.Image:
     """The picture straightened, and without rules, which Tesseract takes for letters."""
+    from scipy import ndimage
+
     picture.draft("L", (LONGEST_SIDE, LONGEST_SIDE))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))

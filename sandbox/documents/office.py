@@ -51,12 +51,7 @@ def read_slides(path: str) -> Document:
             elif getattr(shape, "has_table", False):
                 document.add_table(page, _slide_rows(shape.table))
             elif getattr(shape, "has_chart", False):
-                for plot in shape.chart.plots:
-                    columns = [
-                        ["category", *map(str, plot.categories)],
-                        *([s.name, *map(_figure, s.values)] for s in plot.series),
-                    ]
-                    document.add_table(page, [list(row) for row in zip(*columns, strict=False)])
+                document.add_table(page, _chart_rows(shape.chart.element))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
             document.add_line(page, joined(notes.text.splitlines()))
     return document
@@ -125,5 +120,18 @@ def _shapes(shapes: Any) -> Iterator[Any]:
         yield from _shapes(shape.shapes) if hasattr(shape, "shapes") else [shape]
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.15g}"
+def _chart_rows(chart: Element) -> list[list[str]]:
+    """From the XML, since python-pptx refuses some kinds of chart."""
+
+    def points(series: Element, *names: str) -> dict[str, str]:
+        found = (point for name in names for point in series.iterfind(f"{{*}}{name}//{{*}}pt"))
+        return {point.get("idx"): point.findtext("{*}v", "") for point in reversed(list(found))}
+
+    every = list(chart.iter("{*}ser"))
+    labels = points(every[0], "cat", "xVal") if every else {}
+    columns = [points(series, "val", "yVal") for series in every]
+    header = ["category", *(series.findtext("{*}tx//{*}v", "value") for series in every)]
+    return [
+        header,
+        *([labels[at], *(column.get(at, "") for column in columns)] for at in sorted(labels, key=int)),
+    ]

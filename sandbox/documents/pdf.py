@@ -1,6 +1,7 @@
 """Reads PDF files and scans, page by page. A table that goes on over several pages becomes one."""
 
 import logging
+from bisect import bisect
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
@@ -91,15 +92,15 @@ def _printed(page: Any, carried: list[Span]) -> list[Block] | None:
     if sum(char["text"].startswith("(cid:") for char in page.chars) * 5 > len(page.chars):
         return None
     page = page.filter(_is_content)
+    placed = page.extract_words(x_tolerance_ratio=0.2)
+    words = [Word(word["text"], word["x0"], word["x1"], word["top"], word["bottom"]) for word in placed]
+    tables = page.find_tables()
+    outside = [word for word in words if not any(_within(word, table.bbox) for table in tables)]
     found, boxes = [], []
-    for table in page.find_tables():
-        if block := _ruled(table):
+    for table in tables:
+        if not _goes_on_sideways(table, outside) and (block := _ruled(table)):
             found.append(block)
             boxes.append(table.bbox)
-    words = [
-        Word(w["text"], w["x0"], w["x1"], w["top"], w["bottom"])
-        for w in page.extract_words(x_tolerance_ratio=0.2)
-    ]
     loose = [word for word in words if not any(_within(word, box) for box in boxes)]
     return sorted([*found, *blocks(loose, carried)], key=lambda block: block.top)
 
@@ -118,6 +119,13 @@ def _within(word: Word, box: tuple[float, ...]) -> bool:
     return (
         box[0] <= (word.left + word.right) / 2 <= box[2] and box[1] <= (word.top + word.bottom) / 2 <= box[3]
     )
+
+
+def _goes_on_sideways(table: Any, outside: list[Word]) -> bool:
+    """Whether each row has words beside it, as when only the inner columns are ruled."""
+    middles = sorted((word.top + word.bottom) / 2 for word in outside)
+    beside = sum(bisect(middles, row.bbox[1]) < bisect(middles, row.bbox[3]) for row in table.rows)
+    return beside >= max(2, 0.8 * len(table.rows))
 
 
 def _ruled(table: Any) -> Block | None:

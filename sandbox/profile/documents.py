@@ -1,17 +1,20 @@
 """Plans the reading of documents' tables and text. Like tables in several documents become one."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from sandbox.documents import tables
 from sandbox.documents.document import Document
 from sandbox.documents.tables import Found
+from sandbox.profile import numbers
 from sandbox.profile.delimited import plan_rows
 from sandbox.profile.plan import Plan, listed, quote
 
 #: The documents that a table comes from, its name, and a function that plans how to read it.
 Plans = Iterator[tuple[list[str], str | None, Callable[[], Plan]]]
 _SHORT_TEXT = 250
+_TWO_FIGURES = re.compile(r"[-\d,]*\d[.,]\d+( [-\d.,]+)+")
 # This many like tables in one file are documents of their own, such as a batch of invoices.
 _BATCH = 4
 
@@ -72,6 +75,13 @@ def _plan(
 
 def _plan_one(path: str, document: Document, index: int) -> Plan:
     plan = plan_rows(f"document_table({path!r}, {index})", tables.document_table(path, index).getvalue())
+    cells = (cell for row in document.tables[index].rows[1:] for cell in row)
+    if jammed := next(
+        (cell for cell in cells if _TWO_FIGURES.fullmatch(cell) and not numbers.parse(cell)), ""
+    ):
+        plan.warnings.append(
+            f"Columns seem to have run together, as in {quote(jammed)}; check before you use them."
+        )
     text = " | ".join(line.text.replace("\t", " | ") for line in document.lines)
     if 0 < len(text) <= _SHORT_TEXT + 30:
         plan.warnings.append(f"Its other text: {quote(text, len(text))}")

@@ -98,7 +98,10 @@ def _suspect(raw: pd.DataFrame, figures: pd.DataFrame, index: int, label: str) -
     """Whether there is more than a word to suggest a total: a bare label, gaps, or the last and largest figure."""
     if not re.search(f"{_CHINESE}|(?i:total)", label):
         return False
-    if _EXACT.fullmatch(label.strip()) or raw.loc[index, raw.notna().mean() > 0.7].isna().any():
+    if (
+        _EXACT.fullmatch(re.split("[,(（]", label)[0].strip())
+        or raw.loc[index, raw.notna().mean() > 0.7].isna().any()
+    ):
         return True
     largest = (figures.loc[index] >= figures.max()).any()
     return bool(index == raw.index[-1] and largest and not _is_full(raw, figures.drop(index=index), index))

@@ -164,6 +164,10 @@ class Sheet:
         if not text:
             return "" if kind == "str" and text is not None else None
         match kind:
+            case "s" if int(text) >= len(self.book.strings):
+                raise WorkbookError(
+                    f"the workbook is damaged: the text of {self.name}!{Corner(*position)} is missing"
+                )
             case "s":
                 return self.book.strings[int(text)]
             case "n":

@@ -27,8 +27,13 @@ def calculate(data: bytes) -> Results:
         sheets = Book(formualizer.recalculate_xlsx_bytes(data)["bytes"]).sheets
     except (OSError, RuntimeError, ValueError):
         return _calculate_leniently(data)
-    # That is what it gives for a function that it does not know.
-    return lambda sheet, at: None if (value := sheets[sheet].value(at)) == "#NAME?" else value
+
+    def result(sheet: str, at: Position) -> Value:
+        value = sheets[sheet].value(at)
+        # Any other error, such as #NAME?, says what the engine cannot do.
+        return None if isinstance(value, ErrorValue) and value not in _ERRORS.values() else value
+
+    return result
 
 
 def _calculate_leniently(data: bytes) -> Results:

@@ -1,6 +1,8 @@
 import runpy
 from pathlib import Path
 
+import openpyxl
+
 from codeact.testing import ScriptedModel
 from tests.modes.scripts import action, as_json, critique, heard, last_heard, python
 
@@ -90,3 +92,19 @@ def test_the_diagrams_are_those_of_the_graphs():
     assert refreshed(page) == page, "Run scripts/mode_diagrams.py."
     assert refreshed(page.replace("think -.-> act", "think -.-> elsewhere")) == page
     assert page.count("```mermaid") == 6
+
+
+def test_month_end(tmp_path, capsys, monkeypatch):
+    answers = iter(["y"])
+    monkeypatch.setattr("builtins.input", lambda prompt: next(answers))
+    reconcile = (
+        "right = df4.rename(columns={'Invoice No': 'Invoice', 'Total': 'Billed'})[['Invoice', 'Billed']]\n"
+        "right['Paid'] = right.Invoice.map(df2.set_index('发票号').付款金额).fillna(0)\nprint(right)"
+    )
+    correct = python("update_rows('ledger.xlsx', right, key='Invoice')")
+    folder = example("month_end")(
+        tmp_path / "books", ScriptedModel([python(reconcile), "Made.", correct, "Done."])
+    )
+    assert "Sheet March: 2 cells changed" in capsys.readouterr().out
+    sheet = openpyxl.load_workbook(folder / "ledger.xlsx", data_only=True).active
+    assert [cell.value for cell in sheet["F"][2:8]] == [0, 0, 0, 450, 615, 1065]

@@ -188,6 +188,7 @@ def test_a_header_of_two_rows_is_joined(profiler):
         ("k,a,b\nx,pending,pending\ny,1,2\nz,3,4\nw,5,6\n", "because of 'pending'", 4),
         ("k,n\n", "no rows", 0),
         ("firm,n\nShell,5\nTotal,7\nBP,9\n", "may be totals", 3),
+        ('group,n\n"Total, 16 and over",5\nMen,7\nWomen,9\n', "may be totals", 3),
         ("单位：万元\nk,n\na,1\n", "单位：万元", 1),
         ("g,k,n\nx,a,1\n,b,2\ny,c,3\n,d,4\n", "merged cells", 4),
         ("k,n\na,12\nb,7.5（估）\nc,3*\nd,40 [35-45]\n", "remarks after its numbers", 4),

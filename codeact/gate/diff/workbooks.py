@@ -1,6 +1,6 @@
 """Compares Excel workbooks cell by cell, and names what the new one has lost."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
@@ -106,11 +106,15 @@ class _Comparison:
             *now.values()
         ]
         self._rows = _reordering(was, now) if self._reordered else alignment.same_rows(was, now)
+        self._kept = sorted({0, *self._rows})
         self._added = new.keys() - self._rows.values()
 
     def place(self, row: int, column: int) -> tuple[int, int]:
         """Where a cell has gone. Sorting moves no references."""
-        return row if self._reordered else self._rows.get(row, row), self._columns.get(column, column)
+        # An empty row goes with the nearest above it.
+        above = self._kept[bisect_right(self._kept, row) - 1]
+        shift = 0 if self._reordered else self._rows.get(above, 0) - above
+        return row + shift, self._columns.get(column, column)
 
     def lines(self, sheets: dict[str, "_Comparison"]) -> list[str]:
         """What changed, after a line with the counts. Nothing if nothing did."""
