@@ -40,7 +40,7 @@ READINGS: dict[str, tuple[int, Callable[[int], Files]]] = {
     "pages of a PDF's table": (20, lambda n: {"a.pdf": repeated(pdf(rows(30)), n)}),
     "PDF invoices": (20, lambda n: {f"{i}.pdf": pdf(f"Invoice No: {i}", rows(5)) for i in range(n)}),
     "scanned pages": (1, lambda n: {"a.pdf": repeated(scan(pdf(rows(30))), n)}),
-    "rows of a Word table": (15, lambda n: {"a.docx": word(rows(n))}),
+    "rows of a Word table": (1000, lambda n: {"a.docx": word(rows(n))}),
     "rows in a zip": (10_000, lambda n: {"a.zip": zipped({"a.csv": "k,n\n" + "a,1\n" * n})}),
     "formulas to calculate": (2000, ledger),
 }
@@ -104,7 +104,7 @@ def main() -> None:
     scaling("rows moved by an edit, to its card", 2000, lambda count: seconds(ledger(count), edit))
     for name, files in REFUSALS.items():
         took, told = seconds(files())
-        print(f"{name}: {took:.1f} s. {told.splitlines()[0]}")
+        print(f"{name}: {took:.1f} s. {next(line for line in told.splitlines() if 'cannot' in line)}")
 
 
 if __name__ == "__main__":

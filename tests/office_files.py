@@ -178,11 +178,11 @@ def word(*parts):
             document.add_paragraph(part)
             continue
         table = document.add_table(len(part), len(part[0]))
-        for r, row in enumerate(part):
-            for c, value in enumerate(row):
+        for r, (row, line) in enumerate(zip(part, table.rows, strict=True)):
+            for c, (value, cell) in enumerate(zip(row, line.cells, strict=True)):
                 if value is None:
-                    table.cell(r - 1, c).merge(table.cell(r, c))
+                    table.cell(r - 1, c).merge(cell)
                 else:
-                    table.cell(r, c).text = str(value)
+                    cell.text = str(value)
     document.save(out := io.BytesIO())
     return out.getvalue()

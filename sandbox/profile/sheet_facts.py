@@ -14,7 +14,8 @@ from sandbox.workbooks.package import local_name
 _MAX_XML = 300 << 20
 _ESCAPE = re.compile(rb"_x[0-9A-F]{4}_")
 _FORMULA = re.compile(
-    rb'(t="str"[^<>]*)?><(?:\w+:)?f(?: [^>]*)?(?:/>|(?<!/)>[^<]*</(?:\w+:)?f>)(?:<(?:\w+:)?v>([^<]*))?'
+    rb'<(?:\w+:)?c(?: [^<>]*(t="str")[^<>]*| [^<>]*)?><(?:\w+:)?f(?: [^>]*)?'
+    rb"(?:/>|(?<!/)>[^<]*</(?:\w+:)?f>)(?:<(?:\w+:)?v>([^<]*))?"
 )
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 

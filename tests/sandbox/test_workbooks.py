@@ -9,7 +9,7 @@ import xlsxwriter
 import xlwt
 from openpyxl.utils import range_boundaries
 
-from tests.office_files import ods, xlsb, xlsx, zipped
+from tests.office_files import ledger, ods, xlsb, xlsx, zipped
 
 
 def xls(sheets, merges=(), form=None):
@@ -167,6 +167,10 @@ def test_a_formula_that_cannot_be_calculated_is_missing_and_named(profiler):
     frame, warnings = profiler.read("b.xlsx", xlsx({"表": rows}))
     assert frame == {"a": [3, 4], "b": [None, 5], "c": [None, 6]}
     assert "could not be calculated" in warnings
+
+
+def test_saved_results_are_read_as_they_are(profiler):
+    assert profiler.put("b.xlsx", ledger())[0].changes == ("Loading leaves out the total rows ('Total').",)
 
 
 def test_escapes_in_text_are_read(profiler):
