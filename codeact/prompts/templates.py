@@ -46,7 +46,7 @@ MALFORMED_CALL = "Your reply was incomplete, so nothing ran. Send it again, shor
 CORRECT_CALL = "Correct the call, or use another tool."
 SKIPPED_CALLS = "The later calls of your reply were not made."
 USER_ANSWERED = "That is the user's answer to your question. Finish the task with it."
-NO_VARIABLES = "What other tools gave is in no variable. Write the values themselves into the code."
+NO_VARIABLES = "What other tools give is in no variable. Get the value with a tool and copy it; never make it up."
 USE_A_TOOL = "Do not guess. Call a tool to find out."
 ASK_FIRST = "Call ask_user for what only the user knows."
 

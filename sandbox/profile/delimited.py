@@ -44,6 +44,9 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
     if "\0" in content:
         plan.warnings.append("The file holds NUL characters; text after one may be cut off.")
     grid = Grid(_records(plan, content, sep, quoting))
+    if "\r\r" in content and "\n" not in content:
+        # pandas' own parser miscounts such empty lines when it skips rows.
+        plan.options["engine"] = "python"
     if declared:
         grid.rows[0] = []
     if not any(map(grid.filled, range(min(200, len(grid.rows))))):

@@ -67,6 +67,7 @@ def _record(plan: Plan, cells: dict[str, Any]) -> dict[str, Any]:
 
 def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
     cells = {i: cell for i, cell in grid.filled(layout.body).items() if not numbers.is_placeholder(cell)}
+    cells = cells or grid.filled(layout.body)
     units = all(len(cell) < 9 and not re.search(r"\d", cell) for cell in cells.values())
     units = units and grid.width > len(cells) > 0 and set(cells) <= grid.measures(layout.body + 1)
     if units and 0 in plan.frame().index:

@@ -20,6 +20,7 @@ def padded(rows):
 
 FORMS = {
     "csv": (as_csv, "t.csv"),
+    "cr": (lambda rows: as_csv(rows).replace("\n", ""), "t.csv"),
     "padded": (padded, "t.csv"),
     "xlsx": (lambda rows: xlsx({"S": rows}), "t.xlsx"),
 }

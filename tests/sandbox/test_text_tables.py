@@ -40,6 +40,7 @@ SPELLINGS = {
     "total first": CSV.replace("Oslo", "Total,17,1237.75\nOslo"),
     "footnote": CSV + "Source: our shop\n",
     "row of units": CSV.replace("Oslo", "-,-,$\nOslo"),
+    "row of no units": CSV.replace("Oslo", ",-,-\nOslo"),
     "total and average": CSV + "Total,17,1237.75\nAverage,5.7,412.6\n",
     "signatures": "单位名称：甲,日期：3月,页：1\n" + CSV + "制表：张三,审核：李四,批准：王五\n",
     "statement footer": CSV + "--------\n共3笔记录\n已收入:3笔,17元\n",
