@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.cache/uv/bin
 WITH_MODEL := $(BIN)/python scripts/local_model.py $(if $(MODEL),--model $(MODEL)) --
 
-.PHONY: demo test test-lowest lint fuzz chaos bench eval docs
+.PHONY: demo test test-lowest lint fuzz chaos bench eval docs messages
 
 demo: .venv/installed
 	@$(BIN)/codeact image build >/dev/null
@@ -46,6 +46,9 @@ bench: .venv/installed
 
 eval: .venv/installed
 	$(WITH_MODEL) $(BIN)/python -m benchmarks.evals $(ARGS)
+
+messages: .venv/installed
+	$(BIN)/python -m scripts.messages
 
 docs: .venv/installed
 	$(BIN)/python -m scripts.api_docs

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         FileError,
         ImageError,
         ModelError,
+        RecipeError,
         RequestError,
         SandboxError,
         SessionError,
@@ -30,10 +31,12 @@ if TYPE_CHECKING:
     from codeact.gate.requests import Call, Decision, DecisionType, Effect, Request, Review, Trial
     from codeact.models.usage import Budget, Usage
     from codeact.parsing.replies import Reply, parse_reply
+    from codeact.replaying import replay
     from codeact.runtime.cell import Cell, CellError, Change
     from codeact.runtime.pool import Pool
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
+    from codeact.session.recipe_saving import SavedRecipe
     from codeact.session.session import Session
     from codeact.store.audit import AuditEntry
     from codeact.store.store import SessionInfo
@@ -62,13 +65,15 @@ _EXPORTS = {
     "batch.jobs": "Job",
     "batch.results": "JobResult to_frame",
     "batch.running": "forget_batch iter_batch run_batch",
-    "errors": "CodeActError DockerError FileError ImageError ModelError RequestError SandboxError "
+    "errors": "CodeActError DockerError FileError ImageError ModelError RecipeError RequestError SandboxError "
     "SessionError StoreError UnfinishedError UsageError",
     "gate.analysis": "assess",
     "gate.policy": "Assessment Finding Policy",
     "gate.requests": "Call Decision DecisionType Effect Request Review Trial",
     "models.usage": "Budget Usage",
     "parsing.replies": "Reply parse_reply",
+    "replaying": "replay",
+    "session.recipe_saving": "SavedRecipe",
     "runtime.cell": "Cell CellError Change",
     "backends.limits": "Limits",
     "runtime.pool": "Pool",

@@ -48,6 +48,10 @@ class RequestError(CodeActError):
     """The approval request is unknown, already decided, or does not take that kind of answer."""
 
 
+class RecipeError(CodeActError):
+    """The recipe is unreadable, or the new files do not fit it."""
+
+
 class UnfinishedError(CodeActError):
     """An agent in a pattern is waiting for approval, or was stopped. `result` is its `Result`."""
 

@@ -36,6 +36,7 @@ def home(tmp_path_factory, monkeypatch):
     """No test sees the user's own sessions or settings."""
     for name in [name for name in os.environ if name.startswith("CODEACT_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("CODEACT_LANG", "en")
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CODEACT_HOME", str(folder))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))

@@ -57,6 +57,7 @@ def test_the_exported_names_are_pinned():
         "CodeEvent Decision DecisionType DockerError DraftEvent Effect Event Figure FileError Files Finding "
         "ImageError Job JobResult Limits ModelError NoteEvent "
         "OutputEvent PlanEvent PlanStep Policy Pool ReasoningEvent Reply ReplyEvent Request "
+        "RecipeError SavedRecipe replay "
         "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved Session "
         "SessionError SessionInfo Snapshot StatusEvent StoreError TaskEvent TokenEvent Trial "
         "UnfinishedError Usage UsageError assess forget_batch iter_batch parse_reply run_batch to_frame"

@@ -115,7 +115,7 @@ class Attempts:
     def _once(
         self, job_context: JobContext, containers: WorkerContainers, on_run: Callable[[], object]
     ) -> JobEnd | None:
-        if job_context.job.task is None:
+        if job_context.job.code is not None:
             return run_code(job_context, containers, self._requests, on_run)
         on_run()
         ended = run_task(job_context, self._agent())

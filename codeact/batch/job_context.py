@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Record
-from codeact.errors import FileError, StoreError
+from codeact.errors import FileError, RecipeError, StoreError
 from codeact.gate.policy import Policy
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, ScratchBlobs, digest_of
@@ -75,7 +75,9 @@ class JobContext:
         self.data_digest = _digest([sorted(job.inputs.items()), self.own.digest, shared.inputs.digest])
         shape = job.output.model_json_schema() if job.output and job.task else None
         places = sorted((name, str(path)) for name, path in mounts.items())
-        self.fingerprint = _digest([job.code, job.task, shape, self.data_digest, shared.seed, places])
+        self.fingerprint = _digest(
+            [job.code, job.task or _recipe_digest(job.recipe), shape, self.data_digest, shared.seed, places]
+        )
         stored = shared.batch_store.read(str(self.id), self.fingerprint)
         self.record, self._stored = stored or Record(), stored is not None
 
@@ -123,3 +125,12 @@ class JobBlobs:
 
 def _digest(value: object) -> str:
     return digest_of(json.dumps(value).encode())[:32]
+
+
+def _recipe_digest(path: Path | None) -> str | None:
+    from codeact.recipes.file_format import read_recipe
+
+    try:
+        return _digest(read_recipe(path).model_dump_json()) if path else None
+    except RecipeError as error:
+        raise FileError(str(error)) from None

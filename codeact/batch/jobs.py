@@ -37,10 +37,10 @@ Row = dict[str, Any]
 
 
 class Job(Options):
-    """One item of a batch: `code`, whose variable `result` is its value, or a `task` for the agent.
+    """One item of a batch: `code`, whose variable `result` is its value, a `task` for the agent, or a `recipe`.
 
     `inputs` become variables, by way of JSON. With a pydantic class as `output`, the value is an instance of
-    it. `id` defaults to the job's position.
+    it. `id` defaults to the job's position. A recipe is replayed on `files`, with `inputs` as its parameters.
     """
 
     code: str | None = None
@@ -49,6 +49,7 @@ class Job(Options):
     files: tuple[Path, ...] = ()
     output: type[BaseModel] | None = None
     id: JobId | None = None
+    recipe: Path | None = None
 
     def __init__(
         self,
@@ -93,8 +94,8 @@ class Job(Options):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.code is None) == (self.task is None):
-            raise ValueError("give either `code` or `task`")
+        if [self.code, self.task, self.recipe].count(None) != 2:
+            raise ValueError("give either `code` or `task`" + ", or `recipe`" * (self.recipe is not None))
         if self.task is not None and not self.task.strip():
             raise ValueError("the task is empty. Say in words what to do")
         check_code(self.code or self.task or "")

@@ -1,4 +1,4 @@
-"""Runs a task job as an ordinary session of the agent."""
+"""Runs a job with a task or a recipe as an ordinary session of the agent."""
 
 import json
 import time
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from codeact.batch.code_jobs import JobEnd
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
-from codeact.errors import FileError, ModelError, SessionError
+from codeact.errors import FileError, ModelError, RecipeError, SessionError
 from codeact.runtime.cell import CellError
 from codeact.tasks.results import Result, Task
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
     """Run a task job in a new session, or resume the one that an earlier run began."""
-    began, job, shared = time.monotonic(), job_context.job, job_context.shared
+    began, shared = time.monotonic(), job_context.shared
     resuming = _under_way(job_context)
     try:
         session = agent.open(resuming) if resuming else _new_session(job_context, agent)
@@ -29,9 +29,9 @@ def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
         return JobEnd(JobOutcome.failure("error", error, session_id=resuming), final=False)
     with session, session.interrupted_by(shared.stopping.is_set):
         try:
-            if not resuming and (job.inputs or job_context.seed is not None):
-                session.define(job.inputs, job_context.seed)
-            result = session.wait(0) if resuming else session.run(job.task or "", output=job.output)
+            result = session.wait(0) if resuming else _begin(job_context, session)
+        except RecipeError as error:
+            return JobEnd(JobOutcome.failure("error", error, session_id=session.id), final=False)
         except ModelError as error:
             job_context.save()
             return JobEnd(JobOutcome.failure("stopped", error, session_id=session.id), final=False)
@@ -40,6 +40,15 @@ def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
     if result.pending:
         job_context.save()
     return JobEnd(_finish(result, time.monotonic() - began), result.pending, final=not result.pending)
+
+
+def _begin(job_context: JobContext, session: "Session") -> Result:
+    job = job_context.job
+    if job.recipe:
+        return session.replay(job.recipe, parameters=job.inputs)
+    if job.inputs or job_context.seed is not None:
+        session.define(job.inputs, job_context.seed)
+    return session.run(job.task or "", output=job.output)
 
 
 def _under_way(job_context: JobContext) -> str | None:
@@ -69,8 +78,10 @@ def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
 def _finish(result: Result, seconds: float) -> JobOutcome:
     value = result.value
     stopped = CellError(name="Stopped", message=f"The task was stopped ({result.stop_reason}).")
+    if problem := result.details.get("problem"):
+        stopped = CellError(name="RecipeError", message=problem)
     return JobOutcome(
-        status="ok" if result.status == "done" else result.status,
+        status="ok" if result.status == "done" else "error" if problem else result.status,
         answer=result.answer,
         confidence=result.confidence,
         ungrounded=result.ungrounded,

@@ -8,16 +8,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from codeact.cli import commands, exit_codes
-from codeact.cli.flags import Command, Home
+from codeact.cli import commands, exit_codes, recipes
+from codeact.cli.flags import Home
+from codeact.cli.help import Command, Group
 from codeact.errors import CodeActError, UsageError, refuse_windows
+from codeact.language import translate
 from codeact.text import one_line, visible
 
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for a person, 4 stopped by a budget.",
+    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for a person, 4 stopped by a budget, "
+    "5 the files do not fit the recipe.",
 )
 
 
@@ -42,6 +46,8 @@ def _root(
 app.command("run", cls=Command)(commands.run)
 app.command("chat", cls=Command)(commands.chat)
 app.command("exec", cls=Command)(commands.execute)
+app.command("save", cls=Command)(recipes.save)
+app.command("replay", cls=Command)(recipes.replay)
 app.command("sessions", cls=Command)(commands.sessions)
 app.command("export", cls=Command)(commands.export)
 app.command("approvals", cls=Command)(commands.approvals)
@@ -53,12 +59,12 @@ app.command("serve", cls=Command)(commands.serve)
 app.command("mcp", cls=Command)(commands.mcp)
 app.command("doctor", cls=Command)(commands.doctor)
 
-image = typer.Typer(help="Build the sandbox's image.", rich_markup_mode=None)
+image = typer.Typer(cls=Group, help="Build the sandbox's image.", rich_markup_mode=None)
 image.command("build", cls=Command)(commands.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(
-    help="Issue, list and revoke the tokens of the web page's approvers.", rich_markup_mode=None
+    cls=Group, help="Issue, list and revoke the tokens of the web page's approvers.", rich_markup_mode=None
 )
 token.command("issue", cls=Command)(commands.issue)
 token.command("list", cls=Command)(commands.list_tokens)
@@ -71,7 +77,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {one_line(str(message))}\n"
+    warnings.formatwarning = lambda message, *_, **__: (
+        f"{translate('Warning:')} {one_line(translate(str(message)))}\n"
+    )
     sys.exit(_run(sys.argv[1:] or ["--help"]))
 
 
@@ -103,5 +111,5 @@ def explain(error: Exception) -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"Error: {visible(message)}", file=sys.stderr)
+    print(f"{translate('Error:')} {visible(translate(message))}", file=sys.stderr)
     return status

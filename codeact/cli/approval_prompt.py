@@ -17,9 +17,11 @@ from prompt_toolkit.output import create_output
 
 from codeact import Decision, Request
 from codeact.cli.screen import Screen
+from codeact.cli.typed_words import NO, YES, typed_word
+from codeact.language import translate
 
 _POLL_SECONDS = 0.3
-_SYNONYMS = {"y": "a", "yes": "a", "n": "r", "no": "r"}
+_SYNONYMS = dict.fromkeys(YES, "a") | dict.fromkeys(NO, "r") | {"编辑": "e", "修改": "e", "稍后": "l"}
 
 
 class DecidedElsewhere(Exception):
@@ -42,7 +44,11 @@ class ApprovalPrompt:
     def _answer(self) -> Decision:
         while not (text := self._read("Your answer (/reject declines): ").strip()):
             pass
-        return Decision(type="reject") if text == "/reject" else Decision(type="respond", text=text)
+        return (
+            Decision(type="reject")
+            if typed_word(text) in ("/reject", "/拒绝")
+            else Decision(type="respond", text=text)
+        )
 
     def _choose(self) -> Decision | None:
         kinds = sorted({finding.kind for finding in self._request.findings} - {"tool"})
@@ -55,7 +61,7 @@ class ApprovalPrompt:
         words = _SYNONYMS | {word: key for key, word in choices.items()} | {key: key for key in choices}
         self._screen.say(menu, "bold")
         while True:
-            match words.get(self._read("Your choice: ").strip().lower()):
+            match words.get(typed_word(self._read("Your choice: "))):
                 case "a" | "s" as key:
                     return Decision(type="approve", remember=key == "s")
                 case "r":
@@ -100,4 +106,4 @@ class ApprovalPrompt:
         def start() -> None:
             reader.app.create_background_task(watch())
 
-        return reader.prompt(prompt, pre_run=start, **options)
+        return reader.prompt(translate(prompt), pre_run=start, **options)

@@ -45,7 +45,7 @@ def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]
 class _TrackedJobs:
     """The jobs, with the position of each that is in flight noted under its id."""
 
-    def __init__(self, jobs: JobFile, positions: dict[int | str, int]) -> None:
+    def __init__(self, jobs: JobFile | list[Job], positions: dict[int | str, int]) -> None:
         self._jobs, self._positions = jobs, positions
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ class Results(AbstractContextManager["Results"]):
         self._cards: dict[str, Request] = {}
         self._saved, self._warnings = 0, list[str]()
 
-    def tracking(self, jobs: JobFile) -> _TrackedJobs:
+    def tracking(self, jobs: JobFile | list[Job]) -> _TrackedJobs:
         """The jobs, wrapped so that each result can be put in its job's position."""
         return _TrackedJobs(jobs, self._positions)
 
@@ -87,7 +87,11 @@ class Results(AbstractContextManager["Results"]):
                 self._take(result)
         self._print_summary()
         return next(
-            (s for s in (exit_codes.WAITING, exit_codes.FAILED, exit_codes.STOPPED) if s in self._statuses),
+            (
+                s
+                for s in (exit_codes.WAITING, exit_codes.FAILED, exit_codes.MISMATCH, exit_codes.STOPPED)
+                if s in self._statuses
+            ),
             exit_codes.DONE,
         )
 
@@ -150,6 +154,8 @@ class Results(AbstractContextManager["Results"]):
 def _exit_status(result: JobResult) -> int:
     if result.status == "stopped" and result.error and result.error.name == "Stopped":
         return exit_codes.STOPPED
+    if result.error and result.error.name == "RecipeError":
+        return exit_codes.MISMATCH
     return {"ok": exit_codes.DONE, "waiting": exit_codes.WAITING}.get(result.status, exit_codes.FAILED)
 
 

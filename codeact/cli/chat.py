@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING, cast, get_args
 from codeact.backends.limits import spell_size
 from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
+from codeact.cli.recipes import save_recipe
 from codeact.cli.screen import Screen
 from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
+from codeact.cli.typed_words import typed_word
 from codeact.errors import CodeActError, UsageError
+from codeact.language import translate
 from codeact.tasks.events import TaskEvent
 from codeact.text import listed
 
@@ -25,7 +28,16 @@ if TYPE_CHECKING:
     from codeact.session.session import Session
 
 # A line that starts with a path, such as /data/big.csv, is a task.
-_COMMAND = re.compile(r"/([a-z]+)(?:\s(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"[/／]([a-zａ-ｚ]+|[一-鿿]{2})(?:\s(.*))?", re.DOTALL)
+_IN_CHINESE = {"添加": "add", "文件": "files", "变量": "vars", "运行": "run", "撤销": "undo", "分支": "fork"}
+_IN_CHINESE |= {
+    "模式": "mode",
+    "保存": "save",
+    "导出": "export",
+    "继续": "resume",
+    "取消": "cancel",
+    "帮助": "help",
+}
 _COMMANDS = {
     "add": ("FILE", "copy in a file or folder"),
     "files": ("", "list the session's files"),
@@ -34,7 +46,8 @@ _COMMANDS = {
     "undo": ("", "go back one cell, variables and files together"),
     "fork": ("", "go on in a copy, and keep this session as it is"),
     "mode": ("[MODE]", "show or change the mode"),
-    "export": ("[FILE]", "write the session as a notebook"),
+    "save": ("[FILE]", "write the work as a recipe, which runs again with no model"),
+    "export": ("[FILE]", "write a report (.html, .docx, .xlsx) or a notebook (.ipynb)"),
     "resume": ("", "go on with a task that waits, or that an error cut short"),
     "cancel": ("", "give that task up"),
     "help": ("", "show this list"),
@@ -57,7 +70,9 @@ class Chat:
 
     def loop(self) -> None:
         """Read and run lines until the user leaves."""
-        reader = line_reader(self._agent.home, {f"/{name}": about for name, (_, about) in _COMMANDS.items()})
+        reader = line_reader(
+            self._agent.home, {f"/{name}": translate(about) for name, (_, about) in _COMMANDS.items()}
+        )
         with self._forks:
             self._attempt(self._greet)
             while True:
@@ -69,7 +84,7 @@ class Chat:
                     continue
                 except EOFError:
                     break
-                if line in ("/exit", "/quit", "exit", "quit"):
+                if typed_word(line).removeprefix("/") in ("exit", "quit", "退出"):
                     break
                 self._attempt(partial(self._run_command, line))
         if self._session.stored.task:
@@ -82,7 +97,7 @@ class Chat:
         try:
             action()
         except CodeActError as error:
-            self._screen.prose(str(error), "red", "! ")
+            self._screen.note(str(error), "red")
         except KeyboardInterrupt:
             self._screen.say("Interrupted.", "yellow")
 
@@ -105,7 +120,9 @@ class Chat:
 
     def _run_command(self, line: str) -> None:
         found = _COMMAND.fullmatch(line)
-        name, argument = (found[1], found[2] or "") if found else ("", line)
+        name, argument = (
+            (_IN_CHINESE.get(found[1], typed_word(found[1])), found[2] or "") if found else ("", line)
+        )
         if name and (name not in _COMMANDS or name == "exit"):
             raise UsageError(f"There is no command {line.split()[0]}. /help lists them.")
         if line and name in ("", "add", "run", "undo") and self._session.stored.open_request:
@@ -136,10 +153,10 @@ class Chat:
     def _do_files(self) -> None:
         inputs, sizes = self._session.inputs, self._session.files.sizes()
         rows = [
-            (spell_size(size), "input" if path in inputs else "made here", path)
+            (spell_size(size), translate("input" if path in inputs else "made here"), path)
             for path, size in sizes.items()
         ]
-        rows += [("", "mounted", path) for path in inputs if path not in sizes]
+        rows += [("", translate("mounted"), path) for path in inputs if path not in sizes]
         self._listing(("SIZE", "KIND", "FILE"), sorted(rows, key=lambda row: row[1:]), "files")
 
     def _do_vars(self) -> None:
@@ -172,12 +189,24 @@ class Chat:
         others = "" if mode else f" The modes are {', '.join(modes)}."
         self._screen.say(f"The mode is {self._session.mode}.{others}")
 
+    def _do_save(self, argument: str) -> None:
+        save_recipe(self._screen, self._session, target := self._target(argument, ".py"))
+        self._exported.add(target)
+
     def _do_export(self, argument: str) -> None:
-        target = Path(os.path.expanduser(argument.strip().strip("'\"") or f"{self._session.id}.ipynb"))
+        from codeact.session.export import write_export
+
+        target = self._target(argument, ".ipynb")
+        self._screen.line(f"Saved {write_export(self._session.stored, target)}", "green")
+        self._exported.add(target)
+
+    def _target(self, argument: str, suffix: str) -> Path:
+        """The file to write. Only one that this chat wrote may be replaced."""
+        target = Path(os.path.expanduser(argument.strip().strip("'\"") or self._session.id))
+        target = target if target.suffix else Path(f"{target}{suffix}")
         if os.path.exists(target) and target not in self._exported:
             raise UsageError(f"{target} exists. Choose another name.")
-        self._screen.line(f"Saved {self._session.to_notebook(target)}", "green")
-        self._exported.add(target)
+        return target
 
     def _do_resume(self) -> None:
         self._need_unfinished()
@@ -190,9 +219,9 @@ class Chat:
 
     def _do_help(self) -> None:
         self._screen.table(
-            ("", ""), [(f"/{name} {what}", about) for name, (what, about) in _COMMANDS.items()]
+            ("", ""), [(f"/{name} {what}", translate(about)) for name, (what, about) in _COMMANDS.items()]
         )
-        self._screen.prose(_KEYS, "dim", "")
+        self._screen.note(_KEYS, "dim", "")
 
     def _need_unfinished(self) -> None:
         if not self._session.stored.unfinished:

@@ -28,8 +28,10 @@ from codeact.cli.flags import (
     with_flags,
 )
 from codeact.errors import FileError, UsageError, needs_extra
+from codeact.language import translate
 
 if TYPE_CHECKING:
+    from codeact.recipes.recipe import Replay
     from codeact.tasks.results import Result
     from codeact.web.tokens import Tokens
 
@@ -69,7 +71,9 @@ def run(
 
 @with_flags
 def execute(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A Python file; - reads the code from stdin.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A Python file or a notebook; - reads the code from stdin.")
+    ],
     places: InputFlags,
     output_flags: OutputFlags,
     flags: GateFlags,
@@ -81,10 +85,25 @@ def execute(
     """
     if not (code := read_text(file)).strip():
         raise UsageError(f"There is no code in {'stdin' if file == '-' else file}.")
+    notebook = _notebook(file, code)
     from codeact.cli.task_runner import opened, run_task
 
     with opened(flags, places, output_flags, resume, needs_model=False) as (agent, session):
+        if notebook:
+            return run_task(
+                agent, session, output_flags, lambda: session.run_replay(notebook, f"Run {Path(file).name}")
+            )
         return run_task(agent, session, output_flags, lambda: session.execute(code))
+
+
+def _notebook(file: str, text: str) -> "Replay | None":
+    """A notebook's cells, to run in turn. As Python, its JSON would run and do nothing."""
+    if not (file.lower().endswith(".ipynb") or (text.lstrip().startswith("{") and '"nbformat"' in text)):
+        return None
+    from codeact.recipes.file_format import notebook_recipe
+    from codeact.recipes.recipe import Replay
+
+    return Replay(recipe=notebook_recipe(text, file))
 
 
 def read_text(file: str) -> str:
@@ -219,9 +238,9 @@ def export(
     force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
     home: Home = None,
 ) -> None:
-    """Write a session as a Jupyter notebook."""
+    """Write a session as a report (.html, .docx or .xlsx) or as a Jupyter notebook (.ipynb)."""
     from codeact.cli.screen import Screen, json_escaped
-    from codeact.session.export import notebook_text, write_notebook
+    from codeact.session.export import notebook_text, write_export
     from codeact.session.stored import StoredSessions
 
     session = StoredSessions.at(home).find(id)
@@ -231,7 +250,7 @@ def export(
     target = file or Path(f"{session.id}.ipynb")
     if not force and target.expanduser().exists():
         raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
-    Screen().line(f"Saved {write_notebook(session, target)}", "green")
+    Screen().line(f"Saved {write_export(session, target)}", "green")
 
 
 @with_flags
@@ -378,6 +397,8 @@ def doctor(
 
     Whatever is wrong comes with its fix, and the exit status is then 1.
     """
+    from rich.cells import set_cell_size
+
     from codeact.cli.doctor import examine
     from codeact.cli.screen import Screen, print_json
     from codeact.settings import Settings
@@ -387,7 +408,8 @@ def doctor(
         checks.append(check)
         if not json:
             style = {"ok": "", "limited": "yellow", "failed": "red", "skipped": "dim"}[check.status]
-            screen.prose(check.detail, style, f"{check.status:8}{check.name:17}")
+            mark = set_cell_size(translate(check.status), 8) + set_cell_size(translate(check.name), 17)
+            screen.note(check.detail, style, mark)
     if json:
         print_json(checks)
     return exit_codes.FAILED if any(check.status == "failed" for check in checks) else exit_codes.DONE

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
-from typer.core import TyperCommand
 
 from codeact.errors import UsageError
 
@@ -294,19 +293,3 @@ def with_flags(command: Callable[..., T]) -> Callable[..., T]:
     gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gathered
-
-
-class Command(TyperCommand):
-    """A command whose help lists the flags by section."""
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
-        for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
-                title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
-                name = record[0].partition(" <")[0] if title == "Arguments" else record[0]
-                sections.setdefault(title, []).append((name, record[1]))
-        for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)

@@ -14,6 +14,7 @@ from prompt_toolkit.output import create_output
 
 from codeact.cli.flags import ModeName
 from codeact.errors import home_errors
+from codeact.language import translate
 
 
 class _Commands(Completer):
@@ -28,7 +29,7 @@ class _Commands(Completer):
                     yield Completion(name, -len(command), display_meta=about)
         elif command == "/mode":
             yield from (Completion(mode, -len(rest)) for mode in get_args(ModeName) if mode.startswith(rest))
-        elif command in ("/add", "/export"):
+        elif command in ("/add", "/export", "/save"):
             yield from PathCompleter(expanduser=True).get_completions(Document(rest), complete_event)
 
 
@@ -38,7 +39,7 @@ def line_reader(home: Path, commands: Mapping[str, str]) -> PromptSession[str]:
     with home_errors(home):
         history.touch(0o600)
     return PromptSession(
-        [("bold ansicyan", "you> ")],
+        [("bold ansicyan", translate("you> "))],
         prompt_continuation=[("ansicyan", "...  ")],
         multiline=True,
         key_bindings=_keys(),

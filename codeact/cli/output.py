@@ -18,6 +18,7 @@ from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import FileError
+from codeact.language import translate
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
 from codeact.tasks.results import Files, Result
@@ -30,6 +31,9 @@ _STOPS = {
     "seconds": "Stopped: the task used all its time. --seconds allows more.",
     "tokens": "Stopped: the task used all its tokens. --tokens allows more.",
     "stall": "Stopped: the model stalled, doing the same thing again and again.",
+    "mismatch": "Stopped: the files do not fit the recipe.",
+    "failed": "Stopped: a cell failed.",
+    "rejected": "Stopped: it was rejected.",
     "undelivered": "Stopped: the changes could not be written to the folder.",
 }
 
@@ -59,7 +63,7 @@ class ResultPrinter:
             screen.say("What it had so far:" if result.status == "stopped" else "", "dim")
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
-            screen.line(f"! {result.caution()}", "yellow")
+            screen.line(f"! {translate(result.caution())}", "yellow")
         show_agreement(screen, result, result.cells)
         if result.status != "waiting":
             self.save(result)
@@ -74,7 +78,7 @@ class ResultPrinter:
             )
         elif result.undelivered:
             self._screen.line(f"To try again: {self.command('run --resume', result.session_id)}")
-        elif result.status == "stopped":
+        elif result.status == "stopped" and "problem" not in result.details:
             self._screen.line(f"To go on: {self.command('run --resume', result.session_id)} 'Go on'")
         else:
             self._screen.line(f"Session {result.session_id}", "dim")

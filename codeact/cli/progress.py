@@ -15,6 +15,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from codeact.cli.screen import Screen
+from codeact.language import translate
 from codeact.parsing.markup import split
 from codeact.parsing.replies import parse_reply
 from codeact.runtime.cell import Cell, Output, output_text
@@ -82,11 +83,11 @@ class Progress:
             case events.StatusEvent():
                 self._begin(event.text)
                 if not self._screen.console.is_interactive:
-                    self._screen.line(f"{event.text} ...", "dim")
+                    self._screen.line(f"{translate(event.text)} ...", "dim")
             case events.DraftEvent():
                 self._screen.say("First answer, not yet checked", "bold cyan")
                 self._screen.prose(event.answer)
-                self._screen.prose(caution(event.ungrounded), "yellow", "! ")
+                self._screen.note(caution(event.ungrounded))
             case events.CodeEvent():
                 self._code(event.code)
             case events.OutputEvent():
@@ -108,7 +109,9 @@ class Progress:
         )
         room = max(min(_TAIL_LINES, console.height - 3), 1)
         key = "Ctrl-C keeps the first answer" if self.checking else "Ctrl-C stops"
-        status = f"{one_line(self._doing)} ({time.monotonic() - self._since:.0f} s; {key})"
+        status = (
+            f"{one_line(translate(self._doing))} ({time.monotonic() - self._since:.0f} s; {translate(key)})"
+        )
         self._spinner.update(text=Text(status, "dim"))
         return Group(*(Text("  ") + line for line in list(tail)[-room:] if self._tail.strip()), self._spinner)
 
@@ -156,7 +159,9 @@ class Progress:
             self._print([self._tail] if self._tail else [])
             self._tail, self._style = "", style
         plot = "image/png" in output.get("data", ())
-        *lines, self._tail = (self._tail + ("[a plot]\n" if plot else output_text(output))).split("\n")
+        *lines, self._tail = (self._tail + (translate("[a plot]\n") if plot else output_text(output))).split(
+            "\n"
+        )
         if len(self._tail) > _TAIL_CHARACTERS:
             lines, self._tail = [*lines, self._tail], ""
         self._print(lines)
@@ -172,7 +177,7 @@ class Progress:
         if self._running:
             self._print([self._tail] if self._tail else [])
             if self._lines > _OUTPUT_LINES:
-                self._screen.output([f"... and {self._lines - _OUTPUT_LINES:,} more lines"], "dim")
+                self._screen.output([translate(f"... and {self._lines - _OUTPUT_LINES:,} more lines")], "dim")
             self._running = False
             self._begin("Working")
 
@@ -186,7 +191,7 @@ class Progress:
             self._screen.say("Not run", "bold cyan")
             self._screen.code(self._proposed)
             self._proposed = ""
-        self._screen.prose(text, "yellow", "! ")
+        self._screen.note(text)
 
     def _steps(self, steps: list[events.PlanStep]) -> None:
         """A new plan is printed whole; after that, only the steps whose state changed."""
@@ -214,7 +219,7 @@ def remarks(cell: Cell) -> Iterator[tuple[str, str]]:
         yield f"{cell.status.replace('_', ' ')}: {cell.error.message if cell.error else ''}", "red"
     for kind in ("created", "modified", "deleted"):
         if paths := [change.path for change in cell.changes if change.kind == kind]:
-            yield f"{kind} {listed(paths)}", "dim"
+            yield f"{translate(kind)} {listed(paths)}", "dim"
 
 
 def folded(reasoning: str) -> str:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from codeact import Request
+from codeact.language import translate
 from codeact.text import code_lines, one_line, visible
 
 _CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}
@@ -29,12 +30,16 @@ class Screen:
         self.fancy = self.terminal and not self.console.options.ascii_only
 
     def say(self, text: str = "", style: str = "") -> None:
-        """Print text."""
-        self.console.print(Text(visible(text), style), soft_wrap=True)
+        """Print our own text, in the reader's language."""
+        self.console.print(Text(visible(translate(text)), style), soft_wrap=True)
 
     def line(self, text: str, style: str = "") -> None:
         """Print text as one line, so that no name or message in it can start a line of its own."""
         self.say(one_line(text), style)
+
+    def note(self, text: str, style: str = "yellow", mark: str = "! ") -> None:
+        """Print a note or an error of ours, which may have several lines."""
+        self.prose(translate(text), style, mark)
 
     def prose(self, text: str, style: str = "", mark: str = "  ") -> None:
         """Print text that codeact did not write itself, indented."""
@@ -85,7 +90,7 @@ class Screen:
         cells = [[one_line(str(cell)) for cell in row] for row in rows]
         table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(heads))
         for number, head in enumerate(heads, 1):
-            table.add_column(head, no_wrap=number < len(heads), overflow="fold")
+            table.add_column(translate(head), no_wrap=number < len(heads), overflow="fold")
         for row in cells:
             table.add_row(*map(Text, row))
         options = self.console.options.update_width(self.console.width if self.terminal else 10_000)

@@ -11,7 +11,9 @@ from codeact.backends.limits import spell_size
 from codeact.cli.output import show_agreement
 from codeact.cli.progress import folded, remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
+from codeact.cli.typed_words import YES, typed_word
 from codeact.errors import SessionError
+from codeact.language import translate
 from codeact.runtime.cell import Cell, clip
 from codeact.session.stored import StoredSessions
 from codeact.tasks import events
@@ -32,7 +34,10 @@ class SessionCommands:
         if self._json:
             print_json(sessions)
         elif sessions:
-            rows = [(s.id, moment(s.updated), s.cells, "waiting" * s.waiting, s.title) for s in sessions]
+            rows = [
+                (s.id, moment(s.updated), s.cells, translate("waiting") * s.waiting, s.title)
+                for s in sessions
+            ]
             self._screen.table(("ID", "UPDATED", "CELLS", "STATE", "TITLE"), rows)
         else:
             Screen().say("There are no sessions yet. `codeact run` or `codeact chat` starts one.")
@@ -91,7 +96,8 @@ class SessionCommands:
         if self._force or not warnings:
             return
         if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
-            if not typer.confirm("Delete all the same?", err=True):
+            answer = typer.prompt(translate("Delete all the same? [y/N]"), "", show_default=False, err=True)
+            if typed_word(answer) not in YES:
                 raise SessionError("Nothing was deleted.")
         elif blocked := [id for id in ids if copies[id].undelivered]:
             raise SessionError(
@@ -100,11 +106,11 @@ class SessionCommands:
 
     def _audit(self, entries: list[AuditEntry]) -> None:
         for entry in entries:
-            event = f"{entry.event}: {entry.decision}" if entry.decision else entry.event.replace("_", " ")
+            event = ": ".join(map(translate, filter(None, [entry.event.replace("_", " "), entry.decision])))
             facts = {"by": entry.by, "code": entry.code_hash[:12], "request": entry.request}
-            named = [f"{name} {value}" for name, value in facts.items() if value]
+            named = [f"{translate(name)} {value}" for name, value in facts.items() if value]
             self._screen.line("  ".join([moment(entry.at, seconds=True), event, *named]))
-            effects = [f"{effect.kind} {effect.path}" for effect in entry.effects]
+            effects = [f"{translate(effect.kind)} {effect.path}" for effect in entry.effects]
             verdict = entry.verdict and f"critic: {entry.verdict}"
             details = [] if entry.event == "decided" else [*entry.findings, verdict, *effects]
             for detail in filter(None, [*details, entry.detail]):
@@ -119,13 +125,13 @@ def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
         "model": setup.model,
         "mode": setup.mode,
         "policy": "; ".join([f"ask {policy.ask}", *listed]),
-        "limits": f"{spell_size(limits.memory_bytes)} of memory, {limits.timeout:g} s a cell",
+        "limits": translate(f"{spell_size(limits.memory_bytes)} of memory, {limits.timeout:g} s a cell"),
         "folder": setup.folder,
         "mounts": ", ".join(f"/data/{name} = {path}" for name, path in setup.mounts.items()),
         "tools": ", ".join(setup.tools),
         "image": setup.image,
     }
-    return [(f"  {name}", value) for name, value in rows.items() if value]
+    return [(f"  {translate(name)}", value) for name, value in rows.items() if value]
 
 
 def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool = False) -> None:
@@ -140,14 +146,14 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
                 screen.say("\nYour own code" if own_code else "\nTask", "bold")
                 screen.prose("" if own_code else event.text)
             case events.ReplyEvent(reasoning=thought) if thought:
-                screen.prose(thought if reasoning else folded(thought), "dim")
+                screen.prose(thought if reasoning else translate(folded(thought)), "dim")
             case events.CellEvent():
                 cells += 1
                 own_cells.append(event.cell)
                 screen.say(f"Cell {cells}{' (undone)' if event.undone else ''}", "bold cyan")
                 _show_cell(screen, event.cell)
             case events.NoteEvent():
-                screen.prose(event.text, "yellow", "! ")
+                screen.note(event.text)
             case events.PlanEvent():
                 plan = event.steps
             case events.ResultEvent(result=result) if not own_code:
@@ -156,7 +162,7 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
                 screen.line("Answer" if result.status == "done" else f"Stopped: {result.stop_reason}", "bold")
                 screen.prose(result.answer or "")
                 if result.ungrounded:
-                    screen.prose(result.caution(), "yellow", "! ")
+                    screen.note(result.caution())
                 show_agreement(screen, result, own_cells)
 
 
@@ -164,6 +170,6 @@ def _show_cell(screen: Screen, cell: Cell) -> None:
     screen.code(cell.code)
     if text := clip(cell.text, _OUTPUT_CHARACTERS).rstrip("\n"):
         screen.output(text.split("\n"))
-    screen.output(["[a plot]"] * len(cell.images))
+    screen.output([translate("[a plot]")] * len(cell.images))
     for line, style in remarks(cell):
         screen.line(f"  {line}", style)

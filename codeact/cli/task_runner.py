@@ -67,7 +67,7 @@ class TaskRunner:
 
     @property
     def _own_code(self) -> bool:
-        return (task := self._session.stored.task) is not None and not task.mode
+        return (task := self._session.stored.task) is not None and not (task.mode or task.replay)
 
     def follow(self, start: Operation | None) -> Result:
         """Work until the task ends, or waits for a decision that is not to be had here."""
@@ -86,6 +86,8 @@ class TaskRunner:
             return exit_codes.WAITING
         if result.stop_reason == "interrupted" or (self._interrupted and self._own_code):
             return exit_codes.INTERRUPTED
+        if result.stop_reason == "mismatch":
+            return exit_codes.MISMATCH
         if result.status == "stopped":
             return exit_codes.STOPPED if result.stop_reason in _BUDGETS else exit_codes.FAILED
         succeeded = not self._own_code or (result.cells and result.cells[-1].status == "ok")

@@ -113,7 +113,7 @@ class Gate:
         cell.findings = list(assessment.findings)
         flags = self._flags(cell)
         always = (
-            self.policy.ask == "always"
+            (self.policy.ask == "always" or bool(cell.action.review and not cell.edited))
             and assessment.parses
             and not _ONLY_A_QUESTION.fullmatch(cell.code.strip())
         )
@@ -122,6 +122,8 @@ class Gate:
             return None
         request = self._request(cell, "code")
         self._check_policy(flags)
+        if self.policy.ask == "never":
+            raise _Refused("The policy lets nobody be asked to approve it.", by="policy")
         return request
 
     def _follow(self, cell: CellState, asked: OpenRequest, decision: Decision) -> None:
@@ -198,6 +200,8 @@ class Gate:
         effects = Effects(self._workspace, cell.action, self._workspace.listing_at(cell.after).files)
         cell.cell = ran = cell.cell.model_copy(update={"changes": effects.changes})
         beyond = effects.beyond(cell.consent, self.policy)
+        if cell.action.refuses and (ran.error or (ran.warnings and cell.action.refuses == "warnings")):
+            raise _Refused(str(ran.error or " ".join(ran.warnings))[:1000], "sent_back")
         self._send_back_losses(cell, effects)
         if cell.cleared and not beyond:
             cell.notes += [f"{path} lost {'; '.join(lost)}." for path, lost in effects.losses.items()]
@@ -280,7 +284,10 @@ class Gate:
             task=cell.action.task,
             code=cell.code,
             findings=cell.findings + (more or [])[:_MAX_LISTED],
-            remarks=[*_already_called(cell), *filter(None, [cell.permit and cell.permit.reason])],
+            remarks=[
+                *_already_called(cell),
+                *filter(None, [cell.action.review, cell.permit and cell.permit.reason]),
+            ],
             call=cell.permit.call if cell.permit else None,
         ).model_copy(update=fields)
         return cell.request

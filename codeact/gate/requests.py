@@ -12,6 +12,7 @@ from pydantic import Field, JsonValue
 
 from codeact import display
 from codeact.gate.policy import Finding
+from codeact.language import translate, translate_diff
 from codeact.runtime.cell import CellError, Change, Status
 from codeact.settings import current_user
 from codeact.store.audit import now
@@ -79,6 +80,10 @@ class Review(Value):
     def __str__(self) -> str:
         return f"{self.verdict}: {self.reason}"
 
+    def shown_reason(self) -> str:
+        """Internal. The reason for a reader. Only where there is no verdict is it in our own words."""
+        return translate(self.reason) if self.verdict == "unavailable" else self.reason
+
 
 class Request(Value):
     """A cell, tool call, plan or question that waits for a person.
@@ -119,7 +124,7 @@ class Request(Value):
             f"{answer}({self.id!r}{'' if answer in ('approve', 'reject') else ', ...'})"
             for answer in self.answers
         )
-        return display.card(self.card_lines(), f"Answer with {ways}")
+        return display.card(self.card_lines(), translate(f"Answer with {ways}"))
 
 
 class Decision(Value):
@@ -141,33 +146,38 @@ def title(request: Request) -> str:
 
 
 def _lines(request: Request) -> Iterator[tuple[Role, str]]:
-    origin = f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
-    yield "title", f"{title(request)}  [request {request.id}, {origin}]"
+    origin = translate(
+        f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
+    )
+    yield "title", f"{translate(title(request))}  [{translate(f'request {request.id}')}, {origin}]"
     if request.task:
-        yield "text", f"Task: {one_line(' '.join(request.task.split())[:300])}"
-    yield from (("text", one_line(remark)) for remark in request.remarks)
+        yield "text", f"{translate('Task:')} {one_line(' '.join(request.task.split())[:300])}"
+    yield from (("text", one_line(translate(remark))) for remark in request.remarks)
     if request.kind == "question":
         yield from _quoted(request.question or "")
         return
-    yield "heading", "Plan:" if request.kind == "plan" else "Code:"
+    yield "heading", translate("Plan:" if request.kind == "plan" else "Code:")
     flagged = {finding.line for finding in request.findings}
     for number, line in enumerate(code_lines(request.code), 1):
         yield (
             ("flagged", f"! {number:3} | {line}") if number in flagged else ("code", f"  {number:3} | {line}")
         )
     if request.findings:
-        yield "heading", "Findings:"
+        yield "heading", translate("Findings:")
     for finding in request.findings:
-        where = f"line {finding.line}, " if finding.line else ""
-        yield "warning", f"  {where}{finding.kind}: {one_line(finding.message)}"
+        where = f"{translate(f'line {finding.line}')}, " if finding.line else ""
+        yield "warning", f"  {where}{translate(finding.kind)}: {one_line(translate(finding.message))}"
     if request.call:
-        yield "heading", "It calls, on this computer:"
+        yield "heading", translate("It calls, on this computer:")
         yield "warning", f"  {one_line(str(request.call))}"
     if request.kind == "code" or request.trial:
-        yield "heading", describe_trial(request.trial)
+        yield "heading", translate(describe_trial(request.trial))
     yield from _effects(request)
-    if request.review:
-        yield "heading", f"Critic: {one_line(str(request.review))}"
+    if review := request.review:
+        yield (
+            "heading",
+            f"{translate('Critic:')} {translate(review.verdict)}: {one_line(review.shown_reason())}",
+        )
 
 
 def describe_trial(trial: Trial | None) -> str:
@@ -177,26 +187,27 @@ def describe_trial(trial: Trial | None) -> str:
         return "It ran on copies. All that it did is held back, and approving keeps exactly this:"
     if trial.status is None:
         return f"It could not be tried: {one_line(trial.stopped or '')}"
-    early = f", and stopped early {one_line(trial.stopped)}" if trial.stopped else ""
-    return f"It was tried on copies{early}. Approving runs it from the start:"
+    if where := one_line(trial.stopped or ""):
+        return f"It was tried on copies, and stopped early {where}. Approving runs it from the start:"
+    return "It was tried on copies. Approving runs it from the start:"
 
 
 def _effects(request: Request) -> Iterator[tuple[Role, str]]:
     guarded = [effect for effect in request.effects if effect.guarded]
     others = [effect for effect in request.effects if not effect.guarded]
     for effect in guarded + others[:_MAX_OTHER_EFFECTS]:
-        yield "warning" if effect.guarded else "text", f"  {effect.kind} {one_line(effect.path)}"
-        yield from _quoted(effect.diff)
+        yield "warning" if effect.guarded else "text", f"  {translate(effect.kind)} {one_line(effect.path)}"
+        yield from _quoted(translate_diff(effect.diff))
     if len(others) > _MAX_OTHER_EFFECTS:
-        yield "text", f"  and {len(others) - _MAX_OTHER_EFFECTS} more of the session's own files"
+        yield "text", translate(f"  and {len(others) - _MAX_OTHER_EFFECTS} more of the session's own files")
     if (trial := request.trial) and trial.status:
         if not request.effects:
-            yield "text", "  no file changed" + (" up to there" if trial.stopped else "")
+            yield "text", translate("  no file changed up to there" if trial.stopped else "  no file changed")
         if trial.output:
-            yield "text", "  output:"
+            yield "text", translate("  output:")
             yield from _quoted(trial.output)
         if trial.error:
-            yield "warning", f"  error: {one_line(str(trial.error)[:500])}"
+            yield "warning", f"  {translate('error:')} {one_line(str(trial.error)[:500])}"
 
 
 def _quoted(text: str) -> Iterator[tuple[Role, str]]:

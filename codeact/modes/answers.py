@@ -78,6 +78,8 @@ def unconcluded_value(context: TaskContext) -> str:
 
 def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:
     """Turn a mode's final state into the task's outcome, parsing the answer as `output` if one is wanted."""
+    if context.task.replay:
+        return TaskOutcome(**state["ending"])
     answer, task = state["answer"], context.task
     if not task.mode:
         return TaskOutcome(status="done", answer=answer)

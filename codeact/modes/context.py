@@ -49,6 +49,7 @@ T = TypeVar("T", bound=BaseModel)
 
 _MAX_REVISIONS = 2
 _RECENT_CELLS = 4
+_PROFILE_TOKENS = 600
 # What share of the window is left after each refusal of the prompt as too long.
 _SHRINKING = (1, 0.6, 0.35)
 
@@ -77,7 +78,9 @@ class TaskContext:
     def __post_init__(self) -> None:
         self.log, self.tables = self.workspace.log, Tables(self.workspace)
         self.meter = Meter(self.setup.budget, self.task.spent)
-        self.critic = self.models.cell_critic(self.meter, self.cancelled, self.status)
+        self.critic = (
+            None if self.task.replay else self.models.cell_critic(self.meter, self.cancelled, self.status)
+        )
         #: What happens in this context, and what happened in the attempt that it is to repeat.
         self.recording, self.winner = Recording(), Recording()
 
@@ -201,8 +204,10 @@ class TaskContext:
 
     # Running code
 
-    def execute(self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True) -> Outcome:
-        """Put a cell through the gate. If it needs a person, this interrupts the graph."""
+    def execute(
+        self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True, **terms: Any
+    ) -> Outcome:
+        """Put a cell through the gate. If it needs a person, this interrupts the graph. `terms` are an `Action`'s."""
         key, log = self.key(name), self.log
         replayed = log.get(key, Outcome) is not None
         if not replayed:
@@ -219,6 +224,7 @@ class TaskContext:
             revisable=revisable and self._may_revise(),
             sends_back_losses=revisable
             and not any(o.message.startswith(LOSSY_WRITE) for o in self.outcomes()),
+            **terms,
         )
         outcome = until_answered(lambda: self.gate.submit(action, self))
         self.recording.add(outcome)
@@ -226,7 +232,10 @@ class TaskContext:
         if not replayed:
             if outcome.cell:
                 self.emit(CellEvent(cell=outcome.cell))
-            for number, note in enumerate([outcome.message, *notes] if outcome.message else notes):
+                self.tables.keep_shown(key, outcome.cell)
+            # A replay says in its own words why it took a cell back.
+            told = outcome.message and not (action.refuses and outcome.status == "sent_back")
+            for number, note in enumerate([outcome.message, *notes] if told else notes):
                 self.note(f"{name}/note {number}", note)
         return outcome.model_copy(update={"notes": notes})
 
@@ -273,7 +282,7 @@ class TaskContext:
         """The task's first message: a profile of any new files, and then the task. This loads the tables."""
         task = self.task
         if task.briefing is None:
-            tokens = min(600, self.models.model.window // 8)
+            tokens = self.profile_tokens
             task.briefing, changes = self.tables.update(tokens)
             if (
                 not task.briefing
@@ -291,6 +300,11 @@ class TaskContext:
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
         return "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
+
+    @property
+    def profile_tokens(self) -> int:
+        """The room for describing the inputs. A replay has no model to ask for its window."""
+        return _PROFILE_TOKENS if self.task.replay else min(_PROFILE_TOKENS, self.models.model.window // 8)
 
     @property
     def own_tools(self) -> list[Tool]:

@@ -4,21 +4,26 @@ Loading changes variables only. It is no step of `undo`, and it replaces no vari
 """
 
 import ast
+import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from itertools import count
 from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
+from codeact.errors import CodeActError, SandboxError
 from codeact.gate.workbook_advice import editing_help
 from codeact.prompts.input_files import SET_ASIDE, describe
 from codeact.prompts.profiles import Profile, read_profiles, renamed
+from codeact.recipes.fitting import Measured
+from codeact.recipes.recipe import parameters_code
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
-from codeact.store.states import Loading
+from codeact.store.states import Loading, ShownTables
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace
@@ -56,6 +61,8 @@ class Table(Value):
     fingerprint: str = ""
     set_aside: str = ""
     sources: tuple[str, ...] = ()
+    #: What loading changed, and its doubts.
+    remarks: tuple[str, ...] = ()
 
 
 class Catalogue(Value):
@@ -129,6 +136,68 @@ class Tables:
         problems = self._load(catalogue, calls, [*stale, *(name + SET_ASIDE for name in stale)])
         changes = [f"{p.path}: {change}" for p in loadable for change in p.changes]
         return "\n".join([text, *problems]), list(dict.fromkeys(changes))[:_MAX_CHANGES]
+
+    def profiles(self) -> list[Profile]:
+        """Profile all the inputs, and load none."""
+        paths = list(self._marks())
+        return (
+            read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=paths))
+            if paths
+            else []
+        )
+
+    def checksum(self, profile: Profile) -> str:
+        """A hash of the files that a table comes from, or for a mounted one of its place."""
+        marks = self._marks()
+        own = [marks.get(path, path) for path in profile.sources or [profile.path]]
+        return digest_of("".join(own).encode())[:12]
+
+    def load_as(self, profiles: list[Profile], tokens: int) -> list[str]:
+        """Make these the input tables, and load each into its `variable`. Returns a sentence on each that failed."""
+        text = describe(profiles, tokens) if profiles else ""
+        catalogue = Catalogue(
+            tables={p.variable: _table(p, text) for p in profiles}, files=self._marks(), text=text
+        )
+        calls = {profile.variable: profile.call for profile in profiles}
+        for name, table in catalogue.tables.items():
+            if name + _ORIGINAL in self._variables():
+                calls[name + _ORIGINAL] = renamed(table.call, name, name + _ORIGINAL)
+        return self._load(catalogue, calls, calls)
+
+    def measure(self, names: list[str], code: str) -> dict[str, dict[str, Measured]]:
+        """What each column of these DataFrames holds."""
+        raw = self._workspace.sandbox().inspect("measure", _LOAD_SECONDS, names=names, code=code)
+        found = _checked(dict[str, dict[str, Measured]], raw, {})
+        if raw is None or (raw and not found):
+            raise SandboxError("The sandbox could not examine the tables. Raise its memory.")
+        return found
+
+    def define(
+        self, variables: Mapping[str, JsonValue], seed: int | None, told: Callable[[], object] = int
+    ) -> None:
+        """Set variables from JSON data, and seed the random generators. `told` is called in the same transaction."""
+        workspace = self._workspace
+        sandbox = workspace.sandbox_for_cell()
+        if not sandbox.inspect("define", workspace.spec.limits.timeout, variables=variables, seed=seed):
+            raise SandboxError("The sandbox could not take the variables. Raise its memory, or use a file.")
+        values = json.loads(json.dumps(variables))
+        with workspace.moving_to(workspace.keep_variables(sandbox.snapshot())):
+            defined = Loading(
+                code=parameters_code(values), step=workspace.state.step, parameters=values, seed=seed
+            )
+            workspace.log.append(f"defined {secrets.token_hex(6)}", "loading", defined)
+            told()
+
+    def keep_shown(self, key: str, cell: Cell) -> None:
+        """Store the tables that the cell with this key has just printed, whole, for a report."""
+        if cell.status != "ok" or "\n" not in cell.text.strip("\n"):
+            return
+        # The cell is committed, and a report can do with its printed text.
+        with suppress(CodeActError, ValidationError):
+            if raw := self._workspace.sandbox().inspect("shown tables", _MATCH_SECONDS):
+                self._workspace.log.append(
+                    f"{key}/tables", "tables", ShownTables.model_validate_json(str(raw))
+                )
 
     def load_used(self, code: str) -> None:
         """Load the tables that the code names, and that are not there yet."""
@@ -281,6 +350,7 @@ def _table(profile: Profile, description: str) -> Table:
         plain_read=profile.plain_read,
         set_aside=profile.set_aside,
         sources=profile.sources,
+        remarks=profile.warnings,
         shown_whole=f"\nAll of {profile.variable}:\n" in description,
     )
 

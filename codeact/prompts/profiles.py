@@ -70,6 +70,9 @@ class Profile(Value):
     """Every row of a small table."""
     changes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
     """What loading leaves out or renames. These are among the warnings too."""
+    unit: _Sentence = ""
+    """The scale and the currency that the table's title states, as in "万 元". `units` has those of its columns."""
+    units: dict[_Text, _Sentence] = {}
     plain_read: _Sentence = ""
     """How the table is worse when the file is read without `call`."""
     warnings: Annotated[tuple[_Sentence, ...], _first(20)] = ()

@@ -46,7 +46,9 @@ MALFORMED_CALL = "Your reply was incomplete, so nothing ran. Send it again, shor
 CORRECT_CALL = "Correct the call, or use another tool."
 SKIPPED_CALLS = "The later calls of your reply were not made."
 USER_ANSWERED = "That is the user's answer to your question. Finish the task with it."
-NO_VARIABLES = "What other tools give is in no variable. Get the value with a tool and copy it; never make it up."
+NO_VARIABLES = (
+    "What other tools give is in no variable. Get the value with a tool and copy it; never make it up."
+)
 USE_A_TOOL = "Do not guess. Call a tool to find out."
 ASK_FIRST = "Call ask_user for what only the user knows."
 
@@ -94,6 +96,13 @@ CLASSIFIER = (
     "steps_known: all the steps are known beforehand\n"
     "computation: it needs calculation or data files"
 )
+
+REPAIRER = "You repair saved Python so that it works on new data. Reply with only one short ```python block."
+REPAIR_TABLES = (
+    "Write the least code that makes the loaded DataFrames mean what the old ones did: rename a column, convert its "
+    "values, or change its unit. Keep their names, and compute nothing else."
+)
+REPAIR_CELL = "Give this cell again, with the smallest change that suits the new data:\n{code}"
 
 NOTHING_PRINTED = "The code printed nothing. Use print() to see a result."
 _NAN = "the result is nan. That comes from missing values (drop them first), from no rows, or from dividing by zero."

@@ -152,7 +152,6 @@ class Attempts:
             # The critic reviews the winner's cells, when they come to the session's own gate.
             context.critic = None
             try:
-                workspace.sandbox().inspect("watch cut tables", _INSPECT_SECONDS)
                 ending = drive(context, self._store, self._output)
             except NeedsSession:
                 ending = None

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import set_config_context
@@ -29,7 +29,7 @@ _PARTIAL_CHARACTERS = 4000
 
 
 @functools.cache
-def _compiled(mode: Mode | None) -> "CompiledStateGraph[Any, Any]":
+def _compiled(mode: Mode | Literal["replay"] | None) -> "CompiledStateGraph[Any, Any]":
     return modes.builder(mode).compile(name=mode or "execute")
 
 
@@ -70,7 +70,7 @@ def _invoke(context: TaskContext, store: Store) -> dict[str, Any]:
     # The budget ends a task, so LangGraph's own limit must never.
     thread = {"thread_id": context.log.session}
     config: RunnableConfig = {"configurable": thread, "recursion_limit": sys.maxsize}
-    graph = _compiled(context.task.mode)
+    graph = _compiled("replay" if context.task.replay else context.task.mode)
     if not context.task.mode:
         # One node has no position worth saving.
         return dict(graph.invoke({}, config, context=context))

@@ -1,4 +1,4 @@
-"""A session as a Jupyter notebook that runs from top to bottom."""
+"""Writes a session as a report, or as a Jupyter notebook that runs from top to bottom."""
 
 import os
 import re
@@ -7,8 +7,10 @@ from typing import Any
 
 import nbformat
 
-from codeact.errors import FileError
+from codeact.errors import FileError, UsageError
+from codeact.language import translate
 from codeact.runtime.cell import Cell
+from codeact.session.reporting import FORMATS
 from codeact.session.stored import StoredSession
 from codeact.store.states import Loading
 from codeact.tasks.events import CellEvent, ResultEvent, TaskEvent
@@ -25,9 +27,9 @@ def notebook_text(session: StoredSession) -> str:
     for event in session.history_with_loading():
         if isinstance(event, TaskEvent) and not (own_code := event.own_code):
             cells.append(_markdown("Task", event.text))
-        elif isinstance(event, Loading):
-            count += 1
-            cells.append(_v4.new_code_cell(event.code, execution_count=count, metadata={"tags": ["loading"]}))
+        elif isinstance(event, Loading) and event.code:
+            count, tag = count + 1, "loading" if event.parameters is None else "parameters"
+            cells.append(_v4.new_code_cell(event.code, execution_count=count, metadata={"tags": [tag]}))
         elif isinstance(event, CellEvent) and not event.undone:
             count += 1
             cells.append(_code(event.cell, count))
@@ -42,10 +44,34 @@ def notebook_text(session: StoredSession) -> str:
 
 def write_notebook(session: StoredSession, path: str | os.PathLike[str]) -> Path:
     """Write the notebook, and return its path."""
-    target, text = Path(path).expanduser(), notebook_text(session)
+    return write_file(path, notebook_text(session).encode())
+
+
+def write_report(session: StoredSession, path: str | os.PathLike[str]) -> Path:
+    """Write a report in the format that the suffix names, and return its path."""
+    return write_file(path, session.report(check_report_name(path)))
+
+
+def check_report_name(path: str | os.PathLike[str]) -> str:
+    """The name's suffix, if it is that of a report."""
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise UsageError(f"A report's name ends in .html, .docx or .xlsx, unlike {Path(path).name}.")
+    return suffix
+
+
+def write_export(session: StoredSession, path: str | os.PathLike[str]) -> Path:
+    """Write a notebook or a report, as the suffix says, and return its path."""
+    if (suffix := Path(path).suffix.lower()) not in (".ipynb", *FORMATS):
+        raise UsageError(f"An export's name ends in .ipynb, .html, .docx or .xlsx, unlike {Path(path).name}.")
+    return (write_notebook if suffix == ".ipynb" else write_report)(session, path)
+
+
+def write_file(path: str | os.PathLike[str], data: bytes) -> Path:
+    """Write a file of ours, and return its path."""
+    target = Path(path).expanduser()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text, encoding="utf-8")
+        target.write_bytes(data)
     except OSError as error:
         raise FileError(f"Cannot write {target}: {error.strerror}.") from None
     return target
@@ -54,7 +80,7 @@ def write_notebook(session: StoredSession, path: str | os.PathLike[str]) -> Path
 def _markdown(label: str, text: str) -> Any:
     """A Markdown cell. Markup stays text, and no picture is fetched from wherever a model pointed."""
     safe = _MARKUP.sub(lambda found: found[1] or f"&#{ord(found[0])};", text)
-    return _v4.new_markdown_cell(f"**{label}**\n\n{safe}")
+    return _v4.new_markdown_cell(f"**{translate(label)}**\n\n{safe}")
 
 
 def _code(cell: Cell, count: int) -> Any:

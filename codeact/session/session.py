@@ -2,22 +2,26 @@
 
 import os
 import secrets
+import tempfile
 import threading
 import time
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, get_args
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, JsonValue
 
 from codeact.backends.base import Backend
 from codeact.backends.docker import engine
-from codeact.errors import FileError, RequestError, SandboxError, SessionError, UsageError
+from codeact.errors import FileError, RequestError, SessionError, UsageError
 from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
+from codeact.gate.policy import FindingKind, Policy
 from codeact.gate.requests import DecisionType, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
@@ -25,14 +29,16 @@ from codeact.modes.context import TaskContext
 from codeact.modes.tables import Tables
 from codeact.parsing.structured import describe_schema
 from codeact.prompts.conversation import Conversation
+from codeact.recipes.recipe import Replay
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
-from codeact.runtime.manifest import files_of
+from codeact.runtime.manifest import Tree, chunks_of, files_of
 from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.attempts import Attempts
 from codeact.session.driver import drive
+from codeact.session.recipe_saving import SavedRecipe, Trial, make_recipe
 from codeact.session.stored import StoredSession
 from codeact.session.streams import Producer, aiterate, deferring_results, iterate
 from codeact.session.task_result import brief_result, full_result, task_notes
@@ -137,6 +143,34 @@ class Session:
         check_code(code)
         return self._work(lambda: self._begin(code, mode=None))
 
+    def replay(
+        self,
+        recipe: PathLike,
+        files: Paths | Mapping[str, Paths] = (),
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        force: bool = False,
+        repair: bool = False,
+    ) -> Result:
+        """Run a recipe on this session's inputs and `files`. The keywords are those of `codeact.replay`.
+
+        Where the files do not fit, the result is `stopped` with the reason `mismatch`, and a note names the cause.
+        """
+        from codeact.recipes.file_format import read_recipe
+
+        given = read_recipe(recipe).with_parameters(parameters or {})
+        if isinstance(files, Mapping):
+            roles = {role: tuple(self.add(paths)) for role, paths in files.items()}
+        else:
+            roles = {"": tuple(self.add(files or ()))}
+        preferred = roles.pop("", ())
+        run = Replay(recipe=given, roles=roles, preferred=preferred, force=force, repair=repair)
+        return self.run_replay(run, f"Replay {Path(recipe).name}")
+
+    def run_replay(self, run: Replay, title: str) -> Result:
+        """Internal. Run a recipe that has been read."""
+        return self._work(lambda: self._begin(title, mode=None, replay=self.log.keep(run)))
+
     def interrupt(self) -> None:
         """Stop the cell or the model. The task's result is `stopped`, and the session goes on."""
         self._interrupt.set()
@@ -226,16 +260,11 @@ class Session:
     def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
         with self._exclusive(idle=True):
-            workspace = self._workspace
-            sandbox = workspace.sandbox_for_cell()
-            if not sandbox.inspect("define", workspace.spec.limits.timeout, variables=variables, seed=seed):
-                raise SandboxError(
-                    "The sandbox could not take the variables. Raise its memory, or use a file."
-                )
-            with workspace.moving_to(workspace.keep_variables(sandbox.snapshot())):
-                if variables:
-                    shown = "\n".join(f"{name} = {clip(repr(v), 200)}" for name, v in variables.items())
-                    self._add_note(f"These variables are already defined:\n{clip(shown, 2000)}")
+            shown = "\n".join(f"{name} = {clip(repr(v), 200)}" for name, v in variables.items())
+            told = f"These variables are already defined:\n{clip(shown, 2000)}"
+            Tables(self._workspace).define(
+                variables, seed, lambda: self._add_note(told) if variables else None
+            )
 
     def refresh(self) -> None:
         """Take in what has changed in the session's folder, as each task does first."""
@@ -349,6 +378,55 @@ class Session:
 
         return write_notebook(self.stored, path)
 
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the questions, answers, tables, charts and code as a report. The suffix chooses the format.
+
+        It is `.html`, `.docx` or `.xlsx`.
+        """
+        from codeact.session.export import write_report
+
+        return write_report(self.stored, path)
+
+    def save_recipe(self, path: str | os.PathLike[str]) -> SavedRecipe:
+        """Write the session's work as a recipe. It is replayed once, with a warning if that gives other results."""
+        from codeact.session.export import write_file
+
+        if Path(path).suffix.lower() in (".csv", ".xls", ".xlsx", ".docx", ".pdf", ".html", ".ipynb"):
+            raise UsageError(f"A recipe is a Python file. End its name in .py, unlike {Path(path).name}.")
+        text, reproduced, notes = self.recipe_text()
+        if not reproduced:
+            warnings.warn(notes[0], stacklevel=2)
+        return SavedRecipe(path=write_file(path, text.encode()), reproduced=reproduced, notes=notes)
+
+    def recipe_text(self) -> tuple[str, bool, list[str]]:
+        """Internal. The recipe's file, whether a replay gave the same results, and what the user should know."""
+        from codeact.recipes.file_format import recipe_text
+
+        with self._exclusive():
+            recipe, reproduced, notes = make_recipe(self._workspace, self._setup.tools, self._trial)
+        return recipe_text(recipe), reproduced, notes
+
+    @contextmanager
+    def _trial(self, files: Tree) -> Iterator[Trial]:
+        """A session that is thrown away. It has no folder, tools or network, so nobody need be asked."""
+        changes = {
+            "policy": Policy(ask="never", allow=get_args(FindingKind)),
+            "limits": self._setup.limits.model_copy(update={"network": False}),
+            "mounts": self._workspace.mounts,
+            "folder": None,
+        }
+        setup, spec = self._setup.model_copy(update=changes), self._workspace.spec
+        with tempfile.TemporaryDirectory(prefix="codeact-recipe-") as home:
+            log = (store := Store(Path(home))).create()
+            with Session(
+                store, log, store.lock(log.session), setup, self._models, {}, None, spec.backend, None
+            ) as trial:
+                trial._workspace.warm_up()
+                for chunk in chunks_of(files):
+                    trial._workspace.blobs.put(self._workspace.blobs.get(chunk))
+                trial._workspace.add_inputs(files, {}, files)
+                yield Trial(trial._workspace, partial(trial.run_replay, title="Trial"))
+
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
         """Give `listener` every event within the block, on the thread that does the work."""
@@ -432,7 +510,7 @@ class Session:
         if mode:
             self._store.checkpoints.delete_thread(self.id)
         task = Task(text=text, mode=mode, began_at=self._workspace.head, **fields)
-        event = TaskEvent(text=text, own_code=not mode)
+        event = TaskEvent(text=text, own_code=not mode and not task.replay)
         with self.log.database.transaction():
             self.log.append(task.key, "event", event)
             self.log.set_slot("task", task)

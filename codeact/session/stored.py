@@ -127,6 +127,12 @@ class StoredSession:
         """The audit log, the oldest entry first."""
         return audit.read(self._store.database, self.id)
 
+    def report(self, suffix: str) -> bytes:
+        """Its report, as ".html", ".docx" or ".xlsx"."""
+        from codeact.session.reporting import report_bytes
+
+        return report_bytes(self._log, suffix)
+
     def only_copies(self) -> OnlyCopies:
         """The files that deleting it could lose."""
         return only_copies(self._log)

@@ -3,9 +3,11 @@
 The head names the current state.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from pydantic import JsonValue, RootModel, StrictFloat, StrictInt
 
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry, Tree
@@ -98,10 +100,33 @@ def head_listing(log: Log) -> Listing:
 
 
 class Loading(Value):
-    """The code with which input tables were loaded. `step` is the key of the cell that it followed."""
+    """The code with which input tables were loaded, or `parameters` set. `step` is the key of the cell before."""
 
     code: str
     step: str | None
+    parameters: dict[str, JsonValue] | None = None
+    seed: int | None = None
+
+
+class ShownTable(Value):
+    """A table that a cell printed as `text`. It has `count` rows, of which `rows` are the first."""
+
+    columns: list[str]
+    rows: list[list[StrictInt | StrictFloat | str | None]]
+    count: int
+    text: str = ""
+
+    def with_header(self) -> list[Sequence[float | str | None]]:
+        return [self.columns, *self.rows]
+
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds numbers only."""
+        worded = {index for row in self.rows for index, cell in enumerate(row) if isinstance(cell, str)}
+        return [index not in worded for index in range(len(self.columns))]
+
+
+class ShownTables(RootModel[list[ShownTable]]):
+    """The tables that one cell printed."""
 
 
 class Action(Value):
@@ -109,7 +134,8 @@ class Action(Value):
 
     `task_key` and `task` say what it is for. `protects` names files to treat as inputs for this cell alone. A
     `revisable` one has an author to whom the critic can send it back. With `sends_back_losses`, so is one that
-    damages a workbook.
+    damages a workbook. `refuses` says whether a run with errors, or with warnings too, is taken back. With
+    `review`, a person must approve it, for that reason.
     """
 
     key: str
@@ -119,6 +145,8 @@ class Action(Value):
     protects: tuple[str, ...] = ()
     revisable: bool = False
     sends_back_losses: bool = False
+    refuses: Literal["errors", "warnings"] | None = None
+    review: str = ""
 
 
 class Outcome(Value):

@@ -138,6 +138,15 @@ Event = (
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 
+def live_steps(log: Log) -> set[str]:
+    """The keys of the committed cells that were not undone."""
+    live, step = set(), log.load(log.head(), State).step
+    while step:
+        live.add(step)
+        step = log.load(log.load(step, Outcome).before, State).step
+    return live
+
+
 def history(log: Log) -> Iterator[Event]:
     """The stored events, the oldest first."""
     return (entry for entry in history_with_loading(log) if not isinstance(entry, Loading))
@@ -145,10 +154,7 @@ def history(log: Log) -> Iterator[Event]:
 
 def history_with_loading(log: Log) -> Iterator[Event | Loading]:
     """The stored events, and among them each loading of tables that was not undone."""
-    live, step = set(), log.load(log.head(), State).step
-    while step:
-        live.add(step)
-        step = log.load(log.load(step, Outcome).before, State).step
+    live = live_steps(log)
     for kind, body in log.bodies(("event", "outcome", "loading")):
         if kind == "event":
             yield EVENT.validate_json(body)

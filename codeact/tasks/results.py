@@ -11,6 +11,7 @@ from pydantic_core import core_schema
 
 from codeact import display
 from codeact.gate.requests import Request
+from codeact.language import translate
 from codeact.models.usage import Spent, Usage
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell
@@ -61,6 +62,7 @@ class Files(Mapping[str, bytes]):
         )
 
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".webp")
 FigureSource = Literal["cell", "earlier cell", "question", "table"]
 
 
@@ -153,13 +155,13 @@ class Result(TaskOutcome):
         if self.cells:
             cells = "".join(cell.html(plots=False, colour=display.GREY) for cell in self.cells)
             parts.append(f"<details><summary>Cells: {len(self.cells)}</summary>{cells}</details>")
-        parts += [display.block(note, f"background:{display.AMBER}") for note in self.notes]
+        parts += [display.block(translate(note), f"background:{display.AMBER}") for note in self.notes]
         if self.answer:
             parts.append(display.answer(self.answer, self.ungrounded))
         if self.ungrounded:
-            parts.append(display.aside(self.caution()))
+            parts.append(display.aside(translate(self.caution())))
         if self.agreement():
-            parts.append(display.aside(self.agreement()))
+            parts.append(display.aside(translate(self.agreement())))
         for other in self.alternatives if self.confidence != "confirmed" else ():
             parts.append(display.block(f"Another attempt: {other.answer}\n{other.own_code(self.cells)}", ""))
         parts += map(display.plot, self.images)
@@ -176,13 +178,17 @@ class Result(TaskOutcome):
 
         Scripts, executables and hidden paths are written only with `scripts`; otherwise `withheld` names them.
         """
-        return save_files(
-            Path(directory).expanduser(), self.files.entries, self.files.blobs, self.images, scripts
-        )
+        plots = [image for cell in self.cells if not _saved_its_plots(cell) for image in cell.images]
+        return save_files(Path(directory).expanduser(), self.files.entries, self.files.blobs, plots, scripts)
+
+
+def _saved_its_plots(cell: Cell) -> bool:
+    pictures = [c for c in cell.changes if c.kind != "deleted" and c.path.lower().endswith(_PICTURES)]
+    return "savefig" in cell.code and len(pictures) >= len(cell.images)
 
 
 class Task(BaseModel):
-    """With no `mode`, `text` is the caller's own code. `began_at` is the key of the session's state then."""
+    """With no `mode`, `text` is the caller's own code, or it is a `replay`. `began_at` is the session's state then."""
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
     text: str
@@ -190,6 +196,8 @@ class Task(BaseModel):
     began_at: str
     plan: list[str] | None = None
     attempts: int = 1
+    #: The key of its `Replay`.
+    replay: str | None = None
     #: The shape of the JSON that the answer must be, if it must.
     output_shape: str | None = None
     #: The profile of the files that came with it. `None` until that is made.

@@ -3,6 +3,7 @@
 from fastapi.responses import JSONResponse
 
 from codeact.errors import CodeActError, FileError, RequestError, SessionError, UsageError
+from codeact.language import translate
 
 _STATUSES = {UsageError: 400, FileError: 400, SessionError: 409, RequestError: 409}
 
@@ -20,4 +21,4 @@ def response_for(error: CodeActError) -> JSONResponse:
     usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
     status = error.status if isinstance(error, HttpError) else usual
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status, headers)
+    return JSONResponse({"error": translate(str(error)).encode(errors="replace").decode()}, status, headers)

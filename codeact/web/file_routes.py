@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request
@@ -11,12 +12,14 @@ from starlette.requests import ClientDisconnect
 
 from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError, home_errors
+from codeact.language import translate
 from codeact.runtime.blobs import content
 from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.export import notebook_text
 from codeact.session.stored import StoredSession
-from codeact.text import one_line
+from codeact.text import one_line, visible
+from codeact.values import Value
 from codeact.web.dependencies import Manager, Stored
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
@@ -64,6 +67,28 @@ def download(path: str, stored: Stored) -> Response:
 def notebook(stored: Stored) -> Response:
     """Download the session as a Jupyter notebook."""
     return Response(notebook_text(stored), 200, _attachment(f"{stored.id}.ipynb"), _BYTES)
+
+
+@router.get("/report", response_class=Response)
+def report(stored: Stored, format: Literal["html", "docx", "xlsx"] = "html") -> Response:
+    """Download a report of the session."""
+    return Response(stored.report(f".{format}"), 200, _attachment(f"{stored.id}.{format}"), _BYTES)
+
+
+class RecipeFile(Value):
+    """A recipe, whether its replay gave the same results, and what its user should know."""
+
+    text: str
+    reproduced: bool
+    notes: list[str]
+
+
+@router.post("/recipe")
+def recipe(manager: Manager, stored: Stored) -> RecipeFile:
+    """Make a recipe of the session's work, and replay it once."""
+    with manager.using(stored.id) as session:
+        text, reproduced, notes = session.recipe_text()
+    return RecipeFile(text=text, reproduced=reproduced, notes=[visible(translate(note)) for note in notes])
 
 
 def _attachment(name: str) -> dict[str, str]:

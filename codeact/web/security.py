@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from codeact.backends.limits import spell_size
 from codeact.errors import CodeActError
+from codeact.language import READER
 from codeact.settings import current_user
 from codeact.web.errors import HttpError, response_for
 from codeact.web.options import MAX_JSON_BYTES
@@ -69,6 +70,8 @@ class SecurityMiddleware:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
+        # Only the page sends this. A program gets the English that it may be matching.
+        READER.set(Headers(scope=scope).get("x-codeact-language", "en"))
         try:
             self._admit(scope)
         except CodeActError as error:

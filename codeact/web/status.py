@@ -7,6 +7,7 @@ from typing import Literal
 
 from fastapi.sse import ServerSentEvent
 
+from codeact.language import translate
 from codeact.session.stored import Contents, StoredSession
 from codeact.tasks.config import Mode, SessionConfig
 from codeact.tasks.events import Event
@@ -85,7 +86,7 @@ class StatusReader:
             id=stored.id,
             status="working" if working else "waiting" if pending else "unfinished" if unfinished else "idle",
             open=live_session is not None,
-            error=manager.errors.get(stored.id) if unfinished else None,
+            error=translate(manager.errors.get(stored.id, "")) or None if unfinished else None,
             pending=pending,
             model=setup.model,
             mode=setup.mode,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from codeact import Decision, DecisionType, Effect, Finding, Request, Review, Trial
 from codeact.errors import RequestError
+from codeact.language import translate, translate_diff
 from codeact.parsing.replies import parse_reply
 from codeact.session.stored import StoredSession, StoredSessions, SubmittedCode
 from codeact.tasks import events
@@ -69,15 +70,16 @@ def card(sessions: StoredSessions, request: Request) -> Card:
         folder=folder,
         code=request.code,
         lines=highlighted(request.code, python=request.kind != "plan"),
-        findings=[f.model_copy(update={"message": one_line(f.message)}) for f in request.findings],
+        findings=[f.model_copy(update={"message": one_line(translate(f.message))}) for f in request.findings],
         effects=[
-            e.model_copy(update={"path": one_line(e.path), "diff": visible(e.diff)}) for e in request.effects
+            e.model_copy(update={"path": one_line(e.path), "diff": visible(translate_diff(e.diff))})
+            for e in request.effects
         ],
         trial=request.trial and _shown(request.trial),
-        review=review and review.model_copy(update={"reason": one_line(review.reason)}),
+        review=review and review.model_copy(update={"reason": one_line(review.shown_reason())}),
         call=one_line(str(request.call)) if request.call else None,
         question=request.question and visible(request.question),
-        remarks=[one_line(remark) for remark in request.remarks],
+        remarks=[one_line(translate(remark)) for remark in request.remarks],
         answers=request.answers,
         decision=decision,
     )
@@ -91,7 +93,7 @@ def _shown(trial: Trial) -> Trial:
             "traceback": "",
         }
     )
-    stopped = trial.stopped and one_line(trial.stopped)
+    stopped = trial.stopped and one_line(translate(trial.stopped))
     return trial.model_copy(
         update={"output": terminal_text(trial.output), "error": error, "stopped": stopped}
     )
@@ -114,7 +116,9 @@ def item(sessions: StoredSessions, event: Event) -> Item:
         case events.OutputEvent(output=output):
             return shown | {"output": markup.output(output)}
         case events.NoteEvent(text=text):
-            return shown | {"text": visible(text)}
+            return shown | {"text": visible(translate(text))}
+        case events.StatusEvent(text=text):
+            return shown | {"text": translate(text)}
         case events.RequestEvent(request=request):
             return shown | {"card": card(sessions, request).model_dump(mode="json")}
         case events.ResultEvent(result=result):
@@ -147,7 +151,7 @@ def _submitted(submitted: SubmittedCode) -> Item:
         "lines": lines,
         "outputs": [markup.output(output) for output in cell.outputs],
         "changes": [{"path": one_line(change.path), "kind": change.kind} for change in cell.changes],
-        "error": one_line(str(cell.error)[:500]) if cell.error else None,
+        "error": one_line(translate(str(cell.error)[:500])) if cell.error else None,
         **cell.model_dump(include={"status", "seconds", "truncated"}),
     }
 

@@ -14,7 +14,7 @@ from traitlets.config import Config
 
 from sandbox import processes
 from sandbox.frames import Frame
-from sandbox.kernel import forks, helpers, libraries, streams, tables, tools, traps
+from sandbox.kernel import forks, helpers, libraries, shown_tables, streams, tables, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving
@@ -69,8 +69,9 @@ ACTIONS: dict[str, Callable[..., object]] = {
     "load tables": tables.load,
     "fingerprints": tables.fingerprints,
     "matches": tables.matches,
-    "watch cut tables": tables.watch_cut_tables,
-    "last cut table": tables.last_cut_table,
+    "measure": tables.measure,
+    "shown tables": shown_tables.whole,
+    "last cut table": shown_tables.last_cut_table,
     "offer": tools.install,
     "reap": lambda: len(processes.reap()),
 }
@@ -88,6 +89,7 @@ class Kernel(IPythonKernel):
         self._pid = os.getpid()
 
     async def do_execute(self, code: str, silent: bool, *_: Any, **options: Any) -> Any:
+        shown_tables.forget()
         reply = await super().do_execute(code, silent, allow_stdin=False)
         if os.getpid() != self._pid:
             os._exit(0)  # A child that the cell forked must not go on as a second kernel.

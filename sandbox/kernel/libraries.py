@@ -9,7 +9,7 @@ from typing import Any
 
 from IPython.display import display_png
 
-from sandbox.kernel import traps
+from sandbox.kernel import shown_tables, traps
 from sandbox.kernel.imports import when_imported
 
 # A float holds no more; further digits are the noise of its sums.
@@ -37,6 +37,7 @@ def _set_up_pandas(pandas: Any) -> None:
     # The image's pandas never changes, so news of later versions would only fill the model's window.
     warnings.filterwarnings("ignore", category=pandas.errors.PandasChangeWarning)
     traps.watch(pandas)
+    shown_tables.watch(pandas)
 
 
 def _spell(number: float, decimals: int, trim: Any) -> str:

@@ -1,16 +1,17 @@
 """Loads the input tables into the kernel, and answers the host's questions about them."""
 
 import contextlib
-import functools
 import hashlib
 import io
+import math
+import re
 from typing import Any
 
 from sandbox.kernel import forks
 from sandbox.namespace.pickler import live_globals
 from sandbox.workspace import ROOT
 
-_last_cut_table: list[Any] = []
+_KINDS = {"i": "number", "u": "number", "f": "number", "M": "date"}
 
 
 def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str, dict[str, str]]:
@@ -50,34 +51,39 @@ def matches(names: list[str], question: str, seconds: float) -> object:
     return forks.call(work, seconds)
 
 
-def watch_cut_tables(seconds: float) -> None:
-    """From now on, keep the last table that is printed with rows left out."""
-    import pandas
+def measure(names: list[str], code: str, seconds: float) -> object:
+    """For each column of these tables: its type, the size of its numbers, and which of its values the code names."""
 
-    for kind in (pandas.DataFrame, pandas.Series):
-        kind.__repr__ = _keeping_cut_tables(kind.__repr__, pandas)
+    def work(progress: forks.Progress) -> object:
+        import pandas as pd
+
+        texts = {
+            text
+            for quote in "'\""
+            for text in re.findall(rf"(?={quote}([^{quote}\n]{{1,200}}?)\\?{quote})", code)
+        }
+        frames = {
+            name: table for name in names if isinstance(table := live_globals().get(name), pd.DataFrame)
+        }
+        return {
+            n: {str(c): _measured(cells, texts) for c, cells in t.iloc[:, :500].items()}
+            for n, t in frames.items()
+        }
+
+    return forks.call(work, seconds)
 
 
-def last_cut_table(seconds: float) -> str:
-    """A hash of that table's values, whatever their order and the columns' names. Empty if there is none."""
-    if not _last_cut_table:
-        return ""
-    import pandas as pd
+def _measured(column: Any, texts: set[str]) -> dict[str, object]:
+    from pandas.api.types import infer_dtype
 
-    table = pd.DataFrame(_last_cut_table[0])
-    table = table.reset_index(drop=table.index.names == [None] and table.index.dtype.kind == "i")
-    cells = table.map(lambda cell: f"{cell:.10g}" if isinstance(cell, int | float) else str(cell))
-    return hashlib.sha256(repr(sorted(cells.to_numpy().tolist())).encode()).hexdigest()
-
-
-def _keeping_cut_tables(show: Any, pandas: Any) -> Any:
-    @functools.wraps(show)
-    def shown(table: Any) -> Any:
-        if len(table) > (pandas.options.display.max_rows or len(table)):
-            _last_cut_table[:] = [table.copy(deep=False)]
-        return show(table)
-
-    return shown
+    cells = column.dropna()
+    kind = _KINDS.get(cells.dtype.kind) or ("text" if infer_dtype(cells) == "string" else "other")
+    found: dict[str, object] = {"type": kind, "filled": len(cells), "gaps": len(column) - len(cells)}
+    if kind == "number" and 0 < (typical := float(cells[cells != 0].abs().median())) < math.inf:
+        found["typical"] = float(f"{typical:.0e}")
+    elif kind == "text":
+        found["values"] = sorted(cells[cells.isin(texts)].unique())
+    return found
 
 
 def _fingerprint(table: Any) -> str:

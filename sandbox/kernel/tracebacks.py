@@ -102,8 +102,17 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
     wanted = _missing_column(error)
     if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):
         return "groupby.apply leaves the grouping columns out. The group's key is its .name."
-    if not wanted or not columns or wanted in columns:
+    if not wanted or not columns:
         return ""
+    if wanted in columns:
+        # Another table has it, which is how a merge of two goes wrong.
+        used = set(re.findall(r"\w+", " ".join(_frames(error))))
+        lacking = (
+            (n, t) for n, t in _tables(namespace).items() if n in used and wanted not in map(str, t.columns)
+        )
+        return " ".join(
+            f"In {n}, {_nearest(wanted, [*map(str, t.columns)], 'column')}" for n, t in islice(lacking, 2)
+        )
     return _row_heading(wanted, namespace) or _nearest(wanted, columns, "column")
 
 

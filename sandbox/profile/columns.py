@@ -10,6 +10,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_numeric
 
 from sandbox.profile import dates, numbers
 from sandbox.profile.plan import Plan, apply, assign, listed, quote
+from sandbox.profile.units import unit_in
 
 MAX_COLUMNS = 500
 IDENTIFIER = re.compile(r"[号號码碼]$|身份证|电话|手机|邮编|(?i:(?<![a-z])(id|code|zip|phone|tel|sku)$)")
@@ -221,6 +222,8 @@ def _placeholders(plan: Plan, columns: list[Column], raw: pd.DataFrame) -> None:
 
 def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: str, seen: pd.Series) -> None:
     mark = _mark(plan, spelling, decimal)
+    if unit := "%" if "%" in spelling.powers else unit_in(" ".join(spelling.currencies)):
+        plan.units.setdefault(column.name, unit)
     doubtful = "," in spelling.separators or plan.options.get("sep") == ";"
     # Those who write in Chinese, or count in these currencies, use a decimal point.
     doubtful &= mark == "," or not re.search("[一-鿿¥$£]", column.name + "".join(spelling.currencies))

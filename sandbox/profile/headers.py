@@ -7,6 +7,7 @@ from sandbox.profile import numbers
 from sandbox.profile.grid import Grid, Merge, is_year
 from sandbox.profile.layout import Layout
 from sandbox.profile.plan import OUTSIDE, Plan, apply, arguments, quote
+from sandbox.profile.units import unit_in
 
 _UNIT = re.compile(r"单位|單位|[万萬亿億千]元|(?i:\bunits?\b|thousands|millions|billions|'000)")
 _QUOTED = 60
@@ -53,6 +54,11 @@ def _quote_outside(plan: Plan, grid: Grid, layout: Layout) -> None:
         ("Below", range(layout.end, len(grid.rows))),
     ):
         lines = [" ".join(grid.filled(row).values()) for row in rows if grid.filled(row)]
+        # A note below may speak of any sum, so there only a line on units counts.
+        stated = [
+            line for line in lines if place == "Above" or re.search("(?i)单位|單位|\\b(units?|in)\\b", line)
+        ]
+        plan.units[""] = plan.units.get("") or unit_in(" ".join(stated))
         if len(" ".join(lines)) > _QUOTED:
             plan.set_aside += [{OUTSIDE: line} for line in lines]
         for line in [line for line in lines if _UNIT.search(line)][:2]:

@@ -48,6 +48,8 @@ class Plan:
     epoch: str = "1899-12-30"
     set_aside: list[dict[str, Any]] = field(default_factory=list)
     """The rows that loading leaves out."""
+    units: dict[str, str] = field(default_factory=dict)
+    """The unit of each column that states one, and under "" that of the whole table."""
     plain_read: str = ""
     """How the table is worse when the file is read plainly, if the options and steps do not show that."""
 

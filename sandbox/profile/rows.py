@@ -11,6 +11,7 @@ from sandbox.profile.grid import Grid, is_period, is_value
 from sandbox.profile.layout import NOTE, Layout
 from sandbox.profile.plan import Plan, assign, listed, quote
 from sandbox.profile.totals import find_totals
+from sandbox.profile.units import unit_in
 
 
 def _drop_empty(plan: Plan) -> pd.DataFrame:
@@ -72,6 +73,12 @@ def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
     units = units and grid.width > len(cells) > 0 and set(cells) <= grid.measures(layout.body + 1)
     if units and 0 in plan.frame().index:
         plan.steps.append(".iloc[1:]")
+        names = list(plan.positions or plan.load(plan.options).columns)
+        plan.units |= {
+            names[i]: unit_in(cell) or f" {cell}"
+            for i, cell in cells.items()
+            if i < len(names) and not numbers.is_placeholder(cell)
+        }
         plan.changes.append(f"Loading leaves out a row of units: {listed(list(cells.values()), 8)}.")
 
 

@@ -35,6 +35,8 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "columns": describe_columns(frame, whole),
         "cells": _cells(frame) if whole else [],
         "set_aside": _set_aside(plan),
+        "unit": plan.units.get("", ""),
+        "units": {_tidy(name): unit for name, unit in plan.units.items() if name},
         "changes": plan.changes,
         "plain_read": _plain_read(plan, frame),
         "warnings": plan.changes + plan.warnings,

@@ -19,6 +19,7 @@ from codeact.backends.docker.engine import client, docker_errors
 from codeact.backends.docker.sandbox_layer import LAYER_LABEL, build_sandbox_layer, layer_version
 from codeact.backends.docker.wheels import check_packages, install_libraries, install_wheels
 from codeact.errors import DockerError, ImageError
+from codeact.language import translate
 
 
 def image_tag(extra: Sequence[str] = ()) -> str:
@@ -178,4 +179,4 @@ def _build_directory(progress: Progress) -> Iterator[Path]:
 
 
 def _to_stderr(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(translate(message), file=sys.stderr, flush=True)

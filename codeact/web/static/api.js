@@ -1,5 +1,5 @@
 // Talking to the server. The token goes in a header, so no other site can have it sent.
-import { t } from "./language.js";
+import { language, t } from "./language.js";
 
 const RETRY_MS = 1000;
 // The server sends something at least every 15 seconds.
@@ -7,6 +7,7 @@ const SILENCE_MS = 40000;
 
 async function send(path, options = {}) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token") ?? "")}`, ...options.headers };
+  headers["X-Codeact-Language"] = language;
   const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
     throw new Error(t("unreachable"));
   });
@@ -26,8 +27,10 @@ export async function post(path, body = {}) {
   return response.status === 204 ? null : response.json();
 }
 
-export async function download(path, name) {
-  const href = URL.createObjectURL(await (await send(path)).blob());
+export const download = async (path, name) => save(await (await send(path)).blob(), name);
+
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }

@@ -144,7 +144,12 @@ function wire() {
     },
   };
   for (const [id, action] of Object.entries(clicks)) $(id).addEventListener("click", action);
-  for (const id of ["stop", "undo", "fork", "export"]) $(id).addEventListener("click", guarded(() => view[id]()));
+  for (const id of ["stop", "undo", "fork", "export", "recipe"]) $(id).addEventListener("click", guarded(() => view[id]()));
+  $("report").addEventListener("change", guarded(({ target }) => {
+    const format = target.value;
+    target.value = "";
+    return view.report(format);
+  }));
   $("side").addEventListener("click", (event) => event.target.closest("a") && openDrawer(null));
   $("sign-in").addEventListener("submit", (event) => {
     event.preventDefault();

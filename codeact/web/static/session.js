@@ -82,7 +82,7 @@ export class SessionView {
     $("send").hidden = working;
     $("send").disabled = $("attach").disabled = $("drop").disabled = held;
     $("undo").disabled = held || !this.state?.last_cell;
-    $("fork").disabled = working || Boolean(this.doing);
+    $("fork").disabled = $("recipe").disabled = working || Boolean(this.doing);
     $("hint").textContent = this.doing ?? (waiting ? t("answerFirst") : "");
     fill($("trouble"), working && this.progress, status === "unfinished" && this.unfinished());
   }
@@ -150,6 +150,12 @@ export class SessionView {
   stop = () => api.post(`sessions/${this.id}/stop`);
   undo = () => this.act(t("undoing"), (session) => api.post(`${session}/undo`));
   export = () => api.download(`sessions/${this.id}/notebook`, `${this.id}.ipynb`);
+  report = (format) => api.download(`sessions/${this.id}/report?format=${format}`, `${this.id}.${format}`);
+  recipe = () => this.act(t("recipe.saving"), async (session) => {
+    const { text, reproduced, notes } = await api.post(`${session}/recipe`);
+    api.save(new Blob([text]), `${this.id}.py`);
+    for (const note of reproduced ? [t("recipe.saved"), ...notes] : notes) this.transcript.add({ type: "note", text: note });
+  });
   fork = () => this.act(t("forking"), async (session) => {
     location.hash = `#/s/${(await api.post(`${session}/fork`)).id}`;
   });

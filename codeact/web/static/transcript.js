@@ -62,7 +62,7 @@ export class Transcript {
       if (item.type === "draft") $("live").append(draft(item, this.id));
       if (item.type === "code") this.outputs = $("live").appendChild(runningCell(item.lines)).lastChild;
       if (item.type === "output" && this.outputs) addOutput(this.outputs, item.output);
-      if (item.type === "status") this.status = t(`status.${item.text}`, {}, item.text);
+      if (item.type === "status") this.status = item.text;
     }
   }
 

@@ -1,0 +1,186 @@
+"""The commands `save` and `replay`. Each imports what it needs when it runs, so that starting stays quick."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from codeact.cli import exit_codes
+from codeact.cli.flags import BatchFlags, GateFlags, Home, InputFlags, OutputFlags, flag, with_flags
+from codeact.errors import UsageError
+
+if TYPE_CHECKING:
+    from codeact.cli.screen import Screen
+    from codeact.recipes.recipe import Recipe
+    from codeact.session.session import Session
+
+
+def save(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The recipe to write, such as monthly.py.")],
+    force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
+    home: Home = None,
+) -> int:
+    """Write a session's work as a recipe, which runs again with no model.
+
+    It is replayed once. The exit status is 1 if that does not give the same results.
+    """
+    from codeact.agent import Agent
+    from codeact.cli.screen import Screen
+
+    if not force and file.expanduser().exists():
+        raise UsageError(f"{file} exists. Choose another name, or replace it with --force.")
+    agent = Agent(home=home)
+    with agent.open(agent.stored.find(id).id) as session:
+        return exit_codes.DONE if save_recipe(Screen(), session, file) else exit_codes.FAILED
+
+
+def save_recipe(screen: "Screen", session: "Session", file: Path) -> bool:
+    """Save the recipe, and say how to use it. Returns whether its replay gave the same results."""
+    import shlex
+    import warnings
+
+    screen.say("Replaying it once, to check it ...", "dim")
+    with warnings.catch_warnings(action="ignore"):
+        saved = session.save_recipe(file)
+    screen.line(f"Saved {saved.path}", "green")
+    if saved.reproduced:
+        screen.say("A replay gave the same results.", "green")
+    for note in saved.notes:
+        screen.note(note)
+    screen.line(f"To run it on new files: {shlex.join(['codeact', 'replay', str(saved.path), '-f', 'FILE'])}")
+    return saved.reproduced
+
+
+@with_flags
+def replay(
+    recipe: Annotated[
+        Path, typer.Argument(metavar="RECIPE", help="A file that /save or `codeact save` wrote.")
+    ],
+    places: InputFlags,
+    output_flags: OutputFlags,
+    flags: GateFlags,
+    more: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="More files, as with --file.")
+    ] = None,
+    parameter: Annotated[
+        list[str] | None,
+        flag("NAME=VALUE", "Another value for a parameter. Repeatable.", "--parameter", "-p"),
+    ] = None,
+    report: Annotated[Path | None, flag("FILE", "Also write a report: .html, .docx or .xlsx.")] = None,
+    force: Annotated[
+        bool, flag(None, "Go on where the meaning is only in doubt, with a note.", "--force")
+    ] = False,
+    repair: Annotated[bool, flag(None, "Have a model propose a change, as a card.", "--repair")] = False,
+    each: Annotated[bool, flag(None, "Replay it on each file by itself, as a batch.", "--each")] = False,
+    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None,
+    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None,
+) -> int:
+    """Run a recipe on new files, with no model.
+
+    --file ROLE=PATH says which input a file is. A recipe with one input that is given several files runs as a
+    batch, with one line of JSON for each. The exit status is 5 if a file does not fit.
+    """
+    from codeact.recipes.file_format import read_recipe
+
+    read = read_recipe(recipe)
+    parameters = _parameters(parameter or [], read.parameters)
+    read.with_parameters(parameters)
+    paths, roles = _files([*(places.files or ()), *(more or ())])
+    if each or cluster or (len(paths) > 1 and len(read.inputs) == 1 and not _joins_documents(read)):
+        if report or repair or force or places.folder or output_flags.wait or not paths:
+            raise UsageError(
+                "A batch takes files, and none of --report, --repair, --force, --folder and --wait."
+            )
+        options = BatchFlags(
+            out=output_flags.out, scripts=output_flags.scripts, workers=workers, cluster=cluster
+        )
+        return _batch(recipe, paths, [*roles.values()], parameters, places, flags, options)
+    from codeact.cli.task_runner import opened, run_task
+    from codeact.session.export import check_report_name
+
+    if report:
+        check_report_name(report)
+    flags = flags if repair else replace(flags, critic=False)
+    with opened(flags, replace(places, files=None), output_flags, None, needs_model=repair) as (
+        agent,
+        session,
+    ):
+        files, keywords = {"": paths, **roles}, {"force": force, "repair": repair}
+        status = run_task(
+            agent,
+            session,
+            output_flags,
+            lambda: session.replay(recipe, files, parameters=parameters, **keywords),
+        )
+        if report and status == exit_codes.DONE:
+            from codeact.cli.screen import Screen
+
+            Screen().line(f"Saved {session.report(report)}", "green")
+        return status
+
+
+def _joins_documents(recipe: "Recipe") -> bool:
+    return any(column.name == "source_file" for column in recipe.inputs[0].columns)
+
+
+def _files(given: list[Path]) -> tuple[list[Path], dict[str, Path]]:
+    """The files without a role, and those with one."""
+    paths, roles = [], {}
+    for path in given:
+        role, _, rest = str(path).partition("=")
+        if rest and re.fullmatch(r"[a-z]+\d*", role) and not path.exists():
+            roles[role] = Path(rest)
+        else:
+            paths.append(path)
+    return paths, roles
+
+
+def _parameters(given: list[str], usual: Mapping[str, object]) -> dict[str, Any]:
+    """A value is text if the recipe's own is, and otherwise JSON."""
+    values: dict[str, Any] = {}
+    for item in given:
+        name, found, text = item.partition("=")
+        if not found:
+            raise UsageError(f"Give a parameter as NAME=VALUE, not as {item}.")
+        values[name] = text
+        if not isinstance(usual.get(name, ""), str):
+            with suppress(ValueError):
+                values[name] = json.loads(text)
+            if isinstance(values[name], str) and usual[name] is not None:
+                raise UsageError(
+                    f"The parameter {name} takes a value like {json.dumps(usual[name])[:80]}, not {text}."
+                )
+    return values
+
+
+def _batch(
+    recipe: Path,
+    paths: list[Path],
+    shared: list[Path],
+    parameters: dict[str, Any],
+    places: InputFlags,
+    flags: GateFlags,
+    options: BatchFlags,
+) -> int:
+    from codeact.batch.jobs import Job
+    from codeact.batch.running import iter_batch
+    from codeact.cli.batch import Results
+
+    jobs = [
+        Job(recipe=recipe, files=[path], inputs=parameters, id=str(path)[-200:])
+        for path in dict.fromkeys(paths)
+    ]
+    with Results(options, str(recipe), flags.home) as results:
+        agent = replace(flags, critic=False).agent()
+        keywords: dict[str, Any] = {
+            "workers": options.workers,
+            "cluster": options.cluster,
+            "mounts": places.mounts(),
+        }
+        return results.write_all(iter_batch(results.tracking(jobs), agent=agent, files=shared, **keywords))

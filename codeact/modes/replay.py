@@ -1,0 +1,228 @@
+"""The graph that replays a recipe: load the new files, check that they fit, and put each cell through the gate.
+
+No model is asked, unless the user wants a repair. It keeps no position: each step finds its outcome in the log.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+
+from codeact.errors import RecipeError
+from codeact.modes.codeact import read_cells
+from codeact.modes.context import TaskContext
+from codeact.parsing.numbers import stated_numbers
+from codeact.prompts import templates
+from codeact.prompts.profiles import Profile
+from codeact.recipes import code as recipe_code
+from codeact.recipes import fitting
+from codeact.recipes.matching import match, place
+from codeact.recipes.recipe import Recipe, Replay, Step
+from codeact.runtime.cell import Cell, output_text
+from codeact.store.states import Outcome
+from codeact.tasks.results import Figure, TaskOutcome
+from codeact.text import fenced, listed
+from codeact.values import Value
+
+_MAX_FIGURES = 500
+
+
+class State(TypedDict, total=False):
+    ending: dict[str, Any]
+
+
+class _Binding(Value):
+    """What came of loading the files. `stale` says, for a cell's number, why its own text no longer fits."""
+
+    paths: dict[str, str] = {}
+    problems: list[str] = []
+    stale: dict[int, str] = {}
+
+
+class _Stopped(Exception):
+    def __init__(self, reason: str, problem: str) -> None:
+        self.reason, self.problem = reason, problem
+
+
+def act(state: State, runtime: Runtime[TaskContext]) -> State:
+    context = runtime.context
+    run = context.log.load(context.task.replay or "", Replay)
+    try:
+        ending = _replay(context, run)
+    except _Stopped as stop:
+        context.note("problem", stop.problem)
+        ending = TaskOutcome(status="stopped", stop_reason=stop.reason, details={"problem": stop.problem})
+    return {"ending": dict(ending)}
+
+
+def _replay(context: TaskContext, run: Replay) -> TaskOutcome:
+    if not (binding := context.log.get(context.key("binding"), _Binding)):
+        context.log.append(context.key("binding"), "binding", binding := _bind(context, run))
+    if not run.repair and (problems := [*binding.problems, *binding.stale.values()]):
+        raise _Stopped("mismatch", "\n".join(problems))
+    if binding.problems:
+        _repair(context, "repair", "\n".join(binding.problems), templates.REPAIR_TABLES, run.recipe)
+    answers: list[tuple[Step, Cell]] = []
+    for number, step in enumerate(run.recipe.steps, 1):
+        wrote = run.recipe.inputs and any(cell.changes for _, cell in answers)
+        if step.question and wrote and not context.log.get(context.key(f"question {number}"), Value):
+            # As in a session, a file that an earlier question changed is loaded again.
+            context.tables.update(context.profile_tokens)
+            context.log.append(context.key(f"question {number}"), "question", Value())
+        code = recipe_code.with_paths(step.code, binding.paths)
+        answers.append((step, _run_step(context, run, number, step, code, binding.stale.get(number))))
+    return _answer(context, answers)
+
+
+def _bind(context: TaskContext, run: Replay) -> _Binding:
+    """Load each role's table, and find all that does not fit before anything is computed."""
+    recipe, tables = run.recipe, context.tables
+    if recipe.parameters or recipe.seed is not None:
+        tables.define(recipe.parameters, recipe.seed)
+    if not recipe.inputs:
+        return _Binding()
+    context.status("Reading the files")
+    try:
+        found = match(run, tables.profiles())
+    except RecipeError as error:
+        raise _Stopped("mismatch", str(error)) from None
+    items, code = [item for item in recipe.inputs if item.columns], _all_code(recipe)
+    problems = tables.load_as(
+        [fitting.adapted(item, found[item.role]) for item in items], context.profile_tokens
+    )
+    if problems:
+        raise _Stopped("mismatch", "\n".join(problems))
+    measured, doubts, stale = tables.measure([item.role for item in items], code), list[str](), {}
+    for item in items:
+        profile, columns = found[item.role], measured.get(item.role, {})
+        problems += fitting.obstacles(item, profile, columns, code)
+        doubts += fitting.doubts(item, profile, columns, code)
+        for number, text in enumerate(_remarks(item.role, profile, columns, code)):
+            context.note(f"{item.role} {number}", text)
+        for column in (column for column in item.columns if column.name in columns):
+            named = [value for value in column.values if _names(code, value)]
+            if (
+                gone := [value for value in named if value not in columns[column.name].values]
+            ) and gone != named:
+                context.note(f"{item.role} {column.name}", _absent(place(profile), column.name, gone))
+            for number, step in enumerate(recipe.steps, 1) if gone == named else ():
+                if not step.accept_warnings and any(_names(step.code, value) for value in gone):
+                    stale[number] = _absent(place(profile), column.name, gone)
+    is_same = all(item.checksum == tables.checksum(found[item.role]) for item in recipe.inputs)
+    for number, step in enumerate(recipe.steps, 1):
+        if not is_same and (copied := [text for text in step.copied if text in step.code]):
+            stale[number] = (
+                f"Cell {number} has figures that were typed in from the old data ({listed(copied)})."
+            )
+    if run.force:
+        for number, text in enumerate([*doubts, *stale.values()]):
+            context.note(f"doubt {number}", text)
+        doubts, stale = [], {}
+    paths = {item.file: found[item.role].path for item in recipe.inputs}
+    return _Binding(paths=paths, problems=problems or doubts, stale=stale)
+
+
+def _all_code(recipe: Recipe) -> str:
+    return "\n".join(step.code for step in recipe.steps)
+
+
+def _names(code: str, value: str) -> bool:
+    return re.search(rf"""(['"]){re.escape(value)}\\?\1""", code) is not None
+
+
+def _absent(where: str, column: str, values: Sequence[str]) -> str:
+    return f"The code names {listed([repr(value) for value in values])}, which no row of {where} has under {column!r}."
+
+
+def _remarks(role: str, profile: Profile, columns: dict[str, fitting.Measured], code: str) -> list[str]:
+    """How a table was read, for the result's notes."""
+    remarks = [
+        f"{role} is read from {place(profile)}.",
+        *(f"{profile.path}: {change}" for change in profile.changes),
+    ]
+    if gapped := [
+        repr(name)
+        for name, found in columns.items()
+        if found.gaps and found.type == "number" and name in code
+    ]:
+        remarks.append(f"In {place(profile)}, some numbers are missing under {listed(gapped)}.")
+    return remarks
+
+
+def _run_step(
+    context: TaskContext, run: Replay, number: int, step: Step, code: str, problem: str | None
+) -> Cell:
+    if not problem:
+        refuses = "errors" if step.accept_warnings or run.force else "warnings"
+        outcome = context.execute(f"cell {number}", code, revisable=False, refuses=refuses)
+        if outcome.status != "sent_back":
+            return _committed(context, outcome)
+        problem = f"Cell {number} stopped the recipe. {outcome.message}"
+        if not run.repair:
+            raise _Stopped("mismatch" if run.recipe.inputs else "failed", problem)
+    request = templates.REPAIR_CELL.format(code=fenced(code, "python"))
+    return _repair(context, f"repair {number}", problem, request, run.recipe)
+
+
+def _committed(context: TaskContext, outcome: Outcome) -> Cell:
+    if not outcome.cell:
+        context.check()
+        raise _Stopped("rejected", outcome.message)
+    return outcome.cell
+
+
+def _repair(context: TaskContext, name: str, problem: str, request: str, recipe: Recipe) -> Cell:
+    """Have the model propose code, which a person must approve."""
+    expected = "\n".join(
+        f"{i.role} had the columns {[c.name for c in i.columns]}." for i in recipe.inputs if i.columns
+    )
+    conversation = context.subconversation(name)
+    told = f"{context.tables.recap()}\n\n{expected}\nThe problem: {problem}\n\n{request}"
+    conversation.say(context.key(f"{name}/task"), told, "task")
+    context.status("Asking the model for a repair")
+    reply = context.call_model(f"{name}/reply", templates.REPAIRER, read_cells, conversation)
+    if not reply.cells:
+        raise _Stopped("mismatch", f"{problem}\nThe model proposed no repair.")
+    reason = f"The model proposes this to repair the recipe. {problem}"
+    outcome = context.execute(name, "\n".join(reply.cells), revisable=False, refuses="errors", review=reason)
+    if outcome.status == "sent_back":
+        raise _Stopped("mismatch", f"{problem}\nThe model's repair failed. {outcome.message}")
+    return _committed(context, outcome)
+
+
+def _answer(context: TaskContext, done: list[tuple[Step, Cell]]) -> TaskOutcome:
+    """Each question with what its cells printed now. No sentence of the old answers is kept."""
+    cells, figures = context.cells(), []
+    questions: list[dict[str, Any]] = []
+    for step, cell in done:
+        if step.question or not questions:
+            questions.append({"question": step.question, "answer": "", "cells": [], "results": []})
+        questions[-1]["cells"].append(index := cells.index(cell))
+        if step.result or not any(other.result for other, _ in done):
+            shown = (
+                o for o in cell.outputs if o.get("name") != "stderr" and "image/png" not in o.get("data", ())
+            )
+            text = "".join(map(output_text, shown))
+            questions[-1]["answer"] += text
+            questions[-1]["results"].append(index)
+            figures += [
+                Figure(text=number.text, cell=index, source="cell")
+                for number in stated_numbers(text[:20_000])
+            ]
+    answered = [question for question in questions if question["answer"].strip()]
+    parts = [
+        f"{q['question']}\n{q['answer']}" if len(answered) > 1 and q["question"] else q["answer"]
+        for q in answered
+    ]
+    answer = "\n\n".join(part.strip("\n") for part in parts)
+    context.conversation.say(
+        context.key("told"), f"The user replayed a recipe, which gave:\n{answer[:2000]}", "task"
+    )
+    return TaskOutcome(
+        status="done", answer=answer, figures=figures[:_MAX_FIGURES], details={"questions": questions}
+    )
+
+
+GRAPH = StateGraph(State, context_schema=TaskContext).add_node(act).add_edge(START, "act")

@@ -1,0 +1,164 @@
+"""Writes and reads a recipe as a Python file in jupytext's percent format, with papermill's cell of parameters."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from codeact.errors import RecipeError
+from codeact.recipes.recipe import FORMAT, Recipe, Step, parameters_code
+from codeact.values import explain
+
+MAX_BYTES = 10 << 20
+_HEADER = re.compile(r"\s*(?:#!.*\n)?# ---[ \t]*\n((?:#.*\n)*?)# ---[ \t]*\n")
+_MARKER = re.compile(r"^# ?%%(.*)\n?", re.MULTILINE)
+# A line of a cell that would begin another gets one more mark, which reading takes off again.
+_LIKE_MARKER, _ESCAPED = re.compile(r"^(?=(?:# )*# ?%%)", re.M), re.compile(r"^# (?=(?:# )*# ?%%)", re.M)
+_LOADING = "# How the inputs were read when this was saved. A replay skips this cell, and reads each new file afresh."
+_JUPYTER = {
+    "jupytext": {
+        "comment_magics": False,
+        "notebook_metadata_filter": "codeact",
+        "text_representation": {"extension": ".py", "format_name": "percent"},
+    },
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+}
+
+
+def recipe_text(recipe: Recipe) -> str:
+    """The recipe's file."""
+    own = {"format": FORMAT} | recipe.model_dump(
+        mode="json", include={"inputs", "seed"}, exclude_defaults=True
+    )
+    header = yaml.safe_dump(
+        {"jupyter": {"codeact": own, **_JUPYTER}},
+        allow_unicode=True,
+        sort_keys=False,
+        default_flow_style=None,
+        width=999,
+    )
+    parts = [_commented(f"---\n{header}---")]
+    if recipe.parameters:
+        parts.append(_cell(parameters_code(recipe.parameters), tags=["parameters"]))
+    if recipe.loading:
+        parts.append(_cell(f"{_LOADING}\n{recipe.loading}", tags=["loading"]))
+    for step in recipe.steps:
+        if step.question:
+            parts.append(f"# %% [markdown]\n{_LIKE_MARKER.sub('# ', _commented(step.question))}")
+        tags = ["result"] * step.result + ["accept-warnings"] * step.accept_warnings
+        parts.append(_cell(step.code, tags=tags, copied=list(step.copied)))
+    return "\n\n".join(parts) + "\n"
+
+
+def read_recipe(path: str | os.PathLike[str]) -> Recipe:
+    """The recipe in a file. Nothing in it is run."""
+    name = os.fspath(path)
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+                raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return _parse(re.sub(r"\r\n?", "\n", text))
+    except OSError as error:
+        raise RecipeError(f"Cannot read the recipe {name}: {error.strerror}.") from None
+    except UnicodeError:
+        raise RecipeError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
+        raise RecipeError(f"Cannot read the recipe {name}: {cause[:500]}.") from None
+
+
+def notebook_recipe(text: str, name: str) -> Recipe:
+    """A Jupyter notebook's cells as a recipe with no checks. Those that are marked as failing are left out."""
+    import nbformat
+
+    try:
+        cells = nbformat.reads(text, 4).cells  # type: ignore[no-untyped-call]
+        codes = [
+            cell.source
+            for cell in cells
+            if cell.cell_type == "code"
+            and {"raises-exception", "skip-execution"}.isdisjoint(cell.metadata.get("tags", ()))
+        ]
+        return Recipe(
+            steps=tuple(Step(code=code, result=True, accept_warnings=True) for code in codes if code.strip())
+        )
+    except Exception:
+        raise RecipeError(f"{name} is not a Jupyter notebook.") from None
+
+
+def _commented(text: str) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in re.split(r"\r\n?|\n", text))
+
+
+def _cell(code: str, **metadata: list[str]) -> str:
+    written = "".join(
+        f" {key}={json.dumps(items, ensure_ascii=False)}" for key, items in metadata.items() if items
+    )
+    return f"# %%{written}\n{_LIKE_MARKER.sub('# ', code.strip(chr(10)))}"
+
+
+def _uncommented(text: str) -> str:
+    return re.sub(r"^# ?", "", text, flags=re.MULTILINE)
+
+
+def _parse(text: str) -> Recipe:
+    header = _HEADER.match(text)
+    source = _uncommented(header[1]) if header else ""
+    # Each alias can double the size of what is read.
+    if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
+        raise ValueError("its header has a YAML alias")
+    match yaml.safe_load(source):
+        case {"jupyter": {"codeact": {"format": int(version), **fields}}} if header:
+            pass
+        case _:
+            raise ValueError("it has no recipe's header. `codeact exec` runs plain Python")
+    if version != FORMAT:
+        raise ValueError(f"it has format {version}, and this release reads format {FORMAT}. Upgrade codeact")
+    parameters, steps, question = dict[str, Any](), [], ""
+    for marker, body in _cells(text[header.end() :]):
+        tags, copied = _listed(marker, "tags"), _listed(marker, "copied")
+        if re.search(r"\[(markdown|md)\]", marker):
+            question = _uncommented(body).strip()
+        elif {"parameters", "injected-parameters"} & set(tags):
+            parameters |= _parameters(body)
+        elif "[raw]" not in marker and "loading" not in tags and body.strip():
+            flags = {"result": "result" in tags, "accept_warnings": "accept-warnings" in tags}
+            steps.append({"code": body, "question": question, "copied": copied, **flags})
+            question = ""
+    if not steps:
+        raise ValueError("it has no code")
+    return Recipe.model_validate({**fields, "parameters": parameters, "steps": steps})
+
+
+def _cells(text: str) -> Iterator[tuple[str, str]]:
+    pieces = ["", *_MARKER.split(text)]
+    for marker, body in zip(pieces[::2], pieces[1::2], strict=True):
+        yield marker, _ESCAPED.sub("", body).strip("\n")
+
+
+def _listed(marker: str, key: str) -> list[str]:
+    found = re.search(rf"\b{key}=(\[[^]]*\])", marker)
+    return [str(item) for item in json.loads(found[1])] if found else []
+
+
+def _parameters(code: str) -> dict[str, Any]:
+    found = {}
+    try:
+        for statement in ast.parse(code).body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    found[name] = ast.literal_eval(value)
+                case _:
+                    raise ValueError
+    except (SyntaxError, ValueError, TypeError, MemoryError):
+        raise ValueError(
+            "each of its parameters must be a name and a plain value, such as month = '2026-03'"
+        ) from None
+    return found

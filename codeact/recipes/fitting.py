@@ -1,0 +1,192 @@
+"""Says whether a new table means what a recipe's old one did, and makes it the same in all that changes no meaning."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+
+from codeact.prompts.profiles import Profile, renamed
+from codeact.recipes.code import uses_every_column
+from codeact.recipes.matching import place, plain_name
+from codeact.recipes.recipe import Column, Input, Kind
+from codeact.runtime.blobs import digest_of
+from codeact.text import listed
+from codeact.values import Value
+
+_KINDS: dict[str, Kind] = {
+    "int": "number",
+    "float": "number",
+    "datetime": "date",
+    "str": "text",
+    "category": "text",
+}
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_ABOUT_COLUMNS = re.compile(rf"(?:(?:{_QUOTED.pattern})(?:, )?)+ (?!and \d)")
+# These say how something was read, and leave no doubt.
+_SETTLED = re.compile(
+    r"(Above|Below) the table|Its other text|This sheet is hidden|.* (held percentages|.*serial)"
+)
+# Between units, figures change at least this much. Between months they seldom do.
+_OTHER_UNIT, _OTHER_PERCENTAGES = 700, 20
+_CONVERSIONS = {
+    ("text", "date"): "@.astype(str).mask(@.isna())",
+    ("text", "number"): "@.astype(str).str.removesuffix('.0').mask(@.isna())",
+    ("date", "text"): "pd.to_datetime(@, format='ISO8601')",
+}
+
+
+class Measured(Value):
+    """What the sandbox finds in a loaded column. `values` are those that the code names."""
+
+    type: Kind
+    typical: float | None = None
+    values: tuple[str, ...] = ()
+    filled: int = 0
+    gaps: int = 0
+
+
+def as_input(role: str, profile: Profile, measured: Mapping[str, Measured], code: str) -> Input:
+    """A table as a recipe records it."""
+    columns = []
+    for column in profile.columns:
+        found = measured.get(column.name) or Measured(type=_KINDS.get(column.type, "other"), filled=1)
+        unit, kind = profile.units.get(column.name, ""), found.type if found.filled else "other"
+        columns.append(
+            Column(name=column.name, type=kind, unit=unit, typical=found.typical, values=found.values)
+        )
+    accepted = tuple(dict.fromkeys(map(_kind_of_doubt, _doubts(profile, code))))
+    return Input(
+        role=role,
+        file=profile.path,
+        table=profile.table,
+        unit=profile.unit,
+        accepted=accepted,
+        columns=tuple(columns),
+    )
+
+
+def layout_of(profile: Profile) -> str:
+    """A hash of how a table lies in its file."""
+    call = renamed(profile.call, profile.variable, "df").replace(repr(profile.path), "")
+    return digest_of(repr((call, [column.name for column in profile.columns])).encode())[:12]
+
+
+def adapted(item: Input, profile: Profile) -> Profile:
+    """The profile, with a call that gives the table the old one's variable, names, order of columns and types."""
+    role, lines = item.role, [renamed(profile.call, profile.variable, item.role)]
+    if role.startswith("df") and profile.variable.startswith("df"):
+        names = _new_names(item, profile)
+        if changed := {new: old for old, new in names.items() if new != old}:
+            lines.append(f"{role} = {role}.rename(columns={changed!r})")
+        if list(names.values()) != [column.name for column in profile.columns][: len(names)]:
+            lines.append(f"{role} = {role}[{list(names)!r} + list({role}.columns.drop({list(names)!r}))]")
+        types = {column.name: column for column in profile.columns}
+        for column in (column for column in item.columns if column.name in names):
+            new, target = types[names[column.name]], f"{role}[{column.name!r}]"
+            kinds = column.type, _KINDS.get(new.type, "other")
+            is_iso = all(re.match(r"\d{4}-\d\d-\d\d", sample) for sample in new.samples or [""])
+            if (conversion := _CONVERSIONS.get(kinds)) and (column.type != "date" or is_iso):
+                lines.append(f"{target} = {conversion.replace('@', target)}")
+    elif role.startswith("rel") and profile.variable.startswith("df"):
+        lines += ["import duckdb", f"{role} = duckdb.from_df({role})"]
+    elif role.startswith("chunks") and profile.variable.startswith("df"):
+        lines.append(f"{role} = [{role}]")
+    return profile.model_copy(update={"variable": role, "call": "\n".join(lines)})
+
+
+def obstacles(item: Input, profile: Profile, measured: Mapping[str, Measured], code: str) -> Iterator[str]:
+    """Why the code cannot work on the loaded table: it lacks a column, or a column is of another type."""
+    where = place(profile)
+    if not profile.variable.startswith(("df", item.role.rstrip("0123456789"))):
+        yield f"{where} is too large for one DataFrame, which the recipe needs. Give it more memory."
+        return
+    present = list(measured) or [column.name for column in profile.columns]
+    for column in (column for column in item.columns if _is_used(column.name, code)):
+        if column.name not in present:
+            others = [name for name in present if name not in {old.name for old in item.columns}]
+            near = difflib.get_close_matches(column.name, others, 1, 0.4) or others or present
+            yield f"{where} has no column {column.name!r}. It has {listed([repr(name) for name in near])}."
+        elif (found := measured.get(column.name)) and column.type != "other":
+            name = _new_names(item, profile).get(column.name, column.name)
+            why = next((f" {text}" for text in profile.warnings if repr(name) in text), "")
+            if not found.filled and column.type != "text":
+                yield f"In {where}, the column {name!r} has no values."
+            elif found.filled and found.type != column.type == "number":
+                yield f"In {where}, the column {name!r} has text among its numbers.{why}"
+            elif found.filled and found.type != column.type == "date":
+                yield f"In {where}, the column {name!r} does not hold only dates, as it did.{why}"
+
+
+def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code: str) -> Iterator[str]:
+    """Why the table may mean something else than the old one: its units, its size, or doubts about reading it."""
+    where, names = place(profile), _new_names(item, profile)
+    if _differ(item.unit, profile.unit):
+        yield _other_unit(where, item.unit, profile.unit)
+    for column in (column for column in item.columns if column.name in names and _is_used(column.name, code)):
+        unit, typical = (
+            profile.units.get(names[column.name], ""),
+            getattr(measured.get(column.name), "typical", None),
+        )
+        factor = max(typical / column.typical, column.typical / typical) if typical and column.typical else 1
+        if _differ(column.unit.strip("%"), unit.strip("%")):
+            yield _other_unit(f"{where} [{column.name}]", column.unit, unit)
+        elif factor >= (_OTHER_PERCENTAGES if ("%" in unit) != ("%" in column.unit) else _OTHER_UNIT):
+            yield (
+                f"In {where}, {column.name!r} is typically about {typical:g}, and was about {column.typical:g}. "
+                "Its unit may have changed."
+            )
+    extra = [repr(column.name) for column in profile.columns if column.name not in names.values()]
+    if extra and len(names) == len(item.columns) and uses_every_column(code):
+        yield f"{where} has new columns ({listed(extra)}), and the code works on every column."
+    if item.layout and item.layout != layout_of(profile):
+        yield f"The code reads {item.file} by itself, and {where} is laid out differently."
+    used = " ".join([code, *(new for old, new in names.items() if _is_used(old, code))])
+    yield from (
+        f"{where}: {text}" for text in _doubts(profile, used) if _kind_of_doubt(text) not in item.accepted
+    )
+
+
+def _new_names(item: Input, profile: Profile) -> dict[str, str]:
+    """Each old column that is still there, to its name in the new table."""
+    olds, news = [column.name for column in item.columns], [column.name for column in profile.columns]
+    spelled = {plain_name(name): name for name in news if name not in olds}
+    found = {name: name if name in news else spelled.pop(plain_name(name), None) for name in olds}
+    return {old: new for old, new in found.items() if new is not None}
+
+
+def _is_used(column: str, code: str) -> bool:
+    return column in code or repr(column)[1:-1] in code or uses_every_column(code)
+
+
+def _doubts(profile: Profile, code: str) -> Iterator[str]:
+    """The profile's warnings, apart from those on columns that the code does not use."""
+    for text in profile.warnings:
+        about = _ABOUT_COLUMNS.match(text)
+        unused = about and not any(_is_used(name[1:-1], code) for name in _QUOTED.findall(about[0]))
+        is_gap = "has nothing from" in text or text.startswith("Read by OCR")
+        if not unused and not _SETTLED.match(text) and (text not in profile.changes or is_gap):
+            yield text
+
+
+def _kind_of_doubt(text: str) -> str:
+    """A warning without its examples and counts, which differ from file to file."""
+    about = found[0] if (found := _ABOUT_COLUMNS.match(text)) else ""
+    return about + re.sub(
+        r"…(, …| and … more)*", "…", re.sub(rf"{_QUOTED.pattern}|\d+", "…", text[len(about) :])
+    )
+
+
+def _differ(old: str, new: str) -> bool:
+    """A unit is a scale and a currency, as in "万 元". A currency that is not stated may be any."""
+    (scale, _, currency), (new_scale, _, new_currency) = old.partition(" "), new.partition(" ")
+    return scale != new_scale or bool(currency and new_currency and currency != new_currency)
+
+
+def _other_unit(where: str, old: str, new: str) -> str:
+    was, now = (unit.replace(" ", "" if not unit.isascii() else " ").strip() for unit in (old, new))
+    if was and now:
+        return f"The unit of {where} is {now}, and it was {was}."
+    return (
+        f"The unit of {where} is {now}, and none was stated before."
+        if now
+        else f"{where} states no unit, and it was {was}."
+    )

@@ -1,0 +1,42 @@
+"""`replay`, which runs a recipe in a session of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from codeact.agent import Agent
+from codeact.errors import RecipeError
+from codeact.gate.policy import Policy
+from codeact.recipes.file_format import read_recipe
+from codeact.runtime.sources import PathLike, Paths
+from codeact.tasks.results import Result
+
+
+def replay(
+    path: PathLike,
+    files: Paths | Mapping[str, Paths] = (),
+    *,
+    folder: PathLike | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    policy: Policy | None = None,
+    mounts: Mapping[str, PathLike] | None = None,
+    force: bool = False,
+    repair: bool = False,
+    **options: Any,
+) -> Result:
+    """Run a recipe on new files, with no model, through the gate. Raises `RecipeError` if they do not fit it.
+
+    `files` may map the recipe's roles to files. With `force`, doubts about their meaning are only notes.
+    With `repair`, a model proposes a change, which waits for approval. Other keywords are those of `Agent`.
+    If the result is `waiting`, go on with `Agent().open(result.session_id)`, which also gives a report.
+    """
+    read_recipe(path)
+    agent = Agent(policy=policy, **options)
+    with agent.session(folder=folder, mounts=mounts) as session:
+        try:
+            result = session.replay(path, files, parameters=parameters, force=force, repair=repair)
+        finally:
+            session.close()
+            agent.stored.delete_if_unused(session.id)
+    if result.stop_reason in ("mismatch", "failed"):
+        raise RecipeError(result.details["problem"])
+    return result

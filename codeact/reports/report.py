@@ -1,0 +1,83 @@
+"""What a report says, whatever its format. Its texts are in the reader's language."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from codeact.language import translate
+from codeact.store.states import ShownTable
+from codeact.text import visible
+
+_BOLD = re.compile(r"(?<![A-Za-z\d)*])\*\*(?=\S)([^*\n]+)(?<=\S)\*\*(?![A-Za-z\d(*])")
+
+
+class Piece(NamedTuple):
+    """A part of an answer. A figure has the number of the `cell` that computed it, or else a `mark`."""
+
+    text: str
+    cell: int | None = None
+    mark: str = ""
+
+
+@dataclass
+class Section:
+    """A question. `cautions` are what a reader must know before they rely on its answer."""
+
+    title: str
+    answer: list[Piece] = field(default_factory=list)
+    #: Whether the answer is what cells printed, whose columns line up only in a fixed-width font.
+    printed: bool = False
+    cautions: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    #: Each with the number of its cell.
+    tables: list[tuple[int, ShownTable]] = field(default_factory=list)
+    charts: list[bytes] = field(default_factory=list)
+
+
+class Listing(NamedTuple):
+    """A cell in the appendix."""
+
+    number: int
+    code: str
+    output: str
+
+
+@dataclass
+class Report:
+    """`inputs` has each input with how it was read, and `loading` the code that read them."""
+
+    title: str
+    subtitle: str
+    sections: list[Section]
+    inputs: list[tuple[str, list[str]]]
+    loading: str
+    cells: list[Listing]
+
+
+def pieces(answer: str, figures: dict[str, Piece]) -> Iterator[Piece]:
+    """An answer cut at its figures, without Markdown's marks for bold."""
+    numbers = "|".join(map(re.escape, sorted(figures, key=len, reverse=True))) or "(?!)"
+    parts = re.split(
+        rf"(?<![\d.])({numbers})(?![.,]?\d)", _BOLD.sub(r"\1", visible(answer.replace("\r\n", "\n")))
+    )
+    return (figures[part] if number % 2 else Piece(part) for number, part in enumerate(parts) if part)
+
+
+def shown(cell: object) -> str:
+    """A table's cell as text."""
+    if isinstance(cell, float):
+        return f"{round(cell, 6) if abs(cell) >= 0.001 else cell:,.15g}"
+    return "" if cell is None else visible(str(cell))
+
+
+def caption(number: int, table: ShownTable) -> str:
+    """Where a table comes from, and whether it is whole."""
+    if table.count > len(table.rows):
+        return translate(f"The first {len(table.rows):,} of {table.count:,} rows, from cell {number}")
+    return translate(f"From cell {number}")
+
+
+def headings() -> tuple[str, str]:
+    """The titles of the two parts after the questions."""
+    return translate("How the inputs were read"), translate("Appendix: the code")

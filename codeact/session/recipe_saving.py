@@ -1,0 +1,279 @@
+"""Makes a recipe of a session's work, and replays it once to see that it gives the same."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from codeact.errors import SessionError
+from codeact.modes.tables import Catalogue, Tables
+from codeact.prompts.input_files import SET_ASIDE
+from codeact.prompts.profiles import Profile, renamed
+from codeact.recipes import code as recipe_code
+from codeact.recipes import fitting
+from codeact.recipes.recipe import Input, Recipe, Replay, Step, parameters_code
+from codeact.runtime.cell import Cell, clip
+from codeact.runtime.manifest import Tree
+from codeact.session.exchanges import Exchange, exchanges
+from codeact.store.states import Outcome, State
+from codeact.tasks.results import Result
+from codeact.text import listed
+from codeact.values import Value
+from codeact.workspace.workspace import Workspace
+
+_TEXT_FILES = (".csv", ".tsv", ".txt", ".json", ".md")
+_TOKENS = 600
+
+
+class SavedRecipe(Value):
+    """A recipe that was written; it can be used as a path. `reproduced` says whether a replay gave the same results."""
+
+    path: Path
+    reproduced: bool
+    notes: list[str] = []
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+class Trial(NamedTuple):
+    """A temporary session with no folder, tools or network."""
+
+    workspace: Workspace
+    replay: Callable[[Replay], Result]
+
+
+#: Opens a trial that has these files as its inputs.
+OpenTrial = Callable[[Tree], AbstractContextManager[Trial]]
+
+
+@dataclass
+class _Candidate:
+    """A cell that may go into the recipe. Without an `outcome`, it is not a cell as it ran."""
+
+    exchange: Exchange
+    code: str
+    outcome: Outcome | None = None
+    result: bool = False
+    copied: tuple[str, ...] = ()
+
+    @property
+    def cell(self) -> Cell | None:
+        return self.outcome.cell if self.outcome else None
+
+
+def make_recipe(
+    workspace: Workspace, tools: Collection[str], open_trial: OpenTrial
+) -> tuple[Recipe, bool, list[str]]:
+    """The recipe, whether its replay gave the same results, and what the user should know.
+
+    `tools` are the names of those that the session was set up with.
+    """
+    return _Maker(workspace, tools, open_trial).make()
+
+
+class _Maker:
+    def __init__(self, workspace: Workspace, tools: Collection[str], open_trial: OpenTrial) -> None:
+        self._tools = {*tools, *workspace.spec.tools}
+        self._workspace, self._open_trial, self._exchanges = workspace, open_trial, exchanges(workspace.log)
+        self._parameters: dict[str, JsonValue] = {}
+        self._seed: int | None = None
+        #: Each input as the first cell found it, and the table that each variable first held.
+        self._files: Tree = {}
+        self._variables: dict[str, tuple[str, str | None]] = {}
+        self._candidates = list(self._collect())
+
+    def make(self) -> tuple[Recipe, bool, list[str]]:
+        every = self._candidates
+        wanted = {
+            n for n, c in enumerate(every) if c.result or (c.cell and (c.cell.changes or c.cell.images))
+        }
+        if not wanted:
+            raise SessionError("The session has no cell with a result yet, so there is nothing to save.")
+        fewest = [every[n] for n in recipe_code.needed([candidate.code for candidate in every], wanted)]
+        # The best recipe is short and reads no file by itself. Where that changes the results, the next is tried.
+        ways = [(fewest, True)] * self._reads_files(fewest) + [(fewest, False)]
+        ways += [(every[: max(wanted) + 1], False)] * (len(fewest) <= max(wanted))
+        failed: tuple[Recipe, bool, list[str]] | None = None
+        for cells, loads in ways:
+            with self._open_trial(self._files) as trial:
+                recipe = self._recipe(cells, Tables(trial.workspace), loads and not self._tools_in(cells))
+                notes = self._notes(recipe, cells)
+                if tools := self._tools_in(cells):
+                    return (
+                        recipe,
+                        False,
+                        [f"The recipe was not tried, since it calls host tools ({listed(tools)}).", *notes],
+                    )
+                difference = self._difference(cells, trial, trial.replay(Replay(recipe=recipe, force=True)))
+            if not difference:
+                return recipe, True, notes
+            if not (failed or loads):
+                failed = recipe, False, [f"A replay did not give the same results. {difference}", *notes]
+        assert failed
+        return failed
+
+    def _tools_in(self, cells: list[_Candidate]) -> list[str]:
+        called = {name for candidate in cells for name in re.findall(r"(?<![\w.])(\w+)\(", candidate.code)}
+        return sorted(called & self._tools)
+
+    def _collect(self) -> Iterator[_Candidate]:
+        log, seen, given, catalogues = self._workspace.log, "", "", set()
+        for exchange in self._exchanges:
+            given += f"\n{exchange.question}"
+            for defined in exchange.defined:
+                values, given = defined.parameters or {}, f"{given}\n{defined.code}"
+                if again := {
+                    name: value
+                    for name, value in values.items()
+                    if self._parameters.get(name, value) != value
+                }:
+                    yield _Candidate(exchange, parameters_code(again))
+                self._parameters, self._seed = (
+                    self._parameters | values | self._parameters,
+                    self._seed or defined.seed,
+                )
+            for number, step in enumerate(exchange.steps):
+                if number in exchange.undone or not step.cell:
+                    continue
+                listing, key = self._workspace.listing_at(step.before), log.load(step.before, State).tables
+                self._files = {path: listing.files[path] for path in listing.inputs} | self._files
+                if key and key not in catalogues:
+                    catalogues.add(key)
+                    catalogue = log.load(key, Catalogue)
+                    self._variables = {
+                        n: (t.path, t.sheet) for n, t in catalogue.tables.items()
+                    } | self._variables
+                    seen += f"\n{catalogue.text}"
+                copied = tuple(recipe_code.copied_figures(step.code, seen, given))
+                seen += f"\n{clip(step.cell.text, 5000)}"
+                if step.cell.status == "ok":
+                    yield _Candidate(exchange, step.code, step, number in exchange.results(), copied)
+                # What a failed cell set before its error is there for later ones.
+                elif (
+                    line := re.search(r"Line (\d+)", step.cell.error.traceback if step.cell.error else "")
+                ) and (start := recipe_code.before_line(step.code, int(line[1]))):
+                    yield _Candidate(exchange, start, copied=tuple(text for text in copied if text in start))
+
+    def _reads_files(self, cells: list[_Candidate]) -> bool:
+        return any(
+            recipe_code.names_file(candidate.code, path) for candidate in cells for path in self._files
+        )
+
+    def _recipe(self, cells: list[_Candidate], tables: Tables, loads: bool) -> Recipe:
+        profiles, codes = tables.profiles(), [candidate.code for candidate in cells]
+        roles = {
+            name: p
+            for name, at in self._variables.items()
+            for p in profiles
+            if p.call and (p.path, p.table) == at
+        }
+        words = recipe_code.names_in("\n".join(codes))
+        free = (name for n in count() if (name := f"df{n or ''}") not in roles and not (n and name in words))
+
+        def role_of(profile: Profile) -> str:
+            name = next((name for name, other in roles.items() if other is profile), None) or next(free)
+            return name if roles.setdefault(name, profile).variable.startswith("df") else ""
+
+        def variable_for(path: str, sheet: object) -> str | None:
+            own = [profile for profile in profiles if profile.path == path]
+            found = [p for p in own if p.call and (p.table == sheet or (len(own) == 1 and sheet is not None))]
+            return role_of(found[0]) if len(found) == 1 else None
+
+        codes = [recipe_code.with_loaded_tables(code, variable_for) for code in codes] if loads else codes
+        named = [p for p in profiles if any(recipe_code.names_file(code, p.path) for code in codes)]
+        whole, words = "\n".join(codes), recipe_code.names_in("\n".join(codes))
+        read = [p for p in named if p.variable.startswith("df") and p.call and role_of(p)]
+        roles = {n: p for n, p in roles.items() if p in read or words & {n, f"{n}_original", n + SET_ASIDE}}
+        calls = {
+            n: p.model_copy(update={"variable": n, "call": renamed(p.call, p.variable, n)})
+            for n, p in roles.items()
+        }
+        tables.load_as(list(calls.values()), _TOKENS)
+        measured, inputs = tables.measure(list(roles), whole), []
+        for role, profile in roles.items():
+            by_layout = profile in named and recipe_code.reads_by_layout(whole)
+            more = {
+                "checksum": tables.checksum(profile),
+                "layout": fitting.layout_of(profile) if by_layout else "",
+            }
+            inputs.append(
+                fitting.as_input(role, profile, measured.get(role, {}), whole).model_copy(update=more)
+            )
+        others = {p.path: p for p in named if all(p.path != item.file for item in inputs)}
+        inputs += [
+            Input(role=f"file{n}", file=p.path, checksum=tables.checksum(p))
+            for n, p in enumerate(others.values(), 1)
+        ]
+        loading = [profile.call for profile in calls.values()]
+        loading += [f"{name}_original = {name}.copy()" for name in roles if f"{name}_original" in words]
+        loading += [
+            renamed(p.set_aside, "df", n + SET_ASIDE) for n, p in roles.items() if n + SET_ASIDE in words
+        ]
+        steps = [
+            Step(
+                code=code.replace("\r\n", "\n").strip("\n"),
+                question=c.exchange.question if not n or cells[n - 1].exchange is not c.exchange else "",
+                result=c.result,
+                accept_warnings=bool(c.cell and c.cell.warnings),
+                copied=c.copied,
+            )
+            for n, (c, code) in enumerate(zip(cells, codes, strict=True))
+        ]
+        fields = {"parameters": self._parameters, "seed": self._seed, "loading": "\n".join(loading)}
+        return Recipe.model_validate({"inputs": inputs, "steps": steps, **fields})
+
+    def _difference(self, cells: list[_Candidate], trial: Trial, result: Result) -> str:
+        """The first way in which the replay differs from the session. Empty if there is none."""
+        if result.status != "done":
+            return str(result.details.get("problem", result.stop_reason))
+        written: Tree = {}
+        for number, (candidate, again) in enumerate(zip(cells, result.cells, strict=True), 1):
+            if not candidate.outcome or not (cell := candidate.cell):
+                continue
+            was, now = (f"{c.stdout}{c.value or ''}".strip() for c in (cell, again))
+            if candidate.result and _without_addresses(was) != _without_addresses(now):
+                return f"Cell {number} gave {clip(now, 200)!r} in place of {clip(was, 200)!r}."
+            after = self._workspace.listing_at(candidate.outcome.after).files
+            written |= {change.path: after[change.path] for change in cell.changes if change.path in after}
+        for path, entry in written.items():
+            if path.lower().endswith(_TEXT_FILES) and not entry.same_content(
+                trial.workspace.listing.files.get(path, entry)
+            ):
+                return f"The file {path} came out differently."
+        return ""
+
+    def _notes(self, recipe: Recipe, cells: list[_Candidate]) -> list[str]:
+        notes = []
+        for number, step in enumerate(recipe.steps, 1):
+            if step.copied:
+                notes.append(
+                    f"Cell {number} has figures that were typed in from earlier results ({listed(list(step.copied))}). "
+                    "With other files, a replay stops until the cell computes them."
+                )
+        if files := [item.file for item in recipe.inputs if item.layout]:
+            notes.append(
+                f"The code reads {listed(files)} by itself, so a new file must be laid out in the same way."
+            )
+        if named := [
+            repr(value) for item in recipe.inputs for column in item.columns for value in column.values
+        ]:
+            notes.append(
+                f"The code names values of the data ({listed(named)}), which a replay keeps as they are."
+            )
+        for exchange in self._exchanges:
+            if exchange.question and exchange.ending and all(c.exchange is not exchange for c in cells):
+                notes.append(
+                    f"No cell computed the answer to this, so it is not in the recipe: {clip(exchange.question, 80)}"
+                )
+        return notes
+
+
+def _without_addresses(text: str) -> str:
+    return re.sub(r"0x[0-9a-f]{6,}", "", text)
