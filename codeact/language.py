@@ -3,8 +3,8 @@
 A message is made, stored and given to programs and models in English. Its wording and the values in it are what it
 means. `translate` finds that wording in a gettext catalogue, and puts the same values into the reader's.
 
-A translation names a value as `{0}`. `{0:t}` translates the value too, `{0:l}` each item of a list, and `{0:n}` asks
-that it be a number. Text that is in no catalogue stays as it is.
+A translation names a value as `{0}`. `{0:t}` translates the value too, `{0:l}` each item of a list, `{0:d}` each
+of a diff's, and `{0:n}` asks that it be a number. A message that is only the end of a sentence also fits after a name. Text that is in no catalogue stays as it is.
 """
 
 import functools
@@ -17,12 +17,15 @@ from typing import NamedTuple
 CATALOGUE = Path(__file__).with_name("locale") / "zh.po"
 #: The language of the person that this context is working for, if it is not the process's.
 READER: ContextVar[str | None] = ContextVar("READER", default=None)
-SLOT = re.compile(r"\{(\d)(?::([tln]))?\}")
+SLOT = re.compile(r"\{(\d)(?::([tldn]))?\}")
 #: The gettext context of the messages in diffs.
 DIFF = "diff"
 _SENTENCE_END = re.compile(r"((?<=[.?!])\s+(?=\S)|\s*\n\s*)")
+_DIFF_ITEM = re.compile(r"(?<=[)s])[;,] (?![^(]*\))(?!which|now |whose)")
+_NAMES = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s,]+)(?:, (?:'[^']*'|"[^"]*"))*(?: and \d+ more)? """)
 _MORE = re.compile(r" and ([\d,]+) more$")
-_MAX_LENGTH, _MAX_SENTENCES, _MAX_DEPTH = 6000, 8, 5
+_VERBS = ("is ", "has ", "holds ", "held ", "mixes ", "looks ", "changed ")
+_MAX_LENGTH, _MAX_SENTENCES, _MAX_DEPTH = 6000, 8, 7
 
 
 class _Message(NamedTuple):
@@ -104,11 +107,7 @@ def _catalogue(context: str | None) -> tuple[dict[str, str], dict[str, list[_Mes
 def _translated(text: str, depth: int, context: str | None = None) -> str:
     core = text.strip()
     if not core or len(text) > _MAX_LENGTH or depth > _MAX_DEPTH:
-        return (
-            "\n".join(_translated(line, depth, context) for line in text.split("\n"))
-            if "\n" in core
-            else text
-        )
+        return text
     parts = [core] if context else _SENTENCE_END.split(core)
     # For each number of sentences, the reading of them that accounts for the most English.
     best: list[tuple[int, str]] = [(0, "")]
@@ -137,11 +136,25 @@ def _message(text: str, depth: int, context: str | None) -> tuple[int, str] | No
         return len(text) + 1, whole[text]
     for message in patterns.get(text[:1]) or patterns.get("", []):
         if (values := message.values(text)) is not None:
-            return message.weight, _filled(message.translation, values, depth + 1, context)
-    # As in "sales.csv: Loading leaves out ..."
+            ending = (
+                "." if message.translation.endswith(f"{{{len(values) - 1}}}") and text.endswith(".") else ""
+            )
+            values[-1] = values[-1].removesuffix(ending)
+            filled = _filled(message.translation, values, depth + 1, context)
+            return message.weight, filled + (ending if context else ending.replace(".", "。"))
+    if context or depth >= _MAX_DEPTH:
+        return None
+    if text.endswith(".") and (found := _message(text[:-1], depth + 1, None)):
+        return found[0], f"{found[1]}。"
+    # As in "sales.csv: Loading leaves out ..." and "'Price' is text, not numbers, ..."
     name, colon, rest = text.partition(": ")
-    if colon and not context and depth < _MAX_DEPTH and (found := _message(rest, depth + 1, None)):
+    if colon and (found := _message(rest, depth + 1, None)):
         return found[0], f"{whole.get(name, name)}：{found[1]}"
+    if colon and name in whole:
+        return len(name), f"{whole[name]}：{rest}"
+    rest = text[names.end() :] if (names := _NAMES.match(text)) else ""
+    if rest.startswith(_VERBS) and (found := _message(rest, depth + 1, None)):
+        return found[0], text.removesuffix(rest) + found[1]
     return None
 
 
@@ -153,6 +166,8 @@ def _filled(translation: str, values: list[str], depth: int, context: str | None
         if slot[2] == "l":
             separator = next((mark for mark in ("; ", ", ", " and ") if mark in text), "; ")
             text = "，".join(_translated(item, depth, context) for item in text.split(separator))
+        elif slot[2] == "d":
+            text = "；".join(_translated(item, depth, DIFF) for item in _DIFF_ITEM.split(text))
         elif slot[2] == "t":
             text = _translated(text, depth, context)
         return text + (_translated(f"(and {more[1]} more)", depth) if more else "")

@@ -11,8 +11,9 @@ from pathlib import Path
 from codeact import Agent
 
 TASKS = [
-    "Make a DataFrame `right` with one row for each invoice document, and the columns Invoice (its Invoice No), "
-    "Billed (its Total) and Paid (the 付款金额 for that 发票号, or 0). Print it.",
+    "Make a DataFrame `right` from the table that has one row for each invoice document. Keep only 'Invoice No' "
+    "and 'Total', and rename them to 'Invoice' and 'Billed'. Print it.",
+    "Add the column 'Paid' to `right`: the 付款金额 of the payment whose 发票号 is the Invoice, or else 0. Print it.",
     "Correct ledger.xlsx with the rows of `right`.",
 ]
 

@@ -30,9 +30,10 @@ _SHOWN_FROM_SANDBOX = re.compile(
 )
 _DIFFS = re.compile(r"codeact/gate/diff/|sandbox/database_diff")
 _HELP = re.compile(r"codeact/cli/(commands|recipes|app)\.py")
-_WORDS = re.compile(r"(?:^|[\s(\[])[A-Za-z']*[a-z][,:.]? (?:[A-Za-z'(`-]{2}|[a{])|[}'] [a-z]{2,}")
+_WORDS = re.compile(r"(?:^|[\s(\[])[A-Za-z'-]*[A-Za-z][,:.]? +(?:[A-Za-z'(`/\[-]{2}|[a{])|[}'] [a-z]{2,}")
 _NOT_WORDS = re.compile(
-    r"(?s)\b(SELECT|ATTACH|PRAGMA)\b .*[A-Z]{4}|\bimport \w+(\n|$| as)|^<[a-z]|^df = |^[.@]\w*[.(]|\(\?[:=i]|\\[dswb]"
+    r"(?s)\b(SELECT|ATTACH|PRAGMA)\b .*[A-Z]{4}|(^|\n)import \w|^<[a-z]|^df = |^[.@]\w+[.(]|\(\?[:=i]|^\S*\\[dswb]"
+    r"|^bold [a-z ]+$|^(run|chat) --|Reply with only|^\w+\[|: ?\w+ \w+ \{\};"
 )
 _QUIET_CALLS = {
     "compile",
@@ -65,7 +66,9 @@ def messages() -> dict[Key, str]:
     found: dict[Key, str] = {}
     for path in sorted([*ROOT.glob("codeact/**/*.py"), *ROOT.glob("sandbox/**/*.py")]):
         name = path.relative_to(ROOT).as_posix()
-        if name.startswith("sandbox/") and not _SHOWN_FROM_SANDBOX.match(name):
+        if name == "codeact/__init__.py" or (
+            name.startswith("sandbox/") and not _SHOWN_FROM_SANDBOX.match(name)
+        ):
             continue
         tree = ast.parse(path.read_text(encoding="utf-8"))
         for text in (
@@ -73,7 +76,9 @@ def messages() -> dict[Key, str]:
             *(_help(tree) if _HELP.match(name) else ()),
         ):
             numbers = itertools.count()
-            english = re.sub("\0+", lambda _, numbers=numbers: f"{{{next(numbers)}}}", text.strip())
+            english = re.sub(
+                "\0+", lambda _, numbers=numbers: f"{{{next(numbers)}}}", text.strip().replace("{}", "\0")
+            )
             found.setdefault((DIFF if _DIFFS.match(name) else None, english), name)
     return found
 
@@ -128,10 +133,18 @@ def _in(node: ast.AST, file: str, shown: bool, marked: bool = False) -> Iterator
                     for text in _in(argument, file, shown and name == "note")
                 )
                 return
+    annotations = (getattr(node, "annotation", None), getattr(node, "returns", None))
     for child in ast.iter_child_nodes(node):
+        if child in annotations and isinstance(child, ast.Constant | ast.Subscript) and not _has_call(child):
+            continue
         yield from _in(
             child, file, shown or isinstance(node, ast.Raise), marked and isinstance(node, ast.IfExp)
         )
+
+
+def _has_call(node: ast.AST) -> bool:
+    """An annotation may hold the help of a flag."""
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(node))
 
 
 def _variants(node: ast.Constant | ast.JoinedStr) -> list[str]:

@@ -103,7 +103,8 @@ def test_month_end(tmp_path, capsys, monkeypatch):
     )
     correct = python("update_rows('ledger.xlsx', right, key='Invoice')")
     folder = example("month_end")(
-        tmp_path / "books", ScriptedModel([python(reconcile), "Made.", correct, "Done."])
+        tmp_path / "books",
+        ScriptedModel([python(reconcile), "Made.", python("print(right)"), "Added.", correct, "Done."]),
     )
     assert "Sheet March: 2 cells changed" in capsys.readouterr().out
     sheet = openpyxl.load_workbook(folder / "ledger.xlsx", data_only=True).active
