@@ -30,7 +30,7 @@ _SHOWN_FROM_SANDBOX = re.compile(
 )
 _DIFFS = re.compile(r"codeact/gate/diff/|sandbox/database_diff")
 _HELP = re.compile(r"codeact/cli/(commands|recipes|app)\.py")
-_WORDS = re.compile(r"(?:^|[\s(\[])[A-Za-z'-]*[A-Za-z][,:.]? +(?:[A-Za-z'(`/\[-]{2}|[a{])|[}'] [a-z]{2,}")
+_WORDS = re.compile(r"(?:^|[\s(\[])[A-Za-z'-]*[A-Za-z][,:.]? +(?:[A-Za-z'(`/\[-]{2}|`?[a{])|[}'] [a-z]{2,}")
 _NOT_WORDS = re.compile(
     r"(?s)\b(SELECT|ATTACH|PRAGMA)\b .*[A-Z]{4}|(^|\n)import \w|^<[a-z]|^df = |^[.@]\w+[.(]|\(\?[:=i]|^\S*\\[dswb]"
     r"|^bold [a-z ]+$|^(run|chat) --|Reply with only|^\w+\[|: ?\w+ \w+ \{\};"

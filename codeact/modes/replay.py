@@ -82,7 +82,7 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
     if recipe.parameters or recipe.seed is not None:
         tables.define(recipe.parameters, recipe.seed)
     if not recipe.inputs:
-        return _Binding()
+        return _Binding(stale={} if run.force or not context.workspace.listing.inputs else _copied(recipe))
     context.status("Reading the files")
     try:
         found = match(run, tables.profiles())
@@ -110,18 +110,22 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
             for number, step in enumerate(recipe.steps, 1) if gone == named else ():
                 if not step.accept_warnings and any(_names(step.code, value) for value in gone):
                     stale[number] = _absent(place(profile), column.name, gone)
-    is_same = all(item.checksum == tables.checksum(found[item.role]) for item in recipe.inputs)
-    for number, step in enumerate(recipe.steps, 1):
-        if not is_same and (copied := [text for text in step.copied if text in step.code]):
-            stale[number] = (
-                f"Cell {number} has figures that were typed in from the old data ({listed(copied)})."
-            )
+    if any(item.checksum != tables.checksum(found[item.role]) for item in recipe.inputs):
+        stale |= _copied(recipe)
     if run.force:
         for number, text in enumerate([*doubts, *stale.values()]):
             context.note(f"doubt {number}", text)
         doubts, stale = [], {}
     paths = {item.file: found[item.role].path for item in recipe.inputs}
     return _Binding(paths=paths, problems=problems or doubts, stale=stale)
+
+
+def _copied(recipe: Recipe) -> dict[int, str]:
+    return {
+        number: f"Cell {number} has figures that were typed in from the old data ({listed(copied)})."
+        for number, step in enumerate(recipe.steps, 1)
+        if (copied := [text for text in step.copied if text in step.code])
+    }
 
 
 def _all_code(recipe: Recipe) -> str:

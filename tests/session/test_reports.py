@@ -8,7 +8,7 @@ from lxml import html
 from codeact import UsageError
 from tests.scripting import py, scripted
 
-HOSTILE = "<script>alert(1)</script>"
+HOSTILE = "<script>alert()</script>"
 TABLE = "k,n\n" + "".join(f"row {n},{n}\n" for n in range(100)) + f"{HOSTILE},1\n=1+1,2\nTotal,4953\n"
 CHART = "import matplotlib.pyplot as plt\nplt.plot(df.n)\nplt.savefig('chart.png')\nplt.show()"
 
