@@ -4,7 +4,8 @@ A message is made, stored and given to programs and models in English. Its wordi
 means. `translate` finds that wording in a gettext catalogue, and puts the same values into the reader's.
 
 A translation names a value as `{0}`. `{0:t}` translates the value too, `{0:l}` each item of a list, `{0:d}` each
-of a diff's, and `{0:n}` asks that it be a number. A message that is only the end of a sentence also fits after a name. Text that is in no catalogue stays as it is.
+of a diff's, and `{0:n}` asks that it be a number. A message that is only the end of a sentence also fits after a name.
+Text that is in no catalogue stays as it is.
 """
 
 import functools

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from codeact.language import language, translate
-from codeact.reports.report import Piece, Report, Section, caption, headings, shown
+from codeact.reports.report import Piece, Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -74,11 +74,11 @@ def _piece(piece: Piece) -> str:
 def _table(number: int, table: ShownTable) -> str:
     classes = [' class="number"' * numeric for numeric in table.numeric()]
 
-    def row(tag: str, cells: Sequence[object]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(classes, cells, strict=False)
-        return f"<tr>{''.join(f'<{tag}{kind}>{escape(shown(cell))}</{tag}>' for kind, cell in pairs)}</tr>"
+        return f"<tr>{''.join(f'<{tag}{kind}>{escape(cell)}</{tag}>' for kind, cell in pairs)}</tr>"
 
     link = f'<caption><a href="#cell-{number}">{escape(caption(number, table))}</a></caption>'
-    body = "\n".join(row("td", cells) for cells in table.rows)
-    head = row("th", table.columns)
+    header, *rows = as_text(table)
+    head, body = row("th", header), "\n".join(row("td", cells) for cells in rows)
     return f'<div class="wide"><table>{link}<thead>{head}</thead><tbody>{body}</tbody></table></div>'

@@ -9,6 +9,7 @@ from codeact.language import translate
 from codeact.store.states import ShownTable
 from codeact.text import visible
 
+_MAX_DECIMALS = 6
 _BOLD = re.compile(r"(?<![A-Za-z\d)*])\*\*(?=\S)([^*\n]+)(?<=\S)\*\*(?![A-Za-z\d(*])")
 
 
@@ -64,11 +65,22 @@ def pieces(answer: str, figures: dict[str, Piece]) -> Iterator[Piece]:
     return (figures[part] if number % 2 else Piece(part) for number, part in enumerate(parts) if part)
 
 
-def shown(cell: object) -> str:
-    """A table's cell as text."""
-    if isinstance(cell, float):
-        return f"{round(cell, 6) if abs(cell) >= 0.001 else cell:,.15g}"
-    return "" if cell is None else visible(str(cell))
+def as_text(table: ShownTable) -> list[list[str]]:
+    """A table's header and rows as text. The numbers of a column all have as many decimals."""
+    decimals: dict[int, int] = {}
+    for row in table.rows:
+        for index, cell in enumerate(row):
+            if isinstance(cell, float):
+                needed = len(f"{cell:.{_MAX_DECIMALS}f}".partition(".")[2].rstrip("0"))
+                decimals[index] = max(decimals.get(index, 0), needed)
+
+    def shown(index: int, cell: object) -> str:
+        # Whole numbers alone may be years or codes, and get no separators.
+        if isinstance(cell, int | float) and decimals.get(index):
+            return f"{cell:.3g}" if 0 < abs(cell) < 0.001 else f"{cell:,.{decimals[index]}f}"
+        return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else visible(str(cell))
+
+    return [[shown(*item) for item in enumerate(row)] for row in (table.columns, *table.rows)]
 
 
 def caption(number: int, table: ShownTable) -> str:

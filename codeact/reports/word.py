@@ -11,7 +11,7 @@ from docx.oxml.ns import qn
 from docx.shared import Cm, Pt, RGBColor
 
 from codeact.language import translate
-from codeact.reports.report import Report, Section, caption, headings, shown
+from codeact.reports.report import Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _WIDTH, _MAX_COLUMNS = Cm(16), 63
@@ -87,10 +87,10 @@ def _table(document: Any, table: ShownTable, columns: slice) -> None:
     grid = document.add_table(len(table.rows) + 1, len(table.columns[columns]), "Light List Accent 1")
     grid.rows[0].cells[0].paragraphs[0].paragraph_format.keep_with_next = True
     numeric = table.numeric()[columns]
-    for number, (line, values) in enumerate(zip(grid.rows, table.with_header(), strict=True)):
+    for number, (line, values) in enumerate(zip(grid.rows, as_text(table), strict=True)):
         for cell, value, is_number in zip(line.cells, values[columns], numeric, strict=False):
             paragraph = cell.paragraphs[0]
-            run = paragraph.add_run(shown(value))
+            run = paragraph.add_run(value)
             run.font.size, run.bold = Pt(9), not number
             paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if is_number else None
         if not number:

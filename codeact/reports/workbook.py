@@ -9,7 +9,7 @@ from typing import Any
 import xlsxwriter
 
 from codeact.language import translate
-from codeact.reports.report import Report, Section, caption, headings, shown
+from codeact.reports.report import Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _COLUMN_WIDTH, _ROW_PIXELS = 110, 20
@@ -69,6 +69,7 @@ def render(report: Report) -> bytes:
             code.add(cell.code, "code")
             code.add(cell.output, "small")
         front.add(report.title, "title")
+        front.sheet.set_row(0, 26)
         front.add(report.subtitle, "small")
         for section, own in zip(report.sections, sheets, strict=True):
             _section(front, section, own, code.sheet, rows)
@@ -113,16 +114,17 @@ def _table(book: Any, number: int, table: ShownTable) -> Any:
         book.add_format({"bold": True, "bottom": 1}),
         book.add_format({"num_format": "#,##0.00####"}),
     )
-    for row, cells in enumerate(table.with_header()):
-        for column, cell in enumerate(cells):
+    texts = as_text(table)
+    for row, cells in enumerate(texts):
+        for column, text in enumerate(cells):
+            cell = table.rows[row - 1][column] if row else text
             if isinstance(cell, int | float):
                 sheet.write_number(row, column, cell, decimal if isinstance(cell, float) else None)
             elif cell is not None:
-                sheet.write_string(row, column, shown(cell), None if row else bold)
-    for column, name in enumerate(table.columns):
-        texts = [name, *(shown(cells[column]) for cells in table.rows[:200] if column < len(cells))]
+                sheet.write_string(row, column, text, None if row else bold)
+    for column, sample in enumerate(zip(*texts[:200], strict=False)):
         sheet.set_column(
-            column, column, min(60, max(len(text.encode("gb18030", "replace")) for text in texts) + 5)
+            column, column, min(60, max(len(text.encode("gb18030", "replace")) for text in sample) + 5)
         )
     sheet.freeze_panes(1, 0)
     sheet.repeat_rows(0)

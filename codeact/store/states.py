@@ -3,7 +3,7 @@
 The head names the current state.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -115,9 +115,6 @@ class ShownTable(Value):
     rows: list[list[StrictInt | StrictFloat | str | None]]
     count: int
     text: str = ""
-
-    def with_header(self) -> list[Sequence[float | str | None]]:
-        return [self.columns, *self.rows]
 
     def numeric(self) -> list[bool]:
         """For each column, whether it holds numbers only."""
