@@ -10,11 +10,12 @@ from pathlib import Path
 
 from codeact import Agent
 
+# A small model does best with short steps that name the tables: df2 is the payments, and df4 the invoices.
 TASKS = [
-    "Make a DataFrame `right` from the table that has one row for each invoice document. Keep only 'Invoice No' "
-    "and 'Total', and rename them to 'Invoice' and 'Billed'. Print it.",
-    "Add the column 'Paid' to `right`: the 付款金额 of the payment whose 发票号 is the Invoice, or else 0. Print it.",
-    "Correct ledger.xlsx with the rows of `right`.",
+    "Make a DataFrame `invoices` from the columns 'Invoice No' and 'Total' of df4, renamed to 'Invoice' and "
+    "'Billed'. Print it.",
+    "Add the column 'Paid' to `invoices`: map 'Invoice' from 发票号 to 付款金额 of df2, with 0 for no payment. Print it.",
+    "Correct ledger.xlsx with the rows of `invoices`.",
 ]
 
 
