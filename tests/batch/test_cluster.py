@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from codeact import Agent, Job, Policy, iter_batch, run_batch
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, containers_of, statuses, until, values
+from tests.compatibility.test_recipe_v1 import RECIPE
 
 WORKER = """
 import asyncio, sys
@@ -77,6 +78,16 @@ def test_only_the_running_happens_on_the_workers(cluster, made, tmp_path):
     assert not made
     assert not running_on(workers)
     assert client.status == "running"
+
+
+def test_a_recipe_is_replayed_on_the_workers(cluster, made, tmp_path):
+    files = [tmp_path / "april.csv", tmp_path / "may.csv"]
+    files[0].write_text("金额,地区\n700,华东\n20,华北\n", encoding="gbk")
+    files[1].write_text("地区,销量\n华东,1\n", encoding="utf-8")
+    jobs = [Job(recipe=RECIPE, files=[file]) for file in files]
+    fits, differs = run_batch(jobs, cluster=cluster[0], progress=False)
+    assert fits.answer == "700" and "has no column '金额'" in differs.error.message
+    assert not made
 
 
 def test_the_containers_of_a_killed_caller_are_removed(cluster):

@@ -108,3 +108,25 @@ def test_the_first_answer_shows_at_once_and_is_then_checked(codeact, ollama):
     shown = chat.interrupt_at("Ctrl-C keeps the first answer")
     assert "It is 63." in shown and "Interrupted" not in shown and "Confirmed" not in shown
     assert re.search(r"b +63", chat("/vars"))
+
+
+def test_a_conversation_in_chinese(codeact, ollama, tmp_path):
+    (tmp_path / "三月.csv").write_text("地区,金额\n华东,12\n华北,30\n", encoding="gbk")
+    (tmp_path / "四月.csv").write_text("金额,地区\n5,华东\n6,华北\n11,合计\n")
+    terminal = codeact.terminal("chat", "--no-critic", "--attempts", "1", "-f", "三月.csv", CODEACT_LANG="zh")
+    shown = terminal.see("你>")
+
+    def say(line, until="你>"):
+        terminal.send(f"{line}\r")
+        terminal.see("\x1b[?2004l")
+        return terminal.see(until)
+
+    ollama.turns = [cell("print(df['金额'].sum())"), "共 42。"]
+    shown += say("总金额是多少？") + say("／保存 每月.py")
+    assert "重放得到了相同的结果" in shown
+    for yes in ("是", "同意", "ａ"):
+        shown += say("/运行 open('三月.csv', 'w').write('空')", "你的选择：") + say(yes)
+        shown += (undone := say("／ｕｎｄｏ"))
+        assert "已撤销" in undone and "三月.csv" in undone
+    assert "覆盖你的文件 三月.csv" in shown and not re.search(r"\b(the|is|your|and|cell)\b", shown, re.I)
+    assert codeact("replay", "每月.py", "-f", "四月.csv").stdout.strip() == "11"

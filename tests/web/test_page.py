@@ -181,3 +181,33 @@ def test_the_first_answer_shows_at_once_and_is_then_checked(serve, visit):
     button(page, "Keep it unchecked").click()
     expect(page.locator("#items .answer").last).to_have_text("It is 63.")
     never.set()
+
+
+def test_a_card_a_recipe_and_a_report_in_chinese(serve, visit):
+    replies = (
+        fence("print(df.amount.sum())"),
+        "算好了。",
+        fence("open('sales.csv', 'w').write('空')"),
+        "已清空。",
+    )
+    page = visit(serve(*replies), locale="zh-CN", viewport={"width": 1100, "height": 900})
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="拖入文件").click()
+    chooser.value.set_files(SALES)
+    expect(page.locator("#panel")).to_contain_text("sales.csv")
+    page.get_by_label("消息").fill("总额是多少？")
+    button(page, "发送").click()
+    expect(page.locator(".answer")).to_contain_text("算好了。")
+
+    assert "print(df.amount.sum())" in downloaded(page, button(page, "保存配方")).decode()
+    expect(page.locator("#items")).to_contain_text("重放得到了相同的结果")
+    with page.expect_download() as download:
+        page.get_by_label("报告").select_option("html")
+    report = download.value.path().read_text()
+    assert "总额是多少？" in report and "附录" in report
+
+    page.get_by_label("消息").fill("清空文件")
+    button(page, "发送").click()
+    expect(page.locator(".card")).to_contain_text("覆盖你的文件 sales.csv。")
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -42,6 +42,7 @@ const ICONS = {
   leave: "M10 4H5v16h5M15 8l4 4-4 4M19 12H10",
   menu: "M4 6h16M4 12h16M4 18h16",
   plus: "M12 5v14M5 12h14",
+  repeat: "M17 3l3 3-3 3M20 6H8a4 4 0 00-4 4v1M7 21l-3-3 3-3M4 18h12a4 4 0 004-4v-1",
   shield: "M12 3l8 3v6c0 4-3 8-8 9-5-1-8-5-8-9V6zM12 8v5M12 16v.1",
   stop: "M7 7h10v10H7z",
   theme: "M20 14A8 8 0 1110 4a7 7 0 0010 10",
