@@ -14,7 +14,8 @@ from codeact import Agent
 TASKS = [
     "Make a DataFrame `invoices` from the columns 'Invoice No' and 'Total' of df4, renamed to 'Invoice' and "
     "'Billed'. Print it.",
-    "Add the column 'Paid' to `invoices`: map 'Invoice' from 发票号 to 付款金额 of df2, with 0 for no payment. Print it.",
+    "Add the column 'Paid' to `invoices`: map 'Invoice' from 发票号 to 付款金额 of df2, with 0 for no payment. "
+    "Print it.",
     "Correct ledger.xlsx with the rows of `invoices`.",
 ]
 
