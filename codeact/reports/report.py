@@ -80,7 +80,8 @@ def as_text(table: ShownTable) -> list[list[str]]:
             return f"{cell:.3g}" if 0 < abs(cell) < 0.001 else f"{cell:,.{decimals[index]}f}"
         return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else visible(str(cell))
 
-    return [[shown(*item) for item in enumerate(row)] for row in (table.columns, *table.rows)]
+    body = [[shown(*item) for item in enumerate(row)] for row in table.rows]
+    return [[visible(name) for name in table.columns], *body]
 
 
 def caption(number: int, table: ShownTable) -> str:
