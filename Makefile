@@ -58,5 +58,5 @@ docs: .venv/installed
 .venv/installed: pyproject.toml requirements-dev.txt
 	@sh scripts/get_uv.sh
 	@test -x $(BIN)/python || uv venv --quiet --python '>=3.11' .venv
-	uv pip install --quiet --python $(BIN)/python --requirement requirements-dev.txt --editable .
+	uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements-dev.txt --editable .
 	@touch $@

@@ -1,5 +1,6 @@
 """The base of a container's first process, which serves the host's requests and reports changed files."""
 
+import gc
 import importlib
 import os
 import signal
@@ -36,8 +37,12 @@ class BaseSupervisor:
         host = Host()
         start = host.receive()
         host.turn = start["turn"]
+        gc.disable()
         for module in start["preload"]:
             importlib.import_module(module)
+        # A collection in a forked process then leaves these pages shared.
+        gc.freeze()
+        gc.enable()
         supervisor = cls(host, start["capacity"])
         mounts = {name: _describe_mount(f"/data/{name}") for name in start["mounts"]}
         host.send("done", value={"mounts": mounts, "lockdown": lockdown.describe()})

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import zmq
 from jupyter_client.blocking.client import BlockingKernelClient
 
-from sandbox import frames, link, processes, workspace
+from sandbox import frames, link, processes, read_progress, workspace
 from sandbox.channel import Host
 from sandbox.frames import Frame
 from sandbox.kernel import app
@@ -122,6 +122,7 @@ class Relay:
         self._forwarding = self._begun = self._interrupting = False
         self._reply: Frame = {}
         self._refused_forks = 0
+        self._has_mounts = os.path.isdir("/data") and bool(os.listdir("/data"))
         #: Whether the limit on processes was reached, so that the cells' processes had to be killed.
         self.hit_process_limit = False
         self._start()
@@ -157,12 +158,15 @@ class Relay:
         self._reply, self._begun, self._interrupting = {}, False, False
         self._awaited, sent, killed = "", False, False
         oom_kills = processes.oom_kills()
+        reading = read_progress.ReadProgress(self.kernel.pid) if forward and self._has_mounts else None
         while self.kernel.exit_code is None and not killed and (self._awaited or not sent):
             if self.kernel.ready and not sent:
                 self._drain()
                 self._awaited, sent, self._forwarding = send(), True, forward
                 self.used = True
-            op = self._step(handler).get("op")
+            op = self._step(handler, read_progress.SECONDS if reading else None).get("op")
+            if reading and (progress := reading.report()):
+                self._host.send("progress", **progress)
             killed = op == "kill"
             self._interrupting |= op == "interrupt"
             # A kernel ignores the signal until it has begun the cell. A fork bomb can leave it no time to say so.
@@ -197,13 +201,12 @@ class Relay:
         for source in (*sources, self.kernel.iopub, self.kernel.shell):
             self._poller.register(source, zmq.POLLIN)
 
-    def _step(self, handler: link.Handler) -> Frame:
-        """Handle whatever is ready, and return the host's request if one came."""
+    def _step(self, handler: link.Handler, seconds: float | None = None) -> Frame:
+        """Handle whatever is ready within `seconds`, and return the host's request if one came."""
         if self._host.backlog:
             return self._host.receive()
-        ready: dict[Any, int] = dict(
-            self._poller.poll(int(_HOLD_SECONDS * 1000) if self._held_text else None)
-        )
+        seconds = _HOLD_SECONDS if self._held_text else seconds
+        ready: dict[Any, int] = dict(self._poller.poll(int(seconds * 1000) if seconds else None))
         for pipe, name in self.kernel.pipes.items():
             if pipe in ready:
                 self._hold(name, self.kernel.text(pipe))

@@ -12,7 +12,7 @@ from pathlib import Path
 import uv
 
 from benchmarks.peers_image import ensure_peers_image
-from benchmarks.speed import own
+from benchmarks.speed import own, plain_script
 
 HERE = Path(__file__).parent
 PEERS_ENVIRONMENT = HERE.parents[1] / ".cache/peers"
@@ -94,6 +94,8 @@ def main() -> None:
     if min(options.rounds, options.job_rounds) < 1:
         parser.error("there must be at least one round of each")
     report(measure(options.rounds, options.job_rounds))
+    print()
+    plain_script.report(options.rounds, options.job_rounds)
     print()
     for state, megabytes in own.idle_memory().items():
         print(f"idle memory, {state}: {megabytes:.0f} MB")

@@ -61,9 +61,11 @@ def run(
     text = read_text("-") if task == ["-"] else " ".join(task or ())
     if not text.strip() and (task or plan or not resume):
         raise UsageError('Say what to do: codeact run "Which region sold most?" -f sales.csv')
-    from codeact.cli.task_runner import opened, run_task
+    from codeact.cli.opening import opened
 
     with opened(flags, places, output_flags, resume, needs_model=True) as (agent, session):
+        from codeact.cli.task_runner import run_task
+
         return run_task(
             agent, session, output_flags, (lambda: session.run(text, plan or None)) if text else None
         )
@@ -86,9 +88,11 @@ def execute(
     if not (code := read_text(file)).strip():
         raise UsageError(f"There is no code in {'stdin' if file == '-' else file}.")
     notebook = _notebook(file, code)
-    from codeact.cli.task_runner import opened, run_task
+    from codeact.cli.opening import opened
 
     with opened(flags, places, output_flags, resume, needs_model=False) as (agent, session):
+        from codeact.cli.task_runner import run_task
+
         if notebook:
             return run_task(
                 agent, session, output_flags, lambda: session.run_replay(notebook, f"Run {Path(file).name}")
@@ -128,12 +132,13 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
     Enter sends; Alt-Enter, or a backslash at the end of a line, starts a new line. Ctrl-C stops the cell
     or the model and keeps the session. /help lists the commands, and Ctrl-D leaves.
     """
-    from codeact.cli.chat import Chat
-    from codeact.cli.task_runner import at_terminal, opened
+    from codeact.cli.opening import at_terminal, opened
 
     if not at_terminal():
         raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
+        from codeact.cli.chat import Chat
+
         Chat(agent, session, saving, flags.attempts_for_people()).loop()
 
 
@@ -368,7 +373,7 @@ def mcp(
     out: Annotated[Path | None, flag("DIR", "Save new files and plots here, as they are made.")] = None,
 ) -> None:
     """Give an MCP client a sandboxed Python kernel, over stdio. It needs no model."""
-    from codeact.cli.task_runner import opened
+    from codeact.cli.opening import opened
     from codeact.integrations.mcp import build_server
 
     if flags.critic is None and not (flags.model or flags.critic_model):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.text import Text
 
@@ -24,7 +25,7 @@ from codeact.tasks.results import caution
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
-_OUTPUT_LINES, _FOLDED_CHARACTERS = 60, 40
+_OUTPUT_LINES, _FOLDED_CHARACTERS, _BAR_WIDTH = 60, 40, 40
 _TOOL_CALL = re.compile(r"^\W*(?:action|行动)\W*[:：]|<tool_call>|<function|^\s*(?:```|\[?\{)", re.I | re.M)
 _STEPS = {
     "pending": ("[ ]", "dim"),
@@ -44,6 +45,7 @@ class Progress:
         self._held, self._on_card, self._proposed = "", "", ""
         self._style, self._lines, self._cells = "", 0, 0
         self._running = False
+        self._share: float | None = None
         #: Whether a cell has run, and so its output was shown.
         self.ran = False
         #: Whether a first answer is on the screen, and is being checked.
@@ -66,6 +68,9 @@ class Progress:
         self._on_card, self._proposed = code, ""
 
     def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.StatusEvent) and event.share is not None:
+            self._reading(event.text, event.share)
+            return
         if not isinstance(event, events.OutputEvent):
             self._end_output()
         self._print_held_reply(event)
@@ -100,7 +105,13 @@ class Progress:
                 self._steps(event.steps)
 
     def _begin(self, doing: str) -> None:
-        self._doing, self._since, self._tail = doing, time.monotonic(), ""
+        self._doing, self._since, self._tail, self._share = doing, time.monotonic(), "", None
+
+    def _reading(self, text: str, share: float) -> None:
+        """A terminal shows a bar. A log gets a line for each quarter."""
+        if not self._screen.console.is_interactive and int(share * 4) != int((self._share or 0) * 4):
+            self._screen.line(translate(text), "dim")
+        self._doing, self._share = text, share
 
     def _footer(self) -> RenderableType:
         console = self._screen.console
@@ -113,7 +124,9 @@ class Progress:
             f"{one_line(translate(self._doing))} ({time.monotonic() - self._since:.0f} s; {translate(key)})"
         )
         self._spinner.update(text=Text(status, "dim"))
-        return Group(*(Text("  ") + line for line in list(tail)[-room:] if self._tail.strip()), self._spinner)
+        lines = (Text("  ") + line for line in list(tail)[-room:] if self._tail.strip())
+        bar = [] if self._share is None else [ProgressBar(1, self._share, _BAR_WIDTH)]
+        return Group(*lines, self._spinner, *bar)
 
     def _reply(self, text: str) -> None:
         self._begin("Working")

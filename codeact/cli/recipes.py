@@ -101,16 +101,19 @@ def replay(
             out=output_flags.out, scripts=output_flags.scripts, workers=workers, cluster=cluster
         )
         return _batch(recipe, paths, [*roles.values()], parameters, places, flags, options)
-    from codeact.cli.task_runner import opened, run_task
-    from codeact.session.export import check_report_name
+    from codeact.cli.opening import opened
 
     if report:
+        from codeact.session.export import check_report_name
+
         check_report_name(report)
     flags = flags if repair else replace(flags, critic=False)
     with opened(flags, replace(places, files=None), output_flags, None, needs_model=repair) as (
         agent,
         session,
     ):
+        from codeact.cli.task_runner import run_task
+
         files, keywords = {"": paths, **roles}, {"force": force, "repair": repair}
         status = run_task(
             agent,

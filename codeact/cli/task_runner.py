@@ -1,23 +1,20 @@
-"""Opens a command's session and runs a task in it: shows progress, asks the person, and handles Ctrl-C."""
+"""Runs a task in a command's session: shows progress, asks the person, and handles Ctrl-C."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 from codeact import Decision, Request, threads
-from codeact.backends.docker import engine
 from codeact.cli import exit_codes
-from codeact.cli.flags import GateFlags, InputFlags, OutputFlags, SaveFlags
-from codeact.cli.output import ResultPrinter, check_output_folder
+from codeact.cli.flags import OutputFlags
+from codeact.cli.opening import at_terminal
+from codeact.cli.output import ResultPrinter
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
-from codeact.runtime import sources
 from codeact.session.session import Session, answer_requests
-from codeact.session.stored import StoredSessions
 from codeact.tasks.results import Result
 
 if TYPE_CHECKING:
@@ -26,11 +23,6 @@ if TYPE_CHECKING:
 Operation = Callable[[], Result]
 _POLL_SECONDS = 0.1
 _BUDGETS = ("steps", "seconds", "tokens", "stall")
-
-
-def at_terminal() -> bool:
-    """Whether a person can be asked at the terminal."""
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start: Operation | None) -> int:
@@ -144,43 +136,3 @@ class TaskRunner:
                     else:
                         self._interrupted = True
             return future.result()
-
-
-@contextmanager
-def opened(
-    flags: GateFlags, places: InputFlags, saving: SaveFlags, resume: str | None, needs_model: bool
-) -> Iterator[tuple["Agent", Session]]:
-    """The command's agent and session. Paths are checked first, and a new session with no task is not kept."""
-    check_output_folder(saving.out)
-    for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
-        sources.existing(path)
-    agent, session = _resume(flags, places, resume) if resume else _start(flags, places, needs_model)
-    try:
-        with session:
-            if resume and places.files:
-                session.add(places.files)
-            yield agent, session
-    finally:
-        if not resume:
-            agent.stored.delete_if_unused(session.id)
-
-
-def _start(flags: GateFlags, places: InputFlags, needs_model: bool) -> tuple["Agent", Session]:
-    engine.client()
-    agent = flags.agent()
-    if needs_model:
-        from codeact.models.model import check_model
-
-        check_model(agent.setup.model, flags.base_url)
-    return agent, agent.session(places.files or (), places.folder, places.mounts())
-
-
-def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", Session]:
-    stored = StoredSessions.at(flags.home).find(given)
-    setup = stored.setup
-    folder = places.folder and sources.existing(places.folder)
-    mounts = sources.check_mounts(places.mounts())
-    if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
-        raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
-    agent = flags.agent(setup)
-    return agent, agent.open(stored.id)

@@ -9,6 +9,7 @@ from codeact.prompts.profiles import MAX_PROFILES, Column, Profile
 
 #: With this after its name, a cell gets the rows that loading left out of a table.
 SET_ASIDE = "_set_aside"
+_SAMPLE = "What follows is from a sample of its first rows. Compute every answer from all rows."
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,9 @@ def _table(group: list[Profile], detail: _Detail) -> str:
         how = (
             f"Query it with SQL: duckdb.sql({query!r}).df()"
             if first.variable.startswith("rel")
-            else f"Loop over {first.variable}; each is a DataFrame. To begin a loop again:\n{code}"
+            else f"Loop over {first.variable}; each is a DataFrame. Combine the results of all of them."
         )
-        lines = [f"Too large for one DataFrame: {_some(sizes, detail.files)}. {how}"]
+        lines = [f"Too large for one DataFrame: {_some(sizes, detail.files)}. {how}", _SAMPLE]
     elif len(group) == 1:
         lines = [f"The DataFrame {sizes[0]} is already loaded."]
     else:

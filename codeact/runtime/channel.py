@@ -110,6 +110,14 @@ class FetchFrame(_Frame):
     digest: Digest
 
 
+class ProgressFrame(_Frame):
+    """The kernel has read this share of a large file."""
+
+    kind: Literal["progress"]
+    path: _Short
+    share: float = Field(ge=0, le=1)
+
+
 class CallFrame(_Frame):
     """The running cell calls a host tool."""
 
@@ -131,7 +139,7 @@ class Done(_Frame):
     warnings: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
 
 
-Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | CallFrame | Done
+Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | ProgressFrame | CallFrame | Done
 FRAME: TypeAdapter[Frame] = TypeAdapter(Annotated[Frame, Field(discriminator="kind")])
 
 

@@ -10,14 +10,26 @@ from codeact.backends.base import Backend, Container
 from codeact.backends.docker.enforcement import require_in_force
 from codeact.backends.limits import MAX_FILES, Limits
 from codeact.errors import FileError, UsageError
-from codeact.runtime.channel import Channel, ChunkFrame, ConnectionLost, Done, FetchFrame, FilesFrame, Frame
+from codeact.runtime.channel import (
+    Channel,
+    ChunkFrame,
+    ConnectionLost,
+    Done,
+    FetchFrame,
+    FilesFrame,
+    Frame,
+    ProgressFrame,
+)
 from codeact.runtime.manifest import CHUNK, Tree
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120
 _PING_SECONDS = 5
+_PROGRESS_SECONDS = 0.4
 
 Fetch = Callable[[str], bytes | memoryview | None]
+#: Gets a file's path, and the share of it that has been read.
+OnProgress = Callable[[str, float], object]
 
 
 class SandboxConnection:
@@ -42,7 +54,9 @@ class SandboxConnection:
         self.busy = False
         #: The chunks that it may name without sending them, with their sizes where those are known.
         self.held: dict[str, int | None] = {}
+        self.on_progress: OnProgress | None = None
         self._turn = self._reported = 0
+        self._progressed = 0.0
         container = backend.launch(image, limits, mounts, command)
         self.id, self._channel = container.id, Channel(container.socket)
         self._finalizer = weakref.finalize(self, _end, container, os.getpid())
@@ -109,6 +123,11 @@ class SandboxConnection:
             self._check_size()
         elif isinstance(frame, FilesFrame):
             self._note(frame)
+        elif isinstance(frame, ProgressFrame):
+            if self.on_progress and time.monotonic() - self._progressed > _PROGRESS_SECONDS:
+                self._progressed = time.monotonic()
+                self.on_progress(frame.path, frame.share)
+            return None
         elif isinstance(frame, FetchFrame):
             if (chunk := fetch(frame.digest)) is None:
                 raise ConnectionLost("The sandbox asked for data that is not its own.")

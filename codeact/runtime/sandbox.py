@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import JsonValue
 
@@ -16,18 +16,26 @@ from codeact.runtime import sources, transfers
 from codeact.runtime.blobs import Blobs, ScratchBlobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
-from codeact.runtime.connection import SandboxConnection
+from codeact.runtime.connection import OnProgress, SandboxConnection
 from codeact.runtime.execution import Execution, OnCall
 from codeact.runtime.host_tools import call_tool, tools_by_name
 from codeact.runtime.manifest import Tree, normalise
 from codeact.runtime.pool import Pool
 from codeact.runtime.snapshot import Namespace, Snapshot
 from codeact.runtime.sources import PathLike, Paths
+from codeact.runtime.spare import Spare, session_modules
 from codeact.runtime.tool_calls import calling_thread
 from codeact.threads import in_thread
 
 Listener = Callable[[Output], object]
 MAX_CODE = 2_000_000
+
+
+class SessionHooks(NamedTuple):
+    """What a session adds to its sandbox: a container that it started ahead, and a listener for long reads."""
+
+    spare: Spare | None
+    on_progress: OnProgress | None
 
 
 class Sandbox:
@@ -38,7 +46,7 @@ class Sandbox:
     by `backend`; by default that is the local Docker.
 
     If the container is lost, the next call starts another, from the latest snapshot or `files`. If the kernel
-    died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
+    died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead. `session` is internal.
     """
 
     def __init__(
@@ -53,6 +61,7 @@ class Sandbox:
         blobs: Blobs | None = None,
         strict: bool = False,
         backend: Backend | None = None,
+        session: SessionHooks | None = None,
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
@@ -65,7 +74,7 @@ class Sandbox:
         self._lock = threading.RLock()
         self._cell_thread: threading.Thread | None = None
         self._interrupted = threading.Event()
-        self._closed, self._strict = False, strict
+        self._closed, self._strict, self._session = False, strict, session
         self._start()
 
     @property
@@ -199,10 +208,12 @@ class Sandbox:
         self.close()
 
     def _start(self) -> None:
-        warm = self._pool.take(self.limits, self._image, self._mounts) if self._pool else None
-        self._connection = connection = warm or SandboxConnection(
-            self._backend, self.limits, self._image, self._mounts
+        session, settings = self._session, (self.limits, self._image, self._mounts)
+        ahead = (session and session.spare) or self._pool
+        self._connection = connection = (ahead and ahead.take(*settings)) or SandboxConnection(
+            self._backend, *settings, session_modules(self.limits) if session else ()
         )
+        connection.on_progress = session.on_progress if session else None
         try:
             if self._tools:
                 connection.request("offer", tools=[tool.offer() for tool in self._tools.values()])

@@ -185,6 +185,8 @@ class Attempts:
         with self._store.temporary_fork(original.log.session) as log:
             workspace = Workspace(log, self._store.blobs(log.session), spec)
             try:
+                # It starts while the model writes.
+                workspace.warm_up()
                 yield workspace
             finally:
                 workspace.close()

@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -18,7 +18,7 @@ from pydantic import BaseModel, JsonValue
 
 from codeact.backends.base import Backend
 from codeact.backends.docker import engine
-from codeact.errors import FileError, RequestError, SessionError, UsageError
+from codeact.errors import FileError, RequestError, SessionError, StoreError, UsageError
 from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
 from codeact.gate.policy import FindingKind, Policy
@@ -36,6 +36,7 @@ from codeact.runtime.manifest import Tree, chunks_of, files_of
 from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
+from codeact.runtime.spare import Spare
 from codeact.session.attempts import Attempts
 from codeact.session.driver import drive
 from codeact.session.recipe_saving import SavedRecipe, Trial, make_recipe
@@ -48,10 +49,10 @@ from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
 from codeact.store.store import SessionLock, Store
 from codeact.tasks.config import Mode, SessionConfig
-from codeact.tasks.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, TaskEvent
+from codeact.tasks.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, StatusEvent, TaskEvent
 from codeact.tasks.model_set import ModelSet
 from codeact.tasks.results import Files, Result, Task, TaskOutcome
-from codeact.text import fenced
+from codeact.text import fenced, one_line
 from codeact.threads import in_thread
 from codeact.values import Value
 from codeact.workspace import inputs
@@ -89,8 +90,9 @@ class Session:
         self.stored = StoredSession(store, log)
         self._store, self._lock, self._inbox = store, lock, Inbox(store.database)
         self._setup, self._models, self._on_request = setup, models, on_request
+        tools = {**tools, ASK_USER.name: ASK_USER}
         spec = SandboxSpec(
-            setup.limits, setup.image, pool, {**tools, ASK_USER.name: ASK_USER}, setup.mounts, backend
+            setup.limits, setup.image, pool, tools, setup.mounts, backend, self._report_reading
         )
         self._workspace = workspace = Workspace(log, store.blobs(log.session), spec, setup.folder)
         workspace.remount(inputs.oversized(workspace))
@@ -106,6 +108,7 @@ class Session:
         self._interrupt, self._keep_first = threading.Event(), threading.Event()
         self._interrupt_checks: list[tuple[int, Callable[[], bool]]] = []
         self._closed = False
+        self._for_next_fork: Spare | None = None
 
     # Tasks
 
@@ -362,7 +365,14 @@ class Session:
                     self._on_request,
                 )
             on_failure.pop_all()
+            # Who forks once tends to fork again.
+            fork.use_spare(self._for_next_fork)
+            self._for_next_fork = self._workspace.new_spare()
         return fork
+
+    def use_spare(self, spare: Spare | None) -> None:
+        """Internal. Take over a container that was started ahead."""
+        self._workspace.spare = spare
 
     def history(self) -> list[Event]:
         """The stored events, the oldest first."""
@@ -444,6 +454,12 @@ class Session:
                 with self._busy:
                     pass
             self._workspace.close()
+            if self._for_next_fork:
+                self._for_next_fork.close()
+            if self._workspace.rolled_back and self._lock.held:
+                # `prune` frees what this cannot.
+                with suppress(StoreError):
+                    self._store.free_unreferenced(self.id)
         finally:
             self._lock.release()
 
@@ -631,6 +647,9 @@ class Session:
     def _emit(self, event: Event) -> None:
         for listener in list(self._listeners):
             listener(event)
+
+    def _report_reading(self, path: str, share: float) -> None:
+        self._emit(StatusEvent(text=f"Reading {one_line(path)} ({share * 100:.0f}%)", share=share))
 
     def _pull_folder(self) -> None:
         if (change := inputs.pull(self._workspace)) and self._task:

@@ -1,4 +1,7 @@
-"""Chunks on disk, one file each. All sessions share the files; each has a list of those that it holds."""
+"""Chunks on disk, one file each, compressed where that helps.
+
+All sessions share the files; each has a list of those that it holds.
+"""
 
 import os
 import tempfile
@@ -7,12 +10,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import zstandard
+
 from codeact.errors import StoreError
 from codeact.runtime.blobs import digest_of
+from codeact.runtime.manifest import CHUNK
 from codeact.store.database import Database, store_errors
 
 _PARTIAL = ".partial"
 _ABANDONED_SECONDS = 3600
+_LEVEL = 1
 
 
 class SessionBlobs:
@@ -28,12 +35,15 @@ class SessionBlobs:
             self._database.change("INSERT OR IGNORE INTO holds VALUES (?, ?)", self._session, digest)
         if not (self._folder / digest).exists():
             with store_errors(self._folder.parent):
-                self._write(digest, chunk)
+                self._write(digest, min(chunk, zstandard.compress(chunk, _LEVEL), key=len))
         return digest
 
     def get(self, digest: str) -> bytes:
-        with store_errors(self._folder.parent), suppress(FileNotFoundError):
-            if digest_of(chunk := (self._folder / digest).read_bytes()) == digest:
+        with store_errors(self._folder.parent), suppress(FileNotFoundError, zstandard.ZstdError):
+            # The name is the hash of the plain bytes, which tells whether these are they.
+            if digest_of(stored := (self._folder / digest).read_bytes()) == digest:
+                return stored
+            if digest_of(chunk := zstandard.ZstdDecompressor().stream_reader(stored).read(CHUNK)) == digest:
                 return chunk
         raise StoreError(f"{self._folder / digest} is missing or damaged. Restore it from a backup.")
 

@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -15,6 +15,7 @@ from codeact.errors import SessionError
 from codeact.store import blobs
 from codeact.store.database import MIGRATIONS, Database, store_errors
 from codeact.store.log import Log
+from codeact.store.reachable import unreferenced
 from codeact.values import Value
 
 if TYPE_CHECKING:
@@ -41,9 +42,14 @@ class SessionLock:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._owner = file, os.getpid()
 
+    @property
+    def held(self) -> bool:
+        """Whether this process still has it."""
+        return not self._file.closed and os.getpid() == self._owner
+
     def release(self) -> None:
         """Release the lock. In a forked child this only closes the child's copy."""
-        if not self._file.closed and os.getpid() == self._owner:
+        if self.held:
             # A forked child shares the lock, so closing alone would not end it.
             fcntl.flock(self._file, fcntl.LOCK_UN)
         self._file.close()
@@ -173,7 +179,21 @@ class Store:
         self.database.empty_log()
         return freed
 
+    def free_unreferenced(self, session: str) -> int:
+        """Give up the blobs that none of a session's states refers to. The caller holds its lock, and no container."""
+        unused = unreferenced(self.database, session)
+        with self.database.transaction(durable=True):
+            for digest in unused:
+                self.database.change("DELETE FROM holds WHERE session = ? AND digest = ?", session, digest)
+        return blobs.free(self.database, self._blobs, unused)
+
     def prune(self) -> int:
-        """Free every blob that no session holds, such as those that a crash left. Returns the bytes freed."""
+        """Free every blob that nothing refers to, such as those that a crash left. Returns the bytes freed."""
+        freed = 0
+        for info in self.sessions():
+            # One that is open elsewhere may be about to refer to what it holds.
+            with suppress(SessionError), ExitStack() as stack:
+                stack.callback(self.lock(info.id).release)
+                freed += self.free_unreferenced(info.id)
         with store_errors(self.home):
-            return blobs.free(self.database, self._blobs, os.listdir(self._blobs))
+            return freed + blobs.free(self.database, self._blobs, os.listdir(self._blobs))

@@ -48,10 +48,11 @@ class ReplyEvent(Value):
 
 
 class StatusEvent(Value):
-    """Something slow begins, such as the critic's review."""
+    """Something slow begins, such as the critic's review. While a large file is read, `share` says how far, up to 1."""
 
     type: Literal["status"] = "status"
     text: str
+    share: float | None = None
 
 
 class DraftEvent(Value):

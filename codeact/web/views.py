@@ -117,8 +117,8 @@ def item(sessions: StoredSessions, event: Event) -> Item:
             return shown | {"output": markup.output(output)}
         case events.NoteEvent(text=text):
             return shown | {"text": visible(translate(text))}
-        case events.StatusEvent(text=text):
-            return shown | {"text": translate(text)}
+        case events.StatusEvent(text=text, share=share):
+            return shown | {"text": translate(text), "share": share}
         case events.RequestEvent(request=request):
             return shown | {"card": card(sessions, request).model_dump(mode="json")}
         case events.ResultEvent(result=result):

@@ -17,13 +17,15 @@ from codeact.backends.limits import Limits
 from codeact.errors import CodeActError, FileError, SessionError
 from codeact.runtime.blobs import Blobs, content
 from codeact.runtime.cell import Cell
+from codeact.runtime.connection import OnProgress
 from codeact.runtime.execution import OnCall
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import Entry, Tree, normalise, parents, with_parents
 from codeact.runtime.pool import Pool
-from codeact.runtime.sandbox import Listener, Sandbox
+from codeact.runtime.sandbox import Listener, Sandbox, SessionHooks
 from codeact.runtime.snapshot import Snapshot
 from codeact.runtime.sources import PathLike
+from codeact.runtime.spare import Spare
 from codeact.store.log import Log
 from codeact.store.states import Listing, Outcome, State
 from codeact.text import listed
@@ -42,6 +44,7 @@ class SandboxSpec:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     mounts: Mapping[str, Path] = field(default_factory=dict)
     backend: Backend = field(default_factory=LocalDocker)
+    on_progress: OnProgress | None = None
 
 
 class Runner(Protocol):
@@ -73,6 +76,10 @@ class Workspace:
         self._sandbox_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
+        #: A container that was started ahead, for the next sandbox. It is closed with the workspace.
+        self.spare: Spare | None = None
+        #: Whether a run was taken back, whose data may be in the store for nothing.
+        self.rolled_back = False
         self.head, self.state, self.listing = "", State(listing=""), Listing()
         if not log.head():
             log.move_head("", log.keep(State(listing=Listing().store_next(log, {}, ()).key)))
@@ -261,6 +268,7 @@ class Workspace:
 
     def roll_back(self) -> None:
         """Bring a sandbox that has left the head back now, which also ends whatever a cell left running."""
+        self.rolled_back = True
         if self._sandbox and self._sandbox_at != self.head and not self._closed:
             try:
                 self.sandbox()
@@ -287,6 +295,13 @@ class Workspace:
     def close(self) -> None:
         self._closed = True
         self.release_sandbox()
+        if self.spare:
+            self.spare.close()
+
+    def new_spare(self) -> Spare | None:
+        """Start a container for a fork of this workspace, unless a pool has one."""
+        spec = self.spec
+        return None if spec.pool else Spare(spec.backend, spec.limits, spec.image, self.mounts)
 
     def _place(self, files: Tree, state: str) -> None:
         """Put in the files by which the sandbox differs from `state`. If that fails, it is restored when next used."""
@@ -308,6 +323,7 @@ class Workspace:
             blobs=self.blobs,
             strict=True,
             backend=spec.backend,
+            session=SessionHooks(self.spare, spec.on_progress),
         )
 
     def _snapshot(self) -> Snapshot:

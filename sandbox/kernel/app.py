@@ -6,7 +6,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import ipykernel.debugger  # noqa: F401  (imported by each kernel; here it is imported once, before the fork)
+# Each kernel would import these. Here they are imported once, before the fork.
+import ipykernel.debugger  # noqa: F401
+import IPython.core.completerlib
+import IPython.core.debugger
+import IPython.extensions.storemagic  # noqa: F401
+import tornado.platform.asyncio  # noqa: F401
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets import Type
@@ -122,6 +127,9 @@ class App(IPKernelApp):
 
     The supervisor passes the connection at the fork, and watches the process itself.
     """
+
+    def parse_command_line(self, argv: Any = None) -> None:
+        """There is none, and building its parser is a fifth of a kernel's start."""
 
     def init_connection_file(self) -> None:
         pass

@@ -27,7 +27,8 @@ def matching_values(tables: dict[str, Any], question: str) -> list[list[str]]:
         for column, cells in table.items() if isinstance(table, pd.DataFrame) else ():
             if cells.dtype.kind != "O" or room <= 0:
                 continue
-            texts = dict.fromkeys(v for v in cells.tolist() if isinstance(v, str) and len(v) <= _MAX_LENGTH)
+            every = cells.unique()[:room] if cells.dtype == "str" else cells
+            texts = dict.fromkeys(v for v in every.tolist() if isinstance(v, str) and len(v) <= _MAX_LENGTH)
             values, room = list(texts)[:room], room - len(texts)
             found += [(score, name, str(column), value) for score, value in _best(values, asked)]
     return [match for _, *match in sorted(found, key=lambda item: -item[0][0])[:_MAX_MATCHES]]

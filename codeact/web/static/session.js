@@ -13,7 +13,7 @@ export class SessionView {
   constructor(id, about) {
     Object.assign(this, { id, about, state: null, doing: null, following: true, leaving: new AbortController() });
     this.transcript = new Transcript(id);
-    this.progress = el("p.progress", el("span.spinner"), el("span"));
+    this.progress = el("p.progress", el("span.spinner"), (this.bar = el("progress", { hidden: true })), el("span"));
     const idea = (number) => el("button", { onclick: () => this.suggest(t(`idea.${number}`)) }, t(`idea.${number}`));
     fill($("ideas"), [1, 2, 3].map(idea));
     fill($("panel"));
@@ -51,6 +51,7 @@ export class SessionView {
       live: (update) => {
         this.transcript.live(update);
         this.progress.lastChild.textContent = this.transcript.activity;
+        Object.assign(this.bar, { hidden: !this.transcript.share, value: this.transcript.share ?? 0 });
       },
       state: (state) => {
         if (!this.state) suggestMode(state.mode);

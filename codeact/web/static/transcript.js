@@ -54,7 +54,7 @@ export class Transcript {
   live({ reset, items }) {
     if (reset) {
       fill($("live"));
-      this.status = this.tokens = this.reasoning = this.outputs = null;
+      this.status = this.share = this.tokens = this.reasoning = this.outputs = null;
     }
     for (const item of items) {
       if (item.type === "token") (this.tokens ??= $("live").appendChild(el("div.tokens"))).append(item.text);
@@ -62,7 +62,7 @@ export class Transcript {
       if (item.type === "draft") $("live").append(draft(item, this.id));
       if (item.type === "code") this.outputs = $("live").appendChild(runningCell(item.lines)).lastChild;
       if (item.type === "output" && this.outputs) addOutput(this.outputs, item.output);
-      if (item.type === "status") this.status = item.text;
+      if (item.type === "status") [this.status, this.share] = [item.text, item.share];
     }
   }
 

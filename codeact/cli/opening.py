@@ -1,0 +1,96 @@
+"""Opens a command's session. Its container starts first, while the libraries for models are imported."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from codeact.backends.docker import engine
+from codeact.backends.docker.containers import LocalDocker
+from codeact.backends.docker.image import image_exists
+from codeact.backends.limits import Limits
+from codeact.cli.flags import GateFlags, InputFlags, SaveFlags
+from codeact.errors import UsageError
+from codeact.runtime import sources
+from codeact.runtime.spare import Spare
+from codeact.settings import Settings
+
+if TYPE_CHECKING:
+    from codeact.agent import Agent
+    from codeact.session.session import Session
+
+
+def at_terminal() -> bool:
+    """Whether a person can be asked at the terminal."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+@contextmanager
+def opened(
+    flags: GateFlags, places: InputFlags, saving: SaveFlags, resume: str | None, needs_model: bool
+) -> Iterator[tuple["Agent", "Session"]]:
+    """The command's agent and session. Paths are checked first, and a new session with no task is not kept."""
+    for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
+        sources.existing(path)
+    with ExitStack() as stack:
+        if spare := None if resume else _spare(flags, places):
+            stack.callback(spare.close)
+        with _without_collecting():
+            from codeact.cli.output import check_output_folder
+
+            check_output_folder(saving.out)
+            agent = None if resume else _agent(flags, needs_model)
+        if agent:
+            session = agent.session(places.files or (), places.folder, places.mounts())
+            stack.callback(agent.stored.delete_if_unused, session.id)
+        else:
+            agent, session = _resume(flags, places, resume or "")
+        with session:
+            session.use_spare(spare)
+            if resume and places.files:
+                session.add(places.files)
+            yield agent, session
+
+
+def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
+    """None if an image may have to be built, which should not begin before the rest is checked."""
+    engine.client()
+    settings = Settings()
+    if flags.image or settings.image or not image_exists():
+        return None
+    limits = flags.limits() or Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
+    return Spare(LocalDocker(), limits, None, sources.check_mounts(places.mounts()))
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Importing makes many objects and no garbage. Looking through them slows the start, and the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _agent(flags: GateFlags, needs_model: bool) -> "Agent":
+    agent = flags.agent()
+    if needs_model:
+        from codeact.models.model import check_model
+
+        check_model(agent.setup.model, flags.base_url)
+    return agent
+
+
+def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", "Session"]:
+    from codeact.session.stored import StoredSessions
+
+    stored = StoredSessions.at(flags.home).find(given)
+    setup = stored.setup
+    folder = places.folder and sources.existing(places.folder)
+    mounts = sources.check_mounts(places.mounts())
+    if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
+        raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
+    agent = flags.agent(setup)
+    return agent, agent.open(stored.id)

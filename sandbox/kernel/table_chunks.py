@@ -1,0 +1,26 @@
+"""A table that is too large for memory, as pieces that can be looped over again and again."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sandbox.workspace import ROOT
+
+
+@dataclass(repr=False)
+class Chunks:
+    """Each loop runs `call` afresh. pandas' own reader would give a second loop no rows, and so a sum of 0."""
+
+    call: str
+    variable: str
+
+    def __iter__(self) -> Iterator[Any]:
+        scope: dict[str, Any] = {}
+        with contextlib.chdir(ROOT):
+            exec(self.call, scope)
+        with scope[self.variable] as reader:
+            yield from reader
+
+    def __repr__(self) -> str:
+        return f"A table in pieces. Write: for part in {self.variable}: ..."

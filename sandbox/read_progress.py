@@ -1,0 +1,38 @@
+"""Tells how far the kernel has read through a large mounted file, from what Linux counts."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sandbox.frames import Frame
+
+SECONDS = 0.5
+_LARGE_BYTES = 200 << 20
+
+
+class ReadProgress:
+    """Watches one request of the kernel with this process id."""
+
+    def __init__(self, pid: int) -> None:
+        self._proc, self._looked = Path(f"/proc/{pid}"), time.monotonic()
+        self._before = self._bytes_read()
+
+    def report(self) -> Frame | None:
+        """The file and the share of it that this pass has read, if it is time to look and one is open."""
+        if time.monotonic() - self._looked < SECONDS:
+            return None
+        self._looked = time.monotonic()
+        with suppress(OSError):
+            for link in (self._proc / "fd").iterdir():
+                path = os.readlink(link)
+                if path.startswith("/data/") and (size := os.path.getsize(path)) > _LARGE_BYTES:
+                    read = self._bytes_read() - self._before
+                    return {"path": path[:200], "share": read % size / size} if read > size / 100 else None
+        return None
+
+    def _bytes_read(self) -> int:
+        with suppress(OSError, TypeError):
+            return int(re.search(r"rchar: (\d+)", (self._proc / "io").read_text())[1])  # type: ignore[index]
+        return 0
