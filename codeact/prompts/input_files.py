@@ -9,7 +9,7 @@ from codeact.prompts.profiles import MAX_PROFILES, Column, Profile
 
 #: With this after its name, a cell gets the rows that loading left out of a table.
 SET_ASIDE = "_set_aside"
-_SAMPLE = "What follows is from a sample of its first rows. Compute every answer from all rows."
+_SAMPLE = "Its description is from a sample of rows. Compute every answer from all of them."
 
 
 @dataclass(frozen=True)

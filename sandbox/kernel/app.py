@@ -37,8 +37,9 @@ def _profile(paths: list[str], seconds: float) -> object:
 
     def work(progress: forks.Progress) -> object:
         os.chdir(ROOT)
-        # Reading a PDF makes much garbage that only a collection frees.
+        # Reading a PDF makes much garbage that only a collection frees. A table's rows are none, so it is seldom.
         gc.freeze()
+        gc.set_threshold(100_000)
         gc.enable()
         return profile_files(paths, progress.reach, fatal)
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_float_dtype, is_numeric_dtype
 
 from sandbox.profile import dates, numbers
 from sandbox.profile.plan import Plan, apply, assign, listed, quote
 from sandbox.profile.units import unit_in
 
 MAX_COLUMNS = 500
+_MANY_VALUES = 1000
 IDENTIFIER = re.compile(r"[号號码碼]$|身份证|电话|手机|邮编|(?i:(?<![a-z])(id|code|zip|phone|tel|sku)$)")
 _CALENDAR = re.compile(r"(?i)(month|day|hour|minute|week|月份?|日|小时)$|.*(time|时间戳)")
 _WRAPPED = re.compile(r"=\"[^\"]*\"|['`\t]\d+|\d+\t")
@@ -64,15 +65,29 @@ def _examine(plan: Plan, name: str, series: pd.Series) -> Column:
         return column
     if is_datetime64_any_dtype(series) or any(isinstance(item, bool | bytes) for item in values):
         return column
-    column.placeholders = [item for item in values if isinstance(item, str) and numbers.is_placeholder(item)]
-    values = [item for item in values if item not in column.placeholders]
+    if not (forms := _forms(values)):
+        column.placeholders = [
+            item for item in values if isinstance(item, str) and numbers.is_placeholder(item)
+        ]
+        forms = values = [item for item in values if item not in column.placeholders]
     if not values:
         column.placeholders = []
-    elif not (_date(plan, column, values) or _identifier(plan, column, values) or _number(column, values)):
+    elif not (_date(plan, column, values) or _identifier(plan, column, forms) or _number(column, forms)):
         column.warning = _remarked(values) or column.warning
         _text(column, values)
-    column.whole = not column.placeholders and not series.isna().any() and _integers(values)
+    column.whole = not column.placeholders and not series.isna().any() and _integers(forms)
     return column
+
+
+def _forms(values: list[Any]) -> list[str]:
+    """Of many plainly written numbers, the first of each length and form. Those say all about how to read them."""
+    if len(values) < _MANY_VALUES or infer_dtype(values) != "string" or not _plain(values[0]):
+        return []
+    texts = pd.Series(values, dtype="str")
+    if not texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?").all():
+        return []
+    forms = texts.str.replace(r"^(-?)0", r"\1z", regex=True).str.replace("[0-9]", "1", regex=True)
+    return texts[~forms.duplicated()].tolist()
 
 
 def _integers(values: list[Any]) -> bool:

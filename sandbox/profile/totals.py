@@ -34,8 +34,8 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
     """The total rows to leave out. Those that stay, and those that the numbers do not confirm, get a warning."""
     found: Labels = {}
     for name in raw.columns[:8]:
-        labels = [v for v in raw[name].dropna().unique() if isinstance(v, str) and TOTAL.fullmatch(v.strip())]
-        labels = [label for label in labels if not _COMPANY.search(label.strip())]
+        words = (v for v in raw[name].dropna().unique() if isinstance(v, str) and v.strip("0123456789.-"))
+        labels = [v for v in words if TOTAL.fullmatch(v.strip()) and not _COMPANY.search(v.strip())]
         for index, label in raw[name][raw[name].isin(labels)].items():
             found.setdefault(index, (name, label))
     if not found:

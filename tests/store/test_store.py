@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import zstandard
 
 from codeact import Agent, StoreError
 from codeact.store import database
@@ -93,6 +94,40 @@ def test_damaged_data_is_never_served(home):
         blob.write_bytes(b"other")
         with pytest.raises(StoreError, match="damaged"):
             session.read("test_store.py")
+
+
+def test_blobs_are_compressed_and_a_compressed_file_stays_as_it_is(home, tmp_path):
+    text = "".join(f"{n},north,{n % 7}\n" for n in range(200_000)).encode()
+    (tmp_path / "a.txt").write_bytes(text)
+    with scripted()[0].session([tmp_path / "a.txt"]) as session:
+        assert size(home / "blobs") < len(text) / 3 and session.read("a.txt") == text
+        (tmp_path / "b.zst").write_bytes(packed := zstandard.compress(text))
+        session.add(tmp_path / "b.zst")
+        assert session.read("b.zst") == packed
+        for blob in (home / "blobs").iterdir():
+            blob.write_bytes(blob.read_bytes()[:-9])
+        with pytest.raises(StoreError, match="damaged"):
+            session.read("a.txt")
+
+
+def test_a_rejected_cells_data_is_freed_and_all_else_stays(home, tmp_path):
+    agent, _ = scripted()
+    (tmp_path / "mine").write_bytes(b"mine")
+    risky = "import os\nopen('mine', 'wb').write(os.urandom(3_000_000))"
+    with agent.session([tmp_path / "mine"]) as session:
+        value(session, "import os\nkept = os.urandom(100_000)")
+        undone = session.execute("del kept\nopen('made', 'wb').write(os.urandom(100_000))")
+        session.undo()
+        session.reject(session.execute(risky).pending.id)
+        waiting = session.execute(risky + " + 1").pending
+        assert size(home / "blobs") > 6_000_000 and agent.store.prune() == 0
+    assert 3_000_000 < size(home / "blobs") < 4_000_000
+    agent.store.prune()
+    with agent.open(session.id) as session:
+        session.approve(waiting.id)
+        assert (len(session.read("mine")), value(session, "len(kept)")) == (3_000_000, "100000")
+        session.undo()
+        assert (session.read("mine"), len(undone.files["made"])) == (b"mine", 100_000)
 
 
 def test_deleting_frees_what_nothing_else_uses_and_keeps_the_audit_log(home, tmp_path):

@@ -1,0 +1,88 @@
+"""Tables that are read on several threads, and those that are larger than memory."""
+
+import pytest
+
+from codeact import Agent, Limits, Sandbox, replay
+from tests.scripting import last_heard, py, scripted
+
+#: Makes a file past the size for threads, with one odd row at its end. Says whether both readers give the same.
+COMPARE = """
+import pandas as pd, pyarrow.csv
+from unittest.mock import patch
+from sandbox.kernel.large_csv import threaded_reading
+with open('t.csv', 'w', encoding='utf-8-sig', newline='') as file:
+    file.write('n,price,名称,code\\n' + f'12,0.25,华东{{"." * 200}},007\\n' * 110_000 + {row!r})
+plain = pd.read_csv('t.csv', dtype={{'code': str}}, low_memory=True)
+with threaded_reading(), patch('pyarrow.csv.read_csv', wraps=pyarrow.csv.read_csv) as arrow:
+    pd.testing.assert_frame_equal(table := pd.read_csv('t.csv', dtype={{'code': str}}), plain, check_exact=True)
+table.loc[0, ['n', 'price']] = 1
+print(arrow.called)
+"""
+TIGHT = Limits(memory="600m", disk="16m")
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    with Sandbox() as box:
+        yield box
+
+
+@pytest.mark.parametrize(
+    ("row", "tries_arrow"),
+    [
+        (',NA,"",None\n', True),
+        ('-3,1234567.89,"a ""b"",\r\nc", 1 \r\n\n', True),
+        ("1.5,1e-3,null,\n", True),
+        ("99999999999999999999,inf,N/A,1\n", True),
+        ("合计,3\n", True),
+        ("0x1F,1,a,1\n", False),
+    ],
+)
+def test_threads_give_the_same_table_as_pandas(sandbox, row, tries_arrow):
+    cell = sandbox.run(COMPARE.format(row=row))
+    assert (cell.error, cell.stdout) == (None, f"{tries_arrow}\n")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "code"),
+    [
+        ("utf-8", "print(rel.sum('数量').fetchone()[0])"),
+        (
+            "gbk",
+            "rows = sum(len(part) for part in chunks)\nprint(sum(part['数量'].sum() for part in chunks))",
+        ),
+    ],
+)
+def test_a_table_larger_than_memory_with_attempts_undo_and_a_recipe(tmp_path, encoding, code):
+    def write(name, last):
+        (path := tmp_path / name).write_bytes(
+            f"地区,备注,数量\n{row * 110_000}华北,无,{last}\n".encode(encoding)
+        )
+        return path
+
+    row = f"华东,{'a' * 1000},2\n"
+    agent, model = scripted(*[py(code), "220005"] * 2, limits=TIGHT, attempts=2)
+    with agent.session([write("march.csv", 5)]) as session:
+        result = session.run("总数量是多少？")
+        assert (result.cells[0].stdout, result.confidence) == ("220005\n", "confirmed")
+        assert "220005" in last_heard(model) and "from a sample" in str(model.calls[0])
+        session.execute("pass")
+        session.undo()
+        assert session.execute(code).answer.strip() == "220005"
+        recipe = session.save_recipe(tmp_path / "recipe.py")
+    assert recipe.reproduced
+    assert replay(recipe, [write("april.csv", 9)], limits=TIGHT).answer.split()[-1] == "220009"
+
+
+def test_a_long_read_reports_how_far_it_is(tmp_path):
+    with (tmp_path / "big.bin").open("wb") as file:
+        file.truncate(300 << 20)
+    code = "import time\nwith open('/data/big.bin', 'rb') as f:\n    while f.read(60 << 20): time.sleep(1)"
+    events = []
+    with (
+        Agent().session(mounts={"big.bin": tmp_path / "big.bin"}) as session,
+        session.listening(events.append),
+    ):
+        session.execute(code)
+    shares = [e.share for e in events if e.type == "status" and e.text.startswith("Reading /data/big.bin (")]
+    assert len(set(shares)) > 1 and shares == sorted(shares) and 0 < shares[0] < shares[-1] <= 1
