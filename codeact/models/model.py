@@ -310,8 +310,7 @@ def check_model(spec: str | BaseChatModel | None = None, base_url: str | None = 
     provider = _provider(settings.model if spec is None else spec, settings)
     if isinstance(provider, Ollama):
         provider.describe()
-    else:
-        provider.chat()
+    provider.chat()
 
 
 def _provider(spec: object, settings: Settings) -> Provider:

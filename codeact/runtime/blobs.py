@@ -6,12 +6,15 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO, Protocol
 
 from blake3 import blake3
 
 from codeact.errors import StoreError
 from codeact.runtime.manifest import CHUNK, Entry
+
+_WRITERS = 3
 
 
 class Blobs(Protocol):
@@ -33,13 +36,17 @@ def digest_of(data: bytes | memoryview) -> str:
 
 def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
     """Store a file's content in chunks, and return its entry."""
-    chunks, size = [], 0
-    while chunk := file.read(CHUNK):
-        chunks.append(blobs.put(chunk))
-        size += len(chunk)
-        if len(chunk) < CHUNK:
-            break
-    return Entry(size=size, chunks=tuple(chunks))
+    if len(chunk := file.read(CHUNK)) < CHUNK:
+        return Entry(size=len(chunk), chunks=(blobs.put(chunk),) if chunk else ())
+    stored, size = list[Future[str]](), 0
+    # Hashing, compressing and waiting for the disk all leave the interpreter free.
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        while chunk:
+            stored.append(writers.submit(blobs.put, chunk))
+            size += len(chunk)
+            stored[max(len(stored) - 2 * _WRITERS, 0)].result()
+            chunk = file.read(CHUNK) if len(chunk) == CHUNK else b""
+    return Entry(size=size, chunks=tuple(future.result() for future in stored))
 
 
 def content(blobs: Blobs, entry: Entry) -> Iterator[bytes]:

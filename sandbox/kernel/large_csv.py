@@ -16,14 +16,19 @@ _MISSING = (
 
 
 @contextmanager
-def threaded_reading() -> Iterator[None]:
-    """Within the block, `pandas.read_csv` tries Arrow first. So the call that loads a table stays plain pandas."""
+def threaded_reading() -> Iterator[list[str]]:
+    """Within the block, `pandas.read_csv` tries Arrow first. So the call that loads a table stays plain pandas.
+
+    It gives a list, which gets the path of each large file that is read.
+    """
     import pandas as pd
 
-    plain = pd.read_csv
+    plain, paths = pd.read_csv, list[str]()
 
     def read_csv(source: Any, **options: Any) -> Any:
-        if isinstance(source, str) and options.keys() <= {"sep", "dtype"}:
+        if is_large := isinstance(source, str) and os.path.getsize(source) >= _LARGE_BYTES:
+            paths.append(source)
+        if is_large and options.keys() <= {"sep", "dtype"}:
             # Arrow refuses a value of another type than the sample's, and a row of another length.
             with suppress(ValueError, OSError):
                 if (table := _with_arrow(source, options, plain)) is not None:
@@ -32,13 +37,13 @@ def threaded_reading() -> Iterator[None]:
 
     pd.read_csv = read_csv  # type: ignore[assignment]
     try:
-        yield
+        yield paths
     finally:
         pd.read_csv = plain
 
 
 def _with_arrow(path: str, options: dict[str, Any], plain: Callable[..., Any]) -> Any:
-    if os.path.getsize(path) < _LARGE_BYTES or not path.lower().endswith((".csv", ".tsv", ".txt")):
+    if not path.lower().endswith((".csv", ".tsv", ".txt")):
         return None
     from pyarrow import csv
 

@@ -7,11 +7,10 @@ import math
 import re
 from typing import Any
 
-from blake3 import blake3
-
 from sandbox.kernel import forks
 from sandbox.kernel.large_csv import threaded_reading
 from sandbox.kernel.table_chunks import Chunks
+from sandbox.namespace import loaded_tables
 from sandbox.namespace.pickler import live_globals
 from sandbox.workspace import ROOT
 
@@ -28,7 +27,11 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
         scope: dict[str, Any] = {}
         try:
             # Catching the warnings would also undo the filters that are set when pandas is imported.
-            with contextlib.chdir(ROOT), contextlib.redirect_stderr(io.StringIO()), threaded_reading():
+            with (
+                contextlib.chdir(ROOT),
+                contextlib.redirect_stderr(io.StringIO()),
+                threaded_reading() as large,
+            ):
                 exec(call, scope)
         except Exception as error:
             results[name] = {"error": f"{type(error).__name__}: {error}"[:300]}
@@ -36,6 +39,8 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
         if hasattr(type(scope[name]), "get_chunk"):
             scope[name].close()
             scope[name] = Chunks(call, name)
+        elif len(large) == 1 and not large[0].startswith("/"):
+            loaded_tables.remember(scope[name], call, name, large[0])
         live_globals()[name] = scope[name]
         for module in {"pd", "duckdb"} & scope.keys():
             live_globals().setdefault(module, scope[module])
@@ -99,26 +104,10 @@ def _fingerprint(table: Any) -> str:
 
     if not isinstance(table, pd.DataFrame):
         return ""
-    if len(table) > _MANY_ROWS and (found := _fingerprint_of_memory(table)):
+    if len(table) > _MANY_ROWS and (found := loaded_tables.fingerprint(table)):
         return found
     try:
         rows = pd.util.hash_pandas_object(table)
     except TypeError:  # Cells that hold lists or dictionaries.
         rows = pd.util.hash_pandas_object(table.map(repr))
     return hashlib.sha256(repr(table.dtypes.to_dict()).encode() + rows.to_numpy().tobytes()).hexdigest()[:16]
-
-
-def _fingerprint_of_memory(table: Any) -> str:
-    """Far quicker than hashing each value. An equal table may get another hash, and so be left alone as edited."""
-    import pyarrow
-
-    try:
-        columns = pyarrow.Table.from_pandas(table, nthreads=1).columns
-    except (ValueError, TypeError, NotImplementedError):
-        return ""
-    hasher = blake3(repr((table.dtypes.to_dict(), table.index[[0, -1]])).encode())
-    for piece in (piece for column in columns for piece in column.chunks):
-        hasher.update(repr((piece.offset, len(piece), getattr(piece, "dictionary", None))).encode())
-        for buffer in filter(None, piece.buffers()):
-            hasher.update(memoryview(buffer).cast("B"))
-    return hasher.hexdigest()[:16]

@@ -27,6 +27,10 @@ class Sender:
         self._held, self.room, self.tick = set(held), room, tick
         self.named: list[str] = []
 
+    def holds(self, digests: Iterable[str]) -> bool:
+        """Whether the host has all these chunks."""
+        return self._held.issuperset(digests)
+
     def send(self, data: Any) -> list[str]:
         """Split a contiguous buffer into chunks, send those that the host lacks, and return their hashes."""
         view, digests = memoryview(data).cast("B"), []

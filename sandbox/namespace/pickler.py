@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from sandbox.namespace import arrays, chunks
+from sandbox.namespace import arrays, chunks, loaded_tables
 
 _CACHED = type(functools.cache(len))
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
@@ -64,6 +64,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reduce_file(value)
         if value is sys.modules["__main__"]:
             return __import__, ("__main__",)
+        if (reduced := loaded_tables.reduce(value, self._sender)) is not NotImplemented:
+            return reduced
         reduced = arrays.reduce(value, self._sender)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 

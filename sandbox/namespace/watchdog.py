@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_moved = False
+_moved = _paused = False
 
 
 class Stuck(BaseException):
@@ -17,6 +17,19 @@ def tick() -> None:
     """Report progress to the watchdog."""
     global _moved
     _moved = True
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For our own work that is long and cannot report. The host's deadline still holds."""
+    global _paused
+    _paused = True
+    faulthandler.cancel_dump_traceback_later()
+    try:
+        yield
+    finally:
+        _paused = False
+        tick()
 
 
 @contextmanager
@@ -34,6 +47,8 @@ def watching(seconds: int) -> Iterator[None]:
     def check(*_: object) -> None:
         global _moved
         nonlocal modules, quiet_seconds
+        if _paused:
+            return
         if _moved or len(sys.modules) != modules:
             _moved, modules, quiet_seconds = False, len(sys.modules), 0
             reset_exit_timer()

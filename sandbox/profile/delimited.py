@@ -34,7 +34,9 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?[\r\n]', content, re.IGNORECASE)
     quoting = _quoting(content)
     sep = declared[1] if declared else _separator(content, expected, quoting)
-    plan = Plan("csv", f"pd.read_csv({path!r}", partial(_load, content), estimated=text.estimated)
+    plan = Plan(
+        "csv", f"pd.read_csv({path!r}", partial(_load, content.encode(), {}), estimated=text.estimated
+    )
     if sep != ",":
         plan.options["sep"] = sep
     if text.encoding not in ("utf-8", "utf-8-sig"):
@@ -44,9 +46,9 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
     if "\0" in content:
         plan.warnings.append("The file holds NUL characters; text after one may be cut off.")
     grid = Grid(_records(plan, content, sep, quoting))
-    if "\r\r" in content and "\n" not in content:
-        # pandas' own parser miscounts such empty lines when it skips rows.
-        plan.options["engine"] = "python"
+    if "\r" in content and "\n" not in content:
+        # When it skips rows, pandas' own parser miscounts the empty lines and first fields of such a file.
+        plan.options |= {"engine": "python"} if text.lines is None else {"lineterminator": "\r"}
     if declared:
         grid.rows[0] = []
     if not any(map(grid.filled, range(min(200, len(grid.rows))))):
@@ -66,7 +68,7 @@ def plan_rows(source: str, content: str, has_header: bool = False) -> Plan:
     grid = Grid(_split(content, ",", _MAX_RECORDS + 1))
     if len(grid.rows) > _MAX_RECORDS:
         raise Unreadable(f"its table has more than {_MAX_RECORDS:,} rows")
-    plan = Plan("csv", f"pd.read_csv({source}", partial(_load, content))
+    plan = Plan("csv", f"pd.read_csv({source}", partial(_load, content.encode(), {}))
     return _complete(plan, grid, None, Layout(0, 1, len(grid.rows)) if has_header else None)
 
 
@@ -81,9 +83,14 @@ def _complete(plan: Plan, grid: Grid, lines: int | None, layout: Layout | None =
     return plan
 
 
-def _load(content: str, options: dict[str, Any]) -> pd.DataFrame:
-    limit = {} if "skipfooter" in options else {"nrows": _MAX_RECORDS}
-    return pd.read_csv(io.BytesIO(content.encode()), **(limit | options | {"encoding": "utf-8"}))
+def _load(data: bytes, earlier: dict[str, pd.DataFrame], options: dict[str, Any]) -> pd.DataFrame:
+    """A plan is tried several times with the same options, so the last few results are kept in `earlier`."""
+    if (key := repr(options)) not in earlier:
+        if len(earlier) > 1:
+            del earlier[next(iter(earlier))]
+        limit = {} if "skipfooter" in options else {"nrows": _MAX_RECORDS}
+        earlier[key] = pd.read_csv(io.BytesIO(data), **(limit | options | {"encoding": "utf-8"}))
+    return earlier[key].copy(deep=False)
 
 
 def _split(content: str, sep: str, limit: int, **dialect: Any) -> list[list[str]]:
@@ -138,14 +145,15 @@ def _records(plan: Plan, content: str, sep: str, quoting: dict[str, Any]) -> lis
     dialect = dict(quoting)
     if head and all(cell.startswith(" ") for cell in head[1:]):
         dialect["skipinitialspace"] = True
+    rows = None
     try:
-        _split(content, sep, _MAX_RECORDS, strict=True, **dialect)
+        rows = _split(content, sep, _MAX_RECORDS, strict=True, **dialect)
     except csv.Error as error:
         if "end of data" in str(error):
             dialect["quoting"] = csv.QUOTE_NONE
             plan.warnings.append("A quotation mark is never closed, so quotes are read as ordinary text.")
     plan.options |= dialect
-    return _split(content, sep, _MAX_RECORDS, **dialect)
+    return rows or _split(content, sep, _MAX_RECORDS, **dialect)
 
 
 def _ragged(plan: Plan, grid: Grid, layout: Layout) -> None:

@@ -1,9 +1,11 @@
 """Tables that are read on several threads, and those that are larger than memory."""
 
+from random import Random
+
 import pytest
 
 from codeact import Agent, Limits, Sandbox, replay
-from tests.scripting import last_heard, py, scripted
+from tests.scripting import last_heard, py, scripted, value
 
 #: Makes a file past the size for threads, with one odd row at its end. Says whether both readers give the same.
 COMPARE = """
@@ -72,6 +74,27 @@ def test_a_table_larger_than_memory_with_attempts_undo_and_a_recipe(tmp_path, en
         recipe = session.save_recipe(tmp_path / "recipe.py")
     assert recipe.reproduced
     assert replay(recipe, [write("april.csv", 9)], limits=TIGHT).answer.split()[-1] == "220009"
+
+
+def test_a_loaded_table_is_stored_once_and_outlives_its_file(tmp_path, home):
+    random, path = Random(1), tmp_path / "big.csv"
+    path.write_text("n,text\n" + "".join(f"{n},{random.randbytes(50).hex()}\n" for n in range(210_000)))
+    agent, _ = scripted(py("print(df.n.sum())"), "Done.")
+    with agent.session([path]) as session:
+        session.run("The sum?")
+        assert sum(blob.stat().st_size for blob in (home / "blobs").iterdir()) < 0.6 * path.stat().st_size
+        value(session, "same = [df]")
+        for change in ("df.loc[5, 'n'] = 0", "df.loc[5, 'text'] = 'x'", "df.index.name = 'k'"):
+            value(session, change)
+            value(session, "pass")
+            session.undo()
+            assert value(session, "bool(df.n[5] == 0 or df.text[5] == 'x' or df.index.name)") == "True"
+            session.undo()
+            session.undo()
+        path.write_text("n,text\n1,a\n")
+        session.add(path)
+    with agent.open(session.id) as session:
+        assert value(session, "int(df.n.sum()), same[0] is df") == f"({sum(range(210_000))}, True)"
 
 
 def test_a_long_read_reports_how_far_it_is(tmp_path):

@@ -1,0 +1,95 @@
+"""Saves a large table that is still as it was loaded as its file and its call, so that its data is stored once.
+
+The snapshot names the file's chunks itself. So the table comes back even if the file has since been replaced.
+"""
+
+import contextlib
+import os
+import shutil
+import weakref
+from typing import Any, NamedTuple
+
+from blake3 import blake3
+
+from sandbox import workspace
+from sandbox.kernel.large_csv import threaded_reading
+from sandbox.namespace import chunks, watchdog
+from sandbox.workspace import ROOT, UNKEPT
+
+
+class _Origin(NamedTuple):
+    call: str
+    variable: str
+    path: str
+    digests: list[str]
+
+
+_origins: dict[int, tuple[_Origin, str]] = {}
+
+
+def remember(table: Any, call: str, variable: str, path: str) -> None:
+    """Note that `call` has just read the workspace file `path` into `table`."""
+    with contextlib.suppress(OSError):
+        _remember(table, _Origin(call, variable, path, _digests(path)))
+
+
+def reduce(value: Any, sender: chunks.Sender) -> Any:
+    """A pickle reduce value for an unchanged table whose file the host has. Otherwise `NotImplemented`."""
+    origin, was = _origins.get(id(value), (None, ""))
+    if not origin or fingerprint(value) != was:
+        return NotImplemented
+    sender.tick()
+    if not sender.holds(origin.digests):
+        return NotImplemented
+    sender.named += origin.digests
+    return load_table, tuple(origin)
+
+
+def load_table(call: str, variable: str, path: str, digests: list[str]) -> Any:
+    """Stored snapshots name this function."""
+    scope: dict[str, Any] = {}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(watchdog.paused())
+        folder = ROOT
+        if not os.path.isfile(f"{ROOT}/{path}") or _digests(path) != digests:
+            folder = f"{ROOT}/{UNKEPT}/table"
+            stack.callback(shutil.rmtree, folder)
+            os.makedirs(os.path.dirname(f"{folder}/{path}"), exist_ok=True)
+            with open(f"{folder}/{path}", "wb") as file:
+                file.writelines(chunks.fetch(digests))
+        with contextlib.chdir(folder), threaded_reading():
+            exec(call, scope)
+    _remember(scope[variable], _Origin(call, variable, path, digests))
+    return scope[variable]
+
+
+def fingerprint(table: Any) -> str:
+    """A quick hash of a table's memory, or nothing. Equal tables may get different ones."""
+    import pandas as pd
+    import pyarrow
+
+    if not isinstance(table.index, pd.RangeIndex) or any(kind == "object" for kind in map(str, table.dtypes)):
+        return ""
+    outline = (table.dtypes.to_dict(), table.index, table.columns.names, table.attrs, table.flags)
+    hasher = blake3(repr((outline, sorted(name for name in vars(table) if name[0] != "_"))).encode())
+    for _, cells in table.items():
+        if cells.dtype == "str":
+            for piece in pyarrow.chunked_array(pyarrow.array(cells)).chunks:
+                hasher.update(repr((piece.offset, len(piece))).encode())
+                for buffer in filter(None, piece.buffers()):
+                    hasher.update(memoryview(buffer).cast("B"))
+        elif (values := cells.to_numpy()).dtype == cells.dtype:
+            hasher.update(values.view("u1") if values.flags.contiguous else values.tobytes())
+        else:
+            return ""
+    return hasher.hexdigest()[:16]
+
+
+def _remember(table: Any, origin: _Origin) -> None:
+    if found := fingerprint(table):
+        _origins[id(table)] = origin, found
+        weakref.finalize(table, _origins.pop, id(table), None)
+
+
+def _digests(path: str) -> list[str]:
+    return [blake3(chunk).hexdigest() for chunk in workspace.read(path, os.path.getsize(f"{ROOT}/{path}"))]
