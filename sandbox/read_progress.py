@@ -10,6 +10,8 @@ from sandbox.frames import Frame
 
 SECONDS = 0.5
 _LARGE_BYTES = 200 << 20
+# Other files are counted too, so this share of the file is too little to mean that a pass has begun.
+_SLACK = 0.01
 
 
 class ReadProgress:
@@ -28,8 +30,9 @@ class ReadProgress:
             for link in (self._proc / "fd").iterdir():
                 path = os.readlink(link)
                 if path.startswith("/data/") and (size := os.path.getsize(path)) > _LARGE_BYTES:
-                    read = self._bytes_read() - self._before
-                    return {"path": path[:200], "share": read % size / size} if read > size / 100 else None
+                    passes = (self._bytes_read() - self._before) / size
+                    share = min((passes - _SLACK) % 1 + _SLACK, 1)
+                    return {"path": path[:200], "share": share} if passes > _SLACK else None
         return None
 
     def _bytes_read(self) -> int:

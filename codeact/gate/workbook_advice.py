@@ -8,8 +8,8 @@ def editing_help(path: str) -> str:
     """The functions, spelled for this workbook."""
     return (
         f"To change {path!r}, never use to_excel or openpyxl. These functions need no import, and save the file:\n"
-        f"update_rows({path!r}, rows, key='column')  # rows: a DataFrame of the key and the new values, "
-        "named as in the sheet\n"
+        f"update_rows({path!r}, rows)  # rows: a DataFrame whose columns are named as in the sheet. "
+        "The first says which row to change\n"
         f"set_cells({path!r}, {{'Sheet!C5': 12}})\n"
         f"add_rows({path!r}, rows)\n"
         f"delete_rows({path!r}, rows, key='column')\n"

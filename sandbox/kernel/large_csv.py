@@ -35,7 +35,7 @@ def threaded_reading() -> Iterator[list[str]]:
                     return table
         return plain(source, **options)
 
-    pd.read_csv = read_csv  # type: ignore[assignment]
+    pd.read_csv = read_csv
     try:
         yield paths
     finally:

@@ -5,7 +5,7 @@ The snapshot names the file's chunks itself. So the table comes back even if the
 
 import contextlib
 import os
-import shutil
+import tempfile
 import weakref
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from blake3 import blake3
 from sandbox import workspace
 from sandbox.kernel.large_csv import threaded_reading
 from sandbox.namespace import chunks, watchdog
-from sandbox.workspace import ROOT, UNKEPT
+from sandbox.workspace import ROOT
 
 
 class _Origin(NamedTuple):
@@ -52,8 +52,7 @@ def load_table(call: str, variable: str, path: str, digests: list[str]) -> Any:
         stack.enter_context(watchdog.paused())
         folder = ROOT
         if not os.path.isfile(f"{ROOT}/{path}") or _digests(path) != digests:
-            folder = f"{ROOT}/{UNKEPT}/table"
-            stack.callback(shutil.rmtree, folder)
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=ROOT))
             os.makedirs(os.path.dirname(f"{folder}/{path}"), exist_ok=True)
             with open(f"{folder}/{path}", "wb") as file:
                 file.writelines(chunks.fetch(digests))

@@ -87,7 +87,7 @@ def _forms(values: list[Any]) -> list[str]:
     if not texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?").all():
         return []
     forms = texts.str.replace(r"^(-?)0", r"\1z", regex=True).str.replace("[0-9]", "1", regex=True)
-    return texts[~forms.duplicated()].tolist()
+    return list(texts[~forms.duplicated()])
 
 
 def _integers(values: list[Any]) -> bool:

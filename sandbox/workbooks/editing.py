@@ -44,12 +44,15 @@ def set_cells(path: PathLike, cells: Mapping[str, Any], sheet: str | None = None
             edit.set(target, (corner.row, corner.column), values.plain(value), formulas=True)
 
 
-def update_rows(path: PathLike, rows: Any, key: str | list[str], sheet: str | None = None) -> None:
-    """Write a DataFrame's values into the workbook's rows that have the same `key`.
+def update_rows(
+    path: PathLike, rows: Any, key: str | list[str] | None = None, sheet: str | None = None
+) -> None:
+    """Write a DataFrame's values into the workbook's rows that have the same `key`, by default its first column.
 
     Only cells that differ are changed. Formulas stay, and so does a cell whose new value is missing.
     """
-    frame, keys = _frame(rows), _listed(key)
+    frame = _frame(rows)
+    keys = _listed(key or [name for name in frame.index.names if name] or frame.columns[:1])
     frame = frame.reset_index() if set(keys) & (set(frame.index.names) - set(frame.columns)) else frame
     if absent := [name for name in keys if name not in frame.columns]:
         raise WorkbookError(f"the key {absent[0]!r} is not among the rows' columns, {list(frame.columns)}")

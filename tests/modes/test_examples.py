@@ -101,7 +101,7 @@ def test_month_end(tmp_path, capsys, monkeypatch):
         "right = df4.rename(columns={'Invoice No': 'Invoice', 'Total': 'Billed'})[['Invoice', 'Billed']]\n"
         "right['Paid'] = right.Invoice.map(df2.set_index('发票号').付款金额).fillna(0)\nprint(right)"
     )
-    correct = python("update_rows('ledger.xlsx', right, key='Invoice')")
+    correct = python("update_rows('ledger.xlsx', right)")
     folder = example("month_end")(
         tmp_path / "books",
         ScriptedModel([python(reconcile), "Made.", python("print(right)"), "Added.", correct, "Done."]),

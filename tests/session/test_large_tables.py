@@ -17,7 +17,7 @@ with open('t.csv', 'w', encoding='utf-8-sig', newline='') as file:
 plain = pd.read_csv('t.csv', dtype={{'code': str}}, low_memory=True)
 with threaded_reading(), patch('pyarrow.csv.read_csv', wraps=pyarrow.csv.read_csv) as arrow:
     pd.testing.assert_frame_equal(table := pd.read_csv('t.csv', dtype={{'code': str}}), plain, check_exact=True)
-table.loc[0, ['n', 'price']] = 1
+table.loc[0, 'price'] = 1
 print(arrow.called)
 """
 TIGHT = Limits(memory="600m", disk="16m")
@@ -48,7 +48,7 @@ def test_threads_give_the_same_table_as_pandas(sandbox, row, tries_arrow):
 @pytest.mark.parametrize(
     ("encoding", "code"),
     [
-        ("utf-8", "print(rel.sum('数量').fetchone()[0])"),
+        ("utf-8", "print(rel.sum('数量').fetchall()[0][0])"),
         (
             "gbk",
             "rows = sum(len(part) for part in chunks)\nprint(sum(part['数量'].sum() for part in chunks))",

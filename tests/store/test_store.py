@@ -127,6 +127,7 @@ def test_a_rejected_cells_data_is_freed_and_all_else_stays(home, tmp_path):
         session.approve(waiting.id)
         assert (len(session.read("mine")), value(session, "len(kept)")) == (3_000_000, "100000")
         session.undo()
+        session.undo()
         assert (session.read("mine"), len(undone.files["made"])) == (b"mine", 100_000)
 
 
