@@ -71,14 +71,14 @@ def plain(path: Path, total: int) -> float:
     return _command(total, "-c", f"import pandas as pd\ndf = pd.read_csv({str(path)!r})\n{SUM}")
 
 
-def run(path: Path, total: int) -> tuple[float, float]:
+def run(path: Path, total: int, code: str = SUM) -> tuple[float, float]:
     """The seconds of `codeact run`, and the size of its store as a share of the file's."""
 
     def repeat_output(body: dict) -> str:
         return body["messages"][-1]["content"].split("\n")[1]
 
     with (
-        MockOllama([f"```python\n{SUM}\n```", repeat_output]) as model,
+        MockOllama([f"```python\n{code}\n```", repeat_output]) as model,
         tempfile.TemporaryDirectory() as home,
     ):
         words = ("-m", "codeact", "run", "How many units?", "-f", path, "--model", "mock")
