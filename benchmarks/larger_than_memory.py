@@ -38,12 +38,13 @@ def duckdb_alone(path: Path, total: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.larger_than_memory", description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=5)
-    gigabytes = parser.parse_args().gigabytes
-    for encoding, code in CELLS.items():
+    parser.add_argument("--encoding", choices=CELLS, action="append", help="repeatable (default: both)")
+    options = parser.parse_args()
+    for encoding in options.encoding or CELLS:
         with tempfile.TemporaryDirectory() as folder:
-            total = write(path := Path(folder, "big.csv"), gigabytes, encoding)
+            total = write(path := Path(folder, "big.csv"), options.gigabytes, encoding)
             alone = duckdb_alone(path, total) if encoding == "utf-8" else None
-            seconds, _ = run(path, total, code)
+            seconds, _ = run(path, total, CELLS[encoding])
         against = f", {seconds / alone:.2f} of DuckDB's {alone:.1f} s (target <= 1.5)" if alone else ""
         print(f"{encoding}: {seconds:.1f} s{against}", flush=True)
 

@@ -60,7 +60,10 @@ def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
     if flags.image or settings.image or not image_exists():
         return None
     limits = flags.limits() or Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
-    return Spare(LocalDocker(), limits, None, sources.check_mounts(places.mounts()))
+    # A file that is larger than the workspace will be mounted.
+    files = [sources.existing(path) for path in places.files or ()]
+    large = {p.name: sources.mountable(p) for p in files if p.stat().st_size > limits.workspace_bytes}
+    return Spare(LocalDocker(), limits, None, large | sources.check_mounts(places.mounts()))
 
 
 @contextmanager
