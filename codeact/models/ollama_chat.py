@@ -37,6 +37,8 @@ def connect(name: str, url: str) -> ChatOllama:
         base_url=url,
         client_kwargs={
             "trust_env": not is_loopback(url),
+            # Loading the certificates is slow, and plain HTTP has no use for them.
+            "verify": url.startswith("https"),
             "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),
         },
         # `auth` is httpx's one hook that may replace a request.
