@@ -64,6 +64,7 @@ def load_table(call: str, variable: str, path: str, digests: list[str]) -> Any:
 
 def fingerprint(table: Any) -> str:
     """A quick hash of a table's memory, or nothing. Equal tables may get different ones."""
+    import numpy
     import pandas as pd
     import pyarrow
 
@@ -77,7 +78,8 @@ def fingerprint(table: Any) -> str:
                 hasher.update(repr((piece.offset, len(piece))).encode())
                 for buffer in filter(None, piece.buffers()):
                     hasher.update(memoryview(buffer).cast("B"))
-        elif (values := cells.to_numpy()).dtype == cells.dtype:
+        elif isinstance(cells.dtype, numpy.dtype):
+            values = cells.to_numpy()
             hasher.update(values.view("u1") if values.flags.contiguous else values.tobytes())
         else:
             return ""
