@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NoReturn
 
-from sandbox import lockdown, processes
+from sandbox import lockdown, network, processes
 from sandbox.channel import Host
 from sandbox.frames import Frame
 from sandbox.workspace import Entry, Sink, Workspace
@@ -65,7 +65,10 @@ class BaseSupervisor:
     def _next_request(self) -> Frame:
         return self._host.receive()
 
-    def _call_tool(self, request: Frame) -> tuple[Frame, bytes]:
+    def _ask_host(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
+        """Pass on a running cell's call of a tool, or the bytes of one of its connections."""
+        if request["kind"] == "network":
+            return self._host.ask("network", body, **network.fields(request))
         answer, _ = self._host.ask("call", name=str(request["name"]), arguments=dict(request["arguments"]))
         try:
             self._workspace.place(answer.pop("files", {}), self._host.fetch)

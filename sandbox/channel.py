@@ -31,9 +31,9 @@ class Host:
     def receive(self) -> Frame:
         return self.backlog.popleft() if self.backlog else self._read()[0]
 
-    def ask(self, kind: str, **fields: object) -> tuple[Frame, bytes]:
+    def ask(self, kind: str, body: bytes = b"", /, **fields: object) -> tuple[Frame, bytes]:
         """Send a frame and wait for its answer. An interrupt that arrives first is kept for later."""
-        self.send(kind, **fields)
+        self.send(kind, body, **fields)
         while True:
             frame, body = self._read()
             if frame["op"] == "answer":

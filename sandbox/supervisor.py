@@ -113,7 +113,7 @@ class Supervisor(BaseSupervisor):
 
     def _call(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         self._relay.flush()
-        return self._call_tool(request)
+        return self._ask_host(request, body)
 
     def _transfer(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
         if request["kind"] == "fetch":

@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from codeact.backends.allow_list import AllowedHost
 from codeact.values import Options
 
 MB = 1 << 20
@@ -41,6 +42,7 @@ class Limits(Options):
 
     Sizes are bytes, or spelled as Docker spells them. `timeout` is seconds a cell. Files live in memory, so
     `disk` (by default half of `memory`) is a part of `memory`. `output` is how much of a cell's text is kept.
+    `network` is `True` for all of it, or the hosts that cells reach by HTTP and HTTPS: "host", "*.host:port".
     """
 
     memory: Size = "2g"
@@ -49,8 +51,20 @@ class Limits(Options):
     disk: Size | None = None
     timeout: float = Field(120, gt=0)
     output: Size = "1m"
-    network: bool = False
+    network: bool | tuple[str, ...] = False
     runtime: str | None = None
+
+    @field_validator("network", mode="before")
+    @classmethod
+    def _one_host_as_a_list(cls, given: object) -> object:
+        return [given] if isinstance(given, str) and re.search("[.:]|localhost", given) else given
+
+    @field_validator("network")
+    @classmethod
+    def _check_hosts(cls, network: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
+        for entry in network if isinstance(network, tuple) else ():
+            AllowedHost.parse(entry)
+        return network or False
 
     @model_validator(mode="after")
     def _leave_room_for_a_kernel(self) -> Self:
@@ -62,6 +76,11 @@ class Limits(Options):
                 f"raise memory ({self.memory}) or lower disk ({spell_size(self.disk_bytes)})"
             )
         return self
+
+    @property
+    def allowed_hosts(self) -> tuple[str, ...]:
+        """The entries of `network`, if it is a list."""
+        return self.network if isinstance(self.network, tuple) else ()
 
     @property
     def memory_bytes(self) -> int:

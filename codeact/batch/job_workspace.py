@@ -11,7 +11,7 @@ from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import SandboxConnection
-from codeact.runtime.execution import Execution, OnCall
+from codeact.runtime.execution import Execution, OnCall, OnConnection
 from codeact.runtime.manifest import chunks_of, with_parents
 from codeact.runtime.snapshot import Snapshot
 from codeact.store.log import MemoryValues
@@ -88,6 +88,7 @@ class _JobRun:
         *,
         on_call: OnCall | None = None,
         cancelled: Callable[[], bool] = lambda: False,
+        on_connection: OnConnection | None = None,
     ) -> Cell:
         assert timeout and on_call
         job_context, blobs, spec = self._job_context, self._workspace.blobs, self._workspace.spec
@@ -95,7 +96,7 @@ class _JobRun:
         outputs = Outputs(size_in_bytes(spec.limits.output), on_output)
         with self._lease(code) as connection:
             transfers.restore(connection, self._state, blobs)
-            run = Execution(connection, blobs, code, timeout, outputs, on_call, cancelled)
+            run = Execution(connection, blobs, code, timeout, outputs, on_call, cancelled, on_connection)
             cell = run.follow(
                 job={"inputs": job_context.job.inputs, "seed": job_context.seed, "tools": tools}
             )

@@ -162,6 +162,9 @@ class GateFlags:
     memory: Annotated[str | None, _sandbox("SIZE", "The container's memory, such as 4g.")] = None
     disk: Annotated[str | None, _sandbox("SIZE", "The part of the memory that files may take.")] = None
     cpus: Annotated[float | None, _sandbox("N", "How many processors cells may use.")] = None
+    allow_domain: Annotated[
+        list[str] | None, _sandbox("HOSTS", "Let cells reach these by HTTP and HTTPS: host or *.host:port.")
+    ] = None
     runtime: Annotated[str | None, _sandbox("NAME", "Docker's runtime; runsc is gVisor.")] = None
     image: Annotated[str | None, _sandbox("TAG", "An image made by `codeact image build --with`.")] = None
 
@@ -188,6 +191,8 @@ class GateFlags:
         from codeact.backends.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
+        if self.allow_domain:
+            given["network"] = _words(self.allow_domain)
         return _over(Limits, given, stored.limits if stored else None)
 
     def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+from codeact import tracing
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
 from codeact.gate.analysis.rules import WORKBOOK_EDITORS
@@ -75,6 +76,15 @@ class Gate:
         """Commit or refuse the cell, or return the request that it waits for. Submit it again after the answer."""
         if outcome := self._records.outcome(action):
             return outcome
+        with tracing.span("gate") as span:
+            result = self._submit(action, context)
+            if isinstance(result, Request):
+                kinds = sorted({finding.kind for finding in result.findings})
+                span.set({"codeact.request.id": result.id, "codeact.gate.findings": kinds})
+            span.set({"codeact.gate.outcome": "asked" if isinstance(result, Request) else result.status})
+            return result
+
+    def _submit(self, action: Action, context: CellContext) -> Outcome | Request:
         asked = self._records.open_request(action)
         if asked and not asked.decision:
             return asked.request
@@ -163,7 +173,12 @@ class Gate:
         context.running(cell.code)
         timeout = self._timeout(context)
         ran = sandbox.run(
-            cell.code, timeout, context.output, on_call=journal.answer, cancelled=context.cancelled
+            cell.code,
+            timeout,
+            context.output,
+            on_call=journal.answer,
+            cancelled=context.cancelled,
+            on_connection=journal.record_connection,
         )
         cell.called = list(dict.fromkeys([*cell.called, *journal.made]))[:_MAX_LISTED]
         if journal.diverged:

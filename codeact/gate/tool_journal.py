@@ -100,6 +100,15 @@ class Journal:
             self.made.append(_brief(call))
         return answer
 
+    def record_connection(self, allowed: bool, what: str) -> None:
+        """Audit a connection that the cell makes through the allow-list, or tries to."""
+        entry = AuditEntry(
+            event="connected" if allowed else "not_connected",
+            code_hash=self._code_hash,
+            detail=what[:_MAX_AUDITED],
+        )
+        audit.record(self._log.database, self._session, entry)
+
     def _recorded(self, key: str) -> Answer | None:
         if not self._log.get(key, Call):
             return None

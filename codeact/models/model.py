@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 from langchain_core.messages.ai import add_ai_message_chunks
 from pydantic import BaseModel
 
+from codeact import tracing
 from codeact.errors import ModelError, UsageError
 from codeact.models.completions import (
     POLL_SECONDS,
@@ -62,6 +63,7 @@ RETRY_SECONDS = 0.5
 # At temperature 0 the same prompt would bring the same empty reply.
 _NUDGE = "Your reply was empty. Think less, and reply now."
 
+_ROLES = {"human": "user", "ai": "assistant"}
 _SAMPLING = 0.7
 _LONGEST_WAIT = 120
 
@@ -222,6 +224,46 @@ class Model:
         on_token: Callable[[str], None] | None = None,
         on_reasoning: Callable[[str], None] | None = None,
         enough: Callable[[str], bool] | None = None,
+    ) -> Completion:
+        """One call of the server, as one span."""
+        service, name = self._traced_as()
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": service,
+            "gen_ai.request.model": name,
+        }
+        with tracing.span(f"chat {name}", attributes, client=True) as span:
+            if span.wants_content:
+                said = [tracing.message(_ROLES.get(m.type, m.type), str(m.text)) for m in call.messages]
+                span.content({"gen_ai.input.messages": said})
+            reply = self._stream(call, cancelled, on_token, on_reasoning, enough)
+            ending = reply.cut_by or ("tool_call" if reply.tool_calls else "stop")
+            span.set(
+                {
+                    "gen_ai.usage.input_tokens": reply.usage.prompt_tokens,
+                    "gen_ai.usage.output_tokens": reply.usage.output_tokens,
+                    "gen_ai.response.finish_reasons": [ending],
+                }
+            )
+            answer = tracing.message("assistant", reply.text) | {"finish_reason": ending}
+            span.content({"gen_ai.output.messages": [answer]})
+            return reply
+
+    def _traced_as(self) -> tuple[str, str]:
+        """The provider's name and the model's."""
+        if isinstance(spec := self._spec, str):
+            service = service_of(spec) or "ollama"
+            return service, spec.removeprefix(f"{service}:")
+        name = getattr(spec, "model_name", None) or getattr(spec, "model", None)
+        return type(spec).__name__, name if isinstance(name, str) else type(spec).__name__
+
+    def _stream(
+        self,
+        call: Call,
+        cancelled: Callable[[], bool] | None,
+        on_token: Callable[[str], None] | None,
+        on_reasoning: Callable[[str], None] | None,
+        enough: Callable[[str], bool] | None,
     ) -> Completion:
         provider, pieces, text, reasoning = self._provider, [], "", ""
         estimated = prompt_estimate(call.messages, call.tools)

@@ -34,9 +34,7 @@ def think(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that asks the model for its next reply: code, or the answer."""
     context, turn = runtime.context, state.get("turn", 0) + 1
     context.conversation.say(context.key("task"), context.opening, "task")
-    base = (
-        templates.CODEACT if context.gate.policy.ask == "never" else f"{templates.CODEACT} {templates.ASKING}"
-    )
+    base = templates.codeact(context.setup.limits.network, may_ask=context.gate.policy.ask != "never")
     system = templates.system(base, context.own_tools, context.setup.instructions)
     reply = context.call_model(f"reply {turn}", system, partial(_read, context), enough=has_begun_inventing)
     if reply.kind == "malformed":

@@ -12,9 +12,9 @@ from codeact.runtime.host_tools import Tool
 from codeact.store.states import Outcome
 from codeact.text import fenced, listed
 
-CODEACT = (
+_CODEACT = (
     "You solve tasks with Python. Reply with only one ```python block that prints the result: short code, no "
-    "comments, no explanation. It is run, and you see the output. Variables persist. There is no network. "
+    "comments, no explanation. It is run, and you see the output. Variables persist. {network} "
     "A new CSV file needs encoding='utf-8-sig'. When the user shows you the result, answer "
     "without code, in the user's language."
 )
@@ -132,6 +132,14 @@ def warnings(cell: Cell) -> list[str]:
     """The signs that a cell's result is wrong although it ran. A nan within a list of values is not one."""
     printed = f"{cell.stdout[-2000:]}\n{(cell.value or '')[-2000:]}"
     return cell.warnings or ([_NAN] if _NAN_RESULT.search(printed) else [])
+
+
+def codeact(network: bool | tuple[str, ...], may_ask: bool) -> str:
+    """The start of CodeAct's system prompt."""
+    reach = "The network can be used." if network else "There is no network."
+    if isinstance(network, tuple):
+        reach = f"Only these hosts can be reached, by HTTP or HTTPS: {', '.join(network)}."
+    return _CODEACT.format(network=reach) + (f" {ASKING}" if may_ask else "")
 
 
 def system(base: str, tools: Iterable[Tool], instructions: str) -> str:

@@ -126,6 +126,15 @@ class CallFrame(_Frame):
     arguments: dict[str, JsonValue]
 
 
+class NetworkFrame(_Frame):
+    """The body is what the cell sent on one of its connections to the proxy. `closed` says that it hung up."""
+
+    kind: Literal["network"]
+    connection: _Short
+    new: bool
+    closed: bool
+
+
 class Done(_Frame):
     """The last frame of a request. `ended` says why the kernel was replaced; `problem` why the request failed."""
 
@@ -139,7 +148,7 @@ class Done(_Frame):
     warnings: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
 
 
-Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | ProgressFrame | CallFrame | Done
+Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | ProgressFrame | CallFrame | NetworkFrame | Done
 FRAME: TypeAdapter[Frame] = TypeAdapter(Annotated[Frame, Field(discriminator="kind")])
 
 

@@ -106,9 +106,9 @@ class SandboxConnection:
             self.busy = False
             raise
 
-    def signal(self, op: str, **fields: object) -> None:
+    def signal(self, op: str, body: bytes = b"", /, **fields: object) -> None:
         """Send a message within the current request, such as an interrupt."""
-        self._channel.send({"op": op, **fields})
+        self._channel.send({"op": op, **fields}, body)
 
     def next(self, fetch: Fetch) -> tuple[Frame, bytes] | None:
         """The current request's next frame, or `None` after a moment. File reports and fetches are handled here."""

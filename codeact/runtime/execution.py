@@ -3,15 +3,28 @@
 import time
 from collections import ChainMap
 from collections.abc import Callable
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
+from codeact import tracing
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, CellError, Outputs, Status
-from codeact.runtime.channel import CallFrame, ChunkFrame, ConnectionLost, Done, OutputFrame, Traceback
+from codeact.runtime.channel import (
+    CallFrame,
+    ChunkFrame,
+    ConnectionLost,
+    Done,
+    NetworkFrame,
+    OutputFrame,
+    Traceback,
+)
 from codeact.runtime.connection import SandboxConnection, only
 from codeact.runtime.host_tools import CALLER_MUST_STOP, CALLERS_FILES, Answer, Arguments
 from codeact.runtime.manifest import Tree, chunks_of, compare
 from codeact.runtime.tool_calls import CallGivenUp
+
+if TYPE_CHECKING:
+    from codeact.runtime.proxy import CellProxy
 
 # After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
 _GRACE_SECONDS = 2.0
@@ -21,6 +34,8 @@ KERNEL_REPLACED = "The kernel was replaced, so its variables are gone."
 
 #: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
 OnCall = Callable[[str, Arguments], Answer | None]
+#: Is told whether one of a cell's connections is allowed, and what it is. It is called on another thread.
+OnConnection = Callable[[bool, str], object]
 
 
 class Execution:
@@ -35,7 +50,9 @@ class Execution:
         outputs: Outputs,
         on_call: OnCall,
         cancelled: Callable[[], bool],
+        on_connection: OnConnection | None,
     ) -> None:
+        self._on_connection = on_connection or (lambda allowed, what: None)
         self._connection, self._code, self._timeout, self._outputs = connection, code, timeout, outputs
         self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
         self._fetch = only((), blobs.get)
@@ -49,6 +66,27 @@ class Execution:
 
     def follow(self, **more: object) -> Cell:
         """Send the code, and wait for the cell's result. `more` is added to the request."""
+        with tracing.span("cell") as span:
+            span.content({"codeact.cell.code": self._code})
+            try:
+                cell = self._follow(more)
+            finally:
+                if "_proxy" in vars(self):
+                    self._proxy.close()
+            span.set({"codeact.cell.status": cell.status})
+            span.content({"codeact.cell.output": cell.text})
+            if cell.status != "ok":
+                # An exception's name is the cell's to choose, so it could be content.
+                span.fail(cell.status)
+            return cell
+
+    @cached_property
+    def _proxy(self) -> "CellProxy":
+        from codeact.runtime.proxy import CellProxy
+
+        return CellProxy(self._connection.limits.allowed_hosts, self._on_connection)
+
+    def _follow(self, more: dict[str, object]) -> Cell:
         before = dict(self._connection.files)
         try:
             self._connection.request("run", code=self._code, **more)
@@ -93,8 +131,20 @@ class Execution:
                     self._outputs.add(output.model_dump())
                 case (CallFrame() as call, _):
                     self._answer(call)
-                case (ChunkFrame(), _):
+                case (NetworkFrame() as frame, sent) if self._connection.limits.allowed_hosts:
+                    self._pass_on(frame, sent)
+                case (ChunkFrame() | NetworkFrame(), _):
                     raise ConnectionLost("The sandbox sent a frame that does not belong to the request.")
+
+    def _pass_on(self, frame: NetworkFrame, sent: bytes) -> None:
+        taken, received = None, b""
+        try:
+            if not self._stopped:
+                taken, received = self._proxy.exchange(frame, sent)
+        finally:
+            self._connection.signal("answer", received, taken=taken)
+        for note in () if self._stopped else self._proxy.take_notes():
+            self._outputs.add({"output_type": "stream", "name": "stderr", "text": f"[{note}]\n"})
 
     def _enforce(self) -> None:
         now = time.monotonic()

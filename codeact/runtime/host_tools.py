@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
+from codeact import tracing
 from codeact.errors import UsageError
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, put_file
@@ -115,12 +116,18 @@ class Tool:
         if refusal := self.refusal(arguments):
             return refusal
         call = ToolCall(CALLER_MUST_STOP.get())
+        cell = tracing.current()
+        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": self.name}
 
         def work() -> Delivery | Answer:
-            result = self.function(**self.validate(arguments))
-            if inspect.iscoroutine(result):
-                result = call.awaited(result)
-            return result if isinstance(result, Delivery) else Answer(value=_plain(result))
+            with tracing.span(f"execute_tool {self.name}", attributes, parent=cell) as span:
+                span.content({"gen_ai.tool.call.arguments": arguments})
+                result = self.function(**self.validate(arguments))
+                if inspect.iscoroutine(result):
+                    result = call.awaited(result)
+                answer = result if isinstance(result, Delivery) else Answer(value=_plain(result))
+                span.content({"gen_ai.tool.call.result": answer.value})
+                return answer
 
         try:
             result = call.run(lambda: _in_tool_context(work), self.own_thread, _discard)

@@ -17,7 +17,7 @@ from codeact.runtime.blobs import Blobs, ScratchBlobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import OnProgress, SandboxConnection
-from codeact.runtime.execution import Execution, OnCall
+from codeact.runtime.execution import Execution, OnCall, OnConnection
 from codeact.runtime.host_tools import call_tool, tools_by_name
 from codeact.runtime.manifest import Tree, normalise
 from codeact.runtime.pool import Pool
@@ -90,8 +90,12 @@ class Sandbox:
         *,
         on_call: OnCall | None = None,
         cancelled: Callable[[], bool] = lambda: False,
+        on_connection: OnConnection | None = None,
     ) -> Cell:
-        """Run one cell. `on_call` answers its calls of tools; `cancelled` is asked as it runs."""
+        """Run one cell. `on_call` answers its calls of tools; `cancelled` is asked as it runs.
+
+        `on_connection` is told, of each connection through the allow-list, whether it is allowed and where it goes.
+        """
         check_code(code)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
@@ -104,6 +108,7 @@ class Sandbox:
                 Outputs(size_in_bytes(self.limits.output), on_output),
                 on_call or (lambda name, arguments: call_tool(self._tools, name, arguments, self._blobs)),
                 lambda: self._interrupted.is_set() or cancelled(),
+                on_connection,
             )
             self._cell_thread = calling_thread()
             try:

@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, JsonValue
 
+from codeact import tracing
 from codeact.backends.base import Backend
 from codeact.backends.docker import engine
 from codeact.errors import FileError, RequestError, SessionError, StoreError, UsageError
@@ -552,9 +553,27 @@ class Session:
                     f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
                     "open the session and call `wait`. Any decision is recorded."
                 )
-            self._run_mode(task)
+            self._run_traced(task)
         asked = self.stored.open_request
         return full_result(task, self._workspace, asked.request if asked else None), not was_waiting
+
+    def _run_traced(self, task: Task) -> None:
+        """Run the task's mode as one span. After a wait for a person, the task goes on in another."""
+        attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.provider.name": "codeact",
+            "gen_ai.agent.name": "codeact",
+            "gen_ai.conversation.id": self.id,
+            "codeact.task.mode": task.mode,
+        }
+        with tracing.span("invoke_agent codeact", attributes) as span:
+            span.content({"gen_ai.input.messages": [tracing.message("user", task.text)]})
+            self._run_mode(task)
+            ending = task.ending or TaskOutcome(status="waiting")
+            span.set({"codeact.task.status": ending.status, "codeact.task.stop_reason": ending.stop_reason})
+            if ending.answer:
+                answer = tracing.message("assistant", ending.answer) | {"finish_reason": "stop"}
+                span.content({"gen_ai.output.messages": [answer]})
 
     def _run_mode(self, task: Task) -> None:
         """Run the task's mode until it ends or waits for a person."""

@@ -28,7 +28,17 @@ class AuditEntry(Value):
     `code_hash` is the SHA-256 of the cell; `findings` and `verdict` are as the request showed them.
     """
 
-    event: Literal["asked", "decided", "committed", "refused", "sent_back", "tool_called", "undone"]
+    event: Literal[
+        "asked",
+        "decided",
+        "committed",
+        "refused",
+        "sent_back",
+        "tool_called",
+        "undone",
+        "connected",
+        "not_connected",
+    ]
     at: datetime = Field(default_factory=now)
     code_hash: str = ""
     request: str | None = None

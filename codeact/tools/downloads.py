@@ -8,9 +8,9 @@ from pathlib import Path
 from codeact import threads
 from codeact.backends.limits import size_in_bytes
 from codeact.errors import FileError, UsageError
+from codeact.runtime.addresses import AddressRule
 from codeact.runtime.host_tools import Delivery
 from codeact.settings import Settings
-from codeact.tools.addresses import AddressRule
 from codeact.tools.fetching import Fetch
 
 

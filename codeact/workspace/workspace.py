@@ -18,7 +18,7 @@ from codeact.errors import CodeActError, FileError, SessionError
 from codeact.runtime.blobs import Blobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.connection import OnProgress
-from codeact.runtime.execution import OnCall
+from codeact.runtime.execution import OnCall, OnConnection
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import Entry, Tree, normalise, parents, with_parents
 from codeact.runtime.pool import Pool
@@ -58,6 +58,7 @@ class Runner(Protocol):
         *,
         on_call: OnCall | None = None,
         cancelled: Callable[[], bool] = ...,
+        on_connection: OnConnection | None = None,
     ) -> Cell: ...
 
     def snapshot(self) -> Snapshot: ...

@@ -12,7 +12,7 @@ import types
 import warnings
 from typing import Any, NoReturn
 
-from sandbox import link, processes
+from sandbox import link, network, processes
 from sandbox.frames import Frame
 from sandbox.jobs import values
 from sandbox.kernel import forks, helpers, tracebacks
@@ -39,6 +39,7 @@ def become_job(code: str, job: Frame, stdout: int, stderr: int) -> NoReturn:
 def _leave_supervisor(stdout: int, stderr: int) -> None:
     processes.leave_supervisor(stdout, stderr)
     forks.install()
+    network.start()
     gc.enable()
     os.chdir(ROOT)
     sys.argv[:] = [""]

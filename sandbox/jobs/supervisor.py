@@ -8,7 +8,6 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
 from sandbox import link, processes, workspace
@@ -51,7 +50,7 @@ class JobSupervisor(BaseSupervisor):
     def run(self, code: str, job: Frame) -> Frame:
         """Run one job, and report its outputs and the files that it changed."""
         os.makedirs(os.environ["HOME"], exist_ok=True)
-        ending = JobProcess(self._host, self._children, self._call_tool).run(code, job)
+        ending = JobProcess(self._host, self._children, self._ask_host).run(code, job)
         self._report()
         for note in self._workspace.take_notes():
             self._host.send(
@@ -78,8 +77,8 @@ class JobProcess:
     `children` is a descriptor that becomes readable when a child ends.
     """
 
-    def __init__(self, host: Host, children: int, call_tool: Callable[[Frame], tuple[Frame, bytes]]) -> None:
-        self._host, self._children, self._call_tool = host, children, call_tool
+    def __init__(self, host: Host, children: int, ask_host: link.Handler) -> None:
+        self._host, self._children, self._ask_host = host, children, ask_host
         self._pipes: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
         self._reported = False
 
@@ -131,7 +130,7 @@ class JobProcess:
             self._host.send("output", output=request["output"])
             self._reported = True
             return {}, b""
-        return self._call_tool(request)
+        return self._ask_host(request, body)
 
     def _drain(self) -> None:
         for pipe, (name, decoder) in self._pipes.items():

@@ -17,7 +17,7 @@ from ipykernel.kernelapp import IPKernelApp
 from traitlets import Type
 from traitlets.config import Config
 
-from sandbox import processes
+from sandbox import network, processes
 from sandbox.frames import Frame
 from sandbox.kernel import forks, helpers, libraries, shown_tables, streams, tables, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
@@ -156,6 +156,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     forks.install()
     libraries.install()
     helpers.install()
+    network.start()
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)

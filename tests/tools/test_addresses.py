@@ -3,7 +3,7 @@
 import pytest
 
 from codeact import UsageError
-from codeact.tools.addresses import AddressRule
+from codeact.runtime.addresses import AddressRule
 
 KINDS = {
     "loopback": "127.0.0.1 127.255.0.3 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::",

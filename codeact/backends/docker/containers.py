@@ -21,6 +21,7 @@ from typing import Any
 from docker.errors import APIError, ImageNotFound, NotFound
 from docker.types import Mount
 
+from codeact.backends.allow_list import PROXY_PORT
 from codeact.backends.base import Container
 from codeact.backends.docker.attach import AttachedSocket
 from codeact.backends.docker.enforcement import CGROUP_REMEDY, Daemon, require_lockdown
@@ -175,7 +176,7 @@ def _create(
     api = client().api
     host_config = api.create_host_config(
         auto_remove=True,
-        network_mode="bridge" if limits.network else "none",
+        network_mode="bridge" if limits.network is True else "none",
         read_only=True,
         cap_drop=["ALL"],
         security_opt=["no-new-privileges", *_seccomp(daemon)],
@@ -242,6 +243,10 @@ def _environment(daemon: Daemon, limits: Limits) -> dict[str, str]:
     if daemon.is_podman:
         # It would pass on its own, passwords included.
         variables |= {spelling: "" for name in _PROXIES for spelling in (name, name.upper())}
+    if limits.allowed_hosts:
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        variables |= dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
+        variables["CODEACT_PROXY_PORT"] = str(PROXY_PORT)
     if daemon.has_other_runtime(limits):
         # By this the supervisor tells whether it runs on a kernel of its own.
         variables["CODEACT_ENGINE_KERNEL"] = daemon.kernel_version

@@ -1,4 +1,4 @@
-"""Decides which IP addresses a download may connect to. Nothing here uses the network."""
+"""Decides which IP addresses the host may connect to for a cell. Nothing here uses the network."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 @dataclass(frozen=True)
 class AddressRule:
-    """The addresses that downloads may use: public ones, and those that the user has allowed."""
+    """The addresses that downloads and the proxy may use: public ones, and those that the user has allowed."""
 
     hosts: frozenset[str] = frozenset()
     networks: tuple[IPv4Network | IPv6Network, ...] = ()

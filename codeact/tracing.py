@@ -1,0 +1,130 @@
+"""OpenTelemetry spans, named by the GenAI conventions. Nothing is made or imported unless CODEACT_TRACES says so."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from codeact.errors import UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from opentelemetry import trace
+    from opentelemetry.context import Context
+
+_LEVELS = {"": "off", "0": "off", "false": "off", "1": "on", "true": "on"}
+_MAX_CONTENT = 100_000
+
+
+def level() -> str:
+    """What CODEACT_TRACES says: "off", "on", or "content", with which spans hold prompts, code and outputs."""
+    given = os.environ.get("CODEACT_TRACES", "").strip().lower()
+    if (found := _LEVELS.get(given, given)) not in ("off", "on", "content"):
+        raise UsageError(f"CODEACT_TRACES is off, on or content, not {given!r}.")
+    if found != "off":
+        with needs_extra("traces", "CODEACT_TRACES"):
+            import opentelemetry.trace  # noqa: F401
+    return found
+
+
+class Span:
+    """An open span. With traces off, its methods do nothing."""
+
+    def __init__(self, span: "trace.Span | None") -> None:
+        self._span = span
+        #: Whether content is asked for. It need not be gathered otherwise.
+        self.wants_content = span is not None and level() == "content"
+
+    def set(self, attributes: Mapping[str, Any]) -> None:
+        """Add attributes that hold nothing of the user's data. `None` is left out."""
+        if self._span:
+            self._span.set_attributes(
+                {name: value for name, value in attributes.items() if value is not None}
+            )
+
+    def content(self, attributes: Mapping[str, object]) -> None:
+        """Add attributes with the user's data, if that was asked for. What is not text becomes JSON."""
+        for name, value in attributes.items() if self.wants_content else ():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            self.set({name: text[:_MAX_CONTENT].encode(errors="replace").decode()})
+
+    def fail(self, kind: str) -> None:
+        """Mark it as failed. No message is kept, since one may quote the user's data."""
+        if self._span:
+            from opentelemetry.trace import StatusCode
+
+            self._span.set_attribute("error.type", kind)
+            self._span.set_status(StatusCode.ERROR)
+
+
+@contextmanager
+def span(
+    name: str,
+    attributes: Mapping[str, Any] | None = None,
+    client: bool = False,
+    parent: "Context | None" = None,
+) -> Iterator[Span]:
+    """A span around the block, under `parent` or else the current span. `client` is for a call of a server."""
+    if level() == "off":
+        yield Span(None)
+        return
+    from opentelemetry import trace
+
+    kind = trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL
+    with trace.get_tracer("codeact").start_as_current_span(
+        name, parent, kind, record_exception=False, set_status_on_exception=False
+    ) as started:
+        opened = Span(started)
+        opened.set(attributes or {})
+        try:
+            yield opened
+        except Exception as error:
+            opened.fail(type(error).__name__)
+            raise
+
+
+def message(role: str, text: str) -> dict[str, object]:
+    """A message as the conventions spell it."""
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
+
+
+def current() -> "Context | None":
+    """The current span's context, for work that goes on with other context variables."""
+    if level() == "off":
+        return None
+    from opentelemetry import context
+
+    return context.get_current()
+
+
+@contextmanager
+def joined(headers: Mapping[str, str]) -> Iterator[None]:
+    """Make the block's spans part of the trace that a `traceparent` header names."""
+    if "traceparent" not in headers or level() == "off":
+        yield
+        return
+    from opentelemetry import context, propagate
+
+    token = context.attach(propagate.extract(headers))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def export() -> None:
+    """Send this program's spans where the OTEL_* variables say. A program that embeds codeact does this itself."""
+    if level() == "off":
+        return
+    with needs_extra("traces", "CODEACT_TRACES"):
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME") or "codeact"})
+        provider = TracerProvider(resource=resource)
+        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        trace.set_tracer_provider(provider)

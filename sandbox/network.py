@@ -1,0 +1,63 @@
+"""Carries the bytes of connections to the proxy's port over the link, to the proxy on the host and back.
+
+It checks nothing: a cell could replace it, so the host does.
+"""
+
+import os
+import secrets
+import select
+import socket
+import threading
+from contextlib import suppress
+
+from sandbox import link
+from sandbox.frames import Frame
+
+_PIECE = 1 << 17
+# The host speaks only when asked, so a quiet connection asks less and less often.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
+
+
+def start() -> None:
+    """Listen in this process, if the sandbox has an allow-list."""
+    if port := os.environ.get("CODEACT_PROXY_PORT"):
+        listener = socket.create_server(("127.0.0.1", int(port)))
+        threading.Thread(target=_accept, args=(listener,), daemon=True).start()
+
+
+def fields(request: Frame) -> Frame:
+    """What the host's frame has of a request that came over the link."""
+    return {
+        "connection": str(request["connection"])[:100],
+        "new": bool(request["new"]),
+        "closed": bool(request["closed"]),
+    }
+
+
+def _accept(listener: socket.socket) -> None:
+    while True:
+        client, _ = listener.accept()
+        with suppress(RuntimeError):
+            threading.Thread(target=_carry, args=(client,), daemon=True).start()
+
+
+def _carry(client: socket.socket) -> None:
+    name, new, unsent, pause = secrets.token_hex(8), True, b"", _SHORTEST_PAUSE
+    readable = select.poll()
+    readable.register(client, select.POLLIN)
+    with client, suppress(OSError, EOFError):
+        client.settimeout(None)
+        while True:
+            closed = False
+            if not unsent and readable.poll(pause * 1000):
+                with suppress(ConnectionError):
+                    unsent = client.recv(_PIECE)
+                closed = not unsent
+            answer, received = link.request("network", unsent, connection=name, new=new, closed=closed)
+            if (taken := answer.get("taken")) is None:
+                return
+            new, unsent = False, unsent[taken:]
+            # If it has hung up, the next round tells the host.
+            with suppress(ConnectionError):
+                client.sendall(received)
+            pause = 0 if taken or received else min(max(2 * pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
