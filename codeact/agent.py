@@ -5,7 +5,9 @@ import importlib
 import logging
 import os
 import runpy
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +17,7 @@ from langchain_core.language_models import BaseChatModel
 from codeact.backends.base import Backend
 from codeact.backends.docker.containers import LocalDocker
 from codeact.backends.limits import Limits
-from codeact.errors import FileError, SessionError, StoreError, UsageError
+from codeact.errors import FileError, SessionError, StoreError, UsageError, needs_extra
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
@@ -35,6 +37,7 @@ from codeact.tasks.results import Result
 from codeact.threads import in_thread
 from codeact.tools.databases.addresses import check_databases, storable
 from codeact.tools.databases.tool import QUERY, query_tool
+from codeact.tools.mcp.config import ServerConfig, read_servers
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -43,6 +46,9 @@ ModelSpec = str | BaseChatModel
 _logger = logging.getLogger("codeact")
 
 _BUILT_IN = ("install", "download")
+# How a tool is stored that comes from the MCP servers in a file.
+_MCP_FILE = "MCP servers in "
+_connecting = threading.Lock()
 
 
 class Agent:
@@ -52,6 +58,7 @@ class Agent:
     A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
     `attempts` is the most attempts at a task, one by default; they stop as soon as two agree. `second_model`
     makes those after the first. `databases` maps names to the URLs of servers, which cells read with `query`.
+    `mcp_servers` is a mapping in the `mcpServers` format, or a JSON file of one; their tools become host tools.
     Nothing is contacted until it is needed.
     """
 
@@ -84,6 +91,7 @@ class Agent:
         second_model: ModelSpec | None = None,
         thinking: bool | None = None,
         databases: Mapping[str, str] | None = None,
+        mcp_servers: Mapping[str, Any] | PathLike | None = None,
     ) -> None:
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
             raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
@@ -95,6 +103,11 @@ class Agent:
         if self._urls and QUERY in self._tools:
             raise UsageError(f"Cells read databases with {QUERY!r}. Give your tool of that name another.")
         self._tools |= self._query_tool(storable(self._urls))
+        self._mcp_servers = read_servers(mcp_servers) if mcp_servers else {}
+        # A mapping may hold keys, so only a file's name is stored.
+        self._mcp_source = None
+        if isinstance(mcp_servers, str | os.PathLike):
+            self._mcp_source = f"{_MCP_FILE}{Path(mcp_servers).expanduser().absolute()}"
         models = {"model": model, "critic": critic, "planner": planner, "second_model": second_model}
         self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
         given = {
@@ -150,7 +163,7 @@ class Agent:
 
         With `folder`, its files are the inputs and committed changes go back there.
         """
-        check_ask_tools(self.setup.policy.ask_tools, self._tools)
+        check_ask_tools(self.setup.policy.ask_tools, self.tools)
         root = self._check_folder(folder) if folder else None
         places = {"folder": root, "mounts": sources.check_mounts(mounts)}
         files = () if files is None else files
@@ -172,6 +185,7 @@ class Agent:
     def open(self, id: str) -> Session:
         """Open a stored session, to go on with it. Nothing is run again."""
         log = self.store.log(id)
+        self._connect()
         if id.startswith("batch-"):
             raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
 
@@ -200,6 +214,7 @@ class Agent:
 
     def variant(self, store: Store, pool: Pool | None, backend: Backend, **changes: object) -> "Agent":
         """Internal. This agent with some of its set-up changed, and models of its own."""
+        self._connect()
         other = copy.copy(self)
         vars(other).pop("graph", None)
         other.store, other.home, other.pool, other._backend = store, store.home, pool, backend
@@ -218,6 +233,7 @@ class Agent:
     @property
     def tools(self) -> Mapping[str, Tool]:
         """Internal. The host tools, by name."""
+        self._connect()
         return self._tools
 
     @property
@@ -266,6 +282,15 @@ class Agent:
         """Internal. The sessions and requests in this home, to read and answer without opening a session."""
         return StoredSessions(self.store)
 
+    def _connect(self) -> None:
+        """Add the MCP servers' tools, the first time that tools are needed."""
+        with _connecting if self._mcp_servers else nullcontext():
+            if self._mcp_servers:
+                found = _mcp_tools(self._mcp_servers, self._tools)
+                named = self.setup.tools | dict.fromkeys(found, self._mcp_source)
+                self.setup = self.setup.model_copy(update={"tools": named})
+                self._tools, self._mcp_servers = self._tools | found, {}
+
     def _discard_if_unused(self, session: Session) -> None:
         session.close()
         self.stored.delete_if_unused(session.id)
@@ -274,9 +299,7 @@ class Agent:
         lock = self.store.lock(log.session)
         try:
             setup = read_setup()
-            stored, _ = load_tools(
-                spec for name, spec in setup.tools.items() if spec and name not in self._tools
-            )
+            stored = _stored_tools(setup.tools, self._tools)
             # A database from the settings is only for the sessions that began with it.
             own = {name: tool for name, tool in self._tools.items() if name in self.setup.tools}
             same = all(getattr(setup, name) == getattr(self.setup, name) for name in _MODEL_SETTINGS)
@@ -374,6 +397,24 @@ def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str 
     return tools, {
         name: item if isinstance(item, str) else None for name, item in zip(tools, items, strict=False)
     }
+
+
+def _stored_tools(specs: Mapping[str, str | None], given: Collection[str]) -> dict[str, Tool]:
+    """Those of a stored session's tools that were not given, and can be loaded again."""
+    wanted = {name: spec for name, spec in specs.items() if spec and name not in given}
+    files = {spec for spec in wanted.values() if spec.startswith(_MCP_FILE)}
+    tools, _ = load_tools(spec for spec in wanted.values() if spec not in files)
+    for file in files:
+        others = [name for name, spec in specs.items() if spec != file]
+        found = _mcp_tools(read_servers(file.removeprefix(_MCP_FILE)), others)
+        tools |= {name: tool for name, tool in found.items() if wanted.get(name) == file}
+    return tools
+
+
+def _mcp_tools(servers: Mapping[str, ServerConfig], taken: Collection[str]) -> dict[str, Tool]:
+    with needs_extra("mcp", "`mcp_servers`"):
+        from codeact.tools.mcp.server_tools import tools_of
+    return tools_of(servers, taken)
 
 
 def _named(tool: object) -> object:

@@ -68,6 +68,10 @@ class DatabaseError(CodeActError):
     """A database server cannot be reached, or refused a query. A cell gets this as its own error."""
 
 
+class McpServerError(CodeActError):
+    """An MCP server cannot be reached, or its tool failed. A cell gets this as its own error."""
+
+
 class MissingExtra(CodeActError, ImportError):
     """A library from one of codeact's optional extras is not installed."""
 

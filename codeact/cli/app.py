@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from codeact import tracing
 from codeact.cli import commands, exit_codes, recipes
 from codeact.cli.flags import Home
 from codeact.cli.help import Command, Group
@@ -41,6 +42,7 @@ def _root(
     """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
     if home:
         os.environ["CODEACT_HOME"] = str(home)
+    tracing.export()
 
 
 app.command("run", cls=Command)(commands.run)
@@ -49,6 +51,7 @@ app.command("exec", cls=Command)(commands.execute)
 app.command("save", cls=Command)(recipes.save)
 app.command("replay", cls=Command)(recipes.replay)
 app.command("sessions", cls=Command)(commands.sessions)
+app.command("prune", cls=Command)(commands.prune)
 app.command("export", cls=Command)(commands.export)
 app.command("approvals", cls=Command)(commands.approvals)
 app.command("approve", cls=Command)(commands.approve)
@@ -64,7 +67,7 @@ image.command("build", cls=Command)(commands.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(
-    cls=Group, help="Issue, list and revoke the tokens of the web page's approvers.", rich_markup_mode=None
+    cls=Group, help="Issue, list and revoke the tokens of the server's people.", rich_markup_mode=None
 )
 token.command("issue", cls=Command)(commands.issue)
 token.command("list", cls=Command)(commands.list_tokens)

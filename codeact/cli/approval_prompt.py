@@ -17,8 +17,8 @@ from prompt_toolkit.output import create_output
 
 from codeact import Decision, Request
 from codeact.cli.screen import Screen
-from codeact.cli.typed_words import NO, YES, typed_word
 from codeact.language import translate
+from codeact.typed_words import NO, YES, typed_word
 
 _POLL_SECONDS = 0.3
 _SYNONYMS = dict.fromkeys(YES, "a") | dict.fromkeys(NO, "r") | {"编辑": "e", "修改": "e", "稍后": "l"}

@@ -17,11 +17,11 @@ from codeact.cli.recipes import save_recipe
 from codeact.cli.screen import Screen
 from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
-from codeact.cli.typed_words import typed_word
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
 from codeact.tasks.events import TaskEvent
 from codeact.text import listed
+from codeact.typed_words import typed_word
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

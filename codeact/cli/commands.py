@@ -235,6 +235,24 @@ def sessions(
     getattr(SessionCommands(home, json, force, reasoning), f"do_{action}")(*ids)
 
 
+def prune(
+    days: Annotated[float, flag("N", "Remove what has not been used for this many days (90).")] = 90,
+    dry_run: Annotated[bool, flag(None, "Only say what would be removed.", "--dry-run")] = False,
+    force: Annotated[
+        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
+    ] = False,
+    json: Json = False,
+    home: Home = None,
+) -> None:
+    """Delete old sessions, and the sandbox images of earlier versions.
+
+    Sessions that are open or wait for a person stay, and so do images with extra packages.
+    """
+    from codeact.cli.pruning import prune
+
+    prune(days, dry_run, force, json, home)
+
+
 def export(
     id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
     file: Annotated[
@@ -306,11 +324,24 @@ def serve(
     idle: Annotated[
         float | None, flag("SECONDS", "When an idle session gives up its container (600).")
     ] = None,
+    person_sessions: Annotated[
+        int | None, flag("N", "How many sessions each person may have open (5).")
+    ] = None,
+    person_storage: Annotated[str | None, flag("SIZE", "How much each person may store (2g).")] = None,
+    chat_folder: Annotated[
+        Path | None, flag("DIR", "Copy this folder's files into the sessions of chat and MCP clients.")
+    ] = None,
+    public_url: Annotated[
+        str | None, flag("URL", "Where people's browsers reach this server, for links.")
+    ] = None,
+    link_seconds: Annotated[
+        float | None, flag("SECONDS", "How long a link to a file lasts (7 days).")
+    ] = None,
 ) -> None:
-    """Serve the web page: sessions, and an inbox of everything that waits for a person.
+    """Serve the web page with its inbox, OpenAI's chat API at /v1, and MCP at /mcp.
 
     It prints a link that signs you in. The token in it is new each time, unless CODEACT_TOKEN sets one.
-    The other flags apply to sessions that are started on the page.
+    The other flags apply to sessions that are started through this server.
     """
     with needs_extra("web", "codeact serve"):
         from codeact.web.server import Server
@@ -318,7 +349,18 @@ def serve(
     from codeact.backends.docker.image import ensure_image
     from codeact.cli.screen import Screen
 
-    given = {"host": host, "port": port, "sessions": max_sessions, "upload": max_upload, "idle": idle}
+    given = {
+        "host": host,
+        "port": port,
+        "sessions": max_sessions,
+        "upload": max_upload,
+        "idle": idle,
+        "person_sessions": person_sessions,
+        "person_bytes": person_storage,
+        "chat_folder": chat_folder,
+        "public_url": public_url,
+        "link_seconds": link_seconds,
+    }
     options = {name: value for name, value in given.items() if value is not None}
     agent, token = flags.agent(), os.environ.get("CODEACT_TOKEN") or None
     server = Server(
@@ -338,17 +380,31 @@ def serve(
     server.run()
 
 
-def issue(name: Name, home: Home = None) -> None:
+def issue(
+    name: Name,
+    role: Annotated[
+        list[str] | None,
+        flag("ROLE", "use: own sessions. approve: everyone's requests. administer: everything. Repeatable."),
+    ] = None,
+    home: Home = None,
+) -> None:
     """Print a new token for NAME. Only its hash is kept, so it cannot be shown again."""
-    print(_tokens(home).issue(name))
+    from codeact.cli.screen import Screen
+    from codeact.web.tokens import ROLES
+
+    print(_tokens(home).issue(name, " ".join(role).replace(",", " ").split() if role else ROLES))
+    if not role:
+        Screen().say(
+            "This token reaches everyone's sessions. One issued with `--role use` reaches only its own."
+        )
 
 
 def list_tokens(home: Home = None) -> None:
     """List who has a token."""
     from codeact.cli.screen import Screen, moment
 
-    if rows := [(moment(approver.issued), approver.name) for approver in _tokens(home).approvers()]:
-        Screen(stderr=False).table(("Issued", "Name"), rows)
+    if rows := [(moment(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).approvers()]:
+        Screen(stderr=False).table(("Issued", "Roles", "Name"), rows)
     else:
         Screen().say("Nobody has a token. Issue one with `codeact token issue NAME`.")
 
@@ -372,14 +428,14 @@ def mcp(
     resume: Resume = None,
     out: Annotated[Path | None, flag("DIR", "Save new files and plots here, as they are made.")] = None,
 ) -> None:
-    """Give an MCP client a sandboxed Python kernel, over stdio. It needs no model."""
+    """Give an MCP client a sandboxed Python kernel, over stdio. With --model, it takes whole questions too."""
     from codeact.cli.opening import opened
     from codeact.integrations.mcp import build_server
 
     if flags.critic is None and not (flags.model or flags.critic_model):
         flags = replace(flags, critic=False)
     with opened(flags, places, SaveFlags(out=out), resume, needs_model=False) as (_, session):
-        build_server(session, partial(_save, out) if out else None).run("stdio")
+        build_server(session, partial(_save, out) if out else None, ask=bool(flags.model)).run("stdio")
 
 
 def _save(out: Path, result: "Result") -> list[str]:

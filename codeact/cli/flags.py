@@ -140,6 +140,9 @@ class GateFlags:
         list[str] | None,
         flag("NAME=URL", "A PostgreSQL, MySQL or MariaDB server for cells to read. Repeatable."),
     ] = None
+    mcp_config: Annotated[
+        Path | None, flag("FILE", "JSON with `mcpServers`, whose tools become host tools.")
+    ] = None
     model: Annotated[
         str | None,
         _model("NAME", "An Ollama model, or one after openai:, deepseek: or anthropic:.", "--model", "-m"),
@@ -156,6 +159,7 @@ class GateFlags:
     deny: Annotated[list[str] | None, _gate("KINDS", "Reject these unasked. It wins over --allow.")] = None
     ask_tool: Annotated[list[str] | None, _gate("NAMES", "Ask before each call of these tools.")] = None
     rehearse: Annotated[bool | None, _gate(None, "Run flagged code on copies before asking.")] = None
+    other_approver: Annotated[bool | None, _gate(None, "Whoever asks may not approve.")] = None
     critic: Annotated[bool | None, _gate(None, "Have a model review flagged code.")] = None
     critic_model: Annotated[str | None, _gate("NAME", "Another model as the critic.")] = None
     timeout: Annotated[float | None, _sandbox("SECONDS", "How long a cell may run.")] = None
@@ -183,7 +187,9 @@ class GateFlags:
         from codeact import Policy
 
         lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
-        given = self._given("ask", "rehearse") | {name: words for name, words in lists.items() if words}
+        given = self._given("ask", "rehearse", "other_approver") | {
+            name: words for name, words in lists.items() if words
+        }
         return _over(Policy, given, stored.policy if stored else None)
 
     def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
@@ -199,6 +205,7 @@ class GateFlags:
         return self._given("home", "model", "base_url", "image") | {
             "tools": self.tool or (),
             "databases": dict(map(_named_url, self.database)) if self.database else None,
+            "mcp_servers": self.mcp_config,
             "critic": self.critic if self.critic is False else self.critic_model or self.critic,
             "policy": self.policy(stored),
             "limits": self.limits(stored),

@@ -39,6 +39,8 @@ class CellState(BaseModel):
     permit: ToolApproval | None = None
     #: The calls of host tools that were made. No rollback takes those back.
     called: list[str] = []
+    #: Those who edited its code.
+    editors: list[str] = []
     #: Who approved or refused.
     decided_by: str | None = None
     #: The run, and the key of the state that it left, until that is committed or dropped.
@@ -52,5 +54,5 @@ class CellState(BaseModel):
 
     def start_over(self, code: str) -> None:
         """Forget all that was learnt or approved, which holds for neither other code nor another state."""
-        for name, value in CellState(action=self.action, code=code, called=self.called):
+        for name, value in CellState(action=self.action, code=code, called=self.called, editors=self.editors):
             setattr(self, name, value)

@@ -27,6 +27,7 @@ from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
+from codeact.store import people
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.states import Action, Outcome
 from codeact.text import listed
@@ -145,6 +146,8 @@ class Gate:
         if decision.type == "edit" or cell.asked_at != self._workspace.head or request.code != cell.code:
             if cell.after:
                 self._workspace.roll_back()
+            if decision.type == "edit":
+                cell.editors = [*cell.editors, decision.by]
             cell.start_over(decision.text if decision.type == "edit" else cell.code)
             return
         if request.kind == "question" and cell.permit:
@@ -293,6 +296,7 @@ class Gate:
         **fields: object,
     ) -> Request:
         """Draft the cell's request. It has the analysis's findings, and `more`."""
+        barred = self.policy.other_approver and kind != "question"
         cell.request = Request(
             kind=kind,
             session_id=self._records.session,
@@ -304,6 +308,7 @@ class Gate:
                 *filter(None, [cell.action.review, cell.permit and cell.permit.reason]),
             ],
             call=cell.permit.call if cell.permit else None,
+            authors=sorted({*people.authors(self._records.log), *cell.editors}) if barred else [],
         ).model_copy(update=fields)
         return cell.request
 

@@ -95,6 +95,13 @@ class Inbox:
                     f"Request {request_id} is a {request.kind}: {' or '.join(request.answers)}."
                 )
             decision = Decision(type=answer, text=text, remember=remember, by=by or current_user())
+            # An edited plan is followed without being asked about again.
+            if decision.by in request.authors and (
+                answer == "approve" or (answer, request.kind) == ("edit", "plan")
+            ):
+                raise RequestError(
+                    f"Request {request_id} needs the approval of someone other than {decision.by}."
+                )
             if not self._table.decide(request_id, dump(decision)):
                 raise RequestError(f"Request {request_id} is stale: its session has moved on.")
             detail = code_hash(text) if answer == "edit" else text[:1000]

@@ -37,6 +37,7 @@ class Policy(Options):
     `ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
     Only allowing `overwrite` or `delete` lets inputs change unasked, and `allow` never covers `ask_tools`.
     With `rehearse=False`, a flagged cell is asked about before it runs, and not after.
+    With `other_approver`, whoever gave a session its tasks, or edited the code, may not approve it.
     """
 
     ask: Literal["risky", "always", "never"] = "risky"
@@ -44,6 +45,7 @@ class Policy(Options):
     deny: tuple[FindingKind, ...] = ()
     ask_tools: tuple[str, ...] = ()
     rehearse: bool = True
+    other_approver: bool = False
 
     @field_validator("allow", "deny", "ask_tools", mode="before")
     @classmethod

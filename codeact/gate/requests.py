@@ -16,7 +16,7 @@ from codeact.language import translate, translate_diff
 from codeact.runtime.cell import CellError, Change, Status
 from codeact.settings import current_user
 from codeact.store.audit import now
-from codeact.text import code_lines, one_line, visible
+from codeact.text import code_lines, listed, one_line, visible
 from codeact.values import Value
 
 DecisionType = Literal["approve", "edit", "reject", "respond"]
@@ -106,11 +106,18 @@ class Request(Value):
     call: Call | None = None
     question: str | None = None
     remarks: list[str] = []
+    #: Those who may not approve it, where the policy asks for another approver.
+    authors: list[str] = []
 
     @property
     def answers(self) -> tuple[DecisionType, ...]:
         """The answers that it takes."""
         return ("respond", "reject") if self.kind == "question" else ("approve", "edit", "reject", "respond")
+
+    def shown_remarks(self) -> list[str]:
+        """Internal. The remarks in the reader's language, with who may not approve."""
+        rule = [f"Someone other than {listed(self.authors)} must approve this."] if self.authors else []
+        return [one_line(translate(remark)) for remark in [*self.remarks, *rule]]
 
     def card_lines(self) -> Iterator[tuple[Role, str]]:
         """Internal. Each line of the card with its role, for front ends that add colour."""
@@ -152,7 +159,7 @@ def _lines(request: Request) -> Iterator[tuple[Role, str]]:
     yield "title", f"{translate(title(request))}  [{translate(f'request {request.id}')}, {origin}]"
     if request.task:
         yield "text", f"{translate('Task:')} {one_line(' '.join(request.task.split())[:300])}"
-    yield from (("text", one_line(translate(remark))) for remark in request.remarks)
+    yield from (("text", remark) for remark in request.shown_remarks())
     if request.kind == "question":
         yield from _quoted(request.question or "")
         return

@@ -5,7 +5,7 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.protocols import OpenRequest
 from codeact.gate.requests import Decision, Request
-from codeact.store import audit
+from codeact.store import audit, people
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log, parse
 from codeact.store.states import Action, Outcome
@@ -47,7 +47,10 @@ class SessionRecords:
         """The decision on a plan, or the request that it waits for. Where nobody may be asked, it is rejected."""
         if earlier := self.log.get(key, Decision):
             return earlier
-        request = Request(kind="plan", session_id=self.session, task=task, code="\n".join(steps))
+        authors = people.authors(self.log) if policy.other_approver else []
+        request = Request(
+            kind="plan", session_id=self.session, task=task, code="\n".join(steps), authors=authors
+        )
         stored = self._inbox.open_in(self.session)
         if stored and stored.key == key:
             if not (decision := stored.decision):

@@ -318,6 +318,11 @@ class Session:
         with self._exclusive():
             self._configure(mode=mode)
 
+    def tell(self, text: str) -> None:
+        """Internal. Tell the model something before its next task."""
+        with self._exclusive(idle=True):
+            self._add_note(text)
+
     def add_label(self, name: str) -> None:
         """Internal. Store a label with the session, by which a front end knows it again."""
         self.log.set_slot(name, Value())

@@ -1,5 +1,6 @@
 """The sessions and requests in a home, for those who have not opened them. This needs no container and no model."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -7,12 +8,15 @@ from typing import NamedTuple, Self
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.gate.requests import DecisionType, Request
+from codeact.runtime.blobs import content, put_file
 from codeact.runtime.cell import Cell
-from codeact.runtime.manifest import Tree, files_of
+from codeact.runtime.manifest import Entry, Tree, files_of
+from codeact.session import links
 from codeact.session.only_copies import OnlyCopies, only_copies
 from codeact.settings import Settings
-from codeact.store import audit
+from codeact.store import audit, chat_turns, people
 from codeact.store.audit import AuditEntry
+from codeact.store.chat_turns import ChatTurn
 from codeact.store.log import Log, parse
 from codeact.store.states import Listing, Loading, Outcome, State
 from codeact.store.store import SessionInfo, Store
@@ -21,6 +25,8 @@ from codeact.tasks.events import EVENT, Event, history, history_with_loading
 from codeact.tasks.results import Files, Task
 from codeact.text import listed
 from codeact.values import Value
+
+__all__ = ["ChatTurn", "Contents", "StoredSession", "StoredSessions", "SubmittedCode"]
 
 _SHORTEST_PREFIX = 4
 
@@ -45,7 +51,7 @@ class SubmittedCode(NamedTuple):
 
 
 class StoredSession:
-    """A read-only view of a session, which may be open elsewhere. Each member reads the store anew."""
+    """A view of a session, which may be open elsewhere. Each member reads the store anew, and none changes its work."""
 
     def __init__(self, store: Store, log: Log) -> None:
         self.id, self._store, self._log = log.session, store, log
@@ -85,6 +91,34 @@ class StoredSession:
     def head(self) -> str:
         """The key of its current contents. It is empty if the session was never fully made."""
         return self._log.head()
+
+    @property
+    def owner(self) -> str | None:
+        """The person whose session it is, if a server made it."""
+        return people.owner(self._log) or None
+
+    def set_owner(self, name: str) -> None:
+        """Make it this person's."""
+        people.set_owner(self._log, name)
+
+    def add_author(self, name: str) -> None:
+        """Record that this person gives it a task, which under `other_approver` they may not approve."""
+        people.add_author(self._log, name)
+
+    def bookmark(self, name: str) -> None:
+        """Keep where it stands, for `StoredSessions.fork_at`. The caller has it open, with no task running."""
+        self._store.bookmark(self.id, name)
+
+    def link(self, name: str, file: Entry | bytes, seconds: float) -> str:
+        """The secret of a new link to one of its files, or to other bytes. The caller has it open."""
+        entry = put_file(self._store.blobs(self.id), io.BytesIO(file)) if isinstance(file, bytes) else file
+        return links.make(self._log, name, entry, seconds)
+
+    def linked(self, secret: str, name: str) -> tuple[int, Iterator[bytes]] | None:
+        """The size and the content of the file that a link opens."""
+        if not (link := links.find(self._log, secret)) or link.name != name:
+            return None
+        return link.entry.size, content(self._store.blobs(self.id), link.entry)
 
     def is_open(self) -> bool:
         """Whether a running process has it open."""
@@ -166,6 +200,27 @@ class StoredSessions:
         if len(found) > 1 and given not in found:
             raise SessionError(f"Several sessions start with {given}: {listed(found)}. Give more of the id.")
         return self.get(found[0] if len(found) == 1 else given)
+
+    def owned_by(self, name: str) -> set[str]:
+        """The ids of a person's sessions."""
+        return people.owned_by(self._store.database, name)
+
+    def bytes_of(self, name: str) -> int:
+        """How much of the store a person's sessions take."""
+        return self._store.bytes_of(name)
+
+    def fork_at(self, id: str, bookmark: str) -> str | None:
+        """The id of a new fork from a session's bookmark, or `None` if it has no such bookmark."""
+        log = self._store.fork_at(id, bookmark)
+        return log.session if log else None
+
+    def save_turn(self, turn: ChatTurn) -> None:
+        """Store a turn of a chat client's conversation."""
+        chat_turns.save(self._store.database, turn)
+
+    def turns(self, key: str) -> list[ChatTurn]:
+        """The turns with this key, the latest first."""
+        return chat_turns.with_key(self._store.database, key)
 
     def audit(self, given: str) -> list[AuditEntry]:
         """The audit log of the session that `find` finds, or of a deleted one by its whole id."""

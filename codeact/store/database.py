@@ -67,6 +67,13 @@ MIGRATIONS: list[tuple[str, ...]] = [
             FROM slots, json_each(body, '$.made_folders') AS made WHERE name = 'folder'""",
         "DELETE FROM slots WHERE name = 'folder'",
     ),
+    (
+        """CREATE TABLE chat_turns (
+            position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE, key TEXT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX chat_turns_by_key ON chat_turns (key)",
+        "CREATE INDEX chat_turns_by_session ON chat_turns (session)",
+    ),
 ]
 
 _BUSY_SECONDS = 60

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from codeact.errors import SessionError
-from codeact.store import blobs
+from codeact.store import blobs, people
 from codeact.store.database import MIGRATIONS, Database, store_errors
 from codeact.store.log import Log
 from codeact.store.reachable import unreferenced
@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 
 # No batch has a name with a space.
 _FORK_OF = "fork of "
+_BOOKMARK = "bookmark "
+
+
+class _Bookmark(Value):
+    """What can change in a session, as it was at one position of its log."""
+
+    head: str
+    slots: dict[str, str]
 
 
 class SessionInfo(Value):
@@ -127,6 +135,47 @@ class Store:
             ):
                 self.database.change(statement, fork.session, session)
         return fork
+
+    def bookmark(self, session: str, name: str) -> None:
+        """Keep where the session stands, for `fork_at`. The first bookmark of a name stays."""
+        with self.database.transaction():
+            log = self.log(session)
+            slots = self.database.rows("SELECT name, body FROM slots WHERE session = ?", session)
+            log.append(f"{_BOOKMARK}{name}", "bookmark", _Bookmark(head=log.head(), slots=dict(slots)))
+
+    def fork_at(self, session: str, name: str) -> Log | None:
+        """A session with the past up to a bookmark, or `None` if there is no such bookmark."""
+        with self.database.transaction():
+            if not (mark := self.log(session).get(key := f"{_BOOKMARK}{name}", _Bookmark)):
+                return None
+            fork = self.fork(session)
+            self.database.change(
+                "DELETE FROM log WHERE session = ?1 "
+                "AND position >= (SELECT position FROM log WHERE session = ?1 AND key = ?2)",
+                fork.session,
+                key,
+            )
+            self.database.change("DELETE FROM slots WHERE session = ?", fork.session)
+            for slot in mark.slots.items():
+                self.database.change("INSERT INTO slots VALUES (?, ?, ?)", fork.session, *slot)
+            fork.move_head(fork.head(), mark.head)
+        self.free_unreferenced(fork.session)
+        return fork
+
+    def bytes_of(self, owner: str) -> int:
+        """How much of the store a person's sessions take. What several of them share counts once."""
+        records = self.database.one(
+            "SELECT total(length(CAST(body AS BLOB))) FROM records "
+            f"WHERE digest IN (SELECT digest FROM log WHERE session IN ({people.OWNED}))",
+            owner,
+        )
+        size = int(records)
+        for (digest,) in self.database.rows(
+            f"SELECT DISTINCT digest FROM holds WHERE session IN ({people.OWNED})", owner
+        ):
+            with suppress(FileNotFoundError):
+                size += (self._blobs / digest).stat().st_size
+        return size
 
     @contextmanager
     def temporary_fork(self, session: str) -> Iterator[Log]:

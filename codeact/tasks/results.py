@@ -173,12 +173,16 @@ class Result(TaskOutcome):
         parts.append(display.aside(f"{status}, session {self.session_id}"))
         return display.frame("".join(parts), display.GREY if self.status == "done" else display.AMBER)
 
+    def unsaved_plots(self) -> list[bytes]:
+        """Internal. The plots that are not among its files too."""
+        return [image for cell in self.cells if not _saved_its_plots(cell) for image in cell.images]
+
     def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
         """Write the files and the plots, and return their paths. No file is replaced, and no link followed.
 
         Scripts, executables and hidden paths are written only with `scripts`; otherwise `withheld` names them.
         """
-        plots = [image for cell in self.cells if not _saved_its_plots(cell) for image in cell.images]
+        plots = self.unsaved_plots()
         return save_files(Path(directory).expanduser(), self.files.entries, self.files.blobs, plots, scripts)
 
 

@@ -1,11 +1,13 @@
-"""What the routes are given: the session manager, the caller's name, and the session in the path."""
+"""What the routes are given: the session manager, the caller, and the session in the path if it is open to them."""
 
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from codeact.session.stored import StoredSession
+from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
+from codeact.web.tokens import Person
 
 
 async def _manager(request: Request) -> SessionManager:
@@ -13,16 +15,29 @@ async def _manager(request: Request) -> SessionManager:
     return manager
 
 
-async def _name(request: Request) -> str:
-    return str(request.scope["user"])
+async def _caller(request: Request) -> Person:
+    person: Person = request.scope["user"]
+    return person
 
 
 Manager = Annotated[SessionManager, Depends(_manager)]
-Name = Annotated[str, Depends(_name)]
+Caller = Annotated[Person, Depends(_caller)]
 
 
-def _stored(id: str, manager: Manager) -> StoredSession:
-    return manager.stored(id)
+async def check_user(caller: Caller) -> Person:
+    """The caller, if they may have sessions."""
+    if not caller.may("use"):
+        raise HttpError(403, "This token may only approve. Sessions need one with the role `use`.")
+    return caller
 
 
+def _stored(id: str, manager: Manager, caller: Caller) -> StoredSession:
+    stored = manager.stored(id)
+    if not caller.reaches(stored.owner):
+        # The same as for an id that nobody has.
+        raise HttpError(404, f"There is no session {id!r}.")
+    return stored
+
+
+User = Annotated[Person, Depends(check_user)]
 Stored = Annotated[StoredSession, Depends(_stored)]

@@ -1,4 +1,4 @@
-"""How errors leave the server: a status, and `{"error": message}`."""
+"""How errors leave the server: a status, and `{"error": message}` or, under /v1, OpenAI's form of it."""
 
 from fastapi.responses import JSONResponse
 
@@ -16,9 +16,27 @@ class HttpError(CodeActError):
         self.status = status
 
 
-def response_for(error: CodeActError) -> JSONResponse:
-    """The HTTP response for an error."""
+def status_of(error: CodeActError) -> int:
+    """The HTTP status for an error."""
     usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    status = error.status if isinstance(error, HttpError) else usual
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"error": translate(str(error)).encode(errors="replace").decode()}, status, headers)
+    return error.status if isinstance(error, HttpError) else usual
+
+
+def openai_error(error: CodeActError) -> dict[str, object]:
+    """An error as OpenAI's clients read it."""
+    kind = "invalid_request_error" if status_of(error) < 500 else "server_error"
+    return {"error": {"message": _message(error), "type": kind, "param": None, "code": None}}
+
+
+def response_for(error: CodeActError, path: str) -> JSONResponse:
+    """The HTTP response for an error at this path."""
+    status = status_of(error)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if path.startswith("/v1/"):
+        # OpenAI's clients would otherwise send it again, and a task could run twice.
+        return JSONResponse(openai_error(error), status, headers | {"x-should-retry": "false"})
+    return JSONResponse({"error": _message(error)}, status, headers)
+
+
+def _message(error: CodeActError) -> str:
+    return translate(str(error)).encode(errors="replace").decode()

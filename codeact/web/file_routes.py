@@ -10,25 +10,21 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response, StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError, home_errors
 from codeact.language import translate
 from codeact.runtime.blobs import content
-from codeact.runtime.manifest import is_normal
-from codeact.runtime.sources import is_clutter
 from codeact.session.export import notebook_text
 from codeact.session.stored import StoredSession
 from codeact.text import one_line, visible
 from codeact.values import Value
+from codeact.web import uploads
 from codeact.web.dependencies import Manager, Stored
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
-from codeact.web.status import contents_of, setup_of
+from codeact.web.status import contents_of
 
 router = APIRouter(prefix="/api/sessions/{id}", tags=["files"])
 
-# Less than a session copies in. It would mount a larger file from where it lies, and an upload does not stay there.
-_WORKSPACE_SHARE = 0.5
 _BYTES = "application/octet-stream"
 _RAW_BODY = {"requestBody": {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}}
 
@@ -38,15 +34,14 @@ async def upload(
     name: str, request: Request, manager: Manager, stored: Stored, replace: bool = False
 ) -> list[str]:
     """Upload the body as an input called `name`. Returns the path at which cells find it."""
-    if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
-        raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
-    _check_size(manager, name, int(request.headers.get("content-length", 0)))
+    uploads.check_name(name)
+    uploads.check_size(manager, name, int(request.headers.get("content-length", 0)))
     with home_errors(manager.sessions.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
         path = Path(folder, name)
         with path.open("wb") as file:
             try:
                 async for chunk in request.stream():
-                    _check_size(manager, name, file.tell() + len(chunk))
+                    uploads.check_size(manager, name, file.tell() + len(chunk))
                     await run_in_threadpool(file.write, chunk)
             except ClientDisconnect:
                 raise FileError(f"The upload of {name} was cut short. Try again.") from None
@@ -59,20 +54,20 @@ def download(path: str, stored: Stored) -> Response:
     files = contents_of(stored).files
     if (entry := files.entries.get(path)) is None:
         raise HttpError(404, f"The session has no file {path!r}.")
-    headers = {**_attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
+    headers = {**attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
     return StreamingResponse(content(files.blobs, entry), 200, headers, _BYTES)
 
 
 @router.get("/notebook", response_class=Response)
 def notebook(stored: Stored) -> Response:
     """Download the session as a Jupyter notebook."""
-    return Response(notebook_text(stored), 200, _attachment(f"{stored.id}.ipynb"), _BYTES)
+    return Response(notebook_text(stored), 200, attachment(f"{stored.id}.ipynb"), _BYTES)
 
 
 @router.get("/report", response_class=Response)
 def report(stored: Stored, format: Literal["html", "docx", "xlsx"] = "html") -> Response:
     """Download a report of the session."""
-    return Response(stored.report(f".{format}"), 200, _attachment(f"{stored.id}.{format}"), _BYTES)
+    return Response(stored.report(f".{format}"), 200, attachment(f"{stored.id}.{format}"), _BYTES)
 
 
 class RecipeFile(Value):
@@ -91,29 +86,11 @@ def recipe(manager: Manager, stored: Stored) -> RecipeFile:
     return RecipeFile(text=text, reproduced=reproduced, notes=[visible(translate(note)) for note in notes])
 
 
-def _attachment(name: str) -> dict[str, str]:
+def attachment(name: str) -> dict[str, str]:
+    """The header that has a browser save a response under this name."""
     return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(one_line(name), safe='')}"}
-
-
-def _check_size(manager: SessionManager, name: str, size: int) -> None:
-    if size > (most := size_in_bytes(manager.options.upload)):
-        raise HttpError(
-            413, f"{name} is over {spell_size(most)}, the most for an upload. --max-upload raises that."
-        )
 
 
 def _add(manager: SessionManager, stored: StoredSession, path: Path, replace: bool) -> list[str]:
     with manager.using(stored.id) as session:
-        files = contents_of(stored).tree
-        if path.name in files and not replace:
-            raise HttpError(
-                412, f"The session has a {path.name} already. Rename the file, or replace that one."
-            )
-        room = int(setup_of(stored).limits.workspace_bytes * _WORKSPACE_SHARE)
-        if path.stat().st_size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
-            raise HttpError(
-                413,
-                f"With {path.name}, the session's files would be over {spell_size(room)}, half of its workspace. "
-                "Start the server with more --memory or --disk.",
-            )
-        return session.add(path)
+        return uploads.add(manager, session, path, replace)

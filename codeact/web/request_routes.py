@@ -1,5 +1,6 @@
-"""The API for the inbox: everything in the home that waits for a person."""
+"""The API for the inbox: what waits for a person. Approvers see all of it, and others their own."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -7,9 +8,10 @@ from fastapi import APIRouter, Query
 from codeact import DecisionType, Request
 from codeact.errors import RequestError
 from codeact.values import Value
-from codeact.web.dependencies import Manager, Name
+from codeact.web.dependencies import Caller, Manager
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import AfterDecision, SessionManager
+from codeact.web.tokens import Person
 from codeact.web.views import Card, card
 
 router = APIRouter(prefix="/api/requests", tags=["inbox"])
@@ -36,28 +38,32 @@ class Decided(AfterDecision):
 
 
 @router.get("")
-def list_requests(manager: Manager, limit: Annotated[int, Query(ge=1)] = 50) -> Waiting:
+def list_requests(manager: Manager, caller: Caller, limit: Annotated[int, Query(ge=1)] = 50) -> Waiting:
     """The requests that wait for a person."""
     waiting = manager.agent.approvals()
+    if not caller.may("approve"):
+        own = manager.sessions.owned_by(caller.name)
+        waiting = [request for request in waiting if request.session_id in own]
     return Waiting(count=len(waiting), ids=[request.id for request in waiting[:limit]])
 
 
 @router.get("/{id}")
-def read_request(id: str, manager: Manager) -> Card:
+def read_request(id: str, manager: Manager, caller: Caller) -> Card:
     """A request's card."""
-    return card(manager.sessions, _request(manager, id))
+    return card(manager.sessions, _request(manager, caller, id))
 
 
 @router.post("/{id}")
-def decide(id: str, answer: Answer, manager: Manager, name: Name) -> Decided:
+def decide(id: str, answer: Answer, manager: Manager, caller: Caller) -> Decided:
     """Record the decision under the token's name, and go on with the session if this server can."""
-    request = _request(manager, id)
-    manager.sessions.decide(id, answer.type, answer.text, by=name)
+    request = _request(manager, caller, id)
+    manager.sessions.decide(id, answer.type, answer.text, by=caller.name)
     return Decided(**dict(manager.resume(request.session_id)), card=card(manager.sessions, request))
 
 
-def _request(manager: SessionManager, id: str) -> Request:
-    try:
-        return manager.sessions.request(id).request
-    except RequestError:
-        raise HttpError(404, f"There is no request {id!r}.") from None
+def _request(manager: SessionManager, caller: Person, id: str) -> Request:
+    with suppress(RequestError):
+        request = manager.sessions.request(id).request
+        if caller.may("approve") or caller.reaches(manager.stored(request.session_id).owner):
+            return request
+    raise HttpError(404, f"There is no request {id!r}.")

@@ -9,15 +9,16 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from codeact import tracing
 from codeact.backends.limits import spell_size
 from codeact.errors import CodeActError
 from codeact.language import READER
 from codeact.settings import current_user
 from codeact.web.errors import HttpError, response_for
-from codeact.web.options import MAX_JSON_BYTES
-from codeact.web.tokens import Tokens, digest_of
+from codeact.web.tokens import Person, Tokens, digest_of
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_EMBEDDING = "Cross-Origin-Resource-Policy"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -26,7 +27,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
@@ -38,27 +38,34 @@ class Keys:
     own: str
     named: Tokens
 
-    def name_for(self, headers: Headers) -> str | None:
-        """The name that belongs to the request's token, if that is valid."""
+    def holder(self, headers: Headers) -> Person | None:
+        """The person whose token the request has, if that is valid."""
         # Not a cookie: a browser would send that to every other port of this host as well.
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
         if hmac.compare_digest(digest_of(token), digest_of(self.own)):
-            return current_user()
-        return self.named.name_for(token)
+            return Person(name=current_user())
+        return self.named.holder(token)
 
 
 class SecurityMiddleware:
     """Refuses a request with a wrong Host, Origin or token, and adds the security headers.
 
-    Only the page's own files, which `is_public` tells by their path, are given without a token.
+    Only the paths for which `is_public` holds are given without a token.
+    `most_bytes` says how large a path's body may be.
     """
 
     def __init__(
-        self, app: ASGIApp, keys: Keys, hosts: Iterable[str], is_public: Callable[[str], bool]
+        self,
+        app: ASGIApp,
+        keys: Keys,
+        hosts: Iterable[str],
+        is_public: Callable[[str], bool],
+        most_bytes: Callable[[str], int],
     ) -> None:
         self._app, self._keys, self._is_public = app, keys, is_public
+        self._most_bytes = most_bytes
         self._hosts = {*_LOOPBACK, *(_hostname(host) or host.lower() for host in hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,7 +74,8 @@ class SecurityMiddleware:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update({_EMBEDDING: headers.get(_EMBEDDING, "same-origin"), **_HEADERS})
             await send(message)
 
         # Only the page sends this. A program gets the English that it may be matching.
@@ -75,10 +83,12 @@ class SecurityMiddleware:
         try:
             self._admit(scope)
         except CodeActError as error:
-            return await response_for(error)(scope, receive, send_with_headers)
+            return await response_for(error, scope["path"])(scope, receive, send_with_headers)
         # Only uploads are PUT, and they count their own bytes.
-        body = receive if scope["method"] == "PUT" else _bounded(receive)
-        return await self._app(scope, body, send_with_headers)
+        is_upload = scope["method"] == "PUT" and scope["path"].startswith("/api/")
+        body = receive if is_upload else _bounded(receive, self._most_bytes(scope["path"]))
+        with tracing.joined(Headers(scope=scope)):
+            return await self._app(scope, body, send_with_headers)
 
     def _admit(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
@@ -88,9 +98,9 @@ class SecurityMiddleware:
         if (origin := headers.get("origin")) and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise HttpError(403, f"Requests from {origin!r} are refused. Use the server's own page.")
         if not self._is_public(scope["path"]):
-            if not (name := self._keys.name_for(headers)):
+            if not (person := self._keys.holder(headers)):
                 raise HttpError(401, "This needs a valid token. Open the link that `codeact serve` printed.")
-            scope["user"] = name
+            scope["user"] = person
 
 
 def _hostname(host: str) -> str | None:
@@ -100,17 +110,15 @@ def _hostname(host: str) -> str | None:
         return None
 
 
-def _bounded(receive: Receive) -> Receive:
+def _bounded(receive: Receive, most: int) -> Receive:
     size = 0
 
     async def counting() -> Message:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
-        if size > MAX_JSON_BYTES:
-            raise HTTPException(
-                413, f"A message may be {spell_size(MAX_JSON_BYTES)} at most. Upload it as a file."
-            )
+        if size > most:
+            raise HTTPException(413, f"A message may be {spell_size(most)} at most. Upload it as a file.")
         return message
 
     return counting

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request
@@ -24,13 +25,14 @@ from codeact.backends.limits import size_in_bytes
 from codeact.errors import CodeActError, UsageError
 from codeact.tasks.config import Mode
 from codeact.values import Value
-from codeact.web import file_routes, request_routes, session_routes
-from codeact.web.dependencies import Manager, Name
+from codeact.web import file_routes, links, mcp_endpoint, request_routes, session_routes
+from codeact.web.chat import routes as chat_routes
+from codeact.web.dependencies import Caller, Manager
 from codeact.web.errors import HttpError, response_for
-from codeact.web.options import ServerOptions
+from codeact.web.options import MAX_JSON_BYTES, ServerOptions
 from codeact.web.security import Keys, SecurityMiddleware
 from codeact.web.session_manager import SessionManager
-from codeact.web.tokens import Tokens, new_token
+from codeact.web.tokens import Role, new_token
 
 _GRACE_SECONDS = 5
 
@@ -53,15 +55,16 @@ class Server:
             )
         self.token = token or new_token()
         manager = SessionManager(agent, chosen)
+        app = build_app(manager, Keys(self.token, manager.tokens))
         config = uvicorn.Config(
-            build_app(manager, Keys(self.token, Tokens(manager.sessions.home))),
+            app,
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
-        self._server, self._socket = _Uvicorn(config, manager), _listen(chosen.host, chosen.port)
+        self._server, self._socket = _Uvicorn(config, app), _listen(chosen.host, chosen.port)
         host = "127.0.0.1" if chosen.host == "0.0.0.0" else "::1" if chosen.host == "::" else chosen.host
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         # A fragment is never sent, so the token is in no log.
@@ -82,13 +85,14 @@ class Server:
 
 
 class _Uvicorn(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, manager: SessionManager) -> None:
+    def __init__(self, config: uvicorn.Config, app: FastAPI) -> None:
         super().__init__(config)
-        self._manager = manager
+        self._state = app.state
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # It waits for open responses, and streams of events end only when they see this.
-        self._manager.closing.set()
+        self._state.manager.closing.set()
+        await self._state.mcp.close()
         await super().shutdown(sockets)
 
 
@@ -110,17 +114,22 @@ class About(Value):
     """The server's settings. `name` is the one that the audit log records for this token."""
 
     name: str
+    roles: tuple[Role, ...]
     model: str
     mode: Mode
     upload_bytes: int
 
 
 @_router.get("/api/about")
-def about(manager: Manager, name: Name) -> About:
-    """The server's settings, and the caller's name."""
+def about(manager: Manager, caller: Caller) -> About:
+    """The server's settings, and the caller's name and roles."""
     setup = manager.agent.setup
     return About(
-        name=name, model=setup.model, mode=setup.mode, upload_bytes=size_in_bytes(manager.options.upload)
+        name=caller.name,
+        roles=caller.roles,
+        model=setup.model,
+        mode=setup.mode,
+        upload_bytes=size_in_bytes(manager.options.upload),
     )
 
 
@@ -146,28 +155,44 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
         exception_handlers=dict.fromkeys((CodeActError, HTTPException, RequestValidationError), _refuse),
     )
     app.state.manager, app.state.keys = manager, keys
-    for router in (_router, session_routes.router, file_routes.router, request_routes.router):
+    app.state.mcp = mcp_endpoint.McpEndpoint(manager)
+    for router in (
+        _router,
+        session_routes.router,
+        file_routes.router,
+        request_routes.router,
+        chat_routes.router,
+    ):
         # The security middleware checks the token. This only puts it in the description of the API.
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])
+    app.include_router(links.router, include_in_schema=False)
+    app.add_route(mcp_endpoint.PATH, app.state.mcp, include_in_schema=False)
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     # Some systems call scripts plain text, and a browser then refuses them.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/static", StaticFiles(directory=_STATIC))
+    options = manager.options
+    hosts = (options.host, *options.allow_hosts, *filter(None, [urlsplit(options.public_url or "").hostname]))
+    # A chat's files come in its messages, as base64.
+    larger = {
+        chat_routes.PATH: size_in_bytes(options.upload) * 4 // 3 + MAX_JSON_BYTES,
+        mcp_endpoint.PATH: mcp_endpoint.MAX_BYTES,
+    }
     app.add_middleware(
-        SecurityMiddleware, keys, (manager.options.host, *manager.options.allow_hosts), _is_public
+        SecurityMiddleware, keys, hosts, _is_public, lambda path: larger.get(path, MAX_JSON_BYTES)
     )
     return app
 
 
 def _is_public(path: str) -> bool:
-    return path == "/" or path.startswith("/static/")
+    return path == "/" or path.startswith(("/static/", links.PREFIX))
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         error = HttpError(error.status_code, error.detail)
     elif isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
         error = HttpError(422, "; ".join(problems))
     assert isinstance(error, CodeActError)
-    return response_for(error)
+    return response_for(error, request.url.path)

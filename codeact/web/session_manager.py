@@ -10,6 +10,7 @@ from typing import Literal
 
 from codeact import threads
 from codeact.agent import Agent
+from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import CodeActError, SessionError
 from codeact.session.session import Session
 from codeact.session.stored import StoredSession
@@ -25,6 +26,7 @@ from codeact.tasks.events import (
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions
+from codeact.web.tokens import Tokens
 
 _ROUND_SECONDS = 0.25
 # The label of a session that a server made.
@@ -39,7 +41,7 @@ class LiveSession:
     """
 
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, self.owner = session, session.stored.owner
         self.live: list[Event] = []
         #: Changes whenever there is something new to show.
         self.last_event = 0
@@ -77,6 +79,7 @@ class SessionManager:
 
     def __init__(self, agent: Agent, options: ServerOptions) -> None:
         self.agent, self.options, self.sessions = agent, options, agent.stored
+        self.tokens = Tokens(self.sessions.home)
         # Opens sessions made elsewhere, which keep their own model, tools and policy whatever the server's are.
         self._neutral = Agent(home=agent.home)
         self.live_sessions: dict[str, LiveSession] = {}
@@ -92,11 +95,23 @@ class SessionManager:
         except SessionError:
             raise HttpError(404, f"There is no session {id!r}.") from None
 
-    def create(self) -> str:
-        """Make an empty session, and return its id."""
+    def create(self, owner: str) -> str:
+        """Make an empty session for this person, and return its id."""
+        self.check_room(owner)
         with self.agent.session() as session:
             session.add_label(_MADE_HERE)
+            session.stored.set_owner(owner)
         return session.id
+
+    def check_room(self, owner: str | None, more: int = 0) -> None:
+        """Refuse new work of a person whose sessions, with `more` bytes, take over their share of the store."""
+        most = size_in_bytes(self.options.person_bytes)
+        if owner and self.tokens.is_limited(owner) and self.sessions.bytes_of(owner) + more > most:
+            raise HttpError(
+                507,
+                f"Each person may store {spell_size(most)}, and yours is used up. "
+                "Delete old sessions, or raise --person-storage.",
+            )
 
     def delete(self, id: str) -> None:
         """Close a session and delete it."""
@@ -116,8 +131,29 @@ class SessionManager:
         finally:
             live_session.free()
 
-    def begin(self, id: str, task: Callable[[Session], object]) -> None:
+    @contextmanager
+    def working(self, id: str, stop: Callable[[], bool]) -> Iterator[Session]:
+        """The open session, for tasks on this thread until `stop` holds. This waits for other work on it to end."""
+        while (
+            (busy := self.live_sessions.get(id)) and busy.taken and not stop() and not self.closing.is_set()
+        ):
+            time.sleep(_ROUND_SECONDS / 5)
+        live_session = self._take(id)
+        self.errors.pop(id, None)
+        live_session.working, session = True, live_session.session
+        try:
+            with (
+                session.listening(live_session.on_event),
+                session.interrupted_by(lambda: live_session.stopping or stop()),
+            ):
+                yield session
+        finally:
+            live_session.free()
+
+    def begin(self, id: str, author: str, task: Callable[[Session], object]) -> None:
         """Start a task in the background. Returns once it is stored, and raises if it could not begin."""
+        self.check_room(self.stored(id).owner)
+        self.stored(id).add_author(author)
         begun: Future[None] = Future()
         self._work(self._take(id), task, begun)
         begun.result()
@@ -201,7 +237,7 @@ class SessionManager:
                 self._check_free(live_session)
                 live_session.taken = True
             else:
-                self._make_room()
+                self._make_room(self.stored(id).owner)
                 live_session = self.live_sessions[id] = LiveSession(agent.open(id))
             return live_session
 
@@ -209,17 +245,27 @@ class SessionManager:
         if live_session.taken:
             raise SessionError("This session is busy. Wait for it, or stop it.")
 
-    def _make_room(self) -> None:
-        if len(self.live_sessions) < self.options.sessions:
-            return
-        if not (
-            free := [live_session for live_session in self.live_sessions.values() if not live_session.taken]
-        ):
-            raise HttpError(
-                429,
-                f"The server keeps {self.options.sessions} sessions open at most, and all are working. "
-                "Try again when one is done, or raise --max-sessions.",
+    def _make_room(self, owner: str | None) -> None:
+        if self.tokens.is_limited(owner):
+            most = self.options.person_sessions
+            self._close_oldest(
+                [live_session for live_session in self.live_sessions.values() if live_session.owner == owner],
+                most,
+                f"Each person may have {most} sessions open, and all of yours are working. "
+                "Try again when one is done, or raise --person-sessions.",
             )
+        self._close_oldest(
+            list(self.live_sessions.values()),
+            self.options.sessions,
+            f"The server keeps {self.options.sessions} sessions open at most, and all are working. "
+            "Try again when one is done, or raise --max-sessions.",
+        )
+
+    def _close_oldest(self, live_sessions: list[LiveSession], most: int, refusal: str) -> None:
+        if len(live_sessions) < most:
+            return
+        if not (free := [live_session for live_session in live_sessions if not live_session.taken]):
+            raise HttpError(429, refusal)
         self._close_session(min(free, key=lambda live_session: live_session.used))
 
     def _close_session(self, live_session: LiveSession) -> None:
@@ -247,7 +293,7 @@ class SessionManager:
                 with session.listening(on_event), session.interrupted_by(lambda: live_session.stopping):
                     task(session)
             except Exception as error:
-                failure = _explained(error)
+                failure = explained(error)
             if failure and (not begun or begun.done()):
                 self.errors[live_session.session.id] = str(failure)
             if close_after:
@@ -276,7 +322,8 @@ class SessionManager:
         return self.stored(id).has_label(_MADE_HERE)
 
 
-def _explained(error: Exception) -> CodeActError:
+def explained(error: Exception) -> CodeActError:
+    """The error as a caller may see it. One that was not expected goes to the log."""
     if isinstance(error, CodeActError):
         return error
     _log.error("A task failed", exc_info=error)

@@ -18,7 +18,7 @@ from codeact.session.session import Session
 from codeact.tasks.config import Mode
 from codeact.text import one_line
 from codeact.values import Value
-from codeact.web.dependencies import Manager, Name, Stored
+from codeact.web.dependencies import Caller, Manager, Stored, User
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import AfterDecision
 from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
@@ -60,21 +60,25 @@ class Code(Value):
 
 
 @router.get("")
-def list_sessions(manager: Manager, limit: Annotated[int, Query(ge=1)] = 100) -> list[SessionRow]:
-    """List the sessions, the latest first."""
+def list_sessions(
+    manager: Manager, caller: Caller, limit: Annotated[int, Query(ge=1)] = 100
+) -> list[SessionRow]:
+    """List the caller's sessions, the latest first. Who administers gets everyone's."""
+    own = manager.sessions.owned_by(caller.name) if caller.may("use") else set()
+    sessions = [s for s in manager.agent.sessions() if s.id in own or caller.may("administer")]
     working = {id for id, live_session in list(manager.live_sessions.items()) if live_session.working}
     return [
         SessionRow(
             id=s.id, title=one_line(s.title), updated=s.updated, waiting=s.waiting, working=s.id in working
         )
-        for s in manager.agent.sessions()[:limit]
+        for s in sessions[:limit]
     ]
 
 
 @router.post("", status_code=201)
-def create_session(manager: Manager) -> CreatedSession:
+def create_session(manager: Manager, user: User) -> CreatedSession:
     """Make an empty session."""
-    return CreatedSession(id=manager.create())
+    return CreatedSession(id=manager.create(user.name))
 
 
 @router.get("/{id}")
@@ -84,11 +88,11 @@ def read_session(manager: Manager, stored: Stored) -> SessionStatus:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_session(id: str, manager: Manager, stored: Stored, force: bool = False) -> None:
+def delete_session(manager: Manager, stored: Stored, force: bool = False) -> None:
     """Delete a session. One that holds files which never reached its folder needs `force`."""
     if not force and (copies := stored.only_copies()).undelivered:
         raise HttpError(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
-    manager.delete(id)
+    manager.delete(stored.id)
 
 
 @router.get("/{id}/only-copies")
@@ -121,7 +125,8 @@ async def events(
                 live_session.last_event if (live_session := manager.live_sessions.get(stored.id)) else None
             )
             if feed.behind or last_event != seen or time.monotonic() > due:
-                if not request.app.state.keys.name_for(request.headers):
+                caller = request.app.state.keys.holder(request.headers)
+                if not caller or not caller.reaches(stored.owner):
                     return
                 seen, due = last_event, time.monotonic() + _STORE_POLL_SECONDS
                 for event in await run_in_threadpool(feed.news):
@@ -130,7 +135,7 @@ async def events(
 
 
 @router.post("/{id}/run", status_code=202)
-def run(id: str, body: TaskBody, manager: Manager) -> None:
+def run(stored: Stored, body: TaskBody, manager: Manager, caller: Caller) -> None:
     """Begin a task. Its events tell how it goes."""
 
     def task(session: Session) -> None:
@@ -138,25 +143,25 @@ def run(id: str, body: TaskBody, manager: Manager) -> None:
             session.mode = body.mode
         session.run(body.task, attempts=manager.options.page_attempts if body.check else None)
 
-    manager.begin(id, task)
+    manager.begin(stored.id, caller.name, task)
 
 
 @router.post("/{id}/execute", status_code=202)
-def execute(id: str, given: Code, manager: Manager) -> None:
+def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> None:
     """Begin to run the caller's own code, through the same gate."""
-    manager.begin(id, lambda session: session.execute(given.code))
+    manager.begin(stored.id, caller.name, lambda session: session.execute(given.code))
 
 
 @router.post("/{id}/resume")
-def resume(id: str, manager: Manager) -> AfterDecision:
+def resume(stored: Stored, manager: Manager) -> AfterDecision:
     """Go on with an unfinished task."""
-    return manager.resume(id)
+    return manager.resume(stored.id)
 
 
 @router.post("/{id}/stop", status_code=204)
-def stop(id: str, manager: Manager) -> None:
+def stop(stored: Stored, manager: Manager) -> None:
     """Interrupt the running task."""
-    manager.stop(id)
+    manager.stop(stored.id)
 
 
 @router.post("/{id}/keep-answer", status_code=204)
@@ -167,16 +172,18 @@ def keep_answer(manager: Manager, stored: Stored) -> None:
 
 
 @router.post("/{id}/undo", status_code=204)
-def undo(id: str, manager: Manager, name: Name) -> None:
+def undo(stored: Stored, manager: Manager, caller: Caller) -> None:
     """Go back one cell."""
-    with manager.using(id) as session:
-        session.undo(by=name)
+    with manager.using(stored.id) as session:
+        session.undo(by=caller.name)
 
 
 @router.post("/{id}/fork", status_code=201)
-def fork(id: str, manager: Manager) -> CreatedSession:
-    """Copy the session, as of its last committed cell."""
-    with manager.using(id) as session, session.fork() as copy:
+def fork(stored: Stored, manager: Manager, caller: Caller) -> CreatedSession:
+    """Copy the session, as of its last committed cell. The copy is the caller's."""
+    manager.check_room(caller.name)
+    with manager.using(stored.id) as session, session.fork() as copy:
+        copy.stored.set_owner(caller.name)
         return CreatedSession(id=copy.id)
 
 

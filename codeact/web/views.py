@@ -79,7 +79,7 @@ def card(sessions: StoredSessions, request: Request) -> Card:
         review=review and review.model_copy(update={"reason": one_line(review.shown_reason())}),
         call=one_line(str(request.call)) if request.call else None,
         question=request.question and visible(request.question),
-        remarks=[one_line(translate(remark)) for remark in request.remarks],
+        remarks=request.shown_remarks(),
         answers=request.answers,
         decision=decision,
     )

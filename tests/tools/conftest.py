@@ -28,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.path, self.headers))
         self.server.pages.get(self.path, lambda handler: handler.answer(404, b"", {}))(self)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def answer(self, status, body, headers):
         self.send_response(status)

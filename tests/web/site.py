@@ -1,5 +1,6 @@
 """A real server on loopback, and a client for it."""
 
+import copy
 import json
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ import httpx
 from codeact import Agent
 from codeact.testing import ScriptedModel
 from codeact.web.server import Server
+from codeact.web.tokens import Tokens
 
 PATIENCE = 280
 SALES = Path(__file__).parents[2] / "examples/sales.csv"
@@ -31,7 +33,7 @@ class Site:
         self.model = ScriptedModel(replies)
         self.agent = Agent(self.model, home=home, **{"critic": False, **(agent or {})})
         self.server = Server(self.agent, **{"port": 0, **options})
-        self.url = self.server.url
+        self.url, self.token = self.server.url, self.server.token
         headers = {"Authorization": f"Bearer {self.server.token}"}
         self.http = httpx.Client(
             base_url=f"{self.url}/api/", headers=headers, timeout=PATIENCE, trust_env=False
@@ -44,6 +46,18 @@ class Site:
     def __exit__(self, *_):
         self.http.close()
         self.server.__exit__()
+
+    def person(self, name, *roles):
+        """This site, as someone with a token of their own sees it."""
+        other = copy.copy(self)
+        other.token = Tokens(self.agent.home).issue(name, roles)
+        other.http = httpx.Client(
+            base_url=self.http.base_url,
+            headers={"Authorization": f"Bearer {other.token}"},
+            timeout=PATIENCE,
+            trust_env=False,
+        )
+        return other
 
     def get(self, path):
         return self.http.get(path).raise_for_status().json()

@@ -18,9 +18,9 @@ def site(tmp_path_factory):
 
 def test_every_route_needs_a_token(site):
     paths = site.get("openapi.json")["paths"]
-    routes = [(method, path.format(id="x")) for path in paths for method in paths[path]]
+    routes = [(method, path.format(id="x", name="x")) for path in paths for method in paths[path]]
     assert ("post", "/api/sessions/x/run") in routes
-    for method, path in [*routes, ("get", "/api/openapi.json")]:
+    for method, path in [*routes, ("get", "/api/openapi.json"), ("post", "/mcp")]:
         for header in ("", "Bearer", "Bearer wrong", f"Basic {site.server.token}"):
             response = site.http.request(method, site.url + path, headers={"Authorization": header})
             assert response.status_code == 401, (path, header)

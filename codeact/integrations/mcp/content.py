@@ -19,6 +19,7 @@ from codeact.errors import FileError
 from codeact.integrations.runner import how_to_decide
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
+from codeact.tasks.results import Result
 from codeact.text import decode_text, listed, one_line
 
 Encoding = Literal["text", "base64"]
@@ -38,12 +39,22 @@ def tool_result(text: str, images: Iterable[ImageContent] = (), error: bool = Fa
 
 def of_outcome(outcome: CodeResult) -> CallToolResult:
     """The tool result for code that has ended: its output and its plots."""
-    plots = outcome.cell.images if outcome.cell else []
+    return _with_plots(outcome.observation(), outcome.cell.images if outcome.cell else [], outcome.failed)
+
+
+def of_answer(result: Result, saved: list[str]) -> CallToolResult:
+    """The tool result for a question: the answer, what a reader should know of it, and its plots."""
+    stopped = f"It was stopped ({result.stop_reason})." if result.status == "stopped" else ""
+    files = f"Files: {listed(list(result.files))}" if result.files else ""
+    text = "\n\n".join(filter(None, [result.annotated(), stopped, *result.notes, files, *saved]))
+    return _with_plots(text, result.images, bool(stopped))
+
+
+def _with_plots(text: str, plots: list[bytes], failed: bool) -> CallToolResult:
     images = [image for plot in plots if (image := _image(plot))][:_MAX_IMAGES]
-    text = outcome.observation()
     if len(images) < len(plots):
         text += f"\nOnly {len(images)} of the plots are attached. The rest were too many or too large."
-    return tool_result(text, images, outcome.failed)
+    return tool_result(text, images, failed)
 
 
 def waiting(request: Request) -> str:

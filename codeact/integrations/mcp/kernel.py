@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from mcp.server.mcpserver import Context
@@ -17,7 +17,6 @@ from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.settings import current_user
 from codeact.tasks.results import Result
 from codeact.threads import in_thread
 
@@ -25,16 +24,23 @@ T = TypeVar("T")
 Reply = CallToolResult | InputRequiredResult
 #: Saves a result's files somewhere, and returns lines that say where.
 Save = Callable[[Result], list[str]]
+#: Gives the session for one call, whose work is interrupted once the function that it is given returns true.
+Opening = Callable[[Callable[[], bool]], AbstractContextManager[Session]]
 
 # From this version on, a server cannot call its client. It returns its question, and is called again.
 _ASKS_BY_RETURNING = "2026-07-28"
 
 
 class Kernel:
-    """Runs the calls of an MCP client in one session."""
+    """Runs the calls of an MCP client in one session. `person` is who answers its forms."""
 
-    def __init__(self, session: Session, save: Save | None) -> None:
-        self.session, self._save = session, save
+    #: Set for the length of each call.
+    session: Session
+
+    def __init__(self, opening: Opening, save: Save | None, person: str, attempts: int | None = None) -> None:
+        self._opening, self._save, self._person, self._attempts = opening, save, person, attempts
+        # A server may go on by itself after a decision in the inbox. The client has yet to get that result.
+        self._owes_result = False
         self._queue = asyncio.Lock()
         # A cancelled call leaves the queue while its cell is still stopping.
         self._lock = threading.Lock()
@@ -44,7 +50,7 @@ class Kernel:
         cancelled = threading.Event()
 
         def locked() -> T:
-            with self._lock, self.session.interrupted_by(cancelled.is_set):
+            with self._lock, self._opening(cancelled.is_set) as self.session:
                 return work()
 
         try:
@@ -57,10 +63,18 @@ class Kernel:
         """Run code, and put any request to the client's user."""
         return await self._run_to_end(context, lambda: self._execute(code()))
 
+    async def ask(self, context: Context[Any, Any], question: str) -> Reply:
+        """Have the session's own model work on a question, and put any request to the client's user."""
+
+        def run() -> Result:
+            self.check_free()
+            return self.session.run(question, attempts=self._attempts)
+
+        return await self._run_to_end(context, run)
+
     async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
         """Go on with code that waits. A client without forms waits `seconds` for a decision in the inbox."""
-        timeout = 0 if content.can_ask(context.client_capabilities) else seconds
-        return await self._run_to_end(context, lambda: self._resume(timeout))
+        return await self._run_to_end(context, lambda: self._resume(context, seconds))
 
     def check_free(self) -> None:
         """Raise if a request is open."""
@@ -81,16 +95,18 @@ class Kernel:
             self.check_free()
             raise SessionError("Nothing is waiting.")
         self.session.cancel()
+        self._owes_result = False
         return f"Request {request.id} was withdrawn. Its code did not count."
 
     def _execute(self, code: str) -> Result:
         self.check_free()
         return self.session.execute(code)
 
-    def _resume(self, seconds: float) -> Result:
-        if not self.session.stored.open_request:
+    def _resume(self, context: Context[Any, Any], seconds: float) -> Result:
+        if not self.session.stored.open_request and not self._owes_result:
             raise SessionError("Nothing is waiting.")
-        return self.session.wait(seconds)
+        request = self.session.pending
+        return self.session.wait(0 if request and _takes_form(context, request) else seconds)
 
     async def _run_to_end(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
         if asked := context.request_state or "":
@@ -100,7 +116,7 @@ class Kernel:
         else:
             step = await self.do(lambda: self._report(begin()))
         while isinstance(step, Request):
-            if step.id == asked or not content.can_ask(context.client_capabilities):
+            if step.id == asked or not _takes_form(context, step):
                 return content.tool_result(f"The code has not taken effect. {content.waiting(step)}")
             asked, form = step.id, content.form(step)
             if (context.protocol_version or "") >= _ASKS_BY_RETURNING:
@@ -125,13 +141,21 @@ class Kernel:
         # A decision that was made in the inbox meanwhile stands.
         with suppress(RequestError):
             if decision := content.decision(stored.request, answer):
-                self.session.decide(request_id, *decision, by=f"{current_user()} (MCP client)")
+                self.session.decide(request_id, *decision, by=f"{self._person} (MCP client)")
         return self.session.wait(0)
 
     def _report(self, result: Result) -> Request | CallToolResult:
+        self._owes_result = result.pending is not None
         if result.pending:
             return result.pending
         task = self.session.stored.task
-        outcome = CodeResult.of(task.text if task else "", result)
         saved = self._save(result) if self._save else []
+        if task and task.mode:
+            return content.of_answer(result, saved)
+        outcome = CodeResult.of(task.text if task else "", result)
         return content.of_outcome(outcome.model_copy(update={"notes": outcome.notes + saved}))
+
+
+def _takes_form(context: Context[Any, Any], request: Request) -> bool:
+    """A request that needs another approver waits in the inbox."""
+    return content.can_ask(context.client_capabilities) and not request.authors

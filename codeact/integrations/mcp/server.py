@@ -1,6 +1,8 @@
 """The server's tools. None of them approves anything."""
 
 import base64
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -17,6 +19,7 @@ from codeact.integrations.mcp.kernel import Kernel, Save
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import normalise
 from codeact.session.session import Session
+from codeact.settings import current_user
 from codeact.text import fenced
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -24,8 +27,22 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _FORM_SECONDS = 7 * 24 * 3600
 
 
-def build_server(session: Session, save: Save | None = None) -> MCPServer[Any]:
-    """A server whose kernel is `session`. `save` is given each finished result, and says where its files went."""
+def build_server(session: Session, save: Save | None = None, *, ask: bool = False) -> MCPServer[Any]:
+    """A server whose kernel is `session`. `save` is given each finished result, and says where its files went.
+
+    With `ask`, it also has a tool that gives a whole question to the session's model.
+    """
+
+    @contextmanager
+    def opening(stop: Callable[[], bool]) -> Iterator[Session]:
+        with session.interrupted_by(stop):
+            yield session
+
+    return server_for(Kernel(opening, save, current_user()), session, ask)
+
+
+def server_for(kernel: Kernel, session: Session, ask: bool) -> MCPServer[Any]:
+    """A server over `kernel`, whose tools are described from `session` as it is now."""
     server: MCPServer[Any] = MCPServer(
         "codeact",
         version=version("codeact"),
@@ -33,14 +50,22 @@ def build_server(session: Session, save: Save | None = None) -> MCPServer[Any]:
         log_level="WARNING",
         request_state_security=RequestStateSecurity.ephemeral(ttl=_FORM_SECONDS),
     )
-    kernel = Kernel(session, save)
-    _add_code_tools(server, kernel)
+    if ask:
+        _add_question_tool(server, kernel)
+    _add_code_tools(server, kernel, describe_kernel(session))
     _add_file_tools(server, kernel)
     return server
 
 
-def _add_code_tools(server: MCPServer[Any], kernel: Kernel) -> None:
-    @server.tool(description=describe_kernel(kernel.session), structured_output=False)
+def _add_question_tool(server: MCPServer[Any], kernel: Kernel) -> None:
+    @server.tool(structured_output=False)
+    async def ask(question: str, context: Context[Any, Any]) -> CallToolResult | InputRequiredResult:
+        """Give a whole question about the user's files to an analyst, who writes and runs the code, and answers."""
+        return await kernel.ask(context, question)
+
+
+def _add_code_tools(server: MCPServer[Any], kernel: Kernel, description: str) -> None:
+    @server.tool(description=description, structured_output=False)
     async def run_python(code: str, context: Context[Any, Any]) -> CallToolResult | InputRequiredResult:
         return await kernel.run(context, lambda: code)
 

@@ -1,0 +1,64 @@
+"""What `codeact prune` does."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from codeact.backends.docker.old_images import old_images, remove_image
+from codeact.backends.limits import spell_size
+from codeact.cli.screen import Screen, moment, print_json
+from codeact.errors import DockerError, SessionError, UsageError
+from codeact.session.stored import StoredSession, StoredSessions
+from codeact.settings import Settings
+
+_DAY = 24 * 3600
+
+
+def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None) -> None:
+    """Delete the sessions and the images that are older than `days`, and say which stay and why."""
+    if not days >= 0:
+        raise UsageError("--days is a number of days, 0 or more.")
+    sessions, now = StoredSessions.at(home), datetime.now(UTC)
+    screen = Screen(stderr=json)
+    deleted, kept, freed = [], {}, 0
+    for info in sessions.summaries():
+        if (now - info.updated).total_seconds() < days * _DAY:
+            continue
+        if not (reason := _reason_to_keep(sessions.get(info.id), force)):
+            try:
+                freed += 0 if dry_run else sessions.delete(info.id)
+            except SessionError as error:
+                reason = str(error)
+        if reason:
+            kept[info.id] = reason
+            screen.line(f"Kept session {info.id}. {reason}", "yellow")
+        else:
+            deleted.append(info.id)
+            about = f"{info.id} ({moment(info.updated)})"
+            screen.line(f"Would delete session {about}." if dry_run else f"Deleted session {about}.")
+    setups = (sessions.get(info.id).setup for info in sessions.summaries() if info.id not in deleted)
+    in_use = {Settings().image, *(setup.image for setup in setups if setup)}
+    images = []
+    try:
+        for tag in old_images(days * _DAY, filter(None, in_use)):
+            if dry_run or remove_image(tag):
+                images.append(tag)
+                screen.line(f"Would remove the image {tag}." if dry_run else f"Removed the image {tag}.")
+    except DockerError as error:
+        screen.line(f"No more images were removed. {error}", "yellow")
+    if not dry_run:
+        freed += sessions.prune()
+        screen.line(f"Freed {spell_size(freed)} in the store.")
+    elif not deleted and not images:
+        screen.say("Nothing would be removed.")
+    if json:
+        print_json({"sessions": deleted, "kept": kept, "images": images, "freed": freed, "dry_run": dry_run})
+
+
+def _reason_to_keep(session: StoredSession, force: bool) -> str:
+    if session.is_open():
+        return "It is open."
+    if session.open_request:
+        return "It has a request that was not acted on."
+    if not force and (sentences := session.only_copies().sentences()):
+        return f"{sentences[0]} --force deletes it all the same."
+    return ""

@@ -1,0 +1,1 @@
+"""Other MCP servers' tools, as host tools."""

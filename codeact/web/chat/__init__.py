@@ -1,0 +1,1 @@
+"""codeact as a model: OpenAI's chat API over sessions."""

@@ -1,0 +1,64 @@
+"""Links to a result's plots and files, for clients that cannot send a token. Each opens one file until it expires."""
+
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import quote
+
+from fastapi import APIRouter
+from fastapi.responses import Response, StreamingResponse
+
+from codeact.runtime.manifest import Entry
+from codeact.session.stored import StoredSession
+from codeact.tasks.results import Result
+from codeact.web.dependencies import Manager
+from codeact.web.errors import HttpError
+from codeact.web.file_routes import attachment
+
+PREFIX = "/links/"
+_MAX_LINKS = 40
+# Only these are shown in place, since they can run no script.
+_PICTURES = {"png": "image/png", "jpg": "image/jpeg", "jpeg": "image/jpeg", "webp": "image/webp"}
+
+router = APIRouter(tags=["links"])
+
+
+class FileLink(NamedTuple):
+    """A link, with the path of its file."""
+
+    path: str
+    url: str
+
+    @property
+    def is_picture(self) -> bool:
+        return _picture_type(self.path) is not None
+
+
+def links_to(
+    stored: StoredSession, result: Result, base_url: str, seconds: float
+) -> tuple[list[FileLink], int]:
+    """New links to the result's plots and files, and how many more there are."""
+    plots = [(f"plot-{number}.png", plot) for number, plot in enumerate(result.unsaved_plots(), 1)]
+    files: list[tuple[str, Entry | bytes]] = [*plots, *result.files.entries.items()]
+    links = []
+    for path, file in files[:_MAX_LINKS]:
+        secret = stored.link(name := path.rpartition("/")[2], file, seconds)
+        links.append(FileLink(path, f"{base_url}{PREFIX}{stored.id}/{secret}/{quote(name, safe='')}"))
+    return links, len(files) - len(links)
+
+
+@router.get(PREFIX + "{session}/{secret}/{name}", response_class=Response)
+def open_link(session: str, secret: str, name: str, manager: Manager) -> Response:
+    """The file that a link names. This needs no token."""
+    with suppress(HttpError):
+        if found := manager.stored(session).linked(secret, name):
+            size, chunks = found
+            kind = _picture_type(name)
+            # A chat client on another origin shows the picture.
+            headers = {"Cross-Origin-Resource-Policy": "cross-origin"} if kind else attachment(name)
+            headers["Content-Length"] = str(size)
+            return StreamingResponse(chunks, 200, headers, kind or "application/octet-stream")
+    raise HttpError(404, "This link has expired, or is not whole. The session's page has its files.")
+
+
+def _picture_type(name: str) -> str | None:
+    return _PICTURES.get(name.rpartition(".")[2].lower())

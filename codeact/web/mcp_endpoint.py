@@ -1,0 +1,110 @@
+"""MCP over streamable HTTP. Each person has a server and a session of their own, so no id leads to another's."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from codeact.errors import needs_extra
+from codeact.session.session import Session
+from codeact.tasks.results import Result
+from codeact.text import one_line
+from codeact.web import uploads
+from codeact.web.dependencies import check_user
+from codeact.web.links import links_to
+from codeact.web.session_manager import SessionManager
+
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
+PATH = "/mcp"
+MAX_BYTES = 4 << 20
+_LABEL = "mcp"
+
+
+class McpEndpoint:
+    """The ASGI application at /mcp."""
+
+    def __init__(self, manager: SessionManager) -> None:
+        self._manager = manager
+        self._apps: dict[str, ASGIApp] = {}
+        self._running: list[asyncio.Task[None]] = []
+        self._starting = asyncio.Lock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name = (await check_user(scope["user"])).name
+        async with self._starting:
+            if name not in self._apps:
+                base_url = (self._manager.options.public_url or str(Request(scope).base_url)).rstrip("/")
+                server = await run_in_threadpool(_PersonsKernel(self._manager, name, base_url).server)
+                self._apps[name] = await self._start(server)
+        await self._apps[name](scope, receive, send)
+
+    async def close(self) -> None:
+        """End each person's server, and with it their clients' streams."""
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _start(self, server: "MCPServer[Any]") -> ASGIApp:
+        from mcp.server.transport_security import TransportSecuritySettings
+
+        # Host and Origin have been checked, against --allow-host too.
+        unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        app = server.streamable_http_app(
+            streamable_http_path=PATH, transport_security=unchecked, max_request_body_size=MAX_BYTES
+        )
+        started = asyncio.Event()
+
+        async def run() -> None:
+            async with server.session_manager.run():
+                started.set()
+                await asyncio.Event().wait()
+
+        self._running.append(asyncio.create_task(run()))
+        await started.wait()
+        return app
+
+
+class _PersonsKernel:
+    """The session that all of one person's MCP clients use. If it is deleted, they get a new one."""
+
+    def __init__(self, manager: SessionManager, name: str, base_url: str) -> None:
+        self._manager, self._name, self._base_url = manager, name, base_url
+        self._id: str | None = None
+
+    def server(self) -> "MCPServer[Any]":
+        with needs_extra("mcp", "The MCP server"):
+            from codeact.integrations.mcp.kernel import Kernel
+            from codeact.integrations.mcp.server import server_for
+
+        kernel = Kernel(self._opening, self._links, self._name, self._manager.options.page_attempts)
+        with self._opening(lambda: False) as session:
+            return server_for(kernel, session, ask=True)
+
+    @contextmanager
+    def _opening(self, stop: Callable[[], bool]) -> Iterator[Session]:
+        manager = self._manager
+        manager.check_room(self._name)
+        own = manager.sessions.owned_by(self._name)
+        if self._id not in own:
+            # A fork has its session's label, so the oldest is the one.
+            oldest_first = sorted(manager.sessions.summaries(), key=lambda info: info.created)
+            labelled = (s.id for s in oldest_first if s.id in own and manager.stored(s.id).has_label(_LABEL))
+            self._id = next(labelled, None)
+        is_new = self._id is None
+        self._id = self._id or manager.create(self._name)
+        with manager.working(self._id, stop) as session:
+            if is_new:
+                session.add(list(uploads.served(manager).values()))
+                session.add_label(_LABEL)
+            yield session
+
+    def _links(self, result: Result) -> list[str]:
+        stored, seconds = self._manager.stored(result.session_id), self._manager.options.link_seconds
+        links, _ = links_to(stored, result, self._base_url, seconds)
+        return [f"For the user, {one_line(link.path)}: {link.url}" for link in links]

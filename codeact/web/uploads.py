@@ -1,0 +1,58 @@
+"""The checks on files that people send, and on the folder that a server offers to chats."""
+
+from pathlib import Path
+
+from codeact.backends.limits import size_in_bytes, spell_size
+from codeact.errors import FileError
+from codeact.runtime.blobs import digest_of
+from codeact.runtime.manifest import is_normal
+from codeact.runtime.sources import is_clutter
+from codeact.session.session import Session
+from codeact.text import one_line
+from codeact.web.errors import HttpError
+from codeact.web.session_manager import SessionManager
+from codeact.web.status import contents_of, setup_of
+
+# Less than a session copies in. It would mount a larger file from where it lies, and an upload does not stay there.
+_WORKSPACE_SHARE = 0.5
+
+
+def check_name(name: str) -> None:
+    """Refuse what is not a plain file name."""
+    if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
+        raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
+
+
+def check_size(manager: SessionManager, name: str, size: int) -> None:
+    """Refuse a file that is larger than an upload may be."""
+    if size > (most := size_in_bytes(manager.options.upload)):
+        raise HttpError(
+            413, f"{name} is over {spell_size(most)}, the most for an upload. --max-upload raises that."
+        )
+
+
+def add(manager: SessionManager, session: Session, path: Path, replace: bool) -> list[str]:
+    """Copy an upload into the session, if that and its owner have room."""
+    files, size = contents_of(session.stored).tree, path.stat().st_size
+    if path.name in files and not replace:
+        raise HttpError(412, f"The session has a {path.name} already. Rename the file, or replace that one.")
+    room = int(setup_of(session.stored).limits.workspace_bytes * _WORKSPACE_SHARE)
+    if size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
+        raise HttpError(
+            413,
+            f"With {path.name}, the session's files would be over {spell_size(room)}, half of its workspace. "
+            "Start the server with more --memory or --disk.",
+        )
+    manager.check_room(session.stored.owner, size)
+    return session.add(path)
+
+
+def served(manager: SessionManager) -> dict[str, Path]:
+    """The files and folders in the served folder, each under a hash that changes when it does."""
+    found = {}
+    for path in sorted(manager.options.chat_folder.iterdir()) if manager.options.chat_folder else ():
+        if not (path.is_symlink() or path.name.startswith(".") or is_clutter(path.name)):
+            parts = ((part, part.lstat()) for part in (path, *sorted(path.rglob("*"))))
+            stamps = [(part, status.st_size, status.st_mtime_ns) for part, status in parts]
+            found[digest_of(ascii(stamps).encode())] = path
+    return found
