@@ -148,3 +148,5 @@ def _serve(calls: "queue.SimpleQueue[Callable[[], None] | None]", caller: thread
     _local.caller = caller
     for call in iter(calls.get, None):
         call()
+        # Or the last tool, and any connection of its, would live as long as this thread.
+        del call

@@ -57,7 +57,8 @@ class Chat:
 def test_a_conversation_keeps_its_session_and_an_edit_goes_on_from_its_point(serve):
     chat = Chat(serve())
     assert [model.id for model in client(chat.site).models.list()] == ["codeact", "codeact-plain"]
-    add = "seen.append({!r}); open('seen', 'a').write(seen[-1]); print('<<' + ''.join(seen), open('seen').read() + '>>')"
+    add = "seen.append({!r}); open('seen', 'a').write(seen[-1])\n"
+    add += "print('<<' + ''.join(seen), open('seen').read() + '>>')"
     assert chat.prints("seen = []\n" + add.format("a"), files=[file()]).startswith("a a")
     first = chat.session
     assert chat.last.usage.total_tokens > 0 and "sales.csv" in heard(chat.site.model, 0)
@@ -134,7 +135,7 @@ def test_no_text_is_a_yes(serve):
     assert "deleted sales.csv" in card and f"({site.url}/#/inbox)" in card
     for yes in ("yes", "approve", f"codeact approve {request}"):
         assert request in chat.say(yes)
-    assert "在收件箱" in chat.back_to(2).say("同意")
+    assert "前往待办处理" in chat.back_to(2).say("同意")
     assert site.get("requests")["ids"] == [request]
     script(site.model, "It is gone.")
     site.post(f"requests/{request}", type="approve")
@@ -191,9 +192,7 @@ def test_a_served_folder_and_excerpts(serve, folder):
         "### Task:\nRespond to the user query using the provided context.\n<context>north,99</context>\n"
     )
     reply = chat.prints(listing, excerpts + "Give the chart of conversations a title")
-    assert (
-        reply.startswith("sales.csv\n") and "excerpts" in reply and "north,99" not in heard(chat.site.model)
-    )
+    assert reply.endswith("\nsales.csv") and "excerpts" in reply and "north,99" not in heard(chat.site.model)
     chat.messages[0]["content"], first = "Give the chart of conversations a title", chat.session
     (folder / "new.csv").write_bytes(SALES)
     assert chat.prints(listing) == "new.csv sales.csv" and chat.session == first

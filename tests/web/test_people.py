@@ -29,7 +29,7 @@ def test_one_person_reaches_nothing_of_anothers(serve):
     id, request = waiting(ann)
     before, walked = (ann.state(id), ann.get(f"sessions/{id}/audit")), set()
     paths = site.get("openapi.json")["paths"]
-    for path, method in ((path, method) for path in paths for method in paths[path]):
+    for path, method in [(each, method) for each in paths for method in paths[each]]:
         if "{id}" not in path:
             walked.add(path)
             continue
