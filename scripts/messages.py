@@ -1,7 +1,7 @@
 """Finds the messages in the source, and brings the Chinese catalogue up to date: `make messages`.
 
 Any string that reads like words counts as a message, so that none can be forgotten. One that no person sees gets itself
-as its translation. An entry with the comment `by hand` is wording that the source puts together, or another program's.
+as its translation. An entry marked `not extracted` is wording that the source puts together, or another program's.
 """
 
 import ast
@@ -17,7 +17,7 @@ from codeact.cli.help import paragraphs
 from codeact.language import CATALOGUE, DIFF
 
 ROOT = Path(__file__).parents[1]
-BY_HAND = "by hand"
+NOT_EXTRACTED = "not extracted"
 Key = tuple[str | None, str]
 # Of these, people see only what they raise. The rest is for models, programs and the server's own SQL.
 _RAISE_ONLY = re.compile(
@@ -179,8 +179,8 @@ def main() -> None:
         known = old.get(english, context)
         new.add(english, known.string if known else "", [(file, None)], context=context)
     for entry in old:
-        if BY_HAND in entry.user_comments and not new.get(entry.id, entry.context):
-            new.add(entry.id, entry.string, user_comments=[BY_HAND], context=entry.context)
+        if NOT_EXTRACTED in entry.user_comments and not new.get(entry.id, entry.context):
+            new.add(entry.id, entry.string, user_comments=[NOT_EXTRACTED], context=entry.context)
     for entry in new:
         entry.flags.clear()
     with CATALOGUE.open("wb") as file:
