@@ -26,7 +26,9 @@ def test_every_message_is_translated():
 
 
 def test_no_translation_outlives_its_message():
-    found = {(entry.context, entry.id) for entry in ENTRIES if messages.NOT_EXTRACTED not in entry.user_comments}
+    found = {
+        (entry.context, entry.id) for entry in ENTRIES if messages.NOT_EXTRACTED not in entry.user_comments
+    }
     assert found - messages.messages().keys() == set(), "Run `make messages`."
 
 

@@ -56,11 +56,10 @@ def test_the_exported_names_are_pinned():
         "Agent Alternative Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError "
         "CodeEvent Decision DecisionType DockerError DraftEvent Effect Event Figure FileError Files Finding "
         "ImageError Job JobResult Limits ModelError NoteEvent "
-        "OutputEvent PlanEvent PlanStep Policy Pool ReasoningEvent Reply ReplyEvent Request "
-        "RecipeError SavedRecipe replay "
-        "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved Session "
+        "OutputEvent PlanEvent PlanStep Policy Pool ReasoningEvent RecipeError Reply ReplyEvent Request "
+        "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved SavedRecipe Session "
         "SessionError SessionInfo Snapshot StatusEvent StoreError TaskEvent TokenEvent Trial "
-        "UnfinishedError Usage UsageError assess forget_batch iter_batch parse_reply run_batch to_frame"
+        "UnfinishedError Usage UsageError assess forget_batch iter_batch parse_reply replay run_batch to_frame"
     )
     assert all(getattr(codeact, name) for name in codeact.__all__)
 

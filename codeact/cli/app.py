@@ -94,7 +94,7 @@ def _run(arguments: list[str]) -> int:
         return exit_codes.INTERRUPTED
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "codeact")
-        return _fail(f"{error.format_message()}\nSee `{command} --help`.", error.exit_code)
+        return _fail("\n".join([error.format_message(), f"See `{command} --help`."]), error.exit_code)
     except CodeActError as error:
         return _fail(explain(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED)
     except Exception as error:

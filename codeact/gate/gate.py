@@ -232,8 +232,12 @@ class Gate:
             return self._commit(cell)
         cell.permit = None
         found = beyond if cell.cleared else _further_findings(cell, effects)
-        request = self._request(cell, "code", found, effects=effects.described(), trial=_trial(ran, "held"))
+        request = self._request(cell, "code", found, trial=_trial(ran, "held"))
         self._check_policy(beyond)
+        # Describing a database takes a container, which is wasted if another cell's card is the one shown.
+        if cell.cleared and self._records.is_covered(request, cell):
+            return self._ask(cell, request)
+        cell.request = request = request.model_copy(update={"effects": effects.described()})
         try:
             return self._ask(cell, self._reviewed(cell, request, context))
         except BaseException:

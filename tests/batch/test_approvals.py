@@ -79,7 +79,8 @@ def test_a_change_that_the_analysis_misses_is_held_and_committed_without_running
     results = run(jobs)
     assert values(results) == [0, 1, 2]
     assert b"t2" in results[2].files["empty.db"]
-    assert len(made) == 1
+    # One ran the jobs, and one compared the database for the card.
+    assert len(made) == 2
 
 
 def test_an_approval_covers_only_the_kinds_of_change_on_its_card(run):
