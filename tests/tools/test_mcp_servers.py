@@ -1,5 +1,6 @@
 """`Agent(mcp_servers=...)`, against a real server of the SDK's."""
 
+import ast
 import gc
 import json
 import socket
@@ -28,7 +29,7 @@ def test_tools_ask_whatever_they_claim_and_the_connection_lasts(home, eventually
         assert value(session, "shop_read_file('a')") == "'s3a'"
         assert "missing a required argument" in session.execute("shop_read_file()").cells[0].error.message
     with agent.session() as other:
-        second = eval(other.approve(other.execute("get_price('tea')").pending.id).cells[0].value)
+        second = ast.literal_eval(other.approve(other.execute("get_price('tea')").pending.id).cells[0].value)
     assert second["calls"] == 2 and not files_holding(home, "s3cret")
     with Agent().open(session.id) as reopened:
         assert "tool get_price" in reopened.missing
