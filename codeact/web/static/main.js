@@ -51,7 +51,7 @@ function signOut() {
 }
 
 function route() {
-  const inbox = location.hash === "#/inbox";
+  const inbox = location.hash === "#/inbox" || about.roles.every((role) => role === "approve");
   view?.close();
   view = inbox ? new InboxView() : new SessionView(location.hash.match(/^#\/s\/(\w+)$/)?.[1] ?? null, about);
   $("inbox").hidden = !inbox;
