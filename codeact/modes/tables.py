@@ -238,7 +238,9 @@ class Tables:
         ]
         if workbooks and _EDITS.search(question):
             lines.append(
-                editing_help(max(workbooks, key=lambda path: path.rpartition("/")[2][:-5] in question))
+                editing_help(
+                    max(workbooks, key=lambda path: path.rpartition("/")[2][:-5] in question), question
+                )
             )
         return "\n".join(lines)
 
