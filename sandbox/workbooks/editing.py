@@ -82,6 +82,10 @@ def update_rows(
                     edit.set(table.sheet, at, value)
                 else:
                     kept.add(name)
+        if not edit.touched:
+            edit.remarks.append(
+                "These rows hold the old values. To change any, put the new values in the rows first."
+            )
         if kept:
             edit.remarks.append(f"The formulas in {sorted(kept)} stay, and give their own results.")
         if unknown := [name for name in shared if name not in columns]:
