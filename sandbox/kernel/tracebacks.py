@@ -110,9 +110,14 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         lacking = (
             (n, t) for n, t in _tables(namespace).items() if n in used and wanted not in map(str, t.columns)
         )
-        return " ".join(
+        hints = [
             f"In {n}, {_nearest(wanted, [*map(str, t.columns)], 'column')}" for n, t in islice(lacking, 2)
-        )
+        ]
+        if hints and "merge" in used:
+            hints.append(
+                "If the key has another name in each table, use left_on= and right_on= in place of on=."
+            )
+        return ". ".join(hint.removesuffix(".") for hint in hints)
     return _row_heading(wanted, namespace) or _nearest(wanted, columns, "column")
 
 

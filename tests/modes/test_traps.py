@@ -107,6 +107,7 @@ def test_sound_code_gets_no_warning(told, code):
         ("pd.read_json('[{\"a\": 1}]')", "StringIO"),
         ("df['sould']", "The closest: 'sold'"),
         ("ledger.merge(bosses, on='region')", "In ledger, no column 'region'. The columns: 'item', 'cost'"),
+        ("ledger.merge(bosses, on='region')", "left_on= and right_on="),
         ("df.loc['华东地区', 'sold']", "print(df[df['region'] == '华东地区'])"),
         ("df.price.astype(int)", "df['price'] = pd.to_numeric(df['price'].str.replace(',', '')"),
         ("df.price[0] - df.price[1]", "'price' is text"),
