@@ -1,6 +1,7 @@
 """MCP over streamable HTTP. Each person has a server and a session of their own, so no id leads to another's."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -33,11 +34,11 @@ class McpEndpoint:
         self._manager = manager
         self._apps: dict[str, ASGIApp] = {}
         self._running: list[asyncio.Task[None]] = []
-        self._starting = asyncio.Lock()
+        self._starting = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = (await check_user(scope["user"])).name
-        async with self._starting:
+        async with self._starting[name]:
             if name not in self._apps:
                 base_url = (self._manager.options.public_url or str(Request(scope).base_url)).rstrip("/")
                 server = await run_in_threadpool(_PersonsKernel(self._manager, name, base_url).server)

@@ -1,4 +1,4 @@
-"""An MCP server for the tests: over stdio, or over HTTP on the port that it is given."""
+"""An MCP server for the tests: over stdio, or by the transport and on the port that it is given."""
 
 import os
 import sys
@@ -31,4 +31,4 @@ def read_file(path: str) -> str:
 
 
 if __name__ == "__main__":
-    server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()
+    server.run(sys.argv[1], port=int(sys.argv[2])) if sys.argv[1:] else server.run()

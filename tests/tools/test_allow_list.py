@@ -5,6 +5,8 @@ import ipaddress
 import os
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -188,3 +190,13 @@ def test_jobs_reach_listed_hosts(site):
     agent = Agent(limits=listing(site), policy=Policy(allow=["network"]), critic=False)
     results = run_batch([Job(code=code), Job(code=code)], agent=agent, isolation="process", workers=1)
     assert [result.value for result in results] == ["7", "7"]
+
+
+def test_the_flag(site, tmp_path):
+    (tmp_path / "cell.py").write_text(
+        f"import requests\nprint(requests.get({site.serve('/x', b'seven')!r}).text)"
+    )
+    flags = ["--allow-domain", f"a.test,127.0.0.1:{site.server_port}", "--allow", "network"]
+    assert b"seven" in subprocess.check_output(
+        [sys.executable, "-m", "codeact", "exec", "cell.py", *flags], cwd=tmp_path
+    )

@@ -47,21 +47,30 @@ def test_errors_a_crash_and_a_hang():
         assert value(session, "get_price('tea')['calls']") == "3"
 
 
-def test_over_http(eventually, monkeypatch):
+@pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
+def test_over_http(eventually, monkeypatch, transport, path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with subprocess.Popen([COMMAND["command"], *COMMAND["args"], str(port)]) as server:
+    with subprocess.Popen([COMMAND["command"], *COMMAND["args"], transport, str(port)]) as server:
         try:
             eventually(
                 lambda: any(c.status == "LISTEN" for c in psutil.Process(server.pid).net_connections())
             )
-            shop = {"url": f"http://127.0.0.1:{port}/mcp?key=s3cret", "alwaysAllow": ["get-price"]}
+            shop = {
+                "url": f"http://127.0.0.1:{port}/{path}?key=s3cret",
+                "type": transport,
+                "alwaysAllow": ["get-price"],
+            }
             with scripted(mcp_servers={"shop": shop, "other": COMMAND})[0].session() as session:
                 assert value(session, "shop_get_price('tea')['pid']") == str(server.pid)
                 assert session.execute("other_get_price('tea')").status == "waiting"
             with pytest.raises(CodeActError, match="Cannot connect to the MCP server shop") as refusal:
-                Agent(mcp_servers={"shop": {"url": f"http://127.0.0.1:{port}/wrong?key=s3cret"}}).session()
+                Agent(
+                    mcp_servers={
+                        "shop": {"url": f"http://127.0.0.1:{port}/wrong?key=s3cret", "type": transport}
+                    }
+                ).session()
             assert "s3cret" not in str(refusal.value)
         finally:
             server.kill()

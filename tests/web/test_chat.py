@@ -199,10 +199,11 @@ def test_a_served_folder_and_excerpts(serve, folder):
 
 
 def test_bad_requests_name_their_cause_and_leave_nothing(serve):
-    site = serve(upload="1k")
+    site = serve(upload="1m")
     for part, cause in [
         (file("../x.csv"), "plain file name"),
-        (file(data=b"x" * 2000), "--max-upload"),
+        (file(data=b"x" * 1_100_000), "--max-upload"),
+        ({"type": "text", "text": "x" * 1_100_000}, "Upload it as a file"),
         ({"type": "file", "file": {"filename": "a.csv", "file_data": "not base64!"}}, "not valid base64"),
         ({"type": "file", "file": {"file_id": "file-1"}}, "No URL or file id is fetched"),
         ({"type": "image_url", "image_url": {"url": f"{site.url}/a.png"}}, "No URL or file id is fetched"),

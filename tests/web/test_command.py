@@ -49,3 +49,11 @@ def test_serve_runs_a_task_for_a_named_token_and_ends_cleanly():
                 server.kill()
     assert not client().containers.list(filters={"label": f"codeact.owner={server.pid}"})
     assert [session.title for session in Agent().sessions()] == ["Multiply"]
+
+
+def test_a_token_is_issued_with_roles():
+    assert "--role use" in token("issue", "ann").stderr
+    assert not token("issue", "bob", "--role", "approve,use").stderr
+    assert token("issue", "eve", "--role", "root").returncode == 2
+    rows = [line.split()[-2:] for line in token("list").stdout.splitlines()[1:]]
+    assert rows == [["use,approve,administer", "ann"], ["use,approve", "bob"]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codeact import Request
+from codeact.backends.limits import spell_size
 from codeact.errors import RequestError, home_errors
 from codeact.models.usage import Usage
 from codeact.runtime.cell import clip
@@ -22,6 +23,7 @@ from codeact.web.chat.matching import Conversation, reply_digest
 from codeact.web.chat.messages import ChatRequest
 from codeact.web.errors import HttpError
 from codeact.web.links import links_to
+from codeact.web.options import MAX_JSON_BYTES
 from codeact.web.session_manager import SessionManager
 
 # After a card, these only ask for the result. Any other message is a new task too.
@@ -54,6 +56,10 @@ class Replier:
         self._exchanges = asked.exchanges()
         for upload in (upload for exchange in self._exchanges for upload in exchange.uploads):
             uploads.check_size(manager, upload.name, len(upload.data))
+        if len(self._exchanges[-1].question) > MAX_JSON_BYTES:
+            raise HttpError(
+                413, f"A message may be {spell_size(MAX_JSON_BYTES)} at most. Upload it as a file."
+            )
         asker = ascii((name, asked.user or ""))
         self._conversation = Conversation(manager.sessions, asker, chat, self._exchanges)
         self._question, self._usage = self._exchanges[-1].question, Usage()
