@@ -18,6 +18,7 @@ from codeact.batch.job_workspace import JobWorkspace
 from codeact.batch.results import JobOutcome
 from codeact.batch.store import BatchStore, WaitingJob
 from codeact.gate.cell_state import CellState
+from codeact.gate.policy import Policy
 from codeact.gate.protocols import OpenRequest
 from codeact.gate.requests import Decision, Request
 from codeact.models.usage import Budget, Meter, Spent
@@ -222,7 +223,9 @@ class JobRecords:
         ):
             return None
         # Under another policy, an open question may not arise at all.
-        if waiting.terms != shared.terms or (not filed.decision and waiting.policy != dump(shared.policy)):
+        if waiting.terms != shared.terms or (
+            not filed.decision and parse(Policy, waiting.policy) != shared.policy
+        ):
             return None
         # The record was found by the job's fingerprint, so the job starts from the state that it asked in.
         cell = parse(CellState, waiting.passage).model_copy(update={"asked_at": self._workspace.head})
