@@ -23,13 +23,12 @@ def replan(state: State, runtime: Runtime[TaskContext]) -> State:
     if revision is None:
         context.note(f"{name}/note", "The planner's reply was unreadable, so the plan stands.")
         return {}
-    done = [step for step, _ in state["done"]]
-    # A planner often restates the plan from its start.
-    steps = revision.steps[len(done) :] if revision.steps[: len(done)] == done else revision.steps
+    steps = _unfinished(revision, state)
     if not steps:
         if todo:
             show(context, f"{name}/shown", state, "skipped")
-        if not revision.answer.strip():
+        # Beside steps, the answer may be a filler such as "empty", so it is asked for afresh.
+        if revision.steps or not revision.answer.strip():
             return {"todo": []}
         context.conversation.add(
             context.key("answer"), Message(role="assistant", text=revision.answer, kind="answer")
@@ -47,6 +46,22 @@ def stepped(state: State) -> Literal["think", "replan"]:
 
 def next_node(state: State) -> Literal["approve", "begin_step", "conclude", "__end__"]:
     return "__end__" if "answer" in state else planned(state) if state["todo"] else "conclude"
+
+
+def _unfinished(revision: Revision, state: State) -> list[str]:
+    """The revision's steps, without the finished ones that a planner often restates.
+
+    A later repeat of a finished step may be meant, as in polling, unless an answer comes with it.
+    """
+    done = [_wording(step) for step, _ in state["done"]]
+    if revision.answer.strip():
+        return [step for step in revision.steps if _wording(step) not in done]
+    restated = [_wording(step) for step in revision.steps[: len(done)]] == done
+    return revision.steps[len(done) :] if restated else revision.steps
+
+
+def _wording(step: str) -> str:
+    return step.rstrip(".。").casefold()
 
 
 def _revision(context: TaskContext, name: str, state: State) -> Revision | None:

@@ -80,6 +80,14 @@ def test_the_replanner_changes_the_rest_and_may_finish_early(plain):
     assert "Found b." in last_heard(model, 1) and "1. B" in last_heard(model, 1)
 
 
+def test_finished_steps_that_the_replanner_restates_do_not_run_again(plain):
+    model, session = plain
+    again = as_json(steps=["get it", "比较"], answer=""), as_json(steps=["比较。", "Get it"], answer="Empty")
+    script(model, "7", again[0], "Larger.", again[1], "Seven is larger.")
+    result, _ = run(session, "replan", plan=["Get it.", "比较"])
+    assert (result.answer, steps_of(result)) == ("Seven is larger.", ["Get it.", "比较"])
+
+
 def test_an_unreadable_replanner_leaves_the_plan_standing(plain):
     model, session = plain
     script(model, "a", "?", "{}", "?", "b", as_json(steps=[], answer=""), "Over.")
