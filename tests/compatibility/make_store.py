@@ -4,8 +4,10 @@ Run `python -P -m tests.compatibility.make_store NAME`, with a release's `codeac
 That writes NAME.tar.xz. A kept store is never made again: a new format gets a new name.
 """
 
+import base64
 import json
 import os
+import re
 import shutil
 import sqlite3
 import sys
@@ -13,12 +15,16 @@ import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
 
+import httpx
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
 from codeact import ModelError, Policy
+from codeact.web.server import Server
+from codeact.web.tokens import Tokens
 from tests.compatibility import program
 from tests.compatibility.program import DISGUISED, READ, SALES, WRITE, agent_saying, as_json, python, thread
+from tests.office_files import ledger
 
 
 def waiting(sales, *replies, **options):
@@ -98,6 +104,66 @@ def batch(sales):
     assert [result.status for result in results.values()] == ["ok", "error", *["waiting"] * 5]
 
 
+def analyses(sales, folder):
+    """Work on loaded tables, a workbook, a recipe and a mount. Store 1 has none of these."""
+    untidy, workbook, recipe = Path("march.csv"), Path("ledger.xlsx"), Path("export.py")
+    untidy.write_bytes(program.UNTIDY)
+    workbook.write_bytes(ledger())
+    total = python(program.TOTAL), "It is 75."
+    with agent_saying(*total, *total, critic=False, attempts=2)[0].session([untidy]) as session:
+        assert session.run("What is the total?").confidence == "confirmed"
+        yield "table", session.id
+    export = python(program.EXPORT), "Over."
+    yield "attempts", waiting(sales, *export, attempts=2).session_id
+    lossy = [python(program.LOSSY.format(amount)) for amount in (1, 2)]
+    yield "workbook", waiting(workbook, *lossy).session_id
+    with agent_saying(*export, critic=False)[0].session([sales]) as session:
+        session.approve(session.run("Drop the last row").pending.id)
+        session.save_recipe(recipe)
+    with agent_saying(critic=False)[0].session() as session:
+        assert session.replay(recipe, [sales]).pending
+        yield "replay", session.id
+    count = python("print(len(open('/data/shared/sales.csv').readlines()))"), "There are 2."
+    folder.parent.chmod(0o755)
+    with agent_saying(*count, critic=False)[0].session(mounts={"shared": folder}) as session:
+        assert session.run("Count the lines").cells[0].stdout == "2\n"
+        yield "mount", session.id
+
+
+def chats(home):
+    """Each person's token, chat and link. `bob` was given no role, and `eve`'s token is as store 1 kept it."""
+    tokens, people = Tokens(home), {}
+    issued = {"ann": tokens.issue("ann", ["use"]), "bob": tokens.issue("bob"), "eve": tokens.issue("eve")}
+    entries = json.loads((home / "tokens.json").read_text())
+    del entries[-1]["roles"]
+    (home / "tokens.json").write_text(json.dumps(entries))
+    file = {"filename": "sales.csv", "file_data": base64.b64encode(SALES).decode()}
+    content = [{"type": "text", "text": "Note the total"}, {"type": "file", "file": file}]
+    messages = [{"role": "system", "content": "Amounts are in yuan."}, {"role": "user", "content": content}]
+    replies = (
+        python("total = int(df.amount.sum())\nprint(total, file=open('total.txt', 'w'), flush=True)"),
+        "Noted.",
+    )
+    agent, _ = agent_saying(*replies * 4, critic=False)
+    with Server(agent, port=0, page_attempts=1, link_seconds=100 * 365 * 86400) as server:
+        for name, token in {**issued, "the server's own": server.token}.items():
+            reply = httpx.post(
+                f"{server.url}/v1/chat/completions",
+                json={"model": "codeact", "messages": messages},
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=300,
+                trust_env=False,
+            ).json()
+            text = reply["choices"][0]["message"]["content"]
+            people[name] = {
+                "token": token,
+                "session": reply["codeact"]["session"],
+                "messages": [*messages, {"role": "assistant", "content": text}],
+                "link": re.search(r"/links/[^)\s]+", text)[0],
+            }
+    return people
+
+
 def copy_database(database, target, folder):
     with closing(sqlite3.connect(database, isolation_level=None)) as connection:
         if database.name == "codeact.db":
@@ -112,9 +178,13 @@ def main(target):
         sales.write_bytes(SALES)
         with SqliteSaver.from_conn_string(f"{scratch}/own-checkpoints.db") as saver:
             sessions = dict([*tasks(sales), *own_code(sales, folder), *graphs(sales, saver)])
+        sessions |= analyses(sales, folder)
         batch(sales)
+        people = chats(home)
         kept = Path(scratch, "kept")
         shutil.copytree(home / "blobs", kept / "home/blobs")
+        shutil.copy(home / "tokens.json", kept / "home")
+        (kept / "people.json").write_text(json.dumps(people))
         shutil.copytree(folder, kept / "folder")
         for database in home.glob("*.db"):
             copy_database(database, kept / "home", folder)

@@ -1,4 +1,4 @@
-"""The user's program that wrote `store-v1.tar.xz`: its cells, tools, jobs and graphs.
+"""The user's program that wrote the `store-v*.tar.xz` files: its cells, tools, jobs and graphs.
 
 The stored data refers to these by their text and their names, so they never change.
 """
@@ -37,6 +37,16 @@ class Box:
 box = Box()
 numbering = take_number
 """
+#: A table with a title and a total, which loading leaves out.
+UNTIDY = b"March sales,\nregion,amount\nnorth,10\nsouth,20\neast,45\nTotal,75\n"
+TOTAL = "print(df.amount.sum())"
+EXPORT = "df.head(1).to_csv('sales.csv', index=False)"
+# openpyxl drops a workbook's saved results, so the first such cell of a task is sent back to the model.
+LOSSY = """\
+import openpyxl
+book = openpyxl.load_workbook('ledger.xlsx')
+book.active['C4'] = {}
+book.save('ledger.xlsx')"""
 
 
 def python(code):

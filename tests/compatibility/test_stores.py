@@ -1,4 +1,4 @@
-"""What the first release stored opens, goes on and is undone. Only the public interface is used."""
+"""What each release stored opens, goes on and is undone. Only the public interface is used."""
 
 import json
 
@@ -40,7 +40,7 @@ def test_sessions_and_cards_are_listed(stored):
     listed = {info.id: info for info in agent.sessions()}
     assert listed.keys() >= set(stored.values())
     idle = {name for name, id in stored.items() if not listed[id].waiting}
-    assert idle == {"decided", "cut short", "variables"}
+    assert idle - {"table", "mount"} == {"decided", "cut short", "variables"}
     assert listed[stored["plan"]].title == "Drop the last row"
     cards = {request.session_id: request for request in agent.approvals() if not request.batch}
     assert cards.keys() == {id for name, id in stored.items() if name not in idle}
