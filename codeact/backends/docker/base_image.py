@@ -21,15 +21,20 @@ def base_tag() -> str:
 
 
 def build_base(scratch: Path, progress: Progress) -> None:
-    """Build the base image. If Debian cannot be pulled, it is bootstrapped in `scratch`."""
+    """Build the base image."""
     progress(f"Pulling Debian {_RELEASE} and adding Python")
-    arguments = {"RELEASE": _RELEASE, "PACKAGES": _PACKAGES}
+    build_debian(base_tag(), _RELEASE, _PACKAGES, scratch, progress)
+
+
+def build_debian(tag: str, release: str, packages: str, scratch: Path, progress: Progress) -> None:
+    """Build an image of Debian with `packages`. If Debian cannot be pulled, it is bootstrapped in `scratch`."""
+    arguments = {"RELEASE": release, "PACKAGES": packages}
     try:
-        docker_build(base_tag(), {"Dockerfile": recipe("base.Dockerfile")}, arguments, network=True)
+        docker_build(tag, {"Dockerfile": recipe("base.Dockerfile")}, arguments, network=True)
     except (ImageError, DockerError) as error:
         progress("That failed, so bootstrapping Debian with mmdebstrap instead (about a minute)")
         try:
-            _import(_bootstrap(scratch))
+            _import(_bootstrap(release, packages, scratch), tag)
         except ImageError as second:
             raise ImageError(
                 f"{str(error).splitlines()[0]}\n{second}\n"
@@ -38,16 +43,16 @@ def build_base(scratch: Path, progress: Progress) -> None:
             ) from second
 
 
-def _bootstrap(scratch: Path) -> Path:
+def _bootstrap(release: str, packages: str, scratch: Path) -> Path:
     archive = scratch / "base.tar"
     mirror = os.environ.get("CODEACT_DEBIAN_MIRROR")
     arguments = [
         "--variant=apt",
         f"--architectures={architecture()}",
-        f"--include={_PACKAGES}",
+        f"--include={packages}",
         "--dpkgopt=path-exclude=/usr/share/man/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
-        _RELEASE,
+        release,
         str(archive),
         *([mirror] if mirror else []),
     ]
@@ -58,8 +63,8 @@ def _bootstrap(scratch: Path) -> Path:
     return archive
 
 
-def _import(archive: Path) -> None:
-    repository, tag = base_tag().split(":")
+def _import(archive: Path, name: str) -> None:
+    repository, tag = name.split(":")
     with docker_errors("importing the base image"):
         reply = client().api.import_image_from_file(str(archive), repository=repository, tag=tag)
     if '"error"' in reply:
