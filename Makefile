@@ -11,6 +11,8 @@ demo: .venv/installed
 		--file examples/sales-report.xlsx --attempts 3
 
 test: lint
+	$(BIN)/codeact image build
+	$(BIN)/python -m tests.containers
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 # A quick part of the tests, with each dependency at its lower bound in pyproject.toml.

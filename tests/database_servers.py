@@ -1,22 +1,30 @@
-"""Starts PostgreSQL and MariaDB, from Debian's packages or from the PATH, on ports and in folders of their own."""
+"""Starts PostgreSQL and MariaDB, each in a container of the test-tools image."""
 
-import glob
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
-import time
+import secrets
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import psycopg
 import pymysql
 
+from tests.containers import serving
+
 PASSWORD = "s3cr@t/密码"
 ENCODED = "s3cr%40t%2F%E5%AF%86%E7%A0%81"
-# Neither runs as root.
-USER = "nobody" if os.geteuid() == 0 else None
+ADMIN = {"host": "127.0.0.1", "user": "admin", "password": secrets.token_hex(), "autocommit": True}
+
+POSTGRESQL = f"""
+echo {ADMIN["password"]} >password
+initdb data --no-sync --username=admin --pwfile=password --encoding=UTF8 --no-locale
+echo 'host all all all scram-sha-256' >data/pg_hba.conf
+exec postgres -F -D data -k /tmp -h 0.0.0.0
+"""
+MARIADB = f"""
+echo "GRANT ALL ON *.* TO admin IDENTIFIED BY '{ADMIN["password"]}' WITH GRANT OPTION;" >admin.sql
+options='--no-defaults --datadir=/tmp/data --innodb-log-file-size=8M --skip-name-resolve'
+mariadb-install-db $options --skip-test-db
+exec mariadbd $options --socket=/tmp/socket --init-file=/tmp/admin.sql
+"""
 
 
 class Server(NamedTuple):
@@ -28,39 +36,6 @@ class Server(NamedTuple):
 
     def url(self, account="reader", password=ENCODED):
         return f"{self.kind}://{account}:{password}@127.0.0.1:{self.port}/erp"
-
-
-def program(name):
-    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", *glob.glob("/usr/lib/postgresql/*/bin")])
-    found = shutil.which(name, path=path)
-    assert found, f"These tests need {name}: apt-get install postgresql mariadb-server"
-    return found
-
-
-@contextmanager
-def serving(make, serve, connect):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if USER:
-            shutil.chown(folder, USER)
-        options = {"user": USER, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        subprocess.run(make(folder), check=True, **options)
-        with subprocess.Popen(serve(folder, port), **options) as process:
-            try:
-                yield port, when_ready(lambda: connect(folder, port), process)
-            finally:
-                process.terminate()
-
-
-def when_ready(connect, process):
-    while True:
-        try:
-            return connect()
-        except (psycopg.OperationalError, pymysql.OperationalError):
-            assert process.poll() is None, "the server ended"
-            time.sleep(0.1)
 
 
 def runner(connection):
@@ -75,34 +50,12 @@ def runner(connection):
 
 @contextmanager
 def postgresql():
-    def connect(folder, port, name="postgres"):
-        return psycopg.connect(host=folder, port=port, user="admin", dbname=name, autocommit=True)
+    def connect(port, name="postgres"):
+        return psycopg.connect(port=port, dbname=name, **ADMIN)
 
-    with (
-        serving(
-            lambda folder: [
-                program("initdb"),
-                f"{folder}/d",
-                "-NUadmin",
-                "-EUTF8",
-                "--no-locale",
-                "--auth-host=scram-sha-256",
-            ],
-            lambda folder, port: [
-                program("postgres"),
-                "-FD",
-                f"{folder}/d",
-                "-k",
-                folder,
-                "-h127.0.0.1",
-                f"-p{port}",
-            ],
-            connect,
-        ) as (port, first),
-        first,
-    ):
+    with serving(POSTGRESQL, 5432, connect, psycopg.OperationalError) as (port, first), first:
         first.execute("CREATE DATABASE erp")
-        with connect(first.info.host, port, "erp") as connection:
+        with connect(port, "erp") as connection:
             (run := runner(connection))(
                 *(f"CREATE USER {name} PASSWORD '{PASSWORD}'" for name in ("reader", "writer")),
                 "REVOKE CREATE ON SCHEMA public FROM PUBLIC",
@@ -114,28 +67,10 @@ def postgresql():
 
 @contextmanager
 def mariadb():
-    def files(folder):
-        return ["--no-defaults", f"--datadir={folder}/d", f"--tmpdir={folder}", "--innodb-log-file-size=8M"]
+    def connect(port):
+        return pymysql.connect(port=port, **ADMIN)
 
-    with (
-        serving(
-            lambda folder: [
-                program("mariadb-install-db"),
-                *files(folder),
-                "--skip-test-db",
-                "--auth-root-authentication-method=normal",
-            ],
-            lambda folder, port: [
-                program("mariadbd"),
-                *files(folder),
-                f"--socket={folder}/s",
-                "--bind-address=127.0.0.1",
-                f"--port={port}",
-            ],
-            lambda folder, port: pymysql.connect(unix_socket=f"{folder}/s", user="root", autocommit=True),
-        ) as (port, connection),
-        connection,
-    ):
+    with serving(MARIADB, 3306, connect, pymysql.OperationalError) as (port, connection), connection:
         (run := runner(connection))(
             "CREATE DATABASE erp CHARACTER SET utf8mb4",
             "USE erp",

@@ -14,8 +14,8 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import pdfmetrics, ttfonts
 from reportlab.platypus import PageBreak, Paragraph, SimpleDocTemplate, Spacer, Table
 
-# Debian's fonts-wqy-microhei.
-FONT = "/usr/share/fonts/truetype/wqy/wqy-microhei.ttc"
+from tests.containers import chinese_font
+
 RULES = {
     "grid": [("GRID", (0, 0), (-1, -1), 0.5, "black")],
     "no rules": [],
@@ -147,7 +147,7 @@ def xlsb(rows):
 def pdf(*parts, rules="grid", repeat=1, spans=(), **options):
     """Each part is a paragraph's text, a table's rows, or `NEW_PAGE`."""
     if "hei" not in pdfmetrics.getRegisteredFontNames():
-        pdfmetrics.registerFont(ttfonts.TTFont("hei", FONT))
+        pdfmetrics.registerFont(ttfonts.TTFont("hei", io.BytesIO(chinese_font())))
     style = [("FONT", (0, 0), (-1, -1), "hei"), ("ALIGN", (1, 0), (-1, -1), "RIGHT"), *RULES[rules]]
     style += [("SPAN", *span) for span in spans]
     story = []

@@ -1,9 +1,9 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.browser import chromium
 from tests.web.site import PATIENCE, Site
 
 
@@ -18,23 +18,8 @@ def serve(home):
 def browser():
     """For one module only: while Playwright runs, its thread has an event loop, and other tests need their own."""
     expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        installed = filter(
-            None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", "chrome"))
-        )
-        failures = []
-        for program in (None, *installed):
-            try:
-                browser = playwright.chromium.launch(executable_path=program)
-                break
-            except Error as error:
-                failures.append(error.message.splitlines()[0])
-        else:
-            pytest.fail(
-                f"These tests need a browser. Run `playwright install --with-deps chromium`. {failures}"
-            )
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture

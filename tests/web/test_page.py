@@ -1,6 +1,7 @@
 """The page, in a real browser."""
 
 import json
+import tempfile
 import threading
 
 from playwright.sync_api import expect
@@ -30,7 +31,13 @@ def send(page, text):
 def downloaded(page, target):
     with page.expect_download() as download:
         target.click()
-    return download.value.path().read_bytes()
+    return saved(download.value)
+
+
+def saved(download):
+    with tempfile.NamedTemporaryFile() as file:
+        download.save_as(file.name)
+        return file.read()
 
 
 def test_upload_ask_plot_approve_reload_undo_and_fork(serve, visit):
@@ -203,7 +210,7 @@ def test_a_card_a_recipe_and_a_report_in_chinese(serve, visit):
     expect(page.locator("#items")).to_contain_text("重放得到了相同的结果")
     with page.expect_download() as download:
         page.get_by_label("报告").select_option("html")
-    report = download.value.path().read_text()
+    report = saved(download.value).decode()
     assert "总额是多少？" in report and "附录" in report
 
     page.get_by_label("消息").fill("清空文件")
