@@ -125,6 +125,85 @@ def test_an_account_that_could_write_asks_each_time_and_still_cannot(server):
     assert server.run("SELECT count(*) FROM orders") == [(2,)]
 
 
+SETUP = {
+    "postgresql": [
+        "CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN NEW; END'",
+        "CREATE FUNCTION twice(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 2 * n; END'",
+        "CREATE FUNCTION grab(n int) RETURNS bool STABLE LANGUAGE sql AS 'SELECT pg_try_advisory_lock(n)'",
+        "CREATE FUNCTION run(s text) RETURNS int LANGUAGE plpgsql AS 'BEGIN EXECUTE s; RETURN 1; END'",
+        "CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = grab)",
+        "CREATE DOMAIN held AS int CHECK (grab(VALUE))",
+        "CREATE VIEW side.locker AS SELECT pg_try_advisory_lock(1) AS got",
+        "CREATE TABLE side.guarded (n int)",
+        "ALTER TABLE side.guarded ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY own ON side.guarded USING (grab(n))",
+        "GRANT USAGE ON SCHEMA side TO reader",
+    ],
+    "mysql": [
+        "CREATE FUNCTION side.grab() RETURNS int RETURN get_lock('a', 0)",
+        "CREATE VIEW side.locker AS SELECT get_lock('a', 0) AS got",
+        "CREATE VIEW side.guarded AS SELECT side.grab() AS got",
+        "GRANT SELECT, SHOW VIEW ON side.* TO reader",
+    ],
+}
+ONLY_READ = {
+    "postgresql": [
+        "select twice(id), random(), now(), pg_relation_size('orders') from orders tablesample system (100)",
+        "select count(*) from pg_stat_activity where query ~ '\\d' -- run by a report",
+    ],
+    "mysql": ["select rand(), uuid(), substring(code from 1 for 2) from orders # it's a comment"],
+}
+REACH_OTHERS = {
+    "postgresql": [
+        "select pg_catalog.PG_Terminate_Backend /* ' */ (0)",
+        'select (0)."pg_cancel_backend"',
+        "select U&\"pg\\005fnotify\"('a', 'b')",
+        "select E'\\'', pg_advisory_lock(1), ''",
+        "select $$'$$, pg_advisory_lock(1), ''",
+        "select query_to_xml('select pg_adv' || 'isory_lock(1)', true, true, '')",
+        "select table_to_xml('side.loc' || 'ker', true, true, '')",
+        "select grab(1)",
+        "select (1)./* a /* b */ ' */grab, ''",
+        "select run('select 1')",
+        "select ### 1",
+        "select 1::held",
+    ],
+    "mysql": [
+        "select `Get_Lock` ('a', 0)",
+        "select '\\'', get_lock/**/('a', 0), ''",
+        "select * from orders lock /* x */ in share mode",
+    ],
+}
+
+
+def test_a_reader_is_asked_only_about_what_may_reach_other_connections(server):
+    server.run("CREATE SCHEMA side", *SETUP[server.kind])
+    quoted = "`外 层`" if server.kind == "mysql" else '"外 层"'
+    server.run(
+        f"CREATE VIEW side.{quoted} AS SELECT * FROM side.locker",
+        "CREATE VIEW side.totals AS SELECT buyer, sum(amount) AS total FROM orders GROUP BY buyer",
+    )
+    outer = f"select * from side.{quoted}"
+    ordinary = [
+        "-- Don't call pg_notify() or get_lock().\nselect * from side.totals /* not side.locker */",
+        "select id as get_lock from orders where code <> 'pg_notify(1), get_lock(1), locker for update'",
+    ]
+    try:
+        with scripted(databases={"erp": server.url()})[0].session() as session:
+            for sql in ordinary + ONLY_READ[server.kind]:
+                result = session.execute(f"query('erp', {sql!r})")
+                assert not result.pending and result.cells[0].status == "ok", sql
+            for sql in [outer, "select * from side.guarded", *REACH_OTHERS[server.kind]]:
+                request = session.execute(f"query('erp', {sql!r})").pending
+                assert "may affect the server or other connections" in str(request), sql
+                session.reject(request.id)
+            if server.kind == "mysql":
+                server.run("REVOKE SHOW VIEW ON side.* FROM reader")
+                assert "SHOW VIEW" in str(session.execute(f"query('erp', {outer!r})").pending)
+    finally:
+        server.run("DROP SCHEMA side" + " CASCADE" * (server.kind == "postgresql"))
+
+
 def test_the_rights_of_a_role_count(server):
     name = {"postgresql": "member NOINHERIT PASSWORD", "mysql": "member IDENTIFIED BY"}[server.kind]
     server.run(

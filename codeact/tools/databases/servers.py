@@ -8,6 +8,8 @@ from typing import Any
 
 from sqlalchemy import URL, NullPool, create_engine, make_url
 
+from codeact.tools.databases import side_effects
+
 _CONNECT_SECONDS = 10
 
 
@@ -26,10 +28,10 @@ class Server(ABC):
         self._pooled = self._engine.raw_connection()
         self._connection: Any = self._pooled.driver_connection
 
-    def rows(self, sql: str) -> list[Any]:
+    def rows(self, sql: str, parameters: object = None) -> list[Any]:
         """The result of one of our own statements."""
         with self._connection.cursor() as cursor:
-            cursor.execute(sql)
+            cursor.execute(sql, parameters)
             return list(cursor.fetchall()) if cursor.description else []
 
     def close(self) -> None:
@@ -58,6 +60,10 @@ class Server(ABC):
         """What the account may do besides reading."""
 
     @abstractmethod
+    def side_effect(self, sql: str) -> str:
+        """How the statement may affect the server or other connections, or "" if it only reads."""
+
+    @abstractmethod
     def _options(self, url: URL, seconds: float) -> dict[str, Any]: ...
 
 
@@ -78,6 +84,7 @@ class _PostgreSQL(Server):
         WHERE k.contype = 'f' AND (a.attrelid, a.attnum) = (k.conrelid, own)
             AND (b.attrelid, b.attnum) = (k.confrelid, other)"""
     # A SELECT can switch to any role that the account is a member of, so all of those count.
+    # It cannot call a trigger function.
     _POWERS = f"""
         WITH r AS MATERIALIZED (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
         SELECT 'administer the server' WHERE EXISTS (SELECT FROM r WHERE rolsuper OR rolcreatedb OR rolcreaterole
@@ -93,6 +100,7 @@ class _PostgreSQL(Server):
             SELECT FROM r, pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace AND {_OWN}
             JOIN pg_language l ON l.oid = p.prolang
             WHERE (p.prosecdef OR p.proname ~ '^(dblink|http)' OR l.lanispl AND NOT l.lanpltrusted)
+                AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
                 AND has_function_privilege(r.oid, p.oid, 'EXECUTE'))"""
 
     def begin(self, seconds: float) -> None:
@@ -110,6 +118,9 @@ class _PostgreSQL(Server):
 
     def powers(self) -> list[str]:
         return [power for (power,) in self.rows(self._POWERS)]
+
+    def side_effect(self, sql: str) -> str:
+        return side_effects.in_postgresql(sql, self.rows)
 
     def _options(self, url: URL, seconds: float) -> dict[str, Any]:
         return {
@@ -175,6 +186,9 @@ class _MySQL(Server):
             for right in found
             if right not in ("SELECT", "USAGE", "SHOW VIEW", "SHOW DATABASES")
         ]
+
+    def side_effect(self, sql: str) -> str:
+        return side_effects.in_mysql(sql, self.rows)
 
     def _options(self, url: URL, seconds: float) -> dict[str, Any]:
         # With no flags, the server takes one statement at a time.

@@ -87,11 +87,12 @@ class _QueryTool(Tool):
 
     def reason_to_ask(self, arguments: Arguments) -> str:
         with self.databases.connect(name := str(arguments["database"])) as server:
-            powers = server.powers()
-        reason = (
-            f"The account for {name} may also {listed(powers, 3)}. One that can only read is not asked about."
-        )
-        return reason if powers else ""
+            if powers := server.powers():
+                return (
+                    f"The account for {name} may also {listed(powers, 3)}. "
+                    "One that can only read is not asked about."
+                )
+            return server.side_effect(str(arguments["sql"]))
 
     def briefing(self, question: str, fits: Callable[[str], bool]) -> tuple[str, list[str]]:
         from codeact.tools.databases.schema import describe
