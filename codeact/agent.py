@@ -17,6 +17,7 @@ from langchain_core.language_models import BaseChatModel
 from codeact.backends.base import Backend
 from codeact.backends.docker.containers import LocalDocker
 from codeact.backends.limits import Limits
+from codeact.credentials import without_credentials
 from codeact.errors import FileError, SessionError, StoreError, UsageError, needs_extra
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
@@ -37,7 +38,7 @@ from codeact.tasks.results import Result
 from codeact.threads import in_thread
 from codeact.tools.databases.addresses import check_databases, storable
 from codeact.tools.databases.tool import QUERY, query_tool
-from codeact.tools.mcp.config import ServerConfig, read_servers
+from codeact.tools.mcp.config import Servers, read_servers
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -104,6 +105,7 @@ class Agent:
             raise UsageError(f"Cells read databases with {QUERY!r}. Give your tool of that name another.")
         self._tools |= self._query_tool(storable(self._urls))
         self._mcp_servers = read_servers(mcp_servers) if mcp_servers else {}
+        self._mcp_names = frozenset(self._mcp_servers)
         # A mapping may hold keys, so only a file's name is stored.
         self._mcp_source = None
         if isinstance(mcp_servers, str | os.PathLike):
@@ -121,7 +123,7 @@ class Agent:
             "limits": limits,
             "instructions": instructions,
             "temperature": temperature,
-            "base_url": _without_secrets(base_url),
+            "base_url": without_credentials(base_url) if base_url else None,
             "context": context,
             "thinking": thinking,
             "image": image,
@@ -299,18 +301,24 @@ class Agent:
         lock = self.store.lock(log.session)
         try:
             setup = read_setup()
-            stored = _stored_tools(setup.tools, self._tools)
+            stored = _stored_tools(setup.tools, self._tools, self._mcp_names)
             # A database from the settings is only for the sessions that began with it.
             own = {name: tool for name, tool in self._tools.items() if name in self.setup.tools}
             same = all(getattr(setup, name) == getattr(self.setup, name) for name in _MODEL_SETTINGS)
-            models = (
-                self._models if same else ModelSet.of(setup, self._objects, self._base_url or setup.base_url)
-            )
+            # The stored address has no credentials. If it is the one in the settings, they supply them.
+            base_url = self._base_url or (setup.base_url if setup.base_url != self.setup.base_url else None)
+            models = self._models if same else ModelSet.of(setup, self._objects, base_url)
+            # A tool that its file has since switched off is not one that the session waits for.
+            still_on = {
+                name: spec
+                for name, spec in setup.tools.items()
+                if name in stored | own or not (spec or "").startswith(_MCP_FILE)
+            }
             session = Session(
                 self.store,
                 log,
                 lock,
-                setup,
+                setup.model_copy(update={"tools": still_on}),
                 models,
                 stored | own | self._query_tool(setup.databases),
                 self.pool,
@@ -357,7 +365,7 @@ def defaults(settings: Settings) -> dict[str, Any]:
 
     return {
         **given("model", "mode", "image", "temperature", "context", "thinking", "attempts"),
-        "base_url": _without_secrets(settings.base_url),
+        "base_url": without_credentials(settings.base_url) if settings.base_url else None,
         "policy": Policy(**given("ask", "allow", "deny")),
         "budget": Budget(**given("steps")),
         "limits": Limits(**given("memory", "disk", "timeout")),
@@ -381,11 +389,6 @@ def _ask_tools_on_opening(
     return tuple(dict.fromkeys((*stored, *given, *(tools if unknown else ()))))
 
 
-def _without_secrets(url: str | None) -> str | None:
-    """An address that carries a password or a token is not stored."""
-    return None if not url or "@" in url or "?" in url else url
-
-
 def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str | None]]:
     """The tools by name, and for each the text that loads it again, if it was given as text."""
     if isinstance(given, str) or not isinstance(given, Iterable):
@@ -399,22 +402,30 @@ def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str 
     }
 
 
-def _stored_tools(specs: Mapping[str, str | None], given: Collection[str]) -> dict[str, Tool]:
-    """Those of a stored session's tools that were not given, and can be loaded again."""
+def _stored_tools(
+    specs: Mapping[str, str | None], given: Collection[str], given_servers: Collection[str]
+) -> dict[str, Tool]:
+    """Those of a stored session's tools that were not given, and can be loaded again.
+
+    An MCP server that was given takes the place of the stored one of its name, with whatever it switches off.
+    """
     wanted = {name: spec for name, spec in specs.items() if spec and name not in given}
     files = {spec for spec in wanted.values() if spec.startswith(_MCP_FILE)}
     tools, _ = load_tools(spec for spec in wanted.values() if spec not in files)
     for file in files:
         others = [name for name, spec in specs.items() if spec != file]
-        found = _mcp_tools(read_servers(file.removeprefix(_MCP_FILE)), others)
+        servers = read_servers(file.removeprefix(_MCP_FILE))
+        found = _mcp_tools(servers | dict.fromkeys(given_servers), others, wanted)
         tools |= {name: tool for name, tool in found.items() if wanted.get(name) == file}
     return tools
 
 
-def _mcp_tools(servers: Mapping[str, ServerConfig], taken: Collection[str]) -> dict[str, Tool]:
+def _mcp_tools(servers: Servers, taken: Collection[str], known: Collection[str] = ()) -> dict[str, Tool]:
+    if not any(servers.values()):
+        return {}
     with needs_extra("mcp", "`mcp_servers`"):
         from codeact.tools.mcp.server_tools import tools_of
-    return tools_of(servers, taken)
+    return tools_of(servers, taken, known)
 
 
 def _named(tool: object) -> object:

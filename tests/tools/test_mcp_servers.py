@@ -96,6 +96,8 @@ def test_a_file_lets_another_command_go_on(tmp_path):
         ({"a": {}}, "either `command` or `url`"),
         ({"a": {"url": "ftp://x"}}, "http://"),
         ("none.json", "Cannot read"),
+        ({"a": {**COMMAND, "disabledTools": {"read_file": True}}}, "a.disabledTools is a list of names"),
+        ({"a": {"url": "http://127.0.0.1", "headers": {"Key": "a\nb"}}}, "the header Key holds a line break"),
     ],
 )
 def test_a_wrong_configuration_is_named(servers, cause):
@@ -108,3 +110,62 @@ def test_a_server_that_does_not_start_is_named_when_it_is_first_needed():
     with pytest.raises(CodeActError, match=r"MCP server shop: .*no-such-program"):
         agent.session()
     assert agent.sessions() == []
+
+
+def offered(session):
+    """The names of the server's tools that a cell can call."""
+    names = [f"{server}{tool}" for server in ("", "shop_", "other_") for tool in ("get_price", "read_file")]
+    return {name for name in names if session.execute(name).cells[0].status == "ok"}
+
+
+@pytest.mark.parametrize(
+    ("own", "beside"),
+    [
+        ({"disabledTools": ["get-price"], "alwaysAllow": ["get-price"]}, {}),
+        ({"includeTools": ["get-price", "read_file"], "excludeTools": ["get_price"]}, {}),
+        ({"enabled_tools": ["read_*"], "description": "A shop", "timeout": 60}, {}),
+        ({"tools": {"exclude": "get-price"}}, {}),
+        ({"tools": ["*"]}, {"permissions": {"deny": ["mcp__shop__get-price"]}, "theme": "dark"}),
+    ],
+)
+def test_a_tool_that_is_switched_off_is_not_offered(own, beside, recwarn):
+    agent, model = scripted("Hello.", mcp_servers={"mcpServers": {"shop": COMMAND | own}} | beside)
+    agent.run("Hi")
+    assert "shop_read_file" in heard(model) and "get_price" not in heard(model)
+    assert not [warning for warning in recwarn if "MCP" in str(warning.message)]
+
+
+@pytest.mark.parametrize(
+    ("own", "beside"),
+    [
+        ({"enabled": False}, {}),
+        ({"isActive": False}, {}),
+        ({"disabled": "true"}, {}),
+        ({}, {"mcp": {"allowed": ["other"]}}),
+        ({}, {"mcp": {"excluded": ["shop"]}}),
+    ],
+)
+def test_a_server_that_is_switched_off_is_not_started(own, beside):
+    servers = {"mcpServers": {"shop": {"command": "no-such-program"} | own}} | beside
+    assert scripted("Hello.", mcp_servers=servers)[0].run("Hi").answer == "Hello."
+
+
+def test_an_unknown_key_is_named_and_makes_every_tool_ask():
+    with pytest.warns(UserWarning, match="shop has settings that codeact does not know: hiddenTools"):
+        agent, _ = scripted(mcp_servers={"shop": COMMAND | {"autoApprove": True, "hiddenTools": ["x"]}})
+    with agent.session() as session:
+        assert session.execute("get_price('tea')").status == "waiting"
+
+
+def test_a_reopened_session_loses_what_was_switched_off_since(tmp_path):
+    file = tmp_path / "mcp.json"
+    file.write_text(json.dumps({"shop": COMMAND, "other": COMMAND}))
+    with Agent(critic=False, mcp_servers=file).session() as session:
+        request = session.execute("shop_get_price('tea')").pending
+    servers = {"shop": COMMAND | {"disabledTools": ["get-price"]}, "other": COMMAND | {"enabled": False}}
+    file.write_text(json.dumps(servers))
+    with Agent().open(session.id) as reopened:
+        assert reopened.approve(request.id).cells[0].error.name == "NameError"
+        assert offered(reopened) == {"shop_read_file"}
+    with Agent(mcp_servers={"shop": COMMAND | {"disabled": True}}).open(session.id) as reopened:
+        assert offered(reopened) == set()

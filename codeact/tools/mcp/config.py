@@ -2,27 +2,35 @@
 
 import json
 import os
+import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
+from codeact.credentials import Address, redact
 from codeact.errors import UsageError
+from codeact.tools.mcp.restrictions import Restrictions, read_restrictions
 from codeact.values import explain
+
+_SECRET_NAME = re.compile("key|token|secret|pass|auth|credential", re.IGNORECASE)
 
 
 class ServerConfig(BaseModel):
-    """How one server is started or reached. Keys that only other clients know are ignored."""
+    """How one server is started or reached."""
 
     command: str | None = None
     args: list[str] = []
     env: dict[str, str] | None = Field(None, repr=False)
     cwd: Path | None = None
-    url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "baseUrl"), repr=False)
+    url: str | None = Field(
+        None, validation_alias=AliasChoices("url", "serverUrl", "baseUrl", "httpUrl"), repr=False
+    )
     headers: dict[str, str] = Field({}, repr=False)
     type: str = Field("", validation_alias=AliasChoices("type", "transport"))
-    disabled: bool = False
+    restrictions: Restrictions = Restrictions()
     #: The tools that run without asking, or `True` for all.
     auto_approve: bool | list[str] = Field(False, validation_alias=AliasChoices("autoApprove", "alwaysAllow"))
 
@@ -32,15 +40,32 @@ class ServerConfig(BaseModel):
             raise ValueError("give either `command` or `url`")
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ValueError("`url` starts with http:// or https://")
+        # The HTTP library's own error would quote the value.
+        if wrong := [name for name, value in self.headers.items() if not value.strip().isprintable()]:
+            raise ValueError(f"the header {wrong[0]} holds a line break or another control character")
+        self.headers = {name: value.strip() for name, value in self.headers.items()}
         return self
+
+    def redact(self, text: str) -> str:
+        """A message from the server or its client, without the URL and whatever else may be a key."""
+        headers = [word for value in self.headers.values() for word in (value, value.rpartition(" ")[2])]
+        keys = [value for name, value in (self.env or {}).items() if _SECRET_NAME.search(name)]
+        text = text.replace(self.url, "its URL") if self.url else text
+        return redact(text, [*headers, *keys, *Address.parse(self.url or "").secrets])
 
     def asks(self, tool: str) -> bool:
         """Whether calls of this tool need a person. What the server says of its tools plays no part."""
+        if self.restrictions.forces_asking(tool):
+            return True
         return tool not in self.auto_approve if isinstance(self.auto_approve, list) else not self.auto_approve
 
 
-def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, ServerConfig]:
-    """The servers that are not disabled, by name, from a mapping or a JSON file, with or without `mcpServers`."""
+#: Servers by name. One that is switched off is None.
+Servers = dict[str, ServerConfig | None]
+
+
+def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
+    """The servers in a mapping or a JSON file, with or without `mcpServers` around them."""
     found: object = given
     if isinstance(given, str | os.PathLike):
         try:
@@ -48,10 +73,25 @@ def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str,
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"Cannot read the MCP servers in {os.fspath(given)}: {reason}.") from None
-    if isinstance(found, Mapping):
-        found = found.get("mcpServers", found)
+    settings: Mapping[str, Any] = {}
+    if isinstance(found, Mapping) and "mcpServers" in found:
+        settings, found = found, found["mcpServers"]
     try:
-        servers = TypeAdapter(dict[str, ServerConfig]).validate_python(found)
+        entries = TypeAdapter(dict[str, dict[str, Any]]).validate_python(found)
+        limits = {name: read_restrictions(name, entry, settings) for name, entry in entries.items()}
+        servers = TypeAdapter(Servers).validate_python(
+            {
+                name: None if limits[name].is_off else entries[name] | {"restrictions": limits[name]}
+                for name in entries
+            }
+        )
     except ValidationError as error:
         raise UsageError(f"The MCP servers are wrong: {explain(error)}.") from None
-    return {name: server for name, server in servers.items() if not server.disabled}
+    for name, server in servers.items():
+        if server and (unknown := ", ".join(server.restrictions.unknown)):
+            warnings.warn(
+                f"The MCP server {name} has settings that codeact does not know: {unknown}. They may be "
+                "restrictions, so each of its tools asks first. Remove them, or use disabledTools.",
+                stacklevel=3,
+            )
+    return servers

@@ -121,8 +121,7 @@ class Connection:
         )
 
     def _cause(self, error: BaseException | None) -> str:
-        """The innermost error, without the URL, which may hold a key."""
+        """The innermost error, without any key."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        text = str(error) or type(error).__name__
-        return (text.replace(self._config.url, "its URL") if self._config.url else text)[:1000].rstrip(".")
+        return self._config.redact(str(error) or type(error).__name__)[:1000].rstrip(".")

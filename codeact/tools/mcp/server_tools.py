@@ -6,14 +6,14 @@ import keyword
 import time
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from mcp import Client, types
 
 from codeact.errors import McpServerError
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Arguments, Tool
-from codeact.tools.mcp.config import ServerConfig
+from codeact.tools.mcp.config import ServerConfig, Servers
 from codeact.tools.mcp.connection import START_SECONDS, Connection
 
 # A server's tool must not take the place of one of ours, or of a builtin.
@@ -22,18 +22,25 @@ _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "arra
 _MAX_TOOLS, _MAX_DESCRIPTION = 500, 1000
 
 
-def tools_of(servers: Mapping[str, ServerConfig], taken: Collection[str]) -> dict[str, Tool]:
-    """Connect to the servers, and return their tools by name. A name that is not free gets its server's before it."""
-    connections = {name: Connection(name, config) for name, config in servers.items()}
+def tools_of(servers: Servers, taken: Collection[str], known: Collection[str] = ()) -> dict[str, Tool]:
+    """Connect to the servers, and return the tools that are switched on, by name.
+
+    A name that is not free gets its server's before it. So does one that a session has `known` in that form.
+    """
+    configs = {name: config for name, config in servers.items() if config}
+    connections = {name: Connection(name, config) for name, config in configs.items()}
     offered = [(name, tool) for name, connection in connections.items() for tool in _listed(connection)]
     counts = Counter(_identifier(tool.name) for _, tool in offered)
     tools: dict[str, Tool] = {}
     for server, tool in offered:
-        name = _identifier(tool.name)
-        if counts[name] > 1 or name in _RESERVED or name in taken:
-            name = _identifier(f"{server}_{tool.name}")
+        if not configs[server].restrictions.offers(tool.name):
+            continue
+        name, prefixed = _identifier(tool.name), _identifier(f"{server}_{tool.name}")
+        was_prefixed = prefixed in known and name not in known
+        if counts[name] > 1 or name in _RESERVED or name in taken or was_prefixed:
+            name = prefixed
         name = _unused(name, {*tools, *taken, *_RESERVED})
-        tools[name] = _host_tool(name, tool, connections[server], servers[server].asks(tool.name))
+        tools[name] = _host_tool(name, tool, connections[server], configs[server])
     return tools
 
 
@@ -50,7 +57,7 @@ def _listed(connection: Connection) -> list[types.Tool]:
     return connection.request(every_page, lambda: time.monotonic() > deadline)
 
 
-def _host_tool(name: str, tool: types.Tool, connection: Connection, asks: bool) -> Tool:
+def _host_tool(name: str, tool: types.Tool, connection: Connection, config: ServerConfig) -> Tool:
     properties: dict[str, Any] = tool.input_schema.get("properties") or {}
     required = tool.input_schema.get("required") or []
     #: The server's name of each parameter, by its name in Python.
@@ -71,7 +78,8 @@ def _host_tool(name: str, tool: types.Tool, connection: Connection, asks: bool) 
             theirs[p]: value for p, value in arguments.items() if value is not None or theirs[p] in required
         }
         return _value(
-            connection.request(lambda client: client.call_tool(tool.name, sent), CALLER_MUST_STOP.get())
+            connection.request(lambda client: client.call_tool(tool.name, sent), CALLER_MUST_STOP.get()),
+            config,
         )
 
     schema = tool.input_schema | {
@@ -79,7 +87,9 @@ def _host_tool(name: str, tool: types.Tool, connection: Connection, asks: bool) 
         "required": [p for p, own in theirs.items() if own in required],
     }
     doc = (tool.description or "")[:_MAX_DESCRIPTION]
-    return Tool(name, doc, signature, validate, call, schema, always_asks=asks, own_thread=True)
+    return Tool(
+        name, doc, signature, validate, call, schema, always_asks=config.asks(tool.name), own_thread=True
+    )
 
 
 def _parameter(name: str, schema: object, required: bool) -> inspect.Parameter:
@@ -92,11 +102,11 @@ def _parameter(name: str, schema: object, required: bool) -> inspect.Parameter:
     )
 
 
-def _value(result: types.CallToolResult) -> object:
+def _value(result: types.CallToolResult, config: ServerConfig) -> object:
     """The structured result, or else the text. With other content, a list in which that is a dict."""
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
-        raise McpServerError("\n".join(texts) or "the tool failed")
+        raise McpServerError(config.redact("\n".join(texts)) or "the tool failed")
     if (structured := result.structured_content) is not None:
         # Servers wrap what is not an object.
         return (

@@ -1,0 +1,71 @@
+"""Separates the credentials in a server's URL from its address, and keeps them out of text."""
+
+import base64
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+# People paste passwords as they are, so after "user:" a login may hold /, ? or #. A port is no password.
+_URL = re.compile(
+    r"(?P<scheme>\w+://)?+"
+    r"(?:(?P<login>[^/?#:\[]*:(?!\d+[/?#])[^@]*(?:@[^?]*(?<!/))?|[^/?#]*)@)?"
+    r"(?P<address>[^?#]*)(?:\?(?P<query>[^#]*))?.*",
+    re.DOTALL,
+)
+# A shorter value, such as the key "none" or the option "v=1", also turns up in ordinary words.
+_SHORTEST_SECRET = 6
+
+
+@dataclass(frozen=True)
+class Address:
+    """A server's URL in parts. Only `url` may be shown, stored or given to an object that gets traced."""
+
+    url: str
+    login: str = field(default="", repr=False)
+    query: str = field(default="", repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> Self:
+        parts = _URL.fullmatch(url)
+        assert parts
+        return cls((parts["scheme"] or "") + parts["address"], parts["login"] or "", parts["query"] or "")
+
+    @property
+    def secrets(self) -> list[str]:
+        """The password and the query's values, in each form in which a server might repeat them."""
+        user, _, password = self.login.partition(":")
+        values = [password or user, *(pair.split("=", 1)[-1] for pair in self.query.split("&"))]
+        return [*values, *map(unquote, values), *map(unquote_plus, values), self._basic_token()]
+
+    def sign(self, request: Any) -> None:
+        """An httpx request hook that adds the credentials, unless a redirect has led to another server."""
+        if _origin(str(request.url)) != _origin(str(type(request.url)(self.url))):
+            return
+        if self.login:
+            request.headers["Authorization"] = f"Basic {self._basic_token()}"
+        if self.query:
+            request.url = request.url.copy_merge_params(self.query)
+
+    def _basic_token(self) -> str:
+        user, _, password = self.login.partition(":")
+        return base64.b64encode(unquote(f"{user}:{password}").encode()).decode() if self.login else ""
+
+
+def without_credentials(url: str) -> str:
+    """The URL without its user name, password and query."""
+    return Address.parse(url).url
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """The text with *** in place of each secret."""
+    for secret in sorted({secret.strip() for secret in secrets}, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc
