@@ -1,8 +1,11 @@
-"""OpenTelemetry spans, named by the GenAI conventions. Nothing is made or imported unless CODEACT_TRACES says so."""
+"""OpenTelemetry spans, named by the GenAI conventions. Nothing is made or imported unless CODEACT_TRACES says so.
+
+This also keeps the commands and the server from obeying the variables that switch LangSmith on.
+"""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -83,9 +86,20 @@ def span(
             raise
 
 
-def message(role: str, text: str) -> dict[str, object]:
-    """A message as the conventions spell it."""
-    return {"role": role, "parts": [{"type": "text", "content": text}]}
+def message(
+    role: str, text: str, tool_calls: Sequence[tuple[str | None, str, object]] = ()
+) -> dict[str, object]:
+    """A message as the conventions spell it. Each tool call is its id, the tool's name and the arguments."""
+    words = [{"type": "text", "content": text}] if text or not tool_calls else []
+    calls = [
+        {"type": "tool_call", "id": id, "name": name, "arguments": args} for id, name, args in tool_calls
+    ]
+    return {"role": role, "parts": [*words, *calls]}
+
+
+def tool_result(call_id: str, text: str) -> dict[str, object]:
+    """The message that answers a tool call, as the conventions spell it."""
+    return {"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id, "response": text}]}
 
 
 def current() -> "Context | None":
@@ -112,6 +126,30 @@ def joined(headers: Mapping[str, str]) -> Iterator[None]:
         context.detach(token)
 
 
+def forget_langsmith_variables() -> None:
+    """Keep LangChain from tracing anywhere in this process. It is for commands, which have theirs to themselves."""
+    for name in list(os.environ):
+        if name.startswith(("LANGSMITH_TRACING", "LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")):
+            del os.environ[name]
+
+
+@contextmanager
+def without_langsmith() -> Iterator[None]:
+    """Keep LangChain from tracing the block and the work that it starts. The rest of the program is left alone."""
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.tracers.context import tracing_v2_callback_var
+    from langsmith import tracing_context
+
+    # With tracing off and LANGCHAIN_TRACING set, LangChain raises an error unless it has a tracer to use.
+    idle_tracer: Any = BaseCallbackHandler()
+    token = tracing_v2_callback_var.set(idle_tracer)
+    try:
+        with tracing_context(enabled=False, parent=False):
+            yield
+    finally:
+        tracing_v2_callback_var.reset(token)
+
+
 def export() -> None:
     """Send this program's spans where the OTEL_* variables say. A program that embeds codeact does this itself."""
     if level() == "off":
@@ -123,8 +161,16 @@ def export() -> None:
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+    class OwnSpansOnly(TracerProvider):
+        """Libraries make spans too, and those may hold a URL or a server's message."""
+
+        def get_tracer(self, instrumenting_module_name: str, *args: Any, **options: Any) -> trace.Tracer:
+            if instrumenting_module_name != "codeact":
+                return trace.NoOpTracer()
+            return super().get_tracer(instrumenting_module_name, *args, **options)
+
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME") or "codeact"})
-        provider = TracerProvider(resource=resource)
+        provider = OwnSpansOnly(resource=resource)
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         trace.set_tracer_provider(provider)

@@ -1,5 +1,6 @@
 """OpenTelemetry spans."""
 
+import base64
 import json
 import os
 import subprocess
@@ -8,14 +9,20 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_ollama import ChatOllama
+from langchain_openai import ChatOpenAI
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from codeact import UsageError
-from tests.scripting import py, scripted
+from codeact import Agent, ModelError, UsageError
+from tests.mock_ollama import MockOllama, Turn
+from tests.scripting import files_holding, py, scripted
 from tests.web.site import Site, until
 
 SECRET = "salary"
@@ -84,6 +91,91 @@ def test_content_when_asked(spans, monkeypatch):
     assert json.loads(first["chat ScriptedModel"]["gen_ai.input.messages"])[-1]["role"] == "user"
     assert SECRET in first["cell"]["codeact.cell.code"]
     assert SECRET in first["invoke_agent codeact"]["gen_ai.output.messages"]
+
+
+def test_tool_calls_and_their_results_are_in_the_messages(spans, monkeypatch):
+    monkeypatch.setenv("CODEACT_TRACES", "content")
+    call = {"name": "run_python", "args": {"code": "print(6 * 7)"}, "id": "c1"}
+    scripted(AIMessage("", tool_calls=[call]), "42", mode="react")[0].run("What is 6 times 7?")
+    first, second = [span.attributes for span in spans() if span.name.startswith("chat ")]
+    parts = [{"type": "tool_call", "id": "c1", "name": "run_python", "arguments": call["args"]}]
+    assert json.loads(first["gen_ai.output.messages"])[0]["parts"] == parts
+    asked, answered = json.loads(second["gen_ai.input.messages"])[-2:]
+    (part,) = answered["parts"]
+    assert asked["parts"] == parts and "42" in part["response"]
+    assert (answered["role"], part["type"], part["id"]) == ("tool", "tool_call_response", "c1")
+
+
+class Everything(BaseCallbackHandler):
+    seen = ""
+
+    def on_chat_model_start(self, *arguments, **more):
+        self.seen += repr((arguments, more))
+
+    on_chain_start = on_llm_error = on_chain_error = on_chat_model_start
+
+
+class Guarded(MockOllama):
+    """Records the query and the Authorization header of each request."""
+
+    def __init__(self, turns):
+        super().__init__(turns)
+        self.credentials = credentials = set()
+
+        class Handler(self.RequestHandlerClass):
+            def do_POST(self):
+                self.path, _, query = self.path.partition("?")
+                credentials.add((self.headers["Authorization"], query))
+                super().do_POST()
+
+        self.RequestHandlerClass = Handler
+
+
+@pytest.mark.parametrize(
+    ("model", "path"), [("m", ""), ("openai:gpt-5", "/v1"), ("deepseek:m", "/v1"), ("anthropic:m", "")]
+)
+def test_credentials_reach_the_models_server_and_nothing_else(spans, monkeypatch, home, model, path):
+    monkeypatch.setenv("CODEACT_TRACES", "content")
+    for service in ("OPENAI", "DEEPSEEK", "ANTHROPIC"):
+        monkeypatch.setenv(f"{service}_API_KEY", "sk-zebra\n")
+    echo = "Wrong: zebra/pw, zebra-key" + ", sk-zebra" * (model != "m")
+    with Guarded(["Hello.", Turn(status=401, error=echo)]) as server:
+        url = f"{server.url.replace('//', '//ann:zebra%2Fpw@')}{path}?key=zebra-key"
+        monkeypatch.setenv("OPENAI_API_BASE", url)
+        agent, callbacks = Agent(model, base_url=url), Everything()
+        run = RunnableLambda(agent.run).with_config(callbacks=[callbacks]).invoke
+        assert run("Hi").answer == "Hello."
+        with pytest.raises(ModelError, match="Wrong") as refusal:
+            run("Hi")
+    assert server.credentials == {(f"Basic {base64.b64encode(b'ann:zebra/pw').decode()}", "key=zebra-key")}
+    ours = "".join(span.to_json() for span in spans() if span.instrumentation_scope.name == "codeact")
+    assert "Wrong" in callbacks.seen and "zebra" not in callbacks.seen + ours + str(refusal.value)
+    assert files_holding(home, "zebra") == []
+
+
+@pytest.mark.parametrize(("kind", "path"), [(ChatOllama, ""), (ChatOpenAI, "/v1")])
+def test_callbacks_do_not_see_the_password_of_the_callers_own_model(monkeypatch, kind, path):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-zebra")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    token, callbacks = base64.b64encode(b"ann:zebra").decode(), Everything()
+    with Guarded(["Hello."] * 2) as server:
+        chat = kind(model="m", base_url=server.url.replace("//", "//ann:zebra@") + path)
+        list(chat.stream("Hi"))
+        RunnableLambda(Agent(chat).run).invoke("Hi", {"callbacks": [callbacks]})
+    assert server.credentials == {(f"Basic {token}", "")}
+    assert kind.__name__ in callbacks.seen and "zebra" not in callbacks.seen and token not in callbacks.seen
+
+
+def test_a_session_whose_url_had_a_password_goes_back_to_the_same_server(monkeypatch):
+    with Guarded(["Hello."] * 3) as server:
+        url = server.url.replace("//", "//ann:zebra@")
+        id = Agent("m", base_url=url, temperature=0.5).run("Hi").session_id
+        for given in ("", url):
+            monkeypatch.setenv("CODEACT_BASE_URL", given)
+            server.credentials.clear()
+            with Agent().open(id) as session:
+                assert session.run("Hi").answer == "Hello."
+            assert {bool(header) for header, _ in server.credentials} == {bool(given)}
 
 
 def test_a_wrong_level_is_named(monkeypatch):

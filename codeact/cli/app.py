@@ -42,6 +42,7 @@ def _root(
     """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
     if home:
         os.environ["CODEACT_HOME"] = str(home)
+    tracing.forget_langsmith_variables()
     tracing.export()
 
 

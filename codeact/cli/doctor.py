@@ -115,12 +115,14 @@ def _lockdown(settings: Settings) -> Iterator[Check]:
 def _ollama(settings: Settings) -> str:
     import httpx
 
-    from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
+    from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
 
-    url = ollama_url(settings.base_url)
+    address = ollama_address(settings.base_url)
+    url = address.url
     try:
-        reply = httpx.get(f"{url}/api/version", timeout=_OLLAMA_SECONDS, trust_env=not is_loopback(url))
-        return f"{reply.raise_for_status().json()['version']} at {without_login(url)}"
+        with httpx.Client(trust_env=not is_loopback(url), event_hooks={"request": [address.sign]}) as http:
+            reply = http.get(f"{url}/api/version", timeout=_OLLAMA_SECONDS)
+        return f"{reply.raise_for_status().json()['version']} at {url}"
     except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError, LookupError, TypeError):
         raise ModelError(unreachable(url)) from None
 

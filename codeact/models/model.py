@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from pydantic import BaseModel
 
@@ -234,8 +234,7 @@ class Model:
         }
         with tracing.span(f"chat {name}", attributes, client=True) as span:
             if span.wants_content:
-                said = [tracing.message(_ROLES.get(m.type, m.type), str(m.text)) for m in call.messages]
-                span.content({"gen_ai.input.messages": said})
+                span.content({"gen_ai.input.messages": [_traced(message) for message in call.messages]})
             reply = self._stream(call, cancelled, on_token, on_reasoning, enough)
             ending = reply.cut_by or ("tool_call" if reply.tool_calls else "stop")
             span.set(
@@ -245,7 +244,8 @@ class Model:
                     "gen_ai.response.finish_reasons": [ending],
                 }
             )
-            answer = tracing.message("assistant", reply.text) | {"finish_reason": ending}
+            calls = [(asked.id, asked.name, asked.args) for asked in reply.tool_calls]
+            answer = tracing.message("assistant", reply.text, calls) | {"finish_reason": ending}
             span.content({"gen_ai.output.messages": [answer]})
             return reply
 
@@ -369,6 +369,17 @@ def _provider(spec: object, settings: Settings) -> Provider:
     if prefix := service_of(spec):
         return service(prefix, spec.removeprefix(f"{prefix}:"), settings)
     return Ollama(spec.removeprefix("ollama:"), settings)
+
+
+def _traced(message: BaseMessage) -> dict[str, object]:
+    if isinstance(message, ToolMessage):
+        return tracing.tool_result(message.tool_call_id, str(message.text))
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    return tracing.message(
+        _ROLES.get(message.type, message.type),
+        str(message.text),
+        [(call["id"], call["name"], call["args"]) for call in calls],
+    )
 
 
 def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:

@@ -10,9 +10,10 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.models.completions import Completion, make_cancellable, stop_reason
-from codeact.models.ollama_address import is_loopback, ollama_url, unreachable, without_login
-from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
+from codeact.models.completions import Completion, stop_reason
+from codeact.models.http_hooks import event_hooks
+from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
+from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect, changed_copy
 from codeact.models.usage import estimate_tokens
 from codeact.parsing.replies import does_work
 from codeact.parsing.tool_calls import ToolCall
@@ -59,7 +60,8 @@ class Ollama(Provider):
     def __init__(self, name: str, settings: Settings, own: "ChatOllama | None" = None) -> None:
         super().__init__(name, settings)
         self.context = (own and own.num_ctx) or self.context
-        self.url = ollama_url(own.base_url if own else settings.base_url)
+        self._address = ollama_address(own.base_url if own else settings.base_url)
+        self.url = self._address.url
         self._own = own
         self._chat = own
         self._info: _ModelInfo | None = None
@@ -73,7 +75,7 @@ class Ollama(Provider):
                 headers=headers,
                 trust_env=not is_loopback(self.url),
                 verify=self.url.startswith("https"),
-                event_hooks={"request": [make_cancellable]},
+                event_hooks=event_hooks(self._address),
             ) as http:
                 response = http.post(f"{self.url}/api/show", json={"model": self.label})
         except (httpx.HTTPError, httpx.InvalidURL, ImportError):
@@ -84,7 +86,7 @@ class Ollama(Provider):
             return _ModelInfo.model_validate_json(response.raise_for_status().content)
         except (httpx.HTTPError, ValueError):
             raise ModelError(
-                f"{without_login(self.url)} did not describe {self.label} (HTTP {response.status_code}). "
+                f"{self.url} did not describe {self.label} (HTTP {response.status_code}). "
                 "Check the model's name, and that OLLAMA_HOST names an Ollama server."
             ) from None
 
@@ -134,7 +136,7 @@ class Ollama(Provider):
         if self._chat is None:
             from codeact.models.ollama_chat import connect
 
-            self._chat = connect(self.label, self.url)
+            self._chat = connect(self.label, self._address)
         return self._chat
 
     def prepare(self, call: Call) -> "ChatOllama":
@@ -142,6 +144,10 @@ class Ollama(Provider):
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
         if not self._own:
             settings["temperature"] = self.temperature()
+        else:
+            # Callbacks are shown these fields, which may hold a password. The client already has them.
+            settings |= {"base_url": self.url, "client_kwargs": {}}
+            settings |= {"sync_client_kwargs": {}, "async_client_kwargs": {}}
         if not self._own and not known.sets("repeat_penalty"):
             # Code has to repeat its names, and an answer its numbers, so repeating is not penalised.
             settings["repeat_penalty"] = 1.0
@@ -151,7 +157,7 @@ class Ollama(Provider):
             settings["reasoning"] = least if call.thinking is False else True
         if call.schema:
             settings["format"] = call.schema.model_json_schema()
-        return self.chat().model_copy(update=settings)
+        return changed_copy(self.chat(), settings)
 
     def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
         said = str(getattr(error, "error", ""))

@@ -3,8 +3,10 @@
 import ipaddress
 import os
 import platform
+from dataclasses import replace
 from urllib.parse import urlsplit
 
+from codeact.credentials import Address, without_credentials
 from codeact.errors import UsageError
 
 PORT = 11434
@@ -19,8 +21,15 @@ _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def ollama_url(base_url: str | None = None) -> str:
-    """Ollama's URL, from `base_url` or else OLLAMA_HOST, either written as Ollama accepts it."""
-    given = (base_url or os.environ.get("OLLAMA_HOST", "")).strip().strip("\"'").strip()
+    """Ollama's URL with its user name and password, as another program needs it."""
+    address = ollama_address(base_url)
+    return address.url.replace("://", f"://{address.login}@", 1) if address.login else address.url
+
+
+def ollama_address(base_url: str | None = None) -> Address:
+    """Ollama's address, from `base_url` or else OLLAMA_HOST, either written as Ollama accepts it."""
+    address = Address.parse((base_url or os.environ.get("OLLAMA_HOST", "")).strip().strip("\"'").strip())
+    given = address.url
     scheme, has_scheme, rest = given.partition("://")
     if not has_scheme:
         scheme, rest = "http", given
@@ -38,8 +47,7 @@ def ollama_url(base_url: str | None = None) -> str:
     host = _EVERY_INTERFACE.get(host, host)
     if ":" in host:
         host = f"[{host}]"
-    login, at, _ = authority.rpartition("@")
-    return f"{scheme.lower()}://{login}{at}{host}:{port}{slash}{path}".rstrip("/")
+    return replace(address, url=f"{scheme.lower()}://{host}:{port}{slash}{path}".rstrip("/"))
 
 
 def is_loopback(url: str) -> bool:
@@ -51,19 +59,13 @@ def is_loopback(url: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
-def without_login(url: str) -> str:
-    """The URL without its user name and password, for messages."""
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-
-
 def under_wsl() -> bool:
     return "WSL_DISTRO_NAME" in os.environ or "microsoft" in platform.release().lower()
 
 
 def unreachable(url: str) -> str:
     """What to do when nothing answers at `url`."""
-    problem = f"Ollama does not answer at {without_login(url)}."
+    problem = f"Ollama does not answer at {without_credentials(url)}."
     if not is_loopback(url):
         return (
             f"{problem} Run `OLLAMA_HOST=0.0.0.0 ollama serve` on that machine, or correct OLLAMA_HOST here."

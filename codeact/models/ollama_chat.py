@@ -7,7 +7,8 @@ from typing import Any
 import httpx
 from langchain_ollama import ChatOllama
 
-from codeact.models.completions import make_cancellable
+from codeact.credentials import Address
+from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback
 from codeact.models.providers import CONNECT_SECONDS
 
@@ -31,7 +32,8 @@ def _forbid_truncation(request: httpx.Request) -> httpx.Request:
     )
 
 
-def connect(name: str, url: str) -> ChatOllama:
+def connect(name: str, address: Address) -> ChatOllama:
+    url = address.url
     return _ExactChatOllama(
         model=name,
         base_url=url,
@@ -42,5 +44,5 @@ def connect(name: str, url: str) -> ChatOllama:
             "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),
         },
         # `auth` is httpx's one hook that may replace a request.
-        sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": {"request": [make_cancellable]}},
+        sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": event_hooks(address)},
     )

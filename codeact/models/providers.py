@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
+from codeact.credentials import without_credentials
 from codeact.errors import CodeActError, ModelError
 from codeact.models.completions import Completion, NoToolCalling, PromptTooLong
 from codeact.models.reasoning import with_reasoning
 from codeact.settings import Settings
+
+Chat = TypeVar("Chat", bound=BaseChatModel)
 
 CONNECT_SECONDS = 10
 _DEFAULT_WINDOW, _USUAL_REPLY = 32768, 8192
@@ -28,6 +32,14 @@ _PROBE = {
         "parameters": {"type": "object", "properties": {}},
     },
 }
+_CONNECTION_FIELDS = (
+    "openai_api_base",
+    "api_base",
+    "azure_endpoint",
+    "openai_proxy",
+    "default_headers",
+    "default_query",
+)
 _NO_CONNECTION = re.compile("ConnectError|ConnectTimeout|ConnectionRefusedError")
 
 
@@ -140,8 +152,25 @@ class OwnChatModel(Provider):
     def chat(self) -> BaseChatModel:
         return self._chat
 
+    def prepare(self, call: Call) -> BaseChatModel:
+        """Callbacks are shown the model's fields. Those of OpenAI's kind have been given to its client already."""
+        if not getattr(self._chat, "root_client", None):
+            return self._chat
+        fields = {name: value for name, value in self._chat if name in _CONNECTION_FIELDS and value}
+        shown = {n: without_credentials(v) if isinstance(v, str) else None for n, v in fields.items()}
+        return changed_copy(self._chat, shown) if shown else self._chat
+
     def reply_tokens(self) -> int:
         return min(super().reply_tokens(), self.settings.reply_tokens or _USUAL_REPLY)
+
+
+def changed_copy(chat: Chat, fields: dict[str, Any]) -> Chat:
+    """A copy of the chat model with other values. It drops what was cached, such as the form for callbacks."""
+    copy = chat.model_copy(update=fields)
+    for name in list(vars(copy)):
+        if isinstance(getattr(type(copy), name, None), cached_property):
+            delattr(copy, name)
+    return copy
 
 
 class TransientError(ModelError):

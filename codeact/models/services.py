@@ -12,9 +12,11 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 
+from codeact.credentials import Address
 from codeact.errors import ModelError, UsageError
-from codeact.models.completions import Completion, make_cancellable, stop_reason
-from codeact.models.ollama_address import is_loopback, without_login
+from codeact.models.completions import Completion, stop_reason
+from codeact.models.http_hooks import event_hooks
+from codeact.models.ollama_address import is_loopback
 from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
 from codeact.settings import Settings
 
@@ -35,7 +37,8 @@ class Service(Provider):
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
-        self.url = settings.base_url or os.environ.get(self.url_variable) or self.home
+        self._address = Address.parse(settings.base_url or os.environ.get(self.url_variable) or self.home)
+        self.url = self._address.url
         if not re.match(r"https?://[^/\s]", self.url):
             raise UsageError(f"The base URL {self.url!r} must start with http:// or https://.")
         self.is_local = is_loopback(self.url)
@@ -55,7 +58,7 @@ class Service(Provider):
         return bool(stop_reason(reply) or reply.usage_metadata)
 
     def advice(self, error: BaseException, status: int | None) -> str | None:
-        url = without_login(self.url)
+        url = self.url
         if status == 401:
             return f"{url} refused the key. Set {self.key_variable} to a key for that server."
         if status == 403:
@@ -76,7 +79,10 @@ class Service(Provider):
 
     def _arguments(self, client: ModuleType) -> dict[str, Any]:
         """What every package's chat model is given. `client` is the service's own library."""
-        key = os.environ.get(self.key_variable)
+        key = os.environ.get(self.key_variable, "").strip()
+        # The HTTP library's own error would quote the key.
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"{self.key_variable} holds a character that no key has. Copy the key again.")
         if not key and self.is_home:
             raise ModelError(
                 f"Set {self.key_variable}, and {self.url_variable} if the server is not {self.home}."
@@ -92,7 +98,7 @@ class Service(Provider):
             # Unused, but the default one fails to build under a SOCKS proxy.
             "http_async_client": client.DefaultAsyncHttpxClient(trust_env=False),
             "http_client": client.DefaultHttpxClient(
-                trust_env=not self.is_local, event_hooks={"request": [make_cancellable]}
+                trust_env=not self.is_local, event_hooks=event_hooks(self._address, key)
             ),
         }
 
@@ -138,7 +144,9 @@ class Compatible(OpenAI):
         }
         # Such servers send reasoning as DeepSeek does, and ChatOpenAI drops it.
         if self.extra == "deepseek" or importlib.util.find_spec("langchain_deepseek"):
-            make = partial(self._import("langchain_deepseek").ChatDeepSeek, api_base=self.url)
+            # Without `base_url`, it would also hold the URL in OPENAI_API_BASE, with any password.
+            deepseek = self._import("langchain_deepseek")
+            make = partial(deepseek.ChatDeepSeek, api_base=self.url, base_url=self.url)
         else:
             make = partial(self._import("langchain_openai").ChatOpenAI, base_url=self.url)
         return cast(BaseChatModel, make(**arguments))
