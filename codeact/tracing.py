@@ -48,7 +48,7 @@ class Span:
     def content(self, attributes: Mapping[str, object]) -> None:
         """Add attributes with the user's data, if that was asked for. What is not text becomes JSON."""
         for name, value in attributes.items() if self.wants_content else ():
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            text = value if isinstance(value, str) else _as_json(value)
             self.set({name: text[:_MAX_CONTENT].encode(errors="replace").decode()})
 
     def fail(self, kind: str) -> None:
@@ -58,6 +58,22 @@ class Span:
 
             self._span.set_attribute("error.type", kind)
             self._span.set_status(StatusCode.ERROR)
+
+
+def _as_json(value: object) -> str:
+    """JSON that fits in an attribute if cutting its longest strings can make it, so that it still parses."""
+
+    def shortened(item: object, most: int) -> object:
+        if isinstance(item, dict):
+            return {key: shortened(inner, most) for key, inner in item.items()}
+        if isinstance(item, list):
+            return [shortened(inner, most) for inner in item]
+        return item[:most] if isinstance(item, str) else item
+
+    for most in (_MAX_CONTENT >> halvings for halvings in range(11)):
+        if len(text := json.dumps(shortened(value, most), ensure_ascii=False, default=str)) <= _MAX_CONTENT:
+            break
+    return text
 
 
 @contextmanager

@@ -93,6 +93,13 @@ def test_content_when_asked(spans, monkeypatch):
     assert SECRET in first["invoke_agent codeact"]["gen_ai.output.messages"]
 
 
+def test_messages_that_are_cut_are_still_json(spans, monkeypatch):
+    monkeypatch.setenv("CODEACT_TRACES", "content")
+    scripted(" ".join(map(str, range(30_000))))[0].run("Count")
+    said = next(s.attributes["gen_ai.output.messages"] for s in spans() if s.name.startswith("chat "))
+    assert len(said) <= 100_000 and json.loads(said)[0]["parts"][0]["content"].startswith("0 1 2 ")
+
+
 def test_tool_calls_and_their_results_are_in_the_messages(spans, monkeypatch):
     monkeypatch.setenv("CODEACT_TRACES", "content")
     call = {"name": "run_python", "args": {"code": "print(6 * 7)"}, "id": "c1"}
