@@ -1,21 +1,18 @@
 """`Limits(network=[...])`, against servers on loopback that these tests start."""
 
-import datetime
 import ipaddress
 import os
 import socket
-import ssl
 import subprocess
 import sys
 import threading
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from codeact import Agent, Job, Limits, Policy, Sandbox, UsageError, run_batch
 from codeact.backends.allow_list import is_listed, plain_host
+from tests.certificates import server_context
 from tests.scripting import SALES, heard, py, scripted
 from tests.tools.conftest import Site
 
@@ -100,22 +97,7 @@ def test_listed_hosts_just_work_and_no_other(site, value):
 
 
 def test_https_is_checked_by_the_cell_itself(site, value, tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (tmp_path / "ca.pem").write_bytes(certificate.public_bytes(pem))
-    (tmp_path / "key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key")
+    context = server_context(tmp_path, x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
     with Site() as secure, Sandbox([tmp_path / "ca.pem"], limits=listing(secure)) as box:
         secure.socket = context.wrap_socket(secure.socket, server_side=True)
         threading.Thread(target=secure.serve_forever, args=(0.01,), daemon=True).start()

@@ -3,17 +3,17 @@
 import gzip
 import io
 import socket
-import ssl
-import subprocess
 import tempfile
 import time
 from urllib.parse import quote
 
 import pytest
+from cryptography import x509
 
 from codeact import Agent, FileError, Policy, UsageError
 from codeact.tools import download, downloader
 from codeact.tools.fetching import MAX_REDIRECTS, Fetch, file_name
+from tests.certificates import server_context
 
 
 def fetched(url, **rules):
@@ -75,13 +75,9 @@ def test_each_hop_is_put_to_the_rule_and_connects_where_the_name_was_first_found
 
 
 def test_the_certificate_must_be_for_the_name_not_the_address(site, monkeypatch, tmp_path):
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
-    names = "-subj /CN=files.test -addext subjectAltName=DNS:files.test"
-    subprocess.run(f"{make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
-    context, real = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), socket.getaddrinfo
-    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    context, real = server_context(tmp_path, x509.DNSName("files.test")), socket.getaddrinfo
     site.socket = context.wrap_socket(site.socket, server_side=True)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **more: real("127.0.0.1", *rest, **more))
     site.serve("/a.csv", b"1")
     assert fetched(f"https://files.test:{site.server_port}/a.csv") == {"a.csv": b"1"}
