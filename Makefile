@@ -1,9 +1,11 @@
 BIN := .venv/bin
 # A copy of uv that this file installs stays in the checkout.
 export PATH := $(PATH):$(CURDIR)/.cache/uv/bin
+# The make that comes with macOS does not search a PATH that was set here, but env does.
+UV := env uv
 WITH_MODEL := $(BIN)/python scripts/local_model.py $(if $(MODEL),--model $(MODEL)) --
 
-.PHONY: demo test test-lowest lint fuzz chaos bench eval docs messages
+.PHONY: demo test test-quick test-lowest lint fuzz chaos bench eval docs messages
 
 demo: .venv/installed
 	@$(BIN)/codeact image build >/dev/null
@@ -15,13 +17,19 @@ test: lint
 	$(BIN)/python -m tests.containers
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
-# A quick part of the tests, with each dependency at its lower bound in pyproject.toml.
+# The tests marked `quick`. DOCKER_HOST names no engine, so one that needs Docker fails.
+# Only their modules are named, since importing all the others takes long.
+test-quick: .venv/installed
+	DOCKER_HOST=unix:///nonexistent/docker.sock $(BIN)/pytest -m quick -n 2 --dist loadfile \
+		$$(grep -rl --include='test_*.py' pytest.mark.quick tests) $(ARGS)
+
+# A small part of the tests, with each dependency at its lower bound in pyproject.toml.
 # deepagents needs a newer LangChain than the rest does, so it is added afterwards.
 LOWEST := .cache/lowest/bin
-INSTALL_LOWEST := uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct
+INSTALL_LOWEST := $(UV) pip install --quiet --python $(LOWEST)/python --resolution lowest-direct
 test-lowest:
 	@sh scripts/get_uv.sh
-	uv venv --quiet --clear --python '>=3.11' .cache/lowest
+	$(UV) venv --quiet --clear --python '>=3.11' .cache/lowest
 	grep -E '^(pytest|pytest-timeout|hypothesis|playwright|pyarrow|websocket-client)==' requirements-dev.txt \
 		| $(INSTALL_LOWEST) --requirement - --editable '.[web,openai,dask,mcp,smolagents,pandas]'
 	$(LOWEST)/pytest tests/test_settings.py tests/models/test_model_servers.py tests/gate/test_graph.py \
@@ -59,6 +67,6 @@ docs: .venv/installed
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	@sh scripts/get_uv.sh
-	@test -x $(BIN)/python || uv venv --quiet --python '>=3.11' .venv
-	uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements-dev.txt --editable .
+	@test -x $(BIN)/python || $(UV) venv --quiet --python '>=3.11' .venv
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements-dev.txt --editable .
 	@touch $@

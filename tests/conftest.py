@@ -21,8 +21,14 @@ settings.register_profile("long", max_examples=5000, deadline=None, suppress_hea
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-def pytest_sessionstart(session):
-    """Without Docker nothing here proves anything, so the suite fails at once and says why."""
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: is fast and needs no Docker, so `make test-quick` runs it")
+
+
+def pytest_collection_finish(session):
+    """Only the quick tests run without Docker. If others are chosen, the suite fails at once and says why."""
+    if all(item.get_closest_marker("quick") for item in session.items):
+        return
     from codeact.backends.docker.image import ensure_image
 
     try:

@@ -6,6 +6,8 @@ import pytest
 from codeact.errors import UsageError
 from codeact.settings import Settings
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def config(monkeypatch, tmp_path):

@@ -6,8 +6,11 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import grimp
+import pytest
 
 import codeact
+
+pytestmark = pytest.mark.quick
 
 PACKAGE = Path(codeact.__file__).parent
 STORE = PACKAGE / "store"

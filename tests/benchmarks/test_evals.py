@@ -11,6 +11,8 @@ from benchmarks.evals.records import Attempt, Record, read_records
 from benchmarks.evals.report import report
 from benchmarks.evals.scoring import is_correct
 
+pytestmark = pytest.mark.quick
+
 
 def question(expect=("1",), kind="tables", name="q"):
     return Question(id=name, set=kind, task="?", file=None, expect=list(expect))

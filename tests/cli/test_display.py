@@ -12,6 +12,8 @@ from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.tasks import events, tool_cells
 
+pytestmark = pytest.mark.quick
+
 EVIL = '<script>alert(1)</script>"><img src=x onerror=y>\u202e'
 CELL = Cell(
     code=EVIL,

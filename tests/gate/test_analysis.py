@@ -8,6 +8,8 @@ import pytest
 
 from codeact.gate.analysis import assess
 
+pytestmark = pytest.mark.quick
+
 INPUTS = ["sales.csv", "notes.txt", "销售数据.csv", "reports/q1.csv"]
 CELLS = (Path(__file__).parents[1] / "cases" / "cells.jsonl").read_text(encoding="utf-8")
 SAMPLES = [case for case in map(json.loads, CELLS.splitlines()) if case["expect"] != "disguised"]

@@ -4,6 +4,8 @@ import pytest
 
 from codeact.gate.analysis import Analyser
 
+pytestmark = pytest.mark.quick
+
 INPUTS = ["sales.csv", "reports/q1.csv"]
 
 

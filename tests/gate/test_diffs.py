@@ -12,6 +12,8 @@ import pytest
 from codeact.gate.diff import describe_change
 from tests.office_files import ledger, word, xlsx, zipped
 
+pytestmark = pytest.mark.quick
+
 SALES = "地区,金额\n华东,10\n华北,20\n"
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from codeact import CodeActError
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("extra", ["mcp", "smolagents", "deepagents"])
 def test_a_missing_extra_gives_the_install_command(extra, monkeypatch):

@@ -21,6 +21,8 @@ from codeact.models.model import (
 from codeact.parsing.replies import has_begun_inventing, parse_reply
 from tests.mock_ollama import Turn
 
+pytestmark = pytest.mark.quick
+
 HELLO = [HumanMessage("Hello")]
 PARAMETERS = {"type": "object", "properties": {"text": {"type": "string"}}}
 TOOLS = [

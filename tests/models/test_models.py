@@ -17,6 +17,8 @@ from codeact.errors import ModelError, UsageError
 from codeact.models.model import Cancelled, Model, NoToolCalling, describe_schema, estimate_tokens, read_json
 from codeact.testing import ScriptedModel
 
+pytestmark = pytest.mark.quick
+
 HELLO = [HumanMessage("Hello there")]
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {}}}]
 

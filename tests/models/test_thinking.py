@@ -7,6 +7,8 @@ from codeact.models.model import Model
 from tests.mock_ollama import Turn
 from tests.models import refusals
 
+pytestmark = pytest.mark.quick
+
 HELLO = [HumanMessage("Hello")]
 THINKS = ("completion", "tools", "thinking")
 

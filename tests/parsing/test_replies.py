@@ -5,6 +5,8 @@ import pytest
 
 from codeact.parsing.replies import parse_reply, strip_reasoning
 
+pytestmark = pytest.mark.quick
+
 LINES = (Path(__file__).parents[1] / "cases" / "replies.jsonl").read_text(encoding="utf-8").splitlines()
 CASES = [json.loads(line) for line in LINES]
 

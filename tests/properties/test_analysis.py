@@ -2,10 +2,13 @@
 
 import textwrap
 
+import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from codeact.gate.analysis import Analyser, assess
+
+pytestmark = pytest.mark.quick
 
 INPUTS = ["sales.csv"]
 PIECES = [

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from codeact.runtime.channel import Channel, ConnectionLost, FilesFrame
 
+pytestmark = pytest.mark.quick
+
 FIELDS = st.sampled_from(["value", "output", "files", "digest", "name", "arguments", "ended", "size"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),

@@ -1,11 +1,14 @@
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from codeact.parsing.replies import parse_reply
 from codeact.parsing.structured import read_json
+
+pytestmark = pytest.mark.quick
 
 MARKS = ["```", "~~~", "python", "<think>", "</think>", "<code>", "</code>", '"""', ">>> ", "Output:", "f()"]
 SOUP = st.lists(st.sampled_from([*MARKS, *"\n\n\r `'\"\\#{}[]:,\0\ud800"]) | st.text(max_size=4)).map("".join)

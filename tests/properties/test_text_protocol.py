@@ -9,6 +9,8 @@ from codeact.parsing.plans import read_plan
 from codeact.parsing.tool_calls import read_calls
 from codeact.tasks import tool_cells
 
+pytestmark = pytest.mark.quick
+
 TOOLS = {"price": ["symbol", "day"], "save": ["path", "content"], "now": [], "run_python": ["code"]}
 PIECES = [
     *("Action: ", "Action Input: ", "Observation: ", "Final Answer: ", "price", "run_python", "<tool_call>"),

@@ -4,6 +4,9 @@ import gzip
 
 import pytest
 
+from codeact.prompts.profiles import read_profiles
+from sandbox.profile import profile_files
+
 CSV = "city,units,price\nOslo,3,1200.5\nLima,10,7.25\nPune,4,30.0\n"
 CLEAN = {"city": ["Oslo", "Lima", "Pune"], "units": [3, 10, 4], "price": [1200.5, 7.25, 30.0]}
 SPELLINGS = {
@@ -58,6 +61,17 @@ def test_a_spelling_gives_the_clean_frame(profiler, spelling):
     (profile,) = profiler.put("t.csv", SPELLINGS[spelling])
     assert profiler.frame(profile) == CLEAN
     assert [column.type for column in profile.columns] == ["str", "int", "float"]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_spelling_is_understood_outside_a_container_too(spelling, tmp_path, monkeypatch):
+    data = SPELLINGS[spelling]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_bytes(data.encode() if isinstance(data, str) else data)
+    (profile,) = read_profiles(profile_files(["t.csv"]))
+    exec(profile.call, scope := {})
+    assert scope[profile.variable].to_dict("list") == CLEAN
 
 
 @pytest.mark.parametrize("name", ["T.CSV", "t.txt", "text.xls", 'it\'s "3月" df.csv', "t.csv.gz"])

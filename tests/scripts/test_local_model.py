@@ -11,6 +11,8 @@ from scripts import ollama_models, ollama_server
 from scripts.local_model import local_model
 from tests.mock_ollama import MockOllama
 
+pytestmark = pytest.mark.quick
+
 ROOT = Path(__file__).parents[2]
 FAKE_OLLAMA = f"""#!{sys.executable}
 import os, sys

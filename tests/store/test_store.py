@@ -44,6 +44,7 @@ def test_many_processes_share_a_new_home():
     assert len({info.title for info in Agent().sessions()}) == 6
 
 
+@pytest.mark.quick
 def test_migrations_run_in_order_and_a_newer_format_is_refused(home, monkeypatch):
     session = scripted()[0].session([__file__])
     session.close()
@@ -60,6 +61,7 @@ def test_migrations_run_in_order_and_a_newer_format_is_refused(home, monkeypatch
         Agent().open(session.id)
 
 
+@pytest.mark.quick
 def test_a_home_that_cannot_be_used_is_named(home, tmp_path):
     (tmp_path / "file").touch()
     (home / "codeact.db").write_text("not a database" * 100)
@@ -88,6 +90,7 @@ def test_a_cell_that_cannot_be_stored_does_not_count(home):
         assert value(session, "n") == "2"
 
 
+@pytest.mark.quick
 def test_damaged_data_is_never_served(home):
     with scripted()[0].session([__file__]) as session:
         (blob,) = (home / "blobs").iterdir()
@@ -96,6 +99,7 @@ def test_damaged_data_is_never_served(home):
             session.read("test_store.py")
 
 
+@pytest.mark.quick
 def test_blobs_are_compressed_and_a_compressed_file_stays_as_it_is(home, tmp_path):
     text = "".join(f"{n},north,{n % 7}\n" for n in range(200_000)).encode()
     (tmp_path / "a.txt").write_bytes(text)

@@ -5,6 +5,8 @@ import pytest
 from codeact import UsageError
 from codeact.runtime.addresses import AddressRule
 
+pytestmark = pytest.mark.quick
+
 KINDS = {
     "loopback": "127.0.0.1 127.255.0.3 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::",
     "private": "10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 fd12::1 ::ffff:10.0.0.1",

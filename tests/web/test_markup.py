@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from codeact.text import code_lines
 from codeact.web import markup
 
+pytestmark = pytest.mark.quick
+
 
 def display(**data):
     bundle = {kind.replace("_", "/"): value for kind, value in data.items()}
