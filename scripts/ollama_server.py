@@ -115,7 +115,7 @@ def _serve_container() -> AbstractContextManager[str]:
     present = subprocess.run(["docker", "image", "inspect", IMAGE], capture_output=True).returncode == 0
     if not present:
         say(f"Pulling {IMAGE}.")
-        if subprocess.run(["docker", "pull", IMAGE], stdout=subprocess.DEVNULL).returncode:
+        if subprocess.run(["docker", "pull", IMAGE], stdout=sys.stderr).returncode:
             raise ModelError(
                 f"Ollama is not installed and {IMAGE} cannot be pulled. "
                 "Install Ollama (https://ollama.com/download) or micromamba, and try again."
