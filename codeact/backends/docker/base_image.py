@@ -11,7 +11,9 @@ from codeact.backends.docker.engine import client, docker_errors
 from codeact.errors import DockerError, ImageError
 
 _RELEASE = "bookworm"
-_PACKAGES = "python3 ca-certificates fonts-wqy-microhei libgomp1 tesseract-ocr tesseract-ocr-chi-sim"
+_PACKAGES = (
+    "python3 ca-certificates fonts-wqy-microhei libgomp1 locales tesseract-ocr tesseract-ocr-chi-sim tzdata"
+)
 _KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
 
 

@@ -121,7 +121,7 @@ def _build_extra(extra: list[str], scratch: Path, progress: Progress, force: boo
 
 
 def _libraries_files() -> Files:
-    files = {name: recipe(name) for name in ("requirements.txt", "fonts.py")}
+    files = {name: recipe(name) for name in ("requirements.txt", "fonts.py", "locales.py")}
     return {"Dockerfile": recipe("libraries.Dockerfile"), **files}
 
 
