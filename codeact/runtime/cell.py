@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from codeact import display
+from codeact.runtime.progress_lines import ProgressLines, dropped_note
 from codeact.text import listed
 from codeact.values import Value
 
@@ -136,7 +137,10 @@ def _omitted(count: int) -> str:
 
 
 class Outputs:
-    """Collects a cell's outputs. Past `limit` characters of text, it keeps the start and the end."""
+    """Collects a cell's outputs. Past `limit` characters of text, it keeps the start and the end.
+
+    A line that is redrawn counts once, at its last state.
+    """
 
     def __init__(self, limit: int, listener: Callable[[Output], object] | None) -> None:
         self._limit, self._listener = limit, listener
@@ -145,23 +149,37 @@ class Outputs:
         self._head_size = self._tail_size = self._rich_size = self._rich_count = 0
         self._omitted_characters = self._omitted_displays = 0
         self._omitted_from = "stdout"
+        self._lines = {"stdout": ProgressLines(), "stderr": ProgressLines()}
+        # The start of an unfinished line, which the listener already has.
+        self._previewed = ""
         self.truncated = False
 
     def add(self, output: Output) -> None:
         """Take the next output. The listener gets it once it is sure to be kept."""
-        if output["output_type"] == "stream":
-            self._add_text(output)
+        stream = output["name"] if output["output_type"] == "stream" else None
+        ends_cell = output["output_type"] in ("execute_result", "error")
+        for name, lines in self._lines.items():
+            if name != stream:
+                self._add_text(name, lines.finish() if ends_cell else lines.release_unfinished())
+        if stream:
+            self._add_text(stream, self._lines[stream].feed(output["text"]))
+            self._preview(stream)
         elif self._admit(output):
             (self._tail.append if self._tail else self._keep)(output)
 
     def finish(self) -> list[Output]:
         """All that was kept, with a note wherever something was omitted."""
+        for name, lines in self._lines.items():
+            self._add_text(name, lines.finish())
         if self._omitted_characters:
             self._keep(_stream(self._omitted_from, _omitted(self._omitted_characters)))
         while self._tail:
             self._keep(self._tail.popleft())
         if self._omitted_displays:
             self._keep(_stream("stderr", f"[{self._omitted_displays:,} displays omitted]\n"))
+        if dropped := sum(lines.dropped for lines in self._lines.values()):
+            unfinished = self._head and self._head[-1].get("text", "\n")[-1] != "\n"
+            self._keep(_stream("stderr", ("\n" if unfinished else "") + dropped_note(dropped)))
         return self._head
 
     def _admit(self, output: Output) -> bool:
@@ -181,10 +199,18 @@ class Outputs:
         self._rich_count += 1
         return True
 
-    def _add_text(self, output: Output) -> None:
-        name, text = output["name"], output["text"]
+    def _room(self) -> int:
         full = self._tail or len(self._head) > _MAX_STREAM_OUTPUTS
-        room = 0 if full else self._limit // 2 - self._head_size
+        return 0 if full else self._limit // 2 - self._head_size
+
+    def _preview(self, name: str) -> None:
+        """Give the listener an unfinished line at once, though it may yet be redrawn."""
+        if self._listener and (new := self._lines[name].unfinished[len(self._previewed) : self._room()]):
+            self._previewed += new
+            self._listener(_stream(name, new))
+
+    def _add_text(self, name: str, text: str) -> None:
+        room = self._room()
         if text[:room]:
             self._head_size += len(text[:room])
             self._keep(_stream(name, text[:room]))
@@ -210,7 +236,11 @@ class Outputs:
 
     def _keep(self, output: Output) -> None:
         _merge(self._head, output)
-        if self._listener:
+        previewed, self._previewed = self._previewed, ""
+        if previewed and (text := output.get("text")):
+            rest = text.removeprefix(previewed) if text.startswith(previewed) else f"\n{text}"
+            output = _stream(output["name"], rest)
+        if self._listener and output.get("text") != "":
             self._listener(output)
 
 

@@ -10,6 +10,7 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
 from codeact.runtime.cell import Output, output_text
+from codeact.runtime.progress_lines import last_states
 from codeact.text import code_lines, visible
 
 #: Each line as its pieces, each a style and a text.
@@ -35,7 +36,7 @@ _CLEANER = nh3.Cleaner(
 )
 _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _MARKDOWN.disable("image")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 _STYLES = {
     Token.Comment: "comment",
@@ -77,8 +78,7 @@ def output(given: Output) -> dict[str, Any]:
 
 def terminal_text(text: str) -> str:
     """Without colours, and with each progress bar at its last state."""
-    lines = _COLOUR.sub("", text).split("\n")
-    return visible("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
+    return visible(_COLOUR.sub("", last_states(text)).replace("\r\n", "\n"))
 
 
 def highlighted(code: str, python: bool = True) -> Lines:
