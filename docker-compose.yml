@@ -14,6 +14,9 @@ services:
       CODEACT_HOME: /store
       CODEACT_MODEL: ${CODEACT_MODEL:-}
       CODEACT_TOKEN: ${CODEACT_TOKEN:-}
+      # The time zone of cells. A container cannot see the machine's, so with neither of these it is UTC.
+      CODEACT_TIMEZONE: ${CODEACT_TIMEZONE:-}
+      TZ: ${TZ:-}
       OLLAMA_HOST: ${CODEACT_OLLAMA:-host.docker.internal:11434}
       # The name that the audit log records for the server's own token.
       LOGNAME: ${USER:-owner}

@@ -1,7 +1,10 @@
 """Settings: flags first, then CODEACT_* variables, then the user's config.toml."""
 
+import difflib
+import functools
 import getpass
 import tomllib
+import zoneinfo
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +47,17 @@ def current_user() -> str:
         return "unknown"
 
 
+@functools.cache
+def check_zone_name(name: str) -> str:
+    """The name of a time zone, in its proper case. Raises `ValueError` if there is no such zone."""
+    zones = {zone.lower(): zone for zone in zoneinfo.available_timezones() - {"localtime"}}
+    if name.lower() not in zones:
+        close = difflib.get_close_matches(name.lower(), zones, 1)
+        example = zones[close[0]] if close else "Asia/Shanghai"
+        raise ValueError(f"{name!r} is not a time zone; write a name such as {example}")
+    return zones[name.lower()]
+
+
 class Settings(BaseSettings):
     """The user's settings. Keyword arguments override `CODEACT_*` variables, which override config.toml.
 
@@ -75,6 +89,7 @@ class Settings(BaseSettings):
     timeout: PositiveFloat | None = None
     memory: int | str | None = None
     disk: int | str | None = None
+    timezone: str | None = None
     # On a CPU, a model takes over five minutes to read a full context window, and sends nothing meanwhile.
     model_silence: PositiveFloat = 600
     model_timeout: PositiveFloat = 1800
@@ -102,6 +117,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, name: str | None) -> str | None:
+        return name and check_zone_name(name)
 
     @field_validator("home")
     @classmethod

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NoReturn
 
-from sandbox import lockdown, network, processes
+from sandbox import environment, lockdown, network, processes
 from sandbox.channel import Host
 from sandbox.frames import Frame
 from sandbox.workspace import Entry, Sink, Workspace
@@ -37,6 +37,7 @@ class BaseSupervisor:
         host = Host()
         start = host.receive()
         host.turn = start["turn"]
+        environment.set_time_zone(start["time_zone"])
         gc.disable()
         for module in start["preload"]:
             importlib.import_module(module)

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from sandbox import space
 from sandbox.frames import Frame
 
 _PR_SET_DUMPABLE = 4
@@ -53,7 +54,14 @@ def watch_children() -> int:
 def cause_of_death(code: int, oom_kills_before: int) -> Frame:
     """The reply that tells the host why a process ended with this exit code."""
     if code == -signal.SIGKILL and oom_kills() > oom_kills_before:
-        return {"ended": "out_of_memory"}
+        taken = space.temporary_megabytes()
+        detail = f"Files in /tmp and /dev/shm count as memory, and took {taken} MB." if taken else ""
+        return {"ended": "out_of_memory", "detail": detail}
+    if code == -signal.SIGBUS and (folder := space.full_folder()):
+        return {
+            "ended": "crashed",
+            "detail": f"{folder} is full, so shared memory there could not be written",
+        }
     return {"ended": "crashed", "detail": signal.strsignal(-code) if code < 0 else f"exit code {code}"}
 
 

@@ -89,23 +89,28 @@ class Limits(Options):
 
     @property
     def disk_bytes(self) -> int:
-        """`disk` in bytes: the total for /workspace, /tmp and /dev/shm."""
+        """`disk` in bytes: the most that /workspace, /tmp or /dev/shm holds."""
         return size_in_bytes(self.disk) if self.disk else self.memory_bytes // 2
 
     @property
     def tmp_bytes(self) -> int:
         """The size of /tmp."""
-        return self.disk_bytes // 16
+        return min(self.disk_bytes, self.disk_bytes // 16 + self._spare_bytes)
 
     @property
     def shm_bytes(self) -> int:
         """The size of /dev/shm."""
-        return self.disk_bytes // 32
+        return min(self.disk_bytes, self.disk_bytes // 32 + self._spare_bytes)
 
     @property
     def workspace_bytes(self) -> int:
         """The size of /workspace."""
-        return self.disk_bytes - self.tmp_bytes - self.shm_bytes
+        return self.disk_bytes - self.disk_bytes // 16 - self.disk_bytes // 32
+
+    @property
+    def _spare_bytes(self) -> int:
+        """The memory that a full disk and a new kernel leave. Temporary files share it with variables."""
+        return self.memory_bytes - self.disk_bytes - _KERNEL_ROOM
 
     def same_container(self, other: "Limits") -> bool:
         """Internal. Whether the two differ only in what the host enforces."""

@@ -34,7 +34,7 @@ print(json.dumps({
     **describe(),
     "interfaces": [path.split("/")[-2] for path in glob.glob("/sys/class/net/*/flags") if int(read(path), 16) & 1],
     "writable": {place: kind for place, (kind, options) in mounts.items() if "rw" in options.split(",")},
-    "disk": sum((size := os.statvfs(place)).f_blocks * size.f_frsize for place in ("/workspace", "/tmp", "/dev/shm")),
+    "disk": max((size := os.statvfs(place)).f_blocks * size.f_frsize for place in ("/workspace", "/tmp", "/dev/shm")),
     "swap": both - memory if both and memory else limit("memory.swap.max"),
     "has_swap": len(read("/proc/swaps").splitlines()) > 1,
     "open_files": resource.getrlimit(resource.RLIMIT_NOFILE)[1],

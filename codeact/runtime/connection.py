@@ -21,6 +21,7 @@ from codeact.runtime.channel import (
     ProgressFrame,
 )
 from codeact.runtime.manifest import CHUNK, Tree
+from codeact.runtime.time_zone import user_time_zone
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 120
@@ -57,11 +58,14 @@ class SandboxConnection:
         self.on_progress: OnProgress | None = None
         self._turn = self._reported = 0
         self._progressed = 0.0
+        zone = user_time_zone()
         container = backend.launch(image, limits, mounts, command)
         self.id, self._channel = container.id, Channel(container.socket)
         self._finalizer = weakref.finalize(self, _end, container, os.getpid())
         try:
-            self.request("start", capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts))
+            self.request(
+                "start", time_zone=zone, capacity=limits.workspace_bytes, preload=preload, mounts=list(mounts)
+            )
             report = self.finish(silence=_START_SECONDS).value
             seen = report if isinstance(report, dict) else {}
             require_in_force(seen.get("lockdown"), limits)

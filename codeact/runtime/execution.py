@@ -211,10 +211,8 @@ class Execution:
     def _outcome(self, done: Done) -> tuple[Status, str]:
         lost = KERNEL_REPLACED
         if done.ended == "out_of_memory" and not self._given_up:
-            return (
-                done.ended,
-                f"The cell ran out of memory (the limit is {self._connection.limits.memory}). {lost}",
-            )
+            message = f"The cell ran out of memory (the limit is {self._connection.limits.memory}). {lost}"
+            return done.ended, f"{message} {done.detail}" if done.detail else message
         if self._stopped:
             how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."
             return self._stopped, f"{self._why_stopped()} {how}"

@@ -3,6 +3,9 @@
 import gc
 import os
 
+from sandbox.environment import fix_hash_seed
+
+fix_hash_seed("sandbox.jobs")
 # Importing makes many objects and no garbage; collecting meanwhile only slows the start.
 gc.disable()
 os.environ["MPLBACKEND"] = "agg"

@@ -22,7 +22,7 @@ from sandbox.frames import Frame
 from sandbox.kernel import forks, helpers, libraries, shown_tables, streams, tables, tools, traps
 from sandbox.kernel.checkpoints import checkpoint_duckdb
 from sandbox.kernel.shell import Shell
-from sandbox.namespace import loading, saving
+from sandbox.namespace import loading, saving, surroundings
 from sandbox.namespace.pickler import live_globals
 from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
@@ -171,4 +171,5 @@ def run(connection: Frame, offered: list[Frame]) -> None:
         sys.modules["numpy.random"].seed()
     os.chdir(ROOT)
     sys.path[:] = [*filter(None, sys.path), _PACKAGES, ""]
+    surroundings.note_environment()
     app.start()

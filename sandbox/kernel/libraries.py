@@ -11,6 +11,7 @@ from IPython.display import display_png
 
 from sandbox.kernel import shown_tables, traps
 from sandbox.kernel.imports import when_imported
+from sandbox.namespace import library_settings
 
 # A float holds no more; further digits are the noise of its sums.
 _DIGITS = 15
@@ -20,10 +21,16 @@ _NO_WRAPPING = 100_000
 
 def install() -> None:
     """Set up each library when a cell imports it."""
-    when_imported("numpy", _set_up_numpy)
-    when_imported("pandas", _set_up_pandas)
+    for name in library_settings.LIBRARIES:
+        when_imported(name, functools.partial(_set_up, name))
     when_imported("matplotlib.pyplot", _show_plots_on_any_backend)
     _allow_asyncio_run()
+
+
+def _set_up(name: str, module: Any) -> None:
+    if set_up := {"numpy": _set_up_numpy, "pandas": _set_up_pandas}.get(name):
+        set_up(module)
+    library_settings.note_defaults(name)
 
 
 def _set_up_numpy(numpy: Any) -> None:

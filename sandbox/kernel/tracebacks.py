@@ -2,7 +2,6 @@
 
 import builtins
 import difflib
-import errno
 import linecache
 import os
 import re
@@ -13,6 +12,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from sandbox import processes, space
 from sandbox.kernel import old_idioms
 from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
@@ -96,8 +96,14 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
         return "that library is not installed. Get it with install('its name on PyPI'), not with pip."
     if isinstance(error, ModuleNotFoundError):
         return "that library is not installed. pandas, numpy, scipy, sklearn and statsmodels are."
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
-        return "the disk is full. Delete files that you made, or write less."
+    if space.ran_out(error):
+        if isinstance(error, OSError):
+            return f"the disk is full ({space.usage()}). Delete files that you made, or write less."
+        return f"the disk is full, or too small for temporary files ({space.usage()}). Use n_jobs=1, or less data."
+    if type(error).__name__ in ("TerminatedWorkerError", "BrokenProcessPool") and processes.oom_kills():
+        return "memory ran out, and a worker process was killed. Use fewer workers, or less data."
+    if "unsupported locale setting" in message(error):
+        return f"that locale is not installed. These are: {', '.join(sorted(os.listdir('/usr/lib/locale')))}"
     columns = _columns(namespace)
     wanted = _missing_column(error)
     if wanted in columns and any(name.endswith("GroupBy.apply") for name in functions):

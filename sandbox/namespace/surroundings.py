@@ -1,15 +1,17 @@
-"""Saves and restores the kernel's other state: directory, paths, imports, random states, plot settings."""
+"""Saves and restores the kernel's other state: directory, paths, imports, random states, libraries' settings."""
 
 import importlib
 import os
 import pickle
 import random
 import sys
+import time
 import types
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from sandbox.namespace import library_settings
 from sandbox.workspace import ROOT
 
 
@@ -29,6 +31,7 @@ def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]
         "environment": _changed_environment,
         "modules": lambda: [name for name in sys.modules if name.partition(".")[0] in packages],
         "plots": _changed_plot_settings,
+        "settings": library_settings.changed,
         "random": lambda: random_state,
         "numpy": lambda: sys.modules["numpy.random"].get_state(legacy=False),
     }
@@ -44,6 +47,7 @@ def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> 
     _apply(captured, "directory", os.chdir)
     _apply(captured, "path", lambda path: sys.path.extend(p for p in path if p not in sys.path))
     _apply(captured, "environment", os.environ.update)
+    time.tzset()
     # `import a.b` binds only `a`, so `b` needs importing again by name.
     _apply(captured, "modules", lambda names: [try_import(name) for name in sorted(names)])
 
@@ -51,6 +55,7 @@ def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> 
 def finish(captured: dict[str, bytes]) -> None:
     """Restore what loading the variables may have changed."""
     _apply(captured, "plots", lambda changed: importlib.import_module("matplotlib").rcParams.update(changed))
+    _apply(captured, "settings", library_settings.restore)
     _apply(captured, "random", random.setstate)
     _apply(captured, "numpy", lambda state: importlib.import_module("numpy.random").set_state(state))
 
@@ -61,7 +66,12 @@ def _apply(captured: dict[str, bytes], name: str, apply: Callable[[Any], object]
             apply(value)
 
 
-_FIRST_ENVIRONMENT = dict(os.environ)
+_FIRST_ENVIRONMENT: dict[str, str] = {}
+
+
+def note_environment() -> None:
+    """Note the environment variables before a cell can change them."""
+    _FIRST_ENVIRONMENT.update(os.environ)
 
 
 def _changed_environment() -> dict[str, str]:

@@ -1,0 +1,47 @@
+"""Finds the time zone in which cells run: the `timezone` setting, then `TZ`, then the system's zone."""
+
+import os
+import re
+from datetime import datetime
+from io import BytesIO
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import tzlocal
+
+from codeact.errors import UsageError
+from codeact.settings import Settings, check_zone_name
+
+_SYSTEM_ZONE = Path("/etc/localtime")
+# POSIX lets TZ spell out a rule, as in "CST-8" or "CET-1CEST,M3.5.0,M10.5.0/3".
+_RULE = re.compile(r"(?:[A-Za-z]{3,}|<[\w+-]+>)[+-]?\d[\w<>+:,./-]*")
+
+
+def user_time_zone() -> str:
+    """The value of `TZ` for a container."""
+    if chosen := Settings().timezone:
+        return chosen
+    given = os.environ.get("TZ", str(_SYSTEM_ZONE)).removeprefix(":")
+    try:
+        if given.startswith("/"):
+            return _zone_in(Path(given))
+        return given if _RULE.fullmatch(given) else check_zone_name(given.removeprefix("posix/") or "UTC")
+    except (OSError, ValueError, ZoneInfoNotFoundError) as error:
+        raise UsageError(
+            f"Cannot tell your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE."
+        ) from None
+
+
+def _zone_in(path: Path) -> str:
+    """The name of the zone in a file or, if the system has no right name for it, its rule."""
+    if path == _SYSTEM_ZONE and not path.exists():
+        return "UTC"
+    data = path.read_bytes()
+    zone, now = ZoneInfo.from_file(BytesIO(data)), datetime.now()
+    name = tzlocal.get_localzone_name()
+    # In a container, /etc/localtime is often the host's file, while the name is still the image's.
+    days = (datetime(now.year, 1, 1), datetime(now.year, 7, 1))
+    if name and all(ZoneInfo(name).utcoffset(day) == zone.utcoffset(day) for day in days):
+        return name
+    # The last line of a zone's file is its rule (RFC 8536, section 3.3).
+    return data.splitlines()[-1].decode("ascii")
