@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from codeact.backends.limits import Limits
+from codeact.backends.mounts import MountScan
 
 
 class Socket(Protocol):
@@ -41,3 +42,9 @@ class Backend(Protocol):
 
     def capacity(self, limits: Limits) -> int:
         """How many containers with these limits fit at once."""
+
+    def scan(self, mount: Path, store: Path) -> dict[str, MountScan]:
+        """What a mount holds on each machine that has it, by the machine's name. See `scan_mount`."""
+
+    def image_ids(self, image: str) -> dict[str, str]:
+        """The id of an image on each machine that has it, by the machine's name."""

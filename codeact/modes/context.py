@@ -301,10 +301,21 @@ class TaskContext:
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
         return "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
 
+    def reload_changed_tables(self) -> None:
+        """For a task that has no `opening`: load again the tables whose files the user has changed."""
+        # A request holds for the state that it was made in.
+        if self.outcomes() or Inbox(self.log.database).open_in(self.log.session):
+            return
+        if self.tables.any_changed_by_user():
+            text, notes = self.tables.update(self.profile_tokens)
+            self.conversation.say(self.key("reloaded"), text)
+            for number, note in enumerate(notes):
+                self.note(f"loading {number}", note)
+
     @property
     def profile_tokens(self) -> int:
-        """The room for describing the inputs. A replay has no model to ask for its window."""
-        return _PROFILE_TOKENS if self.task.replay else min(_PROFILE_TOKENS, self.models.model.window // 8)
+        """The room for describing the inputs. A replay or the caller's code has no model to ask for its window."""
+        return min(_PROFILE_TOKENS, self.models.model.window // 8) if self.task.mode else _PROFILE_TOKENS
 
     @property
     def own_tools(self) -> list[Tool]:

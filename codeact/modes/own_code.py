@@ -19,6 +19,7 @@ class State(TypedDict, total=False):
 
 def act(state: State, runtime: Runtime[TaskContext]) -> State:
     context = runtime.context
+    context.reload_changed_tables()
     outcome = context.execute("cell", context.task.text, revisable=False)
     if not outcome.cell:
         return {"answer": outcome.message}

@@ -10,7 +10,8 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -26,6 +27,7 @@ from codeact.runtime.cell import Cell, clip
 from codeact.store.states import Loading, ShownTables
 from codeact.text import listed
 from codeact.values import Value
+from codeact.workspace import inputs, mounts
 from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -44,6 +46,14 @@ _EDITS = re.compile(
     r"(?:correct|fix|update|change|edit|set|add(?! up)|append|insert|delete|remove|replace|fill|write|put|rename)\b"
     r"|[修更]正|[修更]改|改[成为正]|更新|添加|新增|追加|插入|删[除掉]|填[入写上]|写[入回]|替换"
 )
+_RELOADED = "{} was loaded again, since {!r} changed."
+_REMOVED = "{} was deleted, since {!r} is gone or no longer holds that table."
+_LEFT = "{} is from before {!r} changed."
+_EARLIER_RESULTS = (
+    "Earlier results, and variables computed from the old tables, are out of date. Compute them again."
+)
+# The fingerprint of a relation, or of a table in pieces, which hold no data of their own.
+_LAZY = "lazy"
 _NO_ROWS = "import pandas as pd\ndf = pd.DataFrame()"
 _LAYOUT_OPTIONS = {"header", "skiprows", "skipfooter", "names", "nrows", "usecols", "dtype", "index_col"}
 
@@ -97,59 +107,83 @@ class Tables:
     def update(self, tokens: int) -> tuple[str, list[str]]:
         """Profile and load the inputs that are new or changed. Returns the model's text, and the user's notes."""
         earlier, marks = self.catalogue(), self._marks()
-        new = [path for path, mark in marks.items() if earlier.files.get(path) != mark]
-        gone = {
-            path for table in earlier.tables.values() for path in table.sources if path in earlier.files
-        } - {*marks}
-        if gone or any(map(_DOCUMENT.search, new)):
+        changed = _changed(earlier, marks)
+        described = inputs.without_hidden(self._workspace, marks)
+        new = [path for path in described if path in changed]
+        if any(map(_DOCUMENT.search, [*new, *(earlier.files.keys() - marks.keys())])):
             # Like documents make one table, so one that comes or goes changes the others' too.
-            new = [path for path in marks if path in new or _DOCUMENT.search(path)]
-        if not new:
+            new = [path for path in described if path in changed or _DOCUMENT.search(path)]
+        outdated = _made_from(earlier, {*new, *changed})
+        if not new and not outdated:
             return "", []
-        found = read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=new))
-        outdated = {
-            name: table
-            for name, table in earlier.tables.items()
-            if not {*new, *gone}.isdisjoint([table.path, *table.sources])
-        }
-        edited = self._edited(outdated)
+        edited, by_user = self._edited(outdated), self._changed_by_user(earlier, changed)
         reusable = {(t.path, t.sheet): name for name, t in outdated.items() if name not in edited}
-        profiles = list(self._named(found, reusable, earlier.tables))
-        text = describe(profiles, tokens, 2 * tokens) if profiles else f"Files: {listed(new, 30)}"
-        text += "".join(f"\n{name} is from before {outdated[name].path!r} changed." for name in edited)
+        profiles = list(self._named(self._profile(new), reusable, earlier.tables))
+        text = describe(profiles, tokens, 2 * tokens) if profiles else f"Files: {listed(new, 30)}" * bool(new)
         loadable = [profile for profile in profiles if profile.call]
-        tables = {n: table for n, table in earlier.tables.items() if n not in outdated}
-        tables |= {profile.variable: _table(profile, text) for profile in loadable}
-        whole = text if len(new) == len(marks) else clip(f"{earlier.text}\n{text}", 8 * tokens)
-        stale = [name for name in reusable.values() if name in tables and name in self._variables()]
+        kept = {name: table for name, table in earlier.tables.items() if name not in outdated}
+        tables = kept | {profile.variable: _table(profile, text) for profile in loadable}
+        # A cell that deletes or rewrites a file may go on using the table that it had from it.
+        left = {*edited, *(name for name in outdated if name not in tables and name not in by_user)}
+        stale = [
+            name + suffix
+            for name in outdated
+            for suffix in ("", _ORIGINAL, SET_ASIDE)
+            if name not in left and self._exists(name + suffix)
+        ]
         few = (
             len(loadable) <= _EAGER_TABLES
             and sum({p.path: p.size or 0 for p in loadable}.values()) <= _EAGER_BYTES
         )
-        wanted = [
-            p.variable for p in loadable if p.variable in stale or (few and p.variable.startswith("df"))
-        ]
-        catalogue = Catalogue(tables=tables, files=marks, text=whole)
-        calls = {name: tables[name].call for name in wanted}
-        for name in (name for name in stale if name + SET_ASIDE in self._variables()):
-            calls[name + SET_ASIDE] = renamed(tables[name].set_aside or _NO_ROWS, "df", name + SET_ASIDE)
-        problems = self._load(catalogue, calls, [*stale, *(name + SET_ASIDE for name in stale)])
+        calls = {
+            p.variable: p.call
+            for p in loadable
+            if p.variable in stale or (few and p.variable.startswith("df"))
+        }
+        for name, table in tables.items():
+            if name + _ORIGINAL in stale:
+                calls[name + _ORIGINAL] = renamed(table.call, name, name + _ORIGINAL)
+            if name + SET_ASIDE in stale:
+                calls[name + SET_ASIDE] = renamed(table.set_aside or _NO_ROWS, "df", name + SET_ASIDE)
+        news = {
+            name: (_LEFT if name in left else _RELOADED if name in tables else _REMOVED).format(
+                name, table.path
+            )
+            for name, table in outdated.items()
+            if (name in left or name in by_user) and self._exists(name)
+        }
+        # The earlier text shows the values that the outdated tables had.
+        before = (
+            "\n".join(_outline(name, table) for name, table in kept.items()) if outdated else earlier.text
+        )
+        whole = text if new == described else clip(f"{before}\n{text}".strip(), 8 * tokens)
+        problems = self._load(Catalogue(tables=tables, files=marks, text=whole), calls, stale)
+        told = list(news.values())[:_MAX_VARIABLES]
+        notes = [note for name, note in news.items() if name in by_user][:_MAX_VARIABLES]
         changes = [f"{p.path}: {change}" for p in loadable for change in p.changes]
-        return "\n".join([text, *problems]), list(dict.fromkeys(changes))[:_MAX_CHANGES]
+        return (
+            "\n".join(filter(None, [text, *told, _EARLIER_RESULTS * bool(by_user), *problems])),
+            [*notes, *(problems if notes else ()), *list(dict.fromkeys(changes))[:_MAX_CHANGES]],
+        )
+
+    def any_changed_by_user(self) -> bool:
+        """Whether a table's file has changed since it was loaded, and not through a cell."""
+        catalogue = self.catalogue()
+        return bool(catalogue.tables and self._changed_by_user(catalogue, _changed(catalogue, self._marks())))
 
     def profiles(self) -> list[Profile]:
         """Profile all the inputs, and load none."""
-        paths = list(self._marks())
-        return (
-            read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=paths))
-            if paths
-            else []
-        )
+        marks = self._marks()
+        shown = set(inputs.without_hidden(self._workspace, marks))
+        return self._profile([path for path in marks if path in shown or not path.startswith("/data/")])
 
     def checksum(self, profile: Profile) -> str:
-        """A hash of the files that a table comes from, or for a mounted one of its place."""
+        """A hash of the files that a table comes from, or for mounted ones of their stamps."""
         marks = self._marks()
-        own = [marks.get(path, path) for path in profile.sources or [profile.path]]
+        own = [
+            next((marks[place] for place in _with_folders(path) if place in marks), path)
+            for path in profile.sources or [profile.path]
+        ]
         return digest_of("".join(own).encode())[:12]
 
     def load_as(self, profiles: list[Profile], tokens: int) -> list[str]:
@@ -217,7 +251,9 @@ class Tables:
         variables, lines = self._workspace.state.namespace.variables, []
         tables = {name: table for name, table in self.catalogue().tables.items() if name in variables}
         for name, table in tables.items():
-            if table.fingerprint and not variables[name].startswith(f"DataFrame ({table.rows},"):
+            if table.fingerprint not in ("", _LAZY) and not variables[name].startswith(
+                f"DataFrame ({table.rows},"
+            ):
                 lines.append(f"Earlier cells changed {name}. {name}{_ORIGINAL} is the whole table.")
         if names := list(tables):
             raw = self._workspace.sandbox().inspect("matches", _MATCH_SECONDS, names=names, question=question)
@@ -270,21 +306,45 @@ class Tables:
         marks = {
             path: digest_of("".join(files[path].chunks).encode())[:16] for path in workspace.listing.inputs
         }
-        return marks | {f"/data/{name}": str(path) for name, path in workspace.mounts.items()}
+        return marks | mounts.stamps(workspace)
+
+    def _profile(self, paths: list[str]) -> list[Profile]:
+        if not paths:
+            return []
+        return read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=paths))
+
+    def _changed_by_user(self, catalogue: Catalogue, changed: set[str]) -> dict[str, Table]:
+        """The tables made from those of the `changed` files that are not as a cell left them."""
+        workspace, by_cells = self._workspace, set[str]()
+        sources = {p for t in _made_from(catalogue, changed).values() for p in (t.path, *t.sources)}
+        unexplained = {path for path in sources & changed if not path.startswith("/")}
+        for step in takewhile(lambda _: unexplained, workspace.steps() if unexplained else ()):
+            for path in unexplained & {change.path for change in (step.cell.changes if step.cell else ())}:
+                unexplained.remove(path)
+                then, now = (
+                    workspace.listing_at(step.after).files.get(path),
+                    workspace.listing.files.get(path),
+                )
+                if now.same_content(then) if now else then is None:
+                    by_cells.add(path)
+        return _made_from(catalogue, changed - by_cells)
+
+    def _exists(self, name: str) -> bool:
+        namespace = self._workspace.state.namespace
+        return name in namespace.variables or name in namespace.skipped
 
     def _variables(self) -> Collection[str]:
         return self._workspace.state.namespace.variables
 
     def _edited(self, tables: dict[str, Table]) -> list[str]:
         """Those of the tables whose variables hold something else than was loaded."""
-        namespace = self._workspace.state.namespace
-        if not (
-            names := [name for name in tables if name in namespace.variables or name in namespace.skipped]
-        ):
+        if not (names := list(filter(self._exists, tables))):
             return []
         raw = self._workspace.sandbox().inspect("fingerprints", _LOAD_SECONDS, names=names)
-        now = _checked(dict[str, str], raw, {})
-        return [name for name in names if not now.get(name) or now[name] != tables[name].fingerprint]
+        now = _checked(dict[str, str], raw, dict.fromkeys(names, ""))
+        return [
+            name for name in names if name in now and (not now[name] or now[name] != tables[name].fingerprint)
+        ]
 
     def _named(
         self, profiles: list[Profile], reusable: dict[tuple[str, str | None], str], known: Collection[str]
@@ -312,10 +372,13 @@ class Tables:
             yield profile.model_copy(update={"variable": name, "call": renamed(profile.call, stem, name)})
 
     def _load(self, catalogue: Catalogue, calls: dict[str, str], replace: Collection[str] = ()) -> list[str]:
-        """Run the calls, and commit their variables with the catalogue. Returns a sentence on each that failed."""
+        """Delete the variables in `replace`, run the calls, and commit the variables with the catalogue.
+
+        Returns a sentence on each call that failed.
+        """
         workspace, snapshot = self._workspace, None
         results: dict[str, dict[str, str]] = {}
-        if calls:
+        if calls or replace:
             sandbox, seconds = workspace.sandbox_for_cell(), workspace.spec.limits.timeout
             raw = sandbox.inspect(
                 "load tables", max(seconds, _LOAD_SECONDS), calls=calls, replace=list(replace)
@@ -324,6 +387,12 @@ class Tables:
             results = {
                 n: r for n, r in _checked(dict[str, dict[str, str]], raw, failed).items() if n in calls
             }
+            if raw is None and replace:
+                # The kernel was lost, and comes back with the old tables.
+                sandbox = workspace.sandbox_for_cell()
+                raw = sandbox.inspect("load tables", _LOAD_SECONDS, calls={}, replace=list(replace))
+                if raw is None:
+                    raise SandboxError("The sandbox could not examine the tables. Raise its memory.")
             snapshot = sandbox.snapshot() if raw is not None else None
         loaded = {name: result["fingerprint"] for name, result in results.items() if "fingerprint" in result}
         tables = {
@@ -336,10 +405,37 @@ class Tables:
                 loading = Loading(code=_joined([calls[name] for name in loaded]), step=workspace.state.step)
                 workspace.log.append(f"loading {secrets.token_hex(6)}", "loading", loading)
         return [
-            f"{name} could not be loaded{', and holds the earlier data' * (name in replace)}: {error[:300]!r}."
+            f"{name} could not be loaded: {error[:300]!r}."
             for name, result in results.items()
             if (error := result.get("error"))
         ]
+
+
+def _changed(catalogue: Catalogue, marks: dict[str, str]) -> set[str]:
+    """The inputs that are new, changed or gone since the catalogue was made."""
+    return {path for path in {*marks, *catalogue.files} if marks.get(path) != catalogue.files.get(path)}
+
+
+def _made_from(catalogue: Catalogue, paths: set[str]) -> dict[str, Table]:
+    """The tables that come from one of these files or folders."""
+    return {
+        name: table
+        for name, table in catalogue.tables.items()
+        if any(not paths.isdisjoint(_with_folders(path)) for path in (table.path, *table.sources))
+    }
+
+
+def _with_folders(path: str) -> list[str]:
+    return [path, *map(str, PurePosixPath(path).parents)]
+
+
+def _outline(name: str, table: Table) -> str:
+    """A short description of a table whose profile is not at hand."""
+    place = repr(table.path) if table.sheet is None else f"{table.path!r} [{table.sheet!r}]"
+    columns = listed(list(map(repr, table.columns)), 30)
+    return "\n".join(
+        [f"{name} (from {place}) has the columns {columns}.", *(f"Note: {r}" for r in table.remarks)]
+    )
 
 
 def _table(profile: Profile, description: str) -> Table:

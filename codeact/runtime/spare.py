@@ -20,6 +20,12 @@ def session_modules(limits: Limits) -> tuple[str, ...]:
     return _SESSION_MODULES if warm_modules(limits) else ()
 
 
+def _inodes(mounts: Mapping[str, Path]) -> list[int]:
+    with suppress(OSError):
+        return [path.stat().st_ino for path in mounts.values()]
+    return []
+
+
 class Spare:
     """A container that starts in the background, and has run no code. It is taken once, or closed."""
 
@@ -27,6 +33,7 @@ class Spare:
         self, backend: Backend, limits: Limits, image: str | None, mounts: Mapping[str, Path]
     ) -> None:
         self._limits, self._image, self._mounts = limits, image, dict(mounts)
+        self._inodes = _inodes(mounts)
         modules = session_modules(limits)
         self._started = [
             threads.start(lambda: SandboxConnection(backend, limits, image, self._mounts, modules), "spare")
@@ -36,6 +43,8 @@ class Spare:
         """The container, if it started, has these settings and is still there. Otherwise it is removed."""
         connection = self._pop()
         fits = self._limits.same_container(limits) and (image, mounts) == (self._image, self._mounts)
+        # It would go on showing a mount that has since been replaced.
+        fits = fits and _inodes(mounts) == self._inodes
         if connection and not (fits and connection.answers()):
             connection.close()
             return None

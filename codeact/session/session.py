@@ -56,7 +56,7 @@ from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.text import fenced, one_line
 from codeact.threads import in_thread
 from codeact.values import Value
-from codeact.workspace import inputs
+from codeact.workspace import inputs, mounts
 from codeact.workspace.workspace import SandboxSpec, Workspace
 
 Output = type[BaseModel] | None
@@ -271,9 +271,10 @@ class Session:
             )
 
     def refresh(self) -> None:
-        """Take in what has changed in the session's folder, as each task does first."""
+        """Take in what has changed in the session's folder and mounts, as each task does first."""
         with self._exclusive(idle=True):
-            self._pull_folder()
+            for change in self._pull():
+                self._add_note(change)
 
     @property
     def tools(self) -> list[Tool]:
@@ -527,7 +528,7 @@ class Session:
     def _begin(self, text: str, mode: Mode | None, output: Output = None, **fields: Any) -> None:
         """Store a new task. One that a crash or an error left unfinished is given up."""
         engine.client()
-        self._pull_folder()
+        changes = self._pull()
         self._workspace.warm_up()
         if mode:
             self._store.checkpoints.delete_thread(self.id)
@@ -535,12 +536,17 @@ class Session:
         event = TaskEvent(text=text, own_code=not mode and not task.replay)
         with self.log.database.transaction():
             self.log.append(task.key, "event", event)
+            for number, change in enumerate(changes):
+                self.log.append(f"{task.key}/changed {number}", "event", NoteEvent(text=change))
+                self._conversation.say(f"{task.key}/changed {number}/told", change)
             self.log.set_slot("task", task)
             self.log.set_title(" ".join(text[:200].split())[:80])
         self._task, self._output = task, output
         if output:
             _OUTPUTS[task.key] = output
         self._emit(event)
+        for change in changes:
+            self._emit(NoteEvent(text=change))
 
     def _advance(self, new_task: bool) -> tuple[Result, bool]:
         """Take the task as far as it goes. Returns its result, and whether a request in that is new."""
@@ -558,6 +564,8 @@ class Session:
                     f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
                     "open the session and call `wait`. Any decision is recorded."
                 )
+            if not new_task:
+                mounts.note_late_changes(self._workspace)
             self._run_traced(task)
         asked = self.stored.open_request
         return full_result(task, self._workspace, asked.request if asked else None), not was_waiting
@@ -675,9 +683,10 @@ class Session:
     def _report_reading(self, path: str, share: float) -> None:
         self._emit(StatusEvent(text=f"Reading {one_line(path)} ({share * 100:.0f}%)", share=share))
 
-    def _pull_folder(self) -> None:
-        if (change := inputs.pull(self._workspace)) and self._task:
-            self._add_note(change)
+    def _pull(self) -> list[str]:
+        """Take in the user's changes. Before the first task there is nobody to tell of them."""
+        changes = inputs.pull(self._workspace)
+        return changes if self._task else []
 
     def _add_workspace_notes(self) -> None:
         for note in self._workspace.take_notes():

@@ -1,6 +1,7 @@
 """Brings the user's files into a session. What the workspace has no room for is mounted read-only."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from codeact.backends.limits import MAX_FILES, spell_size
@@ -10,22 +11,50 @@ from codeact.runtime.manifest import compare
 from codeact.runtime.sources import Paths, Source
 from codeact.text import listed
 from codeact.values import Value
+from codeact.workspace import mounts
 from codeact.workspace.copying import copy
 from codeact.workspace.workspace import Workspace
 
 # The rest of the workspace is left for what the cells make.
 _SHARE = 0.75
 _MAX_MOUNTED = 64
+_TOOL_FOLDER = re.compile("/__[^/]*/")
 
 
 class _Oversized(Value):
     files: dict[str, Path] = {}
 
 
+class _Named(Value):
+    """The hidden files and folders that the user gave by their own names."""
+
+    names: frozenset[str] = frozenset()
+
+
 def oversized(workspace: Workspace) -> dict[str, Path]:
-    """The files that are mounted for their size, and still exist."""
+    """The files that are mounted for their size and still exist, and the logs of the databases among them."""
     stored = workspace.log.slot("oversized", _Oversized) or _Oversized()
-    return {name: path for name, path in stored.files.items() if path.is_file()}
+    return {
+        name + suffix: Path(f"{path}{suffix}")
+        for name, path in stored.files.items()
+        if path.is_file()
+        for suffix in ("", *sources.logs_of(Source(path, path.stat()), Path.is_file))
+    }
+
+
+def without_hidden(workspace: Workspace, paths: Iterable[str]) -> list[str]:
+    """The inputs that may be described to a model: not `.env` or the like, if it only came along with a folder."""
+    named = {*(workspace.log.slot("named", _Named) or _Named()).names, *workspace.spec.mounts}
+
+    def is_hidden(path: str) -> bool:
+        inside = path.removeprefix("/data/")
+        given = max((name for name in named if f"{inside}/".startswith(f"{name}/")), key=len, default="")
+        # The profiler also passes over the likes of __pycache__ and __MACOSX when it walks a mount itself.
+        return "/." in f"/{inside.removeprefix(given)}" or (
+            inside != path and bool(_TOOL_FOLDER.search(inside))
+        )
+
+    return [path for path in paths if not is_hidden(path)]
 
 
 def add(workspace: Workspace, paths: Paths) -> list[str]:
@@ -39,15 +68,24 @@ def add(workspace: Workspace, paths: Paths) -> list[str]:
     arrivals = {
         path: copy(source, workspace.blobs, image) for path, source in found.items() if path not in mounted
     }
-    if arrivals:
-        workspace.add_inputs(
-            arrivals, workspace.folder.attached(arrivals) if workspace.folder else {}, arrivals.keys()
-        )
+    if hidden := {path for path in found if path.startswith(".") and "/" not in path}:
+        earlier = workspace.log.slot("named", _Named) or _Named()
+        workspace.log.set_slot("named", _Named(names=earlier.names | hidden))
+    # The copy of a file that has since outgrown the workspace would still give its old content.
+    outgrown = dict.fromkeys(mounted & workspace.listing.users)
+    if arrivals or outgrown:
+        records = workspace.folder.attached(arrivals) | outgrown if workspace.folder else {}
+        workspace.add_inputs(arrivals | outgrown, records, arrivals.keys())
     return [f"/data/{path}" if path in mounted else path for path in found if not found[path].is_directory]
 
 
-def pull(workspace: Workspace) -> str | None:
-    """Take in what changed in the session's folder. Returns a sentence on it, if any content did."""
+def pull(workspace: Workspace) -> list[str]:
+    """Take in what changed in the session's folder and mounts. Returns sentences on it, if any content did."""
+    workspace.remount(oversized(workspace))
+    return [*filter(None, [_pull_folder(workspace)]), *mounts.take_in(workspace)]
+
+
+def _pull_folder(workspace: Workspace) -> str | None:
     if not (folder := workspace.folder):
         return None
     workspace.write_back()

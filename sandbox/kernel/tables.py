@@ -16,13 +16,18 @@ from sandbox.workspace import ROOT
 
 _MANY_ROWS = 200_000
 _KINDS = {"i": "number", "u": "number", "f": "number", "M": "date"}
+#: The DuckDB relations that were loaded, by their variables.
+_relations: dict[str, object] = {}
 
 
 def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str, dict[str, str]]:
-    """Run each call, and keep only its table. A name that is in use is left alone, unless it is in `replace`."""
+    """Delete the variables in `replace`, then run each call and keep its table. A name in use is left alone."""
     results = {}
+    for name in replace:
+        live_globals().pop(name, None)
+        _relations.pop(name, None)
     for name, call in calls.items():
-        if name in live_globals() and name not in replace:
+        if name in live_globals():
             continue
         scope: dict[str, Any] = {}
         try:
@@ -39,6 +44,8 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
         if hasattr(type(scope[name]), "get_chunk"):
             scope[name].close()
             scope[name] = Chunks(call, name)
+        elif type(scope[name]).__name__ == "DuckDBPyRelation":
+            _relations[name] = scope[name]
         elif len(large) == 1 and not large[0].startswith("/"):
             loaded_tables.remember(scope[name], call, name, large[0])
         live_globals()[name] = scope[name]
@@ -49,8 +56,9 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
 
 
 def fingerprints(names: list[str], seconds: float) -> object:
-    """A hash of each of these variables, which is empty unless it is a DataFrame."""
-    return forks.call(lambda _: {name: _fingerprint(live_globals().get(name)) for name in names}, seconds)
+    """A hash of each of these variables that exists. It is empty for one that is no table."""
+    present = [name for name in names if name in live_globals()]
+    return forks.call(lambda _: {name: _fingerprint(live_globals()[name]) for name in present}, seconds)
 
 
 def matches(names: list[str], question: str, seconds: float) -> object:
@@ -102,6 +110,8 @@ def _measured(column: Any, texts: set[str]) -> dict[str, object]:
 def _fingerprint(table: Any) -> str:
     import pandas as pd
 
+    if isinstance(table, Chunks) or any(table is relation for relation in _relations.values()):
+        return "lazy"
     if not isinstance(table, pd.DataFrame):
         return ""
     if len(table) > _MANY_ROWS and (found := loaded_tables.fingerprint(table)):

@@ -94,7 +94,7 @@ def test_a_loaded_table_is_stored_once_and_outlives_its_file(tmp_path, home):
         path.write_text("n,text\n1,a\n")
         session.add(path)
     with agent.open(session.id) as session:
-        assert value(session, "int(df.n.sum()), same[0] is df") == f"({sum(range(210_000))}, True)"
+        assert value(session, "int(same[0].n.sum()), int(df.n.sum())") == f"({sum(range(210_000))}, 1)"
 
 
 def test_a_long_read_reports_how_far_it_is(tmp_path):

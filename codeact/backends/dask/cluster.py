@@ -8,9 +8,10 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from codeact import threads
 from codeact.backends.base import Container
 from codeact.backends.dask.worker import codeact_container
 from codeact.backends.limits import Limits
+from codeact.backends.mounts import MountScan
 from codeact.errors import CodeActError, DockerError, UsageError
 
 CONNECT_SECONDS = 10
@@ -51,15 +53,19 @@ class Cluster:
 
     def capacity(self, limits: Limits) -> int:
         """How many containers fit at once. Workers on one host are taken to share its daemon."""
-        hosts: dict[str, list[str]] = {}
-        workers = self._await_workers()
-        for worker in workers:
-            hosts.setdefault(worker.rpartition(":")[0], []).append(worker)
-        total = 0
-        for there in hosts.values():
+        workers, total = self._await_workers(), 0
+        for there in _by_host(workers).values():
             with suppress(WorkerLost):
                 total += min(sum(workers[w] for w in there), self.call(there[0], "capacity", limits))
         return max(total, 1)
+
+    def scan(self, mount: Path, store: Path) -> dict[str, MountScan]:
+        """What a mount holds on each of the workers' hosts that has it."""
+        return self._ask_each_host("scan", mount, store)
+
+    def image_ids(self, image: str) -> dict[str, str]:
+        """The id of an image on each of the workers' hosts that has it."""
+        return self._ask_each_host("image_ids", image)
 
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
@@ -132,6 +138,20 @@ class Cluster:
             with suppress(Exception):
                 self._client.close()
 
+    def _ask_each_host(self, action: str, *arguments: object) -> dict[str, Any]:
+        """What one worker on each host finds there. It raises only if no worker at all can tell."""
+
+        def ask(workers: list[str]) -> Any:
+            for worker in workers[:-1]:
+                with suppress(WorkerLost):
+                    return self.call(worker, action, *arguments)
+            return self.call(workers[-1], action, *arguments)
+
+        hosts = _by_host(self._await_workers())
+        calls = {host: threads.start(partial(ask, there), "cluster-call") for host, there in hosts.items()}
+        answered = {host: call for host, call in calls.items() if not call.exception()} or calls
+        return {host: found for host, call in answered.items() for found in call.result().values()}
+
     def _heartbeat(self) -> None:
         """Keep the list of workers current, and renew the lease on those that have our containers."""
         while not self._closed.is_set():
@@ -197,6 +217,13 @@ class _RemoteSocket:
     def _message(self) -> tuple[str, int, bytes]:
         data, self._unsent = bytes(self._unsent), bytearray()
         return self._container, next(self._messages), data
+
+
+def _by_host(workers: Iterable[str]) -> dict[str, list[str]]:
+    hosts: dict[str, list[str]] = {}
+    for worker in workers:
+        hosts.setdefault(worker.rpartition(":")[0], []).append(worker)
+    return hosts
 
 
 def _connect(given: object) -> Any:

@@ -117,6 +117,8 @@ def _not_routine(record: logging.LogRecord) -> bool:
 
 _ACTIONS: dict[str, Callable[..., Any]] = {
     "capacity": lambda limits: LocalDocker().capacity(limits),
+    "scan": lambda mount, store: LocalDocker().scan(mount, store),
+    "image_ids": lambda image: LocalDocker().image_ids(image),
     "renew": _renew,
     "launch": _launch,
     "exchange": _exchange,

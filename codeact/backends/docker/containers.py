@@ -28,6 +28,7 @@ from codeact.backends.docker.enforcement import CGROUP_REMEDY, Daemon, require_l
 from codeact.backends.docker.engine import client, docker_errors
 from codeact.backends.docker.image import runnable_image
 from codeact.backends.limits import MAX_FILES, Limits
+from codeact.backends.mounts import MountScan, scan_mount
 from codeact.errors import DockerError, FileError, ImageError
 
 _MACHINE, _OWNER = "codeact.machine", "codeact.owner"
@@ -60,6 +61,17 @@ class LocalDocker:
         with docker_errors("reporting its size"):
             daemon = client().info()
         return max(1, min(int(daemon["NCPU"]), int(daemon["MemTotal"] * _MEMORY_SHARE / limits.memory_bytes)))
+
+    def scan(self, mount: Path, store: Path) -> dict[str, MountScan]:
+        return {"local": found} if (found := scan_mount(mount, store)) else {}
+
+    def image_ids(self, image: str) -> dict[str, str]:
+        with docker_errors(f"looking for the image {image}"):
+            try:
+                return {"local": str(client().images.get(image).id)}
+            except APIError:
+                # Creating a container says what is wrong.
+                return {}
 
 
 def start(
