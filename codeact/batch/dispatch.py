@@ -2,6 +2,7 @@
 
 import contextvars
 import json
+import logging
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from codeact.batch.approvals import SharedRequests
 from codeact.batch.code_jobs import JobEnd, run_code
+from codeact.batch.conditions import BatchConditions
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchContext, BatchStopped, JobContext
 from codeact.batch.jobs import Job
@@ -20,6 +22,7 @@ from codeact.batch.task_jobs import run_task
 from codeact.errors import DockerError, FileError, SandboxError, UsageError
 from codeact.gate.requests import Request
 from codeact.store.batches import SeenIds
+from codeact.text import listed
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
@@ -30,6 +33,7 @@ OUTAGE_JOBS = 10
 
 _IN_FLIGHT_A_WORKER = 3
 _POLL_SECONDS = 0.2
+_logger = logging.getLogger("codeact")
 
 #: A result, and the position of its job.
 NumberedResult = tuple[int, JobResult]
@@ -56,8 +60,15 @@ class Attempts:
     `agent` returns the agent for tasks, which is made when one is first needed.
     """
 
-    def __init__(self, shared: BatchContext, requests: SharedRequests, agent: Callable[[], "Agent"]) -> None:
-        self._shared, self._requests, self._agent = shared, requests, agent
+    def __init__(
+        self,
+        shared: BatchContext,
+        conditions: BatchConditions,
+        requests: SharedRequests,
+        agent: Callable[[], "Agent"],
+    ) -> None:
+        self._shared, self._conditions, self._requests, self._agent = shared, conditions, requests, agent
+        self._told: set[str] = set()
         self._docker, self._model = _Outage(), _Outage()
         self._has_started = False
 
@@ -71,9 +82,12 @@ class Attempts:
             return ended.finish.result(id, job.inputs, shared.batch_store.blobs, job.output, ended.pending)
 
         try:
-            job_context = JobContext(shared, job, position)
+            job_context = JobContext(shared, self._conditions, job, position)
         except FileError as error:
             return result_of(JobEnd(JobOutcome.failure("error", error)))
+        if news := [name for name in job_context.changed if name not in self._told]:
+            self._told.update(news)
+            _logger.warning("Stored jobs run again, since this has changed: %s.", listed(news))
         if job_context.record.finish:
             stored = result_of(JobEnd(job_context.record.finish))
             if stored.status == "ok" or not shared.retry_failed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codeact.batch.conditions import BatchConditions
 from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Record
 from codeact.errors import FileError, RecipeError, StoreError
@@ -60,7 +61,7 @@ class BatchContext:
 class JobContext:
     """One job with its input files, its seed, its fingerprint and its stored record."""
 
-    def __init__(self, shared: BatchContext, job: Job, position: int) -> None:
+    def __init__(self, shared: BatchContext, conditions: BatchConditions, job: Job, position: int) -> None:
         self.shared, self.job, self.position = shared, job, position
         self.id = position if job.id is None else job.id
         self.own = Inputs(job.files, shared.spec.image)
@@ -79,10 +80,16 @@ class JobContext:
             [job.code, job.task or _recipe_digest(job.recipe), shape, self.data_digest, shared.seed, places]
         )
         stored = shared.batch_store.read(str(self.id), self.fingerprint)
-        self.record, self._stored = stored or Record(), stored is not None
+        self._conditions, self._stored = conditions.of(job), stored is not None
+        #: The names of the conditions that made its stored result, or its approval, out of date.
+        self.changed = conditions.changed(job, stored, self._conditions) if stored else []
+        self.record = stored if stored and not self.changed else Record()
+        if self.record is stored and stored.conditions is None:
+            self.save()
 
     def save(self, **changes: object) -> None:
         """Change fields of the job's record, and store it."""
+        changes["conditions"] = self._conditions
         self.record, self._stored = self.record.model_copy(update=changes), True
         self.shared.batch_store.write(str(self.id), self.fingerprint, self.record)
 

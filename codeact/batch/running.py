@@ -18,6 +18,7 @@ from codeact.backends.dask.cluster import Cluster
 from codeact.backends.docker.containers import LocalDocker
 from codeact.backends.limits import Limits
 from codeact.batch.approvals import SharedRequests
+from codeact.batch.conditions import BatchConditions, ScannedBackend
 from codeact.batch.containers import Isolation, WorkerContainers
 from codeact.batch.dispatch import Attempts, Dispatcher, NumberedResult, numbered
 from codeact.batch.job_context import BatchContext, Inputs
@@ -150,16 +151,21 @@ class Batch(Options):
         with ExitStack() as stack:
             if lock := shared.batch_store.open():
                 stack.callback(lock.release)
-            backend: Backend = (
-                LocalDocker() if self.cluster is None else stack.enter_context(closing(Cluster(self.cluster)))
+            backend = ScannedBackend(
+                LocalDocker()
+                if self.cluster is None
+                else stack.enter_context(closing(Cluster(self.cluster))),
+                shared.spec.mounts,
+                shared.batch_store.store.home,
             )
             workers = self.workers or backend.capacity(shared.spec.limits)
             agent = _AgentFactory(self, shared, backend, workers)
             shared.agent = agent() if self.agent else None
+            conditions = BatchConditions(shared.batch_store, shared.spec, shared.policy, backend, agent)
             requests = SharedRequests(shared.batch_store)
             new_containers = partial(WorkerContainers, backend, shared.spec, self.isolation)
             dispatcher = Dispatcher(
-                shared, Attempts(shared, requests, agent), requests, workers, new_containers
+                shared, Attempts(shared, conditions, requests, agent), requests, workers, new_containers
             )
             total = len(jobs) if isinstance(jobs, Sized) else None
             count = stack.enter_context(progress_bar(self.name or "jobs", total)) if self.progress else None

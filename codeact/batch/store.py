@@ -5,6 +5,7 @@ Batches with no name share one store, in which a job stays only while it waits o
 
 import secrets
 from collections.abc import Iterator
+from functools import cached_property
 
 from pydantic import BaseModel, Field
 
@@ -37,6 +38,13 @@ class WaitingJob(BaseModel):
     finish: JobOutcome
 
 
+class Conditions(BaseModel):
+    """Hashes of what a job ran under, by name. Those of the mounts and the image are for each machine."""
+
+    settings: dict[str, str] = {}
+    by_machine: dict[str, dict[str, str]] = {}
+
+
 class Record(BaseModel):
     """What is stored of a job: a task's `session`, `parked` while it waits, and `finish` once it has ended.
 
@@ -47,6 +55,7 @@ class Record(BaseModel):
     session: str | None = None
     parked: WaitingJob | None = None
     finish: JobOutcome | None = None
+    conditions: Conditions | None = None
 
 
 class BatchStore:
@@ -74,6 +83,11 @@ class BatchStore:
             return self.store.lock(self.id) if self.named else None
         except SessionError:
             raise SessionError(f"The batch {self.name!r} is running elsewhere. Wait for it to end.") from None
+
+    @cached_property
+    def created(self) -> float:
+        """When the batch was first opened."""
+        return self._table.created()
 
     def read(self, job: str, fingerprint: str) -> Record | None:
         """The job's record, if one is stored with this fingerprint."""

@@ -19,6 +19,10 @@ class BatchTable:
         statement = "INSERT OR IGNORE INTO sessions (id, created, updated, batch) VALUES (?1, ?2, ?2, ?3)"
         self._database.change(statement, self._id, time.time(), self._name)
 
+    def created(self) -> float:
+        """When the batch's own row was added."""
+        return float(self._database.one("SELECT created FROM sessions WHERE id = ?", self._id))
+
     def add_session(self, session: str) -> None:
         """Mark a session as belonging to the batch."""
         self._database.change("UPDATE sessions SET batch = ? WHERE id = ?", self._name, session)

@@ -1,7 +1,7 @@
 """A session's models, by role."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -22,6 +22,8 @@ class ModelSet:
     planner: Model
     missing: list[str]
     second_model: Model | None = None
+    #: The chat models that were given as objects, by their roles.
+    objects: Mapping[str, BaseChatModel] = field(default_factory=dict)
 
     def for_attempt(self, number: int) -> "ModelSet":
         """The models of an attempt, counted from 1. A model that has made an attempt is sampled for the next."""
@@ -77,4 +79,4 @@ class ModelSet:
 
         model = resolve("model") or Model()
         critic = (None if missing else model) if setup.critic is True else resolve("critic")
-        return cls(model, critic, resolve("planner") or model, missing, resolve("second_model"))
+        return cls(model, critic, resolve("planner") or model, missing, resolve("second_model"), objects)

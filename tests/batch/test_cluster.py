@@ -80,6 +80,17 @@ def test_only_the_running_happens_on_the_workers(cluster, made, tmp_path):
     assert client.status == "running"
 
 
+def test_the_workers_notice_a_changed_mount(cluster, tmp_path, monkeypatch):
+    monkeypatch.delattr("codeact.backends.docker.containers.scan_mount")
+    data, found = tmp_path / "n.txt", []
+    job = Job(code="import time\nresult = open('/data/n').read(), time.time_ns()")
+    for text in ("1", None, "2"):
+        if text:
+            data.write_text(text)
+        found += values(run_batch([job], cluster=cluster[0], name="far", mounts={"n": data}, limits=SMALL))
+    assert [text for text, _ in found] == ["1", "1", "2"] and found[0] == found[1]
+
+
 def test_a_recipe_is_replayed_on_the_workers(cluster, made, tmp_path):
     files = [tmp_path / "april.csv", tmp_path / "may.csv"]
     files[0].write_text("金额,地区\n700,华东\n20,华北\n", encoding="gbk")

@@ -20,7 +20,8 @@ STAMP = "import time\nresult = time.time_ns()"
 VICTIM = """
 from codeact import Job, iter_batch
 from tests.batch.common import SMALL
-code = "import os, time\\nwhile n > 1 and not os.path.exists('/data/d/go'): time.sleep(0.05)\\nresult = time.time_ns()"
+code = "import shutil, time\\nwhile n > 1 and shutil.disk_usage('.').total < 20 << 20: time.sleep(0.05)"
+code += "\\nresult = time.time_ns()"
 jobs = [Job(code=code, inputs={"n": n}) for n in range(4)]
 for result in iter_batch(jobs, workers=1, isolation="process", name="v", limits=SMALL, mounts={"d": FOLDER}):
     print(result.value, flush=True)
@@ -113,7 +114,8 @@ def test_a_batch_that_is_ended_leaves_nothing_and_goes_on(tmp_path, ending):
         finally:
             victim.send_signal(ending)
     until(lambda: not containers_of(victim.pid))
-    (tmp_path / "go").touch()
+    # With more room the other jobs end. A limit is no reason to run a finished job again.
+    command[-1] = command[-1].replace("limits=SMALL", "limits=SMALL.model_copy(update={'disk': '32m'})")
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     after = again.stdout.split()
     assert after[:2] == before
