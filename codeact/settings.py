@@ -22,7 +22,7 @@ from pydantic_settings import (
 from codeact.errors import UsageError
 from codeact.values import explain
 
-DEFAULT_MODEL = "qwen2.5:7b"
+DEFAULT_MODEL = "qwen3:4b-instruct"
 MIN_CONTEXT = 512
 #: What may come before the colon in a model's name. Any other name is Ollama's.
 SERVICES = ("openai", "deepseek", "anthropic")

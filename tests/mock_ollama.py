@@ -80,7 +80,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        self.send_json(200, {"version": "0.24.0"})
+        if self.path == "/api/tags":
+            self.send_json(200, {"models": [{"name": name} for name in self.server.models or ()]})
+        else:
+            self.send_json(200, {"version": "0.24.0"})
 
     def do_HEAD(self):
         self.send_response(404)

@@ -19,7 +19,7 @@ def config(monkeypatch, tmp_path):
 
 
 def test_flags_beat_variables_which_beat_the_file(config, monkeypatch):
-    assert Settings().model == "qwen2.5:7b"
+    assert Settings().model == "qwen3:4b-instruct"
     config.write_text('model = "file"\nsteps = 4\nhome = "~/会话"', encoding="utf-8-sig")
     monkeypatch.setenv("CODEACT_STEPS", "")
     assert (Settings().model, Settings().steps, Settings().home) == ("file", 4, Path.home() / "会话")

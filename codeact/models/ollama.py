@@ -49,6 +49,16 @@ class _ModelInfo(BaseModel):
         return length if isinstance(length, int) and length > 0 else None
 
 
+class _ListedModel(BaseModel):
+    name: str
+
+
+class _ModelList(BaseModel):
+    """What /api/tags says."""
+
+    models: list[_ListedModel]
+
+
 class Ollama(Provider):
     """The provider for an Ollama server.
 
@@ -66,17 +76,19 @@ class Ollama(Provider):
         self._chat = own
         self._info: _ModelInfo | None = None
 
+    def _client(self) -> httpx.Client:
+        return httpx.Client(
+            timeout=CONNECT_SECONDS,
+            headers=(self._own.client_kwargs or {}).get("headers") if self._own else None,
+            trust_env=not is_loopback(self.url),
+            verify=self.url.startswith("https"),
+            event_hooks=event_hooks(self._address),
+        )
+
     def describe(self) -> _ModelInfo:
         """Ask the server about the model. Raises `ModelError` with advice if that fails."""
-        headers = (self._own.client_kwargs or {}).get("headers") if self._own else None
         try:
-            with httpx.Client(
-                timeout=CONNECT_SECONDS,
-                headers=headers,
-                trust_env=not is_loopback(self.url),
-                verify=self.url.startswith("https"),
-                event_hooks=event_hooks(self._address),
-            ) as http:
+            with self._client() as http:
                 response = http.post(f"{self.url}/api/show", json={"model": self.label})
         except (httpx.HTTPError, httpx.InvalidURL, ImportError):
             raise ModelError(unreachable(self.url)) from None
@@ -192,4 +204,16 @@ class Ollama(Provider):
         return unreachable(self.url) if cannot_connect(error) else None
 
     def _missing(self) -> str:
-        return f"Ollama has no model {self.label}. Get it with `ollama pull {shlex.quote(self.label)}`."
+        advice = f"Ollama has no model {self.label}. Get it with `ollama pull {shlex.quote(self.label)}`."
+        if names := ", ".join(self._installed()):
+            advice += f"\nOr choose an installed model with --model or CODEACT_MODEL: {names}."
+        return advice
+
+    def _installed(self) -> list[str]:
+        """The names of the server's models, or none if it does not list them."""
+        try:
+            with self._client() as http:
+                listing = _ModelList.model_validate_json(http.get(f"{self.url}/api/tags").content)
+        except (httpx.HTTPError, ValueError):
+            return []
+        return sorted(model.name for model in listing.models)

@@ -255,6 +255,25 @@ def test_a_missing_model_gives_the_fix(ollama):
             use()
 
 
+@pytest.mark.parametrize(
+    ("installed", "choice"),
+    [
+        ([], []),
+        (
+            ["qwen2.5:7b", "a:1b"],
+            ["Or choose an installed model with --model or CODEACT_MODEL: a:1b, qwen2.5:7b."],
+        ),
+    ],
+)
+def test_without_the_default_model_the_installed_ones_are_listed(ollama, installed, choice):
+    model, server = ollama(spec=None, models=installed)
+    for use in (lambda: model.ask(HELLO), lambda: check_model(base_url=server.url)):
+        with pytest.raises(ModelError) as raised:
+            use()
+        pull, *rest = str(raised.value).partition(" The server said")[0].splitlines()
+        assert "`ollama pull qwen3:4b-instruct`" in pull and rest == choice
+
+
 def test_openai_failures_give_the_fix(ollama, refusing_url):
     model, _ = ollama(Turn(status=401, error="bad key"), spec="openai:m", path="/v1")
     with pytest.raises(ModelError, match="OPENAI_API_KEY"):
@@ -267,7 +286,7 @@ def test_ollama_host_may_be_the_listening_address(ollama, monkeypatch):
     _, server = ollama("reached")
     monkeypatch.setenv("OLLAMA_HOST", f"0.0.0.0:{server.server_port}")
     assert Model().ask(HELLO).text == "reached"
-    assert server.chats[0]["model"] == "qwen2.5:7b"
+    assert server.chats[0]["model"] == "qwen3:4b-instruct"
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,13 @@ def test_a_model_has_room_to_think_unless_that_is_switched_off(ollama, architect
     assert (chat["think"], (chat["options"]["num_ctx"], chat["options"]["num_predict"])) == (think, limits)
 
 
+def test_the_default_model_does_not_think_though_others_of_its_family_do(ollama):
+    model, server = ollama("a", spec=None, architecture="qwen3", refusal=refusals.ollama_without_thinking)
+    model.ask(HELLO)
+    (chat,) = server.chats
+    assert (chat["model"], chat.get("think"), chat["options"]["num_ctx"]) == ("qwen3:4b-instruct", None, 8192)
+
+
 def test_a_model_that_cannot_think_is_not_told_to(ollama):
     assert ollama("a", thinking=True, refusal=refusals.ollama_without_thinking)[0].ask(HELLO).text == "a"
 

@@ -229,3 +229,15 @@ def test_any_mix_of_cells_undos_forks_and_reopenings_equals_a_plain_replay(seed)
                 box.run(code)
             with agent.open(session_id) as session:
                 assert value(session, STATE) == box.run(STATE).value
+
+
+def test_a_session_keeps_its_model_when_the_default_changes(monkeypatch):
+    with MockOllama(["Hello."]) as ollama:
+        monkeypatch.setenv("OLLAMA_HOST", ollama.url)
+        with monkeypatch.context() as before:
+            before.setenv("CODEACT_MODEL", "qwen2.5:7b")
+            with Agent().session() as session:
+                session.execute("x = 1")
+        with Agent().open(session.id) as again:
+            assert again.run("Say hello.").answer == "Hello."
+    assert [chat["model"] for chat in ollama.chats] == ["qwen2.5:7b"]
