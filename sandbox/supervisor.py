@@ -78,7 +78,8 @@ class Supervisor(BaseSupervisor):
         named = reply.get("value", {}).get("chunks", ())
         self._report(self._keep)
         self._held = {*named, *chunks_of(self._workspace.reported)}
-        return {**reply, "left_out": self._workspace.left_out[:100], "notes": self._workspace.take_notes()}
+        notes = [*self._workspace.take_notes(), *reply.get("value", {}).pop("notes", ())]
+        return {**reply, "left_out": self._workspace.left_out[:100], "notes": notes}
 
     def restore(self, files: dict[str, Entry], chunks: list[str], index: list[str]) -> Frame:
         """Reset the files and variables to a snapshot's, in a kernel that has run no cell."""

@@ -20,7 +20,7 @@ from traitlets.config import Config
 from sandbox import network, processes
 from sandbox.frames import Frame
 from sandbox.kernel import forks, helpers, libraries, shown_tables, streams, tables, tools, traps
-from sandbox.kernel.checkpoints import checkpoint_duckdb
+from sandbox.kernel.checkpoints import checkpoint_duckdb, uncommitted
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving, surroundings
 from sandbox.namespace.pickler import live_globals
@@ -67,7 +67,7 @@ def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
 
 
 ACTIONS: dict[str, Callable[..., object]] = {
-    "save": saving.save,
+    "save": lambda **arguments: {**saving.save(**arguments), "notes": uncommitted(live_globals())},
     "load": loading.load,
     "profile": _profile,
     "define": _define,

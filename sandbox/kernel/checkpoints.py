@@ -1,9 +1,24 @@
-"""Checkpoints the DuckDB databases that cells keep open, which no other process can do."""
+"""Looks after the database connections that cells keep open, which no other process can do."""
 
 import os
 import sys
 from contextlib import suppress
 from typing import Any
+
+
+def uncommitted(variables: dict[str, Any]) -> list[str]:
+    """A note on each SQLite file with an open transaction. Python begins one unasked, and never commits it."""
+    kind, notes = getattr(sys.modules.get("sqlite3"), "Connection", None), []
+    for name, connection in [item for item in list(variables.items()) if type(item[1]) is kind]:
+        with suppress(Exception):
+            if connection.in_transaction and connection.total_changes:
+                cursor = connection.cursor()
+                cursor.row_factory = None
+                if path := cursor.execute("PRAGMA database_list").fetchall()[0][2]:
+                    notes.append(
+                        f"The changes to {os.path.basename(path)} are not in the file until {name}.commit() is called."
+                    )
+    return notes[:3]
 
 
 def checkpoint_duckdb(variables: dict[str, Any]) -> None:

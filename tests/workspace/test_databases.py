@@ -104,7 +104,9 @@ def test_reading_asks_nothing_and_leaves_nothing(database, folder):
 def test_a_transaction_that_is_still_open_changes_nothing(database, folder):
     with scripted(policy=DENY)[0].session(folder=folder) as session:
         value(session, database.open)
-        value(session, "con.execute('begin')\ncon.execute('delete from t')")
+        notes = session.execute("con.execute('begin')\ncon.execute('delete from t')").notes
+        told = "The changes to shop.db are not in the file until con.commit() is called."
+        assert (told in notes) == (database.module == "sqlite3")
         assert value(session, ROWS) == "0"
         assert sorted(os.listdir(folder)) == ["sales.csv", "shop.db"] and database.rows() == 100
 
