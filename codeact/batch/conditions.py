@@ -25,7 +25,6 @@ from codeact.gate.tool_journal import ASK_USER
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.host_tools import Tool
 from codeact.tasks.config import OWN_MODEL, SessionConfig
-from codeact.tools.databases.tool import QUERY
 from codeact.workspace.workspace import SandboxSpec
 
 if TYPE_CHECKING:
@@ -138,7 +137,7 @@ class BatchConditions:
     def _tools(self) -> dict[str, str]:
         tools = sorted(self._spec.tools.items())
         return {
-            name: _hash([name, _written(tool), self._agent().setup.databases if name == QUERY else None])
+            name: _hash([name, _written(tool), _servers(tool)])
             for name, tool in tools
             if name != ASK_USER.name
         }
@@ -176,6 +175,12 @@ def _written(tool: Tool) -> object:
         with suppress(OSError, TypeError):
             source = inspect.getsource(tool.function)
     return source or list(tool.signature.parameters)
+
+
+def _servers(tool: Tool) -> dict[str, str]:
+    """The addresses of the databases that a tool reads, without their passwords and options."""
+    urls = getattr(getattr(tool, "databases", None), "urls", {})
+    return {name: re.sub(r"(?s)(://[^:/@]*):.*@|\?.*", r"\1", url or "") for name, url in urls.items()}
 
 
 def _agree(then: dict[str, str], now: dict[str, str]) -> bool:
