@@ -118,5 +118,7 @@ async def _file_parts(files: list[Json], user: str) -> list[Json]:
         if not (file := await Files.get_file_by_id_and_user_id(item["id"], user)):
             raise RuntimeError(f"{item.get('name')} is not one of your uploads. Upload it again.")
         data = base64.b64encode(Path(Storage.get_file(file.path)).read_bytes()).decode()
-        parts.append({"type": "file", "file": {"filename": file.filename, "file_data": data}})
+        # All of a chat's files come with every message. The id shows which of them were uploaded again.
+        upload = {"filename": file.filename, "file_data": data, "file_id": item["id"]}
+        parts.append({"type": "file", "file": upload})
     return parts

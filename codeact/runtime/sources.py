@@ -99,10 +99,10 @@ def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> di
     }
 
 
-def scan(root: Path) -> Scan:
-    """The files and folders under `root`. Links are not followed."""
+def scan(root: Path, hidden: bool = True) -> Scan:
+    """The files and folders under `root`. Links are not followed. Without `hidden`, dot names are passed over."""
     scanned = Scan()
-    _walk(scanned, root, "")
+    _walk(scanned, root, "", hidden)
     return scanned
 
 
@@ -183,7 +183,7 @@ def _may_hold_locks_on(path: Path) -> bool:
     return False
 
 
-def _walk(scanned: Scan, root: Path, prefix: str) -> None:
+def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
     pending = [(root, prefix)]
     while pending:
         folder, prefix = pending.pop()
@@ -198,7 +198,9 @@ def _walk(scanned: Scan, root: Path, prefix: str) -> None:
         taken, sidecars = set(statuses), set[str]()
         files = {name for name, status in statuses.items() if stat.S_ISREG(status.st_mode)}
         # In order, so a database comes before its sidecars.
-        for name in (name for name in sorted(statuses) if name not in sidecars):
+        for name in (
+            name for name in sorted(statuses) if name not in sidecars and (hidden or name[0] != ".")
+        ):
             source, readable = Source(folder / name, statuses[name]), readable_name(name, taken)
             path = prefix + readable
             if name not in files and not source.is_directory:

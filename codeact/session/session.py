@@ -56,7 +56,7 @@ from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.text import fenced, one_line
 from codeact.threads import in_thread
 from codeact.values import Value
-from codeact.workspace import inputs, mounts
+from codeact.workspace import inputs, mounts, shared_folder, versions
 from codeact.workspace.workspace import SandboxSpec, Workspace
 
 Output = type[BaseModel] | None
@@ -64,8 +64,13 @@ Plan = Sequence[str] | None
 
 _POLL_SECONDS = 0.1
 _UNDONE_CHARACTERS = 500
+_CLIENT_INSTRUCTIONS = "client instructions"
 # A class cannot be stored, but a task that is opened again in this process can still have it.
 _OUTPUTS: WeakValueDictionary[str, type[BaseModel]] = WeakValueDictionary()
+
+
+class _ClientInstructions(Value):
+    text: str = ""
 
 
 class Session:
@@ -259,7 +264,27 @@ class Session:
     def add(self, path: Paths) -> list[str]:
         """Copy in a file or folder as an input. Returns the paths at which cells find it."""
         with self._exclusive(idle=True):
-            return inputs.add(self._workspace, path)
+            added = inputs.add(self._workspace, path)
+            shared_folder.shadow(self._workspace, added)
+            return added
+
+    def keep_edit(self, path: str) -> str | None:
+        """Internal. If a cell wrote this file, copy it to a spare name, and return that."""
+        with self._exclusive(idle=True):
+            return versions.keep_edit(self._workspace, path)
+
+    def pull_shared_folder(self, folder: PathLike) -> list[str]:
+        """Internal. Bring the copies of a shared folder's files up to date. Returns what the user should be told."""
+        with self._exclusive(idle=True):
+            change, notes = shared_folder.pull(self._workspace, folder)
+            for text in [change, *notes] if change and self._task else notes:
+                self._add_note(text)
+            return notes
+
+    @property
+    def has_shared_folder(self) -> bool:
+        """Internal. Whether `pull_shared_folder` has been called for it."""
+        return self.stored.has_label(shared_folder.SLOT)
 
     def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
@@ -323,6 +348,11 @@ class Session:
         """Internal. Tell the model something before its next task."""
         with self._exclusive(idle=True):
             self._add_note(text)
+
+    def set_client_instructions(self, text: str) -> None:
+        """Internal. Put a chat client's system prompt after the agent's instructions, in place of its earlier one."""
+        with self._exclusive():
+            self.log.set_slot(_CLIENT_INSTRUCTIONS, _ClientInstructions(text=text))
 
     def add_label(self, name: str) -> None:
         """Internal. Store a label with the session, by which a front end knows it again."""
@@ -591,9 +621,11 @@ class Session:
     def _run_mode(self, task: Task) -> None:
         """Run the task's mode until it ends or waits for a person."""
         workspace = self._workspace
+        client = self.log.slot(_CLIENT_INSTRUCTIONS, _ClientInstructions) or _ClientInstructions()
+        instructions = "\n".join(filter(None, (self._setup.instructions, client.text)))
         context = TaskContext(
             task,
-            self._setup,
+            self._setup.model_copy(update={"instructions": instructions}),
             self._models,
             workspace,
             self._gate,

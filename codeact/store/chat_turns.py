@@ -31,6 +31,14 @@ class ChatTurn(Value):
     request: str | None = None
     #: The files that the session has been given.
     files: list[str] = []
+    #: The last file of each name in the latest request whose files were taken. Earlier stores lack this.
+    newest: list[str] | None = None
+    #: The files on that request's last message, each with the client's id for it, if it has one.
+    last_message: list[tuple[str, str]] = []
+    #: How many messages have come since that request, while a card kept their files out.
+    waited: int = 0
+    #: The hash of the id that the client gives the person, if it does so in a header.
+    person: str = ""
 
 
 def save(database: Database, turn: ChatTurn) -> None:

@@ -56,3 +56,9 @@ def served(manager: SessionManager) -> dict[str, Path]:
             stamps = [(part, status.st_size, status.st_mtime_ns) for part, status in parts]
             found[digest_of(ascii(stamps).encode())] = path
     return found
+
+
+def pull_chat_folder(manager: SessionManager, session: Session) -> list[str]:
+    """Bring the session's copies of the chat folder up to date. Returns what its person should be told."""
+    folder = manager.options.chat_folder
+    return session.pull_shared_folder(folder) if folder and not session.stored.open_request else []

@@ -60,7 +60,7 @@ def without_hidden(workspace: Workspace, paths: Iterable[str]) -> list[str]:
 def add(workspace: Workspace, paths: Paths) -> list[str]:
     """Copy files in as inputs. Returns where each now is, as a cell would name it."""
     found = sources.gather(paths, workspace.note_once)
-    mounted = _mount_excess(workspace, found)
+    mounted = mount_excess(workspace, found)
     for path in mounted:
         with sources.reading(found[path].place):
             pass
@@ -92,7 +92,7 @@ def _pull_folder(workspace: Workspace) -> str | None:
     before = workspace.listing.files
     with folder.locked():
         scanned = folder.scan()
-        for path in _mount_excess(workspace, scanned.found):
+        for path in mount_excess(workspace, scanned.found):
             del scanned.found[path]
         changes, records, notes = folder.pull(scanned, before, workspace.spec.image)
     workspace.notes += [*scanned.notes(workspace.is_news), *filter(workspace.is_news, notes)]
@@ -107,7 +107,8 @@ def _pull_folder(workspace: Workspace) -> str | None:
     return f"The user changed files in the folder: {listed(taken)}." if taken else None
 
 
-def _mount_excess(workspace: Workspace, found: Mapping[str, Source]) -> set[str]:
+def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iterable[str] = ()) -> set[str]:
+    """Mount the files that the workspace has no room for, and return their paths. Those in `forget` are unmounted."""
     sizes = {
         path: sum(status.st_size for _, status in source.parts().values())
         for path, source in found.items()
@@ -129,7 +130,8 @@ def _mount_excess(workspace: Workspace, found: Mapping[str, Source]) -> set[str]
             "Give fewer, raise the disk limit, or mount their folder read-only."
         )
     earlier = oversized(workspace)
-    now = {path: place for path, place in earlier.items() if path not in sizes} | {
+    dropped = {*sizes, *forget}
+    now = {path: place for path, place in earlier.items() if path not in dropped} | {
         path + suffix: sources.mountable(Path(f"{found[path].place}{suffix}"))
         for path in excess
         for suffix in ("", *found[path].logs)

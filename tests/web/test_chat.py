@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import os
 import re
+import shutil
 
 import httpx
 import openai
@@ -175,6 +177,16 @@ def test_a_no_and_an_answer_are_taken_from_the_chat(serve):
             ("system", "Summarize the conversation into a title in English within 10 characters"),
             ("user", "[...]"),
         ],
+        [
+            ("system", "You are our analyst."),
+            ("user", "### Task:\nGenerate 1-3 broad tags categorizing it.\n<chat_history>\nUSER: hi"),
+        ],
+        [
+            (
+                "system",
+                "Please generate a concise, 5-word-or-less title for the conversation, using it\n||>User:",
+            )
+        ],
     ],
 )
 def test_a_side_request_makes_no_session(serve, messages):
@@ -196,6 +208,173 @@ def test_a_served_folder_and_excerpts(serve, folder):
     chat.messages[0]["content"], first = "Give the chart of conversations a title", chat.session
     (folder / "new.csv").write_bytes(SALES)
     assert chat.prints(listing) == "new.csv sales.csv" and chat.session == first
+
+
+def test_a_question_that_resembles_a_side_request_gets_a_session(serve):
+    site = serve()
+    title = "### Task:\nGenerate a concise title summarizing the chat history.\n### Chat History:\n"
+    for system, text, files in [
+        ("", "### Task:\nSum the amounts.", []),
+        ("### Task:\nYou are our analyst.", "Sum the amounts.", []),
+        ("", "Sum the amounts, and suggest a title for the conversation.", []),
+        ("", "求和，再给这段对话起个标题", []),
+        ("", title, [file()]),
+    ]:
+        chat = Chat(site, [{"role": "system", "content": system}])
+        chat.say(text, *["Done."] * 3, files=files)
+        assert chat.session, text
+
+
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_excerpts_in_a_reworded_template_are_left_out(serve, role):
+    template = 'Use these.\n<context>\n<source id="1" name="a.csv">N,7731</source>\n</context>\nCite them.\n'
+    chat = Chat(serve(), [{"role": "system", "content": "Be brief.\n" + template * (role == "system")}])
+    assert "excerpts" in chat.say(template * (role == "user") + "Hello\nthere", "Hi.")
+    told = heard(chat.site.model, 0)
+    assert "7731" not in told and "Be brief." in told and "Hello\nthere" in told
+    chat.messages[1]["content"], first = "Hello\nthere", chat.session
+    chat.say("Again", "Hi.")
+    assert chat.session == first
+
+
+def test_only_the_latest_system_prompt_applies(serve):
+    chat = Chat(serve(agent={"instructions": "House rule."}), [{"role": "system", "content": ""}])
+    prompts = ["Count in euros.", "Count in yuan."]
+    for prompt in ["", *prompts, ""]:
+        chat.messages[0]["content"] = prompt
+        chat.say("Hello", "Hi.")
+        system, *rest = (message.text for message in chat.site.model.calls[-1])
+        assert system.endswith(f"House rule.\n{prompt}".strip()) and "Count in" not in "".join(rest)
+    assert len(chat.site.get("sessions")) == 1
+
+
+def held(chat):
+    """The session's files, as the page gives them."""
+    paths = [entry["path"] for entry in chat.site.state(chat.session)["files"]]
+    route = f"sessions/{chat.session}/files"
+    return {path: chat.site.http.get(route, params={"path": path}).content for path in paths}
+
+
+def edit(chat, name="sales.csv"):
+    """Change a file on the session's page, and approve that."""
+    chat.site.execute(chat.session, f"open({name!r}, 'w').write('edited')")
+    chat.site.post(f"requests/{chat.site.get('requests')['ids'][0]}", type="approve")
+    until(lambda: held(chat)[name] == b"edited")
+    chat.site.rested(chat.session)
+
+
+def test_a_file_that_is_uploaded_again_is_the_one_in_the_session(serve):
+    chat = Chat(serve())
+    for data in (b"1", b"2", b"1"):
+        chat.say("", files=[file(data=data)])
+        assert held(chat) == {"sales.csv": data}
+    edit(chat)
+    assert "sales (earlier).csv" in chat.say("", files=[file(data=b"1")])
+    assert held(chat) == {"sales.csv": b"1", "sales (earlier).csv": b"edited"}
+    edit(chat)
+    chat.say("")
+    assert held(chat)["sales.csv"] == b"edited"
+
+    # Two branches whose words are the same.
+    branches = {data: chat.back_to(4) for data in (b"1", b"2")}
+    for data, branch in branches.items():
+        branch.say("", files=[file(data=data)])
+    for data, branch in branches.items():
+        session = branch.session
+        branch.say("")
+        assert held(branch) == {"sales.csv": data} and branch.session == session
+
+
+def test_a_file_that_comes_while_a_card_waits_is_added_afterwards(serve):
+    chat = Chat(serve())
+    chat.say("Delete it", py(DELETE), files=[file()])
+    assert "before your next question: sales.csv" in chat.say("And this", files=[file()])
+    script(chat.site.model, "It is gone.")
+    chat.site.post(f"requests/{chat.last.codeact['request']['id']}", type="approve")
+    chat.site.rested(chat.session)
+    chat.say("continue")
+    assert held(chat) == {}
+    chat.say("")
+    assert held(chat) == {"sales.csv": SALES}
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_files_that_move_to_the_latest_message_do_not_undo_an_edit(serve, with_ids):
+    chat = Chat(serve())
+
+    def say(*ids):
+        parts = [
+            {"type": "file", "file": file()["file"] | ({"file_id": id} if with_ids else {})} for id in ids
+        ]
+        reply = chat.say("Hello", *["Hi."] * 3, files=parts)
+        chat.messages[-2]["content"] = "Hello"
+        return reply
+
+    say("a")
+    edit(chat)
+    assert ("were kept" in say("a")) != with_ids and held(chat) == {"sales.csv": b"edited"}
+    say(*("b" if with_ids else "ab"))
+    assert held(chat)["sales.csv"] == SALES
+
+
+def test_the_chat_folder_is_followed_without_its_hidden_files_and_links(serve, folder, tmp_path):
+    for name in (".env", "project/.env", "project/.keys/key", "project/a.txt"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(b"1")
+    (folder / "project/key").symlink_to(folder / ".env")
+    (folder / "project/keys").symlink_to(folder / "project/.keys")
+    chat, nested = Chat(serve(chat_folder=folder)), folder / "project/a.txt"
+    for data in (b"1", b"2", b"1"):
+        nested.write_bytes(data)
+        os.utime(nested, (1, 1))
+        chat.say("")
+        assert held(chat) == {"project/a.txt": data, "sales.csv": SALES}
+
+    edit(chat)
+    shutil.rmtree(folder / "project")
+    (folder / "sales.csv").touch()
+    chat.say("")
+    assert held(chat) == {"sales.csv": b"edited"}
+    (folder / "sales.csv").write_bytes(b"new")
+    assert "kept as sales (earlier).csv" in chat.say("")
+    assert held(chat) == {"sales.csv": b"new", "sales (earlier).csv": b"edited"}
+
+    chat.say("", files=[file(data=b"mine")])
+    (folder / "sales.csv").write_bytes(b"newer")
+    assert "uses your upload" in chat.say("")
+    (folder / "sales.csv").unlink()
+    chat.say("")
+    assert held(chat) == {"sales.csv": b"mine", "sales (earlier).csv": b"edited"}
+
+
+def test_people_who_share_a_token_do_not_get_each_others_files(serve):
+    ann = Chat(site := serve())
+    ann.say("", files=[file()])
+    bob = Chat(
+        site, [{"role": "user", "content": ""}, {"role": "assistant", "content": "Another model's reply"}]
+    )
+    bob.say("")
+    assert held(bob) == {}
+    first, second = Chat(site), Chat(site)
+    for _ in range(2):
+        first.say("", extra_headers={"X-OpenWebUI-User-Id": "1"})
+        second.say("", extra_headers={"X-OpenWebUI-User-Id": "2"})
+    assert len(site.get("sessions")) == 4
+
+
+def test_what_a_request_asks_for_is_not_skipped_in_silence(serve):
+    chat, tools = Chat(serve()), [{"type": "function", "function": {"name": "search"}}]
+    assert ["tools are not used" in chat.say("", tools=tools) for _ in range(2)] == [True, False]
+    for cause, options in {
+        "tool_choice": {"tools": tools, "tool_choice": "required"},
+        "response_format": {"response_format": {"type": "json_object"}},
+    }.items():
+        with pytest.raises(openai.BadRequestError, match=cause):
+            Chat(chat.site).say("Hi", **options)
+    with pytest.raises(openai.BadRequestError, match="cannot read files"):
+        client(chat.site).chat.completions.create(
+            model="codeact-plain", messages=[{"role": "user", "content": [file()]}]
+        )
 
 
 def test_bad_requests_name_their_cause_and_leave_nothing(serve):

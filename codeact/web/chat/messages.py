@@ -2,7 +2,8 @@
 
 import base64
 import mimetypes
-import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -10,28 +11,22 @@ from pydantic import BaseModel, Field
 from codeact.errors import UsageError
 from codeact.runtime.blobs import digest_of
 from codeact.web import uploads
+from codeact.web.chat import excerpts, side_requests
 
-# Open WebUI puts excerpts of uploads, or their names, before the question. Later requests have it without them.
-_EXCERPTS = re.compile(r"### Task:\nRespond to the user query.*</context>\s*", re.S)
-_FILE_NAMES = re.compile(r"<attached_files>.*?</attached_files>\s*", re.S)
-# What clients ask a model for their own use: Open WebUI's tasks, and the titles of LibreChat and Cherry Studio.
-_SIDE_REQUEST = re.compile(
-    r"\A(### Task:\n|Available Tools: |Your task is to reflect the speaker)"
-    r"|\btitle\b[^.]{0,60}\b(for|of|summari[sz]ing) (the|this|our) (following |above )?(conversation|chat)\b(?! \w+s\b)"
-    r"|\bsummari[sz]e (the|this) (following |above )?(conversation|chat)\b[^.]{0,60}\btitle\b"
-    r"|(总结|概括)[^。]{0,10}(会话|对话)(?!记录|数|表)[^。]{0,50}标题|(为|给)(这段|以上|上述|本次)(会话|对话)[^。]{0,20}标题",
-    re.I,
-)
+_SYSTEM_ROLES = ("system", "developer")
 
 
-class Upload(NamedTuple):
-    """A file that came as a content part."""
+@dataclass(frozen=True)
+class Upload:
+    """A file that came as a content part. `id` is the hash of the client's id for this upload, if it gives one."""
 
     name: str
     data: bytes
+    id: str = ""
 
-    @property
+    @cached_property
     def digest(self) -> str:
+        """The hash of its name and content."""
         return digest_of(f"{self.name}/{digest_of(self.data)}".encode())
 
 
@@ -50,16 +45,14 @@ class ChatMessage(BaseModel):
         return "\n".join(texts).encode(errors="replace").decode()
 
     @property
-    def has_excerpts(self) -> bool:
-        """Whether the client has put in parts of a file that it did not send."""
-        return self.text.startswith("### Task:\nRespond to the user query") and "</context>" in self.text
+    def has_files(self) -> bool:
+        """Whether it has a part that is not text."""
+        return isinstance(self.content, list) and any(part.get("type") != "text" for part in self.content)
 
-    @property
-    def question(self) -> str:
-        """What the person wrote."""
-        text = _EXCERPTS.sub("", self.text, count=1) if self.has_excerpts else self.text
-        named = _FILE_NAMES.match(text)
-        return text[named.end() if named else 0 :].strip()
+    @cached_property
+    def parts(self) -> excerpts.Separated:
+        """What the person wrote, and what the client put in."""
+        return excerpts.separate(self.text, self.role in _SYSTEM_ROLES)
 
     def uploads(self) -> list[Upload]:
         """Its files. Raises `UsageError` for a part that is neither text nor a whole file."""
@@ -68,9 +61,10 @@ class ChatMessage(BaseModel):
 
 
 class Exchange(NamedTuple):
-    """A question with its files, and the reply that the client has for it."""
+    """A question with its files, and the reply that the client has for it. Turns know it by its `wording`."""
 
     question: str
+    wording: str
     uploads: list[Upload]
     reply: str = ""
 
@@ -82,7 +76,7 @@ class StreamOptions(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """OpenAI's request. Sampling and tools are the server's own, so those fields are ignored.
+    """OpenAI's request. Sampling is the server's own, so those fields are ignored.
 
     With `after_request`, the reply to the last message goes on, now that this request of it has been decided.
     """
@@ -93,40 +87,70 @@ class ChatRequest(BaseModel):
     stream_options: StreamOptions | None = None
     n: int | None = Field(1, ge=1, le=1)
     user: str | None = None
+    tools: list[Any] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    response_format: dict[str, Any] | None = None
     after_request: str | None = None
 
     @property
     def instructions(self) -> str:
         """The client's system prompt."""
-        return "\n".join(m.question for m in self.messages if m.role in ("system", "developer")).strip()
+        return "\n".join(message.parts.words for message in self.system_messages).strip()
+
+    @property
+    def system_messages(self) -> list[ChatMessage]:
+        """The messages that make up the system prompt."""
+        return [message for message in self.messages if message.role in _SYSTEM_ROLES]
+
+    @property
+    def wants_json(self) -> bool:
+        """Whether `response_format` asks for anything but text."""
+        return (self.response_format or {}).get("type", "text") != "text"
 
     def is_side_request(self) -> bool:
-        """Whether the client asks for its own use, such as for a title."""
-        first, last = self.messages[0], self.messages[-1]
-        asking = [last, first] if first.role in ("system", "developer") else [last]
-        return any(_SIDE_REQUEST.search(message.question[:500]) for message in asking)
+        """Whether the client asks for its own use, such as for a title. Such a request has no history and no file."""
+        said = [message for message in self.messages if message.role not in _SYSTEM_ROLES]
+        if len(said) > 1 or any(message.role != "user" or message.has_files for message in said):
+            return False
+        system = "\n".join(message.text for message in self.system_messages)
+        return side_requests.is_side_request(system.strip(), said[0].text.strip() if said else "")
+
+    def check_reply_form(self) -> None:
+        """Refuse a request that requires a kind of reply that is never given."""
+        if self.wants_json:
+            raise UsageError(
+                "Replies are Markdown, so `response_format` cannot be met. Leave it out. "
+                "For a structured answer, call `Agent.run` with `output` from Python."
+            )
+        if self.tool_choice not in (None, "auto", "none"):
+            raise UsageError(
+                "A client's tools are never called, so `tool_choice` cannot be met. Leave it out."
+            )
 
     def exchanges(self) -> list[Exchange]:
         """The conversation, ending with the question that has no reply yet."""
         found: list[Exchange] = []
-        said = [message for message in self.messages if message.role not in ("system", "developer")]
+        said = [message for message in self.messages if message.role not in _SYSTEM_ROLES]
         for message in said:
             if message.role == "user":
-                found.append(Exchange(message.question, message.uploads()))
+                found.append(Exchange(message.parts.words, excerpts.wording(message.text), message.uploads()))
             elif message.role == "assistant" and found:
                 found[-1] = found[-1]._replace(reply=found[-1].reply + message.text)
         if not said or said[-1].role != "user":
             raise UsageError("The last message must be the user's. Send a new message to go on.")
         # Some clients send a message's files as a message of their own.
-        while len(found) > 1 and not found[-2].question and not found[-2].reply:
+        while len(found) > 1 and not found[-2].wording and not found[-2].reply:
             found[-2:] = [found[-1]._replace(uploads=found[-2].uploads + found[-1].uploads)]
         return found
 
 
 def _upload(part: dict[str, Any]) -> Upload:
+    id = ""
     match part:
         case {"type": "file", "file": {"filename": str(name), "file_data": str(content)}}:
             data = _decoded(name, content)
+            if given := part["file"].get("file_id"):
+                id = digest_of(ascii(given).encode())[:16]
         case {"type": "image_url", "image_url": {"url": str(content)}} if content.startswith("data:"):
             data, kind = _decoded("image", content), content[5:100].partition(";")[0]
             name = f"image-{digest_of(data)[:6]}{mimetypes.guess_extension(kind) or ''}"
@@ -136,7 +160,7 @@ def _upload(part: dict[str, Any]) -> Upload:
                 "`filename` and `file_data`. No URL or file id is fetched."
             )
     uploads.check_name(name)
-    return Upload(name, data)
+    return Upload(name, data, id)
 
 
 def _decoded(name: str, content: str) -> bytes:

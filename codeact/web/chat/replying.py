@@ -13,14 +13,15 @@ from codeact.models.usage import Usage
 from codeact.runtime.cell import clip
 from codeact.session.session import Session
 from codeact.session.stored import ChatTurn
-from codeact.tasks.events import Event
+from codeact.tasks.events import Event, NoteEvent
 from codeact.tasks.results import Result
-from codeact.text import listed
+from codeact.text import listed, one_line
 from codeact.typed_words import NO, YES, typed_word
 from codeact.web import uploads
 from codeact.web.chat import markdown
-from codeact.web.chat.matching import Conversation, reply_digest
-from codeact.web.chat.messages import ChatRequest
+from codeact.web.chat.attachments import Attachments
+from codeact.web.chat.matching import Conversation, Sender, reply_digest
+from codeact.web.chat.messages import ChatRequest, Upload
 from codeact.web.errors import HttpError
 from codeact.web.links import links_to
 from codeact.web.options import MAX_JSON_BYTES
@@ -35,6 +36,7 @@ _ONLY_EXCERPTS = (
     "Your chat client sent excerpts of a file, and not the file, so they were not used. "
     "Use codeact's Pipe for Open WebUI, or the server's --chat-folder."
 )
+_TOLD_OF_TOOLS = "told of the client's tools"
 
 
 class Reply(NamedTuple):
@@ -47,23 +49,23 @@ class Reply(NamedTuple):
 
 
 class Replier:
-    """Makes the reply to one request of the person `name`. Links start with `base_url`."""
+    """Makes the reply to one request of `sender`. Links start with `base_url`."""
 
-    def __init__(
-        self, manager: SessionManager, name: str, asked: ChatRequest, chat: str, base_url: str
-    ) -> None:
-        self._manager, self._name, self._asked, self._base_url = manager, name, asked, base_url
+    def __init__(self, manager: SessionManager, sender: Sender, asked: ChatRequest, base_url: str) -> None:
+        self._manager, self._name, self._asked, self._base_url = manager, sender.name, asked, base_url
+        self._has_chat_id = bool(sender.chat)
         self._exchanges = asked.exchanges()
         for upload in (upload for exchange in self._exchanges for upload in exchange.uploads):
             uploads.check_size(manager, upload.name, len(upload.data))
-        if len(self._exchanges[-1].question) > MAX_JSON_BYTES:
+        if max(len(self._exchanges[-1].question), len(asked.instructions)) > MAX_JSON_BYTES:
             raise HttpError(
                 413, f"A message may be {spell_size(MAX_JSON_BYTES)} at most. Upload it as a file."
             )
-        asker = ascii((name, asked.user or ""))
-        self._conversation = Conversation(manager.sessions, asker, chat, self._exchanges)
+        self._conversation = Conversation(manager.sessions, sender, self._exchanges)
+        self._last = next(message for message in reversed(asked.messages) if message.role == "user").parts
         self._question, self._usage = self._exchanges[-1].question, Usage()
         self._parts: list[str] = []
+        self._has_begun = False
 
     def reply(self, on_progress: Callable[[str], object], stop: Callable[[], bool]) -> Reply:
         """Do what the last message asks. Once `stop` holds, the task is interrupted."""
@@ -83,11 +85,12 @@ class Replier:
                 turn = self._answer(session, before, covered)
                 text, pending = markdown.joined(*self._parts), session.pending
         except BaseException:
-            if not before and not manager.stored(id).task:
+            # A session or fork that was made for this message, and that no turn leads to, is of no use.
+            if not self._has_begun and not (before and before.session == id):
                 manager.delete(id)
             raise
         done = {"reply": reply_digest(text), "finished": not pending, "request": pending and pending.id}
-        manager.sessions.save_turn(turn.model_copy(update=done))
+        self._conversation.save(turn.model_copy(update=done), self._last.possible_questions)
         return Reply(text, self._usage, id, pending)
 
     def _turn_before(self) -> tuple[ChatTurn | None, int]:
@@ -101,22 +104,27 @@ class Replier:
         if before and self._asked.after_request:
             self._show(session, session.wait(0))
             return before
-        files = before.files if before else []
+        session.set_client_instructions(self._asked.instructions)
+        files = Attachments(self._exchanges, before, covered)
         if before and (session.stored.open_request or (before.request and not before.finished)):
             only_that = self._finish_earlier(session, before)
             if session.pending or only_that:
-                return self._conversation.new_turn(session.id, before.task, files)
+                if names := [upload.name for upload in files.new()]:
+                    self._remark(f"These files will be added before your next question: {listed(names)}.")
+                return self._conversation.new_turn(session.id, before.task).model_copy(
+                    update=files.after_waiting()
+                )
         self._manager.check_room(self._name)
         if before:
             session.stored.bookmark(before.task)
-        self._tell_context(session, before is None, covered)
-        # Files that came while a card waited are in earlier messages.
-        files = self._add_files(session, files)
+        self._tell_context(session, before, covered)
+        self._add_files(session, files)
+        self._remark_on_unused(session)
+        turn = self._conversation.new_turn(session.id, "").model_copy(update=files.after_taking())
         if not self._question:
-            self._parts.append(markdown.aside(f"The session has these files: {listed(session.inputs)}."))
-            turn = self._conversation.new_turn(session.id, "", files)
+            self._remark(f"The session has these files: {listed(session.inputs)}.")
             return turn.model_copy(update={"task": turn.id})
-        return self._run(session, files)
+        return self._run(session, turn)
 
     def _finish_earlier(self, session: Session, before: ChatTurn) -> bool:
         """Show the earlier task's result, or its card again. Returns whether the message asked for no more."""
@@ -139,45 +147,80 @@ class Replier:
             )
         return only_that
 
-    def _tell_context(self, session: Session, is_new: bool, covered: int) -> None:
-        """Give the model the client's system prompt, and the exchanges that were held without this server."""
-        lines = [f"Instructions: {self._asked.instructions}"] if is_new and self._asked.instructions else []
-        for exchange in self._exchanges[covered:-1]:
-            lines += [f"User: {exchange.question}", f"Assistant: {exchange.reply}"]
-        if lines:
-            session.tell("Earlier in this chat:\n" + clip("\n".join(lines), _MAX_TOLD))
-        if is_new and len(self._exchanges) > 1:
-            self._parts.append(markdown.aside("This chat has a new session, without any earlier variables."))
+    def _tell_context(self, session: Session, before: ChatTurn | None, covered: int) -> None:
+        """Give the model the exchanges that were held without this server."""
+        if before and before.newest is None and _has_instructions_in_history(session):
+            session.tell(
+                "The instructions at the start of this chat are withdrawn. Follow the system prompt."
+            )
+        missed = "\n".join(
+            f"User: {each.question}\nAssistant: {each.reply}" for each in self._exchanges[covered:-1]
+        )
+        if missed:
+            session.tell("Earlier in this chat:\n" + clip(missed, _MAX_TOLD))
+        if not before and missed:
+            self._remark("This chat has a new session, without any earlier variables.")
+        if len(missed) > _MAX_TOLD:
+            self._remark(
+                "The model was told only a part of the earlier messages. Repeat what it needs to know."
+            )
 
-    def _add_files(self, session: Session, known: list[str]) -> list[str]:
-        """Copy in the files that the session has not had. One that it has had may since have been edited there."""
-        served = uploads.served(self._manager)
-        if new := [path for digest, path in served.items() if digest not in known]:
-            session.add(new)
-        sent = {upload.digest: upload for exchange in self._exchanges for upload in exchange.uploads}
-        with (
-            home_errors(self._manager.sessions.home),
-            tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder,
-        ):
-            for upload in (upload for digest, upload in sent.items() if digest not in known):
+    def _add_files(self, session: Session, files: Attachments) -> None:
+        """Bring the shared folder's files up to date, and then copy in the person's new ones."""
+        for note in uploads.pull_chat_folder(self._manager, session):
+            self._remark(note)
+        for upload in files.new():
+            if _differs(session, upload) and (kept := session.keep_edit(upload.name)):
+                self._remark(
+                    f"Your upload has replaced {one_line(upload.name)}. "
+                    f"This session's own version is kept as {one_line(kept)}."
+                )
+            with (
+                home_errors(self._manager.sessions.home),
+                tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder,
+            ):
                 Path(folder, upload.name).write_bytes(upload.data)
                 uploads.add(self._manager, session, Path(folder, upload.name), replace=True)
-        if self._asked.messages[-1].has_excerpts and not sent:
-            self._parts.append(markdown.aside(_ONLY_EXCERPTS))
-        return list(dict.fromkeys([*known, *served, *sent]))
+        # Open WebUI is known to carry files over. With another client, the person may have attached one again.
+        for upload in files.moved():
+            if not upload.id and not self._has_chat_id and _differs(session, upload):
+                self._remark(
+                    f"Your chat client sent {one_line(upload.name)} again, and this session's changes to it were "
+                    "kept. To start from the original, upload it in a new chat."
+                )
 
-    def _run(self, session: Session, files: list[str]) -> ChatTurn:
-        turns = []
+    def _remark_on_unused(self, session: Session) -> None:
+        """Say what the client sent that plays no part in the answer."""
+        sent = {upload.name for exchange in self._exchanges for upload in exchange.uploads}
+        messages = [self._last, *(message.parts for message in self._asked.system_messages)]
+        if any(parts.excerpts and not (sent and parts.sources <= sent) for parts in messages):
+            self._remark(_ONLY_EXCERPTS)
+        elif absent := set(self._last.named) - {path.rpartition("/")[2] for path in session.inputs}:
+            self._remark(
+                f"Your chat client sent only the names of these files: {listed(sorted(absent))}. "
+                "Use codeact's Pipe for Open WebUI, or the server's --chat-folder."
+            )
+        offers_tools = self._asked.tools and self._asked.tool_choice != "none"
+        if offers_tools and not session.stored.has_label(_TOLD_OF_TOOLS):
+            session.add_label(_TOLD_OF_TOOLS)
+            self._remark(
+                "Your chat client's own tools are not used. Answers come from the sandbox and its tools."
+            )
 
+    def _run(self, session: Session, turn: ChatTurn) -> ChatTurn:
         def store_turn(event: Event) -> None:
+            nonlocal turn
             # At once, so that the conversation keeps its session if the reply is stopped or fails.
             if event.type == "task" and (task := session.stored.task):
-                turns.append(self._conversation.new_turn(session.id, task.key, files))
-                self._manager.sessions.save_turn(turns[0])
+                turn, self._has_begun = turn.model_copy(update={"task": task.key}), True
+                self._conversation.save(turn, self._last.possible_questions)
 
         with session.listening(store_turn):
             self._show(session, session.run(self._question, attempts=self._manager.options.page_attempts))
-        return turns[0]
+        return turn
+
+    def _remark(self, text: str) -> None:
+        self._parts.append(markdown.aside(text))
 
     def _show(self, session: Session, result: Result) -> None:
         self._usage += result.usage
@@ -186,3 +229,13 @@ class Replier:
         else:
             links = links_to(session.stored, result, self._base_url, self._manager.options.link_seconds)
             self._parts.append(markdown.of_result(result, *links))
+
+
+def _differs(session: Session, upload: Upload) -> bool:
+    return session.files.get(upload.name) != upload.data
+
+
+def _has_instructions_in_history(session: Session) -> bool:
+    """Whether the session is from a store in which the client's system prompt was one of the messages."""
+    notes = (event.text for event in session.stored.history() if isinstance(event, NoteEvent))
+    return any(note.startswith("Earlier in this chat:\nInstructions: ") for note in notes)

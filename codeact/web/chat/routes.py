@@ -15,10 +15,12 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from langchain_core.messages import convert_to_messages
 
 from codeact import threads
+from codeact.errors import UsageError
 from codeact.language import READER
 from codeact.models.usage import Usage
 from codeact.parsing.replies import strip_reasoning
 from codeact.web.chat import markdown
+from codeact.web.chat.matching import Sender
 from codeact.web.chat.messages import ChatRequest
 from codeact.web.chat.replying import Replier, Reply
 from codeact.web.dependencies import Manager, User
@@ -58,18 +60,26 @@ async def complete(
     manager: Manager,
     user: User,
     chat: Annotated[str, Header(alias="X-OpenWebUI-Chat-Id", max_length=200)] = "",
+    person: Annotated[str, Header(alias="X-OpenWebUI-User-Id", max_length=200)] = "",
 ) -> Response:
     """Answer the last message, in its conversation's session. Hanging up interrupts the task."""
     read_model(asked.model)
     # A chat client does not say which language its person reads.
-    chinese = any(_CHINESE.search(message.question) for message in asked.messages if message.role == "user")
+    chinese = any(
+        _CHINESE.search(message.parts.words) for message in asked.messages if message.role == "user"
+    )
     READER.set("zh" if chinese else None)
     work: Work
-    if asked.model == _PLAIN or asked.is_side_request():
+    if not (is_side_request := asked.is_side_request()):
+        asked.check_reply_form()
+    if asked.model == _PLAIN or is_side_request:
+        if any(message.has_files for message in asked.messages):
+            raise UsageError("The model 'codeact-plain' cannot read files. Ask for 'codeact'.")
         work = lambda _, stop: _plain_reply(manager, asked, stop)  # noqa: E731
     else:
         base_url = (manager.options.public_url or str(request.base_url)).rstrip("/")
-        work = (await run_in_threadpool(Replier, manager, user.name, asked, chat, base_url)).reply
+        sender = Sender(user.name, asked.user or "", person, chat)
+        work = (await run_in_threadpool(Replier, manager, sender, asked, base_url)).reply
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": asked.model}
     if asked.stream:
         return StreamingResponse(_stream(work, asked, head), media_type="text/event-stream")
@@ -122,6 +132,9 @@ def _plain_reply(manager: SessionManager, asked: ChatRequest, stop: Callable[[],
         for message in asked.messages
         if message.role in _ROLES
     )
+    if asked.wants_json:
+        shape = json.dumps(asked.response_format, ensure_ascii=False)
+        messages[-1].content = f"{messages[-1].text}\n\nReply with only JSON, in this format: {shape}"
     completion = manager.agent.models.model.ask(messages, cancelled=stop)
     return Reply(markdown.inert(strip_reasoning(completion.text)), completion.usage)
 
