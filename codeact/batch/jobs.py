@@ -7,15 +7,14 @@ import keyword
 import os
 import re
 import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from pydantic import BaseModel, StrictInt, StrictStr, field_validator, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from codeact.batch.csv_columns import CellReader, ColumnError, column_readers
 from codeact.errors import UsageError
 from codeact.gate.diff.texts import TextFile
 from codeact.runtime.sandbox import check_code
@@ -27,9 +26,7 @@ _MAX_ID = 200
 JobId = StrictInt | StrictStr
 
 _FIELDS = ("id", "code", "task", "files", "inputs")
-# A leading zero, or more digits than a float holds, marks a code and not a quantity.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
-_SPELLED_NUMBER = re.compile(r"[-+$€£¥￥]?(?:\d+(?:[.,\s]\d+)+|[1-9１-９]\d{0,14})[%万亿元]?")
+_WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
 _SEPARATOR_LINE = re.compile(r"sep=([,;|\t])\r?\n?")
 _DELIMITERS = ",\t;"
 
@@ -135,19 +132,30 @@ class JobFile:
     Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
 
     `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the program
-    runs. Each iteration reads the file anew, so its size does not matter.
+    runs. `text_columns` are those of a CSV that stay text, whatever they hold. Each iteration reads the file anew,
+    so its size does not matter.
     """
 
     def __init__(
-        self, file: BinaryIO, name: str, folder: Path, code: str | None = None, task: str | None = None
+        self,
+        file: BinaryIO,
+        name: str,
+        folder: Path,
+        code: str | None = None,
+        task: str | None = None,
+        text_columns: Collection[str] = (),
     ) -> None:
         self._file, self._name, self._folder = file, name, folder
         self._usual = {"code": code, "task": task}
         self._encoding, self._mark = self._detect()
-        self._text: set[str] | None = None
+        self._text_columns = text_columns
+        self._readers: dict[str, CellReader] = {}
+        #: The files that the jobs name.
+        self.files: set[Path] = set()
         self._count, self.has_tasks = 0, False
         for job in self:
             self._count += 1
+            self.files.update(job.files)
             self.has_tasks |= job.task is not None
 
     def __len__(self) -> int:
@@ -198,16 +206,11 @@ class JobFile:
             yield number, row
 
     def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
-        """A column holds numbers only if all of it does, so that an input has one type throughout."""
         stated = _SEPARATOR_LINE.fullmatch(header)
         delimiter = stated[1] if stated else max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)
-        if self._text is None:
-            self._text = self._text_columns(delimiter)
+        self._readers = self._readers or self._column_readers(delimiter)
         for number, cells in self._cells(delimiter):
-            row: Row = {
-                name: cell if name in self._text else json.loads(cell.strip() or "null")
-                for name, cell in cells.items()
-            }
+            row: Row = {name: self._readers[name](cell) for name, cell in cells.items()}
             row.update({name: None for name in _FIELDS if row.get(name) == ""})
             try:
                 row["inputs"] = json.loads(row.get("inputs") or "null")
@@ -216,25 +219,26 @@ class JobFile:
             row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
             yield number, row
 
-    def _text_columns(self, delimiter: str) -> set[str]:
-        """The columns that stay text. Warns of those that a person would take for numbers."""
-        causes: dict[str, str] = {}
-        balance: Counter[str] = Counter()
-        for _, cells in self._cells(delimiter):
-            for name, cell in cells.items():
-                if cell := cell.strip():
-                    balance[name] += 1 if _SPELLED_NUMBER.fullmatch(cell) else -1
-                    if not _is_number(name, cell):
-                        causes.setdefault(name, cell)
-        for name, cell in causes.items():
-            if balance[name] > 0 and name not in _FIELDS:
-                problem = f"the column {name!r} is given as text, not numbers, because of {cell[:40]!r}"
-                warnings.warn(f"{self._name}: {problem}.", stacklevel=1)
-        return {"code", "task", "files", "inputs", *causes}
+    def _column_readers(self, delimiter: str) -> dict[str, CellReader]:
+        names = next((cells for _, cells in self._cells(delimiter)), {})
+        wanted = {variable_for(name): name for name in self._text_columns}
+        if names and (unknown := wanted.keys() - map(variable_for, names)):
+            raise UsageError(f"{self._name} has no column {wanted[min(unknown)]!r}. Check --text-column.")
+        as_text = {name for name in names if name in _FIELDS or variable_for(name) in wanted}
+        if "id" in names and "id" not in wanted:
+            ids = (cells["id"].strip() for _, cells in self._cells(delimiter))
+            as_text -= {"id"} if all(_WHOLE_NUMBER.fullmatch(id) for id in ids if id) else set()
+        try:
+            return column_readers(self._cells(delimiter), delimiter, as_text)
+        except ColumnError as error:
+            raise self._fault(error.line, str(error)) from None
 
     def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
-        reader = csv.reader(self._lines(), delimiter=delimiter, strict=True)
+        # Where the header has a space after each delimiter, such spaces are no part of the cells either.
+        first = next((line for line in self._lines() if line.strip()), "")
+        spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
+        reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
         try:
             filled = (cells for cells in reader if any(map(str.strip, cells)))
             if _SEPARATOR_LINE.fullmatch(delimiter.join(header := next(filled, []))):
@@ -291,7 +295,3 @@ def variable_for(column: str) -> str:
     words = "".join(letter if f"_{letter}".isidentifier() else " " for letter in normal).split()
     name = "_".join(words).strip("_")
     return next((spelling for spelling in (name, f"{name}_", f"_{name}") if is_variable(spelling)), column)
-
-
-def _is_number(column: str, cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) and (column != "id" or cell.isdigit())

@@ -19,7 +19,9 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
     max_leaves=6,
 )
-CELL = st.text(st.sampled_from('ab 01,;\t"\r\n=数据é\u2028'), max_size=8)
+CELL = st.text(st.sampled_from('ab 01,;\t"\r\n=数据é\u2028'), max_size=8).filter(
+    lambda cell: cell[:2] != '="'
+)
 
 
 def read(data, name, folder=Path(), **usual):
@@ -40,7 +42,7 @@ def test_json_lines_come_back_as_written(jobs, ending, escaped):
 def test_a_table_comes_back_as_written(rows, delimiter, encoding):
     rows, text = [("text", 1), *rows], io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("word", "n"), *rows])
-    jobs = read(text.getvalue().encode(encoding), "jobs.csv", code="result = n")
+    jobs = read(text.getvalue().encode(encoding), "jobs.csv", code="result = n", text_columns=["word"])
     assert [(job.inputs["word"], job.inputs["n"]) for job in jobs] == rows
 
 
