@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from codeact.gate.policy import Assessment, Finding, Policy
     from codeact.gate.requests import Call, Decision, DecisionType, Effect, Request, Review, Trial
     from codeact.models.usage import Budget, Usage
+    from codeact.outputs.task_files import Saved
     from codeact.parsing.replies import Reply, parse_reply
     from codeact.replaying import replay
     from codeact.runtime.cell import Cell, CellError, Change
@@ -58,7 +59,6 @@ if TYPE_CHECKING:
         TokenEvent,
     )
     from codeact.tasks.results import Alternative, Figure, Files, Result
-    from codeact.workspace.saving import Saved
 
 _EXPORTS = {
     "agent": "Agent",
@@ -84,7 +84,7 @@ _EXPORTS = {
     "tasks.events": "CellEvent CodeEvent DraftEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
     "ReasoningEvent RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
     "tasks.results": "Alternative Figure Files Result",
-    "workspace.saving": "Saved",
+    "outputs.task_files": "Saved",
     "session.session": "Session",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -32,7 +32,7 @@ from codeact.session.stored import StoredSessions
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import SessionInfo, Store
-from codeact.tasks.config import OWN_MODEL, Mode, SessionConfig
+from codeact.tasks.config import MCP_FILE, OWN_MODEL, Mode, SessionConfig
 from codeact.tasks.model_set import ModelSet
 from codeact.tasks.results import Result
 from codeact.threads import in_thread
@@ -48,7 +48,6 @@ _logger = logging.getLogger("codeact")
 
 _BUILT_IN = ("install", "download")
 # How a tool is stored that comes from the MCP servers in a file.
-_MCP_FILE = "MCP servers in "
 _connecting = threading.Lock()
 
 
@@ -109,7 +108,7 @@ class Agent:
         # A mapping may hold keys, so only a file's name is stored.
         self._mcp_source = None
         if isinstance(mcp_servers, str | os.PathLike):
-            self._mcp_source = f"{_MCP_FILE}{Path(mcp_servers).expanduser().absolute()}"
+            self._mcp_source = f"{MCP_FILE}{Path(mcp_servers).expanduser().absolute()}"
         models = {"model": model, "critic": critic, "planner": planner, "second_model": second_model}
         self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
         given = {
@@ -312,7 +311,7 @@ class Agent:
             still_on = {
                 name: spec
                 for name, spec in setup.tools.items()
-                if name in stored | own or not (spec or "").startswith(_MCP_FILE)
+                if name in stored | own or not (spec or "").startswith(MCP_FILE)
             }
             session = Session(
                 self.store,
@@ -410,11 +409,11 @@ def _stored_tools(
     An MCP server that was given takes the place of the stored one of its name, with whatever it switches off.
     """
     wanted = {name: spec for name, spec in specs.items() if spec and name not in given}
-    files = {spec for spec in wanted.values() if spec.startswith(_MCP_FILE)}
+    files = {spec for spec in wanted.values() if spec.startswith(MCP_FILE)}
     tools, _ = load_tools(spec for spec in wanted.values() if spec not in files)
     for file in files:
         others = [name for name, spec in specs.items() if spec != file]
-        servers = read_servers(file.removeprefix(_MCP_FILE))
+        servers = read_servers(file.removeprefix(MCP_FILE))
         found = _mcp_tools(servers | dict.fromkeys(given_servers), others, wanted)
         tools |= {name: tool for name, tool in found.items() if wanted.get(name) == file}
     return tools

@@ -5,9 +5,10 @@ from pathlib import Path
 from codeact import DecisionType, Request
 from codeact.cli import exit_codes
 from codeact.cli.flags import DecisionFlags
-from codeact.cli.output import ResultPrinter, check_output_folder
+from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import CodeActError, RequestError
+from codeact.outputs.output_file import check_folder
 from codeact.session.stored import StoredSessions
 
 
@@ -30,7 +31,7 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
 
 def decide(id: str, answer: DecisionType, text: str, flags: DecisionFlags, remember: bool = False) -> int:
     """Record a decision, and resume its session unless that is open elsewhere. Returns the exit status."""
-    check_output_folder(flags.out)
+    check_folder(flags.out)
     stored = StoredSessions.at(flags.home)
     request = stored.request(id).request
     # Asked first: an owner may act on the decision and be gone a moment later.

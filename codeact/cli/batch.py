@@ -1,24 +1,26 @@
 """What `codeact batch` reads and writes."""
 
-import os
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, Self
 
 from codeact import Request
 from codeact.batch.dispatch import numbered
 from codeact.batch.jobs import Job, JobFile
 from codeact.batch.results import JobResult
+from codeact.batch.results_file import results_file
 from codeact.cli import exit_codes
-from codeact.cli.flags import BatchFlags, OutputFlags
-from codeact.cli.output import ResultPrinter, check_output_folder
+from codeact.cli.flags import BatchFlags, GateFlags, InputFlags, OutputFlags
+from codeact.cli.given_files import given_files
+from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, json_escaped
 from codeact.errors import FileError, UsageError
+from codeact.outputs.output_file import check_folder
 from codeact.runtime.blobs import ScratchBlobs, digest_of
 from codeact.settings import Settings
 
@@ -26,7 +28,9 @@ _MAX_CARDS, _MAX_WARNINGS = 5, 10
 
 
 @contextmanager
-def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]:
+def job_file(
+    path: str, code: str | None, task: str | None, text_columns: Collection[str]
+) -> Iterator[JobFile]:
     """The jobs in a file, all checked before any runs. They are read from a copy, so that a pipe works too."""
     with tempfile.TemporaryFile() as copy:
         try:
@@ -36,7 +40,7 @@ def job_file(path: str, code: str | None, task: str | None) -> Iterator[JobFile]
         except OSError as error:
             raise FileError(f"Cannot read {path}: {error.strerror}.") from None
         name = "stdin" if path == "-" else path
-        jobs = JobFile(copy, name, Path(path).parent, code, task)
+        jobs = JobFile(copy, name, Path(path).parent, code, task, text_columns)
         if not sum(1 for _ in numbered(jobs)):
             raise UsageError(f"There are no jobs in {name}.")
         yield jobs
@@ -58,17 +62,26 @@ class _TrackedJobs:
 
 
 class Results(AbstractContextManager["Results"]):
-    """Writes results in the jobs' order. Those that come early wait in a temporary file."""
+    """Writes results in the jobs' order. Those that come early wait in a temporary file.
 
-    def __init__(self, options: BatchFlags, source: str, home: Path | None) -> None:
-        out, self._options, self._home = options.out, options, Settings(home=home).home
-        self._lines_to = out if out and out.suffix in (".jsonl", ".ndjson", ".json") else None
+    `source` is the file of jobs or the recipe, and `files` are the jobs' own.
+    """
+
+    def __init__(self, options: BatchFlags, flags: GateFlags, source: str, files: Iterable[Path]) -> None:
+        out, self._options, self._home = options.out, options, Settings(home=flags.home).home
+        self._lines_to = out if out and out.suffix.lower() in (".jsonl", ".ndjson", ".json") else None
         usual = Path("codeact-out", _folder_name(options.name or f"batch-{secrets.token_hex(4)}"))
         self._folder = usual if self._lines_to or not out else out
-        check_output_folder(self._lines_to.parent if self._lines_to else out)
-        if self._lines_to and os.path.realpath(self._lines_to) == os.path.realpath(source):
-            raise UsageError("--out names the file of jobs, which the results would replace. Change it.")
-        self._stream: TextIO | None = None if self._lines_to else sys.stdout
+        self._file, self._stdout = None, sys.stdout
+        if self._lines_to:
+            # The shell may have given a file as stdin.
+            read = ["/dev/stdin" if path == "-" else path for path in (source, options.code) if path]
+            places = InputFlags(files=options.files, mount=options.mount)
+            inputs = given_files(flags, places, *read, *files)
+            self._file = results_file(self._lines_to, inputs, options.overwrite, options.name, source)
+        else:
+            check_folder(out)
+        self._stack, self._complete = ExitStack(), False
         self._positions: dict[int | str, int] = {}
         self._early: dict[int, str] = {}
         self._spool, self._next = ScratchBlobs(), 0
@@ -85,6 +98,7 @@ class Results(AbstractContextManager["Results"]):
         with closing(results):
             for result in results:
                 self._take(result)
+        self._complete = True
         self._print_summary()
         return next(
             (
@@ -95,12 +109,18 @@ class Results(AbstractContextManager["Results"]):
             exit_codes.DONE,
         )
 
+    def __enter__(self) -> Self:
+        """Until the end, what a host tool prints goes to stderr, so that stdout holds only results."""
+        self._stack.enter_context(redirect_stdout(sys.stderr))
+        return self
+
     def __exit__(self, *ending: object) -> None:
         """After Ctrl-C, what has finished is still written."""
-        for position in sorted(self._early):
-            self._write(self._spool.get(self._early[position]).decode())
-        if self._lines_to and self._stream:
-            self._stream.close()
+        with self._stack:
+            for position in sorted(self._early):
+                self._write(self._spool.get(self._early[position]).decode())
+            if self._file and (beside := self._file.close(self._complete)):
+                Screen().line(f"{self._lines_to} is as it was. The results so far are in {beside}.", "yellow")
 
     def _take(self, result: JobResult) -> None:
         self._statuses.add(_exit_status(result))
@@ -123,13 +143,12 @@ class Results(AbstractContextManager["Results"]):
 
     def _write(self, line: str) -> None:
         try:
-            if self._stream is None:
-                assert self._lines_to is not None
-                self._lines_to.parent.mkdir(parents=True, exist_ok=True)
-                self._stream = self._lines_to.open("w", encoding="utf-8")
-            # On a terminal, the line takes the place of the progress bar, which is then drawn below it.
-            wipe = "\r\x1b[K" if self._stream.isatty() and Screen().terminal else ""
-            print(wipe + line, file=self._stream, flush=True)
+            if self._file:
+                self._file.add(line)
+            else:
+                # On a terminal, the line takes the place of the progress bar, which is then drawn below it.
+                wipe = "\r\x1b[K" if self._stdout.isatty() and Screen().terminal else ""
+                print(wipe + line, file=self._stdout, flush=True)
         except OSError as error:
             raise FileError(
                 f"Cannot write the results to {self._lines_to or 'stdout'}: {error.strerror}."
@@ -147,7 +166,9 @@ class Results(AbstractContextManager["Results"]):
             ResultPrinter(screen, OutputFlags(), self._home, None).how_to_decide(request)
         if len(self._cards) > _MAX_CARDS:
             screen.line("More is waiting: `codeact approvals` lists it all.")
-        if self._cards:
+        if self._cards and self._file and not self._options.name:
+            screen.line("Then run this batch again with --overwrite, to finish the jobs that wait.")
+        elif self._cards:
             screen.line("Then run this batch again, to finish the jobs that wait.")
 
 

@@ -19,6 +19,7 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
+from codeact.outputs.output_file import checksum
 from codeact.tasks.events import TaskEvent
 from codeact.text import listed
 from codeact.typed_words import typed_word
@@ -65,7 +66,7 @@ class Chat:
     def __init__(self, agent: "Agent", session: "Session", saving: SaveFlags, attempts: int) -> None:
         self._agent, self._screen, self._attempts = agent, Screen(), attempts
         self._output_flags = OutputFlags(out=saving.out, scripts=saving.scripts)
-        self._forks, self._exported = ExitStack(), set[Path]()
+        self._forks, self._exported = ExitStack(), dict[Path, str]()
         self._enter(session)
 
     def loop(self) -> None:
@@ -190,23 +191,24 @@ class Chat:
         self._screen.say(f"The mode is {self._session.mode}.{others}")
 
     def _do_save(self, argument: str) -> None:
-        save_recipe(self._screen, self._session, target := self._target(argument, ".py"))
-        self._exported.add(target)
+        target, overwrite = self._target(argument, ".py")
+        save_recipe(self._screen, self._session, target, overwrite)
+        self._exported[target] = checksum(target)
 
     def _do_export(self, argument: str) -> None:
         from codeact.session.export import write_export
 
-        target = self._target(argument, ".ipynb")
-        self._screen.line(f"Saved {write_export(self._session.stored, target)}", "green")
-        self._exported.add(target)
+        target, overwrite = self._target(argument, ".ipynb")
+        self._screen.line(f"Saved {write_export(self._session.stored, target, overwrite)}", "green")
+        self._exported[target] = checksum(target)
 
-    def _target(self, argument: str, suffix: str) -> Path:
-        """The file to write. Only one that this chat wrote may be replaced."""
-        target = Path(os.path.expanduser(argument.strip().strip("'\"") or self._session.id))
+    def _target(self, argument: str, suffix: str) -> tuple[Path, bool]:
+        """The file to write, and whether to replace it: on request, or if it is still as this chat wrote it."""
+        name, asked = re.subn(r"(?<!\S)--overwrite(?!\S)", "", argument)
+        target = Path(os.path.expanduser(name.strip().strip("'\"") or self._session.id))
         target = target if target.suffix else Path(f"{target}{suffix}")
-        if os.path.exists(target) and target not in self._exported:
-            raise UsageError(f"{target} exists. Choose another name.")
-        return target
+        own = target in self._exported and target.is_file() and checksum(target) == self._exported[target]
+        return target, bool(asked) or own
 
     def _do_resume(self) -> None:
         self._need_unfinished()

@@ -22,6 +22,7 @@ from codeact.cli.flags import (
     InputFlags,
     Json,
     OutputFlags,
+    OverwriteOrForce,
     Resume,
     SaveFlags,
     flag,
@@ -93,6 +94,8 @@ def execute(
     with opened(flags, places, output_flags, resume, needs_model=False) as (agent, session):
         from codeact.cli.task_runner import run_task
 
+        if file != "-":
+            session.stored.add_source(file)
         if notebook:
             return run_task(
                 agent, session, output_flags, lambda: session.run_replay(notebook, f"Run {Path(file).name}")
@@ -258,7 +261,7 @@ def export(
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="By default ID.ipynb; - is stdout.")
     ] = None,
-    force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
+    overwrite: OverwriteOrForce = False,
     home: Home = None,
 ) -> None:
     """Write a session as a report (.html, .docx or .xlsx) or as a Jupyter notebook (.ipynb)."""
@@ -271,9 +274,7 @@ def export(
         print(json_escaped(notebook_text(session)), end="")
         return
     target = file or Path(f"{session.id}.ipynb")
-    if not force and target.expanduser().exists():
-        raise UsageError(f"{target} exists. Choose another name, or replace it with --force.")
-    Screen().line(f"Saved {write_export(session, target)}", "green")
+    Screen().line(f"Saved {write_export(session, target, overwrite)}", "green")
 
 
 @with_flags
@@ -293,7 +294,10 @@ def batch(
     from codeact.batch.running import iter_batch
     from codeact.cli.batch import Results, job_file
 
-    with job_file(file, code, options.task) as jobs, Results(options, file, flags.home) as results:
+    with (
+        job_file(file, code, options.task, options.text_column or ()) as jobs,
+        Results(options, flags, file, jobs.files) as results,
+    ):
         # The user's own code goes to no model unless they name one.
         modelled = jobs.has_tasks or flags.model or flags.critic_model or flags.critic
         running = iter_batch(

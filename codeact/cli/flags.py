@@ -45,6 +45,12 @@ _sandbox, _mode, _budget = _section("Sandbox"), _section("Mode"), _section("Budg
 Home = Annotated[Path | None, flag("DIR", "Where sessions are stored.", "--home")]
 Json = Annotated[bool, flag(None, "Print JSON, alone on stdout.", "--json")]
 Resume = Annotated[str | None, flag("ID", "Go on with a stored session; `last` is the latest.", "--resume")]
+Overwrite = Annotated[
+    bool, flag(None, "Replace the output file if it exists, unless it is an input.", "--overwrite")
+]
+OverwriteOrForce = Annotated[
+    bool, flag(None, "Replace the file if it exists, unless it is an input.", "--overwrite", "--force")
+]
 InputFiles = Annotated[
     list[Path] | None, flag("PATH", "Copy in a file or folder. Repeatable.", "--file", "-f")
 ]
@@ -108,6 +114,9 @@ class BatchFlags:
 
     code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
     task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
+    text_column: Annotated[
+        list[str] | None, flag("NAME", "A column of the CSV that is text, not numbers. Repeatable.")
+    ] = None
     name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
     retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
     workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
@@ -124,6 +133,7 @@ class BatchFlags:
     out: Annotated[
         Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
     ] = None
+    overwrite: Overwrite = False
     scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
     json: Annotated[bool, typer.Option("--json", hidden=True)] = False
 

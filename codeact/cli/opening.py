@@ -37,9 +37,9 @@ def opened(
         if spare := None if resume else _spare(flags, places):
             stack.callback(spare.close)
         with _without_collecting():
-            from codeact.cli.output import check_output_folder
+            from codeact.outputs.output_file import check_folder
 
-            check_output_folder(saving.out)
+            check_folder(saving.out)
             agent = None if resume else _agent(flags, needs_model)
         if agent:
             session = agent.session(places.files or (), places.folder, places.mounts())

@@ -3,7 +3,6 @@
 A full Markdown renderer would drop whatever looks like a tag, and show 2*3*4 as 234.
 """
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -17,7 +16,6 @@ from rich.text import Text
 from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
-from codeact.errors import FileError
 from codeact.language import translate
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
@@ -114,16 +112,6 @@ class ResultPrinter:
         if saved.withheld and not self._output_flags.scripts:
             again = self.command("run --scripts --resume", result.session_id)
             self._screen.line(f"  To save scripts, programs and hidden files too: {again}", "yellow")
-
-
-def check_output_folder(out: Path | None) -> None:
-    """Raise unless files can be saved in `out`."""
-    if out is None:
-        return
-    path = Path(os.path.expanduser(out)).absolute()
-    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise FileError(f"Cannot save in {out}: {nearest} is not a folder that you may write. Change --out.")
 
 
 def _printed(result: Result) -> str:

@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from codeact.cli import exit_codes
-from codeact.cli.flags import BatchFlags, GateFlags, Home, InputFlags, OutputFlags, flag, with_flags
+from codeact.cli.flags import (
+    BatchFlags,
+    GateFlags,
+    Home,
+    InputFlags,
+    OutputFlags,
+    Overwrite,
+    OverwriteOrForce,
+    flag,
+    with_flags,
+)
 from codeact.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,7 +33,7 @@ if TYPE_CHECKING:
 def save(
     id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The recipe to write, such as monthly.py.")],
-    force: Annotated[bool, flag(None, "Replace the file if it exists.", "--force")] = False,
+    overwrite: OverwriteOrForce = False,
     home: Home = None,
 ) -> int:
     """Write a session's work as a recipe, which runs again with no model.
@@ -33,21 +43,22 @@ def save(
     from codeact.agent import Agent
     from codeact.cli.screen import Screen
 
-    if not force and file.expanduser().exists():
-        raise UsageError(f"{file} exists. Choose another name, or replace it with --force.")
     agent = Agent(home=home)
     with agent.open(agent.stored.find(id).id) as session:
-        return exit_codes.DONE if save_recipe(Screen(), session, file) else exit_codes.FAILED
+        return exit_codes.DONE if save_recipe(Screen(), session, file, overwrite) else exit_codes.FAILED
 
 
-def save_recipe(screen: "Screen", session: "Session", file: Path) -> bool:
+def save_recipe(screen: "Screen", session: "Session", file: Path, overwrite: bool) -> bool:
     """Save the recipe, and say how to use it. Returns whether its replay gave the same results."""
     import shlex
     import warnings
 
+    from codeact.session.export import recipe_file
+
+    recipe_file(session.stored, file, overwrite)
     screen.say("Replaying it once, to check it ...", "dim")
     with warnings.catch_warnings(action="ignore"):
-        saved = session.save_recipe(file)
+        saved = session.save_recipe(file, overwrite=overwrite)
     screen.line(f"Saved {saved.path}", "green")
     if saved.reproduced:
         screen.say("A replay gave the same results.", "green")
@@ -73,6 +84,7 @@ def replay(
         flag("NAME=VALUE", "Another value for a parameter. Repeatable.", "--parameter", "-p"),
     ] = None,
     report: Annotated[Path | None, flag("FILE", "Also write a report: .html, .docx or .xlsx.")] = None,
+    overwrite: Overwrite = False,
     force: Annotated[
         bool, flag(None, "Go on where the meaning is only in doubt, with a note.", "--force")
     ] = False,
@@ -98,15 +110,24 @@ def replay(
                 "A batch takes files, and none of --report, --repair, --force, --folder and --wait."
             )
         options = BatchFlags(
-            out=output_flags.out, scripts=output_flags.scripts, workers=workers, cluster=cluster
+            out=output_flags.out,
+            scripts=output_flags.scripts,
+            workers=workers,
+            cluster=cluster,
+            files=[*roles.values()],
+            mount=places.mount,
+            overwrite=overwrite,
         )
-        return _batch(recipe, paths, [*roles.values()], parameters, places, flags, options)
+        return _batch(recipe, paths, parameters, places, flags, options)
     from codeact.cli.opening import opened
 
     if report:
+        from codeact.cli.given_files import given_files
+        from codeact.outputs.output_file import OutputFile
         from codeact.session.export import check_report_name
 
         check_report_name(report)
+        OutputFile(report, given_files(flags, places, recipe, *paths, *roles.values()), overwrite)
     flags = flags if repair else replace(flags, critic=False)
     with opened(flags, replace(places, files=None), output_flags, None, needs_model=repair) as (
         agent,
@@ -124,7 +145,7 @@ def replay(
         if report and status == exit_codes.DONE:
             from codeact.cli.screen import Screen
 
-            Screen().line(f"Saved {session.report(report)}", "green")
+            Screen().line(f"Saved {session.report(report, overwrite=overwrite)}", "green")
         return status
 
 
@@ -165,7 +186,6 @@ def _parameters(given: list[str], usual: Mapping[str, object]) -> dict[str, Any]
 def _batch(
     recipe: Path,
     paths: list[Path],
-    shared: list[Path],
     parameters: dict[str, Any],
     places: InputFlags,
     flags: GateFlags,
@@ -179,11 +199,12 @@ def _batch(
         Job(recipe=recipe, files=[path], inputs=parameters, id=str(path)[-200:])
         for path in dict.fromkeys(paths)
     ]
-    with Results(options, str(recipe), flags.home) as results:
+    with Results(options, flags, str(recipe), paths) as results:
         agent = replace(flags, critic=False).agent()
         keywords: dict[str, Any] = {
             "workers": options.workers,
             "cluster": options.cluster,
+            "files": options.files,
             "mounts": places.mounts(),
         }
-        return results.write_all(iter_batch(results.tracking(jobs), agent=agent, files=shared, **keywords))
+        return results.write_all(iter_batch(results.tracking(jobs), agent=agent, **keywords))

@@ -109,11 +109,17 @@ def print_json(value: Any) -> None:
     """Print a value as JSON on stdout."""
     from pydantic_core import to_json
 
-    print(json_escaped(to_json(value, indent=2, inf_nan_mode="null").decode()), flush=True)
+    print(json_escaped(to_json(value, indent=2, inf_nan_mode="constants").decode()), flush=True)
 
 
 def json_escaped(text: str) -> str:
-    """The same JSON, with escapes for the characters that a terminal would act on or stdout cannot carry."""
+    """The same JSON, with escapes for the characters that a terminal would act on or stdout cannot carry.
+
+    JSON has no NaN or infinity. NaN is a missing number, so it becomes null. An infinity is not missing, and
+    becomes the text "Infinity" or "-Infinity".
+    """
+    spelled = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}
+    text = re.sub(r'"(?:[^"\\]++|\\.)*+"|NaN|-?Infinity', lambda found: spelled.get(found[0], found[0]), text)
     unicode = sys.stdout.encoding.lower().startswith("utf")
 
     def escape(found: re.Match[str]) -> str:

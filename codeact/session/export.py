@@ -1,15 +1,16 @@
 """Writes a session as a report, or as a Jupyter notebook that runs from top to bottom."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
-from codeact.errors import FileError, UsageError
+from codeact.errors import UsageError
 from codeact.language import translate
+from codeact.outputs.output_file import OutputFile
 from codeact.runtime.cell import Cell
+from codeact.runtime.sources import PathLike
 from codeact.session.reporting import FORMATS
 from codeact.session.stored import StoredSession
 from codeact.store.states import Loading
@@ -42,39 +43,36 @@ def notebook_text(session: StoredSession) -> str:
     return str(_v4.writes(notebook)) + "\n"
 
 
-def write_notebook(session: StoredSession, path: str | os.PathLike[str]) -> Path:
+def write_notebook(session: StoredSession, path: PathLike, overwrite: bool) -> Path:
     """Write the notebook, and return its path."""
-    return write_file(path, notebook_text(session).encode())
+    return session.output_file(path, overwrite).write([notebook_text(session).encode()])
 
 
-def write_report(session: StoredSession, path: str | os.PathLike[str]) -> Path:
+def write_report(session: StoredSession, path: PathLike, overwrite: bool) -> Path:
     """Write a report in the format that the suffix names, and return its path."""
-    return write_file(path, session.report(check_report_name(path)))
+    suffix = check_report_name(path)
+    return session.output_file(path, overwrite).write([session.report(suffix)])
 
 
-def check_report_name(path: str | os.PathLike[str]) -> str:
+def check_report_name(path: PathLike) -> str:
     """The name's suffix, if it is that of a report."""
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise UsageError(f"A report's name ends in .html, .docx or .xlsx, unlike {Path(path).name}.")
     return suffix
 
 
-def write_export(session: StoredSession, path: str | os.PathLike[str]) -> Path:
+def write_export(session: StoredSession, path: PathLike, overwrite: bool) -> Path:
     """Write a notebook or a report, as the suffix says, and return its path."""
     if (suffix := Path(path).suffix.lower()) not in (".ipynb", *FORMATS):
         raise UsageError(f"An export's name ends in .ipynb, .html, .docx or .xlsx, unlike {Path(path).name}.")
-    return (write_notebook if suffix == ".ipynb" else write_report)(session, path)
+    return (write_notebook if suffix == ".ipynb" else write_report)(session, path, overwrite)
 
 
-def write_file(path: str | os.PathLike[str], data: bytes) -> Path:
-    """Write a file of ours, and return its path."""
-    target = Path(path).expanduser()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(data)
-    except OSError as error:
-        raise FileError(f"Cannot write {target}: {error.strerror}.") from None
-    return target
+def recipe_file(session: StoredSession, path: PathLike, overwrite: bool) -> OutputFile:
+    """The file to write a recipe to. Raises if the name cannot be used."""
+    if Path(path).suffix.lower() in (".csv", ".xls", ".xlsx", ".docx", ".pdf", ".html", ".ipynb"):
+        raise UsageError(f"A recipe is a Python file. End its name in .py, unlike {Path(path).name}.")
+    return session.output_file(path, overwrite)
 
 
 def _markdown(label: str, text: str) -> Any:

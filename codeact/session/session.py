@@ -1,6 +1,5 @@
 """`Session`: a conversation with its variables and files. It is stored, and outlives its process."""
 
-import os
 import secrets
 import tempfile
 import threading
@@ -31,6 +30,7 @@ from codeact.modes.tables import Tables
 from codeact.parsing.structured import describe_schema
 from codeact.prompts.conversation import Conversation
 from codeact.recipes.recipe import Replay
+from codeact.runtime import sources
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import Tree, chunks_of, files_of
@@ -38,6 +38,7 @@ from codeact.runtime.pool import Pool
 from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
 from codeact.runtime.spare import Spare
+from codeact.session import origins
 from codeact.session.attempts import Attempts
 from codeact.session.driver import drive
 from codeact.session.recipe_saving import SavedRecipe, Trial, make_recipe
@@ -168,6 +169,7 @@ class Session:
         from codeact.recipes.file_format import read_recipe
 
         given = read_recipe(recipe).with_parameters(parameters or {})
+        self.stored.add_source(recipe)
         if isinstance(files, Mapping):
             roles = {role: tuple(self.add(paths)) for role, paths in files.items()}
         else:
@@ -264,7 +266,9 @@ class Session:
     def add(self, path: Paths) -> list[str]:
         """Copy in a file or folder as an input. Returns the paths at which cells find it."""
         with self._exclusive(idle=True):
-            added = inputs.add(self._workspace, path)
+            found = sources.gather(path, self._workspace.note_once)
+            origins.record(self.log, {name: s.place for name, s in found.items() if not s.is_directory})
+            added = inputs.add(self._workspace, found)
             shared_folder.shadow(self._workspace, added)
             return added
 
@@ -419,31 +423,36 @@ class Session:
         """The audit log, the oldest entry first."""
         return self.stored.audit()
 
-    def to_notebook(self, path: str | os.PathLike[str]) -> Path:
-        """Write the tasks, cells and answers as a Jupyter notebook, without undone cells."""
+    def to_notebook(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the tasks, cells and answers as a Jupyter notebook, without undone cells.
+
+        A file that exists is replaced only with `overwrite`, and an input never is.
+        """
         from codeact.session.export import write_notebook
 
-        return write_notebook(self.stored, path)
+        return write_notebook(self.stored, path, overwrite)
 
-    def report(self, path: str | os.PathLike[str]) -> Path:
+    def report(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write the questions, answers, tables, charts and code as a report. The suffix chooses the format.
 
-        It is `.html`, `.docx` or `.xlsx`.
+        It is `.html`, `.docx` or `.xlsx`. A file that exists is replaced only with `overwrite`, and an input never is.
         """
         from codeact.session.export import write_report
 
-        return write_report(self.stored, path)
+        return write_report(self.stored, path, overwrite)
 
-    def save_recipe(self, path: str | os.PathLike[str]) -> SavedRecipe:
-        """Write the session's work as a recipe. It is replayed once, with a warning if that gives other results."""
-        from codeact.session.export import write_file
+    def save_recipe(self, path: PathLike, *, overwrite: bool = False) -> SavedRecipe:
+        """Write the session's work as a recipe. It is replayed once, with a warning if that gives other results.
 
-        if Path(path).suffix.lower() in (".csv", ".xls", ".xlsx", ".docx", ".pdf", ".html", ".ipynb"):
-            raise UsageError(f"A recipe is a Python file. End its name in .py, unlike {Path(path).name}.")
+        A file that exists is replaced only with `overwrite`, and an input never is.
+        """
+        from codeact.session.export import recipe_file
+
+        file = recipe_file(self.stored, path, overwrite)
         text, reproduced, notes = self.recipe_text()
         if not reproduced:
             warnings.warn(notes[0], stacklevel=2)
-        return SavedRecipe(path=write_file(path, text.encode()), reproduced=reproduced, notes=notes)
+        return SavedRecipe(path=file.write([text.encode()]), reproduced=reproduced, notes=notes)
 
     def recipe_text(self) -> tuple[str, bool, list[str]]:
         """Internal. The recipe's file, whether a replay gave the same results, and what the user should know."""

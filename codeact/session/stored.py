@@ -8,10 +8,12 @@ from typing import NamedTuple, Self
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.gate.requests import DecisionType, Request
+from codeact.outputs.output_file import OutputFile
 from codeact.runtime.blobs import content, put_file
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry, Tree, files_of
-from codeact.session import links
+from codeact.runtime.sources import PathLike
+from codeact.session import links, origins
 from codeact.session.only_copies import OnlyCopies, only_copies
 from codeact.settings import Settings
 from codeact.store import audit, chat_turns, people
@@ -166,6 +168,14 @@ class StoredSession:
         from codeact.session.reporting import report_bytes
 
         return report_bytes(self._log, suffix)
+
+    def output_file(self, path: PathLike, overwrite: bool) -> OutputFile:
+        """A file to write for the user, which is none of the session's inputs. Raises if the name cannot be used."""
+        return OutputFile(path, origins.inputs_of(self._log, self._store.home), overwrite)
+
+    def add_source(self, path: PathLike) -> None:
+        """Record that its code came from this file, which no output may then replace."""
+        origins.record(self._log, {"": path})
 
     def only_copies(self) -> OnlyCopies:
         """The files that deleting it could lose."""

@@ -1,6 +1,8 @@
 """How a session is set up. This is stored with it; keys never are."""
 
 import os
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import unquote_to_bytes
@@ -17,6 +19,18 @@ Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
 #: Stands for a model that was given as an object, which only the program that made it can give again.
 OWN_MODEL = "<object>"
 MAX_ATTEMPTS = 10
+#: What stands before the path of a configuration file, where a tool comes from an MCP server.
+MCP_FILE = "MCP servers in "
+
+
+def tool_files(specs: Iterable[str | None]) -> Iterator[str]:
+    """The files that tools are loaded from. `specs` are as in `SessionConfig.tools`."""
+    for spec in filter(None, specs):
+        place = spec.rpartition(":")[0]
+        if spec.startswith(MCP_FILE):
+            yield spec.removeprefix(MCP_FILE)
+        elif file := place if place.endswith(".py") else getattr(sys.modules.get(place), "__file__", None):
+            yield file
 
 
 def _write_path(path: Path) -> str:

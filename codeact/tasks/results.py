@@ -13,13 +13,13 @@ from codeact import display
 from codeact.gate.requests import Request
 from codeact.language import translate
 from codeact.models.usage import Spent, Usage
+from codeact.outputs.task_files import Saved, save_files
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry
 from codeact.tasks.config import Mode
 from codeact.text import listed
 from codeact.values import Value
-from codeact.workspace.saving import Saved, save_files
 
 
 class Files(Mapping[str, bytes]):

@@ -8,7 +8,8 @@ from codeact.backends.limits import MAX_FILES, spell_size
 from codeact.errors import FileError
 from codeact.runtime import sources
 from codeact.runtime.manifest import compare
-from codeact.runtime.sources import Paths, Source
+from codeact.runtime.sources import Source
+from codeact.store.log import Log
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace import mounts
@@ -29,6 +30,11 @@ class _Named(Value):
     """The hidden files and folders that the user gave by their own names."""
 
     names: frozenset[str] = frozenset()
+
+
+def oversized_places(log: Log) -> list[Path]:
+    """Where the files are that a stored session mounts for their size."""
+    return list((log.slot("oversized", _Oversized) or _Oversized()).files.values())
 
 
 def oversized(workspace: Workspace) -> dict[str, Path]:
@@ -57,9 +63,8 @@ def without_hidden(workspace: Workspace, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if not is_hidden(path)]
 
 
-def add(workspace: Workspace, paths: Paths) -> list[str]:
+def add(workspace: Workspace, found: Mapping[str, Source]) -> list[str]:
     """Copy files in as inputs. Returns where each now is, as a cell would name it."""
-    found = sources.gather(paths, workspace.note_once)
     mounted = mount_excess(workspace, found)
     for path in mounted:
         with sources.reading(found[path].place):

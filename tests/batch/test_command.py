@@ -1,7 +1,6 @@
 """`codeact batch`, as a user runs it."""
 
 import json
-import math
 import subprocess
 import sys
 
@@ -20,13 +19,13 @@ def codeact(tmp_path):
 
 
 def rows(text):
-    return [json.loads(line) for line in text.splitlines()]
+    return [json.loads(line, parse_constant=pytest.fail) for line in text.splitlines()]
 
 
 def test_json_lines_go_in_and_come_out_in_order_and_approve_lets_the_rest_finish(codeact, tmp_path):
     jobs = [
         {"code": "import os\nos.system('echo hi')", "id": "flagged"},
-        {"code": "result = [n * n, float('inf'), '中文']", "inputs": {"n": 3}},
+        {"code": "result = [n * n, float('-inf'), float('nan'), '中文 \" NaN']", "inputs": {"n": 3}},
         {"code": "open('a.txt', 'w').write('a')", "id": "../up"},
     ]
     (tmp_path / "jobs.jsonl").write_text("\n".join(map(json.dumps, jobs)))
@@ -36,7 +35,11 @@ def test_json_lines_go_in_and_come_out_in_order_and_approve_lets_the_rest_finish
     first = codeact(*command.split())
     assert first.returncode == 3, first.stderr
     assert [(row["id"], row["status"], row["value"]) for row in rows(first.stdout)] == [
-        *(("flagged", "waiting", None), (1, "ok", [9, math.inf, "中文"]), ("../up", "ok", None))
+        *(
+            ("flagged", "waiting", None),
+            (1, "ok", [9, "-Infinity", None, '中文 " NaN']),
+            ("../up", "ok", None),
+        )
     ]
     assert [path.parent.parent for path in tmp_path.rglob("a.txt")] == [tmp_path / "o"]
     (card,) = Agent().approvals()

@@ -73,7 +73,11 @@ def test_a_conversation(codeact, ollama, tmp_path):
     original, fork = re.search(r"session (\w+)", chat.greeting)[1], re.search(r"fork (\w+)", chat("/fork"))[1]
     assert "The mode is react." in chat("/mode react")
     assert "Saved talk.ipynb" in chat("/export talk.ipynb")
-    assert "exists" in chat("/export my notes.txt")
+    assert "Saved talk.ipynb" in chat("/export talk.ipynb")
+    (tmp_path / "talk.ipynb").write_text("edited")
+    assert "exists" in chat("/export talk.ipynb")
+    assert "Saved talk.ipynb" in chat("/export talk.ipynb --overwrite")
+    assert "is an input" in chat("/save my notes.txt --overwrite")
     assert "total = 6 * 7\nprint(total)" in [
         c.source for c in nbformat.read(tmp_path / "talk.ipynb", 4).cells
     ]

@@ -2,21 +2,20 @@
 
 import io
 import os
-import secrets
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.outputs.output_file import draft_in, publish_beside
 from codeact.runtime import databases
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, put_file
 from codeact.runtime.manifest import Entry, parents
-from codeact.runtime.sources import PARTIAL
 from codeact.text import one_line
 from codeact.workspace.copying import holds_database
 from codeact.workspace.hazards import hazard
-from codeact.workspace.host_files import HostFolder, name_beside
+from codeact.workspace.host_files import HostFolder
 
 
 class Saved(list[Path]):
@@ -67,13 +66,6 @@ def _create(host: HostFolder, path: str, entry: Entry, blobs: Blobs) -> str:
     def taken(name: str) -> bool:
         return any(host.status(name + suffix) for suffix in suffixes)
 
-    partial = os.path.join(os.path.dirname(path), PARTIAL + secrets.token_hex(6))
-    try:
-        host.write(partial, content(blobs, entry), entry, None)
-        while True:
-            with suppress(FileExistsError):
-                host.publish(partial, name := name_beside(path, taken) if taken(path) else path)
-                return name
-    finally:
-        with suppress(OSError):
-            host.remove(partial)
+    with draft_in(host, os.path.dirname(path)) as draft:
+        host.write(draft, content(blobs, entry), entry, None)
+        return publish_beside(host, draft, path, taken)

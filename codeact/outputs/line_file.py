@@ -1,0 +1,53 @@
+"""Writes a batch's results to a file, a line at a time."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from codeact.errors import CodeActError
+from codeact.outputs.output_file import OutputFile
+
+
+class LineFile:
+    """A new file grows as lines come. One that exists is replaced only when the last line has come.
+
+    `remember` gets the checksum that the file is about to have, before each change to it.
+    """
+
+    def __init__(self, output: OutputFile, remember: Callable[[str], None]) -> None:
+        self._output, self._remember = output, remember
+        self._file: BinaryIO | None = None
+        self._in_place, self._hash = False, hashlib.sha256()
+
+    def add(self, line: str) -> None:
+        """Write one line."""
+        if self._file is None:
+            descriptor = self._output.create()
+            self._in_place = descriptor is not None
+            self._file = tempfile.TemporaryFile() if descriptor is None else open(descriptor, "wb")  # noqa: SIM115
+        self._hash.update(data := f"{line}\n".encode())
+        if self._in_place:
+            self._remember(self._hash.hexdigest())
+        self._file.write(data)
+        self._file.flush()
+
+    def close(self, complete: bool) -> Path | None:
+        """End the file. Lines that cannot take the place of an older file are saved beside it, at the path returned."""
+        if self._file is None:
+            return None
+        with self._file as file:
+            if self._in_place:
+                return None
+            file.seek(0)
+            if not complete:
+                return self._output.write_beside(file)
+            try:
+                self._remember(self._hash.hexdigest())
+                self._output.write(file)
+            except CodeActError as error:
+                file.seek(0)
+                error.add_note(f"The new results are in {self._output.write_beside(file)}.")
+                raise
+        return None
