@@ -33,6 +33,13 @@ class ProgressLines:
         self._moved_up = False
         self._start_line()
 
+    def _start_line(self) -> None:
+        self._state: str = ""
+        # The states that are neither dropped nor settled yet, and how long their run is.
+        self._run: list[str] = []
+        self._run_length = 0
+        self._written = self._redrawn = self._animated = self._begun = False
+
     @property
     def unfinished(self) -> str:
         """The text of the last line, if nothing has begun to draw over it."""
@@ -61,13 +68,6 @@ class ProgressLines:
         ending = "\n" if self._redrawn or unread == "\r" else ""
         text = self._release() + unread.removesuffix("\r")
         return text and text + ending
-
-    def _start_line(self) -> None:
-        self._state = ""
-        # The states that are neither dropped nor settled yet, and how long their run is.
-        self._run: list[str] = []
-        self._run_length = 0
-        self._written = self._redrawn = self._animated = self._begun = False
 
     def _take(self, piece: str) -> str:
         if not _CONTROL.fullmatch(piece):
@@ -148,4 +148,6 @@ def last_states(text: str) -> str:
     """The whole of a text, with each progress line at its last state."""
     lines = ProgressLines()
     settled = lines.feed(text) + lines.finish()
-    return settled + dropped_note(lines.dropped) if lines.dropped else settled
+    if not lines.dropped:
+        return settled
+    return settled.removesuffix("\n") + "\n" + dropped_note(lines.dropped)

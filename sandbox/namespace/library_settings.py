@@ -21,10 +21,13 @@ class Access(NamedTuple):
 
 
 def _attributes(owner: Callable[[Any], object], *names: str) -> Access:
-    return Access(
-        lambda module: {name: _copied(getattr(owner(module), name)) for name in names},
-        lambda module, values: [setattr(owner(module), name, value) for name, value in values.items()],
-    )
+    """Settings that are attributes of one object."""
+
+    def write(module: Any, values: Values) -> None:
+        for name, value in values.items():
+            setattr(owner(module), name, value)
+
+    return Access(lambda module: {name: _copied(getattr(owner(module), name)) for name in names}, write)
 
 
 def _copied(value: Any) -> Any:
