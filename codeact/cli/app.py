@@ -68,10 +68,11 @@ image.command("build", cls=Command)(commands.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(
-    cls=Group, help="Issue, list and revoke the tokens of the server's people.", rich_markup_mode=None
+    cls=Group, help="Issue, list, rotate and revoke the tokens of the server's people.", rich_markup_mode=None
 )
 token.command("issue", cls=Command)(commands.issue)
 token.command("list", cls=Command)(commands.list_tokens)
+token.command("rotate", cls=Command)(commands.rotate)
 token.command("revoke", cls=Command)(commands.revoke)
 app.add_typer(token, name="token")
 

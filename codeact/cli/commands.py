@@ -384,37 +384,59 @@ def serve(
     server.run()
 
 
+Roles = Annotated[
+    list[str] | None,
+    flag("ROLE", "use: own sessions. approve: everyone's requests. administer: everything. Repeatable."),
+]
+
+
 def issue(
     name: Name,
-    role: Annotated[
-        list[str] | None,
-        flag("ROLE", "use: own sessions. approve: everyone's requests. administer: everything. Repeatable."),
-    ] = None,
+    role: Roles = None,
+    inherit: Annotated[
+        bool, flag(None, "Hand over the sessions of everyone who had this name before.", "--inherit")
+    ] = False,
     home: Home = None,
 ) -> None:
-    """Print a new token for NAME. Only its hash is kept, so it cannot be shown again."""
-    from codeact.cli.screen import Screen
-    from codeact.web.tokens import ROLES
+    """Print a token for a new person, NAME. Only its hash is kept, so it cannot be shown again.
 
-    print(_tokens(home).issue(name, " ".join(role).replace(",", " ").split() if role else ROLES))
-    if not role:
+    Without --role, it has the role use.
+    """
+    from codeact.cli.screen import Screen
+    from codeact.session.stored import StoredSessions
+
+    print(_tokens(home).issue(name, _roles(role or ["use"]), inherit=inherit))
+    if name in StoredSessions.at(home).former_owners().values():
         Screen().say(
-            "This token reaches everyone's sessions. One issued with `--role use` reaches only its own."
+            "This name had sessions before, which this token does not reach. "
+            "If it is the same person, revoke the token and issue it with --inherit."
         )
+
+
+def rotate(name: Name, role: Roles = None, home: Home = None) -> None:
+    """Print a new token for NAME, and end the old one.
+
+    The person keeps their sessions, and without --role their roles.
+    """
+    print(_tokens(home).rotate(name, _roles(role) if role else None))
+
+
+def _roles(given: list[str]) -> list[str]:
+    return " ".join(given).replace(",", " ").split()
 
 
 def list_tokens(home: Home = None) -> None:
     """List who has a token."""
     from codeact.cli.screen import Screen, moment
 
-    if rows := [(moment(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).approvers()]:
+    if rows := [(moment(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).holders()]:
         Screen(stderr=False).table(("Issued", "Roles", "Name"), rows)
     else:
         Screen().say("Nobody has a token. Issue one with `codeact token issue NAME`.")
 
 
 def revoke(name: Name, home: Home = None) -> None:
-    """End NAME's token. A running server heeds that at once."""
+    """End NAME's token, with its links, connections and running tasks. A running server heeds that at once."""
     _tokens(home).revoke(name)
 
 

@@ -15,12 +15,14 @@ class Link(Value):
     name: str
     entry: Entry
     expires: float
+    #: The hash of the token that it was made for. Links of version 1 have none.
+    token: str | None = None
 
 
-def make(log: Log, name: str, entry: Entry, seconds: float) -> str:
+def make(log: Log, name: str, entry: Entry, seconds: float, token: str) -> str:
     """Store a link, and return its secret."""
     secret = secrets.token_hex(20)
-    log.append(_key(secret), "link", Link(name=name, entry=entry, expires=time.time() + seconds))
+    log.append(_key(secret), "link", Link(name=name, entry=entry, expires=time.time() + seconds, token=token))
     return secret
 
 

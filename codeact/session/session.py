@@ -51,7 +51,16 @@ from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
 from codeact.store.store import SessionLock, Store
 from codeact.tasks.config import Mode, SessionConfig
-from codeact.tasks.events import Event, Listener, NoteEvent, RequestEvent, ResultEvent, StatusEvent, TaskEvent
+from codeact.tasks.events import (
+    CodeEvent,
+    Event,
+    Listener,
+    NoteEvent,
+    RequestEvent,
+    ResultEvent,
+    StatusEvent,
+    TaskEvent,
+)
 from codeact.tasks.model_set import ModelSet
 from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.text import fenced, one_line
@@ -95,6 +104,8 @@ class Session:
         self.id, self.log = log.session, log
         #: Internal. What the store holds of this session.
         self.stored = StoredSession(store, log)
+        #: Internal. Called before each cell, and before each step that leads to one. It refuses by raising.
+        self.before_code: Callable[[], None] = lambda: None
         self._store, self._lock, self._inbox = store, lock, Inbox(store.database)
         self._setup, self._models, self._on_request = setup, models, on_request
         tools = {**tools, ASK_USER.name: ASK_USER}
@@ -236,6 +247,8 @@ class Session:
         """Internal. Record a decision on one of this session's requests. `wait` acts on it."""
         if (owner := self._inbox.get(id).request.session_id) != self.id:
             raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
+        if answer != "reject":
+            self.before_code()
         self._inbox.decide(id, answer, text, by=by, remember=remember)
 
     def wait(self, timeout: float | None = None) -> Result:
@@ -332,6 +345,11 @@ class Session:
             **namespace.variables,
             **{name: f"not saved: {why}" for name, why in namespace.skipped.items()},
         }
+
+    @property
+    def has_unsaved_variables(self) -> bool:
+        """Internal. Whether closing it would lose a variable."""
+        return bool(self._workspace.state.namespace.skipped)
 
     @property
     def folder(self) -> Path | None:
@@ -459,6 +477,7 @@ class Session:
         from codeact.recipes.file_format import recipe_text
 
         with self._exclusive():
+            self.before_code()
             recipe, reproduced, notes = make_recipe(self._workspace, self._setup.tools, self._trial)
         return recipe_text(recipe), reproduced, notes
 
@@ -566,6 +585,7 @@ class Session:
 
     def _begin(self, text: str, mode: Mode | None, output: Output = None, **fields: Any) -> None:
         """Store a new task. One that a crash or an error left unfinished is given up."""
+        self.before_code()
         engine.client()
         changes = self._pull()
         self._workspace.warm_up()
@@ -605,6 +625,9 @@ class Session:
                 )
             if not new_task:
                 mounts.note_late_changes(self._workspace)
+            asked = self.stored.open_request
+            if not new_task and not (asked and asked.decision and asked.decision.type == "reject"):
+                self.before_code()
             self._run_traced(task)
         asked = self.stored.open_request
         return full_result(task, self._workspace, asked.request if asked else None), not was_waiting
@@ -718,6 +741,9 @@ class Session:
     # Events and notes
 
     def _emit(self, event: Event) -> None:
+        # The gate announces each cell just before it runs it.
+        if isinstance(event, CodeEvent):
+            self.before_code()
         for listener in list(self._listeners):
             listener(event)
 

@@ -111,16 +111,18 @@ class StoredSession:
         """Keep where it stands, for `StoredSessions.fork_at`. The caller has it open, with no task running."""
         self._store.bookmark(self.id, name)
 
-    def link(self, name: str, file: Entry | bytes, seconds: float) -> str:
-        """The secret of a new link to one of its files, or to other bytes. The caller has it open."""
+    def link(self, name: str, file: Entry | bytes, seconds: float, token: str) -> str:
+        """The secret of a new link to a file or to bytes. `token` is a hash. The caller has it open."""
         entry = put_file(self._store.blobs(self.id), io.BytesIO(file)) if isinstance(file, bytes) else file
-        return links.make(self._log, name, entry, seconds)
+        return links.make(self._log, name, entry, seconds, token)
 
-    def linked(self, secret: str, name: str) -> tuple[int, Iterator[bytes]] | None:
-        """The size and the content of the file that a link opens."""
-        if not (link := links.find(self._log, secret)) or link.name != name:
-            return None
-        return link.entry.size, content(self._store.blobs(self.id), link.entry)
+    def find_link(self, secret: str) -> links.Link | None:
+        """The link with this secret, unless it has expired."""
+        return links.find(self._log, secret)
+
+    def linked_content(self, link: links.Link) -> Iterator[bytes]:
+        """The content of the file that a link opens."""
+        return content(self._store.blobs(self.id), link.entry)
 
     def is_open(self) -> bool:
         """Whether a running process has it open."""
@@ -215,6 +217,18 @@ class StoredSessions:
         """The ids of a person's sessions."""
         return people.owned_by(self._store.database, name)
 
+    def set_aside(self, name: str) -> None:
+        """Take a name's sessions away from it, so that only those who administer reach them."""
+        people.set_aside(self._store.database, name)
+
+    def hand_back(self, name: str) -> None:
+        """Give a name the sessions that were set aside from it."""
+        people.hand_back(self._store.database, name)
+
+    def former_owners(self) -> dict[str, str]:
+        """The id of each session that was set aside, with the name that had it."""
+        return people.former_owners(self._store.database)
+
     def bytes_of(self, name: str) -> int:
         """How much of the store a person's sessions take."""
         return self._store.bytes_of(name)
@@ -229,8 +243,11 @@ class StoredSessions:
         chat_turns.save(self._store.database, turn)
 
     def turns(self, key: str) -> list[ChatTurn]:
-        """The turns with this key, the latest first."""
-        return chat_turns.with_key(self._store.database, key)
+        """The turns with this key, the latest first. Those of sessions that were set aside are left out."""
+        set_aside = self.former_owners()
+        return [
+            turn for turn in chat_turns.with_key(self._store.database, key) if turn.session not in set_aside
+        ]
 
     def audit(self, given: str) -> list[AuditEntry]:
         """The audit log of the session that `find` finds, or of a deleted one by its whole id."""

@@ -11,10 +11,14 @@ OWNED = f"SELECT session FROM slots WHERE name = '{_SLOT}' AND json_extract(body
 
 
 class _People(Value):
-    """`authors` are the owner, and whoever else has given it a task."""
+    """`authors` are the owner, and whoever else has given it a task.
+
+    When the owner's name goes to someone else, it moves to `former_owner`, and the session has no owner.
+    """
 
     owner: str
     authors: list[str]
+    former_owner: str = ""
 
 
 def owner(log: Log) -> str | None:
@@ -38,9 +42,32 @@ def add_author(log: Log, name: str) -> None:
     """Record that this person gives the session a task."""
     with log.database.transaction():
         if name not in (known := authors(log)):
-            log.set_slot(_SLOT, _People(owner=owner(log) or "", authors=[*known, name]))
+            people = log.slot(_SLOT, _People) or _People(owner="", authors=[])
+            log.set_slot(_SLOT, people.model_copy(update={"authors": [*known, name]}))
 
 
 def owned_by(database: Database, name: str) -> set[str]:
     """The ids of this person's sessions."""
     return {session for (session,) in database.rows(OWNED, name)}
+
+
+def set_aside(database: Database, name: str) -> None:
+    """Take the sessions that this name owns away from it."""
+    _move_name(database, name, "$.owner", "$.former_owner")
+
+
+def hand_back(database: Database, name: str) -> None:
+    """Give this name the sessions that were taken away from it."""
+    _move_name(database, name, "$.former_owner", "$.owner")
+
+
+def former_owners(database: Database) -> dict[str, str]:
+    """The id of each session that was set aside, with the name that had it."""
+    query = "SELECT session, json_extract(body, '$.former_owner') AS former FROM slots WHERE name = ? AND former != ''"
+    return dict(database.rows(query, _SLOT))
+
+
+def _move_name(database: Database, name: str, source: str, target: str) -> None:
+    statement = "UPDATE slots SET body = json_set(body, ?2, '', ?3, ?1) WHERE name = ?4 AND json_extract(body, ?2) = ?1"
+    with database.transaction(durable=True):
+        database.change(statement, name, source, target, _SLOT)

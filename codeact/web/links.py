@@ -1,10 +1,13 @@
-"""Links to a result's plots and files, for clients that cannot send a token. Each opens one file until it expires."""
+"""Links to a result's plots and files, for clients that cannot send a token.
+
+Each opens one file, until it expires or the token that it was made for is revoked.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 
 from codeact.runtime.manifest import Entry
@@ -13,6 +16,7 @@ from codeact.tasks.results import Result
 from codeact.web.dependencies import Manager
 from codeact.web.errors import HttpError
 from codeact.web.file_routes import attachment
+from codeact.web.tokens import CALLER
 
 PREFIX = "/links/"
 _MAX_LINKS = 40
@@ -36,28 +40,33 @@ class FileLink(NamedTuple):
 def links_to(
     stored: StoredSession, result: Result, base_url: str, seconds: float
 ) -> tuple[list[FileLink], int]:
-    """New links to the result's plots and files, and how many more there are."""
+    """New links for the caller to the result's plots and files, and how many more there are."""
     plots = [(f"plot-{number}.png", plot) for number, plot in enumerate(result.unsaved_plots(), 1)]
     files: list[tuple[str, Entry | bytes]] = [*plots, *result.files.entries.items()]
     links = []
     for path, file in files[:_MAX_LINKS]:
-        secret = stored.link(name := path.rpartition("/")[2], file, seconds)
+        secret = stored.link(name := path.rpartition("/")[2], file, seconds, CALLER.get().digest)
         links.append(FileLink(path, f"{base_url}{PREFIX}{stored.id}/{secret}/{quote(name, safe='')}"))
     return links, len(files) - len(links)
 
 
 @router.get(PREFIX + "{session}/{secret}/{name}", response_class=Response)
-def open_link(session: str, secret: str, name: str, manager: Manager) -> Response:
+def open_link(session: str, secret: str, name: str, request: Request, manager: Manager) -> Response:
     """The file that a link names. This needs no token."""
     with suppress(HttpError):
-        if found := manager.stored(session).linked(secret, name):
-            size, chunks = found
+        stored = manager.stored(session)
+        link = stored.find_link(secret)
+        if link and link.name == name and request.app.state.keys.link_stands(link.token, stored.owner):
             kind = _picture_type(name)
             # A chat client on another origin shows the picture.
             headers = {"Cross-Origin-Resource-Policy": "cross-origin"} if kind else attachment(name)
-            headers["Content-Length"] = str(size)
-            return StreamingResponse(chunks, 200, headers, kind or "application/octet-stream")
-    raise HttpError(404, "This link has expired, or is not whole. The session's page has its files.")
+            headers["Content-Length"] = str(link.entry.size)
+            return StreamingResponse(
+                stored.linked_content(link), 200, headers, kind or "application/octet-stream"
+            )
+    raise HttpError(
+        404, "This link has expired, has lost its token, or is not whole. The session's page has its files."
+    )
 
 
 def _picture_type(name: str) -> str | None:

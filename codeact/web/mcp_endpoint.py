@@ -1,4 +1,4 @@
-"""MCP over streamable HTTP. Each person has a server and a session of their own, so no id leads to another's."""
+"""MCP over streamable HTTP. Each token has a server, and each person a session, so no id leads to another's."""
 
 import asyncio
 from collections import defaultdict
@@ -18,6 +18,7 @@ from codeact.web import uploads
 from codeact.web.dependencies import check_user
 from codeact.web.links import links_to
 from codeact.web.session_manager import SessionManager
+from codeact.web.tokens import Person
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 PATH = "/mcp"
 MAX_BYTES = 4 << 20
 _LABEL = "mcp"
+_POLL_SECONDS = 0.25
 
 
 class McpEndpoint:
@@ -37,13 +39,13 @@ class McpEndpoint:
         self._starting = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        name = (await check_user(scope["user"])).name
-        async with self._starting[name]:
-            if name not in self._apps:
+        person = await check_user(scope["user"])
+        async with self._starting[person.digest]:
+            if not (app := self._apps.get(person.digest)):
                 base_url = (self._manager.options.public_url or str(Request(scope).base_url)).rstrip("/")
-                server = await run_in_threadpool(_PersonsKernel(self._manager, name, base_url).server)
-                self._apps[name] = await self._start(server)
-        await self._apps[name](scope, receive, send)
+                server = await run_in_threadpool(_PersonsKernel(self._manager, person.name, base_url).server)
+                app = self._apps[person.digest] = await self._start(server, person)
+        await app(scope, receive, send)
 
     async def close(self) -> None:
         """End each person's server, and with it their clients' streams."""
@@ -51,7 +53,8 @@ class McpEndpoint:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def _start(self, server: "MCPServer[Any]") -> ASGIApp:
+    async def _start(self, server: "MCPServer[Any]", person: Person) -> ASGIApp:
+        """Run the server until the person's token is revoked, which ends their connections and calls."""
         from mcp.server.transport_security import TransportSecuritySettings
 
         # Host and Origin have been checked, against --allow-host too.
@@ -64,7 +67,11 @@ class McpEndpoint:
         async def run() -> None:
             async with server.session_manager.run():
                 started.set()
-                await asyncio.Event().wait()
+                while True:
+                    await asyncio.sleep(_POLL_SECONDS)
+                    if self._manager.tokens.is_revoked(person):
+                        break
+                self._apps.pop(person.digest, None)
 
         self._running.append(asyncio.create_task(run()))
         await started.wait()
@@ -90,7 +97,6 @@ class _PersonsKernel:
     @contextmanager
     def _opening(self, stop: Callable[[], bool]) -> Iterator[Session]:
         manager = self._manager
-        manager.check_room(self._name)
         own = manager.sessions.owned_by(self._name)
         if self._id not in own:
             # A fork has its session's label, so the oldest is the one.

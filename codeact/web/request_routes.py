@@ -57,6 +57,9 @@ def read_request(id: str, manager: Manager, caller: Caller) -> Card:
 def decide(id: str, answer: Answer, manager: Manager, caller: Caller) -> Decided:
     """Record the decision under the token's name, and go on with the session if this server can."""
     request = _request(manager, caller, id)
+    if answer.type != "reject":
+        # A decision cannot be taken back, so one that its session could not act on is not recorded.
+        manager.check_room(manager.stored(request.session_id).owner)
     manager.sessions.decide(id, answer.type, answer.text, by=caller.name)
     return Decided(**dict(manager.resume(request.session_id)), card=card(manager.sessions, request))
 

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,7 +15,8 @@ from codeact.errors import CodeActError
 from codeact.language import READER
 from codeact.settings import current_user
 from codeact.web.errors import HttpError, response_for
-from codeact.web.tokens import Person, Tokens, digest_of
+from codeact.web.revocation import UntilRevoked
+from codeact.web.tokens import CALLER, ROLES, Person, Tokens, digest_of
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EMBEDDING = "Cross-Origin-Resource-Policy"
@@ -31,12 +32,12 @@ _HEADERS = {
 }
 
 
-@dataclass
 class Keys:
     """The tokens that the server accepts. `own` is that of whoever started the server."""
 
-    own: str
-    named: Tokens
+    def __init__(self, own: str, named: Tokens) -> None:
+        self._own, self.named = digest_of(own), named
+        self._has_version_1_links = named.first_own_digest(self._own) == self._own
 
     def holder(self, headers: Headers) -> Person | None:
         """The person whose token the request has, if that is valid."""
@@ -44,9 +45,27 @@ class Keys:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if hmac.compare_digest(digest_of(token), digest_of(self.own)):
-            return Person(name=current_user())
-        return self.named.holder(token)
+        return self._with_digest(digest_of(token))
+
+    def link_stands(self, digest: str | None, owner: str | None) -> bool:
+        """Whether the token that a link was made for is still valid.
+
+        A link of version 1 names no token. It goes by the one that its session's owner had at the upgrade.
+        """
+        if digest:
+            return self._with_digest(digest) is not None
+        if holder := self.named.named(owner):
+            return holder.has_version_1_links
+        return owner == current_user() and self._has_version_1_links
+
+    def _with_digest(self, digest: str) -> Person | None:
+        if not hmac.compare_digest(digest, self._own):
+            return self.named.with_digest(digest)
+        # Sessions go by name, so the server's own token never shares one with a token that was issued.
+        name = current_user()
+        while self.named.named(name):
+            name += " (server)"
+        return Person(name=name, digest=digest, roles=ROLES)
 
 
 class SecurityMiddleware:
@@ -87,8 +106,13 @@ class SecurityMiddleware:
         # Only uploads are PUT, and they count their own bytes.
         is_upload = scope["method"] == "PUT" and scope["path"].startswith("/api/")
         body = receive if is_upload else _bounded(receive, self._most_bytes(scope["path"]))
+        reply: Send = send_with_headers
+        if person := scope.get("user"):
+            CALLER.set(person)
+            guard = UntilRevoked(scope, body, reply, partial(self._keys.named.is_revoked, person))
+            body, reply = guard.receive, guard.send
         with tracing.joined(Headers(scope=scope)):
-            return await self._app(scope, body, send_with_headers)
+            return await self._app(scope, body, reply)
 
     def _admit(self, scope: Scope) -> None:
         headers = Headers(scope=scope)

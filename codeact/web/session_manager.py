@@ -26,7 +26,7 @@ from codeact.tasks.events import (
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions
-from codeact.web.tokens import Tokens
+from codeact.web.tokens import CALLER, Person, Tokens
 
 _ROUND_SECONDS = 0.25
 # The label of a session that a server made.
@@ -41,7 +41,9 @@ class LiveSession:
     """
 
     def __init__(self, session: Session) -> None:
-        self.session, self.owner = session, session.stored.owner
+        self.session = session
+        #: For whom a task is running. It stops if their token is revoked.
+        self.person: Person | None = None
         self.live: list[Event] = []
         #: Changes whenever there is something new to show.
         self.last_event = 0
@@ -59,6 +61,10 @@ class LiveSession:
         else:
             self.live = [event] if isinstance(event, CodeEvent | DraftEvent) else []
         self.last_event += 1
+
+    def begin_work(self, person: Person | None) -> None:
+        """Mark the session as working on a task for this person."""
+        self.person, self.stopping, self.working = person, False, True
 
     def free(self) -> None:
         """Mark the session as no longer in use."""
@@ -105,13 +111,18 @@ class SessionManager:
 
     def check_room(self, owner: str | None, more: int = 0) -> None:
         """Refuse new work of a person whose sessions, with `more` bytes, take over their share of the store."""
-        most = size_in_bytes(self.options.person_bytes)
-        if owner and self.tokens.is_limited(owner) and self.sessions.bytes_of(owner) + more > most:
+        if not self._has_room(owner, more):
+            most = spell_size(size_in_bytes(self.options.person_bytes))
             raise HttpError(
                 507,
-                f"Each person may store {spell_size(most)}, and yours is used up. "
+                f"Each person may store {most}, and {owner} has used that up. "
                 "Delete old sessions, or raise --person-storage.",
             )
+
+    def _has_room(self, owner: str | None, more: int = 0) -> bool:
+        if not owner or not self.tokens.is_limited(owner):
+            return True
+        return self.sessions.bytes_of(owner) + more <= size_in_bytes(self.options.person_bytes)
 
     def delete(self, id: str) -> None:
         """Close a session and delete it."""
@@ -140,7 +151,8 @@ class SessionManager:
             time.sleep(_ROUND_SECONDS / 5)
         live_session = self._take(id)
         self.errors.pop(id, None)
-        live_session.working, session = True, live_session.session
+        live_session.begin_work(CALLER.get())
+        session = live_session.session
         try:
             with (
                 session.listening(live_session.on_event),
@@ -155,14 +167,17 @@ class SessionManager:
         self.check_room(self.stored(id).owner)
         self.stored(id).add_author(author)
         begun: Future[None] = Future()
-        self._work(self._take(id), task, begun)
+        self._work(self._take(id), CALLER.get(), task, begun)
         begun.result()
 
     def resume(self, id: str) -> AfterDecision:
         """Go on with the session's task, if this server can."""
-        if self.stored(id).in_batch:
+        if (stored := self.stored(id)).in_batch:
             return AfterDecision(outcome="batch")
-        was_open = id in self.live_sessions
+        # The program that made a session may be about to open it again, so it is closed at once.
+        # Closing also frees what a rejected cell held, which someone with no room is waiting for.
+        borrowed = id not in self.live_sessions and not self._made_here(id)
+        close_after, owner = borrowed or not self._has_room(stored.owner), self.tokens.named(stored.owner)
         try:
             live_session = self._take(id)
         except SessionError as error:
@@ -180,12 +195,7 @@ class SessionManager:
                 self._close_session(live_session)
             return AfterDecision(outcome="missing", detail=", ".join(missing))
         live_session.resumed = self._answered(id)
-        # The program that made a session may be about to open it again, so it is closed at once.
-        self._work(
-            live_session,
-            lambda session: session.wait(0),
-            close_after=not was_open and not self._made_here(id),
-        )
+        self._work(live_session, owner, lambda session: session.wait(0), close_after=close_after)
         return AfterDecision(outcome="continuing")
 
     def stop(self, id: str) -> None:
@@ -194,7 +204,7 @@ class SessionManager:
             live_session.stopping = True
 
     def maintain(self) -> None:
-        """Until `close`: act on decisions that were recorded elsewhere, and close idle sessions."""
+        """Until `close`: stop revoked people's tasks, act on decisions made elsewhere, and close idle sessions."""
         while not self.closing.wait(_ROUND_SECONDS):
             for live_session in list(self.live_sessions.values()):
                 try:
@@ -216,6 +226,8 @@ class SessionManager:
 
     def _maintain(self, live_session: LiveSession) -> None:
         id = live_session.session.id
+        if live_session.working and live_session.person and self.tokens.is_revoked(live_session.person):
+            live_session.stopping = True
         if not live_session.taken and self._answered(id) not in (None, live_session.resumed):
             self.resume(id)
         with self._lock:
@@ -223,6 +235,7 @@ class SessionManager:
                 self.live_sessions.get(id) is live_session
                 and not live_session.taken
                 and time.monotonic() - live_session.used > self.options.idle
+                and not live_session.session.has_unsaved_variables
             ):
                 self._close_session(live_session)
 
@@ -238,7 +251,9 @@ class SessionManager:
                 live_session.taken = True
             else:
                 self._make_room(self.stored(id).owner)
-                live_session = self.live_sessions[id] = LiveSession(agent.open(id))
+                session = agent.open(id)
+                session.before_code = lambda: self.check_room(session.stored.owner)
+                live_session = self.live_sessions[id] = LiveSession(session)
             return live_session
 
     def _check_free(self, live_session: LiveSession) -> None:
@@ -249,7 +264,7 @@ class SessionManager:
         if self.tokens.is_limited(owner):
             most = self.options.person_sessions
             self._close_oldest(
-                [live_session for live_session in self.live_sessions.values() if live_session.owner == owner],
+                [each for each in self.live_sessions.values() if each.session.stored.owner == owner],
                 most,
                 f"Each person may have {most} sessions open, and all of yours are working. "
                 "Try again when one is done, or raise --person-sessions.",
@@ -266,7 +281,7 @@ class SessionManager:
             return
         if not (free := [live_session for live_session in live_sessions if not live_session.taken]):
             raise HttpError(429, refusal)
-        self._close_session(min(free, key=lambda live_session: live_session.used))
+        self._close_session(min(free, key=lambda each: (each.session.has_unsaved_variables, each.used)))
 
     def _close_session(self, live_session: LiveSession) -> None:
         # The lock is given up even if Docker fails, and a container ends with its channel.
@@ -277,6 +292,7 @@ class SessionManager:
     def _work(
         self,
         live_session: LiveSession,
+        person: Person | None,
         task: Callable[[Session], object],
         begun: Future[None] | None = None,
         close_after: bool = False,
@@ -304,7 +320,7 @@ class SessionManager:
                 begun.set_exception(failure or SessionError("The task did not begin. Try again."))
 
         self.errors.pop(live_session.session.id, None)
-        live_session.working, live_session.stopping = True, False
+        live_session.begin_work(person)
         threads.start(run, "web")
 
     def _close_after(self, live_session: LiveSession) -> None:

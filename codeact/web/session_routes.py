@@ -155,6 +155,8 @@ def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> No
 @router.post("/{id}/resume")
 def resume(stored: Stored, manager: Manager) -> AfterDecision:
     """Go on with an unfinished task."""
+    # The session would refuse too, but in the background, after this had answered that it goes on.
+    manager.check_room(stored.owner)
     return manager.resume(stored.id)
 
 

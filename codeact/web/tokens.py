@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, get_args
@@ -14,6 +15,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StoreError, UsageError, home_errors
+from codeact.session.stored import StoredSessions
 from codeact.text import one_line
 from codeact.values import Value
 
@@ -25,13 +27,14 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 
 class Person(Value):
-    """Someone who may use the server. A token from before there were roles has them all.
+    """Someone who may use the server, and the hash of their token.
 
     `use` is for their own sessions, `approve` for everyone's requests, and `administer` for everything.
     """
 
     name: str
-    roles: tuple[Role, ...] = ROLES
+    digest: str
+    roles: tuple[Role, ...] = ()
 
     def may(self, role: Role) -> bool:
         """Whether they have this role, or administer."""
@@ -42,14 +45,18 @@ class Person(Value):
         return self.may("administer") or (self.may("use") and owner == self.name)
 
 
-class Approver(Person):
-    """A person who has a token, and the hash of it."""
+class TokenHolder(Person):
+    """A person who was issued a token. Only the server's own token is not issued."""
 
     issued: datetime
-    digest: str
+    #: Whether the links in their sessions that name no token, as version 1 stored them, belong to this token.
+    has_version_1_links: bool = False
 
 
-_FILE = TypeAdapter(list[Approver])
+#: Whose request is being served. The threads and tasks that it starts inherit this.
+CALLER: ContextVar[Person] = ContextVar("caller")
+
+_FILE = TypeAdapter(list[TokenHolder])
 
 
 def new_token() -> str:
@@ -66,65 +73,136 @@ class Tokens:
     """The file of tokens in a home. It is read at each use, so a running server sees a change at once."""
 
     def __init__(self, home: Path) -> None:
-        self._path = home / "tokens.json"
+        self._home, self._path = home, home / "tokens.json"
+        # Version 1 has no such file.
+        self._version = home / "tokens.version"
 
-    def approvers(self) -> list[Approver]:
-        """Everyone who has a token."""
-        with home_errors(self._path.parent):
-            try:
-                return _FILE.validate_json(self._path.read_bytes())
-            except FileNotFoundError:
+    def holders(self) -> list[TokenHolder]:
+        """Everyone who has a token. The first call on a file of version 1 migrates it."""
+        with home_errors(self._home):
+            if not self._path.exists():
                 return []
-            except ValidationError:
-                raise StoreError(f"{self._path} is damaged. Remove it and issue the tokens again.") from None
+            if self._version.exists():
+                return self._read()
+        with self._changing() as holders:
+            return holders
 
-    def holder(self, token: str) -> Person | None:
-        """The person that this token was issued to, if any."""
-        digest = digest_of(token).encode()
-        return next((a for a in self.approvers() if hmac.compare_digest(a.digest.encode(), digest)), None)
+    def with_digest(self, digest: str) -> TokenHolder | None:
+        """The person whose token has this hash. An entry with no roles counts for nothing."""
+        holders = (holder for holder in self.holders() if holder.roles)
+        return next((h for h in holders if hmac.compare_digest(h.digest.encode(), digest.encode())), None)
 
-    def name_for(self, token: str) -> str | None:
-        """The name that this token was issued to, if any."""
-        return person.name if (person := self.holder(token)) else None
+    def named(self, name: str | None) -> TokenHolder | None:
+        """The person with this name, if they have a token."""
+        return next((holder for holder in self.holders() if holder.name == name), None)
 
     def is_limited(self, name: str | None) -> bool:
         """Whether the limits on each person hold for this one. They do not for those who administer."""
-        return any(a.name == name and not a.may("administer") for a in self.approvers())
+        return bool((holder := self.named(name)) and not holder.may("administer"))
 
-    def issue(self, name: str, roles: Iterable[str] = ROLES) -> str:
-        """Make a token for a name. Returns the token, which cannot be read again."""
-        given = {roles} if isinstance(roles, str) else set(roles)
-        if not given or given.difference(ROLES):
-            raise UsageError(f"The roles are use, approve and administer, not {', '.join(sorted(given))!r}.")
+    def is_revoked(self, person: Person) -> bool:
+        """Whether this person's token was revoked or replaced. In a file that cannot be read, every token is."""
+        try:
+            return isinstance(person, TokenHolder) and not self.with_digest(person.digest)
+        except StoreError:
+            return True
+
+    def issue(self, name: str, roles: Iterable[str] = ("use",), *, inherit: bool = False) -> str:
+        """Make a token for a new person. Returns the token, which cannot be read again.
+
+        The sessions of those who had this name before are left to administrators, unless `inherit` hands them over.
+        """
+        checked = _checked(roles)
         if not 0 < len(name) <= _MAX_NAME or name != one_line(name).strip():
             raise UsageError(f"A name is 1 to {_MAX_NAME} visible characters, with no space at either end.")
+        token, sessions = new_token(), StoredSessions.at(self._home)
+        with self._changing() as holders:
+            if any(holder.name == name for holder in holders):
+                raise UsageError(f"{name} has a token already. `codeact token rotate` replaces it.")
+            if inherit:
+                sessions.hand_back(name)
+            else:
+                sessions.set_aside(name)
+            holders.append(_holder(name, checked, token))
+        return token
+
+    def rotate(self, name: str, roles: Iterable[str] | None = None) -> str:
+        """Replace a person's token, and return the new one. They keep their sessions, and by default their roles."""
         token = new_token()
-        with self._changing() as approvers:
-            if any(approver.name == name for approver in approvers):
-                raise UsageError(f"{name} has a token already. Revoke it first.")
-            known = tuple(role for role in ROLES if role in given)
-            approvers.append(
-                Approver(name=name, roles=known, issued=datetime.now(UTC), digest=digest_of(token))
-            )
+        with self._changing() as holders:
+            index = _index(holders, name)
+            holders[index] = _holder(name, _checked(holders[index].roles if roles is None else roles), token)
         return token
 
     def revoke(self, name: str) -> None:
         """Remove a name's token."""
-        with self._changing() as approvers:
-            if not (found := [approver for approver in approvers if approver.name == name]):
-                raise UsageError(f"{name!r} has no token. `codeact token list` shows who has one.")
-            approvers.remove(found[0])
+        with self._changing() as holders:
+            del holders[_index(holders, name)]
+
+    def first_own_digest(self, digest: str) -> str:
+        """The hash of the first token that a server of this version had in this home. The first call stores it."""
+        path = self._home / "tokens.first"
+        with self._locked():
+            if not path.exists():
+                _replace(path, digest.encode())
+            return path.read_text()
+
+    def _read(self) -> list[TokenHolder]:
+        try:
+            return _FILE.validate_json(self._path.read_bytes())
+        except FileNotFoundError:
+            return []
+        except ValidationError:
+            raise StoreError(
+                f"{self._path} is damaged. Remove it, and issue the tokens again with --inherit."
+            ) from None
 
     @contextmanager
-    def _changing(self) -> Iterator[list[Approver]]:
-        with home_errors(self._path.parent):
-            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    def _locked(self) -> Iterator[None]:
+        with home_errors(self._home):
+            self._home.mkdir(0o700, parents=True, exist_ok=True)
             with FileLock(self._path.with_suffix(".lock")):
-                approvers = self.approvers()
-                yield approvers
-                draft = self._path.with_suffix(".new")
-                with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    file.write(_FILE.dump_json(approvers, indent=2))
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self._path)
+                yield
+
+    @contextmanager
+    def _changing(self) -> Iterator[list[TokenHolder]]:
+        with self._locked():
+            if not self._version.exists():
+                _replace(self._path, _FILE.dump_json([_migrated(each) for each in self._read()], indent=2))
+                _replace(self._version, b"2\n")
+            holders = self._read()
+            yield holders
+            _replace(self._path, _FILE.dump_json(holders, indent=2))
+
+
+def _migrated(holder: TokenHolder) -> TokenHolder:
+    """An entry of version 1, in which one that named no roles had them all."""
+    roles = holder.roles if "roles" in holder.model_fields_set else ROLES
+    return holder.model_copy(update={"roles": roles, "has_version_1_links": True})
+
+
+def _holder(name: str, roles: tuple[Role, ...], token: str) -> TokenHolder:
+    return TokenHolder(name=name, roles=roles, issued=datetime.now(UTC), digest=digest_of(token))
+
+
+def _checked(roles: Iterable[str]) -> tuple[Role, ...]:
+    given = {roles} if isinstance(roles, str) else set(roles)
+    if not given or given.difference(ROLES):
+        raise UsageError(f"The roles are use, approve and administer, not {', '.join(sorted(given))!r}.")
+    return tuple(role for role in ROLES if role in given)
+
+
+def _index(holders: list[TokenHolder], name: str) -> int:
+    names = [holder.name for holder in holders]
+    if name not in names:
+        raise UsageError(f"{name!r} has no token. `codeact token list` shows who has one.")
+    return names.index(name)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".new")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

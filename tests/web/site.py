@@ -49,8 +49,12 @@ class Site:
 
     def person(self, name, *roles):
         """This site, as someone with a token of their own sees it."""
+        return self.holding(Tokens(self.agent.home).issue(name, roles))
+
+    def holding(self, token):
+        """This site, as the holder of this token sees it."""
         other = copy.copy(self)
-        other.token = Tokens(self.agent.home).issue(name, roles)
+        other.token = token
         other.http = httpx.Client(
             base_url=self.http.base_url,
             headers={"Authorization": f"Bearer {other.token}"},

@@ -52,8 +52,18 @@ def test_serve_runs_a_task_for_a_named_token_and_ends_cleanly():
 
 
 def test_a_token_is_issued_with_roles():
-    assert "--role use" in token("issue", "ann").stderr
+    assert not token("issue", "ann").stderr
     assert not token("issue", "bob", "--role", "approve,use").stderr
     assert token("issue", "eve", "--role", "root").returncode == 2
     rows = [line.split()[-2:] for line in token("list").stdout.splitlines()[1:]]
-    assert rows == [["use,approve,administer", "ann"], ["use,approve", "bob"]]
+    assert rows == [["use", "ann"], ["use,approve", "bob"]]
+    assert token("rotate", "bob", "--role", "approve").stdout.strip()
+    assert token("list").stdout.split()[-2:] == ["approve", "bob"]
+
+
+def test_issuing_a_name_again_says_how_to_hand_over_its_sessions():
+    with Agent().session() as session:
+        session.stored.set_owner("ann")
+    assert "--inherit" in token("issue", "ann").stderr and session.stored.owner is None
+    token("revoke", "ann")
+    assert not token("issue", "ann", "--inherit").stderr and session.stored.owner == "ann"

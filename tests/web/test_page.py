@@ -116,7 +116,7 @@ def test_the_inbox_on_a_phone_in_chinese(serve, visit, home):
     with owner.session() as session:
         first = session.execute(f"print('\u202e', {MARKUP!r})").pending
         page = visit(site, site.url, locale="zh-CN", viewport={"width": 375, "height": 700})
-        for token in ("错误", Tokens(home).issue("财务")):
+        for token in ("错误", Tokens(home).issue("财务", ["approve"])):
             page.get_by_label("令牌").fill(token)
             button(page, "登录").click()
             if token == "错误":

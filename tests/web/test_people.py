@@ -1,6 +1,5 @@
 """Roles, owners, another approver, and each person's limits."""
 
-import json
 import os
 
 import pytest
@@ -9,7 +8,7 @@ from codeact import Policy, RequestError, UsageError
 from codeact.web.options import ServerOptions
 from codeact.web.server import build_app
 from codeact.web.session_manager import SessionManager
-from codeact.web.tokens import Tokens, digest_of
+from codeact.web.tokens import Tokens
 from tests.scripting import DELETE, SALES, scripted
 from tests.web.site import until
 
@@ -60,18 +59,15 @@ def test_one_person_reaches_nothing_of_anothers(serve):
     assert [ann.http.get(f"sessions/{fork}").status_code for fork in (hers, his)] == [200, 404]
 
 
-def test_earlier_tokens_keep_their_rights_and_earlier_sessions_are_nobodys(serve, home):
+def test_a_token_reaches_only_its_own_sessions_by_default(serve, home):
     site = serve()
-    with site.agent.session() as session:
-        pass
-    (home / "tokens.json").write_text(
-        json.dumps([{"name": "old", "issued": "2026-01-01T00:00:00Z", "digest": digest_of("t")}])
-    )
-    ann, old = site.person("ann", "use"), {"Authorization": "Bearer t"}
-    assert {row["id"] for row in [{"id": ann.new()}, {"id": session.id}]} == {
-        row["id"] for row in site.http.get("sessions", headers=old).json()
-    }
-    assert ann.http.get(f"sessions/{session.id}").status_code == 404
+    with site.agent.session():
+        site.new()
+    # The server's own token goes by this name too.
+    namesake = site.holding(Tokens(home).issue(site.get("about")["name"]))
+    site.new()
+    assert namesake.get("about")["roles"] == ["use"] and namesake.get("sessions") == []
+    assert len(site.get("sessions")) == 3
     with pytest.raises(UsageError, match="use, approve and administer"):
         Tokens(home).issue("bob", ["root"])
 

@@ -46,6 +46,16 @@ def test_an_idle_session_is_closed_and_comes_back(serve):
     assert [cell["source"] for cell in cells] == [["kept = 41"], ["print(kept + 1)"]]
 
 
+def test_an_idle_session_keeps_a_variable_that_cannot_be_saved(serve):
+    site = serve(idle=0.1)
+    id, other = site.new(), site.new()
+    site.execute(id, "numbers = (n for n in [41])")
+    site.execute(other, "1")
+    until(lambda: not site.state(other)["open"])
+    site.execute(id, "print(next(numbers))")
+    assert site.answer(id) == "41"
+
+
 def test_a_failed_task_says_why_and_can_go_on(serve):
     site = serve(ModelError("The model is away."), "Hello.")
     id = site.new()
@@ -58,7 +68,7 @@ def test_a_failed_task_says_why_and_can_go_on(serve):
 
 def test_decisions_count_once_under_their_name_wherever_they_are_made(serve, home):
     site = serve(agent={"policy": ASKING})
-    id, header = site.new(), {"Authorization": f"Bearer {Tokens(home).issue('finance')}"}
+    id, header = site.new(), {"Authorization": f"Bearer {Tokens(home).issue('finance', ['approve'])}"}
     first = site.execute(id, "print(1)")["pending"]
     assert site.get("requests") == {"count": 1, "ids": [first]}
     site.http.post(f"requests/{first}", json={"type": "approve"}, headers=header).raise_for_status()
