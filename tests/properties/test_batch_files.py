@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from codeact import UsageError
 from codeact.batch.jobs import JobFile, is_variable, variable_for
 
+pytestmark = pytest.mark.quick
+
 TEXT = st.text(st.characters(codec="utf-8"))
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT,
