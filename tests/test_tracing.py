@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -198,6 +199,7 @@ def test_the_server_joins_a_traceparent(spans, monkeypatch, home):
         site.http.post(f"sessions/{site.new()}/execute", json={"code": "1"}, headers=headers)
         task = until(lambda: next((span for span in spans() if span.name == "invoke_agent codeact"), None))
     assert task.context.trace_id == int("ab" * 16, 16)
+    assert not [span for span in spans() if span.instrumentation_scope.name == "fastapi"]
 
 
 def test_a_command_exports_by_otlp(tmp_path):
@@ -225,3 +227,44 @@ def test_a_command_exports_by_otlp(tmp_path):
         )
         server.shutdown()
     assert sorted(received) == ["cell", "gate", "invoke_agent codeact"]
+
+
+SERVE = """
+import sys
+from langchain_core.runnables import RunnableLambda
+from tests.web.site import Site
+
+with Site(sys.argv[1], ["Hello."]) as site:
+    reply = {"model": "codeact", "messages": [{"role": "user", "content": "salary"}]}
+    assert "Hello." in site.http.post(f"{site.url}/v1/chat/completions", json=reply).text
+    RunnableLambda(str.upper).invoke("my own work")
+"""
+
+
+@pytest.mark.parametrize("variable", ["LANGSMITH_TRACING", "LANGCHAIN_TRACING"])
+def test_commands_and_servers_send_langsmith_nothing(home, tmp_path, variable):
+    received = []
+
+    class LangSmith(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(self.rfile.read(int(self.headers.get("content-length", 0))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        do_GET = do_PATCH = do_POST
+
+    (tmp_path / "cell.py").write_text("print(1)")
+    with HTTPServer(("127.0.0.1", 0), LangSmith) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        env = os.environ | {variable: "true", "LANGSMITH_ENDPOINT": endpoint, "LANGSMITH_API_KEY": "mock"}
+        env["no_proxy"] = "127.0.0.1"
+        subprocess.run([sys.executable, "-m", "codeact", "exec", tmp_path / "cell.py"], env=env, check=True)
+        assert received == []
+        subprocess.run(
+            [sys.executable, "-c", SERVE, home], env=env, cwd=Path(__file__).parents[1], check=True
+        )
+        server.shutdown()
+    sent = b"".join(received)
+    assert b"my own work" in sent and b"salary" not in sent and b"langgraph_node" not in sent

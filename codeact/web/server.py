@@ -18,8 +18,9 @@ from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from codeact import threads
+from codeact import threads, tracing
 from codeact.agent import Agent
 from codeact.backends.limits import size_in_bytes
 from codeact.errors import CodeActError, UsageError
@@ -152,6 +153,8 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
+        # FastAPI's own spans would hold each path, and that of a link is a secret.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys((CodeActError, HTTPException, RequestValidationError), _refuse),
     )
     app.state.manager, app.state.keys = manager, keys
@@ -181,7 +184,18 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
     app.add_middleware(
         SecurityMiddleware, keys, hosts, _is_public, lambda path: larger.get(path, MAX_JSON_BYTES)
     )
+    app.add_middleware(_without_langsmith)
     return app
+
+
+def _without_langsmith(app: ASGIApp) -> ASGIApp:
+    """Every thread of the server starts from a request or from the lifespan, and takes its context along."""
+
+    async def untraced(scope: Scope, receive: Receive, send: Send) -> None:
+        with tracing.without_langsmith():
+            await app(scope, receive, send)
+
+    return untraced
 
 
 def _is_public(path: str) -> bool:
