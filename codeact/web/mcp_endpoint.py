@@ -84,6 +84,8 @@ class _PersonsKernel:
     def __init__(self, manager: SessionManager, name: str, base_url: str) -> None:
         self._manager, self._name, self._base_url = manager, name, base_url
         self._id: str | None = None
+        #: What the person has yet to be told about the chat folder.
+        self._notes: list[str] = []
 
     def server(self) -> "MCPServer[Any]":
         with needs_extra("mcp", "The MCP server"):
@@ -107,11 +109,14 @@ class _PersonsKernel:
         self._id = self._id or manager.create(self._name)
         with manager.working(self._id, stop) as session:
             if is_new:
-                session.add(list(uploads.served(manager).values()))
                 session.add_label(_LABEL)
+            self._notes += uploads.pull_chat_folder(manager, session)
             yield session
 
     def _links(self, result: Result) -> list[str]:
         stored, seconds = self._manager.stored(result.session_id), self._manager.options.link_seconds
-        links, _ = links_to(stored, result, self._base_url, seconds)
-        return [f"For the user, {one_line(link.path)}: {link.url}" for link in links]
+        links, unlinked = links_to(stored, result, self._base_url, seconds)
+        notes, self._notes = self._notes, []
+        if unlinked:
+            notes.append(f"The session's page has {unlinked} more files.")
+        return [*(f"For the user, {one_line(link.path)}: {link.url}" for link in links), *notes]

@@ -18,9 +18,10 @@ from codeact.session.session import Session
 from codeact.tasks.config import Mode
 from codeact.text import one_line
 from codeact.values import Value
+from codeact.web import uploads
 from codeact.web.dependencies import Caller, Manager, Stored, User
 from codeact.web.errors import HttpError
-from codeact.web.session_manager import AfterDecision
+from codeact.web.session_manager import AfterDecision, SessionManager
 from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
@@ -141,6 +142,7 @@ def run(stored: Stored, body: TaskBody, manager: Manager, caller: Caller) -> Non
     def task(session: Session) -> None:
         if body.mode:
             session.mode = body.mode
+        _follow_chat_folder(manager, session)
         session.run(body.task, attempts=manager.options.page_attempts if body.check else None)
 
     manager.begin(stored.id, caller.name, task)
@@ -149,7 +151,18 @@ def run(stored: Stored, body: TaskBody, manager: Manager, caller: Caller) -> Non
 @router.post("/{id}/execute", status_code=202)
 def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> None:
     """Begin to run the caller's own code, through the same gate."""
-    manager.begin(stored.id, caller.name, lambda session: session.execute(given.code))
+
+    def task(session: Session) -> None:
+        _follow_chat_folder(manager, session)
+        session.execute(given.code)
+
+    manager.begin(stored.id, caller.name, task)
+
+
+def _follow_chat_folder(manager: SessionManager, session: Session) -> None:
+    """The session of a chat or MCP client can be used on the page too, where its history shows any notes."""
+    if session.has_shared_folder:
+        uploads.pull_chat_folder(manager, session)
 
 
 @router.post("/{id}/resume")

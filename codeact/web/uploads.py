@@ -4,7 +4,6 @@ from pathlib import Path
 
 from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError
-from codeact.runtime.blobs import digest_of
 from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.session import Session
@@ -45,17 +44,6 @@ def add(manager: SessionManager, session: Session, path: Path, replace: bool) ->
         )
     manager.check_room(session.stored.owner, size)
     return session.add(path)
-
-
-def served(manager: SessionManager) -> dict[str, Path]:
-    """The files and folders in the served folder, each under a hash that changes when it does."""
-    found = {}
-    for path in sorted(manager.options.chat_folder.iterdir()) if manager.options.chat_folder else ():
-        if not (path.is_symlink() or path.name.startswith(".") or is_clutter(path.name)):
-            parts = ((part, part.lstat()) for part in (path, *sorted(path.rglob("*"))))
-            stamps = [(part, status.st_size, status.st_mtime_ns) for part, status in parts]
-            found[digest_of(ascii(stamps).encode())] = path
-    return found
 
 
 def pull_chat_folder(manager: SessionManager, session: Session) -> list[str]:

@@ -343,8 +343,9 @@ def test_the_chat_folder_is_followed_without_its_hidden_files_and_links(serve, f
     (folder / "sales.csv").write_bytes(b"newer")
     assert "uses your upload" in chat.say("")
     (folder / "sales.csv").unlink()
-    chat.say("")
-    assert held(chat) == {"sales.csv": b"mine", "sales (earlier).csv": b"edited"}
+    (folder / "late.txt").write_bytes(b"late")
+    chat.site.execute(chat.session, "pass")
+    assert held(chat) == {"sales.csv": b"mine", "sales (earlier).csv": b"edited", "late.txt": b"late"}
 
 
 def test_people_who_share_a_token_do_not_get_each_others_files(serve):

@@ -71,3 +71,20 @@ def test_with_another_approver_no_form_is_shown(serve, folder):
             assert "Nothing is waiting" in await call("resume")
 
     asyncio.run(talk())
+
+
+def test_the_session_follows_the_chat_folder(serve, folder):
+    site = serve(chat_folder=folder)
+
+    async def talk():
+        async with connected(site) as call:
+            assert (await call("list_files")).startswith("sales.csv")
+            (folder / "sales.csv").unlink()
+            (folder / "project").mkdir()
+            (folder / "project/.env").write_text("PASSWORD=1")
+            for text in ("one", "two"):
+                (folder / "project/a.txt").write_text(text)
+                assert await call("read_file", path="project/a.txt") == text
+            assert await call("list_files") == "project/a.txt (3 bytes, the user's)"
+
+    asyncio.run(talk())

@@ -105,7 +105,7 @@ class ChatRequest(BaseModel):
     @property
     def wants_json(self) -> bool:
         """Whether `response_format` asks for anything but text."""
-        return (self.response_format or {}).get("type", "text") != "text"
+        return (self.response_format or {}).get("type") not in (None, "text")
 
     def is_side_request(self) -> bool:
         """Whether the client asks for its own use, such as for a title. Such a request has no history and no file."""
