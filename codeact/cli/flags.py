@@ -135,7 +135,6 @@ class BatchFlags:
     ] = None
     overwrite: Overwrite = False
     scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
-    json: Annotated[bool, typer.Option("--json", hidden=True)] = False
 
 
 @dataclass(kw_only=True)

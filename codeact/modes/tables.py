@@ -46,9 +46,9 @@ _EDITS = re.compile(
     r"(?:correct|fix|update|change|edit|set|add(?! up)|append|insert|delete|remove|replace|fill|write|put|rename)\b"
     r"|[修更]正|[修更]改|改[成为正]|更新|添加|新增|追加|插入|删[除掉]|填[入写上]|写[入回]|替换"
 )
-_RELOADED = "{} was loaded again, since {!r} changed."
-_REMOVED = "{} was deleted, since {!r} is gone or no longer holds that table."
-_LEFT = "{} is from before {!r} changed."
+_RELOADED = "{} was loaded again, since {} changed."
+_REMOVED = "{} was deleted, since {} is gone or no longer holds that table."
+_LEFT = "{} is from before {} changed."
 _EARLIER_RESULTS = (
     "Earlier results, and variables computed from the old tables, are out of date. Compute them again."
 )
@@ -147,7 +147,7 @@ class Tables:
                 calls[name + SET_ASIDE] = renamed(table.set_aside or _NO_ROWS, "df", name + SET_ASIDE)
         news = {
             name: (_LEFT if name in left else _RELOADED if name in tables else _REMOVED).format(
-                name, table.path
+                name, repr(table.path)
             )
             for name, table in outdated.items()
             if (name in left or name in by_user) and self._exists(name)
