@@ -14,6 +14,7 @@ from codeact.cli.flags import Home
 from codeact.cli.help import Command, Group
 from codeact.errors import CodeActError, UsageError, refuse_windows
 from codeact.language import translate
+from codeact.models.langsmith_tracing import forget_langsmith_variables
 from codeact.text import one_line, visible
 
 app = typer.Typer(
@@ -42,7 +43,7 @@ def _root(
     """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
     if home:
         os.environ["CODEACT_HOME"] = str(home)
-    tracing.forget_langsmith_variables()
+    forget_langsmith_variables()
     tracing.export()
 
 

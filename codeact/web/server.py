@@ -20,10 +20,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from codeact import threads, tracing
+from codeact import threads
 from codeact.agent import Agent
 from codeact.backends.limits import size_in_bytes
 from codeact.errors import CodeActError, UsageError
+from codeact.models.langsmith_tracing import without_langsmith
 from codeact.tasks.config import Mode
 from codeact.values import Value
 from codeact.web import file_routes, links, mcp_endpoint, request_routes, session_routes
@@ -192,7 +193,7 @@ def _without_langsmith(app: ASGIApp) -> ASGIApp:
     """Every thread of the server starts from a request or from the lifespan, and takes its context along."""
 
     async def untraced(scope: Scope, receive: Receive, send: Send) -> None:
-        with tracing.without_langsmith():
+        with without_langsmith():
             await app(scope, receive, send)
 
     return untraced
