@@ -68,7 +68,7 @@ def test_a_failed_task_says_why_and_can_go_on(serve):
 
 def test_decisions_count_once_under_their_name_wherever_they_are_made(serve, home):
     site = serve(agent={"policy": ASKING})
-    id, header = site.new(), {"Authorization": f"Bearer {Tokens(home).issue('finance', ['approve'])}"}
+    id, header = site.new(), {"Authorization": f"Bearer {Tokens(home).issue('finance', ['administer'])}"}
     first = site.execute(id, "print(1)")["pending"]
     assert site.get("requests") == {"count": 1, "ids": [first]}
     site.http.post(f"requests/{first}", json={"type": "approve"}, headers=header).raise_for_status()
