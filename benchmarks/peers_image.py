@@ -4,9 +4,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from codeact.backends.docker.building import docker_build, exists, tag_for
-from codeact.backends.docker.image import ensure_image, libraries_tag
-from codeact.backends.docker.wheels import install_wheels
+from codeact.runtime.backends.docker.building import docker_build, exists, tag_for
+from codeact.runtime.backends.docker.image import ensure_image, libraries_tag
+from codeact.runtime.backends.docker.wheels import install_wheels
 
 PACKAGES = ["jupyter-kernel-gateway"]
 DOCKERFILE = b"""\

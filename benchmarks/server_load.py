@@ -24,7 +24,7 @@ import httpx
 from langchain_core.messages import BaseMessage
 
 from codeact import Agent, Limits
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 from codeact.testing import ScriptedModel
 from codeact.web.server import Server
 

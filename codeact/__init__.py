@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.backends.limits import Limits
     from codeact.batch.jobs import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
@@ -29,19 +28,9 @@ if TYPE_CHECKING:
     from codeact.gate.analysis import assess
     from codeact.gate.policy import Assessment, Finding, Policy
     from codeact.gate.requests import Call, Decision, DecisionType, Effect, Request, Review, Trial
+    from codeact.models.parsing.replies import Reply, parse_reply
     from codeact.models.usage import Budget, Usage
-    from codeact.outputs.task_files import Saved
-    from codeact.parsing.replies import Reply, parse_reply
-    from codeact.replaying import replay
-    from codeact.runtime.cell import Cell, CellError, Change
-    from codeact.runtime.pool import Pool
-    from codeact.runtime.sandbox import Sandbox
-    from codeact.runtime.snapshot import Snapshot
-    from codeact.session.recipe_saving import SavedRecipe
-    from codeact.session.session import Session
-    from codeact.store.audit import AuditEntry
-    from codeact.store.store import SessionInfo
-    from codeact.tasks.events import (
+    from codeact.modes.tasks.events import (
         CellEvent,
         CodeEvent,
         DraftEvent,
@@ -58,7 +47,18 @@ if TYPE_CHECKING:
         TaskEvent,
         TokenEvent,
     )
-    from codeact.tasks.results import Alternative, Figure, Files, Result
+    from codeact.modes.tasks.results import Alternative, Figure, Files, Result
+    from codeact.outputs.task_files import Saved
+    from codeact.replaying import replay
+    from codeact.runtime.backends.limits import Limits
+    from codeact.runtime.cell import Cell, CellError, Change
+    from codeact.runtime.pool import Pool
+    from codeact.runtime.sandbox import Sandbox
+    from codeact.runtime.snapshot import Snapshot
+    from codeact.session.recipe_saving import SavedRecipe
+    from codeact.session.session import Session
+    from codeact.store.audit import AuditEntry
+    from codeact.store.store import SessionInfo
 
 _EXPORTS = {
     "agent": "Agent",
@@ -71,19 +71,19 @@ _EXPORTS = {
     "gate.policy": "Assessment Finding Policy",
     "gate.requests": "Call Decision DecisionType Effect Request Review Trial",
     "models.usage": "Budget Usage",
-    "parsing.replies": "Reply parse_reply",
+    "models.parsing.replies": "Reply parse_reply",
     "replaying": "replay",
     "session.recipe_saving": "SavedRecipe",
     "runtime.cell": "Cell CellError Change",
-    "backends.limits": "Limits",
+    "runtime.backends.limits": "Limits",
     "runtime.pool": "Pool",
     "runtime.sandbox": "Sandbox",
     "runtime.snapshot": "Snapshot",
     "store.audit": "AuditEntry",
     "store.store": "SessionInfo",
-    "tasks.events": "CellEvent CodeEvent DraftEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
+    "modes.tasks.events": "CellEvent CodeEvent DraftEvent Event NoteEvent OutputEvent PlanEvent PlanStep ReplyEvent "
     "ReasoningEvent RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
-    "tasks.results": "Alternative Figure Files Result",
+    "modes.tasks.results": "Alternative Figure Files Result",
     "outputs.task_files": "Saved",
     "session.session": "Session",
 }

@@ -14,16 +14,19 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
 
-from codeact.backends.base import Backend
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.limits import Limits
 from codeact.credentials import without_credentials
 from codeact.errors import FileError, SessionError, StoreError, UsageError, needs_extra
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.models.usage import Budget
+from codeact.modes.tasks.config import MCP_FILE, OWN_MODEL, Mode, SessionConfig
+from codeact.modes.tasks.model_set import ModelSet
+from codeact.modes.tasks.results import Result
 from codeact.runtime import sources
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.limits import Limits
 from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.pool import Pool
 from codeact.runtime.sources import PathLike, Paths
@@ -32,9 +35,6 @@ from codeact.session.stored import StoredSessions
 from codeact.settings import Settings
 from codeact.store.log import Log
 from codeact.store.store import SessionInfo, Store
-from codeact.tasks.config import MCP_FILE, OWN_MODEL, Mode, SessionConfig
-from codeact.tasks.model_set import ModelSet
-from codeact.tasks.results import Result
 from codeact.threads import in_thread
 from codeact.tools.databases.addresses import check_databases, storable
 from codeact.tools.databases.tool import QUERY, query_tool

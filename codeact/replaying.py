@@ -6,9 +6,9 @@ from typing import Any
 from codeact.agent import Agent
 from codeact.errors import RecipeError
 from codeact.gate.policy import Policy
+from codeact.modes.tasks.results import Result
 from codeact.recipes.file_format import read_recipe
 from codeact.runtime.sources import PathLike, Paths
-from codeact.tasks.results import Result
 
 
 def replay(

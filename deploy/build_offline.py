@@ -7,11 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from codeact.backends.docker.base_image import base_tag
-from codeact.backends.docker.building import docker_build
-from codeact.backends.docker.image import ensure_image
-from codeact.backends.docker.wheels import install_project
 from codeact.errors import CodeActError
+from codeact.runtime.backends.docker.base_image import base_tag
+from codeact.runtime.backends.docker.building import docker_build
+from codeact.runtime.backends.docker.image import ensure_image
+from codeact.runtime.backends.docker.wheels import install_project
 
 HERE = Path(__file__).resolve().parent
 TAG = "codeact-server"

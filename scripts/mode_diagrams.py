@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from codeact.modes import builder
+from codeact.modes.graphs import builder
 
 PAGE = Path(__file__).parents[1] / "docs" / "modes.md"
 _DIAGRAM = re.compile(r"(<!-- graph: (\w+) -->\n)(?:```mermaid\n.*?```\n)?", re.S)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from codeact import Agent, CodeActError, Limits, Sandbox, Snapshot
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 from codeact.testing import ScriptedModel
 from tests.scripting import SALES
 
@@ -29,7 +29,7 @@ def pytest_collection_finish(session):
     """Only the quick tests run without Docker. If others are chosen, the suite fails at once and says why."""
     if all(item.get_closest_marker("quick") for item in session.items):
         return
-    from codeact.backends.docker.image import ensure_image
+    from codeact.runtime.backends.docker.image import ensure_image
 
     try:
         ensure_image()

@@ -18,9 +18,9 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from codeact.backends.docker.base_image import build_debian
-from codeact.backends.docker.building import docker_build, exists, recipe, tag_for
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.base_image import build_debian
+from codeact.runtime.backends.docker.building import docker_build, exists, recipe, tag_for
+from codeact.runtime.backends.docker.engine import client
 
 # Playwright's server needs Node 20, which bookworm does not have.
 RELEASE = "trixie"

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 
 PROGRAM = """
 import sys

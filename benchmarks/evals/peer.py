@@ -20,8 +20,8 @@ from smolagents.monitoring import AgentLogger, LogLevel, TokenUsage
 from benchmarks.evals.questions import OUTPUT_TOKENS, STEPS, TEMPERATURE, WINDOW, Contestant, Question
 from benchmarks.evals.records import Attempt
 from benchmarks.peers_image import ensure_peers_image
-from codeact.backends.docker.engine import client
 from codeact.errors import ModelError
+from codeact.runtime.backends.docker.engine import client
 
 IMPORTS = ["csv", "duckdb", "matplotlib", "numpy", "os", "pandas", "scipy", "sklearn", "statsmodels", "sympy"]
 CELL_SECONDS = 120

@@ -6,7 +6,7 @@ import sys
 
 from benchmarks.speed.contenders import PANDAS_JOB, WORKERS, expect, timed
 from codeact import Job, Limits, Pool, Sandbox, run_batch
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 
 MB = 1 << 20
 JOBS = {"container": 16, "process": 400}

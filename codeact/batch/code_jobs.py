@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from codeact.backends.limits import spell_size
 from codeact.batch.approvals import JobRecords, SharedRequests
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchStopped, JobContext
@@ -14,6 +13,7 @@ from codeact.gate.gate import Gate
 from codeact.gate.requests import Request
 from codeact.models.completions import Cancelled
 from codeact.models.usage import Meter
+from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.cell import Cell, CellError, Output
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data

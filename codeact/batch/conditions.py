@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 
 from langchain_core.language_models import BaseChatModel
 
-from codeact.backends.base import Backend, Container
-from codeact.backends.limits import Limits
-from codeact.backends.mounts import MountScan
 from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Conditions, Record
 from codeact.errors import FileError, SessionError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER
+from codeact.modes.tasks.config import OWN_MODEL, SessionConfig
+from codeact.runtime.backends.base import Backend, Container
+from codeact.runtime.backends.limits import Limits
+from codeact.runtime.backends.mounts import MountScan
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.host_tools import Tool
-from codeact.tasks.config import OWN_MODEL, SessionConfig
 from codeact.workspace.workspace import SandboxSpec
 
 if TYPE_CHECKING:

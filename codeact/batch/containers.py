@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from codeact import threads
-from codeact.backends.base import Backend
-from codeact.backends.limits import Limits
 from codeact.errors import CodeActError
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.limits import Limits
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.pool import warm_modules
 from codeact.workspace.workspace import SandboxSpec

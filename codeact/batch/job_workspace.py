@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from codeact.backends.limits import size_in_bytes
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import JobBlobs, JobContext
 from codeact.runtime import transfers
+from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost

@@ -12,11 +12,11 @@ from codeact.batch.jobs import JobId
 from codeact.errors import UsageError
 from codeact.gate.requests import Request
 from codeact.models.usage import Usage
+from codeact.modes.tasks.results import Confidence, Files
 from codeact.outputs.task_files import Saved, save_files
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import CellError, Status
 from codeact.runtime.manifest import Entry
-from codeact.tasks.results import Confidence, Files
 from codeact.values import Value, explain
 
 if TYPE_CHECKING:

@@ -13,10 +13,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from codeact.agent import Agent, defaults
-from codeact.backends.base import Backend
-from codeact.backends.dask.cluster import Cluster
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.limits import Limits
 from codeact.batch.approvals import SharedRequests
 from codeact.batch.conditions import BatchConditions, ScannedBackend
 from codeact.batch.containers import Isolation, WorkerContainers
@@ -29,6 +25,10 @@ from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.runtime import sources
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.dask.cluster import Cluster
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.limits import Limits
 from codeact.runtime.sources import PathLike, Paths
 from codeact.settings import Settings
 from codeact.store.store import Store

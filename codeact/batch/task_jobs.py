@@ -11,8 +11,8 @@ from codeact.batch.code_jobs import JobEnd
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
 from codeact.errors import FileError, ModelError, RecipeError, SessionError
+from codeact.modes.tasks.results import Result, Task
 from codeact.runtime.cell import CellError
-from codeact.tasks.results import Result, Task
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
-from codeact.backends.limits import spell_size
 from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
 from codeact.cli.recipes import save_recipe
@@ -19,8 +18,9 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
+from codeact.modes.tasks.events import TaskEvent
 from codeact.outputs.output_file import checksum
-from codeact.tasks.events import TaskEvent
+from codeact.runtime.backends.limits import spell_size
 from codeact.text import listed
 from codeact.typed_words import typed_word
 

@@ -32,8 +32,8 @@ from codeact.errors import FileError, UsageError, needs_extra
 from codeact.language import translate
 
 if TYPE_CHECKING:
+    from codeact.modes.tasks.results import Result
     from codeact.recipes.recipe import Replay
-    from codeact.tasks.results import Result
     from codeact.web.tokens import Tokens
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
@@ -349,9 +349,9 @@ def serve(
     """
     with needs_extra("web", "codeact serve"):
         from codeact.web.server import Server
-    from codeact.backends.docker import engine
-    from codeact.backends.docker.image import ensure_image
     from codeact.cli.screen import Screen
+    from codeact.runtime.backends.docker import engine
+    from codeact.runtime.backends.docker.image import ensure_image
 
     given = {
         "host": host,
@@ -510,8 +510,8 @@ def build(
     force: Annotated[bool, flag(None, "Build it again even if it exists.", "--force")] = False,
 ) -> None:
     """Build the sandbox's image, and print its tag."""
-    from codeact.backends.docker.image import build_image
     from codeact.cli.screen import Screen
+    from codeact.runtime.backends.docker.image import build_image
 
     screen = Screen()
     tag = build_image(packages or (), screen.say, force)

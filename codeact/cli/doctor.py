@@ -7,12 +7,12 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from codeact.backends.docker import enforcement, engine
-from codeact.backends.docker.building import exists
-from codeact.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
-from codeact.backends.docker.image import image_tag
-from codeact.backends.limits import Limits, spell_size
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
+from codeact.runtime.backends.docker import enforcement, engine
+from codeact.runtime.backends.docker.building import exists
+from codeact.runtime.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
+from codeact.runtime.backends.docker.image import image_tag
+from codeact.runtime.backends.limits import Limits, spell_size
 from codeact.runtime.sandbox import Sandbox
 from codeact.session.stored import StoredSessions
 from codeact.settings import Settings, service_of

@@ -23,9 +23,9 @@ from codeact.errors import UsageError
 if TYPE_CHECKING:
     from codeact import Policy
     from codeact.agent import Agent
-    from codeact.backends.limits import Limits
     from codeact.models.usage import Budget
-    from codeact.tasks.config import SessionConfig
+    from codeact.modes.tasks.config import SessionConfig
+    from codeact.runtime.backends.limits import Limits
 
 T = TypeVar("T")
 _ATTEMPTS_FOR_PEOPLE = 3
@@ -203,7 +203,7 @@ class GateFlags:
 
     def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
         """The limits that the flags give, if they give any."""
-        from codeact.backends.limits import Limits
+        from codeact.runtime.backends.limits import Limits
 
         given = self._given("timeout", "memory", "disk", "cpus", "runtime")
         if self.allow_domain:

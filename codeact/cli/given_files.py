@@ -1,10 +1,10 @@
 """Lists the files that a command is given, so that its output replaces none of them."""
 
 from codeact.cli.flags import GateFlags, InputFlags
+from codeact.modes.tasks.config import tool_files
 from codeact.outputs.output_file import Inputs
 from codeact.runtime.sources import PathLike
 from codeact.settings import Settings
-from codeact.tasks.config import tool_files
 
 
 def given_files(flags: GateFlags, places: InputFlags, *more: PathLike) -> Inputs:

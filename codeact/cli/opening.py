@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from codeact.backends.docker import engine
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.docker.image import image_exists
-from codeact.backends.limits import Limits
 from codeact.cli.flags import GateFlags, InputFlags, SaveFlags
 from codeact.errors import UsageError
 from codeact.runtime import sources
+from codeact.runtime.backends.docker import engine
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.docker.image import image_exists
+from codeact.runtime.backends.limits import Limits
 from codeact.runtime.spare import Spare
 from codeact.settings import Settings
 

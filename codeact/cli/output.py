@@ -17,9 +17,9 @@ from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.language import translate
+from codeact.modes.tasks.results import Files, Result
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
-from codeact.tasks.results import Files, Result
 from codeact.text import listed, visible
 
 _OUT = Path("codeact-out")

@@ -17,11 +17,11 @@ from rich.text import Text
 
 from codeact.cli.screen import Screen
 from codeact.language import translate
-from codeact.parsing.markup import split
-from codeact.parsing.replies import parse_reply
+from codeact.models.parsing.markup import split
+from codeact.models.parsing.replies import parse_reply
+from codeact.modes.tasks import events, tool_cells
+from codeact.modes.tasks.results import caution
 from codeact.runtime.cell import Cell, Output, output_text
-from codeact.tasks import events, tool_cells
-from codeact.tasks.results import caution
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000

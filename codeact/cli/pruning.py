@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from codeact.backends.docker.old_images import old_images, remove_image
-from codeact.backends.limits import spell_size
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import DockerError, SessionError, UsageError
+from codeact.runtime.backends.docker.old_images import old_images, remove_image
+from codeact.runtime.backends.limits import spell_size
 from codeact.session.stored import StoredSession, StoredSessions
 from codeact.settings import Settings
 

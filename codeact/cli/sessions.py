@@ -7,16 +7,16 @@ from pathlib import Path
 import typer
 
 from codeact import AuditEntry
-from codeact.backends.limits import spell_size
 from codeact.cli.output import show_agreement
 from codeact.cli.progress import folded, remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
 from codeact.language import translate
+from codeact.modes.tasks import events
+from codeact.modes.tasks.config import SessionConfig
+from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.cell import Cell, clip
 from codeact.session.stored import StoredSessions
-from codeact.tasks import events
-from codeact.tasks.config import SessionConfig
 from codeact.typed_words import YES, typed_word
 
 _OUTPUT_CHARACTERS = 2000

@@ -14,8 +14,8 @@ from codeact.cli.output import ResultPrinter
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
+from codeact.modes.tasks.results import Result
 from codeact.session.session import Session, answer_requests
-from codeact.tasks.results import Result
 
 if TYPE_CHECKING:
     from codeact.agent import Agent

@@ -2,11 +2,11 @@
 
 import base64
 
-from codeact.backends.limits import spell_size
 from codeact.errors import FileError
+from codeact.modes.tasks import tool_cells
+from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
 from codeact.session.session import Session
-from codeact.tasks import tool_cells
 from codeact.text import listed
 
 _READABLE_LINES = 1000

@@ -5,10 +5,10 @@ import threading
 
 from codeact import Request
 from codeact.errors import UsageError
+from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
 from codeact.session.session import Session, answer_requests
-from codeact.tasks.results import Result
 
 WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")

@@ -18,9 +18,9 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from codeact.errors import ModelError
+from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.reasoning import reasoning_in, reasoning_in_tags, signed_reasoning
 from codeact.models.usage import Usage, estimate_tokens
-from codeact.parsing.tool_calls import ToolCall
 from codeact.values import Value
 
 _TOKENS_AROUND_A_MESSAGE = 5

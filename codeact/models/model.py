@@ -29,14 +29,14 @@ from codeact.models.completions import (
 )
 from codeact.models.ollama import Ollama
 from codeact.models.ollama_address import ollama_url
+from codeact.models.parsing.replies import strip_reasoning
+from codeact.models.parsing.structured import describe_schema, read_json
+from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.providers import Call, OwnChatModel, Provider, Refused, TransientError, diagnose, too_long
 from codeact.models.reasoning import TEXT, reasoning_in
 from codeact.models.repetition import ends_on_one_token, without_repetition
 from codeact.models.services import service
 from codeact.models.usage import Usage, estimate_tokens
-from codeact.parsing.replies import strip_reasoning
-from codeact.parsing.structured import describe_schema, read_json
-from codeact.parsing.tool_calls import ToolCall
 from codeact.settings import SERVICES, Settings, service_of
 
 __all__ = [

@@ -13,10 +13,10 @@ from codeact.errors import ModelError
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
+from codeact.models.parsing.replies import does_work
+from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect, changed_copy
 from codeact.models.usage import estimate_tokens
-from codeact.parsing.replies import does_work
-from codeact.parsing.tool_calls import ToolCall
 from codeact.settings import Settings
 
 if TYPE_CHECKING:

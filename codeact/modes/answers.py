@@ -8,16 +8,16 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel, RootModel
 
 from codeact.models.model import read_json
+from codeact.models.parsing.numbers import numbers_in, stated_numbers
 from codeact.models.usage import Stop
 from codeact.modes.agreement import computed
 from codeact.modes.context import TaskContext
 from codeact.modes.figures import Sources, unsourced
-from codeact.parsing.numbers import numbers_in, stated_numbers
-from codeact.prompts import templates
-from codeact.prompts.conversation import Message
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Message
+from codeact.modes.tasks.events import PlanEvent, PlanStep
+from codeact.modes.tasks.results import TaskOutcome
 from codeact.store.states import Outcome
-from codeact.tasks.events import PlanEvent, PlanStep
-from codeact.tasks.results import TaskOutcome
 from codeact.values import Value
 
 _VALUE_CHARACTERS, _VALUE_LINES = 300, 4

@@ -7,11 +7,12 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, model_validator
 
-from codeact.modes import background, builder
+from codeact.modes import background
 from codeact.modes.context import TaskContext
-from codeact.prompts import templates
+from codeact.modes.graphs import builder
+from codeact.modes.prompts import templates
+from codeact.modes.tasks.config import Mode
 from codeact.runtime.cell import clip
-from codeact.tasks.config import Mode
 from codeact.text import listed
 
 _MODES: tuple[Mode, ...] = ("react", "reflect", "plan", "replan", "codeact")

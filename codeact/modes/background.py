@@ -3,9 +3,9 @@
 from pydantic import RootModel
 
 from codeact.modes.context import TaskContext
+from codeact.modes.tasks.events import Event, ResultEvent, TaskEvent
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import files_of
-from codeact.tasks.events import Event, ResultEvent, TaskEvent
 from codeact.text import listed
 
 _TASKS, _EVENTS = 3, 300

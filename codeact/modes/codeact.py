@@ -9,15 +9,15 @@ from langgraph.runtime import Runtime
 
 from codeact.errors import FileError, UsageError
 from codeact.models.model import Completion
+from codeact.models.parsing.replies import has_begun_inventing, parse_reply
+from codeact.models.parsing.tool_calls import ToolCall
+from codeact.models.parsing.wrapped_code import written_calls
 from codeact.modes import reviews
 from codeact.modes.answers import answers_without_running
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Message
 from codeact.modes.toolset import Toolset
-from codeact.parsing.replies import has_begun_inventing, parse_reply
-from codeact.parsing.tool_calls import ToolCall
-from codeact.parsing.wrapped_code import written_calls
-from codeact.prompts import templates
-from codeact.prompts.conversation import Message
 from codeact.text import fenced
 
 

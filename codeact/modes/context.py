@@ -21,16 +21,13 @@ from codeact.gate.tool_journal import ASK_USER
 from codeact.gate.workbook_advice import LOSSY_WRITE
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop, Usage
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Conversation, Message
+from codeact.modes.prompts.templates import observe
 from codeact.modes.recording import Recording
 from codeact.modes.tables import Tables
-from codeact.prompts import templates
-from codeact.prompts.conversation import Conversation, Message
-from codeact.prompts.templates import observe
-from codeact.runtime.cell import Cell, Output
-from codeact.runtime.host_tools import Tool
-from codeact.store.states import Action, Outcome, State
-from codeact.tasks.config import SessionConfig
-from codeact.tasks.events import (
+from codeact.modes.tasks.config import SessionConfig
+from codeact.modes.tasks.events import (
     CellEvent,
     CodeEvent,
     Event,
@@ -41,8 +38,11 @@ from codeact.tasks.events import (
     StatusEvent,
     TokenEvent,
 )
-from codeact.tasks.model_set import ModelSet
-from codeact.tasks.results import Task
+from codeact.modes.tasks.model_set import ModelSet
+from codeact.modes.tasks.results import Task
+from codeact.runtime.cell import Cell, Output
+from codeact.runtime.host_tools import Tool
+from codeact.store.states import Action, Outcome, State
 from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T", bound=BaseModel)

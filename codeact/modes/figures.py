@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from codeact.models.parsing.numbers import Number, numbers_in, stated_numbers
 from codeact.modes.context import TaskContext
+from codeact.modes.tasks.results import Figure, FigureSource
 from codeact.modes.typed_numbers import TypedValues
-from codeact.parsing.numbers import Number, numbers_in, stated_numbers
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.store.states import Outcome
-from codeact.tasks.results import Figure, FigureSource
 
 _RECENT_CELLS = 50
 _MAX_OUTPUT = 100_000

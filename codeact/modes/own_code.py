@@ -6,7 +6,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.modes.context import TaskContext
-from codeact.prompts.templates import observe
+from codeact.modes.prompts.templates import observe
 from codeact.runtime.cell import clip
 from codeact.text import fenced
 

@@ -7,17 +7,17 @@ from langgraph.runtime import Runtime
 
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import Completion
+from codeact.models.parsing.plans import Plan, numbered, read_lines, read_plan, tidy
+from codeact.models.parsing.replies import strip_reasoning
 from codeact.models.usage import Stop
 from codeact.modes import answers, background, reviews
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Message
+from codeact.modes.tasks.events import PlanStep
 from codeact.modes.tool_loop import Loop, act, conversation_of, think
 from codeact.modes.toolset import Toolset
-from codeact.parsing.plans import Plan, numbered, read_lines, read_plan, tidy
-from codeact.parsing.replies import strip_reasoning
-from codeact.prompts import templates
-from codeact.prompts.conversation import Message
 from codeact.runtime.cell import clip
-from codeact.tasks.events import PlanStep
 
 _RESULT_CHARACTERS = 4000
 

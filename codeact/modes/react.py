@@ -7,8 +7,8 @@ from langgraph.runtime import Runtime
 
 from codeact.modes import background, reviews
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts import templates
 from codeact.modes.tool_loop import Loop, act, think
-from codeact.prompts import templates
 
 
 class State(Loop, total=False):

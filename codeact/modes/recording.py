@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from codeact.prompts.conversation import Message
+from codeact.modes.prompts.conversation import Message
 from codeact.runtime.blobs import digest_of
 from codeact.store.states import Outcome
 

@@ -8,9 +8,9 @@ from langgraph.runtime import Runtime
 from codeact.modes import answers, background, reviews
 from codeact.modes.codeact import read_cells
 from codeact.modes.context import TaskContext
-from codeact.prompts import templates
+from codeact.modes.prompts import templates
+from codeact.modes.tasks.events import ReplyEvent
 from codeact.runtime.cell import clip
-from codeact.tasks.events import ReplyEvent
 from codeact.text import fenced
 
 _PRINTED_CHARACTERS = 4000

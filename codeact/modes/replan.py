@@ -6,12 +6,12 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
+from codeact.models.parsing.plans import Revision, numbered
 from codeact.modes import background
 from codeact.modes.context import TaskContext
 from codeact.modes.planning import State, base_graph, final_state, finished, planned, show
-from codeact.parsing.plans import Revision, numbered
-from codeact.prompts import templates
-from codeact.prompts.conversation import Message
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Message
 
 
 def replan(state: State, runtime: Runtime[TaskContext]) -> State:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, field_validator
 
 from codeact.modes import background
 from codeact.modes.context import TaskContext
-from codeact.prompts import templates
-from codeact.prompts.templates import observe
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.templates import observe
 from codeact.runtime.cell import clip
 from codeact.store.states import Outcome
 

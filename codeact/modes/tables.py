@@ -18,8 +18,8 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from codeact.errors import CodeActError, SandboxError
 from codeact.gate.workbook_advice import editing_help
-from codeact.prompts.input_files import SET_ASIDE, describe
-from codeact.prompts.profiles import Profile, read_profiles, renamed
+from codeact.modes.prompts.input_files import SET_ASIDE, describe
+from codeact.modes.prompts.profiles import Profile, read_profiles, renamed
 from codeact.recipes.fitting import Measured
 from codeact.recipes.recipe import parameters_code
 from codeact.runtime.blobs import digest_of

@@ -8,13 +8,13 @@ from langgraph.runtime import Runtime
 from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import Completion, NoToolCalling
+from codeact.models.parsing.replies import strip_reasoning
+from codeact.models.parsing.tool_calls import ToolCall, read_calls
 from codeact.modes.answers import answers_without_running, unsupported
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts import templates
+from codeact.modes.prompts.conversation import Conversation, Message
 from codeact.modes.toolset import ToolCell, Toolset
-from codeact.parsing.replies import strip_reasoning
-from codeact.parsing.tool_calls import ToolCall, read_calls
-from codeact.prompts import templates
-from codeact.prompts.conversation import Conversation, Message
 from codeact.store.states import Outcome
 from codeact.text import listed
 

@@ -8,13 +8,13 @@ from pydantic import Field
 
 from codeact.errors import FileError, UsageError
 from codeact.gate.tool_journal import ASK_USER
+from codeact.models.parsing.tool_calls import ToolCall
+from codeact.models.parsing.wrapped_code import as_run_python
 from codeact.modes.context import TaskContext
-from codeact.parsing.tool_calls import ToolCall
-from codeact.parsing.wrapped_code import as_run_python
+from codeact.modes.tasks.tool_cells import calling, listing, reading, writing
 from codeact.runtime.host_tools import Tool, tools_by_name
 from codeact.runtime.manifest import is_internal, normalise
 from codeact.runtime.sandbox import check_code
-from codeact.tasks.tool_cells import calling, listing, reading, writing
 from codeact.text import listed
 
 _ROOT = "/workspace"

@@ -19,7 +19,7 @@ from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import UnfinishedError, UsageError
 from codeact.models.model import Cancelled, Model, describe_schema
-from codeact.parsing.replies import strip_reasoning
+from codeact.models.parsing.replies import strip_reasoning
 from codeact.session.session import Session
 
 Step: TypeAlias = "Callable[..., Any] | BaseChatModel | Agent | Session | Prompted | Forked | str"

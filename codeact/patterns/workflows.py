@@ -9,8 +9,8 @@ from langchain_core.runnables.config import ContextThreadPoolExecutor
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from codeact.errors import UnfinishedError, UsageError
+from codeact.modes.tasks.results import Result
 from codeact.patterns.steps import Runner, Step, as_text, check_steps, is_function, run_async
-from codeact.tasks.results import Result
 from codeact.values import Value, explain
 
 #: A test of the input, or a regular expression to find in it, whatever the case.

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from codeact.prompts.profiles import Profile, renamed
+from codeact.modes.prompts.profiles import Profile, renamed
 from codeact.recipes.code import uses_every_column
 from codeact.recipes.matching import place, plain_name
 from codeact.recipes.recipe import Column, Input, Kind

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from codeact.errors import RecipeError
-from codeact.prompts.profiles import Profile
+from codeact.modes.prompts.profiles import Profile
 from codeact.recipes.recipe import Input, Replay
 from codeact.text import listed
 

@@ -18,8 +18,8 @@ from pydantic import (
     ValidationError,
 )
 
-from codeact.backends.base import Socket
 from codeact.errors import SandboxError, UsageError
+from codeact.runtime.backends.base import Socket
 from codeact.runtime.manifest import CHUNK, Digest, Entry, is_normal
 from codeact.values import explain
 

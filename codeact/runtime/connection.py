@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from codeact.backends.base import Backend, Container
-from codeact.backends.docker.enforcement import require_in_force
-from codeact.backends.limits import MAX_FILES, Limits
 from codeact.errors import FileError, UsageError
+from codeact.runtime.backends.base import Backend, Container
+from codeact.runtime.backends.docker.enforcement import require_in_force
+from codeact.runtime.backends.limits import MAX_FILES, Limits
 from codeact.runtime.channel import (
     Channel,
     ChunkFrame,

@@ -24,7 +24,7 @@ from codeact.runtime.manifest import Tree, chunks_of, compare
 from codeact.runtime.tool_calls import CallGivenUp
 
 if TYPE_CHECKING:
-    from codeact.runtime.proxy import CellProxy
+    from codeact.runtime.network.proxy import CellProxy
 
 # After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
 _GRACE_SECONDS = 2.0
@@ -82,7 +82,7 @@ class Execution:
 
     @cached_property
     def _proxy(self) -> "CellProxy":
-        from codeact.runtime.proxy import CellProxy
+        from codeact.runtime.network.proxy import CellProxy
 
         return CellProxy(self._connection.limits.allowed_hosts, self._on_connection)
 

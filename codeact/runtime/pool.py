@@ -7,9 +7,9 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.limits import MB, Limits
 from codeact.errors import CodeActError, SandboxError, UsageError
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.connection import SandboxConnection
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 from pydantic import JsonValue
 
-from codeact.backends.base import Backend
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.limits import Limits, size_in_bytes
 from codeact.errors import SandboxError, UsageError
 from codeact.runtime import sources, transfers
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.limits import Limits, size_in_bytes
 from codeact.runtime.blobs import Blobs, ScratchBlobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from codeact.backends.limits import MAX_FILES, spell_size
 from codeact.errors import FileError, SandboxError, StoreError
 from codeact.runtime import sources
+from codeact.runtime.backends.limits import MAX_FILES, spell_size
 from codeact.runtime.blobs import Blobs, digest_of
 from codeact.runtime.channel import ConnectionLost, Done
 from codeact.runtime.connection import Fetch, SandboxConnection, only

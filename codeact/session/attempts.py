@@ -20,13 +20,13 @@ from codeact.models.usage import Spent
 from codeact.modes.agreement import Computed, computed
 from codeact.modes.background import open_task
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts.conversation import Conversation
 from codeact.modes.recording import Recording
-from codeact.prompts.conversation import Conversation
+from codeact.modes.tasks.events import DraftEvent, Event, ReasoningEvent, ReplyEvent, StatusEvent, TokenEvent
+from codeact.modes.tasks.results import Alternative, Confidence, TaskOutcome
 from codeact.runtime.cell import Cell
 from codeact.session.driver import drive
 from codeact.store.store import Store
-from codeact.tasks.events import DraftEvent, Event, ReasoningEvent, ReplyEvent, StatusEvent, TokenEvent
-from codeact.tasks.results import Alternative, Confidence, TaskOutcome
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace
 

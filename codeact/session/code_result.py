@@ -2,10 +2,10 @@
 
 from typing import Self
 
-from codeact.prompts.templates import observe
+from codeact.modes.prompts.templates import observe
+from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell
 from codeact.store.states import Outcome
-from codeact.tasks.results import Result
 from codeact.values import Value
 
 # How much of a cell's output another agent's model is told.

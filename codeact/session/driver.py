@@ -10,27 +10,26 @@ from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from codeact import modes
 from codeact.errors import CodeActError
 from codeact.models.model import Cancelled
 from codeact.models.usage import Stop
-from codeact.modes import answers
+from codeact.modes import answers, graphs
 from codeact.modes.answers import conclude
 from codeact.modes.context import TaskContext
-from codeact.prompts.conversation import Message
+from codeact.modes.prompts.conversation import Message
+from codeact.modes.tasks.config import Mode
+from codeact.modes.tasks.results import TaskOutcome
 from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import keep_context_for_tools
 from codeact.store.states import Outcome
 from codeact.store.store import Store
-from codeact.tasks.config import Mode
-from codeact.tasks.results import TaskOutcome
 
 _PARTIAL_CHARACTERS = 4000
 
 
 @functools.cache
 def _compiled(mode: Mode | Literal["replay"] | None) -> "CompiledStateGraph[Any, Any]":
-    return modes.builder(mode).compile(name=mode or "execute")
+    return graphs.builder(mode).compile(name=mode or "execute")
 
 
 def drive(context: TaskContext, store: Store, output: type[BaseModel] | None) -> TaskOutcome:

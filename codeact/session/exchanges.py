@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from codeact.parsing.numbers import stated_numbers
+from codeact.models.parsing.numbers import stated_numbers
+from codeact.modes.tasks.events import EVENT, NoteEvent, ResultEvent, TaskEvent, live_steps
+from codeact.modes.tasks.results import Figure, Result, TaskOutcome
 from codeact.store.log import Log, parse
 from codeact.store.states import Loading, Outcome
-from codeact.tasks.events import EVENT, NoteEvent, ResultEvent, TaskEvent, live_steps
-from codeact.tasks.results import Figure, Result, TaskOutcome
 
 
 @dataclass

@@ -8,13 +8,13 @@ import nbformat
 
 from codeact.errors import UsageError
 from codeact.language import translate
+from codeact.modes.tasks.events import CellEvent, ResultEvent, TaskEvent
 from codeact.outputs.output_file import OutputFile
 from codeact.runtime.cell import Cell
 from codeact.runtime.sources import PathLike
 from codeact.session.reporting import FORMATS
 from codeact.session.stored import StoredSession
 from codeact.store.states import Loading
-from codeact.tasks.events import CellEvent, ResultEvent, TaskEvent
 
 _v4: Any = nbformat.v4
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -22,12 +22,12 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import DecisionType, Request
+from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
 from codeact.store.audit import code_hash
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
 from codeact.store.store import Store
-from codeact.tasks.results import Result
 
 _LIVE_NODES = 64
 

@@ -1,10 +1,10 @@
 """Finds the files that would be lost if a session were deleted."""
 
+from codeact.modes.tasks.config import SessionConfig
 from codeact.runtime.manifest import files_of
 from codeact.store.folder_records import FolderRecords
 from codeact.store.log import Log
 from codeact.store.states import Outcome, head_listing
-from codeact.tasks.config import SessionConfig
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.folder import pending_paths

@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 
+from codeact.modes.tasks.config import SessionConfig, StoredPath, tool_files
 from codeact.outputs.output_file import Inputs
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.sources import PathLike
 from codeact.store.log import Log, dump
 from codeact.store.states import head_listing
-from codeact.tasks.config import SessionConfig, StoredPath, tool_files
 from codeact.values import Value
 from codeact.workspace.inputs import oversized_places
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from pydantic import JsonValue
 
 from codeact.errors import SessionError
+from codeact.modes.prompts.input_files import SET_ASIDE
+from codeact.modes.prompts.profiles import Profile, renamed
 from codeact.modes.tables import Catalogue, Tables
-from codeact.prompts.input_files import SET_ASIDE
-from codeact.prompts.profiles import Profile, renamed
+from codeact.modes.tasks.results import Result
 from codeact.recipes import code as recipe_code
 from codeact.recipes import fitting
 from codeact.recipes.recipe import Input, Recipe, Replay, Step, parameters_code
@@ -22,7 +23,6 @@ from codeact.runtime.cell import Cell, clip
 from codeact.runtime.manifest import Tree
 from codeact.session.exchanges import Exchange, exchanges
 from codeact.store.states import Outcome, State
-from codeact.tasks.results import Result
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace

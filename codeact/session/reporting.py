@@ -6,14 +6,14 @@ from importlib import import_module
 from itertools import count
 
 from codeact.language import translate
+from codeact.models.parsing.numbers import numbers_in
 from codeact.modes.tables import Catalogue
-from codeact.parsing.numbers import numbers_in
+from codeact.modes.tasks.events import history_with_loading
 from codeact.reports.report import Listing, Piece, Report, Section, pieces
 from codeact.runtime.cell import Cell, clip
 from codeact.session.exchanges import Exchange, exchanges
 from codeact.store.log import Log
 from codeact.store.states import Loading, ShownTables, State, head_listing
-from codeact.tasks.events import history_with_loading
 from codeact.text import listed, one_line, visible
 
 #: The module that writes each kind of report.

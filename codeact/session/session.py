@@ -16,8 +16,6 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, JsonValue
 
 from codeact import tracing
-from codeact.backends.base import Backend
-from codeact.backends.docker import engine
 from codeact.errors import FileError, RequestError, SessionError, StoreError, UsageError
 from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
@@ -25,12 +23,27 @@ from codeact.gate.policy import FindingKind, Policy
 from codeact.gate.requests import DecisionType, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
+from codeact.models.parsing.structured import describe_schema
 from codeact.modes.context import TaskContext
+from codeact.modes.prompts.conversation import Conversation
 from codeact.modes.tables import Tables
-from codeact.parsing.structured import describe_schema
-from codeact.prompts.conversation import Conversation
+from codeact.modes.tasks.config import Mode, SessionConfig
+from codeact.modes.tasks.events import (
+    CodeEvent,
+    Event,
+    Listener,
+    NoteEvent,
+    RequestEvent,
+    ResultEvent,
+    StatusEvent,
+    TaskEvent,
+)
+from codeact.modes.tasks.model_set import ModelSet
+from codeact.modes.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.recipes.recipe import Replay
 from codeact.runtime import sources
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.docker import engine
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.host_tools import Tool
 from codeact.runtime.manifest import Tree, chunks_of, files_of
@@ -50,19 +63,6 @@ from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
 from codeact.store.store import SessionLock, Store
-from codeact.tasks.config import Mode, SessionConfig
-from codeact.tasks.events import (
-    CodeEvent,
-    Event,
-    Listener,
-    NoteEvent,
-    RequestEvent,
-    ResultEvent,
-    StatusEvent,
-    TaskEvent,
-)
-from codeact.tasks.model_set import ModelSet
-from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.text import fenced, one_line
 from codeact.threads import in_thread
 from codeact.values import Value

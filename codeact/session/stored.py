@@ -8,6 +8,9 @@ from typing import NamedTuple, Self
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.gate.requests import DecisionType, Request
+from codeact.modes.tasks.config import SessionConfig
+from codeact.modes.tasks.events import EVENT, Event, history, history_with_loading
+from codeact.modes.tasks.results import Files, Task
 from codeact.outputs.output_file import OutputFile
 from codeact.runtime.blobs import content, put_file
 from codeact.runtime.cell import Cell
@@ -22,9 +25,6 @@ from codeact.store.chat_turns import ChatTurn
 from codeact.store.log import Log, parse
 from codeact.store.states import Listing, Loading, Outcome, State
 from codeact.store.store import SessionInfo, Store
-from codeact.tasks.config import SessionConfig
-from codeact.tasks.events import EVENT, Event, history, history_with_loading
-from codeact.tasks.results import Files, Task
 from codeact.text import listed
 from codeact.values import Value
 

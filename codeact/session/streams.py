@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 
 from codeact import threads
-from codeact.tasks.events import Event, Listener
+from codeact.modes.tasks.events import Event, Listener
 
 #: Does the work, telling the listener, until it is done or the function that it is given says to stop.
 Producer = Callable[[Listener, Callable[[], bool]], object]

@@ -1,11 +1,11 @@
 """Builds the `Result` of a task from what its session has stored."""
 
 from codeact.gate.requests import Request
+from codeact.modes.tasks.events import EVENT, NoteEvent
+from codeact.modes.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.runtime.manifest import compare
 from codeact.store.log import Log
 from codeact.store.states import Outcome
-from codeact.tasks.events import EVENT, NoteEvent
-from codeact.tasks.results import Files, Result, Task, TaskOutcome
 from codeact.workspace.hazards import as_data
 from codeact.workspace.workspace import Workspace
 

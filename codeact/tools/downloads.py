@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from codeact import threads
-from codeact.backends.limits import size_in_bytes
 from codeact.errors import FileError, UsageError
-from codeact.runtime.addresses import AddressRule
+from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import Delivery
+from codeact.runtime.network.addresses import AddressRule
 from codeact.settings import Settings
 from codeact.tools.fetching import Fetch
 

@@ -18,8 +18,8 @@ from urllib.parse import unquote_to_bytes
 
 import httpx
 
-from codeact.backends.limits import spell_size
 from codeact.errors import FileError, UsageError
+from codeact.runtime.backends.limits import spell_size
 from codeact.text import decode_text
 
 MAX_REDIRECTS = 10

@@ -4,8 +4,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from codeact.backends.docker.wheels import install_wheels
 from codeact.errors import ImageError
+from codeact.runtime.backends.docker.wheels import install_wheels
 from codeact.runtime.host_tools import CALLERS_FILES, Delivery
 from codeact.runtime.manifest import PACKAGES
 from codeact.text import listed

@@ -10,9 +10,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 
+from codeact.modes.tasks.results import Result
 from codeact.runtime.manifest import Entry
 from codeact.session.stored import StoredSession
-from codeact.tasks.results import Result
 from codeact.web.dependencies import Manager
 from codeact.web.errors import HttpError
 from codeact.web.file_routes import attachment

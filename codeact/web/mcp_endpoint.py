@@ -11,8 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from codeact.errors import needs_extra
+from codeact.modes.tasks.results import Result
 from codeact.session.session import Session
-from codeact.tasks.results import Result
 from codeact.text import one_line
 from codeact.web import uploads
 from codeact.web.dependencies import check_user

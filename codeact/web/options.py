@@ -2,8 +2,8 @@
 
 from pydantic import DirectoryPath, Field
 
-from codeact.backends.limits import Size
-from codeact.tasks.config import MAX_ATTEMPTS
+from codeact.modes.tasks.config import MAX_ATTEMPTS
+from codeact.runtime.backends.limits import Size
 from codeact.values import Options
 
 MAX_JSON_BYTES = 1 << 20

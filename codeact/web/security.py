@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from codeact import tracing
-from codeact.backends.limits import spell_size
 from codeact.errors import CodeActError
 from codeact.language import READER
+from codeact.runtime.backends.limits import spell_size
 from codeact.settings import current_user
 from codeact.web.errors import HttpError, response_for
 from codeact.web.revocation import UntilRevoked

@@ -22,10 +22,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from codeact import threads
 from codeact.agent import Agent
-from codeact.backends.limits import size_in_bytes
 from codeact.errors import CodeActError, UsageError
 from codeact.models.langsmith_tracing import without_langsmith
-from codeact.tasks.config import Mode
+from codeact.modes.tasks.config import Mode
+from codeact.runtime.backends.limits import size_in_bytes
 from codeact.values import Value
 from codeact.web import file_routes, links, mcp_endpoint, request_routes, session_routes
 from codeact.web.chat import routes as chat_routes

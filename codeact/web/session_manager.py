@@ -10,11 +10,8 @@ from typing import Literal
 
 from codeact import threads
 from codeact.agent import Agent
-from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import CodeActError, SessionError
-from codeact.session.session import Session
-from codeact.session.stored import StoredSession
-from codeact.tasks.events import (
+from codeact.modes.tasks.events import (
     CodeEvent,
     DraftEvent,
     Event,
@@ -23,6 +20,9 @@ from codeact.tasks.events import (
     StatusEvent,
     TokenEvent,
 )
+from codeact.runtime.backends.limits import size_in_bytes, spell_size
+from codeact.session.session import Session
+from codeact.session.stored import StoredSession
 from codeact.values import Value
 from codeact.web.errors import HttpError
 from codeact.web.options import ServerOptions

@@ -13,9 +13,9 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codeact import AuditEntry
 from codeact.errors import CodeActError
+from codeact.modes.tasks.config import Mode
 from codeact.session.only_copies import OnlyCopies
 from codeact.session.session import Session
-from codeact.tasks.config import Mode
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import uploads

@@ -8,9 +8,9 @@ from typing import Literal
 from fastapi.sse import ServerSentEvent
 
 from codeact.language import translate
+from codeact.modes.tasks.config import Mode, SessionConfig
+from codeact.modes.tasks.events import Event
 from codeact.session.stored import Contents, StoredSession
-from codeact.tasks.config import Mode, SessionConfig
-from codeact.tasks.events import Event
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import views

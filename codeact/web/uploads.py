@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from codeact.backends.limits import size_in_bytes, spell_size
 from codeact.errors import FileError
+from codeact.runtime.backends.limits import size_in_bytes, spell_size
 from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
 from codeact.session.session import Session

@@ -9,10 +9,10 @@ from typing import Any, Literal
 from codeact import Decision, DecisionType, Effect, Finding, Request, Review, Trial
 from codeact.errors import RequestError
 from codeact.language import translate, translate_diff
-from codeact.parsing.replies import parse_reply
+from codeact.models.parsing.replies import parse_reply
+from codeact.modes.tasks import events
+from codeact.modes.tasks.events import Event
 from codeact.session.stored import StoredSession, StoredSessions, SubmittedCode
-from codeact.tasks import events
-from codeact.tasks.events import Event
 from codeact.text import one_line, visible
 from codeact.values import Value
 from codeact.web import markup

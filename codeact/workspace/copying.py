@@ -3,9 +3,9 @@
 import time
 from contextlib import suppress
 
-from codeact.backends.limits import MB, Limits
 from codeact.errors import FileError
 from codeact.runtime import databases, sources
+from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, open_entry, put_file
 from codeact.runtime.manifest import DIRECTORY, FILE_MODE, Entry, Tree
 from codeact.runtime.sandbox import Sandbox

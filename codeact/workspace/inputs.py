@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from codeact.backends.limits import MAX_FILES, spell_size
 from codeact.errors import FileError
 from codeact.runtime import sources
+from codeact.runtime.backends.limits import MAX_FILES, spell_size
 from codeact.runtime.manifest import compare
 from codeact.runtime.sources import Source
 from codeact.store.log import Log

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from codeact.backends.mounts import MountScan
 from codeact.errors import FileError
+from codeact.runtime.backends.mounts import MountScan
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace

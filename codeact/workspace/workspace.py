@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Protocol
 
 from codeact import threads
-from codeact.backends.base import Backend
-from codeact.backends.docker.containers import LocalDocker
-from codeact.backends.limits import Limits
 from codeact.errors import CodeActError, FileError, SessionError
+from codeact.runtime.backends.base import Backend
+from codeact.runtime.backends.docker.containers import LocalDocker
+from codeact.runtime.backends.limits import Limits
 from codeact.runtime.blobs import Blobs, content
 from codeact.runtime.cell import Cell
 from codeact.runtime.connection import OnProgress

@@ -3,8 +3,8 @@ from functools import partial
 import pytest
 
 from codeact import run_batch
-from codeact.backends.docker import containers
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker import containers
+from codeact.runtime.backends.docker.engine import client
 
 
 @pytest.fixture

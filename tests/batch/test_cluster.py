@@ -15,8 +15,8 @@ from tests.compatibility.test_recipe_v1 import RECIPE
 WORKER = """
 import asyncio, sys
 from distributed import Worker
-import codeact.backends.dask.worker
-codeact.backends.dask.worker.LEASE_SECONDS = float(sys.argv[2])
+import codeact.runtime.backends.dask.worker
+codeact.runtime.backends.dask.worker.LEASE_SECONDS = float(sys.argv[2])
 
 async def serve():
     async with Worker(sys.argv[1], host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0") as worker:
@@ -81,7 +81,7 @@ def test_only_the_running_happens_on_the_workers(cluster, made, tmp_path):
 
 
 def test_the_workers_notice_a_changed_mount(cluster, tmp_path, monkeypatch):
-    monkeypatch.delattr("codeact.backends.docker.containers.scan_mount")
+    monkeypatch.delattr("codeact.runtime.backends.docker.containers.scan_mount")
     data, found = tmp_path / "n.txt", []
     job = Job(code="import time\nresult = open('/data/n').read(), time.time_ns()")
     for text in ("1", None, "2"):

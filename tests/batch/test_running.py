@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from codeact import Agent, DockerError, Job, SessionError, forget_batch, iter_batch, run_batch
-from codeact.backends.docker import containers
-from codeact.backends.docker.engine import client
 from codeact.batch import dispatch
+from codeact.runtime.backends.docker import containers
+from codeact.runtime.backends.docker.engine import client
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, containers_of, statuses, until, values
 

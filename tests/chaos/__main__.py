@@ -18,7 +18,7 @@ from pathlib import Path
 from random import Random
 from threading import Event
 
-from codeact.backends.docker.image import ensure_image
+from codeact.runtime.backends.docker.image import ensure_image
 from tests.chaos.faults import KINDS
 from tests.chaos.oracle import Broken, Oracle
 from tests.chaos.rig import Rig

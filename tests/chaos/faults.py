@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from docker.errors import APIError
 
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 from tests.chaos.proxy import Trap
 
 FILLER = "filler.bin"

@@ -17,8 +17,8 @@ import codeact.models.ollama_chat
 import codeact.modes.auto
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
-from codeact.backends.docker import containers, engine
-from codeact.tasks.events import CellEvent
+from codeact.modes.tasks.events import CellEvent
+from codeact.runtime.backends.docker import containers, engine
 from tests.chaos import pace
 from tests.chaos.faults import FILLER
 from tests.chaos.tripwire import Tripwire

@@ -2,10 +2,10 @@
 
 import os
 
-from codeact.backends.docker import containers, engine
 from codeact.gate.gate import Gate
 from codeact.modes import tables
 from codeact.runtime import channel, connection, execution
+from codeact.runtime.backends.docker import containers, engine
 
 _CELL_SECONDS = 3
 _WAITS = (

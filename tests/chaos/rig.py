@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 from docker.errors import APIError
 
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 from tests.chaos import host, pace, replies
 from tests.chaos.cluster import Cluster
 from tests.chaos.oracle import Broken

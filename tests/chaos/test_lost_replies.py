@@ -8,9 +8,9 @@ from random import Random
 import pytest
 
 from codeact import Sandbox
-from codeact.backends.docker import containers, enforcement, engine
-from codeact.backends.docker.image import ensure_image
 from codeact.errors import DockerError
+from codeact.runtime.backends.docker import containers, enforcement, engine
+from codeact.runtime.backends.docker.image import ensure_image
 from tests.chaos.proxy import Proxy, Trap
 from tests.chaos.rig import engine_socket
 

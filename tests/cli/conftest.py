@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pexpect
 import pytest
 
-from codeact.backends.docker import engine
+from codeact.runtime.backends.docker import engine
 from tests.mock_ollama import MockOllama
 
 PATIENCE = 280

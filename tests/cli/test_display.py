@@ -10,7 +10,7 @@ from codeact import Cell, Change, Effect, Finding, Request, Result, Review
 from codeact.cli.output import show_answer
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
-from codeact.tasks import events, tool_cells
+from codeact.modes.tasks import events, tool_cells
 
 pytestmark = pytest.mark.quick
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from codeact import Limits
-from codeact.backends.docker.image import image_tag
 from codeact.cli import doctor
+from codeact.runtime.backends.docker.image import image_tag
 from tests.mock_ollama import Turn
 
 LOCKED = doctor.Inside(

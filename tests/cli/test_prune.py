@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 import pytest
 from docker.errors import ImageNotFound
 
-from codeact.backends.docker.building import archive, exists
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.building import archive, exists
+from codeact.runtime.backends.docker.engine import client
 from tests.scripting import DELETE, scripted
 
 DAYS = 15_000

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from codeact import Limits, Policy, RequestError, SessionError, UsageError, threads
-from codeact.tasks.config import SessionConfig
+from codeact.modes.tasks.config import SessionConfig
 from tests.scripting import DISGUISED, SALES, heard, py, script, scripted, value
 
 CALLS = []

@@ -18,7 +18,7 @@ from codeact.models.model import (
     check_model,
     ollama_url,
 )
-from codeact.parsing.replies import has_begun_inventing, parse_reply
+from codeact.models.parsing.replies import has_begun_inventing, parse_reply
 from tests.mock_ollama import Turn
 
 pytestmark = pytest.mark.quick

@@ -1,7 +1,7 @@
 import pytest
 
 from codeact import Policy
-from codeact.parsing.plans import read_plan
+from codeact.models.parsing.plans import read_plan
 from codeact.testing import ScriptedModel
 from tests.modes.scripts import as_json, critique, heard, last_heard, python, script
 

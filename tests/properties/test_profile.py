@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from codeact import Sandbox
 from codeact.models.model import estimate_tokens
-from codeact.prompts.input_files import describe
-from codeact.prompts.profiles import read_profiles
+from codeact.modes.prompts.input_files import describe
+from codeact.modes.prompts.profiles import read_profiles
 
 PROFILE = "import json\nfrom sandbox.profile import profile_files\nprint(json.dumps(profile_files([{!r}])))"
 

@@ -5,8 +5,8 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from codeact.parsing.replies import parse_reply
-from codeact.parsing.structured import read_json
+from codeact.models.parsing.replies import parse_reply
+from codeact.models.parsing.structured import read_json
 
 pytestmark = pytest.mark.quick
 

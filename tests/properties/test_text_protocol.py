@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeact.parsing.plans import read_plan
-from codeact.parsing.tool_calls import read_calls
-from codeact.tasks import tool_cells
+from codeact.models.parsing.plans import read_plan
+from codeact.models.parsing.tool_calls import read_calls
+from codeact.modes.tasks import tool_cells
 
 pytestmark = pytest.mark.quick
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from codeact import Limits, Sandbox, SandboxError
-from codeact.backends.docker.engine import client
-from codeact.backends.docker.image import layer_files, libraries_tag
-from codeact.backends.docker.sandbox_layer import build_sandbox_layer, layer_version
 from codeact.runtime import execution
+from codeact.runtime.backends.docker.engine import client
+from codeact.runtime.backends.docker.image import layer_files, libraries_tag
+from codeact.runtime.backends.docker.sandbox_layer import build_sandbox_layer, layer_version
 from codeact.runtime.blobs import ScratchBlobs
 from codeact.runtime.connection import SandboxConnection
 

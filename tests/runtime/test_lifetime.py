@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from codeact import Sandbox, SandboxError
-from codeact.backends.docker import containers
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker import containers
+from codeact.runtime.backends.docker.engine import client
 
 OWNER = """
 import os, time
@@ -23,8 +23,8 @@ box.run("print(1)\\nwhile True: pass", on_output=lambda _: print(box.container_i
 """
 ABANDONER = """
 from codeact import Limits
-from codeact.backends.docker import image
-from codeact.backends.docker import containers
+from codeact.runtime.backends.docker import image
+from codeact.runtime.backends.docker import containers
 print(containers.create(image.ensure_image(), Limits(), {}))
 """
 

@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 
 from codeact import DockerError, ImageError, Limits, Pool, Sandbox, UsageError
-from codeact.backends.docker.enforcement import describe
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.enforcement import describe
+from codeact.runtime.backends.docker.engine import client
 
 FILL = """
 import os

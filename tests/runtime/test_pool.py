@@ -1,8 +1,8 @@
 import pytest
 
 from codeact import ImageError, Limits, Pool, Sandbox, UsageError
-from codeact.backends.docker import containers
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker import containers
+from codeact.runtime.backends.docker.engine import client
 
 WARM = "import sys; all(name in sys.modules for name in ('numpy', 'pandas', 'matplotlib.pyplot'))"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from codeact.prompts.input_files import describe
-from codeact.prompts.profiles import read_profiles
+from codeact.modes.prompts.input_files import describe
+from codeact.modes.prompts.profiles import read_profiles
 
 
 def table(path, names=("k", "n"), **fields):

@@ -83,7 +83,7 @@ def test_files_come_and_go_in_a_mounted_folder(data):
 
 
 def test_a_folder_with_too_many_files_to_list_is_followed_as_a_whole(data, monkeypatch):
-    monkeypatch.setattr("codeact.backends.mounts.MAX_LISTED", 0)
+    monkeypatch.setattr("codeact.runtime.backends.mounts.MAX_LISTED", 0)
     agent, model = scripted()
     with agent.session(mounts={"d": data}) as session:
         assert ask(session, model, TOTAL).cells[0].stdout == "111\n"

@@ -4,7 +4,7 @@ import os
 from itertools import pairwise
 
 from codeact import Agent
-from codeact.backends.docker import engine
+from codeact.runtime.backends.docker import engine
 from tests.mock_ollama import MockOllama
 from tests.scripting import py, scripted, value
 

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 
 from codeact import Agent, Budget, Limits, Policy, Sandbox, SessionError
-from codeact.tasks.config import SessionConfig
+from codeact.modes.tasks.config import SessionConfig
 from tests.mock_ollama import MockOllama
 from tests.scripting import SALES, heard, last_heard, py, python, script, scripted, value
 

@@ -3,7 +3,7 @@
 import pytest
 
 from codeact import UsageError
-from codeact.runtime.addresses import AddressRule
+from codeact.runtime.network.addresses import AddressRule
 
 pytestmark = pytest.mark.quick
 

@@ -11,7 +11,7 @@ import pytest
 from cryptography import x509
 
 from codeact import Agent, Job, Limits, Policy, Sandbox, UsageError, run_batch
-from codeact.backends.allow_list import is_listed, plain_host
+from codeact.runtime.backends.allow_list import is_listed, plain_host
 from tests.certificates import server_context
 from tests.scripting import SALES, heard, py, scripted
 from tests.tools.conftest import Site

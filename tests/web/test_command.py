@@ -6,7 +6,7 @@ import sys
 import httpx
 
 from codeact import Agent
-from codeact.backends.docker.engine import client
+from codeact.runtime.backends.docker.engine import client
 from tests.mock_ollama import MockOllama
 from tests.web.site import PATIENCE, fence, until
 

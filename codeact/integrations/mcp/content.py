@@ -17,9 +17,9 @@ from mcp.types import (
 from codeact import DecisionType, Request
 from codeact.errors import FileError
 from codeact.integrations.runner import how_to_decide
+from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.tasks.results import Result
 from codeact.text import decode_text, listed, one_line
 
 Encoding = Literal["text", "base64"]

@@ -15,9 +15,9 @@ from pydantic import ValidationError
 from codeact import Request
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
+from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
-from codeact.tasks.results import Result
 from codeact.threads import in_thread
 
 T = TypeVar("T")

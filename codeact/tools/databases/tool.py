@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codeact.backends.limits import size_in_bytes
 from codeact.errors import DatabaseError, UsageError
+from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Answer, Arguments, Delivery, Tool, tools_by_name
 from codeact.runtime.manifest import INTERNAL
 from codeact.settings import Settings

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from codeact import Request
 from codeact.language import translate
+from codeact.modes.tasks import events
+from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import clip
-from codeact.tasks import events
-from codeact.tasks.results import Result
 from codeact.text import fenced, one_line, visible
 from codeact.web.links import FileLink
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codeact import Request
-from codeact.backends.limits import spell_size
 from codeact.errors import RequestError, home_errors
 from codeact.models.usage import Usage
+from codeact.modes.tasks.events import Event, NoteEvent
+from codeact.modes.tasks.results import Result
+from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.cell import clip
 from codeact.session.session import Session
 from codeact.session.stored import ChatTurn
-from codeact.tasks.events import Event, NoteEvent
-from codeact.tasks.results import Result
 from codeact.text import listed, one_line
 from codeact.typed_words import NO, YES, typed_word
 from codeact.web import uploads

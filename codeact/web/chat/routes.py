@@ -17,8 +17,8 @@ from langchain_core.messages import convert_to_messages
 from codeact import threads
 from codeact.errors import UsageError
 from codeact.language import READER
+from codeact.models.parsing.replies import strip_reasoning
 from codeact.models.usage import Usage
-from codeact.parsing.replies import strip_reasoning
 from codeact.web.chat import markdown
 from codeact.web.chat.matching import Sender
 from codeact.web.chat.messages import ChatRequest

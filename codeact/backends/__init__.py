@@ -1,5 +1,0 @@
-"""Where a container runs: on a Docker daemon, or on the workers of a Dask cluster."""
-
-from codeact.errors import refuse_windows
-
-refuse_windows()

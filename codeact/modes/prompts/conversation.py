@@ -1,0 +1,168 @@
+"""The message history of a session or a sub-agent, trimmed to fit the model's context window.
+
+The prompt only grows until it no longer fits, and is then cut to well under the window. So its start stays
+the same for many steps, and the server can reuse its cache.
+"""
+
+import base64
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from codeact.models.parsing.tool_calls import ToolCall
+from codeact.models.reasoning import SIGNED, TEXT
+from codeact.models.usage import estimate_tokens
+from codeact.runtime.cell import clip
+from codeact.store.log import Log
+from codeact.values import Value
+
+_AFTER_CUTTING = 0.6
+_SHORT_OUTPUT = 200
+_LATEST = 3
+_IMAGE_TOKENS = 800
+
+
+class Message(Value):
+    """One message of a conversation.
+
+    An `observation` is the result of an action. With `call_id`, it answers a native tool call.
+    """
+
+    role: Literal["task", "user", "assistant", "observation"]
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    images: tuple[bytes, ...] = ()
+    #: How a reply was read, and the cells that it holds.
+    kind: Literal["code", "answer", "malformed"] | None = None
+    cells: tuple[str, ...] = ()
+    #: The calls of tools that `text` spells out.
+    written_calls: tuple[ToolCall, ...] = ()
+    #: The reasoning that led to `tool_calls`, which some services require back.
+    reasoning: str = ""
+    signed_reasoning: tuple[dict[str, str], ...] = ()
+    #: Why the reply ended, if that was not in the normal way.
+    cut_by: str = ""
+
+    @cached_property
+    def tokens(self) -> int:
+        calls = "".join(call.model_dump_json() for call in self.tool_calls)
+        return 5 + estimate_tokens(self.text + calls + self.reasoning) + _IMAGE_TOKENS * len(self.images)
+
+    def clipped(self, characters: int) -> "Message":
+        return Message(**{**self.model_dump(), "text": clip(self.text, characters), "images": ()})
+
+
+class Conversation:
+    """A list of messages, stored in the session's log, from which prompts are built.
+
+    `recap` returns what the model needs to know once earlier messages have been dropped.
+    """
+
+    def __init__(self, log: Log, thread: str = "", recap: Callable[[], str] = lambda: "") -> None:
+        self._log, self._kind, self._recap = log, f"message {thread}".strip(), recap
+        self.thread = thread
+        self._shown: list[Message] | None = None
+        self._summary = ""
+
+    def add(self, key: str, message: Message) -> None:
+        """Store a message, unless one with this key is stored already."""
+        if self._log.append(key, self._kind, message) and self._shown is not None:
+            self._shown.append(message)
+
+    def say(self, key: str, text: str, role: Literal["task", "user", "observation"] = "user") -> None:
+        """Store a text message that is addressed to the model."""
+        self.add(key, Message(role=role, text=text))
+
+    def get(self, key: str) -> Message | None:
+        return self._log.get(key, Message)
+
+    def prompt(self, system: str, room: int, native_tools: bool = False) -> list[BaseMessage]:
+        """The messages to send: about `room` tokens at most, unless the system prompt and task exceed that."""
+        if self._shown is None:
+            self._shown = list(self._log.entries(self._kind, Message))
+        room -= estimate_tokens(system)
+        if self._size(self._shown) > room:
+            self._shown = self._cut(self._shown, room)
+        recap = [Message(role="user", text=self._summary)] if self._summary else []
+        return [SystemMessage(system), *_joined(_converted([*recap, *self._shown], native_tools))]
+
+    def _size(self, messages: list[Message]) -> int:
+        return estimate_tokens(self._summary) + sum(message.tokens for message in messages)
+
+    def _cut(self, messages: list[Message], room: int) -> list[Message]:
+        old, latest = messages[:-_LATEST], messages[-_LATEST:]
+        messages = [m.clipped(_SHORT_OUTPUT) if m.role == "observation" else m for m in old] + latest
+        if self._size(messages) > room * _AFTER_CUTTING:
+            messages = self._drop_oldest(messages, room)
+        # What is left is needed, but may itself be too long. The task is never cut.
+        while self._size(messages) > room and (long := [m for m in messages if _can_halve(m)]):
+            longest = max(long, key=lambda message: message.tokens)
+            messages = [m.clipped(len(m.text) // 2) if m is longest else m for m in messages]
+        return messages
+
+    def _drop_oldest(self, messages: list[Message], room: int) -> list[Message]:
+        task = max((n for n, message in enumerate(messages) if message.role == "task"), default=0)
+        # A reply and its observations go together, and the latest reply stays.
+        starts = [n for n, m in enumerate(messages) if m.role == ("assistant" if n > task else "task") and n]
+        if not starts or starts == [task + 1]:
+            return messages
+        self._summary = clip(f"(Earlier steps are left out.)\n{self._recap()}".strip(), room // 2)
+        excess, start = self._size(messages) - room * _AFTER_CUTTING, 0
+        for later in starts:
+            if excess > 0:
+                excess -= sum(messages[n].tokens for n in range(start, later) if n != task)
+                start = later
+        return messages[start:] if start <= task else [messages[task], *messages[start:]]
+
+
+def _can_halve(message: Message) -> bool:
+    return message.role != "task" and (len(message.text) > _SHORT_OUTPUT or bool(message.images))
+
+
+def _converted(messages: list[Message], native_tools: bool) -> Iterator[BaseMessage]:
+    """Convert to LangChain messages. Unanswered tool calls get "Not run.", since servers require an answer."""
+    open_calls: list[str] = []
+    for message in messages:
+        if message.call_id in open_calls:
+            open_calls.remove(message.call_id)
+            yield ToolMessage(message.text, tool_call_id=message.call_id)
+            continue
+        yield from (ToolMessage("Not run.", tool_call_id=call) for call in open_calls)
+        open_calls = []
+        if message.role != "assistant":
+            yield HumanMessage(_content(message))
+        elif native_tools:
+            open_calls = [call.id for call in message.tool_calls]
+            calls = [{"id": call.id, "name": call.name, "args": call.args} for call in message.tool_calls]
+            reasoning = {TEXT: message.reasoning, SIGNED: message.signed_reasoning}
+            given = {key: value for key, value in reasoning.items() if value}
+            yield AIMessage(message.text, tool_calls=calls, additional_kwargs=given)
+        else:
+            yield AIMessage(
+                "\n".join([message.text, *(f"{c.name}({c.args})" for c in message.tool_calls)]).strip()
+            )
+    yield from (ToolMessage("Not run.", tool_call_id=call) for call in open_calls)
+
+
+def _content(message: Message) -> str | list[str | dict[str, Any]]:
+    urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in message.images]
+    pictures: list[str | dict[str, Any]] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return [{"type": "text", "text": message.text}, *pictures] if pictures else message.text
+
+
+def _joined(messages: Iterator[BaseMessage]) -> list[BaseMessage]:
+    """Merge consecutive messages of the same role, which some servers refuse."""
+    joined: list[BaseMessage] = []
+    for message in messages:
+        last = joined[-1] if joined else None
+        plain = last and all(
+            isinstance(m.content, str) and not getattr(m, "tool_calls", 0) for m in (last, message)
+        )
+        if last and plain and last.type == message.type != "tool":
+            joined[-1] = type(message)(f"{last.content}\n\n{message.content}")
+        else:
+            joined.append(message)
+    return joined

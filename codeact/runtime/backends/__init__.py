@@ -1,0 +1,1 @@
+"""Where a container runs: on a Docker daemon, or on the workers of a Dask cluster."""

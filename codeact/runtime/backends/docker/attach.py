@@ -1,0 +1,65 @@
+"""The socket that is attached to a container's stdin, stdout and stderr."""
+
+import os
+import select
+import socket
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from codeact.errors import DockerError
+from codeact.runtime.backends.docker.engine import client
+
+# Even with no terminal, Podman would detach at the bytes of Ctrl-P, Ctrl-Q in a file.
+_STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
+
+_open: "weakref.WeakSet[AttachedSocket]" = weakref.WeakSet()
+
+
+class AttachedSocket:
+    """The `Socket` of a container on this process's daemon. Closing it ends the container."""
+
+    def __init__(self, container: str) -> None:
+        try:
+            self._attached: Any = client().api.attach_socket(container, params=_STREAMS)
+        except AttributeError:
+            # The SDK takes the socket from the reply, and a reply that has ended has none.
+            raise DockerError("Docker hung up while starting the sandbox. Try again.") from None
+        self._socket: socket.socket = getattr(self._attached, "_sock", self._attached)
+        _open.add(self)
+
+    def settimeout(self, seconds: float) -> None:
+        self._socket.settimeout(seconds)
+
+    def sendall(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def recv(self, size: int) -> bytes:
+        return self._socket.recv(size)
+
+    def readable(self, seconds: float) -> bool:
+        """Whether there is output, or the container has ended, within `seconds`."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        # Polling cannot see what TLS has already decrypted.
+        return bool(getattr(self._socket, "pending", lambda: 0)() or poller.poll(seconds * 1000))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        for part in (getattr(self._attached, "_response", None), self._attached, self._socket):
+            with suppress(OSError, ValueError, AttributeError):
+                part.close()  # type: ignore[union-attr]
+
+    def close_in_child(self) -> None:
+        """Close a forked child's copy of the socket, which would keep the container alive after its owner."""
+        with suppress(OSError, AttributeError):
+            os.close(self._socket.detach())
+
+
+def _close_all_in_child() -> None:
+    for attached in list(_open):
+        attached.close_in_child()
+
+
+os.register_at_fork(after_in_child=_close_all_in_child)

@@ -1,0 +1,111 @@
+"""The base image: Debian with Python, a CJK font and Tesseract, pulled or else bootstrapped with mmdebstrap."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from codeact.errors import DockerError, ImageError
+from codeact.runtime.backends.docker.building import (
+    Progress,
+    architecture,
+    docker_build,
+    recipe,
+    run_tool,
+    tag_for,
+)
+from codeact.runtime.backends.docker.engine import client, docker_errors
+
+_RELEASE = "bookworm"
+_PACKAGES = (
+    "python3 ca-certificates fonts-wqy-microhei libgomp1 locales tesseract-ocr tesseract-ocr-chi-sim tzdata"
+)
+_KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def base_tag() -> str:
+    """The tag of the base image."""
+    return tag_for("codeact-base", {"Dockerfile": recipe("base.Dockerfile")}, _RELEASE, _PACKAGES)
+
+
+def build_base(scratch: Path, progress: Progress) -> None:
+    """Build the base image."""
+    progress(f"Pulling Debian {_RELEASE} and adding Python")
+    build_debian(base_tag(), _RELEASE, _PACKAGES, scratch, progress)
+
+
+def build_debian(tag: str, release: str, packages: str, scratch: Path, progress: Progress) -> None:
+    """Build an image of Debian with `packages`. If Debian cannot be pulled, it is bootstrapped in `scratch`."""
+    arguments = {"RELEASE": release, "PACKAGES": packages}
+    try:
+        docker_build(tag, {"Dockerfile": recipe("base.Dockerfile")}, arguments, network=True)
+    except (ImageError, DockerError) as error:
+        progress("That failed, so bootstrapping Debian with mmdebstrap instead (about a minute)")
+        try:
+            _import(_bootstrap(release, packages, scratch), tag)
+        except ImageError as second:
+            raise ImageError(
+                f"{str(error).splitlines()[0]}\n{second}\n"
+                "Give Docker a registry mirror (`registry-mirrors` in its settings), or install mmdebstrap "
+                "and set CODEACT_DEBIAN_MIRROR to a Debian mirror that you can reach."
+            ) from second
+
+
+def _bootstrap(release: str, packages: str, scratch: Path) -> Path:
+    archive = scratch / "base.tar"
+    mirror = os.environ.get("CODEACT_DEBIAN_MIRROR")
+    arguments = [
+        "--variant=apt",
+        f"--architectures={architecture()}",
+        f"--include={packages}",
+        "--dpkgopt=path-exclude=/usr/share/man/*",
+        "--dpkgopt=path-exclude=/usr/share/locale/*",
+        release,
+        str(archive),
+        *([mirror] if mirror else []),
+    ]
+    with tempfile.TemporaryDirectory() as tools:
+        # apt and mmdebstrap do part of their work as other users, who must be able to read the keyring.
+        Path(tools).chmod(0o755)
+        run_tool([*_mmdebstrap(Path(tools)), *arguments], "bootstrapping Debian", cwd=Path(tools))
+    return archive
+
+
+def _import(archive: Path, name: str) -> None:
+    repository, tag = name.split(":")
+    with docker_errors("importing the base image"):
+        reply = client().api.import_image_from_file(str(archive), repository=repository, tag=tag)
+    if '"error"' in reply:
+        raise ImageError(f"Docker could not import the base image: {reply.strip()}")
+    archive.unlink()
+
+
+def _mmdebstrap(scratch: Path) -> list[str]:
+    """The command that runs mmdebstrap. What the host lacks is unpacked in `scratch`, not installed."""
+    program = shutil.which("mmdebstrap")
+    if program and Path("/", _KEYRING).exists():
+        return [program]
+    if not shutil.which("apt-get"):
+        raise ImageError("A base cannot be bootstrapped either: that needs mmdebstrap and Debian's keyring.")
+    root = _unpack(["mmdebstrap", "debian-archive-keyring"], scratch)
+    # It looks for its own helper programs on the PATH.
+    path = os.pathsep.join([*os.get_exec_path(), str(root / "usr/bin")])
+    return ["env", f"PATH={path}", "mmdebstrap", f"--keyring={root / _KEYRING}"]
+
+
+def _unpack(packages: list[str], scratch: Path) -> Path:
+    lists, root = scratch / "lists", scratch / "tools"
+    (lists / "partial").mkdir(parents=True)
+    # With no hooks of the host's own, nothing outside `scratch` changes.
+    (scratch / "apt.conf").write_text(
+        f'Dir::State::Lists "{lists}"; Dir::Cache "{scratch}";\n#clear APT::Update;\n'
+    )
+    apt = ["apt-get", "--quiet", "--config-file", str(scratch / "apt.conf")]
+    # One unreachable source fails the update, though the others were read.
+    with suppress(ImageError):
+        run_tool([*apt, "update"], "listing the host's packages", cwd=scratch)
+    run_tool([*apt, "download", *packages], "fetching mmdebstrap", cwd=scratch)
+    for package in scratch.glob("*.deb"):
+        run_tool(["dpkg-deb", "--extract", package, root], "unpacking mmdebstrap", cwd=scratch)
+    return root

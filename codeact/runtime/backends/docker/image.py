@@ -1,0 +1,190 @@
+"""Builds the sandbox image: a base, the libraries, any extra packages, and on top the `sandbox` package.
+
+Each is an image of its own, tagged by a hash of its inputs and its parent's tag. So a stale one is never used,
+and a change to `sandbox/` rebuilds only the top layer.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from docker.errors import APIError
+
+from codeact.errors import DockerError, ImageError
+from codeact.language import translate
+from codeact.runtime.backends.docker.base_image import base_tag, build_base
+from codeact.runtime.backends.docker.building import (
+    SOURCES,
+    Files,
+    Progress,
+    docker_build,
+    exists,
+    recipe,
+    tag_for,
+)
+from codeact.runtime.backends.docker.engine import client, docker_errors
+from codeact.runtime.backends.docker.sandbox_layer import LAYER_LABEL, build_sandbox_layer, layer_version
+from codeact.runtime.backends.docker.wheels import check_packages, install_libraries, install_wheels
+
+
+def image_tag(extra: Sequence[str] = ()) -> str:
+    """The tag that the image has once it is built. This does not need Docker."""
+    return _sandbox_tag(layer_version(layer_files()), libraries_tag(extra))
+
+
+def image_exists() -> bool:
+    """Whether the default image has been built."""
+    return exists(image_tag())
+
+
+def ensure_image(progress: Progress | None = None) -> str:
+    """The tag of the default image, which is built on first use. `progress` defaults to stderr."""
+    return build_image(progress=progress)
+
+
+def runnable_image(image: str | None) -> str:
+    """The image to start for `image`: itself, or a copy with this release's `sandbox` package if it has another."""
+    if image is None:
+        return ensure_image()
+    with docker_errors(f"looking for the image {image}"):
+        try:
+            found = client().images.get(image).attrs
+        except APIError:
+            # Creating the container says what is wrong.
+            return image
+    layer = layer_files()
+    version = layer_version(layer)
+    if (found["Config"].get("Labels") or {}).get(LAYER_LABEL) == version:
+        return image
+    # By its id, since the name may come to mean another image.
+    if not exists(tag := _sandbox_tag(version, found["Id"])):
+        with _build_directory(_to_stderr):
+            if not exists(tag):
+                _to_stderr(f"Adapting the image {image} to this version of codeact. This happens once.")
+                try:
+                    build_sandbox_layer(tag, found["Id"], layer)
+                except (ImageError, DockerError) as error:
+                    raise ImageError(
+                        f"Cannot adapt the image {image}, which must be built on one from "
+                        f"`codeact image build`. {error}"
+                    ) from error
+    return tag
+
+
+def build_image(extra: Sequence[str] = (), progress: Progress | None = None, force: bool = False) -> str:
+    """Build what is missing of the image that also holds the `extra` packages, and return its tag.
+
+    `force` builds everything above the base again.
+    """
+    extra, progress = check_packages(extra), progress or _to_stderr
+    # Read once, so that the tag names these very bytes even if someone is editing them.
+    layer, parent = layer_files(), libraries_tag(extra)
+    tag = _sandbox_tag(layer_version(layer), parent)
+    if exists(tag) and not force:
+        return tag
+    with _build_directory(progress) as scratch:
+        if force or not exists(tag):
+            _build_libraries(scratch, progress, force)
+            if extra:
+                _build_extra(extra, scratch, progress, force)
+            progress(f"Building the sandbox image {tag}")
+            build_sandbox_layer(tag, parent, layer)
+    return tag
+
+
+def libraries_tag(extra: Sequence[str] = ()) -> str:
+    """The tag of the image that has the libraries, and not yet the `sandbox` package."""
+    if extra:
+        return tag_for("codeact-libraries", _extra_files(), libraries_tag(), *check_packages(extra))
+    return tag_for("codeact-libraries", _libraries_files(), base_tag())
+
+
+def _sandbox_tag(version: str, parent: str) -> str:
+    return tag_for("codeact-sandbox", {}, version, parent)
+
+
+def _build_libraries(scratch: Path, progress: Progress, force: bool) -> None:
+    if exists(libraries_tag()) and not force:
+        return
+    progress("Preparing the sandbox's libraries. This happens once, and takes a few minutes.")
+    if not exists(base_tag()):
+        build_base(scratch, progress)
+    progress("Fetching pandas, matplotlib and the other libraries")
+    site = scratch / "libraries"
+    install_libraries(site)
+    progress("Copying them into the image, and compiling them")
+    docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, site=site, fresh=force)
+
+
+def _build_extra(extra: list[str], scratch: Path, progress: Progress, force: bool) -> None:
+    if exists(libraries_tag(extra)) and not force:
+        return
+    progress(f"Adding {', '.join(extra)}")
+    site = scratch / "extra"
+    install_wheels(extra, site)
+    docker_build(libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, site=site, fresh=force)
+
+
+def _libraries_files() -> Files:
+    files = {name: recipe(name) for name in ("requirements.txt", "fonts.py", "locales.py")}
+    return {"Dockerfile": recipe("libraries.Dockerfile"), **files}
+
+
+def _extra_files() -> Files:
+    return {"Dockerfile": recipe("extra.Dockerfile")}
+
+
+def layer_files() -> Files:
+    """The source files of the `sandbox` package, by path."""
+    files = {}
+    for folder, subfolders, names in os.walk(SOURCES / "sandbox"):
+        subfolders[:] = sorted(filter(_is_source, subfolders))
+        inside = Path(folder).relative_to(SOURCES).as_posix()
+        for name in sorted(filter(_is_source, names)):
+            try:
+                files[f"{inside}/{name}"] = Path(folder, name).read_bytes()
+            except OSError as error:
+                raise ImageError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return files
+
+
+def _is_source(name: str) -> bool:
+    return not name.startswith((".", "__pycache__")) and not name.endswith((".pyc", "~"))
+
+
+@contextmanager
+def _build_directory(progress: Progress) -> Iterator[Path]:
+    """An empty folder to build in, held by one thread of one process at a time."""
+    # Imported here, since most starts build nothing and these cost more than the rest of the check.
+    from filelock import FileLock, Timeout
+    from platformdirs import user_cache_path
+
+    cache = user_cache_path("codeact")
+    scratch = cache / "image-build"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(cache / "image.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            progress("Waiting for another build of the sandbox image")
+            lock.acquire()
+        try:
+            # A build that was killed leaves its files here.
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            lock.release()
+    except OSError as error:
+        raise ImageError(
+            f"Cannot build the image in {cache}: {error}. Set XDG_CACHE_HOME to a folder with 2 GB free."
+        ) from error
+
+
+def _to_stderr(message: str) -> None:
+    print(translate(message), file=sys.stderr, flush=True)

@@ -1,0 +1,65 @@
+"""Finds and removes the images that earlier versions of codeact built."""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime
+
+from docker.errors import APIError
+from docker.models.images import Image
+
+from codeact.runtime.backends.docker.base_image import base_tag
+from codeact.runtime.backends.docker.engine import client, docker_errors
+from codeact.runtime.backends.docker.image import image_tag, libraries_tag
+
+# Each is built on the next, so they are removed in this order.
+_NAMES = ("codeact-sandbox", "codeact-libraries", "codeact-base")
+
+
+def old_images(seconds: float, in_use: Iterable[str]) -> list[str]:
+    """The tags that were built over `seconds` ago, and are neither this version's nor `in_use`.
+
+    Those with extra packages are left out, since a program may name one and only its user can build it again.
+    """
+    keep = {_short(tag) for tag in (image_tag(), libraries_tag(), base_tag(), *in_use)}
+    with docker_errors("listing the images"):
+        images = [
+            (tag, image) for image in client().images.list() for tag in image.tags if _name(tag) in _NAMES
+        ]
+        extras = [
+            _layers(image)
+            for _, image in images
+            if any("/opt/extra" in (step.get("CreatedBy") or "") for step in image.history())
+        ]
+    old = [
+        tag
+        for tag, image in images
+        if _short(tag) not in keep
+        and time.time() - datetime.fromisoformat(image.attrs["Created"]).timestamp() >= seconds
+        and not any(_layers(image)[: len(extra)] == extra for extra in extras)
+    ]
+    return sorted(old, key=lambda tag: _NAMES.index(_name(tag)))
+
+
+def remove_image(tag: str) -> bool:
+    """Remove an image, unless a container has it. Returns whether it went."""
+    with docker_errors(f"removing the image {tag}"):
+        try:
+            client().api.remove_image(tag)
+        except APIError as error:
+            if error.status_code not in (404, 409):
+                raise
+            return False
+    return True
+
+
+def _short(tag: str) -> str:
+    """Podman puts a registry before the name."""
+    return tag.removeprefix("localhost/").removeprefix("docker.io/library/")
+
+
+def _name(tag: str) -> str:
+    return _short(tag).partition(":")[0]
+
+
+def _layers(image: Image) -> list[str]:
+    return list(image.attrs["RootFS"].get("Layers") or ())

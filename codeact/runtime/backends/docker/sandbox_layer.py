@@ -1,0 +1,98 @@
+"""Puts the `sandbox` package, with its bytecode, on top of an image."""
+
+import hashlib
+import json
+import tarfile
+from datetime import UTC, datetime
+from io import BytesIO
+from typing import Any
+
+from docker.models.containers import Container
+
+from codeact.errors import ImageError
+from codeact.runtime.backends.docker.building import Files, archive, tag_for
+from codeact.runtime.backends.docker.enforcement import describe
+from codeact.runtime.backends.docker.engine import client, docker_errors
+
+_SITE = "usr/local/lib/python3.11/dist-packages"
+#: An image's label that says which `sandbox` package it holds. Images built on that one inherit it.
+LAYER_LABEL = "codeact.guest"
+_STAGING = "codeact-guest"
+_INSTALL = (
+    f"rm -rf /{_SITE}/sandbox && mv /{_STAGING}/sandbox /{_SITE} && rmdir /{_STAGING} && "
+    f"python -m compileall -q --invalidation-mode=unchecked-hash /{_SITE}/sandbox"
+)
+# To commit, these drivers compare every file of the libraries, which takes ten seconds or more.
+_SLOW_TO_COMMIT = ("fuse-overlayfs", "vfs")
+
+
+def layer_version(files: Files) -> str:
+    """A hash of the layer's files and of how they are installed."""
+    return tag_for("guest", files, _INSTALL)
+
+
+def build_sandbox_layer(tag: str, parent: str, files: Files, version: str | None = None) -> None:
+    """Build `tag` from `parent`, replacing any `sandbox` package there. `version` is by default that of `files`."""
+    version, daemon = version or layer_version(files), describe()
+    with docker_errors(f"building {tag}"):
+        below = client().images.get(parent).attrs["Config"]
+        container = client().containers.create(
+            parent,
+            ["sh", "-c", _INSTALL],
+            # An entry point of the image's own would get the command as its arguments.
+            entrypoint=["env"] if below.get("Entrypoint") else None,
+            user="0",
+            network_mode="none",
+            use_config_proxy=False,
+            ulimits=daemon.ulimits(),
+        )
+        try:
+            container.put_archive("/", archive({f"{_STAGING}/{name}": data for name, data in files.items()}))
+            _compile(container)
+            if daemon.driver in _SLOW_TO_COMMIT and not daemon.is_podman:
+                _load(tag, parent, _layer(container), version)
+            else:
+                _commit(tag, below, container, version)
+        finally:
+            container.remove(force=True)
+
+
+def _compile(container: Container) -> None:
+    output = container.attach(stream=True)
+    container.start()
+    log = b"".join(output).decode(errors="replace")
+    if container.wait()["StatusCode"]:
+        raise ImageError(f"The code in sandbox/ does not compile:\n{log.strip()}")
+
+
+def _commit(tag: str, below: dict[str, Any], container: Container, version: str) -> None:
+    # The image would otherwise run what the container ran.
+    changes = [f"ENTRYPOINT {json.dumps(below['Entrypoint'])}"] if below.get("Entrypoint") else []
+    changes += [f"CMD {json.dumps(below.get('Cmd') or [])}", f"LABEL {LAYER_LABEL}={version}"]
+    container.commit(*tag.split(":"), changes="\n".join(changes))
+
+
+def _load(tag: str, parent: str, layer: bytes, version: str) -> None:
+    """Hand Docker the finished layer. It does not open the files of the layers that it already has."""
+    below = client().images.get(parent).attrs
+    layers = [*below["RootFS"]["Layers"], f"sha256:{hashlib.sha256(layer).hexdigest()}"]
+    labels = {**(below["Config"].get("Labels") or {}), LAYER_LABEL: version}
+    config = {
+        "architecture": below["Architecture"],
+        "os": below["Os"],
+        "created": datetime.now(UTC).isoformat(),
+        "config": {**below["Config"], "Labels": labels},
+        "rootfs": {"type": "layers", "diff_ids": layers},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"] * len(layers)}]
+    files = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
+    client().images.load(archive({**files, "layer.tar": layer}))
+
+
+def _layer(container: Container) -> bytes:
+    chunks, _ = container.get_archive(f"/{_SITE}/sandbox")
+    with tarfile.open(fileobj=BytesIO(b"".join(chunks))) as package:
+        contents = {entry.name: package.extractfile(entry) for entry in package}
+        files = {f"{_SITE}/{name}": file.read() for name, file in contents.items() if file}
+    # In a layer, a file of this name hides all that lower layers have in its folder.
+    return archive({f"{_SITE}/sandbox/.wh..wh..opq": b"", **files})

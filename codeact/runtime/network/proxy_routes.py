@@ -1,0 +1,108 @@
+"""Where the proxy may connect for a cell, and the connecting: directly, or through the user's own proxy."""
+
+import base64
+import socket
+import urllib.request
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from codeact.runtime.backends.allow_list import AllowedHost, is_address, is_listed
+from codeact.runtime.network.addresses import AddressRule
+from codeact.text import listed
+
+_CONNECT_SECONDS = 10
+
+
+class Refusal(Exception):
+    """A connection is not made. The model reads why."""
+
+    def __init__(self, reason: str, status: int = 403) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Route(NamedTuple):
+    """A checked destination. With `proxy`, that is what the host connects to."""
+
+    host: str
+    port: int
+    addresses: list[str]
+    proxy: SplitResult | None
+
+    @property
+    def authority(self) -> str:
+        """The host and the port, as a URL has them."""
+        return authority(self.host, self.port)
+
+    @property
+    def proxy_headers(self) -> list[tuple[bytes, bytes]]:
+        """The login that the user's proxy is given, if its URL has one."""
+        if not self.proxy or self.proxy.username is None:
+            return []
+        login = f"{unquote(self.proxy.username)}:{unquote(self.proxy.password or '')}"
+        return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login.encode()))]
+
+    def connect(self) -> socket.socket:
+        """Connect to an address that was checked, so that a second look-up cannot give another."""
+        places = [(address, self.port) for address in self.addresses]
+        if self.proxy:
+            places = [(self.proxy.hostname or "", self.proxy.port or 80)]
+        failure: object = None
+        for place in places:
+            try:
+                return socket.create_connection(place, _CONNECT_SECONDS)
+            except OSError as error:
+                failure = error.strerror or error
+        if self.proxy:
+            raise Refusal(f"Cannot connect to the user's proxy: {failure}.", 502)
+        raise Refusal(f"Cannot connect to {self.authority}: {failure}.", 502)
+
+
+class Routes:
+    """Checks destinations against the allow-list, and then against the address rule with `also_allowed`."""
+
+    def __init__(self, entries: Sequence[str], also_allowed: Sequence[str] | str) -> None:
+        self._entries = entries
+        # Who lists an address means that address. A name could be made to point anywhere.
+        hosts = (AllowedHost.parse(entry).host for entry in entries)
+        self._meant = {host for host in hosts if is_address(host) or host == "localhost"}
+        self._rule = AddressRule.allowing(also_allowed)
+
+    def find(self, scheme: str, host: str, port: int) -> Route:
+        """The route to a listed host. One that is not listed is not even looked up."""
+        if not is_listed(self._entries, host, port):
+            place = authority(host, port)
+            raise Refusal(
+                f"{place} is not on the allow-list, which has {listed(list(self._entries), 10)}. "
+                f"Only the user can add it, with --allow-domain {place} or Limits(network=[...])."
+            )
+        proxy = _users_proxy(scheme, host, port)
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except OSError as error:
+            # Behind a company's proxy, only that may be able to look up outside names.
+            if not proxy:
+                raise Refusal(f"Cannot find the host {host}: {error.strerror}. Check the URL.", 502) from None
+            found = []
+        addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
+        for address in addresses:
+            if host not in self._meant and (refusal := self._rule.refusal(host, address)):
+                raise Refusal(refusal)
+        return Route(host, port, addresses, proxy)
+
+
+def authority(host: str, port: int) -> str:
+    """A host and a port, as a URL has them."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _users_proxy(scheme: str, host: str, port: int) -> SplitResult | None:
+    proxies = urllib.request.getproxies()
+    url = proxies.get(scheme) or proxies.get("all")
+    if not url or urllib.request.proxy_bypass(authority(host, port)):
+        return None
+    proxy = urlsplit(url if "://" in url else f"http://{url}")
+    if proxy.scheme != "http":
+        raise Refusal(f"The user's proxy speaks {proxy.scheme}, and only an http:// one can be used.", 502)
+    return proxy
