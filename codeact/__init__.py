@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
+    from codeact.analyst.recipes.saving import SavedRecipe
     from codeact.batch.jobs import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
@@ -55,7 +56,6 @@ if TYPE_CHECKING:
     from codeact.runtime.pool import Pool
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
-    from codeact.session.recipe_saving import SavedRecipe
     from codeact.session.session import Session
     from codeact.store.audit import AuditEntry
     from codeact.store.store import SessionInfo
@@ -73,7 +73,7 @@ _EXPORTS = {
     "models.usage": "Budget Usage",
     "models.parsing.replies": "Reply parse_reply",
     "replaying": "replay",
-    "session.recipe_saving": "SavedRecipe",
+    "analyst.recipes.saving": "SavedRecipe",
     "runtime.cell": "Cell CellError Change",
     "runtime.backends.limits": "Limits",
     "runtime.pool": "Pool",

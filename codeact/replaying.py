@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from codeact.agent import Agent
+from codeact.analyst.recipes.file_format import read_recipe
 from codeact.errors import RecipeError
 from codeact.gate.policy import Policy
 from codeact.modes.tasks.results import Result
-from codeact.recipes.file_format import read_recipe
 from codeact.runtime.sources import PathLike, Paths
 
 

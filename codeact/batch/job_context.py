@@ -135,7 +135,7 @@ def _digest(value: object) -> str:
 
 
 def _recipe_digest(path: Path | None) -> str | None:
-    from codeact.recipes.file_format import read_recipe
+    from codeact.analyst.recipes.file_format import read_recipe
 
     try:
         return _digest(read_recipe(path).model_dump_json()) if path else None

@@ -32,8 +32,8 @@ from codeact.errors import FileError, UsageError, needs_extra
 from codeact.language import translate
 
 if TYPE_CHECKING:
+    from codeact.analyst.recipes.recipe import Replay
     from codeact.modes.tasks.results import Result
-    from codeact.recipes.recipe import Replay
     from codeact.web.tokens import Tokens
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
@@ -107,8 +107,8 @@ def _notebook(file: str, text: str) -> "Replay | None":
     """A notebook's cells, to run in turn. As Python, its JSON would run and do nothing."""
     if not (file.lower().endswith(".ipynb") or (text.lstrip().startswith("{") and '"nbformat"' in text)):
         return None
-    from codeact.recipes.file_format import notebook_recipe
-    from codeact.recipes.recipe import Replay
+    from codeact.analyst.recipes.file_format import notebook_recipe
+    from codeact.analyst.recipes.recipe import Replay
 
     return Replay(recipe=notebook_recipe(text, file))
 

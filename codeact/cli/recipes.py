@@ -25,8 +25,8 @@ from codeact.cli.flags import (
 from codeact.errors import UsageError
 
 if TYPE_CHECKING:
+    from codeact.analyst.recipes.recipe import Recipe
     from codeact.cli.screen import Screen
-    from codeact.recipes.recipe import Recipe
     from codeact.session.session import Session
 
 
@@ -98,7 +98,7 @@ def replay(
     --file ROLE=PATH says which input a file is. A recipe with one input that is given several files runs as a
     batch, with one line of JSON for each. The exit status is 5 if a file does not fit.
     """
-    from codeact.recipes.file_format import read_recipe
+    from codeact.analyst.recipes.file_format import read_recipe
 
     read = read_recipe(recipe)
     parameters = _parameters(parameter or [], read.parameters)

@@ -6,10 +6,11 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import BinaryIO
 
+from codeact.analyst.office import databases
+from codeact.analyst.office.workbooks import LOST
 from codeact.gate.cell_state import Consent
 from codeact.gate.companions import Companions
-from codeact.gate.diff import databases, describe_change
-from codeact.gate.diff.workbooks import LOST
+from codeact.gate.diff import describe_change
 from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellWorkspace
 from codeact.gate.requests import Effect

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from codeact import tracing
+from codeact.analyst.office.workbook_advice import LOSSY_WRITE, editing_help
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
 from codeact.gate.analysis.rules import WORKBOOK_EDITORS
@@ -22,7 +23,6 @@ from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
-from codeact.gate.workbook_advice import LOSSY_WRITE, editing_help
 from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import Tree, files_of

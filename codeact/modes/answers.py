@@ -7,12 +7,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel, RootModel
 
+from codeact.analyst.answers.agreement import computed
+from codeact.analyst.answers.figures import Sources, unsourced
+from codeact.analyst.answers.numbers import numbers_in, stated_numbers
 from codeact.models.model import read_json
-from codeact.models.parsing.numbers import numbers_in, stated_numbers
 from codeact.models.usage import Stop
-from codeact.modes.agreement import computed
 from codeact.modes.context import TaskContext
-from codeact.modes.figures import Sources, unsourced
 from codeact.modes.prompts import templates
 from codeact.modes.prompts.conversation import Message
 from codeact.modes.tasks.events import PlanEvent, PlanStep

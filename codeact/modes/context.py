@@ -12,20 +12,20 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, RootModel
 
+from codeact.analyst.answers.recording import Recording
+from codeact.analyst.office.workbook_advice import LOSSY_WRITE
+from codeact.analyst.tables.loading import Tables
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import until_answered
 from codeact.gate.protocols import CellGate
 from codeact.gate.requests import Decision
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
-from codeact.gate.workbook_advice import LOSSY_WRITE
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop, Usage
 from codeact.modes.prompts import templates
 from codeact.modes.prompts.conversation import Conversation, Message
 from codeact.modes.prompts.templates import observe
-from codeact.modes.recording import Recording
-from codeact.modes.tables import Tables
 from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import (
     CellEvent,

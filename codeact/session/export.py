@@ -6,13 +6,13 @@ from typing import Any
 
 import nbformat
 
+from codeact.analyst.reports.building import FORMATS
 from codeact.errors import UsageError
 from codeact.language import translate
 from codeact.modes.tasks.events import CellEvent, ResultEvent, TaskEvent
 from codeact.outputs.output_file import OutputFile
 from codeact.runtime.cell import Cell
 from codeact.runtime.sources import PathLike
-from codeact.session.reporting import FORMATS
 from codeact.session.stored import StoredSession
 from codeact.store.states import Loading
 

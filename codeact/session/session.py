@@ -16,6 +16,10 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, JsonValue
 
 from codeact import tracing
+from codeact.analyst.answers.attempts import Attempts
+from codeact.analyst.recipes.recipe import Replay
+from codeact.analyst.recipes.saving import SavedRecipe, Trial, make_recipe
+from codeact.analyst.tables.loading import Tables
 from codeact.errors import FileError, RequestError, SessionError, StoreError, UsageError
 from codeact.gate.gate import Gate
 from codeact.gate.inbox import Inbox
@@ -26,7 +30,6 @@ from codeact.gate.tool_journal import ASK_USER
 from codeact.models.parsing.structured import describe_schema
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts.conversation import Conversation
-from codeact.modes.tables import Tables
 from codeact.modes.tasks.config import Mode, SessionConfig
 from codeact.modes.tasks.events import (
     CodeEvent,
@@ -40,7 +43,6 @@ from codeact.modes.tasks.events import (
 )
 from codeact.modes.tasks.model_set import ModelSet
 from codeact.modes.tasks.results import Files, Result, Task, TaskOutcome
-from codeact.recipes.recipe import Replay
 from codeact.runtime import sources
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.docker import engine
@@ -52,9 +54,7 @@ from codeact.runtime.sandbox import check_code
 from codeact.runtime.sources import PathLike, Paths
 from codeact.runtime.spare import Spare
 from codeact.session import origins
-from codeact.session.attempts import Attempts
 from codeact.session.driver import drive
-from codeact.session.recipe_saving import SavedRecipe, Trial, make_recipe
 from codeact.session.stored import StoredSession
 from codeact.session.streams import Producer, aiterate, deferring_results, iterate
 from codeact.session.task_result import brief_result, full_result, task_notes
@@ -177,7 +177,7 @@ class Session:
 
         Where the files do not fit, the result is `stopped` with the reason `mismatch`, and a note names the cause.
         """
-        from codeact.recipes.file_format import read_recipe
+        from codeact.analyst.recipes.file_format import read_recipe
 
         given = read_recipe(recipe).with_parameters(parameters or {})
         self.stored.add_source(recipe)
@@ -474,7 +474,7 @@ class Session:
 
     def recipe_text(self) -> tuple[str, bool, list[str]]:
         """Internal. The recipe's file, whether a replay gave the same results, and what the user should know."""
-        from codeact.recipes.file_format import recipe_text
+        from codeact.analyst.recipes.file_format import recipe_text
 
         with self._exclusive():
             self.before_code()

@@ -167,7 +167,7 @@ class StoredSession:
 
     def report(self, suffix: str) -> bytes:
         """Its report, as ".html", ".docx" or ".xlsx"."""
-        from codeact.session.reporting import report_bytes
+        from codeact.analyst.reports.building import report_bytes
 
         return report_bytes(self._log, suffix)
 

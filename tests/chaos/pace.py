@@ -2,8 +2,8 @@
 
 import os
 
+from codeact.analyst.tables import loading as tables
 from codeact.gate.gate import Gate
-from codeact.modes import tables
 from codeact.runtime import channel, connection, execution
 from codeact.runtime.backends.docker import containers, engine
 

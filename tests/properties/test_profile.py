@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import Sandbox
+from codeact.analyst.tables.description import describe
+from codeact.analyst.tables.profiles import read_profiles
 from codeact.models.model import estimate_tokens
-from codeact.modes.prompts.input_files import describe
-from codeact.modes.prompts.profiles import read_profiles
 
 PROFILE = "import json\nfrom sandbox.profile import profile_files\nprint(json.dumps(profile_files([{!r}])))"
 

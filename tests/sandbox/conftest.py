@@ -3,7 +3,7 @@ import json
 import pytest
 
 from codeact import Sandbox
-from codeact.modes.prompts.profiles import read_profiles
+from codeact.analyst.tables.profiles import read_profiles
 
 PROFILE = """
 import json

@@ -2,8 +2,8 @@
 
 import pytest
 
-from codeact.modes.prompts.input_files import describe
-from codeact.modes.prompts.profiles import read_profiles
+from codeact.analyst.tables.description import describe
+from codeact.analyst.tables.profiles import read_profiles
 
 
 def table(path, names=("k", "n"), **fields):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from codeact import Limits, Sandbox
-from codeact.modes.prompts.input_files import describe
+from codeact.analyst.tables.description import describe
 
 ROWS = [{"code": "007", "名": "甲", "n": 1.5}, {"code": "010", "名": "乙", "n": 2.5}]
 CLEAN = {name: [row[name] for row in ROWS] for name in ROWS[0]}

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from codeact.modes.prompts.profiles import read_profiles
+from codeact.analyst.tables.profiles import read_profiles
 from sandbox.profile import profile_files
 
 CSV = "city,units,price\nOslo,3,1200.5\nLima,10,7.25\nPune,4,30.0\n"

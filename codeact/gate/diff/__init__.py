@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from codeact.gate.diff import documents, tables, texts, workbooks
+from codeact.analyst.office import documents, workbooks
+from codeact.gate.diff import tables, texts
 
 Opener = Callable[[], BinaryIO]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import BinaryIO, NamedTuple
 
-from codeact.gate.diff.cell_addresses import LAST_COLUMN, LAST_ROW, column_number, moved
-from codeact.gate.diff.office_archive import OfficeArchive, TooLarge
+from codeact.analyst.office.cell_addresses import LAST_COLUMN, LAST_ROW, column_number, moved
+from codeact.analyst.office.office_archive import OfficeArchive, TooLarge
 
 _MAX_SHEETS = 100
 _DATE_FORMATS = {*range(14, 23), *range(27, 37), 45, 47, *range(50, 59)}

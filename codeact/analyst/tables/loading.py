@@ -16,12 +16,12 @@ from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
+from codeact.analyst.office.workbook_advice import editing_help
+from codeact.analyst.recipes.fitting import Measured
+from codeact.analyst.recipes.recipe import parameters_code
+from codeact.analyst.tables.description import SET_ASIDE, describe
+from codeact.analyst.tables.profiles import Profile, read_profiles, renamed
 from codeact.errors import CodeActError, SandboxError
-from codeact.gate.workbook_advice import editing_help
-from codeact.modes.prompts.input_files import SET_ASIDE, describe
-from codeact.modes.prompts.profiles import Profile, read_profiles, renamed
-from codeact.recipes.fitting import Measured
-from codeact.recipes.recipe import parameters_code
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
 from codeact.store.states import Loading, ShownTables

@@ -3,8 +3,8 @@
 import re
 from typing import BinaryIO
 
+from codeact.analyst.office.office_archive import OfficeArchive, TooLarge
 from codeact.gate.diff import texts
-from codeact.gate.diff.office_archive import OfficeArchive, TooLarge
 
 _PARTS = re.compile(r"(?:^|/)(header|footer|footnotes|endnotes|comments|slide|notesSlide)(\d{0,6})\.xml$")
 

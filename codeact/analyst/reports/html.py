@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from codeact.analyst.reports.report import Piece, Report, Section, as_text, caption, headings
 from codeact.language import language, translate
-from codeact.reports.report import Piece, Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

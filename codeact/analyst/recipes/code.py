@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from codeact.models.parsing.numbers import numbers_in
+from codeact.analyst.answers.numbers import numbers_in
 
 _WORD = re.compile(r"[^\W\d]\w*")
 # What gives another result when a table has more columns or fewer, although it names none.

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from codeact.analyst.recipes.recipe import FORMAT, Recipe, Step, parameters_code
 from codeact.errors import RecipeError
-from codeact.recipes.recipe import FORMAT, Recipe, Step, parameters_code
 from codeact.values import explain
 
 MAX_BYTES = 10 << 20

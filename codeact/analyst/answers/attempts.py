@@ -12,16 +12,16 @@ from typing import NoReturn
 
 from pydantic import BaseModel
 
+from codeact.analyst.answers.agreement import Computed, computed
+from codeact.analyst.answers.attempt_gate import AttemptGate, NeedsSession
+from codeact.analyst.answers.recording import Recording
 from codeact.errors import CodeActError, ModelError, SandboxError
-from codeact.gate.attempt_gate import AttemptGate, NeedsSession
 from codeact.gate.tool_journal import ASK_USER
 from codeact.models.model import WAITING
 from codeact.models.usage import Spent
-from codeact.modes.agreement import Computed, computed
 from codeact.modes.background import open_task
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts.conversation import Conversation
-from codeact.modes.recording import Recording
 from codeact.modes.tasks.events import DraftEvent, Event, ReasoningEvent, ReplyEvent, StatusEvent, TokenEvent
 from codeact.modes.tasks.results import Alternative, Confidence, TaskOutcome
 from codeact.runtime.cell import Cell

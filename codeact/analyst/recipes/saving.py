@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from codeact.analyst.answers.exchanges import Exchange, exchanges
+from codeact.analyst.recipes import code as recipe_code
+from codeact.analyst.recipes import fitting
+from codeact.analyst.recipes.recipe import Input, Recipe, Replay, Step, parameters_code
+from codeact.analyst.tables.description import SET_ASIDE
+from codeact.analyst.tables.loading import Catalogue, Tables
+from codeact.analyst.tables.profiles import Profile, renamed
 from codeact.errors import SessionError
-from codeact.modes.prompts.input_files import SET_ASIDE
-from codeact.modes.prompts.profiles import Profile, renamed
-from codeact.modes.tables import Catalogue, Tables
 from codeact.modes.tasks.results import Result
-from codeact.recipes import code as recipe_code
-from codeact.recipes import fitting
-from codeact.recipes.recipe import Input, Recipe, Replay, Step, parameters_code
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.manifest import Tree
-from codeact.session.exchanges import Exchange, exchanges
 from codeact.store.states import Outcome, State
 from codeact.text import listed
 from codeact.values import Value

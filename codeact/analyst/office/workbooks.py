@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from codeact.gate.diff import alignment
-from codeact.gate.diff.alignment import Sheet
-from codeact.gate.diff.cell_addresses import address, last_rows, rewritten
-from codeact.gate.diff.workbook_contents import Cell, Row, Workbook, read_workbook
+from codeact.analyst.office import alignment
+from codeact.analyst.office.alignment import Sheet
+from codeact.analyst.office.cell_addresses import address, last_rows, rewritten
+from codeact.analyst.office.workbook_contents import Cell, Row, Workbook, read_workbook
 from codeact.text import counted, listed
 
 #: Begins each line that names something that the user had, and would no longer have.

@@ -10,8 +10,8 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Cm, Pt, RGBColor
 
+from codeact.analyst.reports.report import Report, Section, as_text, caption, headings
 from codeact.language import translate
-from codeact.reports.report import Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _WIDTH, _MAX_COLUMNS = Cm(16), 63

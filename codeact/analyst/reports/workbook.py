@@ -8,8 +8,8 @@ from typing import Any
 
 import xlsxwriter
 
+from codeact.analyst.reports.report import Report, Section, as_text, caption, headings
 from codeact.language import translate
-from codeact.reports.report import Report, Section, as_text, caption, headings
 from codeact.store.states import ShownTable
 
 _COLUMN_WIDTH, _ROW_PIXELS = 110, 20

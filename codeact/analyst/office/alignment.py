@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
-from codeact.gate.diff.workbook_contents import Row
+from codeact.analyst.office.workbook_contents import Row
 
 Sheet = dict[int, Row]
 

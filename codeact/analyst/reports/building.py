@@ -5,13 +5,13 @@ from datetime import datetime
 from importlib import import_module
 from itertools import count
 
+from codeact.analyst.answers.exchanges import Exchange, exchanges
+from codeact.analyst.answers.numbers import numbers_in
+from codeact.analyst.reports.report import Listing, Piece, Report, Section, pieces
+from codeact.analyst.tables.loading import Catalogue
 from codeact.language import translate
-from codeact.models.parsing.numbers import numbers_in
-from codeact.modes.tables import Catalogue
 from codeact.modes.tasks.events import history_with_loading
-from codeact.reports.report import Listing, Piece, Report, Section, pieces
 from codeact.runtime.cell import Cell, clip
-from codeact.session.exchanges import Exchange, exchanges
 from codeact.store.log import Log
 from codeact.store.states import Loading, ShownTables, State, head_listing
 from codeact.text import listed, one_line, visible
@@ -23,7 +23,7 @@ _MAX_OUTPUT, _MAX_FILES = 3000, 50
 
 def report_bytes(log: Log, suffix: str) -> bytes:
     """The report, in the format of one of the suffixes in `FORMATS`."""
-    return bytes(import_module(f"codeact.reports.{FORMATS[suffix]}").render(_build(log)))
+    return bytes(import_module(f"codeact.analyst.reports.{FORMATS[suffix]}").render(_build(log)))
 
 
 def _build(log: Log) -> Report:

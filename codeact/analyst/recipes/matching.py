@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
+from codeact.analyst.recipes.recipe import Input, Replay
+from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
-from codeact.modes.prompts.profiles import Profile
-from codeact.recipes.recipe import Input, Replay
 from codeact.text import listed
 
 

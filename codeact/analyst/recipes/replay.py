@@ -10,17 +10,17 @@ from typing import Any, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
+from codeact.analyst.answers.numbers import stated_numbers
+from codeact.analyst.recipes import code as recipe_code
+from codeact.analyst.recipes import fitting
+from codeact.analyst.recipes.matching import match, place
+from codeact.analyst.recipes.recipe import Recipe, Replay, Step
+from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
-from codeact.models.parsing.numbers import stated_numbers
 from codeact.modes.codeact import read_cells
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.profiles import Profile
 from codeact.modes.tasks.results import Figure, TaskOutcome
-from codeact.recipes import code as recipe_code
-from codeact.recipes import fitting
-from codeact.recipes.matching import match, place
-from codeact.recipes.recipe import Recipe, Replay, Step
 from codeact.runtime.cell import Cell, output_text
 from codeact.store.states import Outcome
 from codeact.text import fenced, listed

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from codeact.analyst.tables.profiles import MAX_PROFILES, Column, Profile
 from codeact.models.usage import estimate_tokens
-from codeact.modes.prompts.profiles import MAX_PROFILES, Column, Profile
 
 #: With this after its name, a cell gets the rows that loading left out of a table.
 SET_ASIDE = "_set_aside"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from codeact.models.parsing.numbers import stated_numbers
+from codeact.analyst.answers.numbers import stated_numbers
 from codeact.modes.tasks.events import EVENT, NoteEvent, ResultEvent, TaskEvent, live_steps
 from codeact.modes.tasks.results import Figure, Result, TaskOutcome
 from codeact.store.log import Log, parse

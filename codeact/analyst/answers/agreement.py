@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from codeact.models.parsing.numbers import Number, numbers_in, signed_numbers, stated_numbers
-from codeact.modes.typed_numbers import TypedValues
+from codeact.analyst.answers.numbers import Number, numbers_in, signed_numbers, stated_numbers
+from codeact.analyst.answers.typed_numbers import TypedValues
 from codeact.runtime.cell import Cell
 
 _MAX_CHARACTERS, _MAX_VALUES = 50_000, 2000

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from codeact.models.parsing.numbers import Number, numbers_in, stated_numbers
+from codeact.analyst.answers.numbers import Number, numbers_in, stated_numbers
+from codeact.analyst.answers.typed_numbers import TypedValues
 from codeact.modes.context import TaskContext
 from codeact.modes.tasks.results import Figure, FigureSource
-from codeact.modes.typed_numbers import TypedValues
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.store.states import Outcome
 

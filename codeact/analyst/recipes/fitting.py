@@ -4,10 +4,10 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 
-from codeact.modes.prompts.profiles import Profile, renamed
-from codeact.recipes.code import uses_every_column
-from codeact.recipes.matching import place, plain_name
-from codeact.recipes.recipe import Column, Input, Kind
+from codeact.analyst.recipes.code import uses_every_column
+from codeact.analyst.recipes.matching import place, plain_name
+from codeact.analyst.recipes.recipe import Column, Input, Kind
+from codeact.analyst.tables.profiles import Profile, renamed
 from codeact.runtime.blobs import digest_of
 from codeact.text import listed
 from codeact.values import Value

@@ -1,0 +1,1 @@
+"""Checks answers: where each figure came from, and whether several attempts agree."""

@@ -1,0 +1,1 @@
+"""Shows changes to workbooks, documents and databases on approval cards."""

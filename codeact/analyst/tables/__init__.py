@@ -1,0 +1,1 @@
+"""Loads the input tables, and describes them to the model."""
