@@ -12,7 +12,7 @@ from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.pool import warm_modules
 
 # Every kernel of a session is forked from a process that has these, so neither an undo nor a profile imports them.
-_SESSION_MODULES = ("pandas", "sandbox.profile.files", "sandbox.profile.matching")
+_SESSION_MODULES = ("pandas", "sandbox.analyst.tables.files", "sandbox.analyst.tables.matching")
 
 
 def session_modules(limits: Limits) -> tuple[str, ...]:

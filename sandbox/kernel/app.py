@@ -18,8 +18,9 @@ from traitlets import Type
 from traitlets.config import Config
 
 from sandbox import network, processes
+from sandbox.analyst.kernel import shown_tables, tables, traps
 from sandbox.frames import Frame
-from sandbox.kernel import forks, helpers, libraries, shown_tables, streams, tables, tools, traps
+from sandbox.kernel import forks, helpers, libraries, streams, tools
 from sandbox.kernel.checkpoints import checkpoint_duckdb, uncommitted
 from sandbox.kernel.shell import Shell
 from sandbox.namespace import loading, saving, surroundings
@@ -33,7 +34,7 @@ _STEP_SECONDS, _MAX_FATAL_FILES = 60, 3
 
 
 def _profile(paths: list[str], seconds: float) -> object:
-    from sandbox.profile import profile_files
+    from sandbox.analyst.tables import profile_files
 
     def work(progress: forks.Progress) -> object:
         os.chdir(ROOT)
@@ -54,7 +55,7 @@ def _profile(paths: list[str], seconds: float) -> object:
 
 
 def _compare_databases(seconds: float) -> object:
-    from sandbox.database_diff import compare
+    from sandbox.analyst.database_diff import compare
 
     return forks.call(lambda _: compare(ROOT), seconds)
 

@@ -5,11 +5,16 @@ import importlib
 from typing import Any
 
 _EXPORTS = {
-    "sandbox.workbooks.editing": ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet"),
-    "sandbox.workbooks.calculation": ("recalculated",),
-    "sandbox.documents.reading": ("read_document",),
-    "sandbox.documents.tables": ("document_table", "document_rows", "document_fields", "document_lines"),
-    "sandbox.profile.archives": ("unzipped",),
+    "sandbox.analyst.workbooks.editing": ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet"),
+    "sandbox.analyst.workbooks.calculation": ("recalculated",),
+    "sandbox.analyst.documents.reading": ("read_document",),
+    "sandbox.analyst.documents.tables": (
+        "document_table",
+        "document_rows",
+        "document_fields",
+        "document_lines",
+    ),
+    "sandbox.analyst.tables.archives": ("unzipped",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from IPython.display import display_png
 
-from sandbox.kernel import shown_tables, traps
+from sandbox.analyst.kernel import shown_tables, traps
 from sandbox.kernel.imports import when_imported
 from sandbox.namespace import library_settings
 

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from sandbox import processes, space
-from sandbox.kernel import old_idioms
+from sandbox.analyst.kernel import old_idioms
 from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
 

@@ -26,7 +26,7 @@ MAY_WRITE = {
     "store/": "the store",
     "web/tokens.py": "the store",
     "cli/line_editor.py": "the store",
-    "backends/docker/": "the cache in which images are built",
+    "runtime/backends/docker/": "the cache in which images are built",
     "runtime/databases.py": "a temporary copy",
     "cli/approval_prompt.py": "a temporary file for the editor",
     "web/file_routes.py": "a temporary file for an upload",

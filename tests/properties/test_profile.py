@@ -13,7 +13,9 @@ from codeact.analyst.tables.description import describe
 from codeact.analyst.tables.profiles import read_profiles
 from codeact.models.model import estimate_tokens
 
-PROFILE = "import json\nfrom sandbox.profile import profile_files\nprint(json.dumps(profile_files([{!r}])))"
+PROFILE = (
+    "import json\nfrom sandbox.analyst.tables import profile_files\nprint(json.dumps(profile_files([{!r}])))"
+)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.scripting import last_heard, py, scripted, value
 COMPARE = """
 import pandas as pd, pyarrow.csv
 from unittest.mock import patch
-from sandbox.kernel.large_csv import threaded_reading
+from sandbox.analyst.kernel.large_csv import threaded_reading
 with open('t.csv', 'w', encoding='utf-8-sig', newline='') as file:
     file.write('n,price,名称,code\\n' + f'12,0.25,华东{{"." * 200}},007\\n' * 110_000 + {row!r})
 plain = pd.read_csv('t.csv', dtype={{'code': str}}, low_memory=True)

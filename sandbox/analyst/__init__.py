@@ -1,0 +1,1 @@
+"""The container's side of data analysis: reading tables and documents, and editing workbooks."""

@@ -1,0 +1,68 @@
+"""What is read from a document, whatever its format."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sandbox.analyst.tables import numbers
+
+
+class Line(NamedTuple):
+    """A line or paragraph outside the tables. A tab stands for a wide gap."""
+
+    page: int
+    text: str
+
+
+@dataclass
+class Table:
+    """A table's cells as text. It stands before the document's line number `position`."""
+
+    page: int
+    position: int
+    rows: list[list[str]]
+    last_page: int = 0
+
+
+@dataclass
+class Document:
+    """Pages count from 1. A slide is a page, and a Word file has those at which Word last broke it."""
+
+    lines: list[Line] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    scanned: bool = False
+
+    def add_line(self, page: int, text: str) -> None:
+        if text := text.strip():
+            self.lines.append(Line(page, text))
+
+    def add_table(self, page: int, rows: list[list[str]]) -> None:
+        """Add a table or, if it is only a frame around text, its lines."""
+        rows = [row for row in rows if any(row)]
+        if len(rows) > 1 and (width := max(map(len, rows))) > 1:
+            self.tables.append(
+                Table(page, len(self.lines), [row + [""] * (width - len(row)) for row in rows], page)
+            )
+        else:
+            for row in rows:
+                self.add_line(page, "\t".join(filter(None, row)))
+
+    def text(self) -> str:
+        """All of it in reading order, with bars between a table's cells."""
+        lines = [(2 * number + 1, line.text) for number, line in enumerate(self.lines)]
+        lines += [(2 * table.position, " | ".join(row)) for table in self.tables for row in table.rows]
+        return "\n".join(text for _, text in sorted(lines, key=lambda item: item[0]))
+
+
+def joined(parts: list[str]) -> str:
+    """Words or wrapped lines as one text. Chinese has no spaces between them."""
+    pieces: list[str] = []
+    for part in filter(None, map(str.strip, parts)):
+        spaced = pieces and max(pieces[-1][-1], part[0]) < "\u2e80"
+        pieces += [" ", part] if spaced else [part]
+    return "".join(pieces)
+
+
+def merged_down(rows: list[list[str]], column: int) -> str:
+    """The text for a cell that is merged with the one above, in the last of `rows`. An amount counts only once."""
+    above = rows[-1][column] if rows and column < len(rows[-1]) else ""
+    return "" if len(rows) == 1 or (column and numbers.parse(above)) else above

@@ -1,0 +1,81 @@
+"""Reads the words in a picture with Tesseract, in Chinese and English."""
+
+import csv
+import io
+import os
+import shutil
+import subprocess
+
+import numpy as np
+from PIL import Image
+
+from sandbox.analyst.documents.columns import Word
+from sandbox.analyst.tables.plan import Unreadable
+
+DPI, LONGEST_SIDE = 300, 4200
+_SMALLEST_SIDE = 2000
+_LEAST_CONFIDENCE = 45
+_ANGLES = np.arange(-4, 4.01, 0.1)
+
+
+def words(picture: Image.Image) -> list[Word]:
+    """The words and their boxes. A picture with nothing legible, such as a photograph, has none."""
+    if not shutil.which("tesseract"):
+        raise Unreadable("it needs OCR, which this image lacks; build it again with `codeact image build`")
+    page = _cleaned(picture)
+    found, confidence = _recognise(page)
+    for angle in (90, 270, 180):
+        if confidence < 70 and found:
+            found, confidence = max(
+                (found, confidence), _recognise(page.rotate(angle, expand=True)), key=lambda r: r[1]
+            )
+    return found if confidence >= _LEAST_CONFIDENCE else []
+
+
+def _cleaned(picture: Image.Image) -> Image.Image:
+    """The picture straightened, and without rules, which Tesseract takes for letters."""
+    from scipy import ndimage
+
+    picture.draft("L", (LONGEST_SIDE, LONGEST_SIDE))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    side = max(picture.size)
+    scale = min(max(side, min(_SMALLEST_SIDE, 3 * side)), LONGEST_SIDE) / side
+    size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
+    grey = picture.convert("L").resize(size, Image.Resampling.LANCZOS)
+    paper = int(np.median(np.asarray(grey)))
+    ys, xs = np.nonzero(np.asarray(grey)[::2, ::2] < paper * 0.7)
+    if len(ys):
+        step = len(ys) // 100_000 + 1
+        heights = (np.round(ys[::step] - xs[::step] * np.tan(np.radians(a))).astype(int) for a in _ANGLES)
+        # Ink falls into the fewest rows when the lines are level.
+        sharpness = [np.square(np.bincount(rows - rows.min())).sum() for rows in heights]
+        grey = grey.rotate(_ANGLES[np.argmax(sharpness)], Image.Resampling.BICUBIC, fillcolor=paper)
+    pixels = np.array(grey)
+    ink = pixels < paper * 0.85
+    across = ndimage.grey_opening(ndimage.maximum_filter(ink, (3, 1)), (1, max(size) // 20))
+    down = ndimage.grey_opening(ndimage.maximum_filter(ink, (1, 3)), (max(size) // 32, 1))
+    # A shaded area is long too, but is not thin.
+    shaded = ndimage.grey_opening(ink, (15, 15))
+    pixels[ndimage.maximum_filter(across | down, 3) & ~shaded] = paper
+    return Image.fromarray(pixels)
+
+
+def _recognise(page: Image.Image) -> tuple[list[Word], float]:
+    page.save(image := io.BytesIO(), "PPM")
+    command = ["tesseract", "stdin", "stdout", "-l", "chi_sim+eng", "--psm", "6", "--dpi", str(DPI), "tsv"]
+    done = subprocess.run(
+        command, input=image.getvalue(), capture_output=True, env=os.environ | {"OMP_THREAD_LIMIT": "1"}
+    )
+    if done.returncode:
+        raise Unreadable(f"OCR failed: {done.stderr.decode(errors='replace').strip()[-150:]}")
+    found, confidences, top, bottom = [], [], 0, 0
+    for row in csv.DictReader(io.StringIO(done.stdout.decode()), delimiter="\t", quoting=csv.QUOTE_NONE):
+        left, y, width, height = (int(row[name]) for name in ("left", "top", "width", "height"))
+        # A line's box is surer than its words'.
+        if row["level"] == "4":
+            top, bottom = y, y + height
+        elif text := row["text"].strip():
+            found.append(Word(text, left, left + width, top, bottom))
+            confidences.append(float(row["conf"]))
+    return found, float(np.mean(confidences)) if found else 0.0

@@ -1,0 +1,100 @@
+"""Plans the reading of documents' tables and text. Like tables in several documents become one."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sandbox.analyst.documents import tables
+from sandbox.analyst.documents.document import Document
+from sandbox.analyst.documents.tables import Found
+from sandbox.analyst.tables import numbers
+from sandbox.analyst.tables.delimited import plan_rows
+from sandbox.analyst.tables.plan import Plan, listed, quote
+
+#: The documents that a table comes from, its name, and a function that plans how to read it.
+Plans = Iterator[tuple[list[str], str | None, Callable[[], Plan]]]
+_SHORT_TEXT = 250
+_TWO_FIGURES = re.compile(r"[-\d,]*\d[.,]\d+( [-\d.,]+)+")
+# This many like tables in one file are documents of their own, such as a batch of invoices.
+_BATCH = 4
+
+
+def document_plans(documents: dict[str, Document], unread: list[str]) -> Plans:
+    """The tables in the documents. `unread` are those that could not be read, and so are in none."""
+    groups = [
+        group for group in tables.like_tables(documents) if len(_paths(group)) > 1 or len(group) >= _BATCH
+    ]
+    joined = {(found.path, found.index) for group in groups for found in group}
+    covered = {path for path, _ in joined}
+    everything = [*documents, *unread]
+    for number, group in enumerate(groups, 1):
+        paths, headings, name = _paths(group), group[0].headings, f" {number}" * (len(groups) > 1)
+        plan = partial(_plan, documents, paths, everything)
+        yield paths, f"rows{name}", partial(plan, tables.document_rows, headings)
+        if tables.has_fields(paths, headings):
+            yield paths, f"one row a document{name}", partial(plan, tables.document_fields, headings)
+    forms = [path for path, document in documents.items() if path not in covered and not document.tables]
+    if len(forms) > 1 and tables.has_fields(forms):
+        yield (
+            forms,
+            "one row a document",
+            partial(_plan, documents, forms, everything, tables.document_fields),
+        )
+    with_text = []
+    for path, document in documents.items():
+        own = [index for index in range(len(document.tables)) if (path, index) not in joined]
+        own = [index for index in own if path not in covered or not tables.is_form(document.tables[index])]
+        long = sum(len(line.text) for line in document.lines) > _SHORT_TEXT
+        if path not in covered and (long or not own):
+            with_text.append(path)
+        for index in own:
+            name = f"table {index + 1}, page {document.tables[index].page}"
+            yield [path], name if len(own) > 1 or long else None, partial(_plan_one, path, document, index)
+    if with_text:
+        yield with_text, "text", partial(_plan_text, documents, with_text)
+
+
+def _paths(group: list[Found]) -> list[str]:
+    return list(dict.fromkeys(found.path for found in group))
+
+
+def _plan(
+    documents: dict[str, Document],
+    paths: list[str],
+    everything: list[str],
+    read: Callable[..., object],
+    *more: object,
+) -> Plan:
+    source = f"{read.__name__}({', '.join(map(repr, (paths, *more)))})"
+    plan = plan_rows(source, read(paths, *more).getvalue(), has_header=True)  # type: ignore[attr-defined]
+    if missing := [tables.file_name(path) for path in everything if path not in set(paths)]:
+        plan.changes.append(f"It is from {len(paths)} documents, and has nothing from {listed(missing)}.")
+    plan.notes.append("read_document(source_file) gives a document's whole text.")
+    return _marked(plan, {path: documents[path] for path in paths})
+
+
+def _plan_one(path: str, document: Document, index: int) -> Plan:
+    plan = plan_rows(f"document_table({path!r}, {index})", tables.document_table(path, index).getvalue())
+    cells = (cell for row in document.tables[index].rows[1:] for cell in row)
+    if jammed := next(
+        (cell for cell in cells if _TWO_FIGURES.fullmatch(cell) and not numbers.parse(cell)), ""
+    ):
+        plan.warnings.append(
+            f"Columns seem to have run together, as in {quote(jammed)}; check before you use them."
+        )
+    text = " | ".join(line.text.replace("\t", " | ") for line in document.lines)
+    if 0 < len(text) <= _SHORT_TEXT + 30:
+        plan.warnings.append(f"Its other text: {quote(text, len(text))}")
+    return _marked(plan, {path: document})
+
+
+def _plan_text(documents: dict[str, Document], paths: list[str]) -> Plan:
+    frame = tables.document_lines(paths)
+    plan = Plan("typed", f"document_lines({paths!r}", lambda _: frame)
+    return _marked(plan, {path: documents[path] for path in paths})
+
+
+def _marked(plan: Plan, documents: dict[str, Document]) -> Plan:
+    if scans := [tables.file_name(path) for path, document in documents.items() if document.scanned]:
+        plan.changes.insert(0, f"Read by OCR, so words and figures may be wrong: {listed(scans)}.")
+    return plan

@@ -1,0 +1,121 @@
+"""Find a text file's encoding, and load only its start when it is too long to load whole."""
+
+import codecs
+import gzip
+import os
+import re
+from dataclasses import dataclass
+
+from charset_normalizer import from_bytes
+
+from sandbox.analyst.tables.plan import SAMPLE_BYTES, NoTable, Unreadable
+
+_SCAN_BYTES = 256 << 20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CANDIDATES = ["gb18030", "big5", "cp950", "big5hkscs", "cp932", "cp949", "cp1252", "cp1251", "cp1256"]
+# Statistical detection fails on a table with few words, so these two are recognised by their usual bytes.
+_WESTERN = rb"[\x80\x85\x91-\x97\x9c\xa0\xa3\xa9\xab\xb0\xb2\xb5\xba\xbb\xc0-\xff]"
+_USUAL_BYTES = {
+    "cp1252": re.compile(rb"(?:[\x01-\x7f]|%s{1,2}(?![\x80-\xff]))*+" % _WESTERN),
+    "big5": re.compile(rb"(?:[\x01-\x7f]|[\xa1-\xc6][\x40-\x7e\xa1-\xfe])*+"),
+}
+
+
+@dataclass
+class Text:
+    """A file's decoded text, or its start, with the encoding that was used."""
+
+    text: str
+    encoding: str
+    warning: str = ""
+    damaged: bool = False
+    lines: int | None = None
+    """The lines of the whole file, set only when `text` is a part of it."""
+    estimated: bool = False
+
+
+def read_text(path: str) -> Text:
+    packed = path.lower().endswith(".gz")
+    with gzip.open(path) if packed else open(path, "rb") as file:
+        head = file.read(SAMPLE_BYTES)
+        evidence, last, size, breaks = head, b"", len(head), _breaks(head)
+        while size < _SCAN_BYTES and (chunk := file.read(SAMPLE_BYTES) + file.readline(1 << 16)):
+            # The first accent or Chinese character may come long after the start.
+            evidence = chunk if evidence.isascii() and b"\0" not in head else evidence
+            last, size, breaks = chunk, size + len(chunk), breaks + _breaks(chunk)
+        unseen = bool(file.read(1))
+    found = _decode(evidence, partial=bool(last))
+    if evidence is not head:
+        found.text = head.decode("ascii")
+    if last:
+        found.text = _whole_records(found.text)
+        found.estimated = unseen or found.encoding.startswith(("utf-16", "utf-32"))
+        found.lines = breaks + (not last.rstrip(b"\0").endswith((b"\n", b"\r")))
+        if unseen and not packed:
+            found.lines = breaks * os.path.getsize(path) // size
+    if not found.text.strip("\ufeff \t\r\n\0"):
+        raise Unreadable("the file is empty")
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", found.text[:4000])) > len(found.text[:4000]) / 50:
+        raise NoTable("binary data of an unknown format")
+    return found
+
+
+def last_lines(path: str, encoding: str) -> list[str]:
+    with open(path, "rb") as file:
+        mark = file.read(2) if encoding == "utf-16" else b""
+        file.seek(max(0, os.path.getsize(path) - 16384) // 4 * 4)
+        return (mark + file.read()).decode(encoding, "replace").splitlines()[1:][-5:]
+
+
+def _breaks(data: bytes) -> int:
+    return data.count(b"\n") or data.count(b"\r")
+
+
+def _whole_records(text: str) -> str:
+    end = len(text)
+    for _ in range(200):
+        end = max(text.rfind("\n", 0, end), text.rfind("\r", 0, end))
+        if end < 0:
+            raise Unreadable("its first line is megabytes long")
+        if text.count('"', 0, end) % 2 == 0:
+            break
+    return text[: end + 1]
+
+
+def _decode(data: bytes, partial: bool) -> Text:
+    name = detect(data)
+    try:
+        found = Text(codecs.getincrementaldecoder(name)().decode(data, final=not partial), name)
+    except UnicodeError:
+        warning = f"Some bytes are not valid {name}; they are read as '\ufffd'."
+        return Text(data.decode(name, "replace"), name, warning, damaged=True)
+    if not name.startswith(("utf", "gb18030", "big5", "cp1252")):
+        found.warning = f"The encoding {name!r} is a guess; check that the text looks right."
+    return found
+
+
+def detect(data: bytes) -> str:
+    """The name of the encoding that the bytes are most likely in."""
+    for mark, name in _MARKS.items():
+        if data.startswith(mark):
+            return name
+    if b"\0" in data[:4000]:
+        sample = data[: 1 << 18]
+        if wide := from_bytes(sample, cp_isolation=["utf-16-le", "utf-16-be"]).best():
+            return codecs.lookup(wide.encoding).name
+    # The library gives up at one damaged byte, and takes a few Chinese words for another language.
+    for name, common_part, odds in (("utf-8", "utf-8", 5), ("gb18030", "gb2312", 20)):
+        text = data.decode(common_part, "replace")
+        if text.count("\ufffd") * odds <= len(text) - len(text.encode("ascii", "ignore")):
+            return name
+    lines = data.rpartition(b"\n")[0] or data
+    if usual := next((name for name, pattern in _USUAL_BYTES.items() if pattern.fullmatch(lines)), None):
+        return usual
+    best = from_bytes(lines, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
+    return codecs.lookup(best.encoding).name if best else "latin-1"

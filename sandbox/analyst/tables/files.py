@@ -1,0 +1,195 @@
+"""Walks the input files and what their archives hold, and profiles each within limits on time and number."""
+
+import os
+import stat
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from sandbox.analyst.documents.document import Document
+from sandbox.analyst.documents.kinds import MAX_PICTURES, document_kind
+from sandbox.analyst.tables import typed
+from sandbox.analyst.tables.archives import Member, is_archive, members, unzipped
+from sandbox.analyst.tables.formats import tables_in
+from sandbox.analyst.tables.plan import NoTable, Plan, Unreadable, too_large
+from sandbox.analyst.tables.summary import summarise
+
+Record = dict[str, Any]
+#: Called now and then with the number of the file that is being read.
+Progress = Callable[[int], object]
+_SECONDS, _DOCUMENT_SECONDS = 20, 420
+_MAX_TABLES = 200
+_MAX_COLUMNS = 5000
+_MAX_FILES = 1000
+
+
+def profile_all(paths: list[str], progress: Progress, fatal: Mapping[int, str]) -> list[Record]:
+    """One record for each table in `paths`, or for each file that has none.
+
+    `fatal` has the files, by number, that ended an earlier try, each with the cause.
+    """
+    files = _walk(paths)
+    listed = list(islice(files, _MAX_FILES))
+    profiler = _Profiler(pictures=sum(document_kind(path) == "picture" for path in listed))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for number, path in enumerate(listed):
+            progress(number)
+            if number in fatal:
+                profiler.records.append({"path": path, "error": fatal[number]})
+            else:
+                profiler.add(path, partial(progress, number))
+        profiler.add_documents(partial(progress, -1))
+    if more := sum(1 for _ in islice(files, 100_000)):
+        profiler.records[-1]["unlisted"] = more
+    return profiler.records
+
+
+class _Profiler:
+    """Collects the records. Documents wait until all are read, since like ones make one table."""
+
+    def __init__(self, pictures: int) -> None:
+        self.records: list[Record] = []
+        self._documents: dict[str, Document] = {}
+        self._unread: list[str] = []
+        self._pictures = pictures
+        self._deadline = time.monotonic() + _SECONDS
+        self._document_seconds: float = _DOCUMENT_SECONDS
+
+    def add(self, path: str, tick: Callable[[], object]) -> None:
+        base: Record = {"path": _shown(path)}
+        with self._reporting(base):
+            base |= {"size": _size(path)} | ({"sources": [path.archive]} if isinstance(path, Member) else {})
+            if kind := document_kind(path):
+                self._unread.append(path)
+                self._documents[path] = self._read(path, kind, tick)
+                self._unread.pop()
+            elif self._is_full():
+                raise NoTable("not examined")
+            elif is_archive(path):
+                self._add_archive(path, tick)
+            else:
+                for number, (table, make) in enumerate(islice(tables_in(path), _MAX_TABLES)):
+                    tick()
+                    with self._reporting(record := base | {"table": table}):
+                        if number and time.monotonic() > self._deadline:
+                            raise NoTable("not examined")
+                        self.records.append(record | summarise(plan := make()) | _if_large(path, plan))
+                    if time.monotonic() > self._deadline + _SECONDS:
+                        raise NoTable("a file whose further tables were not examined")
+
+    def add_documents(self, tick: Callable[[], object]) -> None:
+        if not self._documents:
+            return
+        from sandbox.analyst.tables.documents import document_plans
+
+        for number, (paths, table, make) in enumerate(document_plans(self._documents, self._unread)):
+            tick()
+            sources = list(
+                dict.fromkeys(path.archive if isinstance(path, Member) else path for path in paths)
+            )
+            shown = os.path.commonpath([os.path.abspath(_shown(path)) for path in paths])
+            shown = shown.removeprefix(os.getcwd()).lstrip("/") if shown.startswith(os.getcwd()) else shown
+            with self._reporting(record := {"path": shown or ".", "table": table, "sources": sources}):
+                if number >= _MAX_TABLES:
+                    raise NoTable("not examined")
+                self.records.append(record | summarise(make()) | {"plain_read": ""})
+
+    def _read(self, path: str, kind: str, tick: Callable[[], object]) -> Document:
+        from sandbox.analyst.documents.reading import open_document
+
+        if kind == "picture" and self._pictures > MAX_PICTURES:
+            raise NoTable("a picture; read_document(path) gives its text")
+        if self._document_seconds <= 0:
+            raise NoTable("not examined, for lack of time; read_document(path) gives its text")
+        began = time.monotonic()
+        try:
+            document = open_document(path, tick)
+        finally:
+            self._document_seconds -= time.monotonic() - began
+            self._deadline += time.monotonic() - began
+        if not (document.lines or document.tables):
+            raise NoTable("a picture with no text" if kind == "picture" else "a document with no text")
+        return document
+
+    def _add_archive(self, path: str, tick: Callable[[], object]) -> None:
+        if isinstance(path, Member):
+            raise Unreadable("it is an archive inside an archive; unpack the outer one first")
+        names = members(path)
+        self._pictures += sum(document_kind(name) == "picture" for name in names)
+        for name in names:
+            tick()
+            with self._reporting({"path": f"{path}/{name}", "sources": [path]}):
+                self.add(unzipped(path, name), tick)
+
+    def _is_full(self) -> bool:
+        columns = sum(len(record.get("columns", ())) for record in self.records)
+        return len(self.records) >= _MAX_TABLES or columns > _MAX_COLUMNS or time.monotonic() > self._deadline
+
+    @contextmanager
+    def _reporting(self, record: Record) -> Iterator[None]:
+        """A damaged file can make a reader raise anything. That is reported for the file, and the rest go on."""
+        try:
+            yield
+        except Exception as error:
+            self.records.append(record | _failure(error))
+
+
+def _shown(path: str) -> str:
+    return path.shown if isinstance(path, Member) else path
+
+
+def _walk(paths: list[str]) -> Iterator[str]:
+    """Every file in `paths`. Named files come first, since a folder may hold more than can be examined."""
+    yield from (path for path in paths if not os.path.isdir(path))
+    for top in filter(os.path.isdir, paths):
+        empty = True
+        for folder, folders, names in islice(os.walk(top), 20_000):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+            for name in sorted(name for name in names if not name.startswith((".", "~$"))):
+                empty = False
+                yield os.path.join(folder, name).removeprefix("./")
+        if empty:
+            yield top
+
+
+def _size(path: str) -> int:
+    status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        raise Unreadable("the folder is empty or cannot be listed")
+    if not stat.S_ISREG(status.st_mode):
+        raise Unreadable("it is not a regular file")
+    if not status.st_size:
+        raise Unreadable("the file is empty")
+    return status.st_size
+
+
+def _failure(error: Exception) -> Record:
+    if isinstance(error, NoTable):
+        return {"about": str(error)}
+    if isinstance(error, Unreadable):
+        return {"error": str(error)}
+    if isinstance(error, OSError) and error.strerror:
+        return {"error": error.strerror.lower()}
+    return {"error": f"it is damaged or in an unknown form ({type(error).__name__}: {str(error)[:120]!r})"}
+
+
+def _if_large(path: str, plan: Plan) -> Record:
+    size = os.path.getsize(path) * (5 if path.lower().endswith(".gz") else 1)
+    if plan.reader.startswith("pd.read_parquet"):
+        form, size = "parquet", typed.parquet_bytes(path)
+    elif plan.reader.startswith(("pd.read_json", "pd.json")):
+        form, size = "json", size * 2
+    elif plan.kind == "csv":
+        form = "csv"
+    else:
+        return {}
+    if plan.rows is None or not too_large(size):
+        return {}
+    from sandbox.analyst.tables.large import lazy_record
+
+    return lazy_record(path, plan, form)

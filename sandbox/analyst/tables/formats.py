@@ -1,0 +1,103 @@
+"""Picks the reader for a file by its content."""
+
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from functools import partial
+
+from sandbox.analyst.tables import typed
+from sandbox.analyst.tables.databases import duckdb_tables, sqlite_tables
+from sandbox.analyst.tables.delimited import csv_tables
+from sandbox.analyst.tables.encoding import read_text
+from sandbox.analyst.tables.plan import NoTable, Plan, Tables, Unreadable, too_large
+
+_DELIMITED = {".csv", ".tsv", ".tab", ".psv", ".xls"}
+_MAYBE_DELIMITED = {".txt", ".dat", ".data", ""}
+_LINES = {".jsonl", ".ndjson"}
+_BINARY = {".xlsx": "workbook", ".xlsm": "workbook", ".xlsb": "workbook", ".ods": "workbook"}
+_BINARY |= {".parquet": "Parquet file", ".duckdb": "DuckDB database", ".zip": "zip archive"}
+_BINARY |= {".sqlite": "SQLite database", ".sqlite3": "SQLite database"}
+_TEXT = _DELIMITED | _MAYBE_DELIMITED | _LINES | {".json", ".html", ".htm"}
+_OLD_OFFICE = {".doc": "docx", ".wps": "docx", ".ppt": "pptx", ".dps": "pptx", ".rtf": "docx", ".odt": "docx"}
+
+
+def tables_in(path: str) -> Tables:
+    """The tables in a file that is neither a document nor an archive."""
+    suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
+    with open(path, "rb") as file:
+        magic = file.read(16)
+    if suffix in _OLD_OFFICE:
+        raise Unreadable(f"the {suffix} format is not read; save it as {_OLD_OFFICE[suffix]} or PDF")
+    if magic.startswith((b"Rar!", b"7z\xbc\xaf")):
+        raise Unreadable("of archives, only zip is read; unpack it first")
+    if magic.startswith(b"PAR1"):
+        yield None, partial(typed.plan_parquet, path)
+    elif magic.startswith(b"SQLite format 3"):
+        yield from sqlite_tables(path)
+    elif magic[8:12] == b"DUCK" and b"\0" in magic[12:]:
+        yield from duckdb_tables(path)
+    elif magic.startswith(b"PK\x03\x04"):
+        yield from _zipped(path)
+    elif magic.startswith(b"\xd0\xcf\x11\xe0") and suffix != ".msg":
+        from sandbox.analyst.tables.workbook import xls_tables
+
+        if too_large(os.path.getsize(path) * 3):
+            raise NoTable("a workbook too large to examine")
+        yield from xls_tables(path)
+    elif suffix in _TEXT or suffix in _BINARY:
+        yield from _text_tables(path, suffix)
+    else:
+        raise NoTable("")
+
+
+def _zipped(path: str) -> Tables:
+    from sandbox.analyst.tables import workbook
+    from sandbox.analyst.workbooks.book import main_part, sheet_parts
+    from sandbox.analyst.workbooks.package import Package
+
+    try:
+        package = Package(path)
+    except zipfile.BadZipFile:
+        raise Unreadable("it is damaged or cut short") from None
+    main = main_part(package)
+    if main.endswith(".bin") or (
+        "mimetype" in package and package.open("mimetype").read(99).endswith(b"spreadsheet")
+    ):
+        yield from workbook.calamine_tables(path, package)
+    elif main and sheet_parts(package):
+        yield from workbook.xlsx_tables(path, package)
+    elif os.path.splitext(path.lower())[1] in (".xlsx", ".xls", ".xlsb", ".ods"):
+        raise Unreadable("it is not a workbook as its name says")
+    else:
+        raise NoTable("")
+
+
+def _text_tables(path: str, suffix: str) -> Tables:
+    wrong = Unreadable(f"it is damaged, or not a {_BINARY.get(suffix, 'table')} as its name says")
+    try:
+        text = read_text(path)
+    except NoTable:
+        if suffix in _MAYBE_DELIMITED:
+            raise
+        raise wrong from None
+    start = text.text[:2000].lstrip("\ufeff \t\r\n")
+    found: Tables
+    if re.match(r"(?i)<(!|\?xml|html|head|meta|body|style|table|div|h\d|p\b)", start) or ".htm" in suffix:
+        from sandbox.analyst.tables.html import tables
+
+        found = tables(path, text)
+    elif suffix in _LINES or suffix == ".json" or re.match(r'(\[\s*)?\{\s*"', start):
+        found = typed.json_tables(path, text, lines=suffix in _LINES and not start.startswith("["))
+    elif suffix in _BINARY and not re.search("[,;\t]", start):
+        raise wrong
+    else:
+        found = csv_tables(path, text, suffix in _DELIMITED)
+    for table, make in found:
+        yield table, partial(_with_warning, make, text.warning)
+
+
+def _with_warning(make: Callable[[], Plan], warning: str) -> Plan:
+    plan = make()
+    plan.warnings[:0] = [warning] if warning else []
+    return plan

@@ -1,0 +1,202 @@
+"""Find the table in a grid of cells: the title above it, its header rows, the notes below it."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sandbox.analyst.tables import numbers
+from sandbox.analyst.tables.grid import Grid, is_period, is_value, is_year
+from sandbox.analyst.tables.plan import Unreadable
+
+_MAX_CELLS = 12_000_000
+_LABEL = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
+NOTE = re.compile(
+    r"[(（]?([注註*※#]|备注|備註|说明|說明|(数据|资料|資料)?[来來]源|制表|填表|审核|共.{1,9}[条行]|第 ?\d+ ?页"
+    r"|(?i:notes?|sources?|generated|exported|printed|end of|page \d|\d+ (rows|records))\b|©)"
+)
+_METADATA = re.compile(
+    r"(?i:\b(export(ed)?|generated|printed|downloaded|created|saved|version|copyright|report)\b(?! ?(id|no|date)))"
+    r"|导出|生成|打印|报表|\d:\d\d|\w ?= ?\S"
+)
+
+
+@dataclass
+class Layout:
+    """Where a table lies in a grid: its header begins at row `start`, and its data ends before `end`."""
+
+    start: int
+    body: int
+    """The first row of data; equal to `start` when there is no header."""
+    end: int
+
+
+def _all_labelled(cells: dict[int, str]) -> bool:
+    """Whether every cell reads like 制表人：张三."""
+    return len(cells) > 1 and all(_LABEL.match(cell) and cell[-1] not in ":：" for cell in cells.values())
+
+
+def find_layout(grid: Grid, whole: bool) -> Layout:
+    """Locate the header and the data. Notes below are looked for only if the grid is the `whole` file."""
+    if max(map(len, grid.rows)) * (len(grid.rows) - grid.top) > _MAX_CELLS:
+        raise Unreadable("its rows differ too much in length to make a table")
+    first = next(row for row in range(grid.top, len(grid.rows)) if grid.filled(row))
+    rows = range(first, min(first + 40, len(grid.rows)))
+    start = next((row for row in rows if not _is_preamble(grid, row)), first)
+    body = start + 1
+    while body - start < 4 and _continues(grid, body - 1):
+        body += 1
+    if body == start + 1 and _is_data(grid, start):
+        # A line of data under a sparse first line: that line was the header after all.
+        start, body = (
+            (first, first + 1) if len(grid.filled(first)) > 1 and start == first + 1 else (start, start)
+        )
+    return Layout(start, body, _end(grid, body) if whole else len(grid.rows))
+
+
+def _is_preamble(grid: Grid, row: int) -> bool:
+    cells = grid.filled(row)
+    if not cells:
+        return True
+    below = next((found for r in range(row + 1, row + 5) if (found := grid.filled(r))), {})
+    texts = list(cells.values())
+    if grid.width == 1 or _heads_figures(grid, row, below):
+        return False
+    if _is_metadata(cells, below) and _continues(grid, row):
+        return True
+    if len(cells) == 1:
+        column = min(cells)
+        inset = bool(below) and column > min(below) and not _LABEL.match(texts[0])
+        grouped = any(span.left == column for span in grid.spans(row))
+        return not (inset and (grouped or (len(below) == 2 and any(map(is_value, below.values())))))
+    labels = sum(bool(_LABEL.match(text)) for text in texts)
+    commented = labels * 2 >= len(cells) or texts[0].startswith("#")
+    if _all_labelled(cells) and not any(map(is_value, below.values())):
+        return True
+    if len(cells) >= grid.width:
+        return texts[0].endswith((":", "：")) and is_value(texts[1])
+    if commented and not (len(cells) >= grid.width - 1 > 2):
+        return True
+    if not grid.filled(row + 1) and len(below) > len(cells) and not any(map(is_value, below.values())):
+        return True
+    shorter = len(grid.rows[row]) < len(below) and not any(map(is_value, below.values()))
+    return shorter or (len(cells) <= grid.width / 2 and not _continues(grid, row))
+
+
+def _heads_figures(grid: Grid, row: int, below: dict[int, str]) -> bool:
+    """Whether the row names the columns of figures and leaves the labels unnamed, as in a balance sheet."""
+    cells, measures = grid.filled(row), grid.measures(row + 2)
+    heads = [cell for index, cell in cells.items() if index in measures]
+    if not heads or 0 in cells or len(heads) * 2 < len(measures) or any(map(_LABEL.match, heads)):
+        return False
+    if len(below) > len(cells) and not any(map(numbers.parse, below.values())):
+        return False
+    return all(map(is_period, heads)) or (len(heads) > 1 and not any(map(is_value, heads)))
+
+
+def _is_metadata(cells: dict[int, str], below: dict[int, str]) -> bool:
+    """Whether a line says where the file came from, and the next is a whole header by itself."""
+    whole = cells.keys() <= below.keys() and len(set(below.values())) == len(below) and min(below) in cells
+    return whole and any(_METADATA.search(cell) or _LABEL.match(cell) for cell in cells.values())
+
+
+def _continues(grid: Grid, row: int) -> bool:
+    """Whether the next row belongs to the header too."""
+    above, below = grid.filled(row), grid.filled(row + 1)
+    if not below or row + 2 >= len(grid.rows):
+        return False
+    if any(merge.top <= row < merge.bottom - 1 for merge in grid.merges) and grid.spans(row):
+        return True
+    if any(numbers.parse(cell) and not is_year(cell) for cell in below.values()):
+        return False
+    if any(span.left in below and span.left + 1 in below for span in grid.spans(row)):
+        return True
+    measures = grid.measures(row + 2) | grid.measures(row + 3)
+    words = {i for i, cell in below.items() if not (is_value(cell) or numbers.is_placeholder(cell))}
+    years = {i for i, cell in below.items() if is_year(cell) and i not in above and i > min(above, default=0)}
+    gaps = {i for i in below if i > min(above, default=0) and above.get(i) in (None, above.get(i - 1))}
+    if gaps & (words | years) & measures and not (set(below) - words) & measures - years - set(above):
+        return bool(words & measures) or len(years) * 2 >= len(measures) - 1
+    # A first record whose figures all say 'pending' is not a header.
+    record = bool(words - measures) and len({below.get(index) for index in measures}) == 1
+    return len(measures) > 1 and measures <= words and below != above and not record
+
+
+def _is_data(grid: Grid, row: int) -> bool:
+    cells, measures = grid.filled(row), grid.measures(row + 1)
+    later = [found for r in range(row + 1, row + 200) if (found := grid.filled(r)) and found != cells]
+    values = [cells[index] for index in sorted(measures) if index in cells]
+    if not values:
+        return not measures and _resembles(cells, later)
+    if not all(map(is_value, values)):
+        return False
+    firsts = {
+        i: next(other[i] for other in later if i in other) for i in measures if any(i in o for o in later)
+    }
+    if any(is_period(cells[i]) and not is_period(first) for i, first in firsts.items() if i in cells):
+        return not all(map(is_period, values[-2:]))
+    if all(map(is_year, values)) and len(values) > 1:
+        return False
+    if any(other.get(i) == cell for i, cell in cells.items() if i not in measures for other in later):
+        return True
+    if 0 not in cells and all(0 in other for other in later):
+        return False
+    return not _is_scale(values) or any(
+        _is_scale([o.get(i, "") for i in sorted(measures)]) for o in later[:1]
+    )
+
+
+def _is_scale(texts: list[str]) -> bool:
+    """Whether the numbers rise as headings do: sizes, weeks, or the positions that pandas writes."""
+    sizes = [size for text in texts if (size := numbers.value(text)) is not None]
+    steps = [b - a for a, b in pairwise(sizes)]
+    if not sizes or len(sizes) < len(texts):
+        return False
+    return (set(steps) <= {1} and sizes[0] in (0, 1)) or (len(steps) > 1 and min(steps) > 0)
+
+
+def _resembles(cells: dict[int, str], later: list[dict[int, str]]) -> bool:
+    """Whether a row of words is like those below it: a value recurs, or a code has their shape."""
+    signs = set()
+    for index, cell in cells.items():
+        column = [other[index] for other in later if index in other]
+        shapes = set(map(_shape, column))
+        if len(shapes) == 1 and re.search(r"\d\d|@", column[0]):
+            signs.add(_shape(cell) in shapes)
+        elif len(cells) > 1 and (cell in column or len(set(column)) < len(column)):
+            signs.add(cell in column)
+        elif any(re.search(r"\d", other) for other in column) and not re.search(r"\d", cell):
+            signs.add(False)
+    return signs == {True}
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", text))
+
+
+def _end(grid: Grid, body: int) -> int:
+    """Where the notes under the table begin."""
+    end = len(grid.rows)
+    measures = grid.measures(body)
+    for row in range(len(grid.rows) - 1, max(body, len(grid.rows) - 60), -1):
+        cells = grid.filled(row)
+        if not cells:
+            end = row
+            continue
+        column, text = next(iter(cells.items()))
+        short = len(grid.rows[row]) < grid.width
+        marked = bool(NOTE.match(text) or _LABEL.match(text))
+        figures = not short and any(numbers.parse(cell) for i, cell in cells.items() if i in measures)
+        apart = short or bool(NOTE.match(text)) or not grid.filled(row - 1)
+        signed = marked and apart and len(cells) < grid.width and not (figures or _is_total_label(text))
+        signed |= bool(measures) and _all_labelled(cells)
+        lone = len(cells) == 1 and grid.width > 1 and not is_value(text)
+        if not (lone or signed):
+            break
+        sentence = text.endswith("。") or (column in measures and len(text) > 8)
+        if marked or short or sentence or grid.spans(row):
+            end = row
+    return end if any(grid.filled(row) for row in range(end, len(grid.rows))) else len(grid.rows)
+
+
+def _is_total_label(text: str) -> bool:
+    return re.match(r"[合小总總共]\s*[计計]|(?i:(grand |sub-?)?total)", text) is not None

@@ -1,0 +1,138 @@
+"""Cuts a grid that holds several tables, above or beside each other, into one grid for each."""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+from sandbox.analyst.tables import numbers
+from sandbox.analyst.tables.grid import Grid, is_period, is_value
+from sandbox.analyst.tables.layout import NOTE, find_layout
+
+MAX_TABLES = 30
+_MAX_TITLE_ROWS = 6
+
+
+def separate_tables(grid: Grid) -> list[Grid]:
+    """A grid for each table. One with more than `MAX_TABLES` is a list in sections, and stays whole."""
+    parts = [part for band in _stacked(grid) for block in _side_by_side(band) for part in _restacked(block)]
+    return parts if 1 < len(parts) <= MAX_TABLES else [grid]
+
+
+def table_names(parts: list[Grid]) -> list[str]:
+    """Each table's title or, if that does not tell them apart, its number."""
+    titles = [_title(part)[:40] for part in parts]
+    return [
+        title if title and titles.count(title) == 1 else f"table {n}" for n, title in enumerate(titles, 1)
+    ]
+
+
+def _title(grid: Grid) -> str:
+    lines = (grid.filled(row) for row in reversed(range(grid.top, find_layout(grid, whole=False).start)))
+    texts = (text for cells in lines if len(cells) == 1 for text in cells.values())
+    return next((text for text in texts if not {":", "："} & set(text)), "")
+
+
+def _restacked(block: Grid) -> list[Grid]:
+    return _stacked(block) if block.columns else [block]
+
+
+def _stacked(grid: Grid) -> list[Grid]:
+    tops, rest = [grid.top], grid
+    while len(tops) <= MAX_TABLES and (top := _next_table(rest)):
+        tops.append(top)
+        rest = grid.part(range(top, len(grid.rows)))
+    bands = [range(top, bottom) for top, bottom in pairwise([*tops, len(grid.rows)])]
+    return [grid.part(band) for band in bands] if len(bands) > 1 else [grid]
+
+
+def _next_table(grid: Grid) -> int:
+    """The row at which the second table's title or header stands, or 0."""
+    layout = find_layout(grid, whole=False)
+    header = grid.filled(layout.start)
+    titles = {text for row in range(grid.top, layout.start) for text in grid.filled(row).values()}
+    for row in _after_breaks(grid, layout.body):
+        if not _is_header(grid, row, layout.body, header):
+            continue
+        top = _top(grid, row, layout.body)
+        new_titles = {text for above in range(top, row) for text in grid.filled(above).values()} - titles
+        # The same header under the same title, or under a page's number, is the same table going on.
+        if grid.filled(row) != header or any(not NOTE.match(text) for text in new_titles):
+            return top
+    return 0
+
+
+def _after_breaks(grid: Grid, body: int) -> Iterator[int]:
+    """The rows that follow a record and then a gap, a title, or a change in the number of fields."""
+    records, broken, fields = 0, False, 0
+    for number in range(body, len(grid.rows) - 1):
+        row = grid.rows[number]
+        if len(row) - row.count("") < 2:
+            broken = True
+            continue
+        if records and (broken or (len(row) != fields and len(row) == len(grid.rows[number + 1]))):
+            yield number
+        records, broken, fields = records + 1, False, len(row)
+
+
+def _is_header(grid: Grid, row: int, body: int, header: dict[int, str]) -> bool:
+    cells = grid.filled(row)
+    if cells == header:
+        return True
+    texts = list(cells.values())
+    if any((is_value(text) and not is_period(text)) or numbers.is_placeholder(text) for text in texts):
+        return False
+    if len(texts) < 2 or NOTE.match(texts[0]):
+        return False
+    above = [grid.filled(earlier) for earlier in range(max(body, row - 50), row)]
+    if any(other.get(index) == text for other in above for index, text in cells.items()):
+        return False
+    below = [found for later in range(row + 1, row + 6) if len(found := grid.filled(later)) > 1]
+    if measures := grid.measures(row + 1, 5):
+        # A date above dates, or a year above years, begins a record.
+        alike = any(is_period(cells.get(i, "")) and is_period(below[0].get(i, "")) for i in measures if below)
+        return bool(below) and not alike and len(measures & cells.keys()) * 2 >= len(measures)
+    return (
+        bool(below)
+        and cells.keys() != header.keys()
+        and all(other.keys() == cells.keys() for other in below[:2])
+    )
+
+
+def _top(grid: Grid, header: int, body: int) -> int:
+    """The first of the title rows above a header. A note belongs to the table before."""
+    top = header
+    for row in range(header - 1, max(body, header - _MAX_TITLE_ROWS - 1), -1):
+        texts = list(grid.filled(row).values())
+        if len(texts) > 1 or any(is_value(text) and not is_period(text) for text in texts):
+            break
+        if texts and NOTE.match(texts[0]):
+            break
+        top = row if texts else top
+    return top
+
+
+def _side_by_side(grid: Grid) -> list[Grid]:
+    rows = range(grid.top, len(grid.rows))
+    used = sorted({index for row in rows[:2000] for index in grid.filled(row)})
+    runs = [
+        [index for _, index in run] for _, run in groupby(enumerate(used), lambda item: item[1] - item[0])
+    ]
+    if not 1 < len(runs) <= MAX_TABLES or min(map(len, runs)) < 2:
+        return [grid]
+    blocks = [grid.part(rows, range(run[0], run[-1] + 1)) for run in runs]
+    return blocks if all(_stand_apart(left, right) for left, right in pairwise(blocks)) else [grid]
+
+
+def _stand_apart(left: Grid, right: Grid) -> bool:
+    """Whether two blocks are tables of their own. An empty column may also just space out one table."""
+    shapes = []
+    for block in (left, right):
+        filled = [row for row in range(block.top, len(block.rows)) if len(block.filled(row)) > 1]
+        if len(filled) < 2 or filled[0] >= block.top + 200:
+            return False
+        layout = find_layout(block, whole=False)
+        below = block.filled(layout.body).get(0, "")
+        if layout.body == layout.start or not below or (numbers.parse(below) and not is_period(below)):
+            return False
+        shapes.append((block.filled(layout.start).get(0), layout.start, filled[-1]))
+    (heading, *extent), (other_heading, *other_extent) = shapes
+    return heading == other_heading or extent != other_extent

@@ -1,0 +1,298 @@
+"""A workbook's sheets and cells, read from and written to its XML."""
+
+import re
+import zipfile
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+
+from lxml import etree
+from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
+from openpyxl.utils.escape import unescape
+
+from sandbox.analyst.workbooks.package import (
+    RELATIONSHIPS,
+    Element,
+    Package,
+    add_child,
+    local_name,
+    new_element,
+    relationship_id,
+)
+from sandbox.analyst.workbooks.references import Area, Corner, copied
+from sandbox.analyst.workbooks.styles import Styles
+
+MAX_XML = 60 << 20
+_WORKSHEET = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")
+
+
+class WorkbookError(ValueError):
+    """An edit cannot be made. The file is as it was."""
+
+
+class ErrorValue(str):
+    """A cell's error, such as #DIV/0!."""
+
+
+#: What a cell holds. A date is a number.
+Value = float | bool | str | None
+Position = tuple[int, int]
+
+
+def sheet_parts(package: Package) -> dict[str, str]:
+    """Each worksheet's name, to its part."""
+    main = main_part(package)
+    parts = package.related(main, "worksheet")
+    listed = package.xml(main).iterfind("{*}sheets/{*}sheet")
+    return {entry.get("name"): parts[link] for entry in listed if (link := relationship_id(entry)) in parts}
+
+
+def main_part(package: Package) -> str:
+    """The part that says what kind of Office file this is. Empty if it is none."""
+    return next(iter(package.related("", "officeDocument").values()), "")
+
+
+class Book:
+    """An xlsx or xlsm workbook."""
+
+    def __init__(self, data: bytes, name: str = "the workbook") -> None:
+        try:
+            self.package = Package(data)
+            self.part = main_part(self.package)
+            self.root = self.package.xml(self.part)
+            if not (parts := sheet_parts(self.package)):
+                raise KeyError(self.part)
+        except (zipfile.BadZipFile, KeyError, etree.XMLSyntaxError):
+            raise WorkbookError(
+                f"{name} is not an xlsx or xlsm workbook, so it cannot be edited in place"
+            ) from None
+        if self.package.unpacked_xml() > MAX_XML:
+            raise WorkbookError(f"{name} unpacks to more than {MAX_XML >> 20} MB, which is too large to edit")
+        self.sheets = {title: Sheet(self, title, part) for title, part in parts.items()}
+        settings = self.root.find("{*}workbookPr")
+        from_1904 = settings is not None and settings.get("date1904") in ("1", "true")
+        self.epoch = CALENDAR_MAC_1904 if from_1904 else CALENDAR_WINDOWS_1900
+
+    @cached_property
+    def styles(self) -> Styles:
+        return Styles(next(map(self.package.xml, self.package.related(self.part, "styles").values()), None))
+
+    @cached_property
+    def strings(self) -> list[str]:
+        parts = self.package.related(self.part, "sharedStrings").values()
+        return [_text(item) for part in parts for item in self.package.xml(part).iterfind("{*}si")]
+
+    def find(self, name: str) -> "Sheet | None":
+        """The sheet of this name, in any case."""
+        return next((s for title, s in self.sheets.items() if title.casefold() == name.casefold()), None)
+
+    def add_sheet(self, name: str) -> "Sheet":
+        """Add an empty sheet after the others."""
+        listed = self.root.find("{*}sheets")
+        if not re.fullmatch(r"(?!')[^\x00-\x1f\\/?*\[\]:]{1,31}(?<!')", name):
+            raise WorkbookError(
+                f"a sheet's name has 1 to 31 characters and none of \\ / ? * [ ] :, unlike {name!r}"
+            )
+        if any(entry.get("name").casefold() == name.casefold() for entry in listed):
+            raise WorkbookError(f"there is a sheet {name!r} already; choose another name")
+        namespace = etree.QName(self.root).namespace
+        root = etree.Element(etree.QName(namespace, "worksheet"), nsmap={None: namespace})
+        add_child(root, "sheetData")
+        link = self.package.add(self.part, "worksheet", _WORKSHEET, root)
+        number = max(int(entry.get("sheetId")) for entry in listed) + 1
+        add_child(listed, "sheet", name=name, sheetId=str(number)).set(f"{{{RELATIONSHIPS}}}id", link)
+        self.sheets[name] = Sheet(self, name, self.package.related(self.part, "worksheet")[link])
+        return self.sheets[name]
+
+    def calculate_on_opening(self) -> None:
+        """Have Excel work out every formula when it opens the file."""
+        if (settings := self.root.find("{*}calcPr")) is None:
+            before = [child for child in self.root if local_name(child) in _BEFORE_CALCULATION]
+            before[-1].addnext(settings := new_element(self.root, "calcPr"))
+        settings.set("fullCalcOnLoad", "1")
+
+
+class Sheet:
+    """A worksheet. Rows and columns count from 1."""
+
+    def __init__(self, book: Book, name: str, part: str) -> None:
+        self.book, self.name, self.part = book, name, part
+
+    @cached_property
+    def root(self) -> Element:
+        return self.book.package.xml(self.part)
+
+    @cached_property
+    def rows(self) -> dict[int, Element]:
+        found, number = {}, 0
+        for row in self.root.iterfind("{*}sheetData/{*}row"):
+            found[number := int(row.get("r", number + 1))] = row
+        return found
+
+    @cached_property
+    def cells(self) -> dict[Position, Element]:
+        found = {}
+        for number, row in self.rows.items():
+            column = 0
+            for cell in row.iterfind("{*}c"):
+                column = Area.parse(cell.get("r")).first.column if cell.get("r") else column + 1
+                found[number, column] = cell
+        return found
+
+    @cached_property
+    def merges(self) -> list[Area]:
+        return [Area.parse(merge.get("ref")) for merge in self.root.iterfind("{*}mergeCells/{*}mergeCell")]
+
+    def related(self, kind: str) -> list[Element]:
+        """The XML parts of one kind that the sheet links to."""
+        return list(map(self.book.package.xml, self.book.package.related(self.part, kind).values()))
+
+    def forget_positions(self) -> None:
+        """Call this after rows have moved."""
+        for name in ("rows", "cells", "merges", "_row_order"):
+            vars(self).pop(name, None)
+
+    def value(self, position: Position) -> Value:
+        """A cell's constant, or its formula's saved result."""
+        if (cell := self.cells.get(position)) is None:
+            return None
+        kind, text = cell.get("t", "n"), cell.findtext("{*}v")
+        if kind == "inlineStr" and (inline := cell.find("{*}is")) is not None:
+            return _text(inline)
+        if not text:
+            return "" if kind == "str" and text is not None else None
+        match kind:
+            case "s" if int(text) >= len(self.book.strings):
+                raise WorkbookError(
+                    f"the workbook is damaged: the text of {self.name}!{Corner(*position)} is missing"
+                )
+            case "s":
+                return self.book.strings[int(text)]
+            case "n":
+                return float(text)
+            case "b":
+                return text in ("1", "true")
+        return ErrorValue(text) if kind == "e" else str(unescape(text))
+
+    def formula(self, position: Position) -> Element | None:
+        """A cell's `f` element."""
+        return self.cells[position].find("{*}f") if position in self.cells else None
+
+    def formulas(self) -> Iterator[tuple[Position, str]]:
+        """The text of each formula. Excel stores a filled one only in its first cell."""
+        found = [(at, f) for at, cell in self.cells.items() if (f := cell.find("{*}f")) is not None]
+        firsts = {f.get("si"): (at, f.text) for at, f in found if f.get("t") == "shared" and f.text}
+        for (row, column), element in found:
+            if not element.text and element.get("si") in firsts:
+                (top, left), text = firsts[element.get("si")]
+                yield (row, column), copied(text, row - top, column - left)
+            else:
+                yield (row, column), element.text or ""
+
+    def spell_out(self) -> None:
+        """Give every row and cell its address, and every filled formula its own text, so each can change alone."""
+        for number, row in self.rows.items():
+            row.set("r", str(number))
+        for position, cell in self.cells.items():
+            cell.set("r", cell.get("r") or str(Corner(*position)))
+        for position, text in list(self.formulas()):
+            if (element := self.cells[position].find("{*}f")).get("t") == "shared":
+                element.text = text
+                etree.strip_attributes(element, "t", "si", "ref")
+
+    def arrays(self) -> dict[Position, Area]:
+        """The area that each array formula fills, by its first cell."""
+        ranged = (f for f in self.root.iter("{*}f") if f.get("t") in ("array", "dataTable") and f.get("ref"))
+        return {
+            (area.first.row, area.first.column): area for area in (Area.parse(f.get("ref")) for f in ranged)
+        }
+
+    def row(self, number: int) -> Element:
+        """A row's element, which is made if there is none."""
+        if number not in self.rows:
+            data, place = self.root.find("{*}sheetData"), bisect_left(self._row_order, number)
+            self.rows[number] = row = new_element(data, "row", r=str(number))
+            if place:
+                self.rows[self._row_order[place - 1]].addnext(row)
+            else:
+                data.insert(0, row)
+            self._row_order.insert(place, number)
+        return self.rows[number]
+
+    def cell(self, position: Position) -> Element:
+        """A cell's element. One that is made has the style of its row or column, as in Excel."""
+        if position not in self.cells:
+            (number, column), row = position, self.row(position[0])
+            row.attrib.pop("spans", None)
+            cell = new_element(row, "c", r=str(Corner(number, column)))
+            if style := row.get("s") if row.get("customFormat") else self._column_styles.get(column):
+                cell.set("s", style)
+            left = next((c for c in range(column - 1, 0, -1) if (number, c) in self.cells), None)
+            if left:
+                self.cells[number, left].addnext(cell)
+            else:
+                row.insert(0, cell)
+            self.cells[position] = cell
+        return self.cells[position]
+
+    def set_constant(self, position: Position, value: Value) -> None:
+        """Put a value in a cell, in place of any formula. Its style stays."""
+        cell = self._emptied(position)
+        if isinstance(value, str) and not isinstance(value, ErrorValue):
+            cell.set("t", "inlineStr")
+            text = add_child(add_child(cell, "is"), "t")
+            text.text = _escaped(value)
+            text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+        else:
+            self.set_result(position, value)
+
+    def set_formula(self, position: Position, formula: str) -> Element:
+        """Put a formula, without its `=`, in a cell. It has no result yet."""
+        element = add_child(self._emptied(position), "f")
+        element.text = formula
+        return element
+
+    def set_result(self, position: Position, value: Value) -> None:
+        """Set a cell's saved result. With None, it has none."""
+        cell = self.cell(position)
+        etree.strip_elements(cell, "{*}v", "{*}is")
+        cell.attrib.pop("t", None)
+        if isinstance(value, str):
+            cell.set("t", "e" if isinstance(value, ErrorValue) else "str")
+            add_child(cell, "v").text = _escaped(value)
+        elif value is not None:
+            cell.attrib.update({"t": "b"} if isinstance(value, bool) else {})
+            add_child(cell, "v").text = repr(float(value)).removesuffix(".0")
+
+    def update_dimension(self) -> None:
+        """Correct the sheet's own record of its size, on which some readers rely."""
+        if self.cells and (dimension := self.root.find("{*}dimension")) is not None:
+            rows, columns = zip(*self.cells, strict=True)
+            corners = Corner(min(rows), min(columns)), Corner(max(rows), max(columns))
+            dimension.set("ref", str(Area(*corners, is_range=True)))
+
+    @cached_property
+    def _row_order(self) -> list[int]:
+        return sorted(self.rows)
+
+    @cached_property
+    def _column_styles(self) -> dict[int, str]:
+        columns = self.root.iterfind("{*}cols/{*}col[@style]")
+        return {n: c.get("style") for c in columns for n in range(int(c.get("min")), int(c.get("max")) + 1)}
+
+    def _emptied(self, position: Position) -> Element:
+        cell = self.cell(position)
+        del cell[:]
+        etree.strip_attributes(cell, "t", "cm", "vm")
+        return cell
+
+
+def _text(item: Element) -> str:
+    """A string's text, without its phonetic guide."""
+    return str(unescape("".join(t.text or "" for path in ("{*}t", "{*}r/{*}t") for t in item.iterfind(path))))
+
+
+def _escaped(text: str) -> str:
+    return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
