@@ -14,7 +14,7 @@ from codeact.models.model import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 from codeact.modes.tasks.events import PlanEvent, PlanStep
 from codeact.modes.tasks.results import TaskOutcome
 from codeact.store.states import Outcome
@@ -86,7 +86,7 @@ def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel
     # If the mode used only separate conversations, add the task and the answer to the session's.
     if not context.conversation.get(context.key("task")):
         context.conversation.say(context.key("task"), context.opening, "task")
-        context.conversation.add(context.key("answer"), Message(role="assistant", text=answer))
+        context.conversation.add(context.key("answer"), PromptMessage(role="assistant", text=answer))
     sources = Sources(context)
     answer, corrections = sources.mend(answer)
     for wrong, right in corrections.items():

@@ -16,7 +16,7 @@ from codeact.modes import reviews
 from codeact.modes.answers import answers_without_running
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 from codeact.modes.toolset import Toolset
 from codeact.text import fenced
 
@@ -81,13 +81,13 @@ def _fails_at_small_tables(context: TaskContext) -> bool:
     return statuses[-2:] == ["error", "error"] and bool(tables) and all(table.shown_whole for table in tables)
 
 
-def read_cells(completion: Completion) -> Message:
+def read_cells(completion: Completion) -> PromptMessage:
     """Parse a reply into a message that holds its Python cells."""
     reply = parse_reply(completion.text, cut_off=completion.cut_off)
-    return Message(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
+    return PromptMessage(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
 
 
-def _read(context: TaskContext, completion: Completion) -> Message:
+def _read(context: TaskContext, completion: Completion) -> PromptMessage:
     """The same, with the code of any tool calls as cells. The model is shown those as blocks, to imitate."""
     message, toolset = read_cells(completion), Toolset(context, file_tools=False)
     calls: Sequence[ToolCall] = completion.tool_calls
@@ -97,7 +97,7 @@ def _read(context: TaskContext, completion: Completion) -> Message:
     if not calls:
         return message
     if completion.cut_off:
-        return Message(
+        return PromptMessage(
             role="assistant", text=message.text or "(A call that was cut short.)", kind="malformed"
         )
     try:
@@ -105,9 +105,9 @@ def _read(context: TaskContext, completion: Completion) -> Message:
     except (UsageError, FileError):
         named = tuple(ToolCall(id="", name=ascii(call.name)[:80], args={}) for call in calls)
         text = message.text or f"(A call of {named[0].name}.)"
-        return Message(role="assistant", text=text, kind="malformed", written_calls=named)
+        return PromptMessage(role="assistant", text=text, kind="malformed", written_calls=named)
     blocks = "\n".join(fenced(cell, "python") for cell in cells)
-    return Message(role="assistant", text=blocks, kind="code", cells=tuple(cells))
+    return PromptMessage(role="assistant", text=blocks, kind="code", cells=tuple(cells))
 
 
 GRAPH = StateGraph(State, context_schema=TaskContext).add_node(think).add_node(act).add_edge(START, "think")

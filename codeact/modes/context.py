@@ -24,7 +24,7 @@ from codeact.gate.tool_journal import ASK_USER
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop, Usage
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Conversation, Message
+from codeact.modes.prompts.conversation import Conversation, PromptMessage
 from codeact.modes.prompts.templates import observe
 from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import (
@@ -102,13 +102,13 @@ class TaskContext:
         self,
         name: str,
         system: str,
-        read: Callable[[Completion], Message],
+        read: Callable[[Completion], PromptMessage],
         conversation: Conversation | None = None,
         tools: Sequence[dict[str, Any]] = (),
         model: Model | None = None,
         enough: Callable[[str], bool] | None = None,
         schema: type[BaseModel] | None = None,
-    ) -> Message:
+    ) -> PromptMessage:
         """Get the model's next message in a conversation.
 
         `read` parses the reply into that message, `enough` may end the reply early, and `schema` constrains it.
@@ -259,7 +259,7 @@ class TaskContext:
         text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         told = f"{text}\n{self._repetition(outcome)}".rstrip("\n")
-        message = Message(role="observation", text=told, call_id=call_id, images=tuple(images))
+        message = PromptMessage(role="observation", text=told, call_id=call_id, images=tuple(images))
         (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
         # Each step of a plan has a conversation of its own, and may well look up what another did.
         self.meter.observe(

@@ -13,7 +13,7 @@ from codeact.models.usage import Stop
 from codeact.modes import answers, background, reviews
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 from codeact.modes.tasks.events import PlanStep
 from codeact.modes.tool_loop import Loop, act, conversation_of, think
 from codeact.modes.toolset import Toolset
@@ -180,11 +180,11 @@ def _sent_back(context: TaskContext, state: State) -> bool:
     return False
 
 
-def _as_list(completion: Completion) -> Message:
+def _as_list(completion: Completion) -> PromptMessage:
     """A planner's reply as a numbered list, if it holds a plan."""
     text = strip_reasoning(completion.text)
-    return Message(role="assistant", text=numbered(read_plan(text)) or text, kind="answer")
+    return PromptMessage(role="assistant", text=numbered(read_plan(text)) or text, kind="answer")
 
 
-def _in_words(completion: Completion) -> Message:
-    return Message(role="assistant", text=strip_reasoning(completion.text), kind="answer")
+def _in_words(completion: Completion) -> PromptMessage:
+    return PromptMessage(role="assistant", text=strip_reasoning(completion.text), kind="answer")

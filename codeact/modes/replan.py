@@ -11,7 +11,7 @@ from codeact.modes import background
 from codeact.modes.context import TaskContext
 from codeact.modes.planning import State, base_graph, final_state, finished, planned, show
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 
 
 def replan(state: State, runtime: Runtime[TaskContext]) -> State:
@@ -31,7 +31,7 @@ def replan(state: State, runtime: Runtime[TaskContext]) -> State:
         if revision.steps or not revision.answer.strip():
             return {"todo": []}
         context.conversation.add(
-            context.key("answer"), Message(role="assistant", text=revision.answer, kind="answer")
+            context.key("answer"), PromptMessage(role="assistant", text=revision.answer, kind="answer")
         )
         return final_state(state, revision.answer)
     if steps != todo:

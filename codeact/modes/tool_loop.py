@@ -13,7 +13,7 @@ from codeact.models.parsing.tool_calls import ToolCall, read_calls
 from codeact.modes.answers import answers_without_running, unsupported
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import Conversation, Message
+from codeact.modes.prompts.conversation import Conversation, PromptMessage
 from codeact.modes.toolset import ToolCell, Toolset
 from codeact.store.states import Outcome
 from codeact.text import listed
@@ -72,7 +72,7 @@ def act(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
         cell = ToolCell(earlier.code) if earlier else Toolset(context).cell_for(call)
     except (UsageError, FileError) as error:
         text = f"Error: {error}\n{templates.CORRECT_CALL}"
-        told = Message(role="observation", text=text, call_id=call.id or None)
+        told = PromptMessage(role="observation", text=text, call_id=call.id or None)
         conversation.add(context.key(f"{name}/observation"), told)
         context.meter.observe(name, f"{call.name}{call.args}", told.text)
         return {"calls_left": later}
@@ -88,19 +88,21 @@ def act(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
     return {"calls_left": 0 if halts else later}
 
 
-def _reply(context: TaskContext, name: str, state: Loop) -> Message:
+def _reply(context: TaskContext, name: str, state: Loop) -> PromptMessage:
     conversation, toolset, instructions = (
         conversation_of(context, state),
         Toolset(context),
         context.setup.instructions,
     )
 
-    def read(completion: Completion) -> Message:
+    def read(completion: Completion) -> PromptMessage:
         if completion.tool_calls:
             text, calls = strip_reasoning(completion.text), tuple(map(_storable, completion.tool_calls))
-            return Message(role="assistant", text=text, kind="code", tool_calls=calls)
+            return PromptMessage(role="assistant", text=text, kind="code", tool_calls=calls)
         kind, text, calls = read_calls(completion.text, toolset.parameters(), cut_off=completion.cut_off)
-        return Message(role="assistant", text=text, kind=kind, written_calls=tuple(map(_storable, calls)))
+        return PromptMessage(
+            role="assistant", text=text, kind=kind, written_calls=tuple(map(_storable, calls))
+        )
 
     if earlier := conversation.get(context.key(name)):
         return earlier

@@ -16,7 +16,7 @@ from codeact.models.usage import Stop
 from codeact.modes import answers, graphs
 from codeact.modes.answers import conclude
 from codeact.modes.context import TaskContext
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 from codeact.modes.tasks.config import Mode
 from codeact.modes.tasks.results import TaskOutcome
 from codeact.runtime.cell import clip
@@ -84,7 +84,7 @@ def _stopped(context: TaskContext, reason: str) -> TaskOutcome:
     printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
     said = [
         m.text
-        for m in context.log.latest("message", Message, 3, after=context.task.key)
+        for m in context.log.latest("message", PromptMessage, 3, after=context.task.key)
         if m.kind == "answer"
     ]
     partial = answers.partial_answer(context) or next(iter(said + printed), "").strip()

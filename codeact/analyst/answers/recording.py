@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from codeact.modes.prompts.conversation import Message
+from codeact.modes.prompts.conversation import PromptMessage
 from codeact.runtime.blobs import digest_of
 from codeact.store.states import Outcome
 
@@ -12,7 +12,7 @@ from codeact.store.states import Outcome
 class Recording(BaseModel):
     """What the model replied at each step, and a hash of what came of each cell. All are by their keys in the log."""
 
-    replies: dict[str, Message] = {}
+    replies: dict[str, PromptMessage] = {}
     reasoning: dict[str, str] = {}
     structured_replies: dict[str, str | None] = {}
     outcomes: dict[str, str] = {}

@@ -24,7 +24,7 @@ _LATEST = 3
 _IMAGE_TOKENS = 800
 
 
-class Message(Value):
+class PromptMessage(Value):
     """One message of a conversation.
 
     An `observation` is the result of an action. With `call_id`, it answers a native tool call.
@@ -51,8 +51,8 @@ class Message(Value):
         calls = "".join(call.model_dump_json() for call in self.tool_calls)
         return 5 + estimate_tokens(self.text + calls + self.reasoning) + _IMAGE_TOKENS * len(self.images)
 
-    def clipped(self, characters: int) -> "Message":
-        return Message(**{**self.model_dump(), "text": clip(self.text, characters), "images": ()})
+    def clipped(self, characters: int) -> "PromptMessage":
+        return PromptMessage(**{**self.model_dump(), "text": clip(self.text, characters), "images": ()})
 
 
 class Conversation:
@@ -64,35 +64,35 @@ class Conversation:
     def __init__(self, log: Log, thread: str = "", recap: Callable[[], str] = lambda: "") -> None:
         self._log, self._kind, self._recap = log, f"message {thread}".strip(), recap
         self.thread = thread
-        self._shown: list[Message] | None = None
+        self._shown: list[PromptMessage] | None = None
         self._summary = ""
 
-    def add(self, key: str, message: Message) -> None:
+    def add(self, key: str, message: PromptMessage) -> None:
         """Store a message, unless one with this key is stored already."""
         if self._log.append(key, self._kind, message) and self._shown is not None:
             self._shown.append(message)
 
     def say(self, key: str, text: str, role: Literal["task", "user", "observation"] = "user") -> None:
         """Store a text message that is addressed to the model."""
-        self.add(key, Message(role=role, text=text))
+        self.add(key, PromptMessage(role=role, text=text))
 
-    def get(self, key: str) -> Message | None:
-        return self._log.get(key, Message)
+    def get(self, key: str) -> PromptMessage | None:
+        return self._log.get(key, PromptMessage)
 
     def prompt(self, system: str, room: int, native_tools: bool = False) -> list[BaseMessage]:
         """The messages to send: about `room` tokens at most, unless the system prompt and task exceed that."""
         if self._shown is None:
-            self._shown = list(self._log.entries(self._kind, Message))
+            self._shown = list(self._log.entries(self._kind, PromptMessage))
         room -= estimate_tokens(system)
         if self._size(self._shown) > room:
             self._shown = self._cut(self._shown, room)
-        recap = [Message(role="user", text=self._summary)] if self._summary else []
+        recap = [PromptMessage(role="user", text=self._summary)] if self._summary else []
         return [SystemMessage(system), *_joined(_converted([*recap, *self._shown], native_tools))]
 
-    def _size(self, messages: list[Message]) -> int:
+    def _size(self, messages: list[PromptMessage]) -> int:
         return estimate_tokens(self._summary) + sum(message.tokens for message in messages)
 
-    def _cut(self, messages: list[Message], room: int) -> list[Message]:
+    def _cut(self, messages: list[PromptMessage], room: int) -> list[PromptMessage]:
         old, latest = messages[:-_LATEST], messages[-_LATEST:]
         messages = [m.clipped(_SHORT_OUTPUT) if m.role == "observation" else m for m in old] + latest
         if self._size(messages) > room * _AFTER_CUTTING:
@@ -103,7 +103,7 @@ class Conversation:
             messages = [m.clipped(len(m.text) // 2) if m is longest else m for m in messages]
         return messages
 
-    def _drop_oldest(self, messages: list[Message], room: int) -> list[Message]:
+    def _drop_oldest(self, messages: list[PromptMessage], room: int) -> list[PromptMessage]:
         task = max((n for n, message in enumerate(messages) if message.role == "task"), default=0)
         # A reply and its observations go together, and the latest reply stays.
         starts = [n for n, m in enumerate(messages) if m.role == ("assistant" if n > task else "task") and n]
@@ -118,11 +118,11 @@ class Conversation:
         return messages[start:] if start <= task else [messages[task], *messages[start:]]
 
 
-def _can_halve(message: Message) -> bool:
+def _can_halve(message: PromptMessage) -> bool:
     return message.role != "task" and (len(message.text) > _SHORT_OUTPUT or bool(message.images))
 
 
-def _converted(messages: list[Message], native_tools: bool) -> Iterator[BaseMessage]:
+def _converted(messages: list[PromptMessage], native_tools: bool) -> Iterator[BaseMessage]:
     """Convert to LangChain messages. Unanswered tool calls get "Not run.", since servers require an answer."""
     open_calls: list[str] = []
     for message in messages:
@@ -147,7 +147,7 @@ def _converted(messages: list[Message], native_tools: bool) -> Iterator[BaseMess
     yield from (ToolMessage("Not run.", tool_call_id=call) for call in open_calls)
 
 
-def _content(message: Message) -> str | list[str | dict[str, Any]]:
+def _content(message: PromptMessage) -> str | list[str | dict[str, Any]]:
     urls = [f"data:image/png;base64,{base64.b64encode(image).decode()}" for image in message.images]
     pictures: list[str | dict[str, Any]] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     return [{"type": "text", "text": message.text}, *pictures] if pictures else message.text
