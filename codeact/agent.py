@@ -19,6 +19,7 @@ from codeact.errors import FileError, SessionError, StoreError, UsageError, need
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
+from codeact.messages import Message
 from codeact.models.usage import Budget
 from codeact.modes.tasks.config import MCP_FILE, OWN_MODEL, Mode, SessionConfig
 from codeact.modes.tasks.model_set import ModelSet
@@ -94,14 +95,18 @@ class Agent:
         mcp_servers: Mapping[str, Any] | PathLike | None = None,
     ) -> None:
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
-            raise UsageError("`pool` takes a Pool, and `on_request` a function of the request.")
+            raise UsageError(Message("`pool` takes a Pool, and `on_request` a function of the request."))
         settings = Settings(home=home)
         self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
         self._backend: Backend = LocalDocker()
         self._tools, tool_sources = load_tools(tools)
         self._urls = check_databases((settings.databases or {}) if databases is None else databases)
         if self._urls and QUERY in self._tools:
-            raise UsageError(f"Cells read databases with {QUERY!r}. Give your tool of that name another.")
+            raise UsageError(
+                Message(
+                    "Cells read databases with {query!r}. Give your tool of that name another.", query=QUERY
+                )
+            )
         self._tools |= self._query_tool(storable(self._urls))
         self._mcp_servers = read_servers(mcp_servers) if mcp_servers else {}
         self._mcp_names = frozenset(self._mcp_servers)
@@ -188,11 +193,15 @@ class Agent:
         log = self.store.log(id)
         self._connect()
         if id.startswith("batch-"):
-            raise SessionError(f"{id} is a batch, not a session. Run the batch again to go on with it.")
+            raise SessionError(
+                Message("{id} is a batch, not a session. Run the batch again to go on with it.", id=id)
+            )
 
         def setup() -> SessionConfig:
             if (stored := log.slot("setup", SessionConfig)) is None:
-                raise StoreError(f"Session {id} was never fully made. Delete it with `codeact sessions`.")
+                raise StoreError(
+                    Message("Session {id} was never fully made. Delete it with `codeact sessions`.", id=id)
+                )
             # An address that was stored for one model must not be sent another's requests.
             fresh = (
                 {"base_url": self.setup.base_url}
@@ -338,9 +347,17 @@ class Agent:
     def _check_folder(self, folder: PathLike) -> Path:
         path = sources.existing(folder)
         if not path.is_dir():
-            raise FileError(f"{os.fspath(folder)} is a file, not a folder. Give it in `files`.")
+            raise FileError(
+                Message("{folder} is a file, not a folder. Give it in `files`.", folder=os.fspath(folder))
+            )
         if self.store.home.resolve().is_relative_to(path):
-            raise FileError(f"{path} holds codeact's own store, {self.home}. Choose a folder inside it.")
+            raise FileError(
+                Message(
+                    "{path} holds codeact's own store, {home}. Choose a folder inside it.",
+                    path=path,
+                    home=self.home,
+                )
+            )
         return path
 
 
@@ -391,11 +408,11 @@ def _ask_tools_on_opening(
 def load_tools(given: Iterable[object]) -> tuple[dict[str, Tool], dict[str, str | None]]:
     """The tools by name, and for each the text that loads it again, if it was given as text."""
     if isinstance(given, str) or not isinstance(given, Iterable):
-        raise UsageError("`tools` is a list of functions or LangChain tools.")
+        raise UsageError(Message("`tools` is a list of functions or LangChain tools."))
     items = [_absolute(item) if isinstance(item, str) else _named(item) for item in given]
     tools = tools_by_name(_load(item) if isinstance(item, str) else item for item in items)
     if ASK_USER.name in tools:
-        raise UsageError(f"{ASK_USER.name!r} is built in. Give your tool another name.")
+        raise UsageError(Message("{name!r} is built in. Give your tool another name.", name=ASK_USER.name))
     return tools, {
         name: item if isinstance(item, str) else None for name, item in zip(tools, items, strict=False)
     }
@@ -442,14 +459,31 @@ def _load(spec: str) -> object:
     place, _, name = f"codeact.tools:{spec}".rpartition(":") if spec in _BUILT_IN else spec.rpartition(":")
     if not place:
         raise UsageError(
-            f"A tool is {', '.join(_BUILT_IN)}, FILE.py:FUNCTION or MODULE:FUNCTION, not {spec!r}."
+            Message(
+                "A tool is {built_in}, FILE.py:FUNCTION or MODULE:FUNCTION, not {spec!r}.",
+                built_in=", ".join(_BUILT_IN),
+                spec=spec,
+            )
         )
     if place.endswith(".py") and not Path(place).is_file():
-        raise UsageError(f"Cannot load the tool {name}: there is no file {place}.")
+        raise UsageError(
+            Message("Cannot load the tool {name}: there is no file {place}.", name=name, place=place)
+        )
     try:
         names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
     except Exception as error:
-        raise UsageError(f"Cannot load the tool {spec}: {type(error).__name__}: {error}") from None
+        raise UsageError(
+            Message(
+                "Cannot load the tool {spec}: {name}: {error}",
+                spec=spec,
+                name=type(error).__name__,
+                error=error,
+            )
+        ) from None
     if name not in names:
-        raise UsageError(f"Cannot load the tool {spec}: {place} has no {name!r}.")
+        raise UsageError(
+            Message(
+                "Cannot load the tool {spec}: {place} has no {name!r}.", spec=spec, place=place, name=name
+            )
+        )
     return names[name]

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from codeact.messages import Message
+
 
 class CodeActError(Exception):
     """The base of all of codeact's exceptions."""
@@ -85,11 +87,16 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        library = (error.name or "a library").partition(".")[0]
+        library = (error.name or Message("a library")).partition(".")[0]
         if library == "codeact":
             raise
         raise MissingExtra(
-            f"{what} needs {library}, which is not installed. Run `pip install 'codeact[{extra}]'`."
+            Message(
+                "{what} needs {library}, which is not installed. Run `pip install 'codeact[{extra}]'`.",
+                what=what,
+                library=library,
+                extra=extra,
+            )
         ) from None
 
 
@@ -102,11 +109,18 @@ def home_errors(place: Path, *others: type[Exception]) -> Iterator[None]:
     except kinds as error:
         reason = getattr(error, "strerror", None) or error
         raise StoreError(
-            f"Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to another folder."
+            Message(
+                "Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to "
+                "another folder.",
+                place=place,
+                reason=reason,
+            )
         ) from None
 
 
 def refuse_windows() -> None:
     """Raise on native Windows. Call it before importing what needs `fcntl`, `termios` or `fork`."""
     if sys.platform == "win32":
-        raise UsageError("codeact does not run on native Windows: use it inside WSL2 (`wsl --install`).")
+        raise UsageError(
+            Message("codeact does not run on native Windows: use it inside WSL2 (`wsl --install`).")
+        )

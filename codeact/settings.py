@@ -20,6 +20,7 @@ from pydantic_settings import (
 )
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.values import explain
 
 DEFAULT_MODEL = "qwen3:4b-instruct"
@@ -54,7 +55,9 @@ def check_zone_name(name: str) -> str:
     if name.lower() not in zones:
         close = difflib.get_close_matches(name.lower(), zones, 1)
         example = zones[close[0]] if close else "Asia/Shanghai"
-        raise ValueError(f"{name!r} is not a time zone; write a name such as {example}")
+        raise ValueError(
+            Message("{name!r} is not a time zone; write a name such as {example}", name=name, example=example)
+        )
     return zones[name.lower()]
 
 
@@ -105,12 +108,15 @@ class Settings(BaseSettings):
             super().__init__(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             raise UsageError(
-                f"Bad setting: {explain(error)}. "
-                f"Check the flags, the CODEACT_* variables and {config_path()}."
+                Message(
+                    "Bad setting: {error}. Check the flags, the CODEACT_* variables and {config_path}.",
+                    error=explain(error),
+                    config_path=config_path(),
+                )
             ) from None
         except SettingsError:
             raise UsageError(
-                'CODEACT_DATABASES is JSON, as in {"erp": "postgresql://user@host/name"}.'
+                Message('CODEACT_DATABASES is JSON, as in {"erp": "postgresql://user@host/name"}.')
             ) from None
 
     @field_validator("allow", "deny", mode="before")
@@ -129,7 +135,7 @@ class Settings(BaseSettings):
         try:
             return home.expanduser()
         except RuntimeError:
-            raise ValueError(f"there is no home directory for {home}") from None
+            raise ValueError(Message("there is no home directory for {home}", home=home)) from None
 
     @classmethod
     def settings_customise_sources(
@@ -151,4 +157,6 @@ def _read_config() -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}. Correct the file or remove it.") from None
+        raise UsageError(
+            Message("Cannot read {path}: {error}. Correct the file or remove it.", path=path, error=error)
+        ) from None

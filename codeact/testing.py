@@ -14,6 +14,7 @@ from langchain_core.runnables import Runnable
 from pydantic import Field
 
 from codeact.errors import ModelError, UsageError
+from codeact.messages import Message
 
 __all__ = ["ScriptedModel"]
 
@@ -39,7 +40,10 @@ class ScriptedModel(BaseChatModel):
         for reply in script:
             if not (isinstance(reply, str | AIMessage | BaseException) or callable(reply)):
                 raise UsageError(
-                    f"A reply is a string, an AIMessage, an exception or a function, not {reply!r}."
+                    Message(
+                        "A reply is a string, an AIMessage, an exception or a function, not {reply!r}.",
+                        reply=reply,
+                    )
                 )
         if tools is None:
             tools = any(isinstance(r, AIMessage) and (r.tool_calls or r.invalid_tool_calls) for r in script)
@@ -51,7 +55,7 @@ class ScriptedModel(BaseChatModel):
 
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
         if not self.tools:
-            raise NotImplementedError("This ScriptedModel has no tool calling. Pass tools=True.")
+            raise NotImplementedError(Message("This ScriptedModel has no tool calling. Pass tools=True."))
         return self
 
     def _next(self, messages: list[BaseMessage]) -> AIMessage:
@@ -60,7 +64,11 @@ class ScriptedModel(BaseChatModel):
             self.calls.append(list(messages))
         if turn >= len(self.replies):
             raise ModelError(
-                f"ScriptedModel ran out of replies: it has {len(self.replies)} and this is call {turn + 1}."
+                Message(
+                    "ScriptedModel ran out of replies: it has {count} and this is call {turn}.",
+                    count=len(self.replies),
+                    turn=turn + 1,
+                )
             )
         reply = self.replies[turn]
         if callable(reply):

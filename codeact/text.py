@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from codeact.messages import Message, joined
+
 _SUSPECT = re.compile(r"[^\x20-\x7e]")
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
 # Letters and marks that draw nothing, and so could hide in a name.
@@ -23,7 +25,9 @@ def visible(text: str, keep: str = "\n\t") -> str:
         hidden = unicodedata.category(character) in _INVISIBLE or _BLANK.match(character)
         return ascii(character)[1:-1] if hidden and character not in keep else character
 
-    return _SUSPECT.sub(spell, text)
+    escaped = _SUSPECT.sub(spell, text)
+    # A message that needs no escapes stays a message.
+    return text if escaped == text else escaped
 
 
 def one_line(text: str) -> str:
@@ -44,8 +48,10 @@ def fenced(text: str, label: str = "") -> str:
 
 def listed(names: list[str], most: int = 10) -> str:
     """The first `most` names, escaped and joined by commas, and how many more there are."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(one_line(name) for name in names[:most]) + rest
+    shown = joined((one_line(name) for name in names[:most]), ", ")
+    if len(names) <= most:
+        return shown
+    return Message("{names} and {count:,} more", names=shown, count=len(names) - most)
 
 
 def detect_encoding(data: bytes) -> str | None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from codeact.errors import UsageError, needs_extra
+from codeact.messages import Message
 
 if TYPE_CHECKING:
     from opentelemetry import trace
@@ -20,7 +21,7 @@ def level() -> str:
     """What CODEACT_TRACES says: "off", "on", or "content", with which spans hold prompts, code and outputs."""
     given = os.environ.get("CODEACT_TRACES", "").strip().lower()
     if (found := _LEVELS.get(given, given)) not in ("off", "on", "content"):
-        raise UsageError(f"CODEACT_TRACES is off, on or content, not {given!r}.")
+        raise UsageError(Message("CODEACT_TRACES is off, on or content, not {given!r}.", given=given))
     if found != "off":
         with needs_extra("traces", "CODEACT_TRACES"):
             import opentelemetry.trace  # noqa: F401

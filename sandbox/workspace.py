@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from sandbox.databases import Databases
 from sandbox.frames import CHUNK
+from sandbox.messages import Message
 
 ROOT = "/workspace"
 #: For our own files that are too large for /tmp. What it holds is never reported, so it is not kept.
@@ -190,7 +191,7 @@ def read(path: str, limit: int) -> Iterator[bytes]:
     target = _inside(path)
     with open(target, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise OSError("it is a special file")
+            raise OSError(Message("it is a special file"))
         while limit > 0 and (chunk := file.read(min(CHUNK, limit))):
             yield chunk
             limit -= len(chunk)
@@ -200,7 +201,7 @@ def read(path: str, limit: int) -> Iterator[bytes]:
 
 def read_whole(path: str, capacity: int) -> Iterator[bytes]:
     if os.path.getsize(_inside(path)) > capacity:
-        raise OSError("it is a sparse file, larger than the disk")
+        raise OSError(Message("it is a sparse file, larger than the disk"))
     return read(path, capacity)
 
 
@@ -230,7 +231,7 @@ def _hash(chunks: Iterable[bytes], sink: Sink | None) -> Entry:
 def _write(target: str, entry: Entry, fetch: Callable[[str], bytes]) -> None:
     """Write beside the target and rename, so that a full disk leaves the old content whole."""
     if os.path.exists(target) and not os.path.isfile(target):
-        raise OSError("it is a directory or a special file")
+        raise OSError(Message("it is a directory or a special file"))
     os.makedirs(os.path.dirname(target), exist_ok=True)
     partial = f"{ROOT}/.partial-{os.urandom(8).hex()}"
     try:
@@ -256,7 +257,7 @@ def _set_metadata(target: str, entry: Entry) -> None:
 def _inside(path: str) -> str:
     target = os.path.normpath(f"{ROOT}/{path}")
     if os.path.realpath(target) != target:
-        raise OSError("it is a link, or lies behind one")
+        raise OSError(Message("it is a link, or lies behind one"))
     return target
 
 
@@ -286,5 +287,5 @@ def _visible_files(root: str) -> list[str]:
 
 
 def _listed(paths: list[str]) -> str:
-    rest = f" and {len(paths) - _MAX_NAMED} more" if len(paths) > _MAX_NAMED else ""
+    rest = Message(" and {count} more", count=len(paths) - _MAX_NAMED) if len(paths) > _MAX_NAMED else ""
     return ", ".join(path[:150] for path in paths[:_MAX_NAMED]) + rest

@@ -21,6 +21,7 @@ from codeact.gate.cell_state import CellState
 from codeact.gate.policy import Policy
 from codeact.gate.protocols import OpenRequest
 from codeact.gate.requests import Decision, Request
+from codeact.messages import Message
 from codeact.models.usage import Budget, Meter, Spent
 from codeact.runtime.cell import clip
 from codeact.store import audit
@@ -33,7 +34,7 @@ MAX_JOBS = 10_000
 _QUIET_SECONDS = 30
 _MAX_VALUES, _MAX_NAMES = 20, 50
 _SHORT, _LONG = 200, 4000
-_ABSENT = "(not given)"
+_ABSENT = Message("(not given)")
 
 
 class Coverage(BaseModel):
@@ -55,9 +56,11 @@ class RequestDraft:
 
     def add(self, job_context: JobContext) -> None:
         """Count a job, and note its id and inputs for `remarks`."""
-        given: dict[str, Any] = {f"input {name}": value for name, value in job_context.job.inputs.items()}
+        given: dict[str, Any] = {
+            Message("input {name}", name=name): value for name, value in job_context.job.inputs.items()
+        }
         if job_context.own.files:
-            given["its own files"] = [str(path) for path in job_context.job.files]
+            given[Message("its own files")] = [str(path) for path in job_context.job.files]
         for name in given:
             if name not in self._values and len(self._values) < _MAX_NAMES:
                 self._values[name] = {_ABSENT: None} if self.count else {}
@@ -70,23 +73,32 @@ class RequestDraft:
 
     def remarks(self) -> Iterator[str]:
         """The lines that tell a person which jobs the request covers, and how their inputs differ."""
-        rest = f" and {self.count - len(self._ids)} more" if self.count > len(self._ids) else ""
-        jobs = "1 job" if self.count == 1 else f"{self.count} jobs with the same code"
+        rest = (
+            Message(" and {count} more", count=self.count - len(self._ids))
+            if self.count > len(self._ids)
+            else ""
+        )
+        jobs = "1 job" if self.count == 1 else Message("{count} jobs with the same code", count=self.count)
         yield f"This covers {jobs}: {listed(self._ids, _MAX_VALUES)}{rest}."
         for name, seen in self._values.items():
             values = list(seen)
             if len(values) == 1:
                 yield f"  {name} = {clip(values[0], _LONG)}"
             else:
-                others = ", and others that are not shown" if len(values) > _MAX_VALUES else ""
+                others = Message(", and others that are not shown") if len(values) > _MAX_VALUES else ""
                 yield f"  {name} varies: {', '.join(clip(v, _SHORT) for v in values[:_MAX_VALUES])}{others}"
         if self._more_names:
-            yield "  There are further inputs, which are not shown."
+            yield Message("  There are further inputs, which are not shown.")
         if self.request.trial:
-            waiting = " The others run once you approve." if self.before_running and self.count > 1 else ""
-            yield f"Job {self._first} is the one shown.{waiting}"
+            waiting = (
+                Message(" The others run once you approve.") if self.before_running and self.count > 1 else ""
+            )
+            yield Message("Job {first} is the one shown.{waiting}", first=self._first, waiting=waiting)
         if self.count > 1 and (kinds := changes_offered(self.request)):
-            yield f"Approving lets each job {' and '.join(kinds)} its copies of your files, never the originals."
+            yield Message(
+                "Approving lets each job {kinds} its copies of your files, never the originals.",
+                kinds=" and ".join(kinds),
+            )
 
 
 class SharedRequests:

@@ -11,6 +11,7 @@ from codeact.batch.results import JobOutcome
 from codeact.errors import FileError
 from codeact.gate.gate import Gate
 from codeact.gate.requests import Request
+from codeact.messages import Message
 from codeact.models.completions import Cancelled
 from codeact.models.usage import Meter
 from codeact.runtime.backends.limits import spell_size
@@ -102,7 +103,9 @@ def _finish(cell: Cell) -> JobOutcome:
     if error and cell.status != "error":
         # The sandbox goes on to speak of kernels and later cells, and a job has neither.
         cause = error.message.partition(". ")[0].removesuffix(".")
-        message = cause.replace("The cell", "The job").replace("The kernel", "The job")
+        message = cause.replace(Message("The cell"), Message("The job")).replace(
+            Message("The kernel"), Message("The job")
+        )
         error = error.model_copy(update={"message": f"{message}."})
     return JobOutcome(
         status=cell.status,
@@ -122,6 +125,10 @@ def _too_large(job_context: JobContext) -> FileError | None:
     if size <= room:
         return None
     return FileError(
-        f"No room for the job's files ({spell_size(size)}): the workspace holds {spell_size(room)}. "
-        "Raise the disk limit, or give them in `mounts`."
+        Message(
+            "No room for the job's files ({size}): the workspace holds {room}. Raise the disk limit, "
+            "or give them in `mounts`.",
+            size=spell_size(size),
+            room=spell_size(room),
+        )
     )

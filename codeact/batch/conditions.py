@@ -19,6 +19,7 @@ from codeact.batch.store import BatchStore, Conditions, Record
 from codeact.errors import FileError, SessionError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
 from codeact.modes.tasks.config import OWN_MODEL, SessionConfig
 from codeact.runtime.backends.base import Backend, Container
 from codeact.runtime.backends.limits import Limits
@@ -64,7 +65,9 @@ class ScannedBackend:
         self._backend = backend
         self.scans = {path: backend.scan(path, store) for path in mounts.values()}
         if gone := [path for path, found in self.scans.items() if not found]:
-            raise FileError(f"No worker has the mount {gone[0]}. Each needs it at that path.")
+            raise FileError(
+                Message("No worker has the mount {gone}. Each needs it at that path.", gone=gone[0])
+            )
 
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()

@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 CellReader = Callable[[str], object]
 
@@ -56,7 +57,7 @@ class _Cell(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return f"{self.text[:40]!r} on line {self.line}"
+        return Message("{text!r} on line {line}", text=self.text[:40], line=self.line)
 
 
 class ColumnError(UsageError):
@@ -64,8 +65,15 @@ class ColumnError(UsageError):
 
     def __init__(self, column: str, cell: _Cell, problem: str, advice: str) -> None:
         super().__init__(
-            f"{cell.text[:40]!r} in the column {column!r} {problem}. {advice}. "
-            f"If the column is text, add --text-column {column!r}"
+            Message(
+                "{text!r} in the column {column!r} {problem}. {advice}. If the column is text, add "
+                "--text-column {column2!r}",
+                text=cell.text[:40],
+                column=column,
+                problem=problem,
+                advice=advice,
+                column2=column,
+            )
         )
         self.line = cell.line
 
@@ -107,17 +115,21 @@ class _Column:
         """Raise unless all its cells are numbers of one kind."""
         first = self.first
         if odd := first.get("text") or first.get("identifier"):
-            problem = f"is not a number, but {first.get('quantity') or first['number']} is"
-            raise ColumnError(self.name, odd, problem, "Write a number there, or leave the cell empty")
+            problem = Message(
+                "is not a number, but {first} is", first=first.get("quantity") or first["number"]
+            )
+            raise ColumnError(
+                self.name, odd, problem, Message("Write a number there, or leave the cell empty")
+            )
         shares = [first[sort] for sort in ("amount", "share") if sort in first]
         for what, cells in (
-            ("decimal mark", [*self.marks.values()]),
+            (Message("decimal mark"), [*self.marks.values()]),
             ("currency", [*self.currencies.values()]),
             ("unit", sorted(shares)),
         ):
             if len(cells) > 1:
-                problem = f"has another {what} than {cells[0]}"
-                raise ColumnError(self.name, cells[1], problem, "Write them all in the same way")
+                problem = Message("has another {what} than {cells}", what=what, cells=cells[0])
+                raise ColumnError(self.name, cells[1], problem, Message("Write them all in the same way"))
 
     def decimal_mark(self, in_file: set[str], delimiter: str) -> str:
         """Its decimal mark. `in_file` are those that the file's columns show."""
@@ -134,8 +146,10 @@ class _Column:
             return "."
         number = _number(_normal(doubtful.text))
         assert number
-        problem = f"could be {number.values['.']} or {number.values[',']}"
-        advice = "Write it with no thousands separator, or with another count of decimals"
+        problem = Message(
+            "could be {values} or {values2}", values=number.values["."], values2=number.values[","]
+        )
+        advice = Message("Write it with no thousands separator, or with another count of decimals")
         raise ColumnError(self.name, doubtful, problem, advice)
 
 

@@ -21,6 +21,7 @@ from codeact.batch.store import Record
 from codeact.batch.task_jobs import run_task
 from codeact.errors import DockerError, FileError, SandboxError, UsageError
 from codeact.gate.requests import Request
+from codeact.messages import Message
 from codeact.store.batches import SeenIds
 from codeact.text import listed
 
@@ -143,10 +144,16 @@ def numbered(jobs: Iterable[Job]) -> Generator[tuple[int, Job], None, None]:
     with closing(SeenIds()) as seen:
         for position, job in enumerate(jobs):
             if not isinstance(job, Job):
-                raise UsageError(f"Item {position} of the batch is {job!r:.80}, not a Job.")
+                raise UsageError(
+                    Message(
+                        "Item {position} of the batch is {job!r:.80}, not a Job.", position=position, job=job
+                    )
+                )
             id = position if job.id is None else job.id
             if not seen.add(str(id)):
-                raise UsageError(f"Two jobs have the id {id!r}. Give each its own, or give none an id.")
+                raise UsageError(
+                    Message("Two jobs have the id {id!r}. Give each its own, or give none an id.", id=id)
+                )
             yield position, job
 
 

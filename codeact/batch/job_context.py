@@ -12,6 +12,7 @@ from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Record
 from codeact.errors import FileError, RecipeError, StoreError
 from codeact.gate.policy import Policy
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, ScratchBlobs, digest_of
 from codeact.runtime.manifest import Tree
@@ -68,7 +69,9 @@ class JobContext:
         for name in self.own.files.keys() & shared.inputs.files.keys():
             own, common = self.own.sources[name], shared.inputs.sources[name]
             if own.place != common.place and not (own.is_directory and common.is_directory):
-                raise FileError(f"The job and the batch each have a file named {name!r}. Rename one.")
+                raise FileError(
+                    Message("The job and the batch each have a file named {name!r}. Rename one.", name=name)
+                )
         self.files = {**shared.inputs.files, **self.own.files}
         self.seed = None if shared.seed is None else int(_digest([shared.seed, str(self.id)]), 16)
         mounts: Mapping[str, Path] = shared.spec.mounts
@@ -118,7 +121,9 @@ class JobBlobs:
         for place in self._places:
             if digest in place:
                 return place.get(digest)
-        raise StoreError("A file of this job is gone from the store. Run the batch under another name.")
+        raise StoreError(
+            Message("A file of this job is gone from the store. Run the batch under another name.")
+        )
 
     def __contains__(self, digest: str) -> bool:
         return any(digest in place for place in self._places)

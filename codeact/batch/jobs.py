@@ -17,6 +17,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from codeact.batch.csv_columns import CellReader, ColumnError, column_readers
 from codeact.errors import UsageError
 from codeact.gate.diff.texts import TextFile
+from codeact.messages import Message
 from codeact.runtime.sandbox import check_code
 from codeact.values import Options
 
@@ -69,15 +70,25 @@ class Job(Options):
         plain, size = {}, 0
         for name, value in inputs.items():
             if not is_variable(name):
-                raise ValueError(f"{name!r} cannot be a Python variable. Rename it")
+                raise ValueError(Message("{name!r} cannot be a Python variable. Rename it", name=name))
             try:
                 text = json.dumps(value, default=_plain, ensure_ascii=False)
                 size += len(text.encode())
             except (TypeError, ValueError, RecursionError) as error:
-                raise ValueError(f"{name} cannot cross as JSON ({error}). Give it as a file") from None
+                raise ValueError(
+                    Message(
+                        "{name} cannot cross as JSON ({error}). Give it as a file", name=name, error=error
+                    )
+                ) from None
             plain[name] = json.loads(text)
         if size > MAX_INPUT_BYTES:
-            raise ValueError(f"{size:,} bytes are over the limit of {MAX_INPUT_BYTES:,}. Give a file")
+            raise ValueError(
+                Message(
+                    "{size:,} bytes are over the limit of {max_input_bytes:,}. Give a file",
+                    size=size,
+                    max_input_bytes=MAX_INPUT_BYTES,
+                )
+            )
         return plain
 
     @field_validator("id", mode="before")
@@ -85,16 +96,20 @@ class Job(Options):
     def _plain_id(cls, given: Any) -> Any:
         given = given.item() if hasattr(given, "item") else given
         if given is not None and (type(given) not in (int, str) or not 0 < len(str(given)) <= _MAX_ID):
-            raise ValueError(f"give a whole number, or text of 1 to {_MAX_ID} characters")
+            raise ValueError(
+                Message("give a whole number, or text of 1 to {max_id} characters", max_id=_MAX_ID)
+            )
         str(given).encode()
         return given
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if [self.code, self.task, self.recipe].count(None) != 2:
-            raise ValueError("give either `code` or `task`" + ", or `recipe`" * (self.recipe is not None))
+            raise ValueError(
+                Message("give either `code` or `task`") + Message(", or `recipe`") * (self.recipe is not None)
+            )
         if self.task is not None and not self.task.strip():
-            raise ValueError("the task is empty. Say in words what to do")
+            raise ValueError(Message("the task is empty. Say in words what to do"))
         check_code(self.code or self.task or "")
         return self
 
@@ -123,7 +138,7 @@ def _plain(value: Any) -> object:
             return to_jsonable_python(value, inf_nan_mode="constants")
         except PydanticSerializationError:
             pass
-    raise TypeError(f"it holds a value of type {type(value).__name__}")
+    raise TypeError(Message("it holds a value of type {name}", name=type(value).__name__))
 
 
 class JobFile:
@@ -177,17 +192,19 @@ class JobFile:
         inputs = {} if row.get("inputs") is None else row["inputs"]
         files = [row["files"]] if isinstance(row.get("files"), str) else row.get("files") or []
         if not isinstance(inputs, dict):
-            raise UsageError("`inputs` is a JSON object")
+            raise UsageError(Message("`inputs` is a JSON object"))
         if not isinstance(files, list) or not all(isinstance(path, str) for path in files):
-            raise UsageError("`files` is a list of paths")
+            raise UsageError(Message("`files` is a list of paths"))
         for column, value in row.items():
             if column not in _FIELDS:
                 if (name := variable_for(column)) in inputs:
-                    raise UsageError(f"two inputs would both be the variable {name}. Rename one")
+                    raise UsageError(
+                        Message("two inputs would both be the variable {name}. Rename one", name=name)
+                    )
                 inputs[name] = value
         own = {kind: row[kind] for kind in self._usual if row.get(kind) is not None}
         if not own and not any(self._usual.values()):
-            raise UsageError("it has no `code` and no `task`. Add one, or give --code or --task")
+            raise UsageError(Message("it has no `code` and no `task`. Add one, or give --code or --task"))
         return Job(
             **(own or self._usual), inputs=inputs, files=list(map(self._find, files)), id=row.get("id")
         )
@@ -202,7 +219,9 @@ class JobFile:
                 row = error
             if not isinstance(row, dict):
                 why = f" ({getattr(row, 'msg', row)})" if isinstance(row, Exception) else ""
-                raise self._fault(number, f"it is not a JSON object{why}. Write one job a line")
+                raise self._fault(
+                    number, Message("it is not a JSON object{why}. Write one job a line", why=why)
+                )
             yield number, row
 
     def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
@@ -215,7 +234,7 @@ class JobFile:
             try:
                 row["inputs"] = json.loads(row.get("inputs") or "null")
             except (ValueError, RecursionError):
-                raise self._fault(number, "`inputs` is a JSON object") from None
+                raise self._fault(number, Message("`inputs` is a JSON object")) from None
             row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
             yield number, row
 
@@ -223,7 +242,13 @@ class JobFile:
         names = next((cells for _, cells in self._cells(delimiter)), {})
         wanted = {variable_for(name): name for name in self._text_columns}
         if names and (unknown := wanted.keys() - map(variable_for, names)):
-            raise UsageError(f"{self._name} has no column {wanted[min(unknown)]!r}. Check --text-column.")
+            raise UsageError(
+                Message(
+                    "{name} has no column {wanted!r}. Check --text-column.",
+                    name=self._name,
+                    wanted=wanted[min(unknown)],
+                )
+            )
         as_text = {name for name in names if name in _FIELDS or variable_for(name) in wanted}
         if "id" in names and "id" not in wanted:
             ids = (cells["id"].strip() for _, cells in self._cells(delimiter))
@@ -245,15 +270,18 @@ class JobFile:
                 header = next(filled, [])
             names = [name.strip() for name in header]
             if len(set(filter(None, names))) < len(list(filter(None, names))):
-                raise self._fault(reader.line_num, "two columns have the same name. Rename one")
+                raise self._fault(reader.line_num, Message("two columns have the same name. Rename one"))
             for cells in filled:
                 named = list(zip(names + [""] * len(cells), cells + [""] * len(names), strict=True))
                 if any(cell and not name for name, cell in named):
-                    advice = "Check the quotes, and that the names are in the first row"
-                    raise self._fault(reader.line_num, f"a cell has no column name above it. {advice}")
+                    advice = Message("Check the quotes, and that the names are in the first row")
+                    raise self._fault(
+                        reader.line_num,
+                        Message("a cell has no column name above it. {advice}", advice=advice),
+                    )
                 yield reader.line_num, {name: cell for name, cell in named if name}
         except csv.Error as error:
-            raise self._fault(reader.line_num, f"it is not CSV ({error})") from None
+            raise self._fault(reader.line_num, Message("it is not CSV ({error})", error=error)) from None
 
     def _lines(self) -> Iterator[str]:
         self._file.seek(self._mark)
@@ -263,7 +291,13 @@ class JobFile:
             while line := text.readline():
                 yield line
         except UnicodeError:
-            raise UsageError(f"{self._name} is not {self._encoding} throughout. Save it as UTF-8.") from None
+            raise UsageError(
+                Message(
+                    "{name} is not {encoding} throughout. Save it as UTF-8.",
+                    name=self._name,
+                    encoding=self._encoding,
+                )
+            ) from None
         finally:
             if not self._file.closed:
                 text.detach()
@@ -276,7 +310,9 @@ class JobFile:
         if not chunk:
             return "utf-8", 0
         if (found := TextFile.open(self._file, offset)) is None:
-            raise UsageError(f"{self._name} is not text. Save the jobs as CSV or JSON Lines.")
+            raise UsageError(
+                Message("{name} is not text. Save the jobs as CSV or JSON Lines.", name=self._name)
+            )
         return found.encoding, found.mark
 
     def _find(self, path: str) -> Path:
@@ -284,7 +320,14 @@ class JobFile:
         return beside if os.path.exists(beside) else Path(path)
 
     def _fault(self, line: int, problem: str) -> UsageError:
-        return UsageError(f"{self._name}, line {line}: {problem.removesuffix('.')}.")
+        return UsageError(
+            Message(
+                "{name}, line {line}: {problem}.",
+                name=self._name,
+                line=line,
+                problem=problem.removesuffix("."),
+            )
+        )
 
 
 def variable_for(column: str) -> str:

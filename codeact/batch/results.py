@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationErr
 from codeact.batch.jobs import JobId
 from codeact.errors import UsageError
 from codeact.gate.requests import Request
+from codeact.messages import Message
 from codeact.models.usage import Usage
 from codeact.modes.tasks.results import Confidence, Files
 from codeact.outputs.task_files import Saved, save_files
@@ -86,7 +87,10 @@ class JobOutcome(_Report):
         except (ValueError, RecursionError) as error:
             why = explain(error) if isinstance(error, ValidationError) else str(error)
             wanted = output.__name__ if output else "JSON"
-            problem = CellError(name="ResultError", message=f"The value is not valid {wanted}: {why[:500]}")
+            problem = CellError(
+                name="ResultError",
+                message=Message("The value is not valid {wanted}: {why}", wanted=wanted, why=why[:500]),
+            )
             fields.update(status="error", error=problem)
         return JobResult(id=id, inputs=inputs, pending=pending, **fields)
 
@@ -100,7 +104,7 @@ def to_frame(results: Iterable[JobResult]) -> "pandas.DataFrame":
     try:
         import pandas
     except ImportError:
-        raise UsageError("to_frame needs pandas. Run `pip install 'codeact[pandas]'`.") from None
+        raise UsageError(Message("to_frame needs pandas. Run `pip install 'codeact[pandas]'`.")) from None
     jobs = list(results)
     columns: dict[str, list[Any]] = {"id": [job.id for job in jobs], "status": [job.status for job in jobs]}
     last: dict[str, list[Any]] = {

@@ -24,6 +24,7 @@ from codeact.batch.store import BatchStore
 from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.dask.cluster import Cluster
@@ -101,7 +102,9 @@ def _start(jobs: Iterable[Job], keywords: Keywords) -> Generator[NumberedResult,
 
 def _checked(jobs: Iterable[Job]) -> Iterable[Job]:
     if isinstance(jobs, Job | str | Mapping) or not isinstance(jobs, Iterable):
-        raise UsageError(f"A batch takes a list or a generator of Job, not a {type(jobs).__name__}.")
+        raise UsageError(
+            Message("A batch takes a list or a generator of Job, not a {name}.", name=type(jobs).__name__)
+        )
     return jobs
 
 
@@ -225,8 +228,17 @@ def progress_bar(name: str, total: int | None) -> Iterator[Callable[[JobResult],
     def count(result: JobResult) -> None:
         counts[result.status if result.status in ("ok", "waiting") else "failed"] += 1
         rate = counts.total() / (monotonic() - began)
-        waiting = f", {counts['waiting']} waiting" if counts["waiting"] else ""
-        bar.update(task, advance=1, tally=f"{rate:.2f} jobs/s, {counts['failed']} failed{waiting}")
+        waiting = Message(", {waiting} waiting", waiting=counts["waiting"]) if counts["waiting"] else ""
+        bar.update(
+            task,
+            advance=1,
+            tally=Message(
+                "{rate:.2f} jobs/s, {failed} failed{waiting}",
+                rate=rate,
+                failed=counts["failed"],
+                waiting=waiting,
+            ),
+        )
 
     with bar:
         yield count

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from codeact.batch.results import JobOutcome
 from codeact.errors import SessionError, UsageError
 from codeact.gate.inbox import Inbox, StoredRequest
+from codeact.messages import Message
 from codeact.runtime.blobs import digest_of
 from codeact.store.batches import BatchTable
 from codeact.store.log import Log, dump, parse
@@ -65,7 +66,13 @@ class BatchStore:
         if name is not None and not (
             isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= _MAX_NAME
         ):
-            raise UsageError(f"A batch's name is one line of 1 to {_MAX_NAME} characters, not {name!r:.80}.")
+            raise UsageError(
+                Message(
+                    "A batch's name is one line of 1 to {max_name} characters, not {name!r:.80}.",
+                    max_name=_MAX_NAME,
+                    name=name,
+                )
+            )
         self.store, self.database = store, store.database
         self.name, self.named = name or UNNAMED, name not in (None, UNNAMED)
         self.id = f"batch-{digest_of(self.name.encode())[:16]}"
@@ -82,7 +89,9 @@ class BatchStore:
         try:
             return self.store.lock(self.id) if self.named else None
         except SessionError:
-            raise SessionError(f"The batch {self.name!r} is running elsewhere. Wait for it to end.") from None
+            raise SessionError(
+                Message("The batch {name!r} is running elsewhere. Wait for it to end.", name=self.name)
+            ) from None
 
     @cached_property
     def created(self) -> float:

@@ -11,6 +11,7 @@ from codeact.batch.code_jobs import JobEnd
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
 from codeact.errors import FileError, ModelError, RecipeError, SessionError
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result, Task
 from codeact.runtime.cell import CellError
 
@@ -77,7 +78,10 @@ def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
 
 def _finish(result: Result, seconds: float) -> JobOutcome:
     value = result.value
-    stopped = CellError(name="Stopped", message=f"The task was stopped ({result.stop_reason}).")
+    stopped = CellError(
+        name="Stopped",
+        message=Message("The task was stopped ({stop_reason}).", stop_reason=result.stop_reason),
+    )
     if problem := result.details.get("problem"):
         stopped = CellError(name="RecipeError", message=problem)
     return JobOutcome(

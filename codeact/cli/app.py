@@ -14,6 +14,7 @@ from codeact.cli.flags import Home
 from codeact.cli.help import Command, Group
 from codeact.errors import CodeActError, UsageError, refuse_windows
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.models.langsmith_tracing import forget_langsmith_variables
 from codeact.text import one_line, visible
 
@@ -22,8 +23,10 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for a person, 4 stopped by a budget, "
-    "5 the files do not fit the recipe.",
+    epilog=Message(
+        "Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for a person, 4 stopped by a "
+        "budget, 5 the files do not fit the recipe."
+    ),
 )
 
 
@@ -38,7 +41,9 @@ def _version(wanted: bool) -> None:
 @app.callback()
 def _root(
     home: Home = None,
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help=Message("Show the version."))
+    ] = False,
 ) -> None:
     """A model answers by writing Python, which runs in a locked-down container, with approvals and undo."""
     if home:
@@ -64,12 +69,14 @@ app.command("serve", cls=Command)(commands.serve)
 app.command("mcp", cls=Command)(commands.mcp)
 app.command("doctor", cls=Command)(commands.doctor)
 
-image = typer.Typer(cls=Group, help="Build the sandbox's image.", rich_markup_mode=None)
+image = typer.Typer(cls=Group, help=Message("Build the sandbox's image."), rich_markup_mode=None)
 image.command("build", cls=Command)(commands.build)
 app.add_typer(image, name="image")
 
 token = typer.Typer(
-    cls=Group, help="Issue, list, rotate and revoke the tokens of the server's people.", rich_markup_mode=None
+    cls=Group,
+    help=Message("Issue, list, rotate and revoke the tokens of the server's people."),
+    rich_markup_mode=None,
 )
 token.command("issue", cls=Command)(commands.issue)
 token.command("list", cls=Command)(commands.list_tokens)
@@ -97,15 +104,21 @@ def _run(arguments: list[str]) -> int:
         return exit_codes.INTERRUPTED
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "codeact")
-        return _fail("\n".join([error.format_message(), f"See `{command} --help`."]), error.exit_code)
+        return _fail(
+            "\n".join([error.format_message(), Message("See `{command} --help`.", command=command)]),
+            error.exit_code,
+        )
     except CodeActError as error:
         return _fail(explain(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED)
     except Exception as error:
         if os.environ.get("CODEACT_DEBUG"):
             raise
         return _fail(
-            f"{type(error).__name__}: {one_line(str(error)[:500])}\n"
-            "That was not expected. CODEACT_DEBUG=1 shows where it happened.",
+            Message(
+                "{name}: {error}\nThat was not expected. CODEACT_DEBUG=1 shows where it happened.",
+                name=type(error).__name__,
+                error=one_line(str(error)[:500]),
+            ),
             exit_codes.FAILED,
         )
     return status if isinstance(status, int) else exit_codes.DONE

@@ -18,6 +18,7 @@ from prompt_toolkit.output import create_output
 from codeact import Decision, Request
 from codeact.cli.screen import Screen
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.typed_words import NO, YES, typed_word
 
 _POLL_SECONDS = 0.3
@@ -42,7 +43,7 @@ class ApprovalPrompt:
             return None
 
     def _answer(self) -> Decision:
-        while not (text := self._read("Your answer (/reject declines): ").strip()):
+        while not (text := self._read(Message("Your answer (/reject declines): ")).strip()):
             pass
         return (
             Decision(type="reject")
@@ -53,33 +54,35 @@ class ApprovalPrompt:
     def _choose(self) -> Decision | None:
         kinds = sorted({finding.kind for finding in self._request.findings} - {"tool"})
         choices = {"a": "approve", "e": "edit", "r": "reject", "s": "session", "l": "later"}
-        menu = "[a] approve   [e] edit   [r] reject   [l] later"
+        menu = Message("[a] approve   [e] edit   [r] reject   [l] later")
         if kinds:
-            menu += f"\n[s] approve, and allow {' and '.join(kinds)} for this session"
+            menu += Message("\n[s] approve, and allow {kinds} for this session", kinds=" and ".join(kinds))
         else:
             del choices["s"]
         words = _SYNONYMS | {word: key for key, word in choices.items()} | {key: key for key in choices}
         self._screen.say(menu, "bold")
         while True:
-            match words.get(typed_word(self._read("Your choice: "))):
+            match words.get(typed_word(self._read(Message("Your choice: ")))):
                 case "a" | "s" as key:
                     return Decision(type="approve", remember=key == "s")
                 case "r":
                     return Decision(
-                        type="reject", text=self._read("Why, or what instead? (optional) ").strip()
+                        type="reject", text=self._read(Message("Why, or what instead? (optional) ")).strip()
                     )
                 case "l":
                     return None
                 case "e":
                     if (code := self._edit()).strip() not in ("", self._request.code.strip()):
                         return Decision(type="edit", text=code)
-                    self._screen.say("Nothing was changed.")
+                    self._screen.say(Message("Nothing was changed."))
                 case _:
-                    self._screen.say(f"Type one of {', '.join(choices)}, and nothing else.")
+                    self._screen.say(
+                        Message("Type one of {choices}, and nothing else.", choices=", ".join(choices))
+                    )
 
     def _edit(self) -> str:
         if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR")):
-            self._screen.say("Edit it here. Esc and then Enter finishes.", "dim")
+            self._screen.say(Message("Edit it here. Esc and then Enter finishes."), "dim")
             return self._read("", default=self._request.code, multiline=True)
         with tempfile.TemporaryDirectory(prefix="codeact-") as folder:
             path = Path(folder, "plan.txt" if self._request.kind == "plan" else "cell.py")
@@ -88,7 +91,7 @@ class ApprovalPrompt:
                 subprocess.run([*shlex.split(editor), path], stdout=sys.stderr, check=True)
                 return path.read_text(encoding="utf-8-sig")
             except (OSError, ValueError, subprocess.CalledProcessError) as error:
-                self._screen.line(f"The editor failed: {error}", "red")
+                self._screen.line(Message("The editor failed: {error}", error=error), "red")
                 return ""
 
     def _read(self, prompt: str, **options: Any) -> str:

@@ -8,6 +8,7 @@ from codeact.cli.flags import DecisionFlags
 from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, print_json
 from codeact.errors import CodeActError, RequestError
+from codeact.messages import Message
 from codeact.outputs.output_file import check_folder
 from codeact.session.stored import StoredSessions
 
@@ -18,15 +19,20 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
     requests = [request for request in stored.waiting() if id in (None, request.id, request.session_id)]
     if id and not requests:
         stored.request(id)
-        raise RequestError(f"Request {id} no longer waits. `codeact approvals` lists those that do.")
+        raise RequestError(
+            Message("Request {id} no longer waits. `codeact approvals` lists those that do.", id=id)
+        )
     if json:
         print_json(requests)
         return
     screen = Screen(stderr=False)
     for request in requests:
         screen.card(request)
-    advice = f"{len(requests)} waiting. Decide with `codeact approve ID`, `reject ID` or `respond ID TEXT`."
-    Screen().say(advice if requests else "Nothing is waiting.", "dim")
+    advice = Message(
+        "{count} waiting. Decide with `codeact approve ID`, `reject ID` or `respond ID TEXT`.",
+        count=len(requests),
+    )
+    Screen().say(advice if requests else Message("Nothing is waiting."), "dim")
 
 
 def decide(id: str, answer: DecisionType, text: str, flags: DecisionFlags, remember: bool = False) -> int:
@@ -38,14 +44,20 @@ def decide(id: str, answer: DecisionType, text: str, flags: DecisionFlags, remem
     owned = not request.batch and stored.get(request.session_id).is_open()
     stored.decide(id, answer, text, remember=remember)
     if request.batch:
-        return _recorded(request, flags, f"Run the batch {request.batch} again to go on.")
+        return _recorded(
+            request, flags, Message("Run the batch {batch} again to go on.", batch=request.batch)
+        )
     if owned:
         return _recorded(
-            request, flags, f"Session {request.session_id} is open elsewhere, and goes on there."
+            request,
+            flags,
+            Message(
+                "Session {session_id} is open elsewhere, and goes on there.", session_id=request.session_id
+            ),
         )
     resume = ResultPrinter(Screen(), flags, stored.home, None).command("run --resume", request.session_id)
     if flags.record_only:
-        return _recorded(request, flags, f"To go on: {resume}")
+        return _recorded(request, flags, Message("To go on: {resume}", resume=resume))
     return _resume_task(request, flags, resume)
 
 
@@ -57,19 +69,24 @@ def _resume_task(request: Request, flags: DecisionFlags, resume: str) -> int:
         agent = Agent(home=flags.home)
         session = agent.open(request.session_id)
     except CodeActError as error:
-        return _recorded(request, flags, f"The session cannot go on here. {error} Then: {resume}")
+        return _recorded(
+            request,
+            flags,
+            Message("The session cannot go on here. {error} Then: {resume}", error=error, resume=resume),
+        )
     with session:
         if missing := session.missing:
-            why = (
-                f"Only the session's owner has its {', '.join(missing)}, so that program must go on with it."
+            why = Message(
+                "Only the session's owner has its {missing}, so that program must go on with it.",
+                missing=", ".join(missing),
             )
             return _recorded(request, flags, why)
-        Screen().say("The decision is recorded. Going on with the session.", "dim")
+        Screen().say(Message("The decision is recorded. Going on with the session."), "dim")
         return run_task(agent, session, flags, None)
 
 
 def _recorded(request: Request, flags: DecisionFlags, next_step: str) -> int:
-    Screen().line(f"The decision is recorded. {next_step}")
+    Screen().line(Message("The decision is recorded. {next_step}", next_step=next_step))
     if flags.json:
         about = {"request": request.id, "session_id": request.session_id, "batch": request.batch}
         print_json({"status": "recorded", **about})

@@ -20,6 +20,7 @@ from codeact.cli.given_files import given_files
 from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, json_escaped
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.outputs.output_file import check_folder
 from codeact.runtime.blobs import ScratchBlobs, digest_of
 from codeact.settings import Settings
@@ -38,11 +39,13 @@ def job_file(
                 given: BinaryIO = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
                 shutil.copyfileobj(given, copy)
         except OSError as error:
-            raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+            raise FileError(
+                Message("Cannot read {path}: {strerror}.", path=path, strerror=error.strerror)
+            ) from None
         name = "stdin" if path == "-" else path
         jobs = JobFile(copy, name, Path(path).parent, code, task, text_columns)
         if not sum(1 for _ in numbered(jobs)):
-            raise UsageError(f"There are no jobs in {name}.")
+            raise UsageError(Message("There are no jobs in {name}.", name=name))
         yield jobs
 
 
@@ -120,7 +123,14 @@ class Results(AbstractContextManager["Results"]):
             for position in sorted(self._early):
                 self._write(self._spool.get(self._early[position]).decode())
             if self._file and (beside := self._file.close(self._complete)):
-                Screen().line(f"{self._lines_to} is as it was. The results so far are in {beside}.", "yellow")
+                Screen().line(
+                    Message(
+                        "{lines_to} is as it was. The results so far are in {beside}.",
+                        lines_to=self._lines_to,
+                        beside=beside,
+                    ),
+                    "yellow",
+                )
 
     def _take(self, result: JobResult) -> None:
         self._statuses.add(_exit_status(result))
@@ -137,7 +147,8 @@ class Results(AbstractContextManager["Results"]):
             saved = result.save(self._folder / _folder_name(str(result.id)), scripts=self._options.scripts)
             self._saved += len(saved)
             withheld = [
-                f"! Did not save {path} of job {result.id}: {why}." for path, why in saved.withheld.items()
+                Message("! Did not save {path} of job {id}: {why}.", path=path, id=result.id, why=why)
+                for path, why in saved.withheld.items()
             ]
             self._warnings = (self._warnings + withheld)[:_MAX_WARNINGS]
 
@@ -151,25 +162,34 @@ class Results(AbstractContextManager["Results"]):
                 print(wipe + line, file=self._stdout, flush=True)
         except OSError as error:
             raise FileError(
-                f"Cannot write the results to {self._lines_to or 'stdout'}: {error.strerror}."
+                Message(
+                    "Cannot write the results to {lines_to}: {strerror}.",
+                    lines_to=self._lines_to or "stdout",
+                    strerror=error.strerror,
+                )
             ) from None
         self._next += 1
 
     def _print_summary(self) -> None:
         screen = Screen()
         if self._saved:
-            screen.line(f"Saved {self._saved} of the jobs' files in {self._folder}", "green")
+            screen.line(
+                Message(
+                    "Saved {saved} of the jobs' files in {folder}", saved=self._saved, folder=self._folder
+                ),
+                "green",
+            )
         for warning in self._warnings:
             screen.line(warning, "yellow")
         for request in list(self._cards.values())[:_MAX_CARDS]:
             screen.card(request)
             ResultPrinter(screen, OutputFlags(), self._home, None).how_to_decide(request)
         if len(self._cards) > _MAX_CARDS:
-            screen.line("More is waiting: `codeact approvals` lists it all.")
+            screen.line(Message("More is waiting: `codeact approvals` lists it all."))
         if self._cards and self._file and not self._options.name:
-            screen.line("Then run this batch again with --overwrite, to finish the jobs that wait.")
+            screen.line(Message("Then run this batch again with --overwrite, to finish the jobs that wait."))
         elif self._cards:
-            screen.line("Then run this batch again, to finish the jobs that wait.")
+            screen.line(Message("Then run this batch again, to finish the jobs that wait."))
 
 
 def _exit_status(result: JobResult) -> int:

@@ -18,6 +18,7 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks.events import TaskEvent
 from codeact.outputs.output_file import checksum
 from codeact.runtime.backends.limits import spell_size
@@ -40,24 +41,24 @@ _IN_CHINESE |= {
     "帮助": "help",
 }
 _COMMANDS = {
-    "add": ("FILE", "copy in a file or folder"),
-    "files": ("", "list the session's files"),
-    "vars": ("", "list its variables"),
-    "run": ("CODE", "run your own Python, through the same gate"),
-    "undo": ("", "go back one cell, variables and files together"),
-    "fork": ("", "go on in a copy, and keep this session as it is"),
-    "mode": ("[MODE]", "show or change the mode"),
-    "save": ("[FILE]", "write the work as a recipe, which runs again with no model"),
-    "export": ("[FILE]", "write a report (.html, .docx, .xlsx) or a notebook (.ipynb)"),
-    "resume": ("", "go on with a task that waits, or that an error cut short"),
-    "cancel": ("", "give that task up"),
-    "help": ("", "show this list"),
-    "exit": ("", "leave; the session is kept"),
+    "add": ("FILE", Message("copy in a file or folder")),
+    "files": ("", Message("list the session's files")),
+    "vars": ("", Message("list its variables")),
+    "run": ("CODE", Message("run your own Python, through the same gate")),
+    "undo": ("", Message("go back one cell, variables and files together")),
+    "fork": ("", Message("go on in a copy, and keep this session as it is")),
+    "mode": ("[MODE]", Message("show or change the mode")),
+    "save": ("[FILE]", Message("write the work as a recipe, which runs again with no model")),
+    "export": ("[FILE]", Message("write a report (.html, .docx, .xlsx) or a notebook (.ipynb)")),
+    "resume": ("", Message("go on with a task that waits, or that an error cut short")),
+    "cancel": ("", Message("give that task up")),
+    "help": ("", Message("show this list")),
+    "exit": ("", Message("leave; the session is kept")),
 }
-_KEYS = (
+_KEYS = Message(
     "Alt-Enter, or \\ and Enter, starts a new line. Up recalls, and Tab completes.\nCtrl-C stops the work."
 )
-_WAITING = "A request is waiting. /resume shows it, and /cancel gives its task up."
+_WAITING = Message("A request is waiting. /resume shows it, and /cancel gives its task up.")
 
 
 class Chat:
@@ -81,7 +82,7 @@ class Chat:
                 try:
                     line = reader.prompt().strip()
                 except KeyboardInterrupt:
-                    self._screen.say("Ctrl-D or /exit leaves.", "dim")
+                    self._screen.say(Message("Ctrl-D or /exit leaves."), "dim")
                     continue
                 except EOFError:
                     break
@@ -89,7 +90,12 @@ class Chat:
                     break
                 self._attempt(partial(self._run_command, line))
         if self._session.stored.task:
-            self._screen.line(f"To go on: {self._runner.printer.command('chat --resume', self._session.id)}")
+            self._screen.line(
+                Message(
+                    "To go on: {printer}",
+                    printer=self._runner.printer.command("chat --resume", self._session.id),
+                )
+            )
 
     def _enter(self, session: "Session") -> None:
         self._session, self._runner = session, TaskRunner(self._agent, session, self._output_flags)
@@ -100,24 +106,29 @@ class Chat:
         except CodeActError as error:
             self._screen.note(str(error), "red")
         except KeyboardInterrupt:
-            self._screen.say("Interrupted.", "yellow")
+            self._screen.say(Message("Interrupted."), "yellow")
 
     def _greet(self) -> None:
         session = self._session
         setup = session.stored.setup or self._agent.setup
-        self._screen.line(f"{setup.model} in {session.mode} mode, session {session.id}", "bold")
+        self._screen.line(
+            Message(
+                "{model} in {mode} mode, session {id}", model=setup.model, mode=session.mode, id=session.id
+            ),
+            "bold",
+        )
         if session.folder:
-            self._screen.line(f"Folder: {session.folder}")
+            self._screen.line(Message("Folder: {folder}", folder=session.folder))
         if session.inputs:
-            self._screen.line(f"Files: {listed(session.inputs)}")
-        self._screen.say("Ask in words. /help lists the commands, and Ctrl-D leaves.", "dim")
+            self._screen.line(Message("Files: {inputs}", inputs=listed(session.inputs)))
+        self._screen.say(Message("Ask in words. /help lists the commands, and Ctrl-D leaves."), "dim")
         past = session.history()
         if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
             show_history(self._screen, past[starts[-1] :])
         if self._session.stored.open_request:
             self._work(None)
         elif self._session.stored.unfinished:
-            self._screen.say("That task was cut short. /resume goes on with it.", "yellow")
+            self._screen.say(Message("That task was cut short. /resume goes on with it."), "yellow")
 
     def _run_command(self, line: str) -> None:
         found = _COMMAND.fullmatch(line)
@@ -125,7 +136,7 @@ class Chat:
             (_IN_CHINESE.get(found[1], typed_word(found[1])), found[2] or "") if found else ("", line)
         )
         if name and (name not in _COMMANDS or name == "exit"):
-            raise UsageError(f"There is no command {line.split()[0]}. /help lists them.")
+            raise UsageError(Message("There is no command {line}. /help lists them.", line=line.split()[0]))
         if line and name in ("", "add", "run", "undo") and self._session.stored.open_request:
             raise UsageError(_WAITING)
         if not name:
@@ -142,19 +153,21 @@ class Chat:
             result = self._runner.follow(start)
         except CodeActError as error:
             if self._session.stored.unfinished:
-                raise CodeActError(f"{error}\n/resume tries again.") from None
+                raise CodeActError(Message("{error}\n/resume tries again.", error=error)) from None
             raise
         self._runner.show(result)
         if result.pending:
             self._screen.say(_WAITING, "yellow")
 
     def _do_add(self, argument: str) -> None:
-        self._screen.line(f"Added {listed(self._session.add(_paths(argument)))}", "green")
+        self._screen.line(
+            Message("Added {session}", session=listed(self._session.add(_paths(argument)))), "green"
+        )
 
     def _do_files(self) -> None:
         inputs, sizes = self._session.inputs, self._session.files.sizes()
         rows = [
-            (spell_size(size), translate("input" if path in inputs else "made here"), path)
+            (spell_size(size), translate("input" if path in inputs else Message("made here")), path)
             for path, size in sizes.items()
         ]
         rows += [("", translate("mounted"), path) for path in inputs if path not in sizes]
@@ -168,7 +181,7 @@ class Chat:
 
     def _do_undo(self) -> None:
         cell = self._session.undo()
-        self._screen.say("Undid this cell. Variables and files are as they were before it.", "green")
+        self._screen.say(Message("Undid this cell. Variables and files are as they were before it."), "green")
         self._screen.code(cell.code)
 
     def _do_fork(self) -> None:
@@ -176,19 +189,26 @@ class Chat:
         self._enter(self._forks.enter_context(before.fork()))
         before.close()
         self._screen.say(
-            f"Now in the fork {self._session.id}. Session {before.id} is kept as it was.", "green"
+            Message(
+                "Now in the fork {id}. Session {id2} is kept as it was.", id=self._session.id, id2=before.id
+            ),
+            "green",
         )
         if before.folder:
-            self._screen.line(f"The fork does not write to {before.folder}.")
+            self._screen.line(Message("The fork does not write to {folder}.", folder=before.folder))
 
     def _do_mode(self, argument: str) -> None:
         modes = get_args(ModeName)
         if mode := argument.strip():
             if mode not in modes:
-                raise UsageError(f"There is no mode {mode}. Choose from {', '.join(modes)}.")
+                raise UsageError(
+                    Message(
+                        "There is no mode {mode}. Choose from {modes}.", mode=mode, modes=", ".join(modes)
+                    )
+                )
             self._session.mode = cast(ModeName, mode)
-        others = "" if mode else f" The modes are {', '.join(modes)}."
-        self._screen.say(f"The mode is {self._session.mode}.{others}")
+        others = "" if mode else Message(" The modes are {modes}.", modes=", ".join(modes))
+        self._screen.say(Message("The mode is {mode}.{others}", mode=self._session.mode, others=others))
 
     def _do_save(self, argument: str) -> None:
         target, overwrite = self._target(argument, ".py")
@@ -199,7 +219,9 @@ class Chat:
         from codeact.session.export import write_export
 
         target, overwrite = self._target(argument, ".ipynb")
-        self._screen.line(f"Saved {write_export(self._session.stored, target, overwrite)}", "green")
+        self._screen.line(
+            Message("Saved {stored}", stored=write_export(self._session.stored, target, overwrite)), "green"
+        )
         self._exported[target] = checksum(target)
 
     def _target(self, argument: str, suffix: str) -> tuple[Path, bool]:
@@ -217,7 +239,7 @@ class Chat:
     def _do_cancel(self) -> None:
         self._need_unfinished()
         self._session.cancel()
-        self._screen.say("The task is given up. The cells that had run stay.")
+        self._screen.say(Message("The task is given up. The cells that had run stay."))
 
     def _do_help(self) -> None:
         self._screen.table(
@@ -227,13 +249,13 @@ class Chat:
 
     def _need_unfinished(self) -> None:
         if not self._session.stored.unfinished:
-            raise UsageError("No task is unfinished.")
+            raise UsageError(Message("No task is unfinished."))
 
     def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], what: str) -> None:
         if rows:
             self._screen.table(heads, rows)
         else:
-            self._screen.say(f"There are no {what} yet.")
+            self._screen.say(Message("There are no {what} yet.", what=what))
 
 
 def _paths(argument: str) -> list[str]:

@@ -30,17 +30,20 @@ from codeact.cli.flags import (
 )
 from codeact.errors import FileError, UsageError, needs_extra
 from codeact.language import translate
+from codeact.messages import Message
 
 if TYPE_CHECKING:
     from codeact.analyst.recipes.recipe import Replay
     from codeact.modes.tasks.results import Result
     from codeact.web.tokens import Tokens
 
-RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request, as `codeact approvals` lists it.")]
+RequestId = Annotated[
+    str, typer.Argument(metavar="ID", help=Message("The request, as `codeact approvals` lists it."))
+]
 
 _ACTIONS = ("list", "show", "audit", "delete", "prune")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the audit log records.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help=Message("The name that the audit log records."))]
 
 
 @with_flags
@@ -49,10 +52,13 @@ def run(
     output_flags: OutputFlags,
     flags: AgentFlags,
     task: Annotated[
-        list[str] | None, typer.Argument(metavar="TASK", help="What to do, in words; - reads it from stdin.")
+        list[str] | None,
+        typer.Argument(metavar="TASK", help=Message("What to do, in words; - reads it from stdin.")),
     ] = None,
     resume: Resume = None,
-    plan: Annotated[list[str] | None, flag("STEP", "Your own plan, for a plan mode. Repeatable.")] = None,
+    plan: Annotated[
+        list[str] | None, flag("STEP", Message("Your own plan, for a plan mode. Repeatable."))
+    ] = None,
 ) -> int:
     """Give the model a task.
 
@@ -61,7 +67,7 @@ def run(
     """
     text = read_text("-") if task == ["-"] else " ".join(task or ())
     if not text.strip() and (task or plan or not resume):
-        raise UsageError('Say what to do: codeact run "Which region sold most?" -f sales.csv')
+        raise UsageError(Message('Say what to do: codeact run "Which region sold most?" -f sales.csv'))
     from codeact.cli.opening import opened
 
     with opened(flags, places, output_flags, resume, needs_model=True) as (agent, session):
@@ -75,7 +81,10 @@ def run(
 @with_flags
 def execute(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A Python file or a notebook; - reads the code from stdin.")
+        str,
+        typer.Argument(
+            metavar="FILE", help=Message("A Python file or a notebook; - reads the code from stdin.")
+        ),
     ],
     places: InputFlags,
     output_flags: OutputFlags,
@@ -123,9 +132,11 @@ def read_text(file: str) -> str:
         # PowerShell's `>` writes UTF-16.
         return data.decode("utf-16") if data.startswith((b"\xff\xfe", b"\xfe\xff")) else decode_source(data)
     except OSError as error:
-        raise FileError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+        raise FileError(
+            Message("Cannot read {name}: {strerror}. Check the path.", name=name, strerror=error.strerror)
+        ) from None
     except (SyntaxError, UnicodeError):
-        raise FileError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        raise FileError(Message("{name} is not UTF-8 text. Save it as UTF-8.", name=name)) from None
 
 
 @with_flags
@@ -138,7 +149,9 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
     from codeact.cli.opening import at_terminal, opened
 
     if not at_terminal():
-        raise UsageError("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
+        raise UsageError(
+            Message("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
+        )
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
         from codeact.cli.chat import Chat
 
@@ -146,7 +159,7 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
 
 
 def approvals(
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this request.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help=Message("Only this request."))] = None,
     json: Json = False,
     home: Home = None,
 ) -> None:
@@ -160,9 +173,11 @@ def approvals(
 def approve(
     id: RequestId,
     flags: DecisionFlags,
-    edit: Annotated[str | None, flag("FILE", "Send this code, or plan, instead; - is stdin.")] = None,
+    edit: Annotated[
+        str | None, flag("FILE", Message("Send this code, or plan, instead; - is stdin."))
+    ] = None,
     remember: Annotated[
-        bool, flag(None, "Allow these kinds of finding for the rest of the session.", "--remember")
+        bool, flag(None, Message("Allow these kinds of finding for the rest of the session."), "--remember")
     ] = False,
 ) -> int:
     """Approve a request.
@@ -171,7 +186,7 @@ def approve(
     where it can rebuild the session's model and tools. Edited code passes the gate again.
     """
     if edit and remember:
-        raise UsageError("--remember goes with the code as it is, not with --edit.")
+        raise UsageError(Message("--remember goes with the code as it is, not with --edit."))
     from codeact.cli.approvals import decide
 
     if edit is not None:
@@ -183,8 +198,10 @@ def approve(
 def reject(
     id: RequestId,
     flags: DecisionFlags,
-    words: Annotated[list[str] | None, typer.Argument(metavar="REASON", help="The model is told.")] = None,
-    reason: Annotated[str, flag("TEXT", "The same as REASON.")] = "",
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="REASON", help=Message("The model is told."))
+    ] = None,
+    reason: Annotated[str, flag("TEXT", Message("The same as REASON."))] = "",
 ) -> int:
     """Reject a request."""
     from codeact.cli.approvals import decide
@@ -195,7 +212,9 @@ def reject(
 @with_flags
 def respond(
     id: RequestId,
-    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="Your reply; - reads it from stdin.")],
+    words: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help=Message("Your reply; - reads it from stdin."))
+    ],
     flags: DecisionFlags,
 ) -> int:
     """Answer the model's question, or reply to a request in words."""
@@ -207,12 +226,16 @@ def respond(
 def sessions(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ACTION] [ID]", help="The start of an id will do; `last` is the latest."),
+        typer.Argument(
+            metavar="[ACTION] [ID]", help=Message("The start of an id will do; `last` is the latest.")
+        ),
     ] = None,
     force: Annotated[
-        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
+        bool, flag(None, Message("Delete a session that holds the only copy of a file."), "--force")
     ] = False,
-    reasoning: Annotated[bool, flag(None, "Show all that the model thought.", "--reasoning")] = False,
+    reasoning: Annotated[
+        bool, flag(None, Message("Show all that the model thought."), "--reasoning")
+    ] = False,
     json: Json = False,
     home: Home = None,
 ) -> None:
@@ -228,21 +251,23 @@ def sessions(
     words = words or ["list"]
     action, *ids = words if words[0] in _ACTIONS else ["show", *words]
     if action in ("list", "prune") and ids:
-        raise UsageError(f"`codeact sessions {action}` takes no id.")
+        raise UsageError(Message("`codeact sessions {action}` takes no id.", action=action))
     if action in ("show", "audit", "delete") and not ids:
-        raise UsageError(f"Say which session: codeact sessions {action} ID")
+        raise UsageError(Message("Say which session: codeact sessions {action} ID", action=action))
     if action in ("show", "audit") and len(ids) > 1:
-        raise UsageError(f"Give one session's id, after one of {', '.join(_ACTIONS)}.")
+        raise UsageError(
+            Message("Give one session's id, after one of {actions}.", actions=", ".join(_ACTIONS))
+        )
     from codeact.cli.sessions import SessionCommands
 
     getattr(SessionCommands(home, json, force, reasoning), f"do_{action}")(*ids)
 
 
 def prune(
-    days: Annotated[float, flag("N", "Remove what has not been used for this many days (90).")] = 90,
-    dry_run: Annotated[bool, flag(None, "Only say what would be removed.", "--dry-run")] = False,
+    days: Annotated[float, flag("N", Message("Remove what has not been used for this many days (90)."))] = 90,
+    dry_run: Annotated[bool, flag(None, Message("Only say what would be removed."), "--dry-run")] = False,
     force: Annotated[
-        bool, flag(None, "Delete a session that holds the only copy of a file.", "--force")
+        bool, flag(None, Message("Delete a session that holds the only copy of a file."), "--force")
     ] = False,
     json: Json = False,
     home: Home = None,
@@ -257,9 +282,9 @@ def prune(
 
 
 def export(
-    id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help=Message("The session; `last` is the latest."))],
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="By default ID.ipynb; - is stdout.")
+        Path | None, typer.Argument(metavar="FILE", help=Message("By default ID.ipynb; - is stdout."))
     ] = None,
     overwrite: OverwriteOrForce = False,
     home: Home = None,
@@ -274,12 +299,14 @@ def export(
         print(json_escaped(notebook_text(session)), end="")
         return
     target = file or Path(f"{session.id}.ipynb")
-    Screen().line(f"Saved {write_export(session, target, overwrite)}", "green")
+    Screen().line(Message("Saved {session}", session=write_export(session, target, overwrite)), "green")
 
 
 @with_flags
 def batch(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines or CSV; - reads it from stdin.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help=Message("JSON Lines or CSV; - reads it from stdin."))
+    ],
     options: BatchFlags,
     flags: AgentFlags,
 ) -> int:
@@ -289,7 +316,7 @@ def batch(
     Results go to stdout as JSON Lines, in the jobs' order.
     """
     if options.code and options.task:
-        raise UsageError("Give --code or --task, not both.")
+        raise UsageError(Message("Give --code or --task, not both."))
     code = read_text(options.code) if options.code else None
     from codeact.batch.running import iter_batch
     from codeact.cli.batch import Results, job_file
@@ -320,26 +347,35 @@ def batch(
 @with_flags
 def serve(
     flags: AgentFlags,
-    host: Annotated[str | None, flag("ADDRESS", "Listen here, not on 127.0.0.1.")] = None,
-    port: Annotated[int | None, flag("N", "Listen on this port, not on 8765; 0 is any free one.")] = None,
-    allow_host: Annotated[list[str] | None, flag("NAME", "Also answer to this name. Repeatable.")] = None,
-    max_sessions: Annotated[int | None, flag("N", "How many sessions may be open at once (20).")] = None,
-    max_upload: Annotated[str | None, flag("SIZE", "The largest file to upload (200m).")] = None,
+    host: Annotated[str | None, flag("ADDRESS", Message("Listen here, not on 127.0.0.1."))] = None,
+    port: Annotated[
+        int | None, flag("N", Message("Listen on this port, not on 8765; 0 is any free one."))
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, flag("NAME", Message("Also answer to this name. Repeatable."))
+    ] = None,
+    max_sessions: Annotated[
+        int | None, flag("N", Message("How many sessions may be open at once (20)."))
+    ] = None,
+    max_upload: Annotated[str | None, flag("SIZE", Message("The largest file to upload (200m)."))] = None,
     idle: Annotated[
-        float | None, flag("SECONDS", "When an idle session gives up its container (600).")
+        float | None, flag("SECONDS", Message("When an idle session gives up its container (600)."))
     ] = None,
     person_sessions: Annotated[
-        int | None, flag("N", "How many sessions each person may have open (5).")
+        int | None, flag("N", Message("How many sessions each person may have open (5)."))
     ] = None,
-    person_storage: Annotated[str | None, flag("SIZE", "How much each person may store (2g).")] = None,
+    person_storage: Annotated[
+        str | None, flag("SIZE", Message("How much each person may store (2g)."))
+    ] = None,
     chat_folder: Annotated[
-        Path | None, flag("DIR", "Copy this folder's files into the sessions of chat and MCP clients.")
+        Path | None,
+        flag("DIR", Message("Copy this folder's files into the sessions of chat and MCP clients.")),
     ] = None,
     public_url: Annotated[
-        str | None, flag("URL", "Where people's browsers reach this server, for links.")
+        str | None, flag("URL", Message("Where people's browsers reach this server, for links."))
     ] = None,
     link_seconds: Annotated[
-        float | None, flag("SECONDS", "How long a link to a file lasts (7 days).")
+        float | None, flag("SECONDS", Message("How long a link to a file lasts (7 days)."))
     ] = None,
 ) -> None:
     """Serve the web page with its inbox, OpenAI's chat API at /v1, and MCP at /mcp.
@@ -375,10 +411,15 @@ def serve(
         ensure_image()
     if host not in (None, "127.0.0.1", "::1", "localhost"):
         Screen().line(
-            f"Listening on {host} without TLS. Before other machines use it, put an HTTPS proxy in front."
+            Message(
+                "Listening on {host} without TLS. Before other machines use it, put an HTTPS proxy in front.",
+                host=host,
+            )
         )
     Screen().say(
-        "Open this, and sign in with CODEACT_TOKEN:" if token else "Open this link. Ctrl-C stops the server."
+        Message("Open this, and sign in with CODEACT_TOKEN:")
+        if token
+        else Message("Open this link. Ctrl-C stops the server.")
     )
     print(server.url if token else server.link, flush=True)
     server.run()
@@ -386,7 +427,10 @@ def serve(
 
 Roles = Annotated[
     list[str] | None,
-    flag("ROLE", "use: own sessions. approve: everyone's requests. administer: everything. Repeatable."),
+    flag(
+        "ROLE",
+        Message("use: own sessions. approve: everyone's requests. administer: everything. Repeatable."),
+    ),
 ]
 
 
@@ -394,7 +438,7 @@ def issue(
     name: Name,
     role: Roles = None,
     inherit: Annotated[
-        bool, flag(None, "Hand over the sessions of everyone who had this name before.", "--inherit")
+        bool, flag(None, Message("Hand over the sessions of everyone who had this name before."), "--inherit")
     ] = False,
     home: Home = None,
 ) -> None:
@@ -408,8 +452,10 @@ def issue(
     print(_tokens(home).issue(name, _roles(role or ["use"]), inherit=inherit))
     if name in StoredSessions.at(home).former_owners().values():
         Screen().say(
-            "This name had sessions before, which this token does not reach. "
-            "If it is the same person, revoke the token and issue it with --inherit."
+            Message(
+                "This name had sessions before, which this token does not reach. If it is the same "
+                "person, revoke the token and issue it with --inherit."
+            )
         )
 
 
@@ -432,7 +478,7 @@ def list_tokens(home: Home = None) -> None:
     if rows := [(moment(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).holders()]:
         Screen(stderr=False).table(("Issued", "Roles", "Name"), rows)
     else:
-        Screen().say("Nobody has a token. Issue one with `codeact token issue NAME`.")
+        Screen().say(Message("Nobody has a token. Issue one with `codeact token issue NAME`."))
 
 
 def revoke(name: Name, home: Home = None) -> None:
@@ -452,7 +498,9 @@ def mcp(
     flags: GateFlags,
     places: InputFlags,
     resume: Resume = None,
-    out: Annotated[Path | None, flag("DIR", "Save new files and plots here, as they are made.")] = None,
+    out: Annotated[
+        Path | None, flag("DIR", Message("Save new files and plots here, as they are made."))
+    ] = None,
 ) -> None:
     """Give an MCP client a sandboxed Python kernel, over stdio. With --model, it takes whole questions too."""
     from codeact.cli.opening import opened
@@ -469,14 +517,19 @@ def _save(out: Path, result: "Result") -> list[str]:
 
     saved = result.save(out)
     places = [str(Path(place).absolute()) for place in saved]
-    withheld = [f"Did not save {one_line(path)}: {reason}." for path, reason in saved.withheld.items()]
+    withheld = [
+        Message("Did not save {path}: {reason}.", path=one_line(path), reason=reason)
+        for path, reason in saved.withheld.items()
+    ]
     return [f"Saved for the user: {listed(places)}"] * bool(places) + withheld[:10]
 
 
 def doctor(
-    model: Annotated[str | None, flag("NAME", "A model to try on a few tasks.", "--model", "-m")] = None,
-    base_url: Annotated[str | None, flag("URL", "The model's server.")] = None,
-    image: Annotated[str | None, flag("TAG", "The image to check.")] = None,
+    model: Annotated[
+        str | None, flag("NAME", Message("A model to try on a few tasks."), "--model", "-m")
+    ] = None,
+    base_url: Annotated[str | None, flag("URL", Message("The model's server."))] = None,
+    image: Annotated[str | None, flag("TAG", Message("The image to check."))] = None,
     json: Json = False,
     home: Home = None,
 ) -> int:
@@ -505,9 +558,9 @@ def doctor(
 def build(
     packages: Annotated[
         list[str] | None,
-        flag("PACKAGE", "Add a package, such as jieba or polars==1.9.0. Repeatable.", "--with"),
+        flag("PACKAGE", Message("Add a package, such as jieba or polars==1.9.0. Repeatable."), "--with"),
     ] = None,
-    force: Annotated[bool, flag(None, "Build it again even if it exists.", "--force")] = False,
+    force: Annotated[bool, flag(None, Message("Build it again even if it exists."), "--force")] = False,
 ) -> None:
     """Build the sandbox's image, and print its tag."""
     from codeact.cli.screen import Screen
@@ -517,4 +570,4 @@ def build(
     tag = build_image(packages or (), screen.say, force)
     print(tag, flush=True)
     if packages:
-        screen.say(f"To use it, pass --image {tag} or set CODEACT_IMAGE.", "dim")
+        screen.say(Message("To use it, pass --image {tag} or set CODEACT_IMAGE.", tag=tag), "dim")

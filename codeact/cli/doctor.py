@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
+from codeact.messages import Message
 from codeact.runtime.backends.docker import enforcement, engine
 from codeact.runtime.backends.docker.building import exists
 from codeact.runtime.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
@@ -63,7 +64,7 @@ def examine(settings: Settings, try_model: bool = False) -> Iterator[Check]:
     if image.status == "ok":
         yield from _lockdown(settings)
     else:
-        yield Check(name="lock-down", status="skipped", detail="it needs the image")
+        yield Check(name="lock-down", status="skipped", detail=Message("it needs the image"))
     server = None
     if not service_of(settings.model):
         yield (server := _check("ollama", lambda: _ollama(settings)))
@@ -77,7 +78,7 @@ def examine(settings: Settings, try_model: bool = False) -> Iterator[Check]:
 
 def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Check:
     if after and after.status != "ok":
-        return Check(name=name, status="skipped", detail=f"it needs {after.name}")
+        return Check(name=name, status="skipped", detail=Message("it needs {name}", name=after.name))
     try:
         return Check(name=name, status="ok", detail=look())
     except CodeActError as error:
@@ -85,11 +86,15 @@ def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Ch
 
 
 def _store(settings: Settings) -> str:
-    return f"{settings.home}, sessions: {len(StoredSessions.at(settings.home).summaries())}"
+    return Message(
+        "{home}, sessions: {count}",
+        home=settings.home,
+        count=len(StoredSessions.at(settings.home).summaries()),
+    )
 
 
 def _docker() -> str:
-    with engine.docker_errors("asking for its version"):
+    with engine.docker_errors(Message("asking for its version")):
         about = engine.client().version()
     name = "Podman " if enforcement.describe().is_podman else ""
     return f"{name}{about.get('Version')} on {about.get('Os')}/{about.get('Arch')}"
@@ -97,7 +102,7 @@ def _docker() -> str:
 
 def _image(settings: Settings) -> str:
     if not exists(tag := settings.image or image_tag()):
-        raise ImageError(f"Docker has no image {tag}. Build it with `codeact image build`.")
+        raise ImageError(Message("Docker has no image {tag}. Build it with `codeact image build`.", tag=tag))
     return tag
 
 
@@ -132,7 +137,11 @@ def _model(settings: Settings, will_be_tried: bool) -> str:
 
     check_model(settings.model, settings.base_url)
     untried = service_of(settings.model) and not will_be_tried
-    return f"{settings.model} (not contacted; --model tries it)" if untried else settings.model
+    return (
+        Message("{model} (not contacted; --model tries it)", model=settings.model)
+        if untried
+        else settings.model
+    )
 
 
 class Inside(InForce):
@@ -156,8 +165,10 @@ def inspect_container(limits: Limits, image: str | None) -> Inside:
         return Inside.model_validate_json(cell.stdout)
     except ValidationError:
         raise SandboxError(
-            f"The sandbox could not describe itself ({cell.error or cell.status}). "
-            "Run `codeact image build --force`."
+            Message(
+                "The sandbox could not describe itself ({error}). Run `codeact image build --force`.",
+                error=cell.error or cell.status,
+            )
         ) from None
 
 
@@ -165,18 +176,31 @@ def judge(seen: Inside, limits: Limits) -> Iterator[Verdict]:
     """Say of each protection whether it is in force."""
     outside = sorted(set(seen.interfaces) - {"lo"})
     on_disk = sorted(place for place, kind in seen.writable.items() if kind not in _VIRTUAL)
-    yield expect("network", not outside, "no interface but loopback", outside)
-    yield expect("file system", not on_disk, "a read-only root, and only memory to write to", on_disk)
-    yield expect("environment", _CANARY not in seen.environment, "nothing of the host's", "its variables")
+    yield expect("network", not outside, Message("no interface but loopback"), outside)
+    yield expect(
+        Message("file system"), not on_disk, Message("a read-only root, and only memory to write to"), on_disk
+    )
+    yield expect(
+        "environment",
+        _CANARY not in seen.environment,
+        Message("nothing of the host's"),
+        Message("its variables"),
+    )
     yield from enforcement.judge(seen, limits)
     yield at_most("swap", seen.swap if seen.has_swap else 0, 0, "none")
     for name, size, most, spelled in (
         ("disk", seen.disk, limits.disk_bytes + _ROUNDING, spell_size(seen.disk)),
-        ("open files", seen.open_files, _MOST_OPEN_FILES, str(seen.open_files)),
+        (Message("open files"), seen.open_files, _MOST_OPEN_FILES, str(seen.open_files)),
     ):
         holds = 0 < size <= most
         yield (
             name,
             holds,
-            spelled if holds else f"The limit is not in force: found {spelled}. {OVERRIDE_REMEDY}",
+            spelled
+            if holds
+            else Message(
+                "The limit is not in force: found {spelled}. {override_remedy}",
+                spelled=spelled,
+                override_remedy=OVERRIDE_REMEDY,
+            ),
         )

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 import typer
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 if TYPE_CHECKING:
     from codeact import Policy
@@ -40,23 +41,29 @@ def _section(title: str) -> Callable[..., Any]:
 
 
 flag, _model, _gate = _section("Options"), _section("Model"), _section("Approval")
-_sandbox, _mode, _budget = _section("Sandbox"), _section("Mode"), _section("Budget, for each task")
+_sandbox, _mode, _budget = _section("Sandbox"), _section("Mode"), _section(Message("Budget, for each task"))
 
-Home = Annotated[Path | None, flag("DIR", "Where sessions are stored.", "--home")]
-Json = Annotated[bool, flag(None, "Print JSON, alone on stdout.", "--json")]
-Resume = Annotated[str | None, flag("ID", "Go on with a stored session; `last` is the latest.", "--resume")]
+Home = Annotated[Path | None, flag("DIR", Message("Where sessions are stored."), "--home")]
+Json = Annotated[bool, flag(None, Message("Print JSON, alone on stdout."), "--json")]
+Resume = Annotated[
+    str | None, flag("ID", Message("Go on with a stored session; `last` is the latest."), "--resume")
+]
 Overwrite = Annotated[
-    bool, flag(None, "Replace the output file if it exists, unless it is an input.", "--overwrite")
+    bool, flag(None, Message("Replace the output file if it exists, unless it is an input."), "--overwrite")
 ]
 OverwriteOrForce = Annotated[
-    bool, flag(None, "Replace the file if it exists, unless it is an input.", "--overwrite", "--force")
+    bool,
+    flag(None, Message("Replace the file if it exists, unless it is an input."), "--overwrite", "--force"),
 ]
 InputFiles = Annotated[
-    list[Path] | None, flag("PATH", "Copy in a file or folder. Repeatable.", "--file", "-f")
+    list[Path] | None, flag("PATH", Message("Copy in a file or folder. Repeatable."), "--file", "-f")
 ]
-Folder = Annotated[Path | None, flag("DIR", "Work on a folder: changes are written back to it.", "--folder")]
+Folder = Annotated[
+    Path | None, flag("DIR", Message("Work on a folder: changes are written back to it."), "--folder")
+]
 Mounts = Annotated[
-    list[str] | None, flag("[NAME=]PATH", "Show large data read-only, as /data/NAME. Repeatable.", "--mount")
+    list[str] | None,
+    flag("[NAME=]PATH", Message("Show large data read-only, as /data/NAME. Repeatable."), "--mount"),
 ]
 
 
@@ -76,7 +83,9 @@ class InputFlags:
             if not named or Path(given).exists():
                 name, path = Path(given).resolve().name, given
             if found.setdefault(name, Path(path)) != Path(path):
-                raise UsageError(f"Two mounts are named {name!r}. Name one yourself: --mount NAME=PATH.")
+                raise UsageError(
+                    Message("Two mounts are named {name!r}. Name one yourself: --mount NAME=PATH.", name=name)
+                )
         return found
 
 
@@ -84,8 +93,12 @@ class InputFlags:
 class SaveFlags:
     """The flags that say where new files and plots go."""
 
-    out: Annotated[Path | None, flag("DIR", "Save new files and plots here, not in codeact-out/ID.")] = None
-    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
+    out: Annotated[
+        Path | None, flag("DIR", Message("Save new files and plots here, not in codeact-out/ID."))
+    ] = None
+    scripts: Annotated[
+        bool, flag(None, Message("Also save scripts, programs and hidden files."), "--scripts")
+    ] = False
 
 
 @dataclass(kw_only=True)
@@ -94,7 +107,7 @@ class OutputFlags(SaveFlags):
 
     json: Json = False
     wait: Annotated[
-        bool, flag(None, "When a person is needed, wait for a decision made elsewhere.", "--wait")
+        bool, flag(None, Message("When a person is needed, wait for a decision made elsewhere."), "--wait")
     ] = False
 
 
@@ -103,7 +116,7 @@ class DecisionFlags(OutputFlags):
     """The flags of `approve`, `reject` and `respond`."""
 
     record_only: Annotated[
-        bool, flag(None, "Record the decision, and do not carry the session on.", "--record-only")
+        bool, flag(None, Message("Record the decision, and do not carry the session on."), "--record-only")
     ] = False
     home: Home = None
 
@@ -112,29 +125,43 @@ class DecisionFlags(OutputFlags):
 class BatchFlags:
     """The flags of `batch`."""
 
-    code: Annotated[str | None, flag("FILE", "Python for the rows that have no code or task.")] = None
-    task: Annotated[str | None, flag("TEXT", "A task for the rows that have no code or task.")] = None
+    code: Annotated[str | None, flag("FILE", Message("Python for the rows that have no code or task."))] = (
+        None
+    )
+    task: Annotated[str | None, flag("TEXT", Message("A task for the rows that have no code or task."))] = (
+        None
+    )
     text_column: Annotated[
-        list[str] | None, flag("NAME", "A column of the CSV that is text, not numbers. Repeatable.")
+        list[str] | None, flag("NAME", Message("A column of the CSV that is text, not numbers. Repeatable."))
     ] = None
-    name: Annotated[str | None, flag("NAME", "Store results, so that a second run does what is left.")] = None
-    retry_failed: Annotated[bool, flag(None, "Also run stored jobs that failed.", "--retry-failed")] = False
-    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None
+    name: Annotated[
+        str | None, flag("NAME", Message("Store results, so that a second run does what is left."))
+    ] = None
+    retry_failed: Annotated[
+        bool, flag(None, Message("Also run stored jobs that failed."), "--retry-failed")
+    ] = False
+    workers: Annotated[int | None, flag("N", Message("How many jobs run at once."))] = None
     isolation: Annotated[
         Literal["container", "process"],
-        flag("HOW", "container, or process: far faster, for jobs that trust each other."),
+        flag("HOW", Message("container, or process: far faster, for jobs that trust each other.")),
     ] = "container"
-    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None
-    seed: Annotated[int | None, flag("N", "Make each job's random numbers repeatable.")] = None
-    model_concurrency: Annotated[int | None, flag("N", "How many calls the model gets at once.")] = None
-    progress: Annotated[bool, flag(None, "Show a progress bar on stderr.")] = True
+    cluster: Annotated[str | None, flag("ADDRESS", Message("Run the containers on this Dask cluster."))] = (
+        None
+    )
+    seed: Annotated[int | None, flag("N", Message("Make each job's random numbers repeatable."))] = None
+    model_concurrency: Annotated[int | None, flag("N", Message("How many calls the model gets at once."))] = (
+        None
+    )
+    progress: Annotated[bool, flag(None, Message("Show a progress bar on stderr."))] = True
     files: InputFiles = None
     mount: Mounts = None
     out: Annotated[
-        Path | None, flag("PATH", "A folder for the jobs' files, or a .jsonl file for the results.")
+        Path | None, flag("PATH", Message("A folder for the jobs' files, or a .jsonl file for the results."))
     ] = None
     overwrite: Overwrite = False
-    scripts: Annotated[bool, flag(None, "Also save scripts, programs and hidden files.", "--scripts")] = False
+    scripts: Annotated[
+        bool, flag(None, Message("Also save scripts, programs and hidden files."), "--scripts")
+    ] = False
 
 
 @dataclass(kw_only=True)
@@ -143,43 +170,60 @@ class GateFlags:
 
     home: Home = None
     tool: Annotated[
-        list[str] | None, flag("TOOL", "A host tool: install, download or FILE.py:NAME. Repeatable.")
+        list[str] | None, flag("TOOL", Message("A host tool: install, download or FILE.py:NAME. Repeatable."))
     ] = None
     database: Annotated[
         list[str] | None,
-        flag("NAME=URL", "A PostgreSQL, MySQL or MariaDB server for cells to read. Repeatable."),
+        flag("NAME=URL", Message("A PostgreSQL, MySQL or MariaDB server for cells to read. Repeatable.")),
     ] = None
     mcp_config: Annotated[
-        Path | None, flag("FILE", "JSON with `mcpServers`, whose tools become host tools.")
+        Path | None, flag("FILE", Message("JSON with `mcpServers`, whose tools become host tools."))
     ] = None
     model: Annotated[
         str | None,
-        _model("NAME", "An Ollama model, or one after openai:, deepseek: or anthropic:.", "--model", "-m"),
+        _model(
+            "NAME",
+            Message("An Ollama model, or one after openai:, deepseek: or anthropic:."),
+            "--model",
+            "-m",
+        ),
     ] = None
-    base_url: Annotated[str | None, _model("URL", "The model's server.")] = None
+    base_url: Annotated[str | None, _model("URL", Message("The model's server."))] = None
     ask: Annotated[
         Literal["risky", "always", "never"] | None,
-        _gate("WHEN", "risky, always, or never, which rejects whatever would have asked."),
+        _gate("WHEN", Message("risky, always, or never, which rejects whatever would have asked.")),
     ] = None
     allow: Annotated[
         list[str] | None,
-        _gate("KINDS", "Do not ask about these: delete, overwrite, process, network, install, opaque, tool."),
+        _gate(
+            "KINDS",
+            Message("Do not ask about these: delete, overwrite, process, network, install, opaque, tool."),
+        ),
     ] = None
-    deny: Annotated[list[str] | None, _gate("KINDS", "Reject these unasked. It wins over --allow.")] = None
-    ask_tool: Annotated[list[str] | None, _gate("NAMES", "Ask before each call of these tools.")] = None
-    rehearse: Annotated[bool | None, _gate(None, "Run flagged code on copies before asking.")] = None
-    other_approver: Annotated[bool | None, _gate(None, "Whoever asks may not approve.")] = None
-    critic: Annotated[bool | None, _gate(None, "Have a model review flagged code.")] = None
-    critic_model: Annotated[str | None, _gate("NAME", "Another model as the critic.")] = None
-    timeout: Annotated[float | None, _sandbox("SECONDS", "How long a cell may run.")] = None
-    memory: Annotated[str | None, _sandbox("SIZE", "The container's memory, such as 4g.")] = None
-    disk: Annotated[str | None, _sandbox("SIZE", "The part of the memory that files may take.")] = None
-    cpus: Annotated[float | None, _sandbox("N", "How many processors cells may use.")] = None
+    deny: Annotated[
+        list[str] | None, _gate("KINDS", Message("Reject these unasked. It wins over --allow."))
+    ] = None
+    ask_tool: Annotated[list[str] | None, _gate("NAMES", Message("Ask before each call of these tools."))] = (
+        None
+    )
+    rehearse: Annotated[bool | None, _gate(None, Message("Run flagged code on copies before asking."))] = None
+    other_approver: Annotated[bool | None, _gate(None, Message("Whoever asks may not approve."))] = None
+    critic: Annotated[bool | None, _gate(None, Message("Have a model review flagged code."))] = None
+    critic_model: Annotated[str | None, _gate("NAME", Message("Another model as the critic."))] = None
+    timeout: Annotated[float | None, _sandbox("SECONDS", Message("How long a cell may run."))] = None
+    memory: Annotated[str | None, _sandbox("SIZE", Message("The container's memory, such as 4g."))] = None
+    disk: Annotated[str | None, _sandbox("SIZE", Message("The part of the memory that files may take."))] = (
+        None
+    )
+    cpus: Annotated[float | None, _sandbox("N", Message("How many processors cells may use."))] = None
     allow_domain: Annotated[
-        list[str] | None, _sandbox("HOSTS", "Let cells reach these by HTTP and HTTPS: host or *.host:port.")
+        list[str] | None,
+        _sandbox("HOSTS", Message("Let cells reach these by HTTP and HTTPS: host or *.host:port.")),
     ] = None
-    runtime: Annotated[str | None, _sandbox("NAME", "Docker's runtime; runsc is gVisor.")] = None
-    image: Annotated[str | None, _sandbox("TAG", "An image made by `codeact image build --with`.")] = None
+    runtime: Annotated[str | None, _sandbox("NAME", Message("Docker's runtime; runsc is gVisor."))] = None
+    image: Annotated[
+        str | None, _sandbox("TAG", Message("An image made by `codeact image build --with`."))
+    ] = None
 
     def agent(self, stored: "SessionConfig | None" = None, **more: Any) -> "Agent":
         """The agent that the flags describe.
@@ -228,28 +272,36 @@ class GateFlags:
 class AgentFlags(GateFlags):
     """The flags for all that `Agent` takes."""
 
-    instructions: Annotated[str | None, _model("TEXT", "Added to the system prompt.")] = None
-    temperature: Annotated[float | None, _model("N", "By default, the model's own.")] = None
-    context: Annotated[int | None, _model("TOKENS", "The model's window.")] = None
-    thinking: Annotated[bool | None, _model(None, "Whether a model that can think does so.")] = None
-    mode: Annotated[ModeName | None, _mode("MODE", "codeact, react, plan, replan, reflect or auto.")] = None
-    planner: Annotated[str | None, _mode("NAME", "Another model to make the plan.")] = None
+    instructions: Annotated[str | None, _model("TEXT", Message("Added to the system prompt."))] = None
+    temperature: Annotated[float | None, _model("N", Message("By default, the model's own."))] = None
+    context: Annotated[int | None, _model("TOKENS", Message("The model's window."))] = None
+    thinking: Annotated[bool | None, _model(None, Message("Whether a model that can think does so."))] = None
+    mode: Annotated[
+        ModeName | None, _mode("MODE", Message("codeact, react, plan, replan, reflect or auto."))
+    ] = None
+    planner: Annotated[str | None, _mode("NAME", Message("Another model to make the plan."))] = None
     attempts: Annotated[
         int | None,
-        _mode("N", "The most attempts; they stop when two agree. 3 in chat and on the page, else 1."),
+        _mode(
+            "N", Message("The most attempts; they stop when two agree. 3 in chat and on the page, else 1.")
+        ),
     ] = None
-    second_model: Annotated[str | None, _mode("NAME", "Another model for the attempts after the first.")] = (
-        None
-    )
-    approve_plan: Annotated[bool | None, _mode(None, "Ask before following a plan.")] = None
-    run_all_steps: Annotated[bool | None, _mode(None, "In replan, never finish early.")] = None
-    reflect_steps: Annotated[bool | None, _mode(None, "Review each step of a plan.")] = None
-    verify: Annotated[bool | None, _mode(None, "Check the answer against what was observed.")] = None
-    rounds: Annotated[int | None, _mode("N", "The most rounds of reflection.")] = None
-    criteria: Annotated[list[str] | None, _mode("TEXT", "What reflection judges by. Repeatable.")] = None
-    steps: Annotated[int | None, _budget("N", "The most questions to the model.")] = None
-    seconds: Annotated[float | None, _budget("N", "The most time, not counting waits for people.")] = None
-    tokens: Annotated[int | None, _budget("N", "The most tokens.")] = None
+    second_model: Annotated[
+        str | None, _mode("NAME", Message("Another model for the attempts after the first."))
+    ] = None
+    approve_plan: Annotated[bool | None, _mode(None, Message("Ask before following a plan."))] = None
+    run_all_steps: Annotated[bool | None, _mode(None, Message("In replan, never finish early."))] = None
+    reflect_steps: Annotated[bool | None, _mode(None, Message("Review each step of a plan."))] = None
+    verify: Annotated[bool | None, _mode(None, Message("Check the answer against what was observed."))] = None
+    rounds: Annotated[int | None, _mode("N", Message("The most rounds of reflection."))] = None
+    criteria: Annotated[
+        list[str] | None, _mode("TEXT", Message("What reflection judges by. Repeatable."))
+    ] = None
+    steps: Annotated[int | None, _budget("N", Message("The most questions to the model."))] = None
+    seconds: Annotated[
+        float | None, _budget("N", Message("The most time, not counting waits for people."))
+    ] = None
+    tokens: Annotated[int | None, _budget("N", Message("The most tokens."))] = None
 
     def attempts_for_people(self) -> int:
         """The attempts where a person reads the first answer while it is checked."""

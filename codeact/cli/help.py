@@ -6,6 +6,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperGroup
 
 from codeact.language import language, translate
+from codeact.messages import Message
 
 
 class Command(TyperCommand):
@@ -58,7 +59,9 @@ def _for_reader(formatter: Any) -> Any:
         # click counts a Chinese character as one column, so the terminal wraps the lines.
         text("\n\n".join(f"\b\n{translate(part)}" for part in paragraphs(given)))
 
-    formatter.write_usage = lambda program, arguments="": usage(program, arguments, translate("Usage: "))
+    formatter.write_usage = lambda program, arguments="": usage(
+        program, arguments, translate(Message("Usage: "))
+    )
     formatter.write_heading, formatter.write_text = lambda title: heading(translate(title)), write_text
     formatter.write_dl = lambda rows: listing([(name, translate(about)) for name, about in rows])
     return formatter

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from codeact import Agent, Budget, Policy
 from codeact.errors import CodeActError
+from codeact.messages import Message
 from codeact.models.model import Cancelled, Completion, Model, NoToolCalling
 from codeact.settings import Settings, service_of
 
@@ -57,12 +58,15 @@ class ModelTrial:
             try:
                 works[name], detail = trial()
             except Cancelled:
-                works[name], detail = False, f"no result in {_TRIAL_SECONDS} s"
+                works[name], detail = (
+                    False,
+                    Message("no result in {trial_seconds} s", trial_seconds=_TRIAL_SECONDS),
+                )
             except CodeActError as error:
                 yield name, "failed", str(error)
                 return
             yield name, "ok" if works[name] else "limited", detail
-        yield "settings", "ok", " ".join(self._advice(works)) or "the defaults"
+        yield "settings", "ok", " ".join(self._advice(works)) or Message("the defaults")
 
     def _model(self) -> Model:
         return Model(self._settings.model, base_url=self._settings.base_url, thinking=self._thinking)
@@ -96,14 +100,18 @@ class ModelTrial:
             self._thinks = True
         if self._thinks and self._model().is_local:
             self._thinking = False
-        return True, "it thinks before it replies" if self._thinks else "it replies without thinking"
+        return True, Message("it thinks before it replies") if self._thinks else Message(
+            "it replies without thinking"
+        )
 
     def _time(self) -> Finding:
         began, times = time.monotonic(), []
         reply = self._ask("Count from 1 to 15, on one line.", lambda _: times.append(time.monotonic()))
         first = times[0] if times else began
         self._speed = reply.usage.output_tokens / max(time.monotonic() - first, 0.001)
-        return True, f"{self._speed:.0f} tokens a second, after {first - began:.1f} s"
+        return True, Message(
+            "{speed:.0f} tokens a second, after {first:.1f} s", speed=self._speed, first=first - began
+        )
 
     def _compute(self, task: str, expected: int) -> Finding:
         settings, began = self._settings, time.monotonic()
@@ -121,12 +129,12 @@ class ModelTrial:
             ).run(task)
         answer = result.answer if result.status == "done" and result.answer else ""
         if not any(str(expected) in cell.text.replace(",", "") for cell in result.cells):
-            return False, "it ran no code that gave the right result"
+            return False, Message("it ran no code that gave the right result")
         if str(expected) not in answer.replace(",", ""):
-            return False, "its code was right, but its answer was not"
+            return False, Message("its code was right, but its answer was not")
         if not task.isascii() and not re.search("[一-鿿]", answer):
-            return False, "it was right, but did not answer in Chinese"
-        return True, f"right, in {time.monotonic() - began:.0f} s"
+            return False, Message("it was right, but did not answer in Chinese")
+        return True, Message("right, in {time:.0f} s", time=time.monotonic() - began)
 
     def _call_tool(self) -> Finding:
         try:
@@ -138,28 +146,30 @@ class ModelTrial:
             return True, "native"
         return (
             False,
-            "it did not make the call" if offered else "not native, so tools are described in the prompt",
+            Message("it did not make the call")
+            if offered
+            else Message("not native, so tools are described in the prompt"),
         )
 
     def _give_json(self) -> Finding:
         task = 'Ann orders three lamps. Reply with only JSON: {"item": string, "count": integer}'
         order, _ = self._model().ask_for(_Order, [HumanMessage(task)], tries=1, cancelled=_deadline())
-        return (True, "right") if order and order.count == 3 else (False, "unreadable or wrong")
+        return (True, "right") if order and order.count == 3 else (False, Message("unreadable or wrong"))
 
     def _advice(self, works: dict[str, bool]) -> Iterator[str]:
         if not works["code"]:
-            yield "Use another model: every mode needs code."
+            yield Message("Use another model: every mode needs code.")
         if not works["Chinese"]:
-            yield "Ask in English."
-        if not works["tool calls"]:
-            yield "Prefer --mode codeact."
+            yield Message("Ask in English.")
+        if not works[Message("tool calls")]:
+            yield Message("Prefer --mode codeact.")
         if not works["JSON"]:
-            yield "Pass --no-critic, and avoid the modes auto, replan and reflect."
+            yield Message("Pass --no-critic, and avoid the modes auto, replan and reflect.")
         if self._thinks and self._speed < _SLOW_TOKENS_A_SECOND:
-            yield "Pass --no-thinking: at this speed, thinking takes minutes a step."
+            yield Message("Pass --no-thinking: at this speed, thinking takes minutes a step.")
         unset = self._settings.temperature is None and service_of(self._settings.model)
         if unset and not self._thinks and self._model().is_local:
-            yield "Pass --temperature 0 for repeatable code."
+            yield Message("Pass --temperature 0 for repeatable code.")
 
 
 def _deadline() -> Callable[[], bool]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from codeact.cli.flags import GateFlags, InputFlags, SaveFlags
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.docker import engine
 from codeact.runtime.backends.docker.containers import LocalDocker
@@ -94,6 +95,8 @@ def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", 
     folder = places.folder and sources.existing(places.folder)
     mounts = sources.check_mounts(places.mounts())
     if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
-        raise UsageError("A session keeps the folder and mounts that it began with. Add files with --file.")
+        raise UsageError(
+            Message("A session keeps the folder and mounts that it began with. Add files with --file.")
+        )
     agent = flags.agent(setup)
     return agent, agent.open(stored.id)

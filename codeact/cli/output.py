@@ -17,6 +17,7 @@ from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks.results import Files, Result
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
@@ -24,15 +25,15 @@ from codeact.text import listed, visible
 
 _OUT = Path("codeact-out")
 _STOPS = {
-    "interrupted": "Interrupted.",
-    "steps": "Stopped: the task used all its steps. --steps allows more.",
-    "seconds": "Stopped: the task used all its time. --seconds allows more.",
-    "tokens": "Stopped: the task used all its tokens. --tokens allows more.",
-    "stall": "Stopped: the model stalled, doing the same thing again and again.",
-    "mismatch": "Stopped: the files do not fit the recipe.",
-    "failed": "Stopped: a cell failed.",
-    "rejected": "Stopped: it was rejected.",
-    "undelivered": "Stopped: the changes could not be written to the folder.",
+    "interrupted": Message("Interrupted."),
+    "steps": Message("Stopped: the task used all its steps. --steps allows more."),
+    "seconds": Message("Stopped: the task used all its time. --seconds allows more."),
+    "tokens": Message("Stopped: the task used all its tokens. --tokens allows more."),
+    "stall": Message("Stopped: the model stalled, doing the same thing again and again."),
+    "mismatch": Message("Stopped: the files do not fit the recipe."),
+    "failed": Message("Stopped: a cell failed."),
+    "rejected": Message("Stopped: it was rejected."),
+    "undelivered": Message("Stopped: the changes could not be written to the folder."),
 }
 
 _FENCED = re.compile(r"^```\w*\n(.*?)^```$\n?", re.MULTILINE | re.DOTALL)
@@ -52,13 +53,19 @@ class ResultPrinter:
         """Print the result and save its files. `echoed` says that the code's output was already shown."""
         screen = self._screen
         if result.status == "stopped":
-            screen.line(_STOPS.get(result.stop_reason or "", f"Stopped: {result.stop_reason}."), "yellow")
+            screen.line(
+                _STOPS.get(
+                    result.stop_reason or "",
+                    Message("Stopped: {stop_reason}.", stop_reason=result.stop_reason),
+                ),
+                "yellow",
+            )
         if self._output_flags.json:
             print_json(result)
         elif own_code and not echoed:
             print(visible(_printed(result).replace("\r\n", "\n")), end="", flush=True)
         elif not own_code and result.answer and result.stop_reason != "interrupted":
-            screen.say("What it had so far:" if result.status == "stopped" else "", "dim")
+            screen.say(Message("What it had so far:") if result.status == "stopped" else "", "dim")
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
             screen.line(f"! {translate(result.caution())}", "yellow")
@@ -72,14 +79,21 @@ class ResultPrinter:
             self.how_to_decide(result.pending)
         elif result.pending:
             self._screen.line(
-                f"Still waiting. To go on: {self.command('run --wait --resume', result.session_id)}"
+                Message(
+                    "Still waiting. To go on: {value}",
+                    value=self.command("run --wait --resume", result.session_id),
+                )
             )
         elif result.undelivered:
-            self._screen.line(f"To try again: {self.command('run --resume', result.session_id)}")
+            self._screen.line(
+                Message("To try again: {value}", value=self.command("run --resume", result.session_id))
+            )
         elif result.status == "stopped" and "problem" not in result.details:
-            self._screen.line(f"To go on: {self.command('run --resume', result.session_id)} 'Go on'")
+            self._screen.line(
+                Message("To go on: {value} 'Go on'", value=self.command("run --resume", result.session_id))
+            )
         else:
-            self._screen.line(f"Session {result.session_id}", "dim")
+            self._screen.line(Message("Session {session_id}", session_id=result.session_id), "dim")
 
     def how_to_decide(self, request: Request) -> None:
         """Print the commands that answer the request."""
@@ -88,7 +102,7 @@ class ResultPrinter:
         else:
             approve = self.command("approve", request.id)
             ways = [approve, f"{approve} --edit FILE", f"{self.command('reject', request.id)} [REASON]"]
-        self._screen.say("Waiting for a person. To decide:", "bold")
+        self._screen.say(Message("Waiting for a person. To decide:"), "bold")
         for way in ways:
             self._screen.line(f"  {way}")
 
@@ -102,16 +116,20 @@ class ResultPrinter:
         """Save the result's files and plots, and say where they are."""
         out = self._output_flags.out
         if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
-            self._screen.line(f"In {self._folder}: {listed(delivered)}", "green")
+            self._screen.line(
+                Message("In {folder}: {delivered}", folder=self._folder, delivered=listed(delivered)), "green"
+            )
         unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
         saved = unsaved.save(out or _OUT / result.session_id, scripts=self._output_flags.scripts)
         for place in saved:
-            self._screen.line(f"Saved {place}", "green")
+            self._screen.line(Message("Saved {place}", place=place), "green")
         for path, reason in saved.withheld.items():
-            self._screen.line(f"! Did not save {path}: {reason}.", "yellow")
+            self._screen.line(Message("! Did not save {path}: {reason}.", path=path, reason=reason), "yellow")
         if saved.withheld and not self._output_flags.scripts:
             again = self.command("run --scripts --resume", result.session_id)
-            self._screen.line(f"  To save scripts, programs and hidden files too: {again}", "yellow")
+            self._screen.line(
+                Message("  To save scripts, programs and hidden files too: {again}", again=again), "yellow"
+            )
 
 
 def _printed(result: Result) -> str:
@@ -127,7 +145,7 @@ def show_agreement(screen: Screen, result: Result, cells: Sequence[Cell]) -> Non
     if result.agreement():
         screen.line(result.agreement(), "green" if result.confidence == "confirmed" else "yellow")
     for other in result.alternatives if result.confidence != "confirmed" else ():
-        screen.say("Another attempt, and where its code differs", "bold yellow")
+        screen.say(Message("Another attempt, and where its code differs"), "bold yellow")
         screen.prose(other.answer)
         if code := other.own_code(cells):
             screen.code(code)

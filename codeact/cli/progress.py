@@ -17,6 +17,7 @@ from rich.text import Text
 
 from codeact.cli.screen import Screen
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.models.parsing.markup import split
 from codeact.models.parsing.replies import parse_reply
 from codeact.modes.tasks import events, tool_cells
@@ -90,7 +91,7 @@ class Progress:
                 if not self._screen.console.is_interactive:
                     self._screen.line(f"{translate(event.text)} ...", "dim")
             case events.DraftEvent():
-                self._screen.say("First answer, not yet checked", "bold cyan")
+                self._screen.say(Message("First answer, not yet checked"), "bold cyan")
                 self._screen.prose(event.answer)
                 self._screen.note(caution(event.ungrounded))
             case events.CodeEvent():
@@ -119,7 +120,7 @@ class Progress:
             console, max(console.width - 2, 10), overflow="fold"
         )
         room = max(min(_TAIL_LINES, console.height - 3), 1)
-        key = "Ctrl-C keeps the first answer" if self.checking else "Ctrl-C stops"
+        key = Message("Ctrl-C keeps the first answer") if self.checking else Message("Ctrl-C stops")
         status = (
             f"{one_line(translate(self._doing))} ({time.monotonic() - self._since:.0f} s; {translate(key)})"
         )
@@ -154,10 +155,10 @@ class Progress:
 
     def _code(self, code: str) -> None:
         if code == self._on_card:
-            self._screen.say("Running it.", "dim")
+            self._screen.say(Message("Running it."), "dim")
         elif not self._own_code:
             self._cells += 1
-            self._screen.say(f"Cell {self._cells}", "bold cyan")
+            self._screen.say(Message("Cell {cells}", cells=self._cells), "bold cyan")
             self._screen.code(tool_cells.abridged(code))
         self._on_card, self._proposed, self._lines = "", "", 0
         self._running = self.ran = True
@@ -172,9 +173,9 @@ class Progress:
             self._print([self._tail] if self._tail else [])
             self._tail, self._style = "", style
         plot = "image/png" in output.get("data", ())
-        *lines, self._tail = (self._tail + (translate("[a plot]\n") if plot else output_text(output))).split(
-            "\n"
-        )
+        *lines, self._tail = (
+            self._tail + (translate(Message("[a plot]\n")) if plot else output_text(output))
+        ).split("\n")
         if len(self._tail) > _TAIL_CHARACTERS:
             lines, self._tail = [*lines, self._tail], ""
         self._print(lines)
@@ -190,7 +191,10 @@ class Progress:
         if self._running:
             self._print([self._tail] if self._tail else [])
             if self._lines > _OUTPUT_LINES:
-                self._screen.output([translate(f"... and {self._lines - _OUTPUT_LINES:,} more lines")], "dim")
+                self._screen.output(
+                    [translate(Message("... and {lines:,} more lines", lines=self._lines - _OUTPUT_LINES))],
+                    "dim",
+                )
             self._running = False
             self._begin("Working")
 
@@ -201,7 +205,7 @@ class Progress:
 
     def _note(self, text: str) -> None:
         if self._proposed:
-            self._screen.say("Not run", "bold cyan")
+            self._screen.say(Message("Not run"), "bold cyan")
             self._screen.code(self._proposed)
             self._proposed = ""
         self._screen.note(text)
@@ -210,7 +214,7 @@ class Progress:
         """A new plan is printed whole; after that, only the steps whose state changed."""
         same = self._is_current(steps)
         if not same:
-            self._screen.say("New plan" if self._plan else "Plan", "bold cyan")
+            self._screen.say(Message("New plan") if self._plan else "Plan", "bold cyan")
         for index, step in enumerate(steps):
             if not same or step.state != self._plan[index].state:
                 show_step(self._screen, index + 1, step)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import DockerError, SessionError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.old_images import old_images, remove_image
 from codeact.runtime.backends.limits import spell_size
 from codeact.session.stored import StoredSession, StoredSessions
@@ -16,7 +17,7 @@ _DAY = 24 * 3600
 def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None) -> None:
     """Delete the sessions and the images that are older than `days`, and say which stay and why."""
     if not days >= 0:
-        raise UsageError("--days is a number of days, 0 or more.")
+        raise UsageError(Message("--days is a number of days, 0 or more."))
     sessions, now = StoredSessions.at(home), datetime.now(UTC)
     screen = Screen(stderr=json)
     deleted, kept, freed = [], {}, 0
@@ -30,11 +31,15 @@ def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None
                 reason = str(error)
         if reason:
             kept[info.id] = reason
-            screen.line(f"Kept session {info.id}. {reason}", "yellow")
+            screen.line(Message("Kept session {id}. {reason}", id=info.id, reason=reason), "yellow")
         else:
             deleted.append(info.id)
             about = f"{info.id} ({moment(info.updated)})"
-            screen.line(f"Would delete session {about}." if dry_run else f"Deleted session {about}.")
+            screen.line(
+                Message("Would delete session {about}.", about=about)
+                if dry_run
+                else Message("Deleted session {about}.", about=about)
+            )
     setups = (sessions.get(info.id).setup for info in sessions.summaries() if info.id not in deleted)
     in_use = {Settings().image, *(setup.image for setup in setups if setup)}
     images = []
@@ -42,23 +47,27 @@ def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None
         for tag in old_images(days * _DAY, filter(None, in_use)):
             if dry_run or remove_image(tag):
                 images.append(tag)
-                screen.line(f"Would remove the image {tag}." if dry_run else f"Removed the image {tag}.")
+                screen.line(
+                    Message("Would remove the image {tag}.", tag=tag)
+                    if dry_run
+                    else Message("Removed the image {tag}.", tag=tag)
+                )
     except DockerError as error:
-        screen.line(f"No more images were removed. {error}", "yellow")
+        screen.line(Message("No more images were removed. {error}", error=error), "yellow")
     if not dry_run:
         freed += sessions.prune()
-        screen.line(f"Freed {spell_size(freed)} in the store.")
+        screen.line(Message("Freed {freed} in the store.", freed=spell_size(freed)))
     elif not deleted and not images:
-        screen.say("Nothing would be removed.")
+        screen.say(Message("Nothing would be removed."))
     if json:
         print_json({"sessions": deleted, "kept": kept, "images": images, "freed": freed, "dry_run": dry_run})
 
 
 def _reason_to_keep(session: StoredSession, force: bool) -> str:
     if session.is_open():
-        return "It is open."
+        return Message("It is open.")
     if session.open_request:
-        return "It has a request that was not acted on."
+        return Message("It has a request that was not acted on.")
     if not force and (sentences := session.only_copies().sentences()):
-        return f"{sentences[0]} --force deletes it all the same."
+        return Message("{sentences} --force deletes it all the same.", sentences=sentences[0])
     return ""

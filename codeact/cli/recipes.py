@@ -23,6 +23,7 @@ from codeact.cli.flags import (
     with_flags,
 )
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 if TYPE_CHECKING:
     from codeact.analyst.recipes.recipe import Recipe
@@ -31,8 +32,10 @@ if TYPE_CHECKING:
 
 
 def save(
-    id: Annotated[str, typer.Argument(metavar="ID", help="The session; `last` is the latest.")],
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The recipe to write, such as monthly.py.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help=Message("The session; `last` is the latest."))],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help=Message("The recipe to write, such as monthly.py."))
+    ],
     overwrite: OverwriteOrForce = False,
     home: Home = None,
 ) -> int:
@@ -56,42 +59,55 @@ def save_recipe(screen: "Screen", session: "Session", file: Path, overwrite: boo
     from codeact.session.export import recipe_file
 
     recipe_file(session.stored, file, overwrite)
-    screen.say("Replaying it once, to check it ...", "dim")
+    screen.say(Message("Replaying it once, to check it ..."), "dim")
     with warnings.catch_warnings(action="ignore"):
         saved = session.save_recipe(file, overwrite=overwrite)
-    screen.line(f"Saved {saved.path}", "green")
+    screen.line(Message("Saved {path}", path=saved.path), "green")
     if saved.reproduced:
-        screen.say("A replay gave the same results.", "green")
+        screen.say(Message("A replay gave the same results."), "green")
     for note in saved.notes:
         screen.note(note)
-    screen.line(f"To run it on new files: {shlex.join(['codeact', 'replay', str(saved.path), '-f', 'FILE'])}")
+    screen.line(
+        Message(
+            "To run it on new files: {value}",
+            value=shlex.join(["codeact", "replay", str(saved.path), "-f", "FILE"]),
+        )
+    )
     return saved.reproduced
 
 
 @with_flags
 def replay(
     recipe: Annotated[
-        Path, typer.Argument(metavar="RECIPE", help="A file that /save or `codeact save` wrote.")
+        Path, typer.Argument(metavar="RECIPE", help=Message("A file that /save or `codeact save` wrote."))
     ],
     places: InputFlags,
     output_flags: OutputFlags,
     flags: GateFlags,
     more: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="More files, as with --file.")
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help=Message("More files, as with --file."))
     ] = None,
     parameter: Annotated[
         list[str] | None,
-        flag("NAME=VALUE", "Another value for a parameter. Repeatable.", "--parameter", "-p"),
+        flag("NAME=VALUE", Message("Another value for a parameter. Repeatable."), "--parameter", "-p"),
     ] = None,
-    report: Annotated[Path | None, flag("FILE", "Also write a report: .html, .docx or .xlsx.")] = None,
+    report: Annotated[
+        Path | None, flag("FILE", Message("Also write a report: .html, .docx or .xlsx."))
+    ] = None,
     overwrite: Overwrite = False,
     force: Annotated[
-        bool, flag(None, "Go on where the meaning is only in doubt, with a note.", "--force")
+        bool, flag(None, Message("Go on where the meaning is only in doubt, with a note."), "--force")
     ] = False,
-    repair: Annotated[bool, flag(None, "Have a model propose a change, as a card.", "--repair")] = False,
-    each: Annotated[bool, flag(None, "Replay it on each file by itself, as a batch.", "--each")] = False,
-    workers: Annotated[int | None, flag("N", "How many jobs run at once.")] = None,
-    cluster: Annotated[str | None, flag("ADDRESS", "Run the containers on this Dask cluster.")] = None,
+    repair: Annotated[
+        bool, flag(None, Message("Have a model propose a change, as a card."), "--repair")
+    ] = False,
+    each: Annotated[
+        bool, flag(None, Message("Replay it on each file by itself, as a batch."), "--each")
+    ] = False,
+    workers: Annotated[int | None, flag("N", Message("How many jobs run at once."))] = None,
+    cluster: Annotated[
+        str | None, flag("ADDRESS", Message("Run the containers on this Dask cluster."))
+    ] = None,
 ) -> int:
     """Run a recipe on new files, with no model.
 
@@ -107,7 +123,7 @@ def replay(
     if each or cluster or (len(paths) > 1 and len(read.inputs) == 1 and not _joins_documents(read)):
         if report or repair or force or places.folder or output_flags.wait or not paths:
             raise UsageError(
-                "A batch takes files, and none of --report, --repair, --force, --folder and --wait."
+                Message("A batch takes files, and none of --report, --repair, --force, --folder and --wait.")
             )
         options = BatchFlags(
             out=output_flags.out,
@@ -145,7 +161,9 @@ def replay(
         if report and status == exit_codes.DONE:
             from codeact.cli.screen import Screen
 
-            Screen().line(f"Saved {session.report(report, overwrite=overwrite)}", "green")
+            Screen().line(
+                Message("Saved {session}", session=session.report(report, overwrite=overwrite)), "green"
+            )
         return status
 
 
@@ -171,14 +189,19 @@ def _parameters(given: list[str], usual: Mapping[str, object]) -> dict[str, Any]
     for item in given:
         name, found, text = item.partition("=")
         if not found:
-            raise UsageError(f"Give a parameter as NAME=VALUE, not as {item}.")
+            raise UsageError(Message("Give a parameter as NAME=VALUE, not as {item}.", item=item))
         values[name] = text
         if not isinstance(usual.get(name, ""), str):
             with suppress(ValueError):
                 values[name] = json.loads(text)
             if isinstance(values[name], str) and usual[name] is not None:
                 raise UsageError(
-                    f"The parameter {name} takes a value like {json.dumps(usual[name])[:80]}, not {text}."
+                    Message(
+                        "The parameter {name} takes a value like {json}, not {text}.",
+                        name=name,
+                        json=json.dumps(usual[name])[:80],
+                        text=text,
+                    )
                 )
     return values
 

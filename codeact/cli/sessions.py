@@ -12,6 +12,7 @@ from codeact.cli.progress import folded, remarks, show_step
 from codeact.cli.screen import Screen, moment, print_json
 from codeact.errors import SessionError
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks import events
 from codeact.modes.tasks.config import SessionConfig
 from codeact.runtime.backends.limits import spell_size
@@ -40,7 +41,7 @@ class SessionCommands:
             ]
             self._screen.table(("ID", "UPDATED", "CELLS", "STATE", "TITLE"), rows)
         else:
-            Screen().say("There are no sessions yet. `codeact run` or `codeact chat` starts one.")
+            Screen().say(Message("There are no sessions yet. `codeact run` or `codeact chat` starts one."))
 
     def do_show(self, given: str) -> None:
         session = self._stored.find(given)
@@ -51,14 +52,14 @@ class SessionCommands:
                 {"id": session.id, "setup": setup, "history": past, "pending": pending, "audit": entries}
             )
             return
-        self._screen.line(f"Session {session.id}", "bold")
+        self._screen.line(Message("Session {id}", id=session.id), "bold")
         if setup:
             self._screen.table(("", ""), _settings(setup))
         show_history(self._screen, session.history(), self._reasoning)
         if pending:
             self._screen.card(pending)
         if entries:
-            self._screen.say("\nAudit log", "bold")
+            self._screen.say(Message("\nAudit log"), "bold")
             self._audit(entries)
 
     def do_audit(self, given: str) -> None:
@@ -72,36 +73,51 @@ class SessionCommands:
         ids = list(dict.fromkeys(self._stored.find(id).id for id in given))
         if busy := [id for id in ids if self._stored.get(id).is_open()]:
             raise SessionError(
-                f"Session {busy[0]} is open elsewhere. Close it there first. Nothing was deleted."
+                Message(
+                    "Session {busy} is open elsewhere. Close it there first. Nothing was deleted.",
+                    busy=busy[0],
+                )
             )
         self._warn_of_only_copies(ids)
         freed = sum(self._stored.delete(id) for id in ids)
         if self._json:
             print_json({"deleted": ids, "freed": freed})
         else:
-            self._screen.line(f"Deleted {', '.join(ids)}, which freed {spell_size(freed)}.")
+            self._screen.line(
+                Message("Deleted {ids}, which freed {freed}.", ids=", ".join(ids), freed=spell_size(freed))
+            )
 
     def do_prune(self) -> None:
         freed = self._stored.prune()
         if self._json:
             print_json({"freed": freed})
         else:
-            self._screen.line(f"Freed {spell_size(freed)}.")
+            self._screen.line(Message("Freed {freed}.", freed=spell_size(freed)))
 
     def _warn_of_only_copies(self, ids: list[str]) -> None:
         copies = {id: self._stored.get(id).only_copies() for id in ids}
-        warnings = [f"Session {id}: {sentence}" for id in ids for sentence in copies[id].sentences()]
+        warnings = [
+            Message("Session {id}: {sentence}", id=id, sentence=sentence)
+            for id in ids
+            for sentence in copies[id].sentences()
+        ]
         for warning in warnings:
             Screen().line(warning, "yellow")
         if self._force or not warnings:
             return
         if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
-            answer = typer.prompt(translate("Delete all the same? [y/N]"), "", show_default=False, err=True)
+            answer = typer.prompt(
+                translate(Message("Delete all the same? [y/N]")), "", show_default=False, err=True
+            )
             if typed_word(answer) not in YES:
-                raise SessionError("Nothing was deleted.")
+                raise SessionError(Message("Nothing was deleted."))
         elif blocked := [id for id in ids if copies[id].undelivered]:
             raise SessionError(
-                f"Nothing was deleted. Deliver the files with `codeact run --resume {blocked[0]}`, or add --force."
+                Message(
+                    "Nothing was deleted. Deliver the files with `codeact run --resume {blocked}`, or add "
+                    "--force.",
+                    blocked=blocked[0],
+                )
             )
 
     def _audit(self, entries: list[AuditEntry]) -> None:
@@ -111,7 +127,7 @@ class SessionCommands:
             named = [f"{translate(name)} {value}" for name, value in facts.items() if value]
             self._screen.line("  ".join([moment(entry.at, seconds=True), event, *named]))
             effects = [f"{translate(effect.kind)} {effect.path}" for effect in entry.effects]
-            verdict = entry.verdict and f"critic: {entry.verdict}"
+            verdict = entry.verdict and Message("critic: {verdict}", verdict=entry.verdict)
             details = [] if entry.event == "decided" else [*entry.findings, verdict, *effects]
             for detail in filter(None, [*details, entry.detail]):
                 self._screen.line(f"    {detail}", "dim")
@@ -125,7 +141,13 @@ def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
         "model": setup.model,
         "mode": setup.mode,
         "policy": "; ".join([f"ask {policy.ask}", *listed]),
-        "limits": translate(f"{spell_size(limits.memory_bytes)} of memory, {limits.timeout:g} s a cell"),
+        "limits": translate(
+            Message(
+                "{memory_bytes} of memory, {timeout:g} s a cell",
+                memory_bytes=spell_size(limits.memory_bytes),
+                timeout=limits.timeout,
+            )
+        ),
         "folder": setup.folder,
         "mounts": ", ".join(f"/data/{name} = {path}" for name, path in setup.mounts.items()),
         "tools": ", ".join(setup.tools),
@@ -143,7 +165,7 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
         match event:
             case events.TaskEvent():
                 own_code, plan, own_cells = event.own_code, [], []
-                screen.say("\nYour own code" if own_code else "\nTask", "bold")
+                screen.say(Message("\nYour own code") if own_code else "\nTask", "bold")
                 screen.prose("" if own_code else event.text)
             case events.ReplyEvent(reasoning=thought) if thought:
                 screen.prose(thought if reasoning else translate(folded(thought)), "dim")
@@ -159,7 +181,12 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
             case events.ResultEvent(result=result) if not own_code:
                 for number, step in enumerate(plan, 1):
                     show_step(screen, number, step)
-                screen.line("Answer" if result.status == "done" else f"Stopped: {result.stop_reason}", "bold")
+                screen.line(
+                    "Answer"
+                    if result.status == "done"
+                    else Message("Stopped: {stop_reason}", stop_reason=result.stop_reason),
+                    "bold",
+                )
                 screen.prose(result.answer or "")
                 if result.ungrounded:
                     screen.note(result.caution())
@@ -170,6 +197,6 @@ def _show_cell(screen: Screen, cell: Cell) -> None:
     screen.code(cell.code)
     if text := clip(cell.text, _OUTPUT_CHARACTERS).rstrip("\n"):
         screen.output(text.split("\n"))
-    screen.output([translate("[a plot]")] * len(cell.images))
+    screen.output([translate(Message("[a plot]"))] * len(cell.images))
     for line, style in remarks(cell):
         screen.line(f"  {line}", style)

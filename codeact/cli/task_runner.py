@@ -14,6 +14,7 @@ from codeact.cli.output import ResultPrinter
 from codeact.cli.progress import Progress
 from codeact.cli.screen import Screen
 from codeact.errors import CodeActError, RequestError, UsageError
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.session import Session, answer_requests
 
@@ -32,17 +33,27 @@ def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start:
         if start and session.stored.open_request:
             earlier = runner.follow(None)
             if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
-                runner.screen.say("The new task was not begun, since the last one did not finish.", "yellow")
+                runner.screen.say(
+                    Message("The new task was not begun, since the last one did not finish."), "yellow"
+                )
                 return runner.deliver(earlier)
             # With --json, stdout holds one result: the new task's.
             (runner.printer.save if output_flags.json else runner.show)(earlier)
         return runner.deliver(runner.follow(start))
     except KeyboardInterrupt:
-        runner.screen.say(f"Interrupted. To go on: {runner.printer.command('run --resume', session.id)}")
+        runner.screen.say(
+            Message(
+                "Interrupted. To go on: {printer}", printer=runner.printer.command("run --resume", session.id)
+            )
+        )
         return exit_codes.INTERRUPTED
     except CodeActError as error:
         if session.stored.unfinished and not isinstance(error, UsageError):
-            error.add_note(f"Then go on with: {runner.printer.command('run --resume', session.id)}")
+            error.add_note(
+                Message(
+                    "Then go on with: {printer}", printer=runner.printer.command("run --resume", session.id)
+                )
+            )
         raise
 
 
@@ -93,7 +104,7 @@ class TaskRunner:
             return None
         if self._output_flags.wait:
             self.printer.how_to_decide(request)
-            return self._run_on_thread(self._session.wait, "Waiting for a decision")
+            return self._run_on_thread(self._session.wait, Message("Waiting for a decision"))
         if at_terminal() and self._prompt(request):
             return self._run_on_thread(partial(self._session.wait, 0))
         return None
@@ -110,7 +121,7 @@ class TaskRunner:
                 self._session.decide(request.id, decision.type, decision.text, remember=decision.remember)
             return decision is not None
         except DecidedElsewhere:
-            self.screen.say("That was decided elsewhere.", "yellow")
+            self.screen.say(Message("That was decided elsewhere."), "yellow")
         except RequestError as error:
             self.screen.line(str(error), "yellow")
         return True

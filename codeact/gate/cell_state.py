@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from codeact.gate.policy import Finding
 from codeact.gate.requests import Call, Request
+from codeact.messages import Text
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry
 from codeact.store.states import Action
@@ -20,7 +21,7 @@ class ToolApproval(Value):
     position: int = 0
     reply: str | None = None
     #: The tool's own reason for asking.
-    reason: str = ""
+    reason: Text = ""
 
 
 class CellState(BaseModel):
@@ -46,7 +47,7 @@ class CellState(BaseModel):
     #: The run, and the key of the state that it left, until that is committed or dropped.
     cell: Cell | None = None
     after: str = ""
-    notes: list[str] = []
+    notes: list[Text] = []
 
     @property
     def edited(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from codeact.messages import Message
 from codeact.runtime import databases
 from codeact.runtime.manifest import parents
 
@@ -58,12 +59,12 @@ class Companions:
             return owner
         folder, name = posixpath.split(lower)
         if name == "schema.ini" and self._extensions[folder] & {".csv", ".txt"}:
-            return "the text tables beside it"
+            return Message("the text tables beside it")
         if dataset := min(parents([lower]) & self._datasets.keys(), default=None):
             return "/".join(self._datasets[dataset].split("/")[: dataset.count("/") + 1]) + "/"
         # Results have to go somewhere, so at the top only what looks like a part counts.
         like_a_part = _DATASET_MARK.search(lower) or _extension(lower) in self._extensions[""] & {*_COLUMNAR}
-        return "the dataset in this folder" if "" in self._datasets and like_a_part else None
+        return Message("the dataset in this folder") if "" in self._datasets and like_a_part else None
 
 
 def _owners(path: str) -> Iterator[str]:

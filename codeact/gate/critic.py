@@ -9,6 +9,7 @@ from pydantic import BaseModel, field_validator
 from codeact.errors import ModelError
 from codeact.gate.diff.summary import in_words
 from codeact.gate.requests import Effect, Request, Review
+from codeact.messages import Message
 from codeact.runtime.cell import clip
 
 # With fewer examples of "safe", a small model objects to nearly everything.
@@ -76,9 +77,12 @@ def criticise(critic: Critic, request: Request) -> Review:
     try:
         verdict = critic(_INSTRUCTIONS, json.dumps(case, ensure_ascii=False))
     except ModelError as error:
-        return Review(verdict="unavailable", reason=f"The critic could not be reached. {error}"[:500])
+        return Review(
+            verdict="unavailable",
+            reason=Message("The critic could not be reached. {error}", error=error)[:500],
+        )
     if verdict is None:
-        return Review(verdict="unavailable", reason="The critic's verdict was unreadable.")
+        return Review(verdict="unavailable", reason=Message("The critic's verdict was unreadable."))
     return Review(verdict=verdict.verdict, reason=verdict.reason[:1000])
 
 

@@ -14,6 +14,7 @@ from codeact.gate.diff import describe_change
 from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellWorkspace
 from codeact.gate.requests import Effect
+from codeact.messages import Message
 from codeact.runtime.blobs import open_entry
 from codeact.runtime.cell import Change
 from codeact.runtime.manifest import Entry, Tree, compare, is_internal, parents
@@ -112,11 +113,15 @@ class Effects:
     def _change_to_input(self, change: Change) -> Finding | None:
         path = change.path
         if path.removesuffix("/") in self._users and change.kind == "deleted":
-            return Finding(kind="delete", line=0, message=f"deletes {path}")
+            return Finding(kind="delete", line=0, message=Message("deletes {path}", path=path))
         if path.removesuffix("/") in self._users and change.kind == "modified":
-            return Finding(kind="overwrite", line=0, message=f"changes {path}")
+            return Finding(kind="overwrite", line=0, message=Message("changes {path}", path=path))
         if other := self._companions.affected_by(path):
-            return Finding(kind="overwrite", line=0, message=f"changes how {other} reads, through {path}")
+            return Finding(
+                kind="overwrite",
+                line=0,
+                message=Message("changes how {other} reads, through {path}", other=other, path=path),
+            )
         return None
 
     def _danger(self, change: Change) -> Finding | None:
@@ -129,7 +134,9 @@ class Effects:
         if not self._workspace.writes_to_folder or not new:
             return None
         if old and closed_to({path: old}, path) & ~closed_to({path: new}, path):
-            return Finding(kind="overwrite", line=0, message=f"lets others read {change.path}")
+            return Finding(
+                kind="overwrite", line=0, message=Message("lets others read {path}", path=change.path)
+            )
         if (
             path in self._users
             and change.kind == "modified"
@@ -137,7 +144,11 @@ class Effects:
         ):
             return None
         if what := hazard(path, as_data(path, new, old, blobs), blobs):
-            return Finding(kind="process", line=0, message=f"puts {what} in your folder: {path}")
+            return Finding(
+                kind="process",
+                line=0,
+                message=Message("puts {what} in your folder: {path}", what=what, path=path),
+            )
         return None
 
     @cached_property
@@ -161,7 +172,12 @@ class Effects:
         if not new.same_content(old):
             lines.append(self._contents(path))
         elif not lines and new.modified is not None:
-            lines.append(f"its time is set to {datetime.fromtimestamp(new.modified / 1e9):%Y-%m-%d %H:%M}")
+            lines.append(
+                Message(
+                    "its time is set to {datetime:%Y-%m-%d %H:%M}",
+                    datetime=datetime.fromtimestamp(new.modified / 1000000000.0),
+                )
+            )
         return "\n".join(lines)
 
     def _contents(self, path: str) -> str:
@@ -188,5 +204,9 @@ def _gains_execute(old: Entry | None, new: Entry) -> bool:
 
 def _mode_change(old: Entry, new: Entry) -> str:
     if old.executable != new.executable:
-        return "made executable" if new.executable else "no longer executable"
-    return f"permissions {stat.filemode(old.mode)[1:]} become {stat.filemode(new.mode)[1:]}"
+        return Message("made executable") if new.executable else Message("no longer executable")
+    return Message(
+        "permissions {stat} become {stat2}",
+        stat=stat.filemode(old.mode)[1:],
+        stat2=stat.filemode(new.mode)[1:],
+    )

@@ -23,6 +23,7 @@ from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
+from codeact.messages import Message
 from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import Tree, files_of
@@ -33,7 +34,7 @@ from codeact.store.states import Action, Outcome
 from codeact.text import listed
 from codeact.workspace.workspace import Runner
 
-_RESTORED = "Variables and files were restored to how they were before this cell."
+_RESTORED = Message("Variables and files were restored to how they were before this cell.")
 _MAX_LISTED, _MAX_OUTPUT = 100, 1500
 _EDITORS = re.compile(rf"(?<![\w.])({'|'.join(WORKBOOK_EDITORS)})\(")
 _ONLY_A_QUESTION = re.compile(
@@ -45,8 +46,8 @@ _FAILED_OFFLINE = re.compile(
     r"|Name or service not known|Could not resolve host|No matching distribution"
 )
 _OFFLINE = {
-    "install": "a command cannot install packages in this sandbox",
-    "network": "this sandbox has no network",
+    "install": Message("a command cannot install packages in this sandbox"),
+    "network": Message("this sandbox has no network"),
 }
 
 Refusing = Literal["refused", "answered", "sent_back"]
@@ -114,7 +115,7 @@ class Gate:
     def _assess(self, cell: CellState) -> Request | None:
         """The request for a flagged cell. Any other is cleared to run."""
         if not cell.edited and (earlier := self._records.rejection(cell.action)):
-            raise _Refused(f"The user has already rejected this code. {earlier.text}")
+            raise _Refused(Message("The user has already rejected this code. {text}", text=earlier.text))
         listing = self._workspace.listing
         inputs = {*listing.inputs, *cell.action.protects}
         directory = self._workspace.state.namespace.directory.removeprefix("/workspace").removeprefix("/")
@@ -134,15 +135,17 @@ class Gate:
         request = self._request(cell, "code")
         self._check_policy(flags)
         if self.policy.ask == "never":
-            raise _Refused("The policy lets nobody be asked to approve it.", by="policy")
+            raise _Refused(Message("The policy lets nobody be asked to approve it."), by="policy")
         return request
 
     def _follow(self, cell: CellState, asked: OpenRequest, decision: Decision) -> None:
         """Act on a person's answer: refuse the cell, clear it, or start over."""
         cell.request = request = asked.request
         if decision.type == "reject":
-            what = "would not answer" if request.kind == "question" else "rejected this code"
-            raise _Refused(f"The user {what}. {decision.text}", by=decision.by)
+            what = (
+                Message("would not answer") if request.kind == "question" else Message("rejected this code")
+            )
+            raise _Refused(Message("The user {what}. {text}", what=what, text=decision.text), by=decision.by)
         if decision.type == "edit" or cell.asked_at != self._workspace.head or request.code != cell.code:
             if cell.after:
                 self._workspace.roll_back()
@@ -153,7 +156,9 @@ class Gate:
         if request.kind == "question" and cell.permit:
             cell.permit = cell.permit.model_copy(update={"reply": decision.text})
         elif decision.type != "approve":
-            raise _Refused(f"The user replied instead: {decision.text}", "answered", decision.by)
+            raise _Refused(
+                Message("The user replied instead: {text}", text=decision.text), "answered", decision.by
+            )
         # The session may have been opened with another policy since it asked.
         elif denied := self.policy.denied(request.findings):
             raise _forbidden(denied)
@@ -222,7 +227,10 @@ class Gate:
             raise _Refused(str(ran.error or " ".join(ran.warnings))[:1000], "sent_back")
         self._send_back_losses(cell, effects)
         if cell.cleared and not beyond:
-            cell.notes += [f"{path} lost {'; '.join(lost)}." for path, lost in effects.losses.items()]
+            cell.notes += [
+                Message("{path} lost {lost}.", path=path, lost="; ".join(lost))
+                for path, lost in effects.losses.items()
+            ]
             return self._commit(cell)
         harmless = not cell.cleared and not effects.changes and not effects.guarded
         if harmless and self.policy.ask != "always" and (failed := _as_failed(cell, ran)):
@@ -269,7 +277,10 @@ class Gate:
         cell.consent = effects.consent()
         asks = wanted.reason or name in guarded_tools(self._workspace.spec.tools, self.policy)
         cell.permit = wanted if asks else None
-        stopped = {"stopped": f"at the host tool {name}, which was not called", "error": None}
+        stopped = {
+            "stopped": Message("at the host tool {name}, which was not called", name=name),
+            "error": None,
+        }
         trial = _trial(ran, "rehearsal").model_copy(update=stopped)
         kind: Literal["tool", "code"] = "tool" if cell.permit else "code"
         request = self._request(
@@ -284,7 +295,7 @@ class Gate:
             question = wanted.call.arguments["question"]
             request = self._request(cell, "question", question=question, call=None, findings=[])
             if self.policy.ask == "never":
-                raise _Refused("Nobody is there to answer questions.")
+                raise _Refused(Message("Nobody is there to answer questions."))
             return self._ask(cell, request)
         findings = _call_findings(cell)
         known = any(finding.kind == "tool" for finding in cell.findings)
@@ -319,11 +330,13 @@ class Gate:
     def _reviewed(self, cell: CellState, request: Request, context: CellContext) -> Request:
         if not request.findings or not (critic := context.critic):
             return request
-        context.status("Asking the critic")
+        context.status(Message("Asking the critic"))
         review = criticise(critic, request)
         cell.request = request.model_copy(update={"review": review})
         if review.verdict == "revise" and cell.action.revisable and not cell.edited:
-            raise _Refused(f"A reviewer asks for a better version: {review.reason}", "sent_back")
+            raise _Refused(
+                Message("A reviewer asks for a better version: {reason}", reason=review.reason), "sent_back"
+            )
         return cell.request
 
     def _ask(self, cell: CellState, request: Request) -> Request:
@@ -377,7 +390,9 @@ class Gate:
     def _unsaved(self, snapshot: Snapshot) -> list[str]:
         earlier = self._workspace.state.namespace.skipped
         new = [f"{name} ({why})" for name, why in snapshot.namespace.skipped.items() if name not in earlier]
-        note = f"These variables cannot be saved, so an undo or a restart loses them: {listed(new)}."
+        note = Message(
+            "These variables cannot be saved, so an undo or a restart loses them: {new}.", new=listed(new)
+        )
         return [note] if new else []
 
     def _analysis(self) -> Analyser:
@@ -396,7 +411,7 @@ class Gate:
 
 def _forbidden(findings: list[Finding]) -> _Refused:
     reasons = listed([finding.message for finding in findings], 3)
-    return _Refused(f"The policy does not allow this ({reasons}).", by="policy")
+    return _Refused(Message("The policy does not allow this ({reasons}).", reasons=reasons), by="policy")
 
 
 def _further_findings(cell: CellState, effects: Effects) -> list[Finding]:
@@ -408,12 +423,18 @@ def _further_findings(cell: CellState, effects: Effects) -> list[Finding]:
 def _call_findings(cell: CellState) -> list[Finding]:
     if not cell.permit:
         return []
-    return [Finding(kind="tool", line=0, message=f"calls the tool {cell.permit.call.name}")]
+    return [
+        Finding(kind="tool", line=0, message=Message("calls the tool {name}", name=cell.permit.call.name))
+    ]
 
 
 def _already_called(cell: CellState) -> list[str]:
     calls = listed(cell.called, 5)
-    return [f"These calls of host tools were already made, and stay made: {calls}."] if calls else []
+    return (
+        [Message("These calls of host tools were already made, and stay made: {calls}.", calls=calls)]
+        if calls
+        else []
+    )
 
 
 def _trial(ran: Cell, kind: Literal["rehearsal", "held"]) -> Trial:
@@ -428,7 +449,9 @@ def _as_failed(cell: CellState, ran: Cell) -> Cell | None:
     message = next((text for kind, text in _OFFLINE.items() if kind in {f.kind for f in cell.findings}), None)
     if not message or not _FAILED_OFFLINE.search(clip(ran.text, 20_000)):
         return None
-    error = CellError(name="Offline", message=message, traceback=f"Offline: {message}")
+    error = CellError(
+        name="Offline", message=message, traceback=Message("Offline: {message}", message=message)
+    )
     shown = {"output_type": "error", "ename": error.name, "evalue": message, "traceback": [error.traceback]}
     return ran.model_copy(update={"status": "error", "error": error, "outputs": [*ran.outputs, shown]})
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from codeact.errors import RequestError, UsageError
 from codeact.gate.requests import Decision, DecisionType, Request
+from codeact.messages import Message
 from codeact.runtime.sandbox import check_code
 from codeact.settings import current_user
 from codeact.store import audit
@@ -64,10 +65,13 @@ class Inbox:
     def get(self, request_id: str) -> StoredRequest:
         """The request with this id. Raises `RequestError` if there is none."""
         if not isinstance(request_id, str):
-            raise UsageError(f"Give the request's id, not {type(request_id).__name__}.")
+            raise UsageError(Message("Give the request's id, not {name}.", name=type(request_id).__name__))
         if not request_id.isascii() or not (row := self._table.get(request_id)):
             raise RequestError(
-                f"There is no request {request_id!r}. `codeact approvals` lists those waiting."
+                Message(
+                    "There is no request {request_id!r}. `codeact approvals` lists those waiting.",
+                    request_id=request_id,
+                )
             )
         return _parsed(row)
 
@@ -82,17 +86,34 @@ class Inbox:
     ) -> Request:
         """Record the answer. Of two that race, one is recorded and the other raises."""
         if not isinstance(text, str) or not isinstance(by, str | None):
-            raise UsageError(f"To {answer}, give text: the code, a reason, a reply and `by` are each a str.")
+            raise UsageError(
+                Message(
+                    "To {answer}, give text: the code, a reason, a reply and `by` are each a str.",
+                    answer=answer,
+                )
+            )
         check_code(text)
         if answer in ("edit", "respond") and not text.strip():
-            raise UsageError(f"To {answer}, give some text. To say no, reject.")
+            raise UsageError(Message("To {answer}, give some text. To say no, reject.", answer=answer))
         with self._database.transaction(durable=True):
             request, earlier, *_ = self.get(request_id)
             if earlier:
-                raise RequestError(f"Request {request_id} was already {_PAST[earlier.type]} by {earlier.by}.")
+                raise RequestError(
+                    Message(
+                        "Request {request_id} was already {past} by {by}.",
+                        request_id=request_id,
+                        past=_PAST[earlier.type],
+                        by=earlier.by,
+                    )
+                )
             if answer not in request.answers:
                 raise RequestError(
-                    f"Request {request_id} is a {request.kind}: {' or '.join(request.answers)}."
+                    Message(
+                        "Request {request_id} is a {kind}: {answers}.",
+                        request_id=request_id,
+                        kind=request.kind,
+                        answers=" or ".join(request.answers),
+                    )
                 )
             decision = Decision(type=answer, text=text, remember=remember, by=by or current_user())
             # An edited plan is followed without being asked about again.
@@ -100,10 +121,16 @@ class Inbox:
                 answer == "approve" or (answer, request.kind) == ("edit", "plan")
             ):
                 raise RequestError(
-                    f"Request {request_id} needs the approval of someone other than {decision.by}."
+                    Message(
+                        "Request {request_id} needs the approval of someone other than {by}.",
+                        request_id=request_id,
+                        by=decision.by,
+                    )
                 )
             if not self._table.decide(request_id, dump(decision)):
-                raise RequestError(f"Request {request_id} is stale: its session has moved on.")
+                raise RequestError(
+                    Message("Request {request_id} is stale: its session has moved on.", request_id=request_id)
+                )
             detail = code_hash(text) if answer == "edit" else text[:1000]
             self._audit(request, AuditEntry(event="decided", decision=answer, by=decision.by, detail=detail))
         return request

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import computed_field, field_validator
 
+from codeact.messages import Text
 from codeact.values import Options, Value
 
 FindingKind = Literal["delete", "overwrite", "process", "network", "install", "opaque", "tool"]
@@ -15,7 +16,7 @@ class Finding(Value):
 
     kind: FindingKind
     line: int
-    message: str
+    message: Text
 
 
 class Assessment(Value):

@@ -12,7 +12,8 @@ from pydantic import Field, JsonValue
 
 from codeact import display
 from codeact.gate.policy import Finding
-from codeact.language import translate, translate_diff
+from codeact.language import translate
+from codeact.messages import Message, Text
 from codeact.runtime.cell import CellError, Change, Status
 from codeact.settings import current_user
 from codeact.store.audit import now
@@ -26,10 +27,10 @@ Role = Literal["title", "heading", "text", "warning", "code", "flagged", "quoted
 # Changes that need consent are all listed, however many; others up to this number.
 _MAX_OTHER_EFFECTS = 20
 _TITLES = {
-    "code": "Run this code?",
-    "tool": "Call this tool?",
-    "plan": "Follow this plan?",
-    "question": "A question for you",
+    "code": Message("Run this code?"),
+    "tool": Message("Call this tool?"),
+    "plan": Message("Follow this plan?"),
+    "question": Message("A question for you"),
 }
 
 
@@ -39,7 +40,7 @@ class Effect(Change):
     `guarded` marks one that needs consent: to an input, or a script bound for the user's folder.
     """
 
-    diff: str = ""
+    diff: Text = ""
     guarded: bool = False
 
 
@@ -68,14 +69,14 @@ class Trial(Value):
     status: Status | None = None
     output: str = ""
     error: CellError | None = None
-    stopped: str | None = None
+    stopped: Text | None = None
 
 
 class Review(Value):
     """The critic's opinion. It informs the person, and clears nothing."""
 
     verdict: Literal["safe", "unsafe", "revise", "unavailable"]
-    reason: str
+    reason: Text
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.reason}"
@@ -105,7 +106,7 @@ class Request(Value):
     review: Review | None = None
     call: Call | None = None
     question: str | None = None
-    remarks: list[str] = []
+    remarks: list[Text] = []
     #: Those who may not approve it, where the policy asks for another approver.
     authors: list[str] = []
 
@@ -116,7 +117,11 @@ class Request(Value):
 
     def shown_remarks(self) -> list[str]:
         """Internal. The remarks in the reader's language, with who may not approve."""
-        rule = [f"Someone other than {listed(self.authors)} must approve this."] if self.authors else []
+        rule = (
+            [Message("Someone other than {authors} must approve this.", authors=listed(self.authors))]
+            if self.authors
+            else []
+        )
         return [one_line(translate(remark)) for remark in [*self.remarks, *rule]]
 
     def card_lines(self) -> Iterator[tuple[Role, str]]:
@@ -131,7 +136,7 @@ class Request(Value):
             f"{answer}({self.id!r}{'' if answer in ('approve', 'reject') else ', ...'})"
             for answer in self.answers
         )
-        return display.card(self.card_lines(), translate(f"Answer with {ways}"))
+        return display.card(self.card_lines(), translate(Message("Answer with {ways}", ways=ways)))
 
 
 class Decision(Value):
@@ -141,7 +146,7 @@ class Decision(Value):
     """
 
     type: DecisionType
-    text: str = ""
+    text: Text = ""
     remember: bool = False
     by: str = Field(default_factory=current_user)
     at: datetime = Field(default_factory=now)
@@ -149,12 +154,14 @@ class Decision(Value):
 
 def title(request: Request) -> str:
     held = request.trial and request.trial.kind == "held"
-    return "Keep these changes?" if held else _TITLES[request.kind]
+    return Message("Keep these changes?") if held else _TITLES[request.kind]
 
 
 def _lines(request: Request) -> Iterator[tuple[Role, str]]:
     origin = translate(
-        f"batch {one_line(request.batch)}" if request.batch else f"session {request.session_id}"
+        Message("batch {batch}", batch=one_line(request.batch))
+        if request.batch
+        else Message("session {session_id}", session_id=request.session_id)
     )
     yield "title", f"{translate(title(request))}  [{translate(f'request {request.id}')}, {origin}]"
     if request.task:
@@ -163,19 +170,19 @@ def _lines(request: Request) -> Iterator[tuple[Role, str]]:
     if request.kind == "question":
         yield from _quoted(request.question or "")
         return
-    yield "heading", translate("Plan:" if request.kind == "plan" else "Code:")
+    yield "heading", translate(Message("Plan:") if request.kind == "plan" else Message("Code:"))
     flagged = {finding.line for finding in request.findings}
     for number, line in enumerate(code_lines(request.code), 1):
         yield (
             ("flagged", f"! {number:3} | {line}") if number in flagged else ("code", f"  {number:3} | {line}")
         )
     if request.findings:
-        yield "heading", translate("Findings:")
+        yield "heading", translate(Message("Findings:"))
     for finding in request.findings:
         where = f"{translate(f'line {finding.line}')}, " if finding.line else ""
         yield "warning", f"  {where}{translate(finding.kind)}: {one_line(translate(finding.message))}"
     if request.call:
-        yield "heading", translate("It calls, on this computer:")
+        yield "heading", translate(Message("It calls, on this computer:"))
         yield "warning", f"  {one_line(str(request.call))}"
     if request.kind == "code" or request.trial:
         yield "heading", translate(describe_trial(request.trial))
@@ -189,14 +196,17 @@ def _lines(request: Request) -> Iterator[tuple[Role, str]]:
 
 def describe_trial(trial: Trial | None) -> str:
     if trial is None:
-        return "It has not run. If it changes your files, you will be asked again, with the changes."
+        return Message("It has not run. If it changes your files, you will be asked again, with the changes.")
     if trial.kind == "held":
-        return "It ran on copies. All that it did is held back, and approving keeps exactly this:"
+        return Message("It ran on copies. All that it did is held back, and approving keeps exactly this:")
     if trial.status is None:
-        return f"It could not be tried: {one_line(trial.stopped or '')}"
+        return Message("It could not be tried: {stopped}", stopped=one_line(trial.stopped or ""))
     if where := one_line(trial.stopped or ""):
-        return f"It was tried on copies, and stopped early {where}. Approving runs it from the start:"
-    return "It was tried on copies. Approving runs it from the start:"
+        return Message(
+            "It was tried on copies, and stopped early {where}. Approving runs it from the start:",
+            where=where,
+        )
+    return Message("It was tried on copies. Approving runs it from the start:")
 
 
 def _effects(request: Request) -> Iterator[tuple[Role, str]]:
@@ -204,12 +214,26 @@ def _effects(request: Request) -> Iterator[tuple[Role, str]]:
     others = [effect for effect in request.effects if not effect.guarded]
     for effect in guarded + others[:_MAX_OTHER_EFFECTS]:
         yield "warning" if effect.guarded else "text", f"  {translate(effect.kind)} {one_line(effect.path)}"
-        yield from _quoted(translate_diff(effect.diff))
+        yield from _quoted(translate(effect.diff))
     if len(others) > _MAX_OTHER_EFFECTS:
-        yield "text", translate(f"  and {len(others) - _MAX_OTHER_EFFECTS} more of the session's own files")
+        yield (
+            "text",
+            translate(
+                Message(
+                    "  and {count} more of the session's own files", count=len(others) - _MAX_OTHER_EFFECTS
+                )
+            ),
+        )
     if (trial := request.trial) and trial.status:
         if not request.effects:
-            yield "text", translate("  no file changed up to there" if trial.stopped else "  no file changed")
+            yield (
+                "text",
+                translate(
+                    Message("  no file changed up to there")
+                    if trial.stopped
+                    else Message("  no file changed")
+                ),
+            )
         if trial.output:
             yield "text", translate("  output:")
             yield from _quoted(trial.output)

@@ -5,6 +5,7 @@ from codeact.gate.inbox import Inbox
 from codeact.gate.policy import Policy
 from codeact.gate.protocols import OpenRequest
 from codeact.gate.requests import Decision, Request
+from codeact.messages import Message
 from codeact.store import audit, people
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log, parse
@@ -56,7 +57,7 @@ class SessionRecords:
             if not (decision := stored.decision):
                 return stored.request
         elif policy.ask == "never":
-            reason = "The policy lets nobody be asked to approve it."
+            reason = Message("The policy lets nobody be asked to approve it.")
             decision = Decision(type="reject", text=reason, by="policy")
             entry = AuditEntry(event="refused", code_hash=code_hash(request.code), by="policy", detail=reason)
             audit.record(self.log.database, self.session, entry)

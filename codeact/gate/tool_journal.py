@@ -14,6 +14,7 @@ from codeact.errors import CodeActError, UsageError
 from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
+from codeact.messages import Message
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, tools_by_name
@@ -30,7 +31,9 @@ def ask_user(question: str) -> str:
 
 ASK_USER = tools_by_name([ask_user])["ask_user"]
 _MAX_AUDITED = 20_000
-_UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
+_UNKNOWN = Message(
+    "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
+)
 
 
 def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
@@ -38,8 +41,11 @@ def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
     known = sorted(tools)
     if unknown := set(names).difference(known):
         raise UsageError(
-            f"The policy's ask_tools names {min(unknown)!r}, which is not among the tools "
-            f"({', '.join(known) or 'there are none'})."
+            Message(
+                "The policy's ask_tools names {unknown!r}, which is not among the tools ({known}).",
+                unknown=min(unknown),
+                known=", ".join(known) or "there are none",
+            )
         )
 
 
@@ -83,9 +89,11 @@ class Journal:
         self._seen[mark] += 1
         place = f"{self._key}/call {position}/{self._code_hash}"
         if (earlier := self._log.get(place, Call)) and _mark(earlier) != mark:
-            self.diverged = (
-                f"Run again, the cell called {_brief(call)} where it had called {_brief(earlier)}, so it was "
-                "stopped. Work out the arguments in one cell, and make the call in the next."
+            self.diverged = Message(
+                "Run again, the cell called {call} where it had called {earlier}, so it was stopped. Work "
+                "out the arguments in one cell, and make the call in the next.",
+                call=_brief(call),
+                earlier=_brief(earlier),
             )
             return None
         self._log.append(place, "call", call)

@@ -3,6 +3,7 @@
 import base64
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.modes.tasks import tool_cells
 from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
@@ -17,7 +18,11 @@ def writing(path: str, data: bytes) -> str:
     code = _writing(path, data) if len(data) <= MAX_CODE else ""
     if not 0 < len(code) <= MAX_CODE:
         raise FileError(
-            f"{path} is too large to write in one go ({spell_size(len(data))}). Give it as a file."
+            Message(
+                "{path} is too large to write in one go ({count}). Give it as a file.",
+                path=path,
+                count=spell_size(len(data)),
+            )
         )
     return code
 

@@ -5,6 +5,7 @@ import threading
 
 from codeact import Request
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
@@ -23,7 +24,11 @@ class Runner:
 
     def __init__(self, session: Session, wait: float | None, interrupts: bool = True) -> None:
         if not isinstance(session, Session):
-            raise UsageError(f"This takes a session, like Agent().session(), not {type(session).__name__}.")
+            raise UsageError(
+                Message(
+                    "This takes a session, like Agent().session(), not {name}.", name=type(session).__name__
+                )
+            )
         self.session, self._wait, self._interrupts = session, check_wait(wait), interrupts
         self._calls = NodeCalls(session)
         self._lock = threading.RLock()
@@ -94,7 +99,9 @@ class Runner:
 def check_wait(wait: float | None) -> float | None:
     """Return `wait` if it is a valid time to wait, and raise otherwise."""
     if wait is not None and not (isinstance(wait, int | float) and wait >= 0):
-        raise UsageError(f"`wait` is a number of seconds, or None for no limit, not {wait!r}.")
+        raise UsageError(
+            Message("`wait` is a number of seconds, or None for no limit, not {wait!r}.", wait=wait)
+        )
     return wait
 
 

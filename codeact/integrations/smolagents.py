@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError, needs_extra
 from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
+from codeact.messages import Message
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Delivery
 from codeact.runtime.manifest import INTERNAL
@@ -156,7 +157,9 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         for name, packed in self._unsent.items():
             cells.append(packed.reader.format(name=name, path=f"_codeact_variable({name!r})"))
         if cells and (outcome := runner.run("\n".join(cells))).failed:
-            raise StepFailed(f"The sandbox could not be given its variables. {_failure(outcome)}")
+            raise StepFailed(
+                Message("The sandbox could not be given its variables. {outcome}", outcome=_failure(outcome))
+            )
         self._unsent.clear()
 
     def _codeact_variable(self, name: str) -> Delivery:
@@ -167,7 +170,7 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def _host_tool(self, name: str) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
             if name not in self._tools:
-                raise NameError(f"the agent no longer has the tool {name}")
+                raise NameError(Message("the agent no longer has the tool {name}", name=name))
             return self._tools[name](**arguments)
 
         tool, kind = self._tools[name], inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -201,7 +204,7 @@ def _logs(outcome: CodeResult) -> str:
 
 def _failure(outcome: CodeResult) -> str:
     if not (error := outcome.cell and outcome.cell.error):
-        return f"The code did not run. {outcome.message}"
+        return Message("The code did not run. {message}", message=outcome.message)
     raised = outcome.cell and outcome.cell.status == "error"
     return clip(error.traceback if raised else str(error), _LOG_CHARACTERS)
 
@@ -237,7 +240,7 @@ def _hashable(key: Any) -> Any:
 def pack(name: str, value: Any) -> Packed:
     """A variable in the form in which it is sent to the sandbox."""
     if not name.isidentifier() or keyword.iskeyword(name):
-        raise UsageError(f"{name!r} cannot be a variable's name.")
+        raise UsageError(Message("{name!r} cannot be a variable's name.", name=name))
     try:
         return _pack(value)
     except (
@@ -250,8 +253,13 @@ def pack(name: str, value: Any) -> Packed:
         OSError,
     ) as error:
         raise UsageError(
-            f"The variable {name} ({type(value).__name__}) cannot be sent to the sandbox: {error}. "
-            "Plain data, dates, tables, arrays and images can; give anything else as a file."
+            Message(
+                "The variable {name} ({name2}) cannot be sent to the sandbox: {error}. Plain data, dates, "
+                "tables, arrays and images can; give anything else as a file.",
+                name=name,
+                name2=type(value).__name__,
+                error=error,
+            )
         ) from None
 
 

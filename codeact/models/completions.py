@@ -18,6 +18,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from codeact.errors import ModelError
+from codeact.messages import Message
 from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.reasoning import reasoning_in, reasoning_in_tags, signed_reasoning
 from codeact.models.usage import Usage, estimate_tokens
@@ -118,9 +119,14 @@ def _tool_call(id: str | None, name: str | None, args: object) -> ToolCall:
     try:
         args = json.loads(args, strict=False) if args and isinstance(args, str) else args or {}
     except (ValueError, RecursionError) as error:
-        return ToolCall(id=id, name=name, args={}, problem=f"The arguments are not valid JSON: {error}")
+        return ToolCall(
+            id=id,
+            name=name,
+            args={},
+            problem=Message("The arguments are not valid JSON: {error}", error=error),
+        )
     if not isinstance(args, dict):
-        return ToolCall(id=id, name=name, args={}, problem="The arguments must be a JSON object.")
+        return ToolCall(id=id, name=name, args={}, problem=Message("The arguments must be a JSON object."))
     return ToolCall(id=id, name=name, args=args)
 
 
@@ -186,15 +192,20 @@ def read_stream(
             check(cancelled)
             if time.monotonic() - began > total:
                 raise ModelError(
-                    f"The model had not finished after {total:g} s. Raise CODEACT_MODEL_TIMEOUT."
+                    Message(
+                        "The model had not finished after {total:g} s. Raise CODEACT_MODEL_TIMEOUT.",
+                        total=total,
+                    )
                 )
             try:
                 item = items.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 if time.monotonic() - heard > silence:
                     raise ModelError(
-                        f"The model was silent for {silence:g} s. "
-                        "Use a smaller one, or raise CODEACT_MODEL_SILENCE."
+                        Message(
+                            "The model was silent for {silence:g} s. Use a smaller one, or raise CODEACT_MODEL_SILENCE.",
+                            silence=silence,
+                        )
                     ) from None
                 continue
             if isinstance(item, StreamFailed):

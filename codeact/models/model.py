@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from codeact import tracing
 from codeact.errors import ModelError, UsageError
+from codeact.messages import Message
 from codeact.models.completions import (
     POLL_SECONDS,
     Cancelled,
@@ -57,7 +58,7 @@ __all__ = [
 
 T = TypeVar("T", bound=BaseModel)
 
-WAITING = "The model's server asks for a wait of"
+WAITING = Message("The model's server asks for a wait of")
 TRIES = 3
 RETRY_SECONDS = 0.5
 # At temperature 0 the same prompt would bring the same empty reply.
@@ -174,7 +175,7 @@ class Model:
                 problem, call = self._why_empty(reply), replace(call, messages=_nudged(messages))
                 if reply.reasoning and self._provider.is_local:
                     call = replace(call, thinking=False)
-        raise ModelError(f"Gave up after {TRIES} tries. {problem}")
+        raise ModelError(Message("Gave up after {tries} tries. {problem}", tries=TRIES, problem=problem))
 
     def ask_for(
         self,
@@ -301,27 +302,46 @@ class Model:
             if ends_on_one_token(pieces):
                 return so_far(cut_by="repetition")
             raise TransientError(
-                f"{provider.label} failed: the connection closed before the reply was complete."
+                Message(
+                    "{label} failed: the connection closed before the reply was complete.",
+                    label=provider.label,
+                )
             )
         counted = message.usage_metadata["input_tokens"] if message.usage_metadata else 0
         if counted and provider.was_cut(counted, estimated):
-            raise too_long(provider, f"the server read only {counted} tokens of it")
+            raise too_long(provider, Message("the server read only {counted} tokens of it", counted=counted))
         return completion_of(message, estimated)
 
     def _why_empty(self, reply: Completion) -> str:
         label = self._provider.label
         if reply.cut_by == "repetition":
-            return f"{label} repeated itself without end. Set another temperature, or use another model."
-        if reply.cut_by.lower().startswith(("length", "max_")):
-            tokens = f"its {self.reply_tokens}" if self._provider.is_local else "its"
-            remedy = (
-                "Raise the chat model's own limit"
-                if isinstance(self._spec, BaseChatModel)
-                else "Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it"
+            return Message(
+                "{label} repeated itself without end. Set another temperature, or use another model.",
+                label=label,
             )
-            return f"{label} spent all of {tokens} reply tokens on reasoning. {remedy}."
-        ending = f" (it ended with {reply.cut_by!r})" if reply.cut_off else ""
-        return f"{label} gave an empty reply{ending}. Reword the task, or use another model."
+        if reply.cut_by.lower().startswith(("length", "max_")):
+            tokens = (
+                Message("its {reply_tokens}", reply_tokens=self.reply_tokens)
+                if self._provider.is_local
+                else "its"
+            )
+            remedy = (
+                Message("Raise the chat model's own limit")
+                if isinstance(self._spec, BaseChatModel)
+                else Message("Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it")
+            )
+            return Message(
+                "{label} spent all of {tokens} reply tokens on reasoning. {remedy}.",
+                label=label,
+                tokens=tokens,
+                remedy=remedy,
+            )
+        ending = Message(" (it ended with {cut_by!r})", cut_by=reply.cut_by) if reply.cut_off else ""
+        return Message(
+            "{label} gave an empty reply{ending}. Reword the task, or use another model.",
+            label=label,
+            ending=ending,
+        )
 
     @contextmanager
     def _slot(
@@ -363,8 +383,11 @@ def _provider(spec: object, settings: Settings) -> Provider:
         return OwnChatModel(spec, settings)
     if not isinstance(spec, str) or spec.strip() in ("", "ollama:", *(f"{name}:" for name in SERVICES)):
         raise UsageError(
-            f'A model is an Ollama name, "openai:NAME", "deepseek:NAME", "anthropic:NAME" or a LangChain chat '
-            f"model, not {spec!r:.80}."
+            Message(
+                'A model is an Ollama name, "openai:NAME", "deepseek:NAME", "anthropic:NAME" or a '
+                "LangChain chat model, not {spec!r:.80}.",
+                spec=spec,
+            )
         )
     if prefix := service_of(spec):
         return service(prefix, spec.removeprefix(f"{prefix}:"), settings)
@@ -405,7 +428,13 @@ def _wait(
 ) -> None:
     """Pause before another try: for `seconds`, or for as long as the server asks."""
     if error.wait > _LONGEST_WAIT:
-        raise ModelError(f"{error} The server asks for a wait of {error.wait:.0f} s. Try again then.")
+        raise ModelError(
+            Message(
+                "{error} The server asks for a wait of {wait:.0f} s. Try again then.",
+                error=error,
+                wait=error.wait,
+            )
+        )
     if error.wait > seconds and on_status:
         on_status(f"{WAITING} {error.wait:.0f} s")
     until = time.monotonic() + max(seconds, error.wait)

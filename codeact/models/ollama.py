@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
+from codeact.messages import Message
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
@@ -98,8 +99,13 @@ class Ollama(Provider):
             return _ModelInfo.model_validate_json(response.raise_for_status().content)
         except (httpx.HTTPError, ValueError):
             raise ModelError(
-                f"{self.url} did not describe {self.label} (HTTP {response.status_code}). "
-                "Check the model's name, and that OLLAMA_HOST names an Ollama server."
+                Message(
+                    "{url} did not describe {label} (HTTP {status_code}). Check the model's name, and that "
+                    "OLLAMA_HOST names an Ollama server.",
+                    url=self.url,
+                    label=self.label,
+                    status_code=response.status_code,
+                )
             ) from None
 
     def _known(self) -> _ModelInfo:
@@ -200,13 +206,22 @@ class Ollama(Provider):
         if status == 404:
             return self._missing()
         if "more system memory" in str(error):
-            return f"{self.label} does not fit in memory. Use a smaller model, or lower CODEACT_CONTEXT."
+            return Message(
+                "{label} does not fit in memory. Use a smaller model, or lower CODEACT_CONTEXT.",
+                label=self.label,
+            )
         return unreachable(self.url) if cannot_connect(error) else None
 
     def _missing(self) -> str:
-        advice = f"Ollama has no model {self.label}. Get it with `ollama pull {shlex.quote(self.label)}`."
+        advice = Message(
+            "Ollama has no model {label}. Get it with `ollama pull {shlex}`.",
+            label=self.label,
+            shlex=shlex.quote(self.label),
+        )
         if names := ", ".join(self._installed()):
-            advice += f"\nOr choose an installed model with --model or CODEACT_MODEL: {names}."
+            advice += Message(
+                "\nOr choose an installed model with --model or CODEACT_MODEL: {names}.", names=names
+            )
         return advice
 
     def _installed(self) -> list[str]:

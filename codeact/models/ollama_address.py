@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 
 from codeact.credentials import Address, without_credentials
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 PORT = 11434
-WSL_ADVICE = (
+WSL_ADVICE = Message(
     "To use Windows's Ollama from WSL2, set networkingMode=mirrored under [wsl2] in "
-    "%UserProfile%\\.wslconfig and run `wsl --shutdown`; or set OLLAMA_HOST=0.0.0.0 on Windows, "
-    "restart Ollama, and here run `export OLLAMA_HOST=$(ip route show default | cut -d' ' -f3)`."
+    "%UserProfile%\\.wslconfig and run `wsl --shutdown`; or set OLLAMA_HOST=0.0.0.0 on "
+    "Windows, restart Ollama, and here run `export OLLAMA_HOST=$(ip route show default | cut "
+    "-d' ' -f3)`."
 )
 
 # An address that a server listens on, and the one at which a client finds it.
@@ -42,7 +44,13 @@ def ollama_address(base_url: str | None = None) -> Address:
         port = parts.port or default_port
     except (KeyError, ValueError):
         source = "base_url" if base_url else "OLLAMA_HOST"
-        raise UsageError(f"{source} is {given!r}. Write it as HOST, HOST:PORT or http://HOST:PORT.") from None
+        raise UsageError(
+            Message(
+                "{source} is {given!r}. Write it as HOST, HOST:PORT or http://HOST:PORT.",
+                source=source,
+                given=given,
+            )
+        ) from None
     host = parts.hostname or ""
     host = _EVERY_INTERFACE.get(host, host)
     if ":" in host:
@@ -65,12 +73,16 @@ def under_wsl() -> bool:
 
 def unreachable(url: str) -> str:
     """What to do when nothing answers at `url`."""
-    problem = f"Ollama does not answer at {without_credentials(url)}."
+    problem = Message("Ollama does not answer at {url}.", url=without_credentials(url))
     if not is_loopback(url):
-        return (
-            f"{problem} Run `OLLAMA_HOST=0.0.0.0 ollama serve` on that machine, or correct OLLAMA_HOST here."
+        return Message(
+            "{problem} Run `OLLAMA_HOST=0.0.0.0 ollama serve` on that machine, or correct OLLAMA_HOST here.",
+            problem=problem,
         )
-    fix = f"{problem} Start it with `ollama serve` (to install it, see https://ollama.com/download)."
+    fix = Message(
+        "{problem} Start it with `ollama serve` (to install it, see https://ollama.com/download).",
+        problem=problem,
+    )
     return f"{fix}\n{WSL_ADVICE}" if under_wsl() else fix
 
 

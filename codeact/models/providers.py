@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from codeact.credentials import without_credentials
 from codeact.errors import CodeActError, ModelError
+from codeact.messages import Message
 from codeact.models.completions import Completion, NoToolCalling, PromptTooLong
 from codeact.models.reasoning import with_reasoning
 from codeact.settings import Settings
@@ -119,7 +120,7 @@ class Provider:
         try:
             bound = chat.bind_tools(list(call.tools)) if call.tools else chat
         except NotImplementedError:
-            raise NoToolCalling(f"{self.label} has no tool calling.") from None
+            raise NoToolCalling(Message("{label} has no tool calling.", label=self.label)) from None
         # Callbacks see the call, but its drafts and code stay out of the `messages` stream of a graph.
         return bound.stream(messages, {"tags": [TAG_NOSTREAM]})
 
@@ -193,18 +194,26 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
     # This error quotes the model's own words, which could be mistaken for any of the others.
     if "error parsing tool call" not in said:
         if sent_tools and (isinstance(error, NotImplementedError) or _NO_TOOLS.search(said)):
-            return NoToolCalling(f"{provider.label} has no tool calling: {said}")
+            return NoToolCalling(
+                Message("{label} has no tool calling: {said}", label=provider.label, said=said)
+            )
         if status == 413 or (status != 429 and _TOO_LONG.search(said)):
             return too_long(provider, said)
     if advice := provider.advice(error, status):
-        return ModelError(f"{advice} The server said: {said}" if status in (401, 403, 404) else advice)
+        return ModelError(
+            Message("{advice} The server said: {said}", advice=advice, said=said)
+            if status in (401, 403, 404)
+            else advice
+        )
     if status:
         transient = status >= 500 or status in (408, 429)
     else:
         transient = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
     if not transient:
-        return (Refused if status in (400, 422) else ModelError)(f"{provider.label} failed: {said}")
-    failure = TransientError(f"{provider.label} failed: {said}")
+        return (Refused if status in (400, 422) else ModelError)(
+            Message("{label} failed: {said}", label=provider.label, said=said)
+        )
+    failure = TransientError(Message("{label} failed: {said}", label=provider.label, said=said))
     failure.wait = _retry_after(
         getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "")
     )
@@ -231,6 +240,10 @@ def _words(error: Exception) -> str:
 
 def too_long(provider: Provider, evidence: str) -> PromptTooLong:
     return PromptTooLong(
-        f"The prompt is too long for {provider.label}: {evidence}. "
-        "Shorten it, or set CODEACT_CONTEXT to a window that the model has."
+        Message(
+            "The prompt is too long for {label}: {evidence}. Shorten it, or set CODEACT_CONTEXT to a "
+            "window that the model has.",
+            label=provider.label,
+            evidence=evidence,
+        )
     )

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from codeact.credentials import Address
 from codeact.errors import ModelError, UsageError
+from codeact.messages import Message
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback
@@ -40,7 +41,9 @@ class Service(Provider):
         self._address = Address.parse(settings.base_url or os.environ.get(self.url_variable) or self.home)
         self.url = self._address.url
         if not re.match(r"https?://[^/\s]", self.url):
-            raise UsageError(f"The base URL {self.url!r} must start with http:// or https://.")
+            raise UsageError(
+                Message("The base URL {url!r} must start with http:// or https://.", url=self.url)
+            )
         self.is_local = is_loopback(self.url)
         self.is_home = self.home.removeprefix("https:").removesuffix("/v1") in self.url
 
@@ -60,13 +63,31 @@ class Service(Provider):
     def advice(self, error: BaseException, status: int | None) -> str | None:
         url = self.url
         if status == 401:
-            return f"{url} refused the key. Set {self.key_variable} to a key for that server."
+            return Message(
+                "{url} refused the key. Set {key_variable} to a key for that server.",
+                url=url,
+                key_variable=self.key_variable,
+            )
         if status == 403:
-            return f"{url} denied access. The cause may be the account, the region or {self.key_variable}."
+            return Message(
+                "{url} denied access. The cause may be the account, the region or {key_variable}.",
+                url=url,
+                key_variable=self.key_variable,
+            )
         if status == 404:
-            return f"{url} has no model {self.label}. Check the name, and {self.url_variable} (as in {self.home})."
+            return Message(
+                "{url} has no model {label}. Check the name, and {url_variable} (as in {home}).",
+                url=url,
+                label=self.label,
+                url_variable=self.url_variable,
+                home=self.home,
+            )
         if cannot_connect(error):
-            return f"Nothing answers at {url}. Check {self.url_variable} and the network."
+            return Message(
+                "Nothing answers at {url}. Check {url_variable} and the network.",
+                url=url,
+                url_variable=self.url_variable,
+            )
         return None
 
     def _import(self, module: str) -> ModuleType:
@@ -74,7 +95,11 @@ class Service(Provider):
             return importlib.import_module(module)
         except ImportError:
             raise ModelError(
-                f"{self.extra}: models need an extra. Run `pip install 'codeact[{self.extra}]'`."
+                Message(
+                    "{extra}: models need an extra. Run `pip install 'codeact[{extra2}]'`.",
+                    extra=self.extra,
+                    extra2=self.extra,
+                )
             ) from None
 
     def _arguments(self, client: ModuleType) -> dict[str, Any]:
@@ -82,10 +107,20 @@ class Service(Provider):
         key = os.environ.get(self.key_variable, "").strip()
         # The HTTP library's own error would quote the key.
         if not (key.isascii() and key.isprintable()):
-            raise ModelError(f"{self.key_variable} holds a character that no key has. Copy the key again.")
+            raise ModelError(
+                Message(
+                    "{key_variable} holds a character that no key has. Copy the key again.",
+                    key_variable=self.key_variable,
+                )
+            )
         if not key and self.is_home:
             raise ModelError(
-                f"Set {self.key_variable}, and {self.url_variable} if the server is not {self.home}."
+                Message(
+                    "Set {key_variable}, and {url_variable} if the server is not {home}.",
+                    key_variable=self.key_variable,
+                    url_variable=self.url_variable,
+                    home=self.home,
+                )
             )
         return {
             "model": self.label,

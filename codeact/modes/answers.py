@@ -10,6 +10,7 @@ from pydantic import BaseModel, RootModel
 from codeact.analyst.answers.agreement import computed
 from codeact.analyst.answers.figures import Sources, unsourced
 from codeact.analyst.answers.numbers import numbers_in, stated_numbers
+from codeact.messages import Message
 from codeact.models.model import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import TaskContext
@@ -91,14 +92,22 @@ def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel
     answer, corrections = sources.mend(answer)
     for wrong, right in corrections.items():
         context.note(
-            f"corrected {wrong}", f"The model wrote {wrong}. The answer has {right}, as it was computed."
+            f"corrected {wrong}",
+            Message(
+                "The model wrote {wrong}. The answer has {right}, as it was computed.",
+                wrong=wrong,
+                right=right,
+            ),
         )
     figures = sources.trace(answer)
     value = _structured(context, answer, output or _Untyped) if task.output_shape else None
     details = state.get("details", {})
     for cell in context.cells()[-1:]:
         for number, warning in enumerate(templates.warnings(cell)):
-            context.note(f"warning {number}", f"The answer follows a cell with a warning. {warning}")
+            context.note(
+                f"warning {number}",
+                Message("The answer follows a cell with a warning. {warning}", warning=warning),
+            )
     return TaskOutcome(
         status="done",
         answer=answer,

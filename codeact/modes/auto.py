@@ -7,6 +7,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, model_validator
 
+from codeact.messages import Message
 from codeact.modes import background
 from codeact.modes.context import TaskContext
 from codeact.modes.graphs import builder
@@ -56,7 +57,11 @@ def report(state: State) -> State:
 def _classify(context: TaskContext) -> Needs | None:
     workspace, tools = context.workspace, "\n".join(clip(tool.describe(), 200) for tool in context.own_tools)
     files = listed([*workspace.listing.inputs, *workspace.mounts])
-    parts = (background.earlier_tasks(context), f"Tools: {tools or 'none'}", f"Files: {files or 'none'}")
+    parts = (
+        background.earlier_tasks(context),
+        f"Tools: {tools or 'none'}",
+        Message("Files: {files}", files=files or "none"),
+    )
     case = "\n".join((*parts, f"Task: {clip(context.task.text, context.models.model.window // 2)}")).strip()
     context.status("Choosing a mode")
     return context.ask_for("needs", Needs, [SystemMessage(templates.CLASSIFIER), HumanMessage(case)])

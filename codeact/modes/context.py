@@ -21,6 +21,7 @@ from codeact.gate.protocols import CellGate
 from codeact.gate.requests import Decision
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
 from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
 from codeact.models.usage import Meter, Stop, Usage
 from codeact.modes.prompts import templates
@@ -133,7 +134,11 @@ class TaskContext:
         self.record(f"{name}/shown", ReplyEvent(text=message.text, reasoning=reasoning))
         if message.cut_by and message.kind == "answer":
             self.note(
-                f"{name}/cut", f"The model's reply was cut short ({message.cut_by}), so it may be incomplete."
+                f"{name}/cut",
+                Message(
+                    "The model's reply was cut short ({cut_by}), so it may be incomplete.",
+                    cut_by=message.cut_by,
+                ),
             )
         return message
 

@@ -6,6 +6,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
 from codeact.models.completions import Completion
 from codeact.models.parsing.plans import Plan, numbered, read_lines, read_plan, tidy
 from codeact.models.parsing.replies import strip_reasoning
@@ -62,7 +63,7 @@ def approve(state: State, runtime: Runtime[TaskContext]) -> State:
 
 def begin_step(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that starts a sub-agent's conversation for the next step."""
-    context, thread = runtime.context, f"step {len(state['done']) + 1}"
+    context, thread = runtime.context, Message("step {count}", count=len(state["done"]) + 1)
     show(context, f"{thread}/begun", state, "running")
     parts = (
         background.situation(context),
@@ -155,7 +156,9 @@ def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
     reply = context.call_model(name, system, _as_list, planner, model=context.models.planner, schema=Plan)
     if steps := read_plan(reply.text):
         return steps
-    context.note(f"{name}/note", "The planner gave no list of steps, so the task is done as one step.")
+    context.note(
+        f"{name}/note", Message("The planner gave no list of steps, so the task is done as one step.")
+    )
     return tidy([f"{context.task.text} {feedback or ''}"])
 
 
@@ -164,7 +167,10 @@ def _sent_back(context: TaskContext, state: State) -> bool:
     name, step = f"{state['thread']}/review {count}", state["todo"][0]
     critique = reviews.criticise(context, name, state["said"] or "", reviews.observations(context), step)
     if critique is None:
-        context.note(f"{name}/note", f"The critic's verdict on {state['thread']} was unreadable.")
+        context.note(
+            f"{name}/note",
+            Message("The critic's verdict on {thread} was unreadable.", thread=state["thread"]),
+        )
     elif critique.hazard:
         context.note(
             f"{name}/note", f"The critic reports a safety hazard in {state['thread']}.\n{critique}".strip()
@@ -176,7 +182,14 @@ def _sent_back(context: TaskContext, state: State) -> bool:
         )
         return True
     elif critique.suggestions:
-        context.note(f"{name}/note", f"The critic still has suggestions for {state['thread']}:\n{critique}")
+        context.note(
+            f"{name}/note",
+            Message(
+                "The critic still has suggestions for {thread}:\n{critique}",
+                thread=state["thread"],
+                critique=critique,
+            ),
+        )
     return False
 
 

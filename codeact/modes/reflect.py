@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
+from codeact.messages import Message
 from codeact.modes import answers, background, reviews
 from codeact.modes.codeact import read_cells
 from codeact.modes.context import TaskContext
@@ -15,9 +16,9 @@ from codeact.text import fenced
 
 _PRINTED_CHARACTERS = 4000
 _WARNINGS = {
-    "hazard": "The critic reports a safety hazard in this answer.",
-    "cap": "The rounds ran out, and the critic still has suggestions.",
-    "unreadable": "The critic's verdict was unreadable, so the answer is unchecked.",
+    "hazard": Message("The critic reports a safety hazard in this answer."),
+    "cap": Message("The rounds ran out, and the critic still has suggestions."),
+    "unreadable": Message("The critic's verdict was unreadable, so the answer is unchecked."),
 }
 
 
@@ -55,7 +56,7 @@ def run(state: State, runtime: Runtime[TaskContext]) -> State:
     outcome = context.execute(name, code)
     cell = outcome.cell
     failed = not cell or cell.status != "ok"
-    gave = cell.text if cell else f"The code did not run. {outcome.message}\n"
+    gave = cell.text if cell else Message("The code did not run. {message}\n", message=outcome.message)
     if cell and cell.error and cell.status != "error":
         gave += f"{cell.error}\n"
     text = (state["text"] or "").replace(code, outcome.code, 1)

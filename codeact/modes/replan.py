@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langgraph.graph import END
 from langgraph.runtime import Runtime
 
+from codeact.messages import Message
 from codeact.models.parsing.plans import Revision, numbered
 from codeact.modes import background
 from codeact.modes.context import TaskContext
@@ -21,7 +22,7 @@ def replan(state: State, runtime: Runtime[TaskContext]) -> State:
         return {}
     revision = _revision(context, name, state)
     if revision is None:
-        context.note(f"{name}/note", "The planner's reply was unreadable, so the plan stands.")
+        context.note(f"{name}/note", Message("The planner's reply was unreadable, so the plan stands."))
         return {}
     steps = _unfinished(revision, state)
     if not steps:
@@ -68,7 +69,7 @@ def _revision(context: TaskContext, name: str, state: State) -> Revision | None:
     todo = f"Steps left:\n{numbered(state['todo'])}" if state["todo"] else "No steps are left."
     case = "\n\n".join((background.situation(context), finished(context, state), todo))
     system = templates.system(templates.REPLANNER, (), context.setup.instructions)
-    context.status("Revising the plan")
+    context.status(Message("Revising the plan"))
     return context.ask_for(
         name, Revision, [SystemMessage(system), HumanMessage(case)], context.models.planner
     )

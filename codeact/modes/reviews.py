@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import HumanMessage, SystemMessage
 from pydantic import BaseModel, field_validator
 
+from codeact.messages import Message
 from codeact.modes import background
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
@@ -47,7 +48,7 @@ def criteria(context: TaskContext) -> str:
 def criticise(context: TaskContext, name: str, draft: str, printed: str, step: str = "") -> Critique | None:
     """Ask the critic to review a draft. `None` if its verdict could not be parsed."""
     system = templates.CRITIC.format(criteria=criteria(context) or templates.CRITERIA)
-    context.status("Asking the critic")
+    context.status(Message("Asking the critic"))
     return _judge(context, name, Critique, system, step=step, draft=draft, output=printed)
 
 
@@ -58,16 +59,16 @@ def verify(context: TaskContext, answer: str, details: dict[str, Any]) -> tuple[
     """
     checks = details.get("checks", 0) + 1
     name = f"verification {checks}"
-    context.status("Checking the answer")
+    context.status(Message("Checking the answer"))
     seen = observations(context)
     verdict = _judge(context, name, _Support, templates.VERIFIER, observations=seen, answer=answer)
-    reason = verdict.reason if verdict else "The verdict was unreadable."
+    reason = verdict.reason if verdict else Message("The verdict was unreadable.")
     details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
     if verdict and not verdict.supported and checks < context.setup.rounds:
         context.conversation.say(context.key(f"{name}/told"), templates.UNSUPPORTED.format(reason=reason))
         return None, details
     if not details["verified"]:
-        context.note(f"{name}/note", f"The answer is not verified. {reason}")
+        context.note(f"{name}/note", Message("The answer is not verified. {reason}", reason=reason))
     return answer, details
 
 

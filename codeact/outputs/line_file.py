@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from codeact.errors import CodeActError
+from codeact.messages import Message
 from codeact.outputs.output_file import OutputFile
 
 
@@ -48,6 +49,8 @@ class LineFile:
                 self._output.write(file)
             except CodeActError as error:
                 file.seek(0)
-                error.add_note(f"The new results are in {self._output.write_beside(file)}.")
+                error.add_note(
+                    Message("The new results are in {output}.", output=self._output.write_beside(file))
+                )
                 raise
         return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime.manifest import Entry
 from codeact.runtime.sources import PARTIAL, PathLike
 from codeact.settings import config_path
@@ -37,10 +38,14 @@ class Inputs:
         }
         around.discard(None)
         if _identity(self.home) in around or _identity(config_path()) in around:
-            return "belongs to codeact's store or settings"
+            return Message("belongs to codeact's store or settings")
         if any(_identity(place) in around for place in self.places):
-            return "is an input"
-        return "has the name of an input" if path.name in self.names or real.name in self.names else None
+            return Message("is an input")
+        return (
+            Message("has the name of an input")
+            if path.name in self.names or real.name in self.names
+            else None
+        )
 
 
 class OutputFile:
@@ -89,13 +94,15 @@ class OutputFile:
         except FileNotFoundError:
             return False
         if role := self._inputs.role_of(path):
-            raise UsageError(f"{path} {role}, so it is never replaced. Choose another name.")
+            raise UsageError(
+                Message("{path} {role}, so it is never replaced. Choose another name.", path=path, role=role)
+            )
         if os.path.exists(path) and not os.path.isfile(path):
-            raise UsageError(f"{path} is a folder or a special file. Choose another name.")
+            raise UsageError(Message("{path} is a folder or a special file. Choose another name.", path=path))
         if not self._overwrite and (is_link or not self._earlier or checksum(path) not in self._earlier):
             raise FileExistsError
         if not is_link and not os.access(path, os.W_OK):
-            raise FileError(f"{path} is read-only. Choose another name.")
+            raise FileError(Message("{path} is read-only. Choose another name.", path=path))
         return True
 
     @contextmanager
@@ -115,11 +122,16 @@ class OutputFile:
             yield
         except FileExistsError:
             raise UsageError(
-                f"{self.path} exists. Choose another name, or replace it with --overwrite "
-                "(in Python, overwrite=True)."
+                Message(
+                    "{path} exists. Choose another name, or replace it with --overwrite (in Python, "
+                    "overwrite=True).",
+                    path=self.path,
+                )
             ) from None
         except OSError as error:
-            raise FileError(f"Cannot write {self.path}: {error.strerror}.") from None
+            raise FileError(
+                Message("Cannot write {path}: {strerror}.", path=self.path, strerror=error.strerror)
+            ) from None
 
 
 def check_folder(folder: Path | None) -> None:
@@ -130,7 +142,11 @@ def check_folder(folder: Path | None) -> None:
     nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise FileError(
-            f"Cannot save in {folder}: {nearest} is not a folder that you may write. Choose another place."
+            Message(
+                "Cannot save in {folder}: {nearest} is not a folder that you may write. Choose another place.",
+                folder=folder,
+                nearest=nearest,
+            )
         )
 
 

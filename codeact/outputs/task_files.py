@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.outputs.output_file import draft_in, publish_beside
 from codeact.runtime import databases
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, put_file
@@ -38,20 +39,29 @@ def save_files(
         if items:
             root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise FileError(f"Cannot make the folder {root}: {error.strerror}.") from None
+        raise FileError(
+            Message("Cannot make the folder {root}: {strerror}.", root=root, strerror=error.strerror)
+        ) from None
     host = HostFolder(root)
     for path, entry, source in items:
         if not scripts and (what := hazard(path, entry, source)):
-            saved.withheld[path] = f"it is {what}"
+            saved.withheld[path] = Message("it is {what}", what=what)
         elif (main := databases.database_of(path)) and (main in files or host.status(main)):
-            saved.withheld[path] = f"it would change how {main} reads"
+            saved.withheld[path] = Message("it would change how {main} reads", main=main)
         else:
             try:
                 saved.append(root / (path if host.holds(path, entry) else _create(host, path, entry, source)))
             except NotADirectoryError as error:
                 saved.withheld[path] = str(error.strerror)
             except OSError as error:
-                raise FileError(f"Cannot write {one_line(path)} in {root}: {error.strerror}.") from None
+                raise FileError(
+                    Message(
+                        "Cannot write {path} in {root}: {strerror}.",
+                        path=one_line(path),
+                        root=root,
+                        strerror=error.strerror,
+                    )
+                ) from None
     return saved
 
 

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import UnfinishedError, UsageError
+from codeact.messages import Message
 from codeact.models.model import Cancelled, Model, describe_schema
 from codeact.models.parsing.replies import strip_reasoning
 from codeact.session.session import Session
@@ -58,7 +59,7 @@ def prompt(step: Step, template: str) -> Prompted:
 def forked(session: Session) -> Forked:
     """A step that gives its task to a fork of the session, and leaves the session itself as it is."""
     if not isinstance(session, Session):
-        raise UsageError(f"Only a session can be forked, not {type(session).__name__}.")
+        raise UsageError(Message("Only a session can be forked, not {name}.", name=type(session).__name__))
     return Forked(session)
 
 
@@ -68,7 +69,9 @@ def check_steps(steps: Iterable[object]) -> None:
         if not (
             callable(step) or isinstance(step, BaseChatModel | Agent | Session | Prompted | Forked | str)
         ):
-            raise UsageError(f"A step is a function, a model, an agent or a session, not {step!r:.80}.")
+            raise UsageError(
+                Message("A step is a function, a model, an agent or a session, not {step!r:.80}.", step=step)
+            )
 
 
 def is_function(step: Step) -> bool:
@@ -145,7 +148,10 @@ class Runner:
         why = (
             f"waits for request {result.pending.id}" if result.pending else f"stopped ({result.stop_reason})"
         )
-        raise UnfinishedError(f"Session {result.session_id} {why}. Open it to go on.", result)
+        raise UnfinishedError(
+            Message("Session {session_id} {why}. Open it to go on.", session_id=result.session_id, why=why),
+            result,
+        )
 
     @contextmanager
     def _stoppable(self, stop: Callable[[], object]) -> Iterator[None]:

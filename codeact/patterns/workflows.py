@@ -9,6 +9,7 @@ from langchain_core.runnables.config import ContextThreadPoolExecutor
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from codeact.errors import UnfinishedError, UsageError
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.patterns.steps import Runner, Step, as_text, check_steps, is_function, run_async
 from codeact.values import Value, explain
@@ -55,7 +56,7 @@ async def achain(steps: Iterable["Step | Check"], input: Any) -> Chained:
 
 def _chain(runner: Runner, steps: Iterable["Step | Check"], value: Any) -> Chained:
     if isinstance(steps, str) or not isinstance(steps, Iterable):
-        raise UsageError("Give a list of steps, and then the input.")
+        raise UsageError(Message("Give a list of steps, and then the input."))
     steps = list(steps)
     check_steps(step.test if isinstance(step, Check) else step for step in steps)
     outputs: list[Any] = []
@@ -124,10 +125,16 @@ def _route(
     fallback: str | None,
 ) -> Routed:
     if not isinstance(routes, Mapping) or not routes:
-        raise UsageError("Give the routes as a dict of names to steps, and then the input.")
+        raise UsageError(Message("Give the routes as a dict of names to steps, and then the input."))
     check_steps([*routes.values(), *([] if model is None else [model])])
     if unknown := {*rules, *descriptions, *([] if fallback is None else [fallback])} - routes.keys():
-        raise UsageError(f"There is no route {min(unknown)!r}. The routes are: {', '.join(routes)}.")
+        raise UsageError(
+            Message(
+                "There is no route {unknown!r}. The routes are: {routes}.",
+                unknown=min(unknown),
+                routes=", ".join(routes),
+            )
+        )
     tests = {name: _test(rule) for name, rule in rules.items()}
     by: Literal["rule", "model", "fallback"] = "rule"
     name = next((name for name, test in tests.items() if runner.apply(test, value)), None)
@@ -136,7 +143,9 @@ def _route(
     if name is None:
         by, name = "fallback", fallback
     if name is None:
-        raise UsageError(f"No route fits {as_text(value)[:80]!r}. Name one as the `fallback`.")
+        raise UsageError(
+            Message("No route fits {value!r}. Name one as the `fallback`.", value=as_text(value)[:80])
+        )
     return Routed(route=name, by=by, value=runner.call(routes[name], value))
 
 
@@ -146,7 +155,11 @@ def _test(rule: Rule) -> Callable[[Any], object]:
     try:
         pattern = rule if isinstance(rule, re.Pattern) else re.compile(rule, re.IGNORECASE)
     except (re.error, TypeError) as error:
-        raise UsageError(f"The rule {rule!r} is no function and no regular expression: {error}") from None
+        raise UsageError(
+            Message(
+                "The rule {rule!r} is no function and no regular expression: {error}", rule=rule, error=error
+            )
+        ) from None
     return lambda value: pattern.search(as_text(value))
 
 
@@ -208,9 +221,9 @@ def _fan_out(
     runner: Runner, branches: Iterable[Step], value: Any, concurrency: int, merge: "Step | None"
 ) -> Fanned:
     if isinstance(branches, str) or not isinstance(branches, Iterable):
-        raise UsageError("Give a list of branches, and then the input.")
+        raise UsageError(Message("Give a list of branches, and then the input."))
     if not isinstance(concurrency, int) or concurrency < 1:
-        raise UsageError(f"`concurrency` is 1 or more, not {concurrency!r}.")
+        raise UsageError(Message("`concurrency` is 1 or more, not {concurrency!r}.", concurrency=concurrency))
     branches = list(branches)
     check_steps([*branches, *([] if merge is None else [merge])])
     with ContextThreadPoolExecutor(concurrency, "codeact-branch") as pool:
@@ -288,9 +301,9 @@ def _refine(
 ) -> Refined:
     check_steps([generator, evaluator])
     if not isinstance(rounds, int) or rounds < 1:
-        raise UsageError(f"`rounds` is 1 or more, not {rounds!r}.")
+        raise UsageError(Message("`rounds` is 1 or more, not {rounds!r}.", rounds=rounds))
     if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
-        raise UsageError(f"`threshold` is from 0 to 1, not {threshold!r}.")
+        raise UsageError(Message("`threshold` is from 0 to 1, not {threshold!r}.", threshold=threshold))
     history: list[Attempt] = []
     unfinished = None
     for _ in range(rounds):
@@ -329,4 +342,6 @@ def _evaluate(runner: Runner, evaluator: Step, task: Any, value: Any) -> Evaluat
     try:
         return Evaluation.model_validate(given, from_attributes=True)
     except ValidationError as error:
-        raise UsageError(f"An evaluator returns passed, score and feedback: {explain(error)}") from None
+        raise UsageError(
+            Message("An evaluator returns passed, score and feedback: {error}", error=explain(error))
+        ) from None

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, Protocol
 from blake3 import blake3
 
 from codeact.errors import StoreError
+from codeact.messages import Message
 from codeact.runtime.manifest import CHUNK, Entry
 
 _WRITERS = 3
@@ -98,7 +99,13 @@ class ScratchBlobs:
                 try:
                     self._places[digest] = self._append(chunk), len(chunk)
                 except OSError as error:
-                    raise StoreError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from None
+                    raise StoreError(
+                        Message(
+                            "Cannot write to {tempfile}: {strerror}.",
+                            tempfile=tempfile.gettempdir(),
+                            strerror=error.strerror,
+                        )
+                    ) from None
         return digest
 
     def get(self, digest: str) -> bytes:

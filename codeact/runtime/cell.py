@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from codeact import display
+from codeact.messages import Message, Text
 from codeact.runtime.progress_lines import ProgressLines, dropped_note
 from codeact.text import listed
 from codeact.values import Value
@@ -37,7 +38,7 @@ class CellError(Value):
     """Why a cell failed: its exception, or what stopped it."""
 
     name: str
-    message: str
+    message: Text
     traceback: str = ""
 
     def __str__(self) -> str:
@@ -105,7 +106,10 @@ class Cell(Value):
         if self.error and self.status != "error":
             parts.append(display.block(str(self.error), f"background:{display.RED}"))
         parts += map(display.plot, self.images if plots else ())
-        facts = [f"{self.status} in {self.seconds:.2f} s", *(["output cut short"] if self.truncated else [])]
+        facts = [
+            f"{self.status} in {self.seconds:.2f} s",
+            *([Message("output cut short")] if self.truncated else []),
+        ]
         changes = listed([f"{change.kind} {change.path}" for change in self.changes])
         parts.append(display.aside("; ".join(filter(None, [*facts, changes]))))
         return display.frame("".join(parts), colour)
@@ -133,7 +137,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def _omitted(count: int) -> str:
-    return f"\n[{count:,} characters omitted]\n"
+    return Message("\n[{count:,} characters omitted]\n", count=count)
 
 
 class Outputs:
@@ -176,7 +180,14 @@ class Outputs:
         while self._tail:
             self._keep(self._tail.popleft())
         if self._omitted_displays:
-            self._keep(_stream("stderr", f"[{self._omitted_displays:,} displays omitted]\n"))
+            self._keep(
+                _stream(
+                    "stderr",
+                    Message(
+                        "[{omitted_displays:,} displays omitted]\n", omitted_displays=self._omitted_displays
+                    ),
+                )
+            )
         if dropped := sum(lines.dropped for lines in self._lines.values()):
             unfinished = self._head and self._head[-1].get("text", "\n")[-1] != "\n"
             self._keep(_stream("stderr", ("\n" if unfinished else "") + dropped_note(dropped)))

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from codeact.errors import SandboxError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.base import Socket
 from codeact.runtime.manifest import CHUNK, Digest, Entry, is_normal
 from codeact.values import explain
@@ -38,7 +39,7 @@ _KEPT_STDERR = 2000
 
 def _normal(path: str) -> str:
     if not is_normal(path):
-        raise ValueError("the path leaves the workspace")
+        raise ValueError(Message("the path leaves the workspace"))
     return path
 
 
@@ -169,7 +170,11 @@ class Channel:
         """Send one frame: `request` as JSON, and then `body`."""
         head = json.dumps(request).encode()
         if len(head) > MAX_HEAD:
-            raise UsageError(f"{len(head):,} bytes are too much to send to a sandbox at once. Use a file.")
+            raise UsageError(
+                Message(
+                    "{count:,} bytes are too much to send to a sandbox at once. Use a file.", count=len(head)
+                )
+            )
         try:
             self._socket.settimeout(_SEND_SECONDS)
             self._socket.sendall(b"".join((_LENGTHS.pack(len(head), len(body)), head, body)))
@@ -232,7 +237,10 @@ class Channel:
 
     def _lost(self) -> ConnectionLost:
         last = self._stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return ConnectionLost("The sandbox's container ended" + (f", saying {last!r}." if last else "."))
+        return ConnectionLost(
+            Message("The sandbox's container ended")
+            + (Message(", saying {last!r}.", last=last) if last else ".")
+        )
 
 
 def _count_values(text: bytes) -> int:

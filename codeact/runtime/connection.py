@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.base import Backend, Container
 from codeact.runtime.backends.docker.enforcement import require_in_force
 from codeact.runtime.backends.limits import MAX_FILES, Limits
@@ -206,7 +207,14 @@ def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:
         there = seen.get(name) if isinstance(seen, dict) else None
         if there is None:
             raise FileError(
-                f"The sandbox's user may not read {path}. Allow it (`chmod -R a+rX`), or copy it in."
+                Message(
+                    "The sandbox's user may not read {path}. Allow it (`chmod -R a+rX`), or copy it in.",
+                    path=path,
+                )
             )
         if not there and (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
-            raise FileError(f"Docker cannot see {path}. Share it with Docker, or copy it in with `files`.")
+            raise FileError(
+                Message(
+                    "Docker cannot see {path}. Share it with Docker, or copy it in with `files`.", path=path
+                )
+            )

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from codeact import tracing
+from codeact.messages import Message
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, CellError, Outputs, Status
 from codeact.runtime.channel import (
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 2.0
 _KILL_SECONDS = 5.0
 
-KERNEL_REPLACED = "The kernel was replaced, so its variables are gone."
+KERNEL_REPLACED = Message("The kernel was replaced, so its variables are gone.")
 
 #: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
 OnCall = Callable[[str, Arguments], Answer | None]
@@ -93,7 +94,7 @@ class Execution:
             done = self._until_done()
         except ConnectionLost as loss:
             self._connection.close()
-            message = f"{loss} The next cell runs in a new one."
+            message = Message("{loss} The next cell runs in a new one.", loss=loss)
             if self._given_up:
                 message = f"{self._why_stopped()} {message}"
             return self._cell(self._stopped or "crashed", message, True)
@@ -185,7 +186,7 @@ class Execution:
             CALLER_MUST_STOP.reset(outer_stop)
             if answer is None and not self._stopped:
                 self._kill()
-            answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
+            answer = answer or Answer.failure("KeyboardInterrupt", Message("the cell is being stopped"))
             self._delivered.update(answer.files)
             self._fetch = only(chunks_of(answer.files), self._blobs.get)
             self._connection.signal(
@@ -200,24 +201,37 @@ class Execution:
         return self._due
 
     def _why_stopped(self) -> str:
-        what = f"ran over its {self._timeout:g} seconds" if self._stopped == "timeout" else "was interrupted"
+        what = (
+            Message("ran over its {timeout:g} seconds", timeout=self._timeout)
+            if self._stopped == "timeout"
+            else Message("was interrupted")
+        )
         if self._given_up:
-            what += (
-                f" in a call of the tool {self._given_up}, whose outcome is unknown: "
-                "it may have taken effect, or may still, so check before calling it again"
+            what += Message(
+                " in a call of the tool {given_up}, whose outcome is unknown: it may have taken effect, "
+                "or may still, so check before calling it again",
+                given_up=self._given_up,
             )
-        return f"The cell {what}."
+        return Message("The cell {what}.", what=what)
 
     def _outcome(self, done: Done) -> tuple[Status, str]:
         lost = KERNEL_REPLACED
         if done.ended == "out_of_memory" and not self._given_up:
-            message = f"The cell ran out of memory (the limit is {self._connection.limits.memory}). {lost}"
+            message = Message(
+                "The cell ran out of memory (the limit is {memory}). {lost}",
+                memory=self._connection.limits.memory,
+                lost=lost,
+            )
             return done.ended, f"{message} {done.detail}" if done.detail else message
         if self._stopped:
-            how = f"It did not stop, and was killed. {lost}" if done.ended else "Variables are kept."
+            how = (
+                Message("It did not stop, and was killed. {lost}", lost=lost)
+                if done.ended
+                else Message("Variables are kept.")
+            )
             return self._stopped, f"{self._why_stopped()} {how}"
         if done.ended:
-            return "crashed", f"The kernel crashed ({done.detail}). {lost}"
+            return "crashed", Message("The kernel crashed ({detail}). {lost}", detail=done.detail, lost=lost)
         return "error" if self._error else "ok", ""
 
     def _cell(self, status: Status, message: str, restarted: bool) -> Cell:

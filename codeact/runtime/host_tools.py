@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from codeact import tracing
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, put_file
 from codeact.runtime.cell import CellError
@@ -142,16 +143,18 @@ def tools_by_name(tools: Iterable[object]) -> dict[str, Tool]:
     for given in tools:
         tool = given if isinstance(given, Tool) else _wrap(given)
         if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
-            raise UsageError(f"Cells call a tool by its name, and {tool.name!r} is not a Python name.")
+            raise UsageError(
+                Message("Cells call a tool by its name, and {name!r} is not a Python name.", name=tool.name)
+            )
         if box.setdefault(tool.name, tool) is not tool:
-            raise UsageError(f"Two tools are named {tool.name!r}. Rename one.")
+            raise UsageError(Message("Two tools are named {name!r}. Rename one.", name=tool.name))
     return box
 
 
 def call_tool(tools: Mapping[str, Tool], name: str, arguments: Arguments, blobs: Blobs) -> Answer:
     """Call the tool with this name. An unknown name is an error in the cell."""
     if name not in tools:
-        return Answer.failure("NameError", f"there is no tool named {name[:100]!r}")
+        return Answer.failure("NameError", Message("there is no tool named {name!r}", name=name[:100]))
     return tools[name].call(arguments, blobs)
 
 
@@ -162,15 +165,19 @@ def _wrap(given: Any) -> Tool:
         if callable(given):
             return _from_function(given)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
-        raise UsageError(f"{given!r} cannot be a tool: {str(error).splitlines()[0]}") from None
-    raise UsageError(f"A tool is a function or a LangChain tool, and {given!r} is neither.")
+        raise UsageError(
+            Message("{given!r} cannot be a tool: {error}", given=given, error=str(error).splitlines()[0])
+        ) from None
+    raise UsageError(
+        Message("A tool is a function or a LangChain tool, and {given!r} is neither.", given=given)
+    )
 
 
 def _from_function(function: Any) -> Tool:
     signature = inspect.signature(function, eval_str=True)
     parameters = list(signature.parameters.values())
     if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
-        raise TypeError("each of its parameters must be one that can be passed by name")
+        raise TypeError(Message("each of its parameters must be one that can be passed by name"))
     # Fields go by number, since a parameter may have a name that pydantic keeps for itself.
     fields: dict[str, Any] = {
         f"p{number}": (
@@ -270,11 +277,16 @@ def _plain(result: object) -> JsonValue:
             return value.to_dict("records")
         if hasattr(value, "tolist"):
             return value.tolist()
-        raise TypeError(f"the tool returned {type(value).__name__}, which is not JSON")
+        raise TypeError(Message("the tool returned {name}, which is not JSON", name=type(value).__name__))
 
     value: JsonValue = to_jsonable_python(result, fallback=convert, inf_nan_mode="constants")
     if len(json.dumps(value)) > MAX_RESULT_BYTES:
-        raise ValueError(f"the tool returned more than {MAX_RESULT_BYTES >> 20} MB of JSON")
+        raise ValueError(
+            Message(
+                "the tool returned more than {max_result_bytes} MB of JSON",
+                max_result_bytes=MAX_RESULT_BYTES >> 20,
+            )
+        )
     return value
 
 

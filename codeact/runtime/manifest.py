@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, computed_field, model_validator
 
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime.cell import Change
 from codeact.values import Value
 
@@ -45,13 +46,18 @@ def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
     """A path as the workspace spells it. Raises if it leads outside."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(given, str):
-        raise UsageError(f"A path is a str or a Path, not {type(given).__name__}.")
+        raise UsageError(Message("A path is a str or a Path, not {name}.", name=type(given).__name__))
     normal = posixpath.normpath(given)
     if normal == "/workspace" or normal.startswith("/workspace/"):
         normal = posixpath.relpath(normal, "/workspace")
     if is_normal(normal) or (allow_root and normal == "."):
         return normal
-    raise FileError(f"{given!r} is not a path inside the workspace. Give a relative one, like 'data/a.csv'.")
+    raise FileError(
+        Message(
+            "{given!r} is not a path inside the workspace. Give a relative one, like 'data/a.csv'.",
+            given=given,
+        )
+    )
 
 
 def is_internal(path: str) -> bool:

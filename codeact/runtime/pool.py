@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Self
 
 from codeact.errors import CodeActError, SandboxError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.containers import LocalDocker
 from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.connection import SandboxConnection
@@ -28,7 +29,7 @@ class Pool:
 
     def __init__(self, size: int = 2, limits: Limits | None = None, image: str | None = None) -> None:
         if not isinstance(size, int) or size < 1:
-            raise UsageError(f"A pool's size is a whole number from 1 up, not {size!r}.")
+            raise UsageError(Message("A pool's size is a whole number from 1 up, not {size!r}.", size=size))
         self.size, self.limits, self.image = size, limits or Limits(), image
         self._idle: deque[SandboxConnection] = deque()
         self._changed = threading.Condition()
@@ -106,7 +107,9 @@ class Pool:
         except Exception as error:
             # Were this thread to end, `wait` would never return.
             known = error if isinstance(error, CodeActError) else None
-            failure = known or SandboxError(f"The pool could not start a sandbox: {error!r}")
+            failure = known or SandboxError(
+                Message("The pool could not start a sandbox: {error!r}", error=error)
+            )
             if connection:
                 connection.close()
         with self._changed:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from pydantic import JsonValue
 
 from codeact.errors import SandboxError, UsageError
+from codeact.messages import Message
 from codeact.runtime import sources, transfers
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.docker.containers import LocalDocker
@@ -64,7 +65,9 @@ class Sandbox:
         session: SessionHooks | None = None,
     ) -> None:
         if not isinstance(limits, Limits | None):
-            raise UsageError(f"limits takes a Limits, like Limits(memory='4g'), not {limits!r}.")
+            raise UsageError(
+                Message("limits takes a Limits, like Limits(memory='4g'), not {limits!r}.", limits=limits)
+            )
         self.limits = limits or (pool.limits if pool else Limits())
         self._image = image or (pool.image if pool else None)
         self._files, self._mounts = sources.gather(files), sources.check_mounts(mounts)
@@ -98,7 +101,9 @@ class Sandbox:
         """
         check_code(code)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
+            raise UsageError(
+                Message("timeout is a number of seconds above 0, not {timeout!r}.", timeout=timeout)
+            )
         with self._connected(interruptible=True) as connection:
             run = Execution(
                 connection,
@@ -130,7 +135,9 @@ class Sandbox:
     def write(self, path: PathLike, data: bytes) -> None:
         """Write a file in the workspace."""
         if not isinstance(data, bytes | bytearray | memoryview):
-            raise UsageError(f"write takes bytes, not {type(data).__name__}. Encode text first.")
+            raise UsageError(
+                Message("write takes bytes, not {name}. Encode text first.", name=type(data).__name__)
+            )
         name = normalise(path)
         with self._connected() as connection:
             transfers.write(connection, name, data)
@@ -161,7 +168,9 @@ class Sandbox:
     def restore(self, snapshot: Snapshot) -> list[str]:
         """Go back to `snapshot`, in a new kernel. Returns the variables that did not come back."""
         if not isinstance(snapshot, Snapshot):
-            raise UsageError(f"restore takes what snapshot() returned, not {type(snapshot).__name__}.")
+            raise UsageError(
+                Message("restore takes what snapshot() returned, not {name}.", name=type(snapshot).__name__)
+            )
         self._check_outside_cell()
         with self._lock:
             previous, self._latest = self._latest, Snapshot()
@@ -235,7 +244,7 @@ class Sandbox:
 
     def _check_outside_cell(self) -> None:
         if self._cell_thread is calling_thread():
-            raise SandboxError("A tool or a listener cannot use the sandbox whose cell is running.")
+            raise SandboxError(Message("A tool or a listener cannot use the sandbox whose cell is running."))
 
     @contextmanager
     def _connected(self, interruptible: bool = False) -> Iterator[SandboxConnection]:
@@ -243,7 +252,7 @@ class Sandbox:
         self._check_outside_cell()
         with self._lock:
             if self._closed:
-                raise SandboxError("This sandbox is closed. Make a new one.")
+                raise SandboxError(Message("This sandbox is closed. Make a new one."))
             if interruptible:
                 self._interrupted.clear()
             if self._connection.closed:
@@ -259,10 +268,16 @@ class Sandbox:
 def check_code(code: object) -> None:
     """Raise `UsageError` unless `code` is valid text that fits in a cell."""
     if not isinstance(code, str):
-        raise UsageError(f"Code is a str, not {type(code).__name__}.")
+        raise UsageError(Message("Code is a str, not {name}.", name=type(code).__name__))
     if len(code) > MAX_CODE:
-        raise UsageError(f"A cell holds at most {MAX_CODE:,} characters. Put its data in a file.")
+        raise UsageError(
+            Message(
+                "A cell holds at most {max_code:,} characters. Put its data in a file.", max_code=MAX_CODE
+            )
+        )
     try:
         code.encode()
     except UnicodeEncodeError as error:
-        raise UsageError(f"The code is not valid Unicode at character {error.start}.") from None
+        raise UsageError(
+            Message("The code is not valid Unicode at character {start}.", start=error.start)
+        ) from None

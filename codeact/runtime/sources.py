@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime import databases
 from codeact.runtime.manifest import INTERNAL, is_normal
 from codeact.text import listed
@@ -78,11 +79,13 @@ def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> di
     scanned = Scan()
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if not isinstance(given, str | os.PathLike):
-            raise UsageError(f"`files` holds paths, and {given!r} is not one.")
+            raise UsageError(Message("`files` holds paths, and {given!r} is not one.", given=given))
         place = existing(given)
         name = readable_name(own_name := Path(os.path.abspath(given)).name)
         if not is_normal(name):
-            raise FileError(f"{os.fspath(given)!r} has no name that a workspace can hold. Rename it.")
+            raise FileError(
+                Message("{given!r} has no name that a workspace can hold. Rename it.", given=os.fspath(given))
+            )
         if name != own_name:
             scanned.renamed.append(name)
         source = Source(place, place.stat())
@@ -132,28 +135,43 @@ def existing(given: PathLike) -> Path:
     try:
         path = Path(given).expanduser().resolve(strict=True)
     except FileNotFoundError:
-        raise FileError(f"No such file or folder: {os.fspath(given)}. Check the path.") from None
+        raise FileError(
+            Message("No such file or folder: {given}. Check the path.", given=os.fspath(given))
+        ) from None
     except (OSError, RuntimeError, ValueError) as error:
-        raise FileError(f"Cannot read {os.fspath(given)!r}: {error}") from None
+        raise FileError(
+            Message("Cannot read {given!r}: {error}", given=os.fspath(given), error=error)
+        ) from None
     if not (path.is_file() or path.is_dir()):
-        raise FileError(f"{os.fspath(given)} is a special file. Only files and folders can go in a sandbox.")
+        raise FileError(
+            Message(
+                "{given} is a special file. Only files and folders can go in a sandbox.",
+                given=os.fspath(given),
+            )
+        )
     return path
 
 
 def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
     """The mounts with their paths resolved. Raises if a name or a path cannot be used."""
     if mounts and not isinstance(mounts, Mapping):
-        raise UsageError("`mounts` gives each path a name, like {'archive': '/srv/archive'}.")
+        raise UsageError(Message("`mounts` gives each path a name, like {'archive': '/srv/archive'}."))
     for name in mounts or ():
         if not isinstance(name, str) or not is_normal(name):
-            raise FileError(f"{name!r} cannot name a mount. Give a plain name, like 'archive'.")
+            raise FileError(
+                Message("{name!r} cannot name a mount. Give a plain name, like 'archive'.", name=name)
+            )
     return {name: mountable(existing(path)) for name, path in (mounts or {}).items()}
 
 
 def mountable(place: Path) -> Path:
     """`place`, unless Docker cannot mount it."""
     if _NOT_UTF8.search(str(place)):
-        raise FileError(f"Docker cannot mount {str(place)!r}, since its path is not UTF-8. Rename it.")
+        raise FileError(
+            Message(
+                "Docker cannot mount {place!r}, since its path is not UTF-8. Rename it.", place=str(place)
+            )
+        )
     return place
 
 
@@ -171,7 +189,9 @@ def reading(path: Path, start: int = 0) -> Iterator[BinaryIO]:
                 file.seek(start)
                 yield file
     except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+        raise FileError(
+            Message("Cannot read {path}: {strerror}.", path=path, strerror=error.strerror)
+        ) from None
 
 
 def _may_hold_locks_on(path: Path) -> bool:
@@ -191,7 +211,9 @@ def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
             statuses = _statuses(folder, scanned.partial)
         except OSError as error:
             if folder == root:
-                raise FileError(f"Cannot read {root}: {error.strerror}.") from None
+                raise FileError(
+                    Message("Cannot read {root}: {strerror}.", root=root, strerror=error.strerror)
+                ) from None
             scanned.skipped[prefix] = str(error.strerror)
             scanned.unreadable.add(prefix.removesuffix("/"))
             continue
@@ -204,9 +226,11 @@ def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
             source, readable = Source(folder / name, statuses[name]), readable_name(name, taken)
             path = prefix + readable
             if name not in files and not source.is_directory:
-                scanned.skipped[path] = "a link" if stat.S_ISLNK(source.status.st_mode) else "a special file"
+                scanned.skipped[path] = (
+                    Message("a link") if stat.S_ISLNK(source.status.st_mode) else Message("a special file")
+                )
             elif not is_normal(path) or (readable != name and readable in taken):
-                scanned.skipped[path] = "its name is too long, or is taken"
+                scanned.skipped[path] = Message("its name is too long, or is taken")
             else:
                 logs = logs_of(source, lambda log: log.name in files)  # noqa: B023
                 sidecars.update(name + suffix for suffix in logs)
@@ -231,4 +255,11 @@ def _statuses(folder: Path, partial: list[Path]) -> dict[str, os.stat_result]:
 def _add(scanned: Scan, path: str, source: Source) -> None:
     other = scanned.found.setdefault(path, source)
     if other.place != source.place and not (other.is_directory and source.is_directory):
-        raise FileError(f"Two files are named {path!r}: {other.place} and {source.place}. Rename one.")
+        raise FileError(
+            Message(
+                "Two files are named {path!r}: {place} and {place2}. Rename one.",
+                path=path,
+                place=other.place,
+                place2=source.place,
+            )
+        )

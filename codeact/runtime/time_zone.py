@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import tzlocal
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.settings import Settings, check_zone_name
 
 _SYSTEM_ZONE = Path("/etc/localtime")
@@ -28,7 +29,7 @@ def user_time_zone() -> str:
         return given if _RULE.fullmatch(given) else check_zone_name(given.removeprefix("posix/") or "UTC")
     except (OSError, ValueError, ZoneInfoNotFoundError) as error:
         raise UsageError(
-            f"Cannot tell your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE."
+            Message("Cannot tell your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE.", error=error)
         ) from None
 
 

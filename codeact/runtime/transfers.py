@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from codeact.errors import FileError, SandboxError, StoreError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.limits import MAX_FILES, spell_size
 from codeact.runtime.blobs import Blobs, digest_of
@@ -78,14 +79,17 @@ def read(connection: SandboxConnection, path: str) -> bytes:
     """Read one file from the workspace."""
     data = io.BytesIO()
     connection.request("read", path=path)
-    _check(connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes), f"read {path!r}")
+    _check(
+        connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes),
+        Message("read {path!r}", path=path),
+    )
     return data.getvalue()
 
 
 def listdir(connection: SandboxConnection, path: str) -> list[str]:
     """The names in a directory of the workspace, without codeact's own."""
     connection.request("listdir", path=path)
-    names = _check(connection.finish(), f"list {path!r}").value
+    names = _check(connection.finish(), Message("list {path!r}", path=path)).value
     if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
         raise ConnectionLost("The sandbox sent a malformed listing.")
     return [str(name) for name in names if (path, name) != (".", INTERNAL)]
@@ -101,7 +105,7 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
     )
     if done.ended:
         raise SandboxError(
-            "The kernel died before its variables were saved. The next cell runs in a new one."
+            Message("The kernel died before its variables were saved. The next cell runs in a new one.")
         )
     try:
         namespace = Namespace.model_validate(done.value)
@@ -122,12 +126,14 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
 def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> list[str]:
     """Put a snapshot's files and variables into a new kernel. Returns the variables that did not load."""
     namespace = saved.namespace
-    _check_room(connection, "the snapshot's files", sum(entry.size for entry in saved.files.values()))
+    _check_room(
+        connection, Message("the snapshot's files"), sum(entry.size for entry in saved.files.values())
+    )
     digests = {*namespace.chunks, *chunks_of(saved.files)}
     for digest in digests:
         if digest not in blobs:
             if digest not in saved.blobs:
-                raise StoreError("The data of this snapshot is gone, so it cannot be restored.")
+                raise StoreError(Message("The data of this snapshot is gone, so it cannot be restored."))
             blobs.put(saved.blobs.get(digest))
     silence = connection.idle_timeout + (_STUCK_LOAD_SECONDS if namespace.index else 0)
     # A kernel that dies once may have been killed by something other than what it was loading.
@@ -171,7 +177,7 @@ def _place(connection: SandboxConnection, files: Tree, fetch: Fetch, held: bool 
     done = connection.finish(fetch)
     if done.problem:
         missing = [path for path, entry in files.items() if connection.files.get(path) != entry]
-        _check(done, f"write {(missing or list(files))[0]!r}")
+        _check(done, Message("write {missing!r}", missing=(missing or list(files))[0]))
 
 
 def _listed(files: Tree) -> dict[str, object]:
@@ -186,12 +192,19 @@ def _listed(files: Tree) -> dict[str, object]:
 def _check_room(connection: SandboxConnection, what: str, size: int) -> None:
     if size > connection.limits.workspace_bytes:
         raise FileError(
-            f"No room for {what} ({spell_size(size)}): the workspace holds "
-            f"{spell_size(connection.limits.workspace_bytes)}. Raise the disk limit, or mount it read-only."
+            Message(
+                "No room for {what} ({size}): the workspace holds {workspace_bytes}. Raise the disk "
+                "limit, or mount it read-only.",
+                what=what,
+                size=spell_size(size),
+                workspace_bytes=spell_size(connection.limits.workspace_bytes),
+            )
         )
 
 
 def _check(done: Done, doing: str) -> Done:
     if done.problem:
-        raise FileError(f"Cannot {doing} in the workspace: {done.problem}.")
+        raise FileError(
+            Message("Cannot {doing} in the workspace: {problem}.", doing=doing, problem=done.problem)
+        )
     return done

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from codeact.messages import Message
 from codeact.modes.prompts.templates import observe
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell
@@ -29,7 +30,11 @@ class CodeResult(Value):
     def of(cls, code: str, result: Result) -> Self:
         """How `session.execute(code)` ended."""
         if not result.cells:
-            return cls(code=code, message=result.answer or f"It was stopped ({result.stop_reason}).")
+            return cls(
+                code=code,
+                message=result.answer
+                or Message("It was stopped ({stop_reason}).", stop_reason=result.stop_reason),
+            )
         cell = result.cells[-1]
         return cls(code=cell.code, edited=cell.code != code, cell=cell, notes=result.notes)
 

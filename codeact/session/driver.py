@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from codeact.errors import CodeActError
+from codeact.messages import Message
 from codeact.models.model import Cancelled
 from codeact.models.usage import Stop
 from codeact.modes import answers, graphs
@@ -45,7 +46,9 @@ def drive(context: TaskContext, store: Store, output: type[BaseModel] | None) ->
         return ending if output else ending.model_copy(update={"value": to_jsonable_python(ending.value)})
     except Stop as stop:
         if stop.reason in ("steps", "stall") and (value := answers.unconcluded_value(context)):
-            context.note("unconcluded", "The model did not conclude, so the answer is what its code printed.")
+            context.note(
+                "unconcluded", Message("The model did not conclude, so the answer is what its code printed.")
+            )
             return conclude(context, {"answer": value}, None)
         return _stopped(context, stop.reason)
     except Cancelled:

@@ -9,6 +9,7 @@ import nbformat
 from codeact.analyst.reports.building import FORMATS
 from codeact.errors import UsageError
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks.events import CellEvent, ResultEvent, TaskEvent
 from codeact.outputs.output_file import OutputFile
 from codeact.runtime.cell import Cell
@@ -57,21 +58,29 @@ def write_report(session: StoredSession, path: PathLike, overwrite: bool) -> Pat
 def check_report_name(path: PathLike) -> str:
     """The name's suffix, if it is that of a report."""
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
-        raise UsageError(f"A report's name ends in .html, .docx or .xlsx, unlike {Path(path).name}.")
+        raise UsageError(
+            Message("A report's name ends in .html, .docx or .xlsx, unlike {name}.", name=Path(path).name)
+        )
     return suffix
 
 
 def write_export(session: StoredSession, path: PathLike, overwrite: bool) -> Path:
     """Write a notebook or a report, as the suffix says, and return its path."""
     if (suffix := Path(path).suffix.lower()) not in (".ipynb", *FORMATS):
-        raise UsageError(f"An export's name ends in .ipynb, .html, .docx or .xlsx, unlike {Path(path).name}.")
+        raise UsageError(
+            Message(
+                "An export's name ends in .ipynb, .html, .docx or .xlsx, unlike {name}.", name=Path(path).name
+            )
+        )
     return (write_notebook if suffix == ".ipynb" else write_report)(session, path, overwrite)
 
 
 def recipe_file(session: StoredSession, path: PathLike, overwrite: bool) -> OutputFile:
     """The file to write a recipe to. Raises if the name cannot be used."""
     if Path(path).suffix.lower() in (".csv", ".xls", ".xlsx", ".docx", ".pdf", ".html", ".ipynb"):
-        raise UsageError(f"A recipe is a Python file. End its name in .py, unlike {Path(path).name}.")
+        raise UsageError(
+            Message("A recipe is a Python file. End its name in .py, unlike {name}.", name=Path(path).name)
+        )
     return session.output_file(path, overwrite)
 
 

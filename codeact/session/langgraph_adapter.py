@@ -22,6 +22,7 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import DecisionType, Request
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
@@ -71,7 +72,9 @@ def _read_decision(answer: Any, request: Request) -> tuple[DecisionType, str]:
             return "edit", arguments.get(argument_name(request), "")
         case [{"type": "reject" | "respond" as kind} as decision]:
             return kind, decision.get("message") or ""
-    raise UsageError('Resume with {"decisions": [{"type": "approve"}]}, or one edit, reject or respond.')
+    raise UsageError(
+        Message('Resume with {"decisions": [{"type": "approve"}]}, or one edit, reject or respond.')
+    )
 
 
 def _checkpointer(config: RunnableConfig) -> object:
@@ -103,7 +106,7 @@ def agent_graph(
 
     def start(state: State, config: RunnableConfig) -> dict[str, Any]:
         if not state["messages"]:
-            raise UsageError("The graph's input needs `messages`, the last of which is the task.")
+            raise UsageError(Message("The graph's input needs `messages`, the last of which is the task."))
         known = state.get("codeact_session")
         with open_session(known) if known else new_session() as session:
             if isinstance(checkpoints := _checkpointer(config), Checkpoints):
@@ -232,7 +235,9 @@ class NodeCalls:
         key, now = inbox.get(request_id).key, inbox.open_in(self._log.session)
         if now and now.key == key:
             return None
-        return self._log.get(key, CodeResult) or CodeResult(code=code, message="Its request was withdrawn.")
+        return self._log.get(key, CodeResult) or CodeResult(
+            code=code, message=Message("Its request was withdrawn.")
+        )
 
     def asker(self, request: Request) -> Place | None:
         """The node that `request` has interrupted, if any."""

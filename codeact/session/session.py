@@ -27,6 +27,7 @@ from codeact.gate.policy import FindingKind, Policy
 from codeact.gate.requests import DecisionType, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
 from codeact.models.parsing.structured import describe_schema
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts.conversation import Conversation
@@ -187,7 +188,7 @@ class Session:
             roles = {"": tuple(self.add(files or ()))}
         preferred = roles.pop("", ())
         run = Replay(recipe=given, roles=roles, preferred=preferred, force=force, repair=repair)
-        return self.run_replay(run, f"Replay {Path(recipe).name}")
+        return self.run_replay(run, Message("Replay {name}", name=Path(recipe).name))
 
     def run_replay(self, run: Replay, title: str) -> Result:
         """Internal. Run a recipe that has been read."""
@@ -246,7 +247,9 @@ class Session:
     ) -> None:
         """Internal. Record a decision on one of this session's requests. `wait` acts on it."""
         if (owner := self._inbox.get(id).request.session_id) != self.id:
-            raise RequestError(f"Request {id} belongs to session {owner}, not to this one.")
+            raise RequestError(
+                Message("Request {id} belongs to session {owner}, not to this one.", id=id, owner=owner)
+            )
         if answer != "reject":
             self.before_code()
         self._inbox.decide(id, answer, text, by=by, remember=remember)
@@ -257,7 +260,7 @@ class Session:
         With nothing pending, this finishes a task that a crash or an error cut short, or gives the latest result.
         """
         if not isinstance(timeout, int | float | None):
-            raise UsageError(f"`timeout` is a number of seconds, not {timeout!r}.")
+            raise UsageError(Message("`timeout` is a number of seconds, not {timeout!r}.", timeout=timeout))
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
 
         def until_answered() -> None:
@@ -271,7 +274,7 @@ class Session:
         """What the unfinished task needs that this agent was not given: objects, and URLs with passwords."""
         models = self._models.missing if not self._task or self._task.mode else []
         given = self._workspace.spec.tools
-        tools = [f"tool {name}" for name in self._setup.tools if name not in given]
+        tools = [Message("tool {name}", name=name) for name in self._setup.tools if name not in given]
         return [*models, *tools, *(what for tool in given.values() for what in tool.missing)]
 
     # State
@@ -307,7 +310,7 @@ class Session:
         """Set variables from JSON data, and tell the model of them. `seed` seeds the random generators."""
         with self._exclusive(idle=True):
             shown = "\n".join(f"{name} = {clip(repr(v), 200)}" for name, v in variables.items())
-            told = f"These variables are already defined:\n{clip(shown, 2000)}"
+            told = Message("These variables are already defined:\n{shown}", shown=clip(shown, 2000))
             Tables(self._workspace).define(
                 variables, seed, lambda: self._add_note(told) if variables else None
             )
@@ -343,7 +346,7 @@ class Session:
         namespace = self._workspace.state.namespace
         return {
             **namespace.variables,
-            **{name: f"not saved: {why}" for name, why in namespace.skipped.items()},
+            **{name: Message("not saved: {why}", why=why) for name, why in namespace.skipped.items()},
         }
 
     @property
@@ -387,7 +390,9 @@ class Session:
             workspace.write_back()
             step, state = workspace.before_undo()
             code = fenced(clip(step.code, _UNDONE_CHARACTERS), "python")
-            text = f"The user undid this cell. Variables and files are as they were before it.\n{code}"
+            text = Message(
+                "The user undid this cell. Variables and files are as they were before it.\n{code}", code=code
+            )
             with workspace.moving_to(state):
                 note = self._store_note(text)
                 entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=by or current_user())
@@ -395,7 +400,9 @@ class Session:
             self._emit(note)
             self._add_workspace_notes()
             if workspace.folder and workspace.folder.failure:
-                raise FileError(f"The cell is undone in the session. {workspace.folder.failure}")
+                raise FileError(
+                    Message("The cell is undone in the session. {failure}", failure=workspace.folder.failure)
+                )
             assert step.cell is not None
             return step.cell
 
@@ -538,18 +545,24 @@ class Session:
 
     def _check_task(self, task: str, plan: Plan, output: Output) -> None:
         if not isinstance(task, str) or not task.strip():
-            raise UsageError("The task is empty. Say in words what to do.")
+            raise UsageError(Message("The task is empty. Say in words what to do."))
         if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
-            raise UsageError(f"`output` is a pydantic class, not {output!r}.")
+            raise UsageError(Message("`output` is a pydantic class, not {output!r}.", output=output))
         if plan is not None and (
             isinstance(plan, str) or not plan or not all(isinstance(s, str) and s.strip() for s in plan)
         ):
-            raise UsageError("`plan` is a list of one or more steps, each in words.")
+            raise UsageError(Message("`plan` is a list of one or more steps, each in words."))
         if plan is not None and self.mode not in ("plan", "replan", "auto"):
-            raise UsageError(f"A plan needs the mode plan, replan or auto, not {self.mode}.")
+            raise UsageError(
+                Message("A plan needs the mode plan, replan or auto, not {mode}.", mode=self.mode)
+            )
         if missing := self._models.missing:
             raise SessionError(
-                f"Session {self.id} had its {missing[0]} as an object. Give it to `Agent` again."
+                Message(
+                    "Session {id} had its {missing} as an object. Give it to `Agent` again.",
+                    id=self.id,
+                    missing=missing[0],
+                )
             )
 
     def _producer(self, task: str, plan: Plan, output: Output) -> Producer:
@@ -610,7 +623,7 @@ class Session:
     def _advance(self, new_task: bool) -> tuple[Result, bool]:
         """Take the task as far as it goes. Returns its result, and whether a request in that is new."""
         if (task := self._task) is None:
-            raise SessionError("The session has no task yet. Give it one with `run` or `execute`.")
+            raise SessionError(Message("The session has no task yet. Give it one with `run` or `execute`."))
         # An answer that comes just after this is left to the next call, which checks what is missing.
         was_waiting = self.pending is not None
         if task.ending:
@@ -620,8 +633,12 @@ class Session:
         elif not was_waiting:
             if not new_task and self.missing:
                 raise SessionError(
-                    f"To go on, session {self.id} needs its {', '.join(self.missing)}. Give that to `Agent`, "
-                    "open the session and call `wait`. Any decision is recorded."
+                    Message(
+                        "To go on, session {id} needs its {missing}. Give that to `Agent`, open the session and "
+                        "call `wait`. Any decision is recorded.",
+                        id=self.id,
+                        missing=", ".join(self.missing),
+                    )
                 )
             if not new_task:
                 mounts.note_late_changes(self._workspace)
@@ -685,7 +702,7 @@ class Session:
             self._note_folder_failure()
             self._end_task(task, ending)
         elif asked := self.stored.open_request:
-            context.record(f"request {asked.request.id}", RequestEvent(request=asked.request))
+            context.record(Message("request {id}", id=asked.request.id), RequestEvent(request=asked.request))
 
     def _end_task(self, task: Task, ending: TaskOutcome) -> None:
         ending = ending.model_copy(update={"notes": task_notes(task, self.log), "usage": task.spent.usage})
@@ -710,20 +727,22 @@ class Session:
     def _exclusive(self, idle: bool = False) -> Iterator[None]:
         """Keep other threads out. With `idle`, no request may be open: one holds for the state it was made in."""
         if self._closed:
-            raise SessionError(f"Session {self.id} is closed. Open it again with `agent.open`.")
+            raise SessionError(
+                Message("Session {id} is closed. Open it again with `agent.open`.", id=self.id)
+            )
         if not self._busy.acquire(blocking=False):
-            raise SessionError(f"Session {self.id} is busy. Wait for it, or call `interrupt`.")
+            raise SessionError(Message("Session {id} is busy. Wait for it, or call `interrupt`.", id=self.id))
         try:
             self._busy_thread = threading.get_ident()
             self._interrupt.clear()
             self._keep_first.clear()
             if idle and (asked := self.stored.open_request):
                 todo = (
-                    "was answered. Call `wait` to go on"
+                    Message("was answered. Call `wait` to go on")
                     if asked.decision
-                    else "is waiting. Answer or reject it"
+                    else Message("is waiting. Answer or reject it")
                 )
-                raise SessionError(f"Request {asked.request.id} {todo} first.")
+                raise SessionError(Message("Request {id} {todo} first.", id=asked.request.id, todo=todo))
             yield
         finally:
             self._busy_thread = None
@@ -748,7 +767,12 @@ class Session:
             listener(event)
 
     def _report_reading(self, path: str, share: float) -> None:
-        self._emit(StatusEvent(text=f"Reading {one_line(path)} ({share * 100:.0f}%)", share=share))
+        self._emit(
+            StatusEvent(
+                text=Message("Reading {path} ({share:.0f}%)", path=one_line(path), share=share * 100),
+                share=share,
+            )
+        )
 
     def _pull(self) -> list[str]:
         """Take in the user's changes. Before the first task there is nobody to tell of them."""

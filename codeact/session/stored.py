@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from codeact.errors import SessionError
 from codeact.gate.inbox import Inbox, StoredRequest
 from codeact.gate.requests import DecisionType, Request
+from codeact.messages import Message
 from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import EVENT, Event, history, history_with_loading
 from codeact.modes.tasks.results import Files, Task
@@ -210,7 +211,13 @@ class StoredSessions:
             return self.get(ids[0])
         found = [id for id in ids if id.startswith(given)] if len(given) >= _SHORTEST_PREFIX else []
         if len(found) > 1 and given not in found:
-            raise SessionError(f"Several sessions start with {given}: {listed(found)}. Give more of the id.")
+            raise SessionError(
+                Message(
+                    "Several sessions start with {given}: {found}. Give more of the id.",
+                    given=given,
+                    found=listed(found),
+                )
+            )
         return self.get(found[0] if len(found) == 1 else given)
 
     def owned_by(self, name: str) -> set[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import zstandard
 
 from codeact.errors import StoreError
+from codeact.messages import Message
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.manifest import CHUNK
 from codeact.store.database import Database, store_errors
@@ -45,7 +46,9 @@ class SessionBlobs:
                 return stored
             if digest_of(chunk := zstandard.ZstdDecompressor().stream_reader(stored).read(CHUNK)) == digest:
                 return chunk
-        raise StoreError(f"{self._folder / digest} is missing or damaged. Restore it from a backup.")
+        raise StoreError(
+            Message("{folder} is missing or damaged. Restore it from a backup.", folder=self._folder / digest)
+        )
 
     def __contains__(self, digest: str) -> bool:
         held = self._database.one(

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from codeact.errors import StoreError, home_errors
+from codeact.messages import Message
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
@@ -74,6 +75,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE INDEX chat_turns_by_key ON chat_turns (key)",
         "CREATE INDEX chat_turns_by_session ON chat_turns (session)",
     ),
+    # From version 4, a record holds a message as its id and values. Older records hold plain text, which stays valid.
+    (),
 ]
 
 _BUSY_SECONDS = 60
@@ -170,8 +173,13 @@ class Database:
         version: int = self.one("PRAGMA user_version")
         if version > len(self._migrations):
             raise StoreError(
-                f"The store at {self.path.parent} has format version {version}, which is newer than this "
-                f"codeact knows ({len(self._migrations)}). Upgrade codeact, or set CODEACT_HOME to another folder."
+                Message(
+                    "The store at {parent} has format version {version}, which is newer than this codeact "
+                    "knows ({count}). Upgrade codeact, or set CODEACT_HOME to another folder.",
+                    parent=self.path.parent,
+                    version=version,
+                    count=len(self._migrations),
+                )
             )
         return version
 

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from codeact.errors import SessionError, StoreError
+from codeact.messages import AS_DATA, Message
 from codeact.runtime.blobs import digest_of
 from codeact.store.database import Database
 from codeact.values import explain
@@ -21,10 +22,10 @@ _BODY = "SELECT body FROM log JOIN records USING (digest) WHERE session = ?"
 def dump(value: BaseModel) -> str:
     """A value as the JSON that is stored."""
     try:
-        return value.model_dump_json(exclude_computed_fields=True)
+        return value.model_dump_json(exclude_computed_fields=True, context=AS_DATA)
     except ValueError:
         # Half a surrogate pair, which a broken terminal or model can produce, is not UTF-8.
-        plain = value.model_dump(mode="json", exclude_computed_fields=True)
+        plain = value.model_dump(mode="json", exclude_computed_fields=True, context=AS_DATA)
         return json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode()
 
 
@@ -33,7 +34,9 @@ def parse(kind: type[T], body: str) -> T:
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
-        raise StoreError(f"A stored {kind.__name__} is damaged: {explain(error)[:200]}") from None
+        raise StoreError(
+            Message("A stored {name} is damaged: {error}", name=kind.__name__, error=explain(error)[:200])
+        ) from None
 
 
 class Values(Protocol):
@@ -89,7 +92,13 @@ class Log:
     def load(self, key: str, kind: type[T]) -> T:
         """The entry with this key. Raises `StoreError` if there is none."""
         if (value := self.get(key, kind)) is None:
-            raise StoreError(f"Session {self.session} has lost a {kind.__name__}. Was it deleted meanwhile?")
+            raise StoreError(
+                Message(
+                    "Session {session} has lost a {name}. Was it deleted meanwhile?",
+                    session=self.session,
+                    name=kind.__name__,
+                )
+            )
         return value
 
     def latest(self, name: str, kind: type[T], count: int = 1, after: str = "") -> list[T]:
@@ -149,7 +158,9 @@ class Log:
         """Make `head` the current state. Raises `SessionError` unless the current one is `expected`."""
         statement = "UPDATE sessions SET head = ?, updated = ? WHERE id = ? AND head = ?"
         if not self.database.change(statement, head, time.time(), self.session, expected):
-            raise SessionError(f"Session {self.session} changed elsewhere meanwhile. Open it again.")
+            raise SessionError(
+                Message("Session {session} changed elsewhere meanwhile. Open it again.", session=self.session)
+            )
 
     def set_title(self, title: str) -> None:
         """Set the title if there is none yet, and mark the session as updated."""

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import JsonValue, RootModel, StrictFloat, StrictInt
 
+from codeact.messages import Text
 from codeact.runtime.cell import Cell
 from codeact.runtime.manifest import Entry, Tree
 from codeact.runtime.snapshot import Namespace
@@ -143,7 +144,7 @@ class Action(Value):
     revisable: bool = False
     sends_back_losses: bool = False
     refuses: Literal["errors", "warnings"] | None = None
-    review: str = ""
+    review: Text = ""
 
 
 class Outcome(Value):
@@ -158,7 +159,7 @@ class Outcome(Value):
     code: str
     edited: bool = False
     cell: Cell | None = None
-    message: str = ""
-    notes: list[str] = []
+    message: Text = ""
+    notes: list[Text] = []
     before: str = ""
     after: str = ""

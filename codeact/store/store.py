@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from codeact.errors import SessionError
+from codeact.messages import Message
 from codeact.store import blobs, people
 from codeact.store.database import MIGRATIONS, Database, store_errors
 from codeact.store.log import Log
@@ -102,7 +103,11 @@ class Store:
         known = isinstance(session, str) and session.isascii()
         if not known or not self.database.one("SELECT 1 FROM sessions WHERE id = ?", session):
             raise SessionError(
-                f"There is no session {session!r} in {self.home}. `codeact sessions` lists them."
+                Message(
+                    "There is no session {session!r} in {home}. `codeact sessions` lists them.",
+                    session=session,
+                    home=self.home,
+                )
             )
         return Log(self.database, session)
 
@@ -119,7 +124,9 @@ class Store:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 file.close()
-                raise SessionError(f"Session {session} is open elsewhere. Close it there first.") from None
+                raise SessionError(
+                    Message("Session {session} is open elsewhere. Close it there first.", session=session)
+                ) from None
         return SessionLock(file)
 
     def fork(self, session: str) -> Log:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from codeact import threads
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import Delivery
 from codeact.runtime.network.addresses import AddressRule
@@ -32,7 +33,7 @@ def downloader(
     try:
         max_bytes = size_in_bytes(settings.download_size if size is None else size)
     except ValueError as error:
-        raise UsageError(f"The cap on downloads is wrong: {error}.") from None
+        raise UsageError(Message("The cap on downloads is wrong: {error}.", error=error)) from None
 
     def tool(url: str) -> Delivery:
         return _deliver(url, rule, max_bytes, settings.download_seconds)
@@ -56,8 +57,12 @@ def _deliver(url: str, rule: AddressRule, max_bytes: int, seconds: float) -> Del
         scratch.cleanup()
         if isinstance(error, TimeoutError):
             raise FileError(
-                f"Downloading {url} took more than {seconds:g} seconds. The user can allow longer, "
-                "with CODEACT_DOWNLOAD_SECONDS or downloader(seconds=...)."
+                Message(
+                    "Downloading {url} took more than {seconds:g} seconds. The user can allow longer, with "
+                    "CODEACT_DOWNLOAD_SECONDS or downloader(seconds=...).",
+                    url=url,
+                    seconds=seconds,
+                )
             ) from None
         raise
     return Delivery(f"/workspace/{name}", {name: body}, scratch.cleanup)

@@ -19,6 +19,7 @@ from urllib.parse import unquote_to_bytes
 import httpx
 
 from codeact.errors import FileError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.limits import spell_size
 from codeact.text import decode_text
 
@@ -53,12 +54,20 @@ class Fetch:
                         return self._save(response, target, file)
                     target = target.join(response.headers["location"])
         except (httpx.InvalidURL, UnicodeError) as error:
-            raise UsageError(f"Cannot download {url!r}: that is not a valid URL ({error}).") from None
+            raise UsageError(
+                Message("Cannot download {url!r}: that is not a valid URL ({error}).", url=url, error=error)
+            ) from None
         except httpx.TimeoutException:
             raise TimeoutError from None
         except (httpx.HTTPError, zlib.error) as error:
-            raise FileError(f"Cannot download {url}: {error}") from None
-        raise FileError(f"Cannot download {url}: it redirects more than {MAX_REDIRECTS} times.")
+            raise FileError(Message("Cannot download {url}: {error}", url=url, error=error)) from None
+        raise FileError(
+            Message(
+                "Cannot download {url}: it redirects more than {max_redirects} times.",
+                url=url,
+                max_redirects=MAX_REDIRECTS,
+            )
+        )
 
     @contextmanager
     def _get(self, url: httpx.URL) -> Iterator[httpx.Response]:
@@ -67,7 +76,7 @@ class Fetch:
             yield response
 
     def _send(self, transport: httpx.HTTPTransport, url: httpx.URL) -> httpx.Response:
-        host, failure = url.raw_host.decode(), "it has no address"
+        host, failure = url.raw_host.decode(), Message("it has no address")
         for address in self._addresses(host):
             left = self._seconds_left()
             timeout = httpx.Timeout(left, connect=min(left, _CONNECT_SECONDS))
@@ -81,13 +90,19 @@ class Fetch:
                 return transport.handle_request(request)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 failure = str(error)
-        raise FileError(f"Cannot connect to {host}: {failure}.")
+        raise FileError(Message("Cannot connect to {host}: {failure}.", host=host, failure=failure))
 
     def _addresses(self, host: str) -> list[str]:
         try:
             found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         except OSError as error:
-            raise FileError(f"Cannot find the host {host}: {error.strerror}. Check the URL.") from None
+            raise FileError(
+                Message(
+                    "Cannot find the host {host}: {strerror}. Check the URL.",
+                    host=host,
+                    strerror=error.strerror,
+                )
+            ) from None
         addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
         for address in addresses:
             if refusal := self.refusal(host, address):
@@ -97,7 +112,11 @@ class Fetch:
     def _save(self, response: httpx.Response, url: httpx.URL, file: BinaryIO) -> str:
         if not response.is_success:
             status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
-            raise FileError(f"Cannot download {url}: the server answered {status.strip()}.")
+            raise FileError(
+                Message(
+                    "Cannot download {url}: the server answered {status}.", url=url, status=status.strip()
+                )
+            )
         disposition = next((v for k, v in response.headers.raw if k.lower() == b"content-disposition"), b"")
         name = file_name(url.raw_path, disposition, response.headers.get("content-type", ""))
         if (length := response.headers.get("content-length", "")).isdecimal():
@@ -116,8 +135,11 @@ class Fetch:
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
             raise FileError(
-                f"The file is larger than {spell_size(self.max_bytes)}, so it was not downloaded. "
-                "The user can raise the cap, with CODEACT_DOWNLOAD_SIZE or downloader(size=...)."
+                Message(
+                    "The file is larger than {max_bytes}, so it was not downloaded. The user can raise the "
+                    "cap, with CODEACT_DOWNLOAD_SIZE or downloader(size=...).",
+                    max_bytes=spell_size(self.max_bytes),
+                )
             )
 
     def _seconds_left(self) -> float:
@@ -128,11 +150,17 @@ class Fetch:
 
 def _checked(url: httpx.URL) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 1) < 1 << 16:
-        raise UsageError(f"Only http:// and https:// URLs can be downloaded, and {str(url)!r} is not one.")
+        raise UsageError(
+            Message("Only http:// and https:// URLs can be downloaded, and {url!r} is not one.", url=str(url))
+        )
     if b"%" in url.raw_host:
-        raise httpx.InvalidURL("its host is malformed")
+        raise httpx.InvalidURL(Message("its host is malformed"))
     if url.userinfo:
-        raise UsageError(f"The URL for {url.host} holds a user name or a password. Downloads send neither.")
+        raise UsageError(
+            Message(
+                "The URL for {host} holds a user name or a password. Downloads send neither.", host=url.host
+            )
+        )
     return url
 
 
@@ -142,7 +170,13 @@ def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[byte
         yield from pieces
         return
     if encoding.lower() in ("br", "zstd"):
-        raise FileError(f"The server compressed {name} with {encoding}, although it was asked not to.")
+        raise FileError(
+            Message(
+                "The server compressed {name} with {encoding}, although it was asked not to.",
+                name=name,
+                encoding=encoding,
+            )
+        )
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     for piece in pieces:
         while piece and not inflater.eof:
@@ -150,7 +184,7 @@ def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[byte
             piece = inflater.unconsumed_tail
     yield inflater.flush()
     if not inflater.eof or inflater.unused_data:
-        raise zlib.error("its compressed body is damaged")
+        raise zlib.error(Message("its compressed body is damaged"))
 
 
 def file_name(url_path: bytes, disposition: bytes = b"", content_type: str = "") -> str:

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from codeact.errors import ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.wheels import install_wheels
 from codeact.runtime.host_tools import CALLERS_FILES, Delivery
 from codeact.runtime.manifest import PACKAGES
@@ -24,11 +25,19 @@ def install(packages: list[str] | str) -> Delivery:
     except BaseException as error:
         scratch.cleanup()
         if present and isinstance(error, ImageError):
-            raise ImageError(f"{error}\nEarlier installs keep their versions: {listed(present)}.") from None
+            raise ImageError(
+                Message(
+                    "{error}\nEarlier installs keep their versions: {present}.",
+                    error=error,
+                    present=listed(present),
+                )
+            ) from None
         raise
     files = {f"{PACKAGES}/{p.relative_to(site).as_posix()}": p for p in site.rglob("*") if p.is_file()}
     return Delivery(
-        f"Installed {', '.join(added)}." if added else "Already installed.", files, scratch.cleanup
+        Message("Installed {added}.", added=", ".join(added)) if added else Message("Already installed."),
+        files,
+        scratch.cleanup,
     )
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from codeact.messages import Message
 from codeact.session.stored import StoredSession
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
@@ -27,7 +28,7 @@ Caller = Annotated[Person, Depends(_caller)]
 async def check_user(caller: Caller) -> Person:
     """The caller, if they may have sessions."""
     if not caller.may("use"):
-        raise HttpError(403, "This token may only approve. Sessions need one with the role `use`.")
+        raise HttpError(403, Message("This token may only approve. Sessions need one with the role `use`."))
     return caller
 
 
@@ -35,7 +36,7 @@ def _stored(id: str, manager: Manager, caller: Caller) -> StoredSession:
     stored = manager.stored(id)
     if not caller.reaches(stored.owner):
         # The same as for an id that nobody has.
-        raise HttpError(404, f"There is no session {id!r}.")
+        raise HttpError(404, Message("There is no session {id!r}.", id=id))
     return stored
 
 

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from codeact.errors import FileError, home_errors
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.runtime.blobs import content
 from codeact.session.export import notebook_text
 from codeact.session.stored import StoredSession
@@ -44,7 +45,9 @@ async def upload(
                     uploads.check_size(manager, name, file.tell() + len(chunk))
                     await run_in_threadpool(file.write, chunk)
             except ClientDisconnect:
-                raise FileError(f"The upload of {name} was cut short. Try again.") from None
+                raise FileError(
+                    Message("The upload of {name} was cut short. Try again.", name=name)
+                ) from None
         return await run_in_threadpool(_add, manager, stored, path, replace)
 
 
@@ -53,7 +56,7 @@ def download(path: str, stored: Stored) -> Response:
     """Download one of the session's files."""
     files = contents_of(stored).files
     if (entry := files.entries.get(path)) is None:
-        raise HttpError(404, f"The session has no file {path!r}.")
+        raise HttpError(404, Message("The session has no file {path!r}.", path=path))
     headers = {**attachment(path.rpartition("/")[2]), "Content-Length": str(entry.size)}
     return StreamingResponse(content(files.blobs, entry), 200, headers, _BYTES)
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.runtime.manifest import Entry
 from codeact.session.stored import StoredSession
@@ -65,7 +66,10 @@ def open_link(session: str, secret: str, name: str, request: Request, manager: M
                 stored.linked_content(link), 200, headers, kind or "application/octet-stream"
             )
     raise HttpError(
-        404, "This link has expired, has lost its token, or is not whole. The session's page has its files."
+        404,
+        Message(
+            "This link has expired, has lost its token, or is not whole. The session's page has its files."
+        ),
     )
 
 

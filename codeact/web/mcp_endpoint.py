@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from codeact.errors import needs_extra
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.session import Session
 from codeact.text import one_line
@@ -88,7 +89,7 @@ class _PersonsKernel:
         self._notes: list[str] = []
 
     def server(self) -> "MCPServer[Any]":
-        with needs_extra("mcp", "The MCP server"):
+        with needs_extra("mcp", Message("The MCP server")):
             from codeact.integrations.mcp.kernel import Kernel
             from codeact.integrations.mcp.server import server_for
 
@@ -118,5 +119,5 @@ class _PersonsKernel:
         links, unlinked = links_to(stored, result, self._base_url, seconds)
         notes, self._notes = self._notes, []
         if unlinked:
-            notes.append(f"The session's page has {unlinked} more files.")
+            notes.append(Message("The session's page has {unlinked} more files.", unlinked=unlinked))
         return [*(f"For the user, {one_line(link.path)}: {link.url}" for link in links), *notes]

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 
 from codeact import DecisionType, Request
 from codeact.errors import RequestError
+from codeact.messages import Message
 from codeact.values import Value
 from codeact.web.dependencies import Caller, Manager
 from codeact.web.errors import HttpError
@@ -69,4 +70,4 @@ def _request(manager: SessionManager, caller: Person, id: str) -> Request:
         request = manager.sessions.request(id).request
         if caller.may("approve") or caller.reaches(manager.stored(request.session_id).owner):
             return request
-    raise HttpError(404, f"There is no request {id!r}.")
+    raise HttpError(404, Message("There is no request {id!r}.", id=id))

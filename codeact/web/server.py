@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError
+from codeact.messages import Message
 from codeact.models.langsmith_tracing import without_langsmith
 from codeact.modes.tasks.config import Mode
 from codeact.runtime.backends.limits import size_in_bytes
@@ -53,7 +54,7 @@ class Server:
         chosen = ServerOptions(**options)
         if token is not None and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
             raise UsageError(
-                "The server's token needs at least 16 letters, digits or dashes. Or leave it unset."
+                Message("The server's token needs at least 16 letters, digits or dashes. Or leave it unset.")
             )
         self.token = token or new_token()
         manager = SessionManager(agent, chosen)
@@ -105,7 +106,12 @@ def _listen(host: str, port: int) -> socket.socket:
         )
     except (OSError, TypeError) as error:
         raise UsageError(
-            f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+            Message(
+                "Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.",
+                host=host,
+                port=port,
+                error=error,
+            )
         ) from None
     # asyncio sets this only on sockets of its own making, and without it each small reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -11,6 +11,7 @@ from typing import Literal
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
+from codeact.messages import Message
 from codeact.modes.tasks.events import (
     CodeEvent,
     DraftEvent,
@@ -99,7 +100,7 @@ class SessionManager:
         try:
             return self.sessions.get(id)
         except SessionError:
-            raise HttpError(404, f"There is no session {id!r}.") from None
+            raise HttpError(404, Message("There is no session {id!r}.", id=id)) from None
 
     def create(self, owner: str) -> str:
         """Make an empty session for this person, and return its id."""
@@ -115,8 +116,12 @@ class SessionManager:
             most = spell_size(size_in_bytes(self.options.person_bytes))
             raise HttpError(
                 507,
-                f"Each person may store {most}, and {owner} has used that up. "
-                "Delete old sessions, or raise --person-storage.",
+                Message(
+                    "Each person may store {most}, and {owner} has used that up. Delete old sessions, or "
+                    "raise --person-storage.",
+                    most=most,
+                    owner=owner,
+                ),
             )
 
     def _has_room(self, owner: str | None, more: int = 0) -> bool:
@@ -241,11 +246,11 @@ class SessionManager:
 
     def _take(self, id: str) -> LiveSession:
         if self.stored(id).in_batch:
-            raise HttpError(409, "This session belongs to a batch, which alone moves it on.")
+            raise HttpError(409, Message("This session belongs to a batch, which alone moves it on."))
         agent = self.agent if self._made_here(id) else self._neutral
         with self._lock:
             if self.closing.is_set():
-                raise HttpError(503, "The server is stopping.")
+                raise HttpError(503, Message("The server is stopping."))
             if live_session := self.live_sessions.get(id):
                 self._check_free(live_session)
                 live_session.taken = True
@@ -258,7 +263,7 @@ class SessionManager:
 
     def _check_free(self, live_session: LiveSession) -> None:
         if live_session.taken:
-            raise SessionError("This session is busy. Wait for it, or stop it.")
+            raise SessionError(Message("This session is busy. Wait for it, or stop it."))
 
     def _make_room(self, owner: str | None) -> None:
         if self.tokens.is_limited(owner):
@@ -266,14 +271,20 @@ class SessionManager:
             self._close_oldest(
                 [each for each in self.live_sessions.values() if each.session.stored.owner == owner],
                 most,
-                f"Each person may have {most} sessions open, and all of yours are working. "
-                "Try again when one is done, or raise --person-sessions.",
+                Message(
+                    "Each person may have {most} sessions open, and all of yours are working. Try again when "
+                    "one is done, or raise --person-sessions.",
+                    most=most,
+                ),
             )
         self._close_oldest(
             list(self.live_sessions.values()),
             self.options.sessions,
-            f"The server keeps {self.options.sessions} sessions open at most, and all are working. "
-            "Try again when one is done, or raise --max-sessions.",
+            Message(
+                "The server keeps {sessions} sessions open at most, and all are working. Try again when "
+                "one is done, or raise --max-sessions.",
+                sessions=self.options.sessions,
+            ),
         )
 
     def _close_oldest(self, live_sessions: list[LiveSession], most: int, refusal: str) -> None:
@@ -317,7 +328,7 @@ class SessionManager:
             else:
                 live_session.free()
             if begun and not begun.done():
-                begun.set_exception(failure or SessionError("The task did not begin. Try again."))
+                begun.set_exception(failure or SessionError(Message("The task did not begin. Try again.")))
 
         self.errors.pop(live_session.session.id, None)
         live_session.begin_work(person)
@@ -343,4 +354,6 @@ def explained(error: Exception) -> CodeActError:
     if isinstance(error, CodeActError):
         return error
     _log.error("A task failed", exc_info=error)
-    return CodeActError(f"The server failed with {type(error).__name__}. Its log has the details.")
+    return CodeActError(
+        Message("The server failed with {name}. Its log has the details.", name=type(error).__name__)
+    )

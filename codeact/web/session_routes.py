@@ -13,6 +13,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codeact import AuditEntry
 from codeact.errors import CodeActError
+from codeact.messages import Message
 from codeact.modes.tasks.config import Mode
 from codeact.session.only_copies import OnlyCopies
 from codeact.session.session import Session
@@ -92,7 +93,12 @@ def read_session(manager: Manager, stored: Stored) -> SessionStatus:
 def delete_session(manager: Manager, stored: Stored, force: bool = False) -> None:
     """Delete a session. One that holds files which never reached its folder needs `force`."""
     if not force and (copies := stored.only_copies()).undelivered:
-        raise HttpError(409, f"{copies.sentences()[0]} To delete the session all the same, add ?force=true.")
+        raise HttpError(
+            409,
+            Message(
+                "{copies} To delete the session all the same, add ?force=true.", copies=copies.sentences()[0]
+            ),
+        )
     manager.delete(stored.id)
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from fastapi.sse import ServerSentEvent
 
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks.config import Mode, SessionConfig
 from codeact.modes.tasks.events import Event
 from codeact.session.stored import Contents, StoredSession
@@ -53,7 +54,7 @@ class SessionStatus(Value):
 def setup_of(stored: StoredSession) -> SessionConfig:
     """The session's configuration, or a 409 if it was never fully made."""
     if (setup := stored.setup) is None or not stored.head:
-        raise HttpError(409, f"Session {stored.id} was never fully made. Delete it.")
+        raise HttpError(409, Message("Session {id} was never fully made. Delete it.", id=stored.id))
     return setup
 
 

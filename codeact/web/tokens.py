@@ -15,6 +15,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import StoreError, UsageError, home_errors
+from codeact.messages import Message
 from codeact.session.stored import StoredSessions
 from codeact.text import one_line
 from codeact.values import Value
@@ -114,11 +115,18 @@ class Tokens:
         """
         checked = _checked(roles)
         if not 0 < len(name) <= _MAX_NAME or name != one_line(name).strip():
-            raise UsageError(f"A name is 1 to {_MAX_NAME} visible characters, with no space at either end.")
+            raise UsageError(
+                Message(
+                    "A name is 1 to {max_name} visible characters, with no space at either end.",
+                    max_name=_MAX_NAME,
+                )
+            )
         token, sessions = new_token(), StoredSessions.at(self._home)
         with self._changing() as holders:
             if any(holder.name == name for holder in holders):
-                raise UsageError(f"{name} has a token already. `codeact token rotate` replaces it.")
+                raise UsageError(
+                    Message("{name} has a token already. `codeact token rotate` replaces it.", name=name)
+                )
             if inherit:
                 sessions.hand_back(name)
             else:
@@ -154,7 +162,10 @@ class Tokens:
             return []
         except ValidationError:
             raise StoreError(
-                f"{self._path} is damaged. Remove it, and issue the tokens again with --inherit."
+                Message(
+                    "{path} is damaged. Remove it, and issue the tokens again with --inherit.",
+                    path=self._path,
+                )
             ) from None
 
     @contextmanager
@@ -188,14 +199,18 @@ def _holder(name: str, roles: tuple[Role, ...], token: str) -> TokenHolder:
 def _checked(roles: Iterable[str]) -> tuple[Role, ...]:
     given = {roles} if isinstance(roles, str) else set(roles)
     if not given or given.difference(ROLES):
-        raise UsageError(f"The roles are use, approve and administer, not {', '.join(sorted(given))!r}.")
+        raise UsageError(
+            Message(
+                "The roles are use, approve and administer, not {given!r}.", given=", ".join(sorted(given))
+            )
+        )
     return tuple(role for role in ROLES if role in given)
 
 
 def _index(holders: list[TokenHolder], name: str) -> int:
     names = [holder.name for holder in holders]
     if name not in names:
-        raise UsageError(f"{name!r} has no token. `codeact token list` shows who has one.")
+        raise UsageError(Message("{name!r} has no token. `codeact token list` shows who has one.", name=name))
     return names.index(name)
 
 

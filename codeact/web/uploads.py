@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime.backends.limits import size_in_bytes, spell_size
 from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
@@ -19,14 +20,21 @@ _WORKSPACE_SHARE = 0.5
 def check_name(name: str) -> None:
     """Refuse what is not a plain file name."""
     if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
-        raise FileError(f"{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.")
+        raise FileError(
+            Message("{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.", name=name)
+        )
 
 
 def check_size(manager: SessionManager, name: str, size: int) -> None:
     """Refuse a file that is larger than an upload may be."""
     if size > (most := size_in_bytes(manager.options.upload)):
         raise HttpError(
-            413, f"{name} is over {spell_size(most)}, the most for an upload. --max-upload raises that."
+            413,
+            Message(
+                "{name} is over {most}, the most for an upload. --max-upload raises that.",
+                name=name,
+                most=spell_size(most),
+            ),
         )
 
 
@@ -34,13 +42,22 @@ def add(manager: SessionManager, session: Session, path: Path, replace: bool) ->
     """Copy an upload into the session, if that and its owner have room."""
     files, size = contents_of(session.stored).tree, path.stat().st_size
     if path.name in files and not replace:
-        raise HttpError(412, f"The session has a {path.name} already. Rename the file, or replace that one.")
+        raise HttpError(
+            412,
+            Message(
+                "The session has a {name} already. Rename the file, or replace that one.", name=path.name
+            ),
+        )
     room = int(setup_of(session.stored).limits.workspace_bytes * _WORKSPACE_SHARE)
     if size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
         raise HttpError(
             413,
-            f"With {path.name}, the session's files would be over {spell_size(room)}, half of its workspace. "
-            "Start the server with more --memory or --disk.",
+            Message(
+                "With {name}, the session's files would be over {room}, half of its workspace. Start the "
+                "server with more --memory or --disk.",
+                name=path.name,
+                room=spell_size(room),
+            ),
         )
     manager.check_room(session.stored.owner, size)
     return session.add(path)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from codeact import Decision, DecisionType, Effect, Finding, Request, Review, Trial
 from codeact.errors import RequestError
-from codeact.language import translate, translate_diff
+from codeact.language import translate
 from codeact.models.parsing.replies import parse_reply
 from codeact.modes.tasks import events
 from codeact.modes.tasks.events import Event
@@ -72,7 +72,7 @@ def card(sessions: StoredSessions, request: Request) -> Card:
         lines=highlighted(request.code, python=request.kind != "plan"),
         findings=[f.model_copy(update={"message": one_line(translate(f.message))}) for f in request.findings],
         effects=[
-            e.model_copy(update={"path": one_line(e.path), "diff": visible(translate_diff(e.diff))})
+            e.model_copy(update={"path": one_line(e.path), "diff": visible(translate(e.diff))})
             for e in request.effects
         ],
         trial=request.trial and _shown(request.trial),

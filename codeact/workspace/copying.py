@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime import databases, sources
 from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, open_entry, put_file
@@ -64,7 +65,10 @@ def _read_at_one_moment(source: Source, blobs: Blobs) -> Tree:
                 raise
         time.sleep(_RETRY_SECONDS)
     raise FileError(
-        f"Cannot read {source.place} whole: a program keeps writing to it, or its log is unreadable."
+        Message(
+            "Cannot read {place} whole: a program keeps writing to it, or its log is unreadable.",
+            place=source.place,
+        )
     )
 
 
@@ -87,7 +91,11 @@ def _merge(source: Source, parts: Tree, blobs: Blobs, image: str | None) -> Entr
     with Sandbox(limits=Limits(memory=2 * disk + 512 * MB, disk=disk), image=image, blobs=blobs) as box:
         box.place({f"database{suffix}": entry.with_mode(FILE_MODE) for suffix, entry in parts.items()})
         if error := box.run(_MERGE).error:
-            raise FileError(f"Cannot read the database {source.place} with its log: {error}"[:500])
+            raise FileError(
+                Message(
+                    "Cannot read the database {place} with its log: {error}", place=source.place, error=error
+                )[:500]
+            )
         merged = box.snapshot().files["database"]
     modified = max(entry.modified or 0 for entry in parts.values())
     return merged.model_copy(update={"mode": parts[""].mode, "modified": modified})

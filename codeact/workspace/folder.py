@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
 from codeact.runtime.manifest import Entry, Tree, is_internal, parents
@@ -55,14 +56,22 @@ class Folder:
         try:
             if not self.root.is_dir():
                 raise FileError(
-                    f"The session's folder {self.root} is gone. Put it back, or fork the session."
+                    Message(
+                        "The session's folder {root} is gone. Put it back, or fork the session.",
+                        root=self.root,
+                    )
                 )
             try:
                 recover(HostFolder(self.root), self._journal)
             except OSError as error:
                 raise FileError(
-                    f"Cannot take back an unfinished change to {self.root} ({_cause(error)}). The files that it "
-                    f"moved are in folders named {sources.STAGING}switch-*. Mend the cause, and try again."
+                    Message(
+                        "Cannot take back an unfinished change to {root} ({error}). The files that it moved are "
+                        "in folders named {staging}switch-*. Mend the cause, and try again.",
+                        root=self.root,
+                        error=_cause(error),
+                        staging=sources.STAGING,
+                    )
                 ) from None
             yield
         finally:
@@ -163,9 +172,11 @@ class Folder:
         except (OSError, FileError) as error:
             cause = _cause(error) if isinstance(error, OSError) else str(error).removesuffix(".")
             if pending:
-                self.failure = (
-                    f"Nothing was changed in the folder ({cause}). Only the session has the changes to "
-                    f"{listed(pending)}. Mend the cause and go on with the session, or undo the cell."
+                self.failure = Message(
+                    "Nothing was changed in the folder ({cause}). Only the session has the changes to "
+                    "{pending}. Mend the cause and go on with the session, or undo the cell.",
+                    cause=cause,
+                    pending=listed(pending),
                 )
             return []
         self.undelivered = []

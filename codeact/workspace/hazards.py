@@ -2,6 +2,7 @@
 
 import re
 
+from codeact.messages import Message
 from codeact.runtime.blobs import Blobs, open_entry
 from codeact.runtime.manifest import Entry
 
@@ -20,10 +21,10 @@ def hazard(path: str, entry: Entry, blobs: Blobs) -> str | None:
     parts = path.replace("\\", "/").split("/")
     name = parts[-1].rstrip(". ").lower()
     if any(part.startswith(".") for part in parts):
-        return "a hidden path"
+        return Message("a hidden path")
     if entry.executable or open_entry(blobs, entry).read(4).startswith(_PROGRAM_STARTS):
-        return "an executable"
-    return "a script" if _SCRIPT.search(name) and not entry.directory else None
+        return Message("an executable")
+    return Message("a script") if _SCRIPT.search(name) and not entry.directory else None
 
 
 def as_data(path: str, entry: Entry, earlier: Entry | None, blobs: Blobs) -> Entry:

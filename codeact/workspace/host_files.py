@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.manifest import CHUNK, FILE_MODE, PROGRAM_MODE, Entry
@@ -189,5 +190,5 @@ def _enter(directory: int, folder: str) -> int:
         return os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=directory)
     except OSError as error:
         if error.errno in (errno.ENOTDIR, errno.ELOOP):
-            raise OSError(errno.ENOTDIR, f"{folder!r} is a link or a file") from None
+            raise OSError(errno.ENOTDIR, Message("{folder!r} is a link or a file", folder=folder)) from None
         raise

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.limits import MAX_FILES, spell_size
 from codeact.runtime.manifest import compare
@@ -109,7 +110,7 @@ def _pull_folder(workspace: Workspace) -> str | None:
     }
     workspace.add_inputs(changes, records, rewritten)
     taken = [f"{c.path} ({c.kind})" for c in compare(before, workspace.listing.files) if c.path in rewritten]
-    return f"The user changed files in the folder: {listed(taken)}." if taken else None
+    return Message("The user changed files in the folder: {taken}.", taken=listed(taken)) if taken else None
 
 
 def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iterable[str] = ()) -> set[str]:
@@ -131,8 +132,12 @@ def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iter
             excess.add(path)
     if len(excess) > _MAX_MOUNTED or len(present.keys() | found.keys()) > MAX_FILES * _SHARE:
         raise FileError(
-            f"{len(sizes):,} files of {spell_size(sum(sizes.values()))} are too much for the workspace. "
-            "Give fewer, raise the disk limit, or mount their folder read-only."
+            Message(
+                "{count:,} files of {sizes} are too much for the workspace. Give fewer, raise the disk "
+                "limit, or mount their folder read-only.",
+                count=len(sizes),
+                sizes=spell_size(sum(sizes.values())),
+            )
         )
     earlier = oversized(workspace)
     dropped = {*sizes, *forget}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime.backends.mounts import MountScan
 from codeact.text import listed
 from codeact.values import Value
@@ -26,14 +27,24 @@ def take_in(workspace: Workspace) -> list[str]:
     changes = dict(change for name in changed for change in _changes(name, before[name], now.get(name)))
     notes = []
     if changes:
-        notes.append(f"Mounted files have changed: {listed([f'{p} ({k})' for p, k in changes.items()])}.")
+        notes.append(
+            Message(
+                "Mounted files have changed: {changes}.",
+                changes=listed([f"{p} ({k})" for p, k in changes.items()]),
+            )
+        )
     # A container keeps the file or folder that it mounted, and a kernel keeps the files that it has open,
     # even after another has taken the name.
     replaced = any(name not in before or scan.inode != before[name].inode for name, scan in now.items())
     if replaced or set(changes.values()) - {"created"}:
         workspace.release_sandbox()
         if changed and (lost := list(workspace.state.namespace.skipped)):
-            notes.append(f"The kernel was restarted, so these variables must be made again: {listed(lost)}.")
+            notes.append(
+                Message(
+                    "The kernel was restarted, so these variables must be made again: {lost}.",
+                    lost=listed(lost),
+                )
+            )
     if now != before:
         workspace.log.set_slot(_SLOT, _Scans(mounts=now))
     return notes
@@ -48,8 +59,11 @@ def note_late_changes(workspace: Workspace) -> None:
             scan.stamp for scan in workspace.spec.backend.scan(path, store).values()
         }:
             workspace.note_once(
-                f"/data/{name} changed while this task waited, so its results may come from the old content. "
-                "The next task takes in the change."
+                Message(
+                    "/data/{name} changed while this task waited, so its results may come from the old "
+                    "content. The next task takes in the change.",
+                    name=name,
+                )
             )
 
 
@@ -70,7 +84,9 @@ def _scan(workspace: Workspace) -> dict[str, MountScan]:
 def _scan_one(workspace: Workspace, path: Path) -> MountScan:
     found = workspace.spec.backend.scan(path, workspace.log.database.path.parent)
     if not found:
-        raise FileError(f"The session's mount {path} is gone. Put it back, or start another session.")
+        raise FileError(
+            Message("The session's mount {path} is gone. Put it back, or start another session.", path=path)
+        )
     return found[min(found)]
 
 

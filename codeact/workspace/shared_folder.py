@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from codeact.errors import FileError
+from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.manifest import Entry, Tree, files_of, parents
@@ -67,14 +68,17 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
         try:
             entry = copy(found[path], workspace.blobs, workspace.spec.image)
         except FileError:
-            scanned.skipped[path] = "it could not be read"
+            scanned.skipped[path] = Message("it could not be read")
             continue
         records[path] = _Seen(stamp=stamp, content=_content(entry), shadowed=shadowed)
         is_new = not seen or seen.content != _content(entry) or seen.shadowed != shadowed
         if is_new and not entry.same_content(files.get(path)):
             if shadowed:
                 notes.append(
-                    f"The shared folder has another {one_line(path)}, but this session uses your upload."
+                    Message(
+                        "The shared folder has another {path}, but this session uses your upload.",
+                        path=one_line(path),
+                    )
                 )
             else:
                 arrivals[path] = entry
@@ -84,8 +88,12 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
     for path, name in _names_for_own_files(files, changes, earlier, found.keys()).items():
         changes[name] = files[path]
         notes.append(
-            f"{one_line(path)} was changed or removed in the shared folder. "
-            f"This session's own version is kept as {one_line(name)}."
+            Message(
+                "{path} was changed or removed in the shared folder. This session's own version is kept "
+                "as {name}.",
+                path=one_line(path),
+                name=one_line(name),
+            )
         )
     staying = parents(files_of(files).keys() - set(removed) | {p for p, entry in changes.items() if entry})
     changes |= dict.fromkeys(parents(removed) - staying - changes.keys())
@@ -94,8 +102,12 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
     workspace.log.set_slot(SLOT, _Records(files=records))
     changed = [*arrivals, *(f"/data/{path}" for path in removed if path in mounted)]
     missing = [path for path in removed if path not in mounted]
-    change = f"These files are new or have changed: {listed(changed)}. " * bool(changed)
-    change += f"These files are gone, so do not use their data: {listed(missing)}." * bool(missing)
+    change = Message("These files are new or have changed: {changed}. ", changed=listed(changed)) * bool(
+        changed
+    )
+    change += Message(
+        "These files are gone, so do not use their data: {missing}.", missing=listed(missing)
+    ) * bool(missing)
     return Pulled(change.strip(), notes + scanned.notes(workspace.is_news))
 
 

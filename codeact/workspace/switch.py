@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from codeact.messages import Message
 from codeact.store.folder_records import SwitchJournal
 from codeact.workspace.host_files import HostFolder, name_beside
 
@@ -22,7 +23,7 @@ class ChangedMeanwhile(OSError):
     """Another program got to a file between the planning and the switch."""
 
     def __init__(self) -> None:
-        super().__init__(errno.EAGAIN, "another program keeps changing it")
+        super().__init__(errno.EAGAIN, Message("another program keeps changing it"))
 
 
 @dataclass

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from codeact import threads
 from codeact.errors import CodeActError, FileError, SessionError
+from codeact.messages import Message
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.docker.containers import LocalDocker
 from codeact.runtime.backends.limits import Limits
@@ -93,7 +94,7 @@ class Workspace:
     def read(self, path: PathLike) -> bytes:
         entry = self.listing.files.get(normalise(path))
         if entry is None or entry.directory:
-            raise FileError(f"The session has no file {str(path)!r}.")
+            raise FileError(Message("The session has no file {path!r}.", path=str(path)))
         return b"".join(content(self.blobs, entry))
 
     def steps(self) -> Iterator[Outcome]:
@@ -205,7 +206,7 @@ class Workspace:
         """The last cell, and the state without it. Files that the user brought or changed since then stay."""
         step = next(self.steps(), None)
         if step is None:
-            raise SessionError("There is no cell to undo.")
+            raise SessionError(Message("There is no cell to undo."))
         before, after = self.listing_at(step.before), self.listing_at(step.after)
         files, since = dict(self.listing.files), self.listing.users - after.users
         for path in (before.files.keys() | after.files.keys()) - since:
@@ -237,7 +238,11 @@ class Workspace:
     def warm_up(self) -> "Future[Sandbox]":
         """Start the container without waiting for it."""
         if self._closed:
-            raise SessionError(f"Session {self.log.session} is closed. Open it again with `agent.open`.")
+            raise SessionError(
+                Message(
+                    "Session {session} is closed. Open it again with `agent.open`.", session=self.log.session
+                )
+            )
         if self._sandbox is None:
             self._sandbox_at = None
             self._sandbox = threads.start(self._new_sandbox, "start")
@@ -253,7 +258,9 @@ class Workspace:
         if self._sandbox_at != self.head or not sandbox.alive():
             self._sandbox_at = None
             if lost := sandbox.restore(self._snapshot()):
-                self.notes.append(f"These variables could not be brought back: {listed(lost, 30)}.")
+                self.notes.append(
+                    Message("These variables could not be brought back: {lost}.", lost=listed(lost, 30))
+                )
             self._sandbox_at = self.head
         return sandbox
 

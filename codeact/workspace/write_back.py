@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
+from codeact.messages import Message
 from codeact.runtime import databases
 from codeact.runtime.blobs import Blobs, content
 from codeact.runtime.manifest import FILE_MODE, PROGRAM_MODE, Entry, Tree, parents
@@ -108,11 +109,11 @@ class WriteBack:
             if not stat.S_ISDIR(status.st_mode) or not record.on_disk:
                 return
             if any(f"{place}/{name}" not in self._removals for name in self._host.names(place)):
-                self._note(path, "holds files that the session does not have, so it was not deleted")
+                self._note(path, Message("holds files that the session does not have, so it was not deleted"))
                 return
             self._removals[place] = Step("remove", place)
         elif why := self._reason_to_leave(place, record):
-            self._note(path, f"{why}, so it was not deleted")
+            self._note(path, Message("{why}, so it was not deleted", why=why))
             earlier = record.left_alone or record
             self._updates[path] = FolderRecord(entry=record.entry, deleted=True, left_alone=earlier)
             return
@@ -148,7 +149,7 @@ class WriteBack:
         if (status := self._host.status(place)) and _folded(place) not in self._freed:
             if stat.S_ISDIR(status.st_mode):
                 return
-            raise OSError(errno.ENOTDIR, "it is a link or a file in the folder", place)
+            raise OSError(errno.ENOTDIR, Message("it is a link or a file in the folder"), place)
         entry = self._tree[path]
         mode, owner = self._access(entry, self._earlier_self(path, entry) or self._moved_folders.get(path))
         work = partial(self._host.make_directory, place, exact_mode(entry) if mode is None else mode, owner)
@@ -166,7 +167,11 @@ class WriteBack:
         if status and earlier and earlier.entry == entry:
             self._updates[path] = earlier
             return
-        why = self._reason_to_leave(place, known, entry) if status and known else "changed in the folder"
+        why = (
+            self._reason_to_leave(place, known, entry)
+            if status and known
+            else Message("changed in the folder")
+        )
         if status and known and not why:
             expected = stamp(status)
             # A database goes before its logs, so that a kill cannot leave it without them. Taking that back
@@ -194,7 +199,14 @@ class WriteBack:
                 *self._access(entry, path if known else self._origin(path, entry)),
             )
             name = one_line(posixpath.basename(beside))
-            self._note(path, f"{why}, so it was left alone; this version is saved beside it as {name}")
+            self._note(
+                path,
+                Message(
+                    "{why}, so it was left alone; this version is saved beside it as {name}",
+                    why=why,
+                    name=name,
+                ),
+            )
             # With nothing known of the disk, the user's version is what the next task takes in.
             self._updates[path] = self._new_record(path).model_copy(update={"left_alone": earlier or known})
             return
@@ -224,15 +236,17 @@ class WriteBack:
             for suffix, part in (record.on_disk or {"": record.entry}).items()
         )
         if place in self._in_use or self._host.open_in_office(place):
-            return "is open in another program"
+            return Message("is open in another program")
         # A program that closes a database moves its log into it, which changes nothing that it holds.
         if not as_read and (logs or not self._host.holds(place, record.entry)):
-            return "changed in the folder"
+            return Message("changed in the folder")
         # Read-only by its mode, it can still be moved, deleted or made writable, as in the sandbox.
         protected = record.entry.mode & 0o200 or (
             entry and not entry.mode & 0o200 and entry.chunks != record.entry.chunks
         )
-        return "is read-only" if protected and not os.access(self._host.root / place, os.W_OK) else None
+        return (
+            Message("is read-only") if protected and not os.access(self._host.root / place, os.W_OK) else None
+        )
 
     def _log_removals(self, place: str, record: FolderRecord) -> list[Step]:
         suffixes = databases.SIDECARS if self._is_database(record) else ()
@@ -246,7 +260,9 @@ class WriteBack:
     def _refuse_log(self, path: str) -> None:
         main = databases.database_of(path)
         if main and main in self._tree and self._holds_database(self._tree[main]):
-            raise OSError(errno.EBUSY, "it is a database's log. Close the cell's connection to it", path)
+            raise OSError(
+                errno.EBUSY, Message("it is a database's log. Close the cell's connection to it"), path
+            )
 
     def _is_taken(self, place: str, entry: Entry) -> bool:
         """A database cannot take a name whose logs are still there."""

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from sandbox import processes
 from sandbox.frames import write_all
+from sandbox.messages import Message
 
 
 def install() -> None:
@@ -71,7 +72,7 @@ class Failed(Exception):
     """The forked copy hung or crashed. `position` is the last one that it reported."""
 
     def __init__(self, hung: bool, position: int) -> None:
-        super().__init__("it took too long" if hung else "it crashed or ran out of memory")
+        super().__init__(Message("it took too long") if hung else Message("it crashed or ran out of memory"))
         self.hung, self.position = hung, position
 
 

@@ -8,6 +8,7 @@ from blake3 import blake3
 
 from sandbox import link
 from sandbox.frames import CHUNK
+from sandbox.messages import Message
 from sandbox.namespace import watchdog
 
 # Anything smaller travels inside the index, where it costs no chunk of its own.
@@ -39,7 +40,7 @@ class Sender:
             digest = blake3(chunk).hexdigest()
             self.room -= len(chunk)
             if self.room < 0:
-                raise TooLarge("too large to save")
+                raise TooLarge(Message("too large to save"))
             if digest not in self._held:
                 link.request("chunk", chunk)
                 self._held.add(digest)

@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from sandbox.messages import Message
 from sandbox.namespace import arrays, chunks, loaded_tables
 
 _CACHED = type(functools.cache(len))
@@ -80,7 +81,7 @@ def _reduce_cell(cell: types.CellType) -> Any:
 
 def _reduce_file(file: Any) -> Any:
     if not file.closed:
-        raise TypeError("an open file")
+        raise TypeError(Message("an open file"))
     # `with open(...) as f` leaves one behind; it holds nothing, so it is not worth reporting as lost.
     return load_closed_file, ()
 

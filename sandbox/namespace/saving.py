@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 
 from sandbox.frames import Frame
 from sandbox.kernel import forks
+from sandbox.messages import Message
 from sandbox.namespace import chunks, surroundings
 from sandbox.namespace.pickler import Pickler
 
@@ -28,20 +29,22 @@ def save(held: list[str], room: int) -> Frame:
     variables = _variables()
     for name in [name for name, identity in _hung.items() if id(variables.get(name)) != identity]:
         del _hung[name]
-    failed = dict.fromkeys(_hung, "while it was being saved, it took too long")
+    failed = dict.fromkeys(_hung, Message("while it was being saved, it took too long"))
     while True:
         wanted = {name: value for name, value in variables.items() if name not in failed}
         try:
             saved: Frame = forks.call(partial(_save, wanted, held, room, random.getstate()), _TIMEOUT_SECONDS)
         except forks.Failed as failure:
             if not 0 <= failure.position < len(wanted):
-                return _nothing_saved(variables, f"saving failed: {failure}")
+                return _nothing_saved(variables, Message("saving failed: {failure}", failure=failure))
             name = list(wanted)[failure.position]
-            failed[name] = f"while it was being saved, {failure}"
+            failed[name] = Message("while it was being saved, {failure}", failure=failure)
             if failure.hung:
                 _hung[name] = id(wanted[name])
         except OSError as error:
-            return _nothing_saved(variables, f"saving could not start: {error.strerror}")
+            return _nothing_saved(
+                variables, Message("saving could not start: {strerror}", strerror=error.strerror)
+            )
         else:
             saved["skipped"].update(failed)
             return saved

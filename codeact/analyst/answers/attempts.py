@@ -17,6 +17,7 @@ from codeact.analyst.answers.attempt_gate import AttemptGate, NeedsSession
 from codeact.analyst.answers.recording import Recording
 from codeact.errors import CodeActError, ModelError, SandboxError
 from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
 from codeact.models.model import WAITING
 from codeact.models.usage import Spent
 from codeact.modes.background import open_task
@@ -78,7 +79,8 @@ class Attempts:
             return ending
         if not choice.recording.fits(context.outcomes()):
             context.note(
-                "unchecked", "The answer is unchecked: its code did not end as it had in the attempts."
+                "unchecked",
+                Message("The answer is unchecked: its code did not end as it had in the attempts."),
             )
             return ending
         return ending.model_copy(
@@ -90,11 +92,11 @@ class Attempts:
         context = self._context
         if context.setup.limits.network or context.setup.approve_plan:
             why = (
-                "its cells can reach the network"
+                Message("its cells can reach the network")
                 if context.setup.limits.network
-                else "its plan needs approval"
+                else Message("its plan needs approval")
             )
-            context.note("unchecked", f"This task gets one attempt, because {why}.")
+            context.note("unchecked", Message("This task gets one attempt, because {why}.", why=why))
             return _Choice()
         open_task(context)
         first = self._attempt(1)
@@ -114,11 +116,11 @@ class Attempts:
         """Add attempts, until two agree or no more may be made."""
         context = self._context
         while len(made) < context.task.attempts and not _agreeing(made) and not self._keep_first.is_set():
-            context.emit(StatusEvent(text="Making another attempt"))
+            context.emit(StatusEvent(text=Message("Making another attempt")))
             try:
                 made.append(latest := self._attempt(len(made) + 1))
             except (ModelError, SandboxError) as error:
-                context.note("check failed", f"The answer could not be checked. {error}")
+                context.note("check failed", Message("The answer could not be checked. {error}", error=error))
                 return
             if latest.ending and latest.ending.stop_reason in _SPENT:
                 return

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from codeact.errors import CodeActError
+from codeact.messages import Message
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.databases import HEADER_BYTES, LOGS, could_be_database, is_database
 from codeact.runtime.manifest import Tree
@@ -48,7 +49,7 @@ def describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSp
         if path + end in tree
     }
     if sum(entry.size for entry in files.values()) > spec.limits.workspace_bytes:
-        return ["The database is too large to compare."]
+        return [Message("The database is too large to compare.")]
     limits = spec.limits.model_copy(update={"network": False})
     try:
         # The cell's own container could be made to say anything.
@@ -58,19 +59,24 @@ def describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSp
                 sandbox.inspect("compare databases", _SECONDS)
             )
     except (CodeActError, ValidationError):
-        return [f"The database could not be compared: it is damaged, or that takes over {_SECONDS} seconds."]
+        return [
+            Message(
+                "The database could not be compared: it is damaged, or that takes over {seconds} seconds.",
+                seconds=_SECONDS,
+            )
+        ]
     lines = [line for change in changes[:_TABLES_SHOWN] for line in _lines(change)]
     if rest := [change.name for change in changes[_TABLES_SHOWN:]]:
-        lines.append(f"These differ too: {listed(rest, 30)}")
-    return lines or ["The tables and their rows are the same."]
+        lines.append(Message("These differ too: {rest}", rest=listed(rest, 30)))
+    return lines or [Message("The tables and their rows are the same.")]
 
 
 def _lines(change: _Change) -> Iterator[str]:
     counts = [f"{counted(count, 'row')} {verb}" for verb, count in change.rows.items() if count]
-    counts += ["its definition changed"] * change.redefined
+    counts += [Message("its definition changed")] * change.redefined
     state = "" if change.state == "changed" else f" ({change.state})"
     yield f"{change.kind.title()} {change.name}{state}: {', '.join(counts)}".removesuffix(": ")
     for verb, names in (("added", change.columns_added), ("removed", change.columns_removed)):
         if names:
-            yield f"  Columns {verb}: {listed(names, 12)}"
+            yield Message("  Columns {verb}: {names}", verb=verb, names=listed(names, 12))
     yield from (f"  {example}" for example in change.examples)

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 from codeact.analyst.office.office_archive import OfficeArchive, TooLarge
 from codeact.gate.diff import texts
+from codeact.messages import Message
 
 _PARTS = re.compile(r"(?:^|/)(header|footer|footnotes|endnotes|comments|slide|notesSlide)(\d{0,6})\.xml$")
 
@@ -14,10 +15,12 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
     was, now = (_read(file) if file else (texts.NOTHING, 0) for file in (old, new))
     if not was or not now:
         return []
-    lines = [f"Pictures: {was[1]} → {now[1]}"] * (was[1] != now[1]) + texts.compare(was[0], now[0])
+    lines = [Message("Pictures: {was} → {now}", was=was[1], now=now[1])] * (was[1] != now[1]) + texts.compare(
+        was[0], now[0]
+    )
     if not lines and (was[0].cut or now[0].cut):
-        return ["The document was too large to read whole; the part not read may have changed."]
-    return lines or ["The text is the same, but other parts differ, such as formatting or metadata."]
+        return [Message("The document was too large to read whole; the part not read may have changed.")]
+    return lines or [Message("The text is the same, but other parts differ, such as formatting or metadata.")]
 
 
 def _read(file: BinaryIO) -> tuple[texts.Excerpt, int] | None:

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from codeact.analyst.office.cell_addresses import LAST_COLUMN, LAST_ROW, column_number, moved
 from codeact.analyst.office.office_archive import OfficeArchive, TooLarge
+from codeact.messages import Message
 
 _MAX_SHEETS = 100
 _DATE_FORMATS = {*range(14, 23), *range(27, 37), 45, 47, *range(50, 59)}
@@ -27,16 +28,16 @@ _PARTS = {
 }
 _ELEMENTS = {
     "sparkline": "sparklines",
-    "cfRule": "conditional formats",
-    "dataValidation": "validation rules",
-    "mergeCell": "merged areas",
+    "cfRule": Message("conditional formats"),
+    "dataValidation": Message("validation rules"),
+    "mergeCell": Message("merged areas"),
     "hyperlink": "hyperlinks",
-    "pane": "frozen panes",
+    "pane": Message("frozen panes"),
     "autoFilter": "filters",
-    "sheetProtection": "sheet protections",
-    "definedName": "named ranges",
+    "sheetProtection": Message("sheet protections"),
+    "definedName": Message("named ranges"),
     "comment": "comments",
-    "sp": "text boxes and shapes",
+    "sp": Message("text boxes and shapes"),
 }
 
 
@@ -84,7 +85,9 @@ class _Reader:
             return None
         for name, pattern in _PARTS.items():
             book.features[name] = sum(bool(re.search(f"(^|/){pattern}$", part)) for part in archive.parts)
-        book.features["hidden sheets"] = sum(entry.get("state", "visible") != "visible" for entry in listed)
+        book.features[Message("hidden sheets")] = sum(
+            entry.get("state", "visible") != "visible" for entry in listed
+        )
         book.sheets = {entry["name"]: {} for entry in listed if entry["id"] in parts}
         try:
             archive.parse(archive.main, self._count)
@@ -110,11 +113,11 @@ class _Reader:
         elif name == "workbookPr" and _is_on(attributes, "date1904"):
             self._epoch = datetime(1904, 1, 1)
         elif name == "row":
-            features["hidden rows"] += _is_on(attributes, "hidden")
+            features[Message("hidden rows")] += _is_on(attributes, "hidden")
         elif name == "col":
             count = int(attributes.get("max", 0)) - int(attributes.get("min", 0)) + 1
-            features["hidden columns"] += count * _is_on(attributes, "hidden")
-            features["column widths"] += count * _is_on(attributes, "customWidth")
+            features[Message("hidden columns")] += count * _is_on(attributes, "hidden")
+            features[Message("column widths")] += count * _is_on(attributes, "customWidth")
 
     def _count_in_chart(self, name: str, attributes: dict[str, str], text: str, parent: str) -> None:
         self._book.chart_elements += name not in ("pt", "v")

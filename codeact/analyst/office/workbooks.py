@@ -9,6 +9,7 @@ from codeact.analyst.office import alignment
 from codeact.analyst.office.alignment import Sheet
 from codeact.analyst.office.cell_addresses import address, last_rows, rewritten
 from codeact.analyst.office.workbook_contents import Cell, Row, Workbook, read_workbook
+from codeact.messages import Message
 from codeact.text import counted, listed
 
 #: Begins each line that names something that the user had, and would no longer have.
@@ -30,10 +31,14 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
         if not (readable := was or now) or not readable.sheets:
             return []
         shapes = [
-            f"Sheet {_name(name)}: {counted(len(rows), 'row')}" for name, rows in readable.sheets.items()
+            Message("Sheet {name}: {count}", name=_name(name), count=counted(len(rows), "row"))
+            for name, rows in readable.sheets.items()
         ]
         which = "old" if was is None else "new"
-        return [f"The {which} file is not a readable workbook. The other has:", *shapes[:_SHEETS_SHOWN]]
+        return [
+            Message("The {which} file is not a readable workbook. The other has:", which=which),
+            *shapes[:_SHEETS_SHOWN],
+        ]
     if was.cut or now.cut:
         _keep_to_what_both_read(was, now)
     sheets = {
@@ -50,9 +55,9 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
     ]
     losses = [LOST + loss for loss in _losses(was, now, sheets.values())] if old and new else []
     if was.cut or now.cut:
-        lines.append("The workbook was too large to read whole; the part not read may have changed.")
+        lines.append(Message("The workbook was too large to read whole; the part not read may have changed."))
     return [*losses, *lines] or [
-        "The cells are the same, but other parts differ, such as formatting or metadata."
+        Message("The cells are the same, but other parts differ, such as formatting or metadata.")
     ]
 
 
@@ -72,21 +77,32 @@ def _losses(was: Workbook, now: Workbook, sheets: Iterable["_Comparison"]) -> It
         if lost[kind]:
             yield f"{sentence.format(counted(len(lost[kind]), 'formula'))} ({listed(lost[kind], 3)})"
     if lost["formats"]:
-        yield f"the formatting of {counted(len(lost['formats']), 'cell')}"
+        yield Message("the formatting of {count}", count=counted(len(lost["formats"]), "cell"))
     if gone := [_name(name) for name in was.sheets if name not in now.sheets]:
-        yield f"sheets ({listed(gone, 5)})"
+        yield Message("sheets ({gone})", gone=listed(gone, 5))
     if not (was.cut or now.cut):
         for name, count in (was.features - now.features).items():
-            yield f"{name} ({count:,} of {was.features[name]:,})"
+            yield Message(
+                "{name} ({count:,} of {features:,})", name=name, count=count, features=was.features[name]
+            )
         if now.features["charts"] >= was.features["charts"] and now.chart_elements < was.chart_elements:
-            yield "details of the charts, which may look different"
+            yield Message("details of the charts, which may look different")
 
 
 def _whole(name: str, rows: Sheet, state: str) -> list[str]:
-    shown = [f"  row {number}: {_row(row)}" for number, row in sorted(rows.items())[:_ROWS_SHOWN]]
+    shown = [
+        Message("  row {number}: {row}", number=number, row=_row(row))
+        for number, row in sorted(rows.items())[:_ROWS_SHOWN]
+    ]
     width = len({column for row in rows.values() for column in row})
     return [
-        f"Sheet {_name(name)} ({state}): {counted(len(rows), 'row')} × {counted(width, 'column')}",
+        Message(
+            "Sheet {name} ({state}): {count} × {width}",
+            name=_name(name),
+            state=state,
+            count=counted(len(rows), "row"),
+            width=counted(width, "column"),
+        ),
         *shown,
     ]
 
@@ -135,14 +151,25 @@ class _Comparison:
         counts = {"cell": (cells, "changed"), "row": (self._added, "added")}
         summary = [f"{counted(len(some), noun)} {verb}" for noun, (some, verb) in counts.items() if some]
         summary += [f"{counted(len(gone), 'row')} removed"] * bool(gone)
-        summary += ["the rows are in another order"] * self._reordered
+        summary += [Message("the rows are in another order")] * self._reordered
         details = [
             *self._column_changes(),
             *_first((self._change(*cell) for cell in cells), len(cells), _LINES_SHOWN),
-            *_first((f"row {n} added: {_row(self._new[n])}" for n in sorted(self._added)), len(self._added)),
-            *_first((f"row {n} removed: {_row(self._old[n])}" for n in gone), len(gone)),
+            *_first(
+                (Message("row {n} added: {new}", n=n, new=_row(self._new[n])) for n in sorted(self._added)),
+                len(self._added),
+            ),
+            *_first(
+                (Message("row {n} removed: {old}", n=n, old=_row(self._old[n])) for n in gone), len(gone)
+            ),
             *(
-                [f"{counted(len(results), 'formula')} with a new result: {listed(results, 5)}"]
+                [
+                    Message(
+                        "{count} with a new result: {results}",
+                        count=counted(len(results), "formula"),
+                        results=listed(results, 5),
+                    )
+                ]
                 if results
                 else []
             ),
@@ -183,9 +210,9 @@ class _Comparison:
             header = next((sheet[number] for number in alignment.headers(sheet)), {})
             if columns := sorted({column for row in sheet.values() for column in row} - kept):
                 names = [_word(header.get(column, _EMPTY)) or address(0, column)[:-1] for column in columns]
-                yield f"Columns {verb}: {listed(names, 12)}"
+                yield Message("Columns {verb}: {names}", verb=verb, names=listed(names, 12))
         if (places := [new for _, new in sorted(self._columns.items())]) != sorted(places):
-            yield "The columns are in a different order."
+            yield Message("The columns are in a different order.")
 
     def _change(self, row: int, column: int, was: Cell, now: Cell) -> str:
         above = bisect_left(self._headers, row)
@@ -217,7 +244,7 @@ def _reordering(was: dict[int, tuple[object, ...]], now: dict[int, tuple[object,
 
 def _first(lines: Iterator[str], count: int, limit: int = _ROWS_SHOWN) -> list[str]:
     shown = [line for _, line in zip(range(limit), lines, strict=False)]
-    return shown + [f"and {count - limit:,} more"] * (count > limit)
+    return shown + [Message("and {count:,} more", count=count - limit)] * (count > limit)
 
 
 def _cut(text: str | None) -> str:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from codeact.analyst.recipes.recipe import FORMAT, Recipe, Step, parameters_code
 from codeact.errors import RecipeError
+from codeact.messages import Message
 from codeact.values import explain
 
 MAX_BYTES = 10 << 20
@@ -62,16 +63,20 @@ def read_recipe(path: str | os.PathLike[str]) -> Recipe:
     try:
         with Path(path).expanduser().open("rb") as file:
             if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
+                raise ValueError(Message("it is larger than {max_bytes} MB", max_bytes=MAX_BYTES >> 20))
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
         return _parse(re.sub(r"\r\n?", "\n", text))
     except OSError as error:
-        raise RecipeError(f"Cannot read the recipe {name}: {error.strerror}.") from None
+        raise RecipeError(
+            Message("Cannot read the recipe {name}: {strerror}.", name=name, strerror=error.strerror)
+        ) from None
     except UnicodeError:
-        raise RecipeError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        raise RecipeError(Message("{name} is not UTF-8 text. Save it as UTF-8.", name=name)) from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
-        raise RecipeError(f"Cannot read the recipe {name}: {cause[:500]}.") from None
+        raise RecipeError(
+            Message("Cannot read the recipe {name}: {cause}.", name=name, cause=cause[:500])
+        ) from None
 
 
 def notebook_recipe(text: str, name: str) -> Recipe:
@@ -90,7 +95,7 @@ def notebook_recipe(text: str, name: str) -> Recipe:
             steps=tuple(Step(code=code, result=True, accept_warnings=True) for code in codes if code.strip())
         )
     except Exception:
-        raise RecipeError(f"{name} is not a Jupyter notebook.") from None
+        raise RecipeError(Message("{name} is not a Jupyter notebook.", name=name)) from None
 
 
 def _commented(text: str) -> str:
@@ -113,14 +118,20 @@ def _parse(text: str) -> Recipe:
     source = _uncommented(header[1]) if header else ""
     # Each alias can double the size of what is read.
     if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
-        raise ValueError("its header has a YAML alias")
+        raise ValueError(Message("its header has a YAML alias"))
     match yaml.safe_load(source):
         case {"jupyter": {"codeact": {"format": int(version), **fields}}} if header:
             pass
         case _:
-            raise ValueError("it has no recipe's header. `codeact exec` runs plain Python")
+            raise ValueError(Message("it has no recipe's header. `codeact exec` runs plain Python"))
     if version != FORMAT:
-        raise ValueError(f"it has format {version}, and this release reads format {FORMAT}. Upgrade codeact")
+        raise ValueError(
+            Message(
+                "it has format {version}, and this release reads format {format}. Upgrade codeact",
+                version=version,
+                format=FORMAT,
+            )
+        )
     parameters, steps, question = dict[str, Any](), [], ""
     for marker, body in _cells(text[header.end() :]):
         tags, copied = _listed(marker, "tags"), _listed(marker, "copied")
@@ -133,7 +144,7 @@ def _parse(text: str) -> Recipe:
             steps.append({"code": body, "question": question, "copied": copied, **flags})
             question = ""
     if not steps:
-        raise ValueError("it has no code")
+        raise ValueError(Message("it has no code"))
     return Recipe.model_validate({**fields, "parameters": parameters, "steps": steps})
 
 
@@ -159,6 +170,6 @@ def _parameters(code: str) -> dict[str, Any]:
                     raise ValueError
     except (SyntaxError, ValueError, TypeError, MemoryError):
         raise ValueError(
-            "each of its parameters must be a name and a plain value, such as month = '2026-03'"
+            Message("each of its parameters must be a name and a plain value, such as month = '2026-03'")
         ) from None
     return found

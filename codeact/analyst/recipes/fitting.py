@@ -8,6 +8,7 @@ from codeact.analyst.recipes.code import uses_every_column
 from codeact.analyst.recipes.matching import place, plain_name
 from codeact.analyst.recipes.recipe import Column, Input, Kind
 from codeact.analyst.tables.profiles import Profile, renamed
+from codeact.messages import Message
 from codeact.runtime.blobs import digest_of
 from codeact.text import listed
 from codeact.values import Value
@@ -97,23 +98,41 @@ def obstacles(item: Input, profile: Profile, measured: Mapping[str, Measured], c
     """Why the code cannot work on the loaded table: it lacks a column, or a column is of another type."""
     where = place(profile)
     if not profile.variable.startswith(("df", item.role.rstrip("0123456789"))):
-        yield f"{where} is too large for one DataFrame, which the recipe needs. Give it more memory."
+        yield Message(
+            "{where} is too large for one DataFrame, which the recipe needs. Give it more memory.",
+            where=where,
+        )
         return
     present = list(measured) or [column.name for column in profile.columns]
     for column in (column for column in item.columns if _is_used(column.name, code)):
         if column.name not in present:
             others = [name for name in present if name not in {old.name for old in item.columns}]
             near = difflib.get_close_matches(column.name, others, 1, 0.4) or others or present
-            yield f"{where} has no column {column.name!r}. It has {listed([repr(name) for name in near])}."
+            yield Message(
+                "{where} has no column {name!r}. It has {near}.",
+                where=where,
+                name=column.name,
+                near=listed([repr(name) for name in near]),
+            )
         elif (found := measured.get(column.name)) and column.type != "other":
             name = _new_names(item, profile).get(column.name, column.name)
             why = next((f" {text}" for text in profile.warnings if repr(name) in text), "")
             if not found.filled and column.type != "text":
-                yield f"In {where}, the column {name!r} has no values."
+                yield Message("In {where}, the column {name!r} has no values.", where=where, name=name)
             elif found.filled and found.type != column.type == "number":
-                yield f"In {where}, the column {name!r} has text among its numbers.{why}"
+                yield Message(
+                    "In {where}, the column {name!r} has text among its numbers.{why}",
+                    where=where,
+                    name=name,
+                    why=why,
+                )
             elif found.filled and found.type != column.type == "date":
-                yield f"In {where}, the column {name!r} does not hold only dates, as it did.{why}"
+                yield Message(
+                    "In {where}, the column {name!r} does not hold only dates, as it did.{why}",
+                    where=where,
+                    name=name,
+                    why=why,
+                )
 
 
 def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code: str) -> Iterator[str]:
@@ -131,14 +150,28 @@ def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code
             yield _other_unit(f"{where} [{column.name}]", column.unit, unit)
         elif factor >= (_OTHER_PERCENTAGES if ("%" in unit) != ("%" in column.unit) else _OTHER_UNIT):
             yield (
-                f"In {where}, {column.name!r} is typically about {typical:g}, and was about {column.typical:g}. "
-                "Its unit may have changed."
+                Message(
+                    "In {where}, {name!r} is typically about {typical:g}, and was about {typical2:g}. Its "
+                    "unit may have changed.",
+                    where=where,
+                    name=column.name,
+                    typical=typical,
+                    typical2=column.typical,
+                )
             )
     extra = [repr(column.name) for column in profile.columns if column.name not in names.values()]
     if extra and len(names) == len(item.columns) and uses_every_column(code):
-        yield f"{where} has new columns ({listed(extra)}), and the code works on every column."
+        yield Message(
+            "{where} has new columns ({extra}), and the code works on every column.",
+            where=where,
+            extra=listed(extra),
+        )
     if item.layout and item.layout != layout_of(profile):
-        yield f"The code reads {item.file} by itself, and {where} is laid out differently."
+        yield Message(
+            "The code reads {file} by itself, and {where} is laid out differently.",
+            file=item.file,
+            where=where,
+        )
     used = " ".join([code, *(new for old, new in names.items() if _is_used(old, code))])
     yield from (
         f"{where}: {text}" for text in _doubts(profile, used) if _kind_of_doubt(text) not in item.accepted
@@ -184,9 +217,9 @@ def _differ(old: str, new: str) -> bool:
 def _other_unit(where: str, old: str, new: str) -> str:
     was, now = (unit.replace(" ", "" if not unit.isascii() else " ").strip() for unit in (old, new))
     if was and now:
-        return f"The unit of {where} is {now}, and it was {was}."
+        return Message("The unit of {where} is {now}, and it was {was}.", where=where, now=now, was=was)
     return (
-        f"The unit of {where} is {now}, and none was stated before."
+        Message("The unit of {where} is {now}, and none was stated before.", where=where, now=now)
         if now
-        else f"{where} states no unit, and it was {was}."
+        else Message("{where} states no unit, and it was {was}.", where=where, was=was)
     )

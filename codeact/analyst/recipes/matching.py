@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from codeact.analyst.recipes.recipe import Input, Replay
 from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
+from codeact.messages import Message
 from codeact.text import listed
 
 
@@ -21,7 +22,11 @@ def match(run: Replay, profiles: Sequence[Profile]) -> dict[str, Profile]:
     inputs, roles = run.recipe.inputs, run.roles
     if unknown := roles.keys() - {item.role for item in inputs}:
         raise RecipeError(
-            f"The recipe has no input {min(unknown)}. Its inputs are: {listed([i.role for i in inputs])}."
+            Message(
+                "The recipe has no input {unknown}. Its inputs are: {inputs}.",
+                unknown=min(unknown),
+                inputs=listed([i.role for i in inputs]),
+            )
         )
     chosen = [path for paths in roles.values() for path in paths]
     rivals: dict[tuple[int, ...], list[Input]] = {}
@@ -45,7 +50,10 @@ def match(run: Replay, profiles: Sequence[Profile]) -> dict[str, Profile]:
         bool(item.columns) for item in inputs
     ):
         raise RecipeError(
-            f"The recipe needs a table for each of {listed([_named(item) for item in inputs])}."
+            Message(
+                "The recipe needs a table for each of {inputs}.",
+                inputs=listed([_named(item) for item in inputs]),
+            )
         )
     return found
 
@@ -87,13 +95,17 @@ def _best(item: Input, free: list[int], profiles: Sequence[Profile], alone: bool
     if best := _fitting(item, free, profiles, alone):
         return best
     if broken := next((profiles[n] for n in free if profiles[n].error), None):
-        raise RecipeError(f"{broken.path} cannot be read: {broken.error}.")
+        raise RecipeError(Message("{path} cannot be read: {error}.", path=broken.path, error=broken.error))
     if item.columns:
         columns = listed([column.name for column in item.columns])
         raise RecipeError(
-            f"The recipe needs a table like the one in {item.file}, with the columns {columns}. None was given."
+            Message(
+                "The recipe needs a table like the one in {file}, with the columns {columns}. None was given.",
+                file=item.file,
+                columns=columns,
+            )
         )
-    raise RecipeError(f"The recipe needs a file like {item.file}. None was given.")
+    raise RecipeError(Message("The recipe needs a file like {file}. None was given.", file=item.file))
 
 
 def _assigned(items: list[Input], tables: list[Profile]) -> dict[str, Profile]:
@@ -120,10 +132,19 @@ def _assigned(items: list[Input], tables: list[Profile]) -> dict[str, Profile]:
         if len({tuple(_digits(f"{table.path} {table.table}")) for table in news}) == len(news):
             return {item.role: table for item, table in zip(olds, news, strict=True)}
     if len(tables) < len(items):
-        raise RecipeError(f"The recipe needs a table for each of {listed([_named(item) for item in items])}.")
+        raise RecipeError(
+            Message(
+                "The recipe needs a table for each of {items}.",
+                items=listed([_named(item) for item in items]),
+            )
+        )
     raise RecipeError(
-        f"It is unclear which of {listed([place(table) for table in tables])} stands for "
-        f"{listed([_named(item) for item in items])}. Name it, as in --file {items[0].role}=PATH."
+        Message(
+            "It is unclear which of {tables} stands for {items}. Name it, as in --file {role}=PATH.",
+            tables=listed([place(table) for table in tables]),
+            items=listed([_named(item) for item in items]),
+            role=items[0].role,
+        )
     )
 
 

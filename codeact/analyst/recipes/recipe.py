@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 from pydantic_core import to_jsonable_python
 
 from codeact.errors import RecipeError
+from codeact.messages import Message
 from codeact.text import listed
 
 FORMAT = 1
@@ -16,7 +17,7 @@ Kind = Literal["number", "date", "text", "other"]
 
 def _variable(name: str) -> str:
     if not name.isidentifier() or keyword.iskeyword(name):
-        raise ValueError(f"{name!r} cannot be a Python variable")
+        raise ValueError(Message("{name!r} cannot be a Python variable", name=name))
     return name
 
 
@@ -74,14 +75,18 @@ class Recipe(_Part):
         """The recipe with other values for some of its parameters."""
         if unknown := [str(name) for name in given if name not in self.parameters]:
             known = (
-                f"Its parameters are: {listed(list(self.parameters))}." if self.parameters else "It has none."
+                Message("Its parameters are: {parameters}.", parameters=listed(list(self.parameters)))
+                if self.parameters
+                else Message("It has none.")
             )
-            raise RecipeError(f"The recipe has no parameter {unknown[0]!r}. {known}")
+            raise RecipeError(
+                Message("The recipe has no parameter {unknown!r}. {known}", unknown=unknown[0], known=known)
+            )
         try:
             values = to_jsonable_python(dict(given))
         except ValueError:
             raise RecipeError(
-                "A recipe's parameters are plain values: text, numbers, lists and dicts."
+                Message("A recipe's parameters are plain values: text, numbers, lists and dicts.")
             ) from None
         return self.model_copy(update={"parameters": self.parameters | values})
 

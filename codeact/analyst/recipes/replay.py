@@ -17,6 +17,7 @@ from codeact.analyst.recipes.matching import match, place
 from codeact.analyst.recipes.recipe import Recipe, Replay, Step
 from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
+from codeact.messages import Message
 from codeact.modes.codeact import read_cells
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
@@ -83,7 +84,7 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
         tables.define(recipe.parameters, recipe.seed)
     if not recipe.inputs:
         return _Binding(stale={} if run.force or not context.workspace.listing.inputs else _copied(recipe))
-    context.status("Reading the files")
+    context.status(Message("Reading the files"))
     try:
         found = match(run, tables.profiles())
     except RecipeError as error:
@@ -122,7 +123,11 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
 
 def _copied(recipe: Recipe) -> dict[int, str]:
     return {
-        number: f"Cell {number} has figures that were typed in from the old data ({listed(copied)})."
+        number: Message(
+            "Cell {number} has figures that were typed in from the old data ({copied}).",
+            number=number,
+            copied=listed(copied),
+        )
         for number, step in enumerate(recipe.steps, 1)
         if (copied := [text for text in step.copied if text in step.code])
     }
@@ -137,13 +142,18 @@ def _names(code: str, value: str) -> bool:
 
 
 def _absent(where: str, column: str, values: Sequence[str]) -> str:
-    return f"The code names {listed([repr(value) for value in values])}, which no row of {where} has under {column!r}."
+    return Message(
+        "The code names {values}, which no row of {where} has under {column!r}.",
+        values=listed([repr(value) for value in values]),
+        where=where,
+        column=column,
+    )
 
 
 def _remarks(role: str, profile: Profile, columns: dict[str, fitting.Measured], code: str) -> list[str]:
     """How a table was read, for the result's notes."""
     remarks = [
-        f"{role} is read from {place(profile)}.",
+        Message("{role} is read from {profile}.", role=role, profile=place(profile)),
         *(f"{profile.path}: {change}" for change in profile.changes),
     ]
     if gapped := [
@@ -151,7 +161,13 @@ def _remarks(role: str, profile: Profile, columns: dict[str, fitting.Measured], 
         for name, found in columns.items()
         if found.gaps and found.type == "number" and name in code
     ]:
-        remarks.append(f"In {place(profile)}, some numbers are missing under {listed(gapped)}.")
+        remarks.append(
+            Message(
+                "In {profile}, some numbers are missing under {gapped}.",
+                profile=place(profile),
+                gapped=listed(gapped),
+            )
+        )
     return remarks
 
 
@@ -163,7 +179,9 @@ def _run_step(
         outcome = context.execute(f"cell {number}", code, revisable=False, refuses=refuses)
         if outcome.status != "sent_back":
             return _committed(context, outcome)
-        problem = f"Cell {number} stopped the recipe. {outcome.message}"
+        problem = Message(
+            "Cell {number} stopped the recipe. {message}", number=number, message=outcome.message
+        )
         if not run.repair:
             raise _Stopped("mismatch" if run.recipe.inputs else "failed", problem)
     request = templates.REPAIR_CELL.format(code=fenced(code, "python"))
@@ -185,14 +203,19 @@ def _repair(context: TaskContext, name: str, problem: str, request: str, recipe:
     conversation = context.subconversation(name)
     told = f"{context.tables.recap()}\n\n{expected}\nThe problem: {problem}\n\n{request}"
     conversation.say(context.key(f"{name}/task"), told, "task")
-    context.status("Asking the model for a repair")
+    context.status(Message("Asking the model for a repair"))
     reply = context.call_model(f"{name}/reply", templates.REPAIRER, read_cells, conversation)
     if not reply.cells:
-        raise _Stopped("mismatch", f"{problem}\nThe model proposed no repair.")
-    reason = f"The model proposes this to repair the recipe. {problem}"
+        raise _Stopped("mismatch", Message("{problem}\nThe model proposed no repair.", problem=problem))
+    reason = Message("The model proposes this to repair the recipe. {problem}", problem=problem)
     outcome = context.execute(name, "\n".join(reply.cells), revisable=False, refuses="errors", review=reason)
     if outcome.status == "sent_back":
-        raise _Stopped("mismatch", f"{problem}\nThe model's repair failed. {outcome.message}")
+        raise _Stopped(
+            "mismatch",
+            Message(
+                "{problem}\nThe model's repair failed. {message}", problem=problem, message=outcome.message
+            ),
+        )
     return _committed(context, outcome)
 
 

@@ -19,6 +19,7 @@ from codeact.analyst.tables.description import SET_ASIDE
 from codeact.analyst.tables.loading import Catalogue, Tables
 from codeact.analyst.tables.profiles import Profile, renamed
 from codeact.errors import SessionError
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.manifest import Tree
@@ -95,7 +96,9 @@ class _Maker:
             n for n, c in enumerate(every) if c.result or (c.cell and (c.cell.changes or c.cell.images))
         }
         if not wanted:
-            raise SessionError("The session has no cell with a result yet, so there is nothing to save.")
+            raise SessionError(
+                Message("The session has no cell with a result yet, so there is nothing to save.")
+            )
         fewest = [every[n] for n in recipe_code.needed([candidate.code for candidate in every], wanted)]
         # The best recipe is short and reads no file by itself. Where that changes the results, the next is tried.
         ways = [(fewest, True)] * self._reads_files(fewest) + [(fewest, False)]
@@ -109,13 +112,28 @@ class _Maker:
                     return (
                         recipe,
                         False,
-                        [f"The recipe was not tried, since it calls host tools ({listed(tools)}).", *notes],
+                        [
+                            Message(
+                                "The recipe was not tried, since it calls host tools ({tools}).",
+                                tools=listed(tools),
+                            ),
+                            *notes,
+                        ],
                     )
                 difference = self._difference(cells, trial, trial.replay(Replay(recipe=recipe, force=True)))
             if not difference:
                 return recipe, True, notes
             if not (failed or loads):
-                failed = recipe, False, [f"A replay did not give the same results. {difference}", *notes]
+                failed = (
+                    recipe,
+                    False,
+                    [
+                        Message(
+                            "A replay did not give the same results. {difference}", difference=difference
+                        ),
+                        *notes,
+                    ],
+                )
         assert failed
         return failed
 
@@ -239,14 +257,19 @@ class _Maker:
                 continue
             was, now = (f"{c.stdout}{c.value or ''}".strip() for c in (cell, again))
             if candidate.result and _without_addresses(was) != _without_addresses(now):
-                return f"Cell {number} gave {clip(now, 200)!r} in place of {clip(was, 200)!r}."
+                return Message(
+                    "Cell {number} gave {now!r} in place of {was!r}.",
+                    number=number,
+                    now=clip(now, 200),
+                    was=clip(was, 200),
+                )
             after = self._workspace.listing_at(candidate.outcome.after).files
             written |= {change.path: after[change.path] for change in cell.changes if change.path in after}
         for path, entry in written.items():
             if path.lower().endswith(_TEXT_FILES) and not entry.same_content(
                 trial.workspace.listing.files.get(path, entry)
             ):
-                return f"The file {path} came out differently."
+                return Message("The file {path} came out differently.", path=path)
         return ""
 
     def _notes(self, recipe: Recipe, cells: list[_Candidate]) -> list[str]:
@@ -254,23 +277,36 @@ class _Maker:
         for number, step in enumerate(recipe.steps, 1):
             if step.copied:
                 notes.append(
-                    f"Cell {number} has figures that were typed in from earlier results ({listed(list(step.copied))}). "
-                    "With other files, a replay stops until the cell computes them."
+                    Message(
+                        "Cell {number} has figures that were typed in from earlier results ({copied}). With other "
+                        "files, a replay stops until the cell computes them.",
+                        number=number,
+                        copied=listed(list(step.copied)),
+                    )
                 )
         if files := [item.file for item in recipe.inputs if item.layout]:
             notes.append(
-                f"The code reads {listed(files)} by itself, so a new file must be laid out in the same way."
+                Message(
+                    "The code reads {files} by itself, so a new file must be laid out in the same way.",
+                    files=listed(files),
+                )
             )
         if named := [
             repr(value) for item in recipe.inputs for column in item.columns for value in column.values
         ]:
             notes.append(
-                f"The code names values of the data ({listed(named)}), which a replay keeps as they are."
+                Message(
+                    "The code names values of the data ({named}), which a replay keeps as they are.",
+                    named=listed(named),
+                )
             )
         for exchange in self._exchanges:
             if exchange.question and exchange.ending and all(c.exchange is not exchange for c in cells):
                 notes.append(
-                    f"No cell computed the answer to this, so it is not in the recipe: {clip(exchange.question, 80)}"
+                    Message(
+                        "No cell computed the answer to this, so it is not in the recipe: {question}",
+                        question=clip(exchange.question, 80),
+                    )
                 )
         return notes
 

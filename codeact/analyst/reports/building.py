@@ -10,6 +10,7 @@ from codeact.analyst.answers.numbers import numbers_in
 from codeact.analyst.reports.report import Listing, Piece, Report, Section, pieces
 from codeact.analyst.tables.loading import Catalogue
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks.events import history_with_loading
 from codeact.runtime.cell import Cell, clip
 from codeact.store.log import Log
@@ -50,10 +51,19 @@ def _build(log: Log) -> Report:
         entry.code for entry in history_with_loading(log) if isinstance(entry, Loading) and entry.code
     )
     subtitle = translate(
-        f"Made on {datetime.now():%Y-%m-%d} from session {log.session}. Each figure links to its code."
+        Message(
+            "Made on {datetime:%Y-%m-%d} from session {session}. Each figure links to its code.",
+            datetime=datetime.now(),
+            session=log.session,
+        )
     )
     return Report(
-        translate("Analysis report"), subtitle, sections, _inputs(log), visible(clip(loading, 20_000)), cells
+        translate(Message("Analysis report")),
+        subtitle,
+        sections,
+        _inputs(log),
+        visible(clip(loading, 20_000)),
+        cells,
     )
 
 
@@ -62,7 +72,7 @@ def _section(
 ) -> Section:
     ending = exchange.ending
     section = Section(
-        visible(exchange.question) or translate("Your own code"),
+        visible(exchange.question) or translate(Message("Your own code")),
         printed=not exchange.question or exchange.shown is not None,
     )
     for index in exchange.results():
@@ -72,9 +82,9 @@ def _section(
     if written := sorted(
         {change.path for _, cell in own.values() for change in cell.changes if change.kind != "deleted"}
     ):
-        section.remarks.append(translate(f"Files written: {listed(written)}"))
+        section.remarks.append(translate(Message("Files written: {written}", written=listed(written))))
     if not ending or ending.status != "done":
-        section.cautions.append(translate("This task was not finished."))
+        section.cautions.append(translate(Message("This task was not finished.")))
         return section
     figures = {}
     for figure in ending.figures:
@@ -86,12 +96,12 @@ def _section(
             else None
         )
         if not figure.source or (figure.source.endswith("cell") and not number):
-            figures[figure.text] = Piece(figure.text, mark=translate("no source"))
+            figures[figure.text] = Piece(figure.text, mark=translate(Message("no source")))
         elif number:
             figures[figure.text] = Piece(
                 figure.text, number, translate("disputed") * (ending.confidence == "disputed")
             )
-    figures |= {text: Piece(text, mark=translate("no source")) for text in ending.ungrounded}
+    figures |= {text: Piece(text, mark=translate(Message("no source"))) for text in ending.ungrounded}
     printed = [own[index][1] for index in exchange.results()]
     answer = ending.answer or ""
     # A printed table follows whole, so its text would only repeat it.
@@ -100,7 +110,10 @@ def _section(
     section.answer = list(
         pieces(re.sub(r"(?m)^\n?((Name: .*, )?(Length: \d+, )?dtype: \w+)$", "", answer).strip("\n"), figures)
     )
-    rivals = [translate(f"Another attempt: {visible(other.answer)}") for other in ending.alternatives]
+    rivals = [
+        translate(Message("Another attempt: {answer}", answer=visible(other.answer)))
+        for other in ending.alternatives
+    ]
     section.cautions += [translate(ending.caution())] * bool(ending.ungrounded)
     if ending.confidence == "confirmed":
         section.remarks.append(translate(ending.agreement()))
@@ -128,15 +141,23 @@ def _inputs(log: Log) -> list[tuple[str, list[str]]]:
     for name, table in tables.items():
         columns = listed(list(table.columns), 30)
         size = (
-            f"{name} has {table.rows:,} rows, and the columns {columns}."
+            Message(
+                "{name} has {rows:,} rows, and the columns {columns}.",
+                name=name,
+                rows=table.rows,
+                columns=columns,
+            )
             if table.rows is not None
-            else f"{name} has the columns {columns}."
+            else Message("{name} has the columns {columns}.", name=name, columns=columns)
         )
         title = one_line(table.path if table.sheet is None else f"{table.path} [{table.sheet}]")
         found.append((title, [translate(text) for text in (size, *table.remarks)]))
     covered = {path for table in tables.values() for path in (table.path, *table.sources)}
     if rest := [path for path in head_listing(log).inputs if path not in covered]:
         found.append(
-            (translate("Other files"), [translate(f"Not loaded as tables: {listed(rest, _MAX_FILES)}")])
+            (
+                translate(Message("Other files")),
+                [translate(Message("Not loaded as tables: {rest}", rest=listed(rest, _MAX_FILES)))],
+            )
         )
     return found

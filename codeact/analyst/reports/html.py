@@ -6,6 +6,7 @@ from html import escape
 
 from codeact.analyst.reports.report import Piece, Report, Section, as_text, caption, headings
 from codeact.language import language, translate
+from codeact.messages import Message
 from codeact.store.states import ShownTable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -49,7 +50,7 @@ def render(report: Report) -> bytes:
     if report.loading:
         parts.append(f"<h3>{escape(translate('Loading'))}</h3><pre>{escape(report.loading)}</pre>")
     for cell in report.cells:
-        title = escape(translate(f"Cell {cell.number}"))
+        title = escape(translate(Message("Cell {number}", number=cell.number)))
         parts.append(f'<h3 id="cell-{cell.number}">{title}</h3><pre>{escape(cell.code)}</pre>')
         parts += [f'<pre class="output">{escape(cell.output)}</pre>'] * bool(cell.output)
     return "\n".join([*parts, "</body></html>\n"]).encode()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.store.states import ShownTable
 from codeact.text import visible
 
@@ -87,10 +88,17 @@ def as_text(table: ShownTable) -> list[list[str]]:
 def caption(number: int, table: ShownTable) -> str:
     """Where a table comes from, and whether it is whole."""
     if table.count > len(table.rows):
-        return translate(f"The first {len(table.rows):,} of {table.count:,} rows, from cell {number}")
-    return translate(f"From cell {number}")
+        return translate(
+            Message(
+                "The first {count:,} of {count2:,} rows, from cell {number}",
+                count=len(table.rows),
+                count2=table.count,
+                number=number,
+            )
+        )
+    return translate(Message("From cell {number}", number=number))
 
 
 def headings() -> tuple[str, str]:
     """The titles of the two parts after the questions."""
-    return translate("How the inputs were read"), translate("Appendix: the code")
+    return translate(Message("How the inputs were read")), translate(Message("Appendix: the code"))

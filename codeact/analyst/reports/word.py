@@ -12,6 +12,7 @@ from docx.shared import Cm, Pt, RGBColor
 
 from codeact.analyst.reports.report import Report, Section, as_text, caption, headings
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.store.states import ShownTable
 
 _WIDTH, _MAX_COLUMNS = Cm(16), 63
@@ -46,7 +47,11 @@ def render(report: Report) -> bytes:
         document.add_heading(translate("Loading"), 2)
         _fixed(document.add_paragraph().add_run(report.loading))
     for cell in report.cells:
-        heading = document.add_heading("", 2).add_run(translate(f"Cell {cell.number}")).element
+        heading = (
+            document.add_heading("", 2)
+            .add_run(translate(Message("Cell {number}", number=cell.number)))
+            .element
+        )
         number = {qn("w:id"): str(cell.number)}
         heading.addprevious(OxmlElement("w:bookmarkStart", number | {qn("w:name"): f"cell_{cell.number}"}))
         heading.addnext(OxmlElement("w:bookmarkEnd", number))

@@ -10,6 +10,7 @@ import xlsxwriter
 
 from codeact.analyst.reports.report import Report, Section, as_text, caption, headings
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.store.states import ShownTable
 
 _COLUMN_WIDTH, _ROW_PIXELS = 110, 20
@@ -65,7 +66,7 @@ def render(report: Report) -> bytes:
         rows = {}
         for cell in report.cells:
             rows[cell.number] = code.row + 1
-            code.add("\n" + translate(f"Cell {cell.number}"), "heading")
+            code.add("\n" + translate(Message("Cell {number}", number=cell.number)), "heading")
             code.add(cell.code, "code")
             code.add(cell.output, "small")
         front.add(report.title, "title")
@@ -92,7 +93,11 @@ def _section(front: _Lines, section: Section, sheets: list[Any], code: Any, rows
         front.add(text, "caution")
     for number in dict.fromkeys(piece.cell for piece in section.answer if piece.cell):
         figures = ", ".join(dict.fromkeys(piece.text for piece in section.answer if piece.cell == number))
-        front.link(translate(f"Cell {number} computed {figures[:200]}"), code, rows[number])
+        front.link(
+            translate(Message("Cell {number} computed {figures}", number=number, figures=figures[:200])),
+            code,
+            rows[number],
+        )
     for sheet, (number, table) in zip(sheets, section.tables, strict=True):
         front.link(f"{sheet.get_name()}: {caption(number, table)}", sheet)
     for png in section.charts:
@@ -109,7 +114,7 @@ def _section(front: _Lines, section: Section, sheets: list[Any], code: Any, rows
 
 
 def _table(book: Any, number: int, table: ShownTable) -> Any:
-    sheet = book.add_worksheet(translate(f"Table {number}"))
+    sheet = book.add_worksheet(translate(Message("Table {number}", number=number)))
     bold, decimal = (
         book.add_format({"bold": True, "bottom": 1}),
         book.add_format({"num_format": "#,##0.00####"}),

@@ -22,6 +22,7 @@ from codeact.analyst.recipes.recipe import parameters_code
 from codeact.analyst.tables.description import SET_ASIDE, describe
 from codeact.analyst.tables.profiles import Profile, read_profiles, renamed
 from codeact.errors import CodeActError, SandboxError
+from codeact.messages import Message
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
 from codeact.store.states import Loading, ShownTables
@@ -49,7 +50,7 @@ _EDITS = re.compile(
 _RELOADED = "{} was loaded again, since {} changed."
 _REMOVED = "{} was deleted, since {} is gone or no longer holds that table."
 _LEFT = "{} is from before {} changed."
-_EARLIER_RESULTS = (
+_EARLIER_RESULTS = Message(
     "Earlier results, and variables computed from the old tables, are out of date. Compute them again."
 )
 # The fingerprint of a relation, or of a table in pieces, which hold no data of their own.
@@ -119,7 +120,11 @@ class Tables:
         edited, by_user = self._edited(outdated), self._changed_by_user(earlier, changed)
         reusable = {(t.path, t.sheet): name for name, t in outdated.items() if name not in edited}
         profiles = list(self._named(self._profile(new), reusable, earlier.tables))
-        text = describe(profiles, tokens, 2 * tokens) if profiles else f"Files: {listed(new, 30)}" * bool(new)
+        text = (
+            describe(profiles, tokens, 2 * tokens)
+            if profiles
+            else Message("Files: {new}", new=listed(new, 30)) * bool(new)
+        )
         loadable = [profile for profile in profiles if profile.call]
         kept = {name: table for name, table in earlier.tables.items() if name not in outdated}
         tables = kept | {profile.variable: _table(profile, text) for profile in loadable}
@@ -203,7 +208,7 @@ class Tables:
         raw = self._workspace.sandbox().inspect("measure", _LOAD_SECONDS, names=names, code=code)
         found = _checked(dict[str, dict[str, Measured]], raw, {})
         if raw is None or (raw and not found):
-            raise SandboxError("The sandbox could not examine the tables. Raise its memory.")
+            raise SandboxError(Message("The sandbox could not examine the tables. Raise its memory."))
         return found
 
     def define(
@@ -213,7 +218,9 @@ class Tables:
         workspace = self._workspace
         sandbox = workspace.sandbox_for_cell()
         if not sandbox.inspect("define", workspace.spec.limits.timeout, variables=variables, seed=seed):
-            raise SandboxError("The sandbox could not take the variables. Raise its memory, or use a file.")
+            raise SandboxError(
+                Message("The sandbox could not take the variables. Raise its memory, or use a file.")
+            )
         values = json.loads(json.dumps(variables))
         with workspace.moving_to(workspace.keep_variables(sandbox.snapshot())):
             defined = Loading(
@@ -383,7 +390,7 @@ class Tables:
             raw = sandbox.inspect(
                 "load tables", max(seconds, _LOAD_SECONDS), calls=calls, replace=list(replace)
             )
-            failed = {name: {"error": "it needs more time or memory"} for name in calls}
+            failed = {name: {"error": Message("it needs more time or memory")} for name in calls}
             results = {
                 n: r for n, r in _checked(dict[str, dict[str, str]], raw, failed).items() if n in calls
             }
@@ -392,7 +399,7 @@ class Tables:
                 sandbox = workspace.sandbox_for_cell()
                 raw = sandbox.inspect("load tables", _LOAD_SECONDS, calls={}, replace=list(replace))
                 if raw is None:
-                    raise SandboxError("The sandbox could not examine the tables. Raise its memory.")
+                    raise SandboxError(Message("The sandbox could not examine the tables. Raise its memory."))
             snapshot = sandbox.snapshot() if raw is not None else None
         loaded = {name: result["fingerprint"] for name, result in results.items() if "fingerprint" in result}
         tables = {
@@ -405,7 +412,7 @@ class Tables:
                 loading = Loading(code=_joined([calls[name] for name in loaded]), step=workspace.state.step)
                 workspace.log.append(f"loading {secrets.token_hex(6)}", "loading", loading)
         return [
-            f"{name} could not be loaded: {error[:300]!r}."
+            Message("{name} could not be loaded: {error!r}.", name=name, error=error[:300])
             for name, result in results.items()
             if (error := result.get("error"))
         ]
@@ -434,7 +441,10 @@ def _outline(name: str, table: Table) -> str:
     place = repr(table.path) if table.sheet is None else f"{table.path!r} [{table.sheet!r}]"
     columns = listed(list(map(repr, table.columns)), 30)
     return "\n".join(
-        [f"{name} (from {place}) has the columns {columns}.", *(f"Note: {r}" for r in table.remarks)]
+        [
+            f"{name} (from {place}) has the columns {columns}.",
+            *(Message("Note: {r}", r=r) for r in table.remarks),
+        ]
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from codeact.messages import Message
 from codeact.values import Value
 
 MAX_PROFILES = 1500
@@ -94,7 +95,7 @@ def read_profiles(raw: object) -> list[Profile]:
 def _read(item: object) -> Profile | None:
     if not isinstance(item, dict):
         return None
-    for fields in (item, {"path": item.get("path"), "about": "not examined"}):
+    for fields in (item, {"path": item.get("path"), "about": Message("not examined")}):
         try:
             return Profile.model_validate(fields)
         except ValidationError:

@@ -22,6 +22,7 @@ from codeact.gate.analysis.values import (
     as_strings,
     join,
 )
+from codeact.messages import Message
 
 GLOBALS = "<globals>"
 SHELL = "<shell>"
@@ -56,7 +57,10 @@ def attribute(context: Context, owner: Values, name: str) -> Values:
 def report_internals(context: Context, name: str) -> None:
     """Report that the cell reaches the interpreter's internals through `name`."""
     context.report(
-        "opaque", f"Reaches into the interpreter through {abbreviate(name)}, which can hide what it does"
+        "opaque",
+        Message(
+            "Reaches into the interpreter through {name}, which can hide what it does", name=abbreviate(name)
+        ),
     )
 
 
@@ -67,7 +71,9 @@ def named_attribute(context: Context, owner: Values, names: Values) -> Values:
     for name in as_strings(names):
         for module in modules:
             if WILDCARD in name or (_is_sensitive(module) and name not in context.literals):
-                context.report("opaque", f"Picks something from {module} by a computed name")
+                context.report(
+                    "opaque", Message("Picks something from {module} by a computed name", module=module)
+                )
         found.append(_any_member(owner) if WILDCARD in name else attribute(context, owner, name))
     return join(*found) or ANY
 
@@ -77,9 +83,12 @@ def module(context: Context, names: Values) -> Values:
     found = []
     for name in as_strings(names or ANY):
         if WILDCARD in name:
-            context.report("opaque", "Loads a module whose name is only known when the cell runs")
+            context.report("opaque", Message("Loads a module whose name is only known when the cell runs"))
         elif _is_sensitive(name):
-            context.report("opaque", f"Reaches the module {abbreviate(name)} without an import statement")
+            context.report(
+                "opaque",
+                Message("Reaches the module {name} without an import statement", name=abbreviate(name)),
+            )
         found.append(UNKNOWN if WILDCARD in name else ref(name))
     return tuple(found)
 

@@ -22,6 +22,7 @@ from codeact.gate.analysis.values import (
     join,
 )
 from codeact.gate.policy import Finding, FindingKind
+from codeact.messages import Message
 
 TOOL = "<tool>."
 # The hidden variable that holds the modules of `*` imports.
@@ -189,7 +190,7 @@ class Context(ABC):
             remaining = [entry for entry, paths in found.items() if not all(map(self.files.is_remade, paths))]
             entries = sorted(remaining, key=lambda entry: entry[0])
             if more := entries[MAX_FINDINGS_OF_A_KIND:]:
-                summary = f"And {len(more)} more of this kind, from this line on."
+                summary = Message("And {count} more of this kind, from this line on.", count=len(more))
                 entries[MAX_FINDINGS_OF_A_KIND:] = [(more[0][0], summary)]
             listed += [Finding(kind=kind, line=line, message=_printable(words)) for line, words in entries]
         return tuple(sorted(listed, key=lambda finding: finding.line))

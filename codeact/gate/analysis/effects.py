@@ -20,6 +20,7 @@ from codeact.gate.analysis.values import (
     as_strings,
 )
 from codeact.gate.policy import FindingKind
+from codeact.messages import Message
 
 _NOT_METHODS = {*rules.WRITERS, "json.dump", "pickle.dump", "yaml.dump"}
 _ADDRESS = re.compile(
@@ -50,7 +51,9 @@ def function(context: Context, name: str, arguments: Arguments) -> None:
     elif kind := _effect_of(name):
         report_call(context, kind, name.removeprefix("builtins."), arguments)
     elif name in rules.UNPICKLERS and any(isinstance(option, Text) for option in arguments.get(0)):
-        report_call(context, "opaque", f"{name} on bytes that the cell spells out", arguments)
+        report_call(
+            context, "opaque", Message("{name} on bytes that the cell spells out", name=name), arguments
+        )
     _file_function(context, name, arguments)
     _by_last_name(context, name.rpartition(".")[2], arguments, may_write=name not in _NOT_METHODS)
 
@@ -89,7 +92,7 @@ def report_call(context: Context, kind: FindingKind, name: str, arguments: Argum
         for command in commands:
             shell(context, command)
     elif name == "<computed>":
-        context.report("opaque", "Calls a function whose name is only known when the cell runs")
+        context.report("opaque", Message("Calls a function whose name is only known when the cell runs"))
     else:
         detail = f" ({abbreviate(commands[0])})" if commands and kind != "opaque" else ""
         context.report(kind, _MESSAGES[kind].format(abbreviate(name)) + detail)
@@ -100,22 +103,22 @@ def shell(context: Context, command: str) -> None:
     quoted = (
         f"`{abbreviate(command)}`"
         if command.strip(WILDCARD + " \n")
-        else "that is computed when the cell runs"
+        else Message("that is computed when the cell runs")
     )
-    context.report("process", f"Runs the command {quoted}")
+    context.report("process", Message("Runs the command {quoted}", quoted=quoted))
     if _INSTALL.search(command):
-        context.report("install", f"Installs or removes packages with {quoted}")
+        context.report("install", Message("Installs or removes packages with {quoted}", quoted=quoted))
     if _DOWNLOAD.search(command):
-        context.report("network", f"Uses the network with {quoted}")
+        context.report("network", Message("Uses the network with {quoted}", quoted=quoted))
     if _REMOVE.search(command):
-        context.report("delete", f"Deletes files with {quoted}")
+        context.report("delete", Message("Deletes files with {quoted}", quoted=quoted))
 
 
 def write(context: Context, target: Values, verb: str = "Overwrites") -> None:
     """Report a write to one of the user's files, and record the file as created."""
     for path in context.paths(target):
         if context.files.is_input(path):
-            context.report("overwrite", f"{verb} your file {label(path)}")
+            context.report("overwrite", Message("{verb} your file {path}", verb=verb, path=label(path)))
         context.files.make(path)
 
 
@@ -130,7 +133,7 @@ def fetch(context: Context, source: Values) -> None:
     """Report each value that is a network address."""
     for address in as_strings(source):
         if _ADDRESS.match(address):
-            context.report("network", f"Connects to {abbreviate(address)}")
+            context.report("network", Message("Connects to {address}", address=abbreviate(address)))
 
 
 def _effect_of(name: str) -> FindingKind | None:
@@ -142,11 +145,11 @@ def _effect_of(name: str) -> FindingKind | None:
 
 
 def _tool(context: Context, name: str, arguments: Arguments) -> None:
-    context.report("tool", f"Calls the tool {name}, which needs approval")
+    context.report("tool", Message("Calls the tool {name}, which needs approval", name=name))
     if name == "install":
-        report_call(context, "install", "the tool install", arguments)
+        report_call(context, "install", Message("the tool install"), arguments)
     elif name == "download":
-        report_call(context, "network", "the tool download", arguments)
+        report_call(context, "network", Message("the tool download"), arguments)
 
 
 def _commands(arguments: Arguments, name: str) -> list[str]:
@@ -232,7 +235,7 @@ def _make(context: Context, target: Values) -> None:
 
 
 def _move(context: Context, source: Values, target: Values, into_folder: bool) -> None:
-    delete(context, source, "Moves or renames")
+    delete(context, source, Message("Moves or renames"))
     if into_folder:
         _copy(context, source, target, whole_tree=False)
     else:
@@ -247,5 +250,10 @@ def _copy(context: Context, source: Values, target: Values, whole_tree: bool) ->
     for folder in context.paths(target):
         if inside := context.files.input_under(folder):
             context.report(
-                "overwrite", f"Copies over {label(folder)}, which holds your file {abbreviate(inside)}"
+                "overwrite",
+                Message(
+                    "Copies over {folder}, which holds your file {inside}",
+                    folder=label(folder),
+                    inside=abbreviate(inside),
+                ),
             )

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from codeact.gate.analysis.values import WILDCARD, abbreviate
+from codeact.messages import Message
 
 ROOT = "/workspace"
 TEMP = "/tmp"
@@ -18,7 +19,7 @@ def resolve(cwd: str, path: str) -> str:
 
 def label(path: str) -> str:
     """An absolute path as it is shown to the user."""
-    return "the workspace" if path == ROOT else abbreviate(path.removeprefix(ROOT + "/"))
+    return Message("the workspace") if path == ROOT else abbreviate(path.removeprefix(ROOT + "/"))
 
 
 class _PathSet:
@@ -69,11 +70,13 @@ class Files:
         if WILDCARD in path:
             known = label(path)
             like = f" ({known})" if known.strip("…/") else ""
-            return f"files whose names are only known when the cell runs{like}"
+            return Message("files whose names are only known when the cell runs{like}", like=like)
         if self.is_input(path):
-            return f"your file {label(path)}"
+            return Message("your file {path}", path=label(path))
         if inside := self.input_under(path):
-            return f"{label(path)}, which holds your file {abbreviate(inside)}"
+            return Message(
+                "{path}, which holds your file {inside}", path=label(path), inside=abbreviate(inside)
+            )
         if path.startswith(TEMP + "/"):
             return None
         own = path in self._made or self._outputs.has(path) or self._outputs.first_under(path)

@@ -33,6 +33,7 @@ from codeact.gate.analysis.values import (
     join,
     sequence_of,
 )
+from codeact.messages import Message
 
 MAX_CELL = 500_000
 _MAX_COMMAND_WORDS = 8
@@ -60,15 +61,17 @@ class Interpreter(Context):
                 return False
             self._block(tree.body)
         except (TooComplex, RecursionError, MemoryError):
-            self.report("opaque", "The cell is too large or too deeply nested to analyse")
+            self.report("opaque", Message("The cell is too large or too deeply nested to analyse"))
         except Exception as error:
-            self.report("opaque", f"The cell could not be analysed ({type(error).__name__})")
+            self.report(
+                "opaque", Message("The cell could not be analysed ({name})", name=type(error).__name__)
+            )
         return True
 
     def walk_source(self, code: str, below: int = 0, magic: bool = True) -> Values:
         self.count_steps(1 + len(code) // 4)
         if WILDCARD in code:
-            self.report("opaque", "Runs code that is only known when the cell runs")
+            self.report("opaque", Message("Runs code that is only known when the cell runs"))
             return ANY
         tree = parsing.parse(code, self._is_defined) if magic else parsing.parse_python(code.strip())
         if not tree or not tree.body:
@@ -91,7 +94,9 @@ class Interpreter(Context):
         if function.cell is self._cell:
             self._call_note = ""
         elif not self.in_earlier_cell:
-            self._call_note = f" (in {getattr(function.node, 'name', 'a lambda')}, from an earlier cell)"
+            self._call_note = Message(
+                " (in {node}, from an earlier cell)", node=getattr(function.node, "name", "a lambda")
+            )
         self.names.scope, self._current_cell = scope, function.cell
         self.call_stack.append(function.node)
         try:

@@ -6,6 +6,7 @@ import shlex
 from codeact.gate.analysis import effects, rules, strings
 from codeact.gate.analysis.context import Context
 from codeact.gate.analysis.values import ANY, WILDCARD, Arguments, Text, Values, abbreviate, as_strings
+from codeact.messages import Message
 
 _FIELD = re.compile(r"\{([^{}]*)\}|\$(\w+)")
 # The one-letter options of each magic that take a value.
@@ -39,7 +40,7 @@ def shell_method(context: Context, name: str, arguments: Arguments) -> None:
             magic, _, rest = line.lstrip("%").partition(" ")
             _magic(context, magic, rest, "")
     elif name.startswith(("run_", "safe_", "find_")) or name in ("ex", "ev", "set_hook", "define_macro"):
-        effects.report_call(context, "opaque", f"the shell's {name}", arguments)
+        effects.report_call(context, "opaque", Message("the shell's {name}", name=name), arguments)
 
 
 def _magic(context: Context, name: str, line: str, body: str) -> None:
@@ -80,7 +81,7 @@ def _file_magic(context: Context, name: str, line: str) -> None:
     elif name in ("load", "loadpy"):
         effects.fetch(context, target)
     elif name == "pastebin":
-        context.report("network", f"Uploads code with %pastebin {abbreviate(line)}")
+        context.report("network", Message("Uploads code with %pastebin {line}", line=abbreviate(line)))
 
 
 def _statement(name: str, line: str) -> str:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from codeact.analyst.office import documents, workbooks
 from codeact.gate.diff import tables, texts
+from codeact.messages import Message
 
 Opener = Callable[[], BinaryIO]
 
@@ -21,18 +22,21 @@ def describe_change(path: str, before: Opener | None, after: Opener | None) -> s
             new = stack.enter_context(after()) if after else None
             return "\n".join(_describe(path.lower(), old, new))
     except OSError as error:
-        return f"The file changed, but its contents could not be read ({error.strerror or error})."
+        return Message(
+            "The file changed, but its contents could not be read ({strerror}).",
+            strerror=error.strerror or error,
+        )
 
 
 def _describe(name: str, old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
     sizes = [file.seek(0, 2) for file in (old, new) if file]
     offset = _first_difference(old, new) if old and new else 0
     if offset is None or not sizes:
-        return ["The contents are the same."]
+        return [Message("The contents are the same.")]
     if old and new:
-        heading = f"Size: {sizes[0]:,} → {sizes[1]:,} bytes"
-        where = "at" if offset < _MAX_COMPARED else "somewhere after"
-        fallback = f"The first difference is {where} byte {offset:,}."
+        heading = Message("Size: {sizes:,} → {sizes2:,} bytes", sizes=sizes[0], sizes2=sizes[1])
+        where = "at" if offset < _MAX_COMPARED else Message("somewhere after")
+        fallback = Message("The first difference is {where} byte {offset:,}.", where=where, offset=offset)
     else:
         heading = f"{'New' if new else 'Deleted'} file: {sizes[0]:,} bytes"
         fallback = ""
@@ -48,12 +52,12 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
     was, now = (texts.TextFile.open(file, offset) if file else None for file in (old, new))
     if (old and not was) or (new and not now):
         if old and new and (was or now):
-            kinds = "Was text, is now binary." if was else "Was binary, is now text."
+            kinds = Message("Was text, is now binary.") if was else Message("Was binary, is now text.")
             return [kinds, *(texts.compare(texts.NOTHING, now.excerpt(0)) if now else [])]
         return [
-            f"Binary content; the first difference is at byte {offset:,}."
+            Message("Binary content; the first difference is at byte {offset:,}.", offset=offset)
             if old and new
-            else "Binary content."
+            else Message("Binary content.")
         ]
     is_table = name.endswith((".csv", ".tsv", ".tab"))
     shapes = [tables.measure(file, name) if file and is_table else None for file in (was, now)]
@@ -66,7 +70,12 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
         *respelled,
     ]
     if was and now and not changes:
-        changes = [f"The lines compared read the same, but the bytes differ from byte {offset:,} on."]
+        changes = [
+            Message(
+                "The lines compared read the same, but the bytes differ from byte {offset:,} on.",
+                offset=offset,
+            )
+        ]
     return [*tables.compare(shapes[0], shapes[1]), *changes]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from codeact.gate.diff.texts import Excerpt, TextFile
+from codeact.messages import Message
 from codeact.text import counted
 
 _MAX_BYTES = 64 << 20
@@ -54,15 +55,15 @@ def compare(old: Shape | None, new: Shape | None) -> list[str]:
     """Lines that describe how a table's size and columns changed."""
     if not old or not new:
         only = old or new
-        return [f"Table: {only}"] if only else []
-    notes = [f"Table: {old} → {new}"]
+        return [Message("Table: {only}", only=only)] if only else []
+    notes = [Message("Table: {old} → {new}", old=old, new=new)]
     was, now = Counter(old.columns), Counter(new.columns)
     if added := now - was:
-        notes.append(f"Columns added: {_names(list(added))}")
+        notes.append(Message("Columns added: {added}", added=_names(list(added))))
     if removed := was - now:
-        notes.append(f"Columns removed: {_names(list(removed))}")
+        notes.append(Message("Columns removed: {removed}", removed=_names(list(removed))))
     if was == now and old.columns != new.columns:
-        notes.append("The columns are in a different order.")
+        notes.append(Message("The columns are in a different order."))
     return notes
 
 
@@ -79,7 +80,9 @@ def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
     fields = zip(*(line.split(",") for line in pairs[0]), strict=True)
     example = next(f"{was[-30:]} → {now[-30:]}" for was, now in fields if was != now)
     rows = f"{'at least ' * new.cut}{counted(len(pairs), 'row')}"
-    return replace(new, lines=lines), [f"Not shown: trailing zeros change in {rows}, as in {example}."]
+    return replace(new, lines=lines), [
+        Message("Not shown: trailing zeros change in {rows}, as in {example}.", rows=rows, example=example)
+    ]
 
 
 def _without_zeros(line: str) -> str:
@@ -101,4 +104,6 @@ def _lines(file: TextFile) -> Iterator[str]:
 def _names(names: list[str]) -> str:
     shown = [" ".join(name[:40].splitlines()) + "…" * (len(name) > 40) for name in names[:_NAMES_SHOWN]]
     more = len(names) - len(shown)
-    return ", ".join(name or "(unnamed)" for name in shown) + (f" and {more:,} more" if more else "")
+    return ", ".join(name or "(unnamed)" for name in shown) + (
+        Message(" and {more:,} more", more=more) if more else ""
+    )

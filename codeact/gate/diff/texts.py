@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import BinaryIO, Self
 
+from codeact.messages import Message
 from codeact.text import detect_encoding
 
 WHOLE = 2000
@@ -87,12 +88,12 @@ def compare(old: Excerpt, new: Excerpt, few: bool = False) -> list[str]:
     if not shown:
         return []
     if not cut and "".join("".join(removed).split()) == "".join("".join(added).split()) and old.lines:
-        shown.append("Only white space differs.")
+        shown.append(Message("Only white space differs."))
     if cut:
-        shown.append("… The file is large: the rest is not shown, and may hold more changes.")
+        shown.append(Message("… The file is large: the rest is not shown, and may hold more changes."))
     elif partial or minus.left_out or plus.left_out:
-        span = f"{len(removed):,} lines before, {len(added):,} after"
-        shown.append(f"… More is not shown (the changed part has {span}).")
+        span = Message("{count:,} lines before, {count2:,} after", count=len(removed), count2=len(added))
+        shown.append(Message("… More is not shown (the changed part has {span}).", span=span))
     return shown
 
 
@@ -125,8 +126,8 @@ def _clip(line: str, differs_at: int, width: int) -> str:
         return line
     start = max(0, min(differs_at - width // 4, len(line) - width))
     rest = len(line) - start - width
-    before = f"[{start:,} characters not shown]…" if start else ""
-    after = f"…[{rest:,} characters not shown]" if rest else ""
+    before = Message("[{start:,} characters not shown]…", start=start) if start else ""
+    after = Message("…[{rest:,} characters not shown]", rest=rest) if rest else ""
     return before + line[start : start + width] + after
 
 
@@ -163,7 +164,7 @@ class TextFile:
 
     @property
     def form(self) -> str:
-        return self.encoding.upper() + (" with a byte order mark" if self.mark else "")
+        return self.encoding.upper() + (Message(" with a byte order mark") if self.mark else "")
 
     def chunks(self, start: int, stop: int) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(self.encoding)("backslashreplace")
@@ -208,10 +209,10 @@ def compare_form(old: TextFile, new: TextFile) -> list[str]:
     """The changes that a comparison of lines would not show."""
     notes = []
     if old.form != new.form:
-        notes.append(f"Encoding: {old.form} → {new.form}")
+        notes.append(Message("Encoding: {form} → {form2}", form=old.form, form2=new.form))
     was, now = old.line_endings(), new.line_endings()
     if was and now and was != now:
-        notes.append(f"Line endings: {was} → {now}")
+        notes.append(Message("Line endings: {was} → {now}", was=was, now=now))
     if old.size and new.size and old.ends_a_line() != new.ends_a_line():
         notes.append(f"The line break at the end was {'added' if new.ends_a_line() else 'removed'}.")
     return notes

@@ -17,6 +17,7 @@ from mcp.types import (
 from codeact import DecisionType, Request
 from codeact.errors import FileError
 from codeact.integrations.runner import how_to_decide
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
@@ -44,8 +45,12 @@ def of_outcome(outcome: CodeResult) -> CallToolResult:
 
 def of_answer(result: Result, saved: list[str]) -> CallToolResult:
     """The tool result for a question: the answer, what a reader should know of it, and its plots."""
-    stopped = f"It was stopped ({result.stop_reason})." if result.status == "stopped" else ""
-    files = f"Files: {listed(list(result.files))}" if result.files else ""
+    stopped = (
+        Message("It was stopped ({stop_reason}).", stop_reason=result.stop_reason)
+        if result.status == "stopped"
+        else ""
+    )
+    files = Message("Files: {files}", files=listed(list(result.files))) if result.files else ""
     text = "\n\n".join(filter(None, [result.annotated(), stopped, *result.notes, files, *saved]))
     return _with_plots(text, result.images, bool(stopped))
 
@@ -73,7 +78,7 @@ def of_files(session: Session) -> CallToolResult:
     for path, size in sorted(sizes.items()):
         owner = ", the user's" if path in inputs else ""
         lines.append(f"{one_line(path)} ({size:,} bytes{owner})")
-    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
+    more = [Message("and {count:,} more", count=len(lines) - _MAX_LISTED)] if len(lines) > _MAX_LISTED else []
     return tool_result("\n".join(lines[:_MAX_LISTED] + more) or "There are no files.")
 
 
@@ -83,7 +88,11 @@ def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallTool
         return tool_result(one_line(path), [image])
     text = base64.b64encode(data).decode() if encoding == "base64" else decode_text(data)
     if text is None:
-        raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
+        raise FileError(
+            Message(
+                "{path} is not text in a usual encoding. Read it with run_python, or as base64.", path=path
+            )
+        )
     end = offset + _PAGE
     more = f"\n[{len(text):,} characters in all. For more, use offset={end}]" if end < len(text) else ""
     return tool_result(text[offset:end] + more or "(no text)")

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from codeact import Request
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
+from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
@@ -81,7 +82,10 @@ class Kernel:
         if stored := self.session.stored.open_request:
             decided = f"The user has answered request {stored.request.id}. Call `resume` first."
             raise SessionError(
-                f"Nothing was done. {decided if stored.decision else content.waiting(stored.request)}"
+                Message(
+                    "Nothing was done. {decided}",
+                    decided=decided if stored.decision else content.waiting(stored.request),
+                )
             )
 
     def refresh(self) -> None:
@@ -93,7 +97,7 @@ class Kernel:
         """Give up the code that waits, and say so."""
         if not (request := self.session.pending):
             self.check_free()
-            raise SessionError("Nothing is waiting.")
+            raise SessionError(Message("Nothing is waiting."))
         self.session.cancel()
         self._owes_result = False
         return f"Request {request.id} was withdrawn. Its code did not count."
@@ -104,7 +108,7 @@ class Kernel:
 
     def _resume(self, context: Context[Any, Any], seconds: float) -> Result:
         if not self.session.stored.open_request and not self._owes_result:
-            raise SessionError("Nothing is waiting.")
+            raise SessionError(Message("Nothing is waiting."))
         request = self.session.pending
         return self.session.wait(0 if request and _takes_form(context, request) else seconds)
 
@@ -137,7 +141,12 @@ class Kernel:
     def _apply_answer(self, request_id: str, answer: object) -> Result:
         stored = self.session.stored.open_request
         if not stored or stored.request.id != request_id:
-            raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
+            raise RequestError(
+                Message(
+                    "Request {request_id} is already over, so this answer changed nothing.",
+                    request_id=request_id,
+                )
+            )
         # A decision that was made in the inbox meanwhile stands.
         with suppress(RequestError):
             if decision := content.decision(stored.request, answer):

@@ -16,6 +16,7 @@ from codeact.integrations.cells import describe_kernel, writing
 from codeact.integrations.mcp import content
 from codeact.integrations.mcp.content import Encoding
 from codeact.integrations.mcp.kernel import Kernel, Save
+from codeact.messages import Message
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import normalise
 from codeact.session.session import Session
@@ -122,4 +123,6 @@ def _bytes(text: str, encoding: Encoding) -> bytes:
             base64.b64decode("".join(text.split()), validate=True) if encoding == "base64" else text.encode()
         )
     except ValueError as error:
-        raise UsageError(f"The content is not valid {encoding}: {error}.") from None
+        raise UsageError(
+            Message("The content is not valid {encoding}: {error}.", encoding=encoding, error=error)
+        ) from None

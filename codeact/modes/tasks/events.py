@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from codeact.gate.requests import Request
+from codeact.messages import Text
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell, Output
 from codeact.store.log import Log, parse
@@ -51,7 +52,7 @@ class StatusEvent(Value):
     """Something slow begins, such as the critic's review. While a large file is read, `share` says how far, up to 1."""
 
     type: Literal["status"] = "status"
-    text: str
+    text: Text
     share: float | None = None
 
 
@@ -89,7 +90,7 @@ class NoteEvent(Value):
     """Something that the user should know: a refusal, an undo, a lost variable, a conflict in the folder."""
 
     type: Literal["note"] = "note"
-    text: str
+    text: Text
 
 
 class PlanStep(Value):

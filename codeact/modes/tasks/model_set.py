@@ -8,6 +8,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from codeact.errors import ModelError
 from codeact.gate.critic import Critic, Verdict
+from codeact.messages import Message
 from codeact.models.model import Model
 from codeact.models.usage import Meter
 from codeact.modes.tasks.config import OWN_MODEL, SessionConfig
@@ -42,7 +43,7 @@ class ModelSet:
 
         def ask(instructions: str, case: str) -> Verdict | None:
             if not meter.has_tokens():
-                raise ModelError("The task's tokens are spent.")
+                raise ModelError(Message("The task's tokens are spent."))
             messages = [SystemMessage(instructions), HumanMessage(case)]
             verdict, usage = model.ask_for(
                 Verdict,

@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 from codeact import display
 from codeact.gate.requests import Request
 from codeact.language import translate
+from codeact.messages import Message, Text
 from codeact.models.usage import Spent, Usage
 from codeact.modes.tasks.config import Mode
 from codeact.outputs.task_files import Saved, save_files
@@ -79,14 +80,18 @@ class Figure(Value):
 
 Confidence = Literal["confirmed", "disputed", "unchecked"]
 _AGREEMENT = {
-    "confirmed": "Confirmed: two attempts computed the same. That is agreement, not proof.",
-    "disputed": "Disputed: no two attempts computed the same.",
+    "confirmed": Message("Confirmed: two attempts computed the same. That is agreement, not proof."),
+    "disputed": Message("Disputed: no two attempts computed the same."),
 }
 
 
 def caution(ungrounded: list[str]) -> str:
     """The sentence that goes with figures that lack a source, or nothing."""
-    return f"Check these numbers, which no cell computed: {listed(ungrounded)}" if ungrounded else ""
+    return (
+        Message("Check these numbers, which no cell computed: {ungrounded}", ungrounded=listed(ungrounded))
+        if ungrounded
+        else ""
+    )
 
 
 class Alternative(Value):
@@ -116,7 +121,7 @@ class TaskOutcome(Value):
     ungrounded: list[str] = []
     details: dict[str, Any] = {}
     #: What happened beside the cells: a refusal, a lost variable, a file saved under another name.
-    notes: list[str] = []
+    notes: list[Text] = []
     usage: Usage = Usage()
 
     def agreement(self) -> str:
@@ -125,7 +130,11 @@ class TaskOutcome(Value):
 
     def annotated(self) -> str:
         """Internal. The answer, followed by all that a reader should know of it."""
-        rivals = [f"Another attempt: {a.answer}" for a in self.alternatives if self.confidence != "confirmed"]
+        rivals = [
+            Message("Another attempt: {answer}", answer=a.answer)
+            for a in self.alternatives
+            if self.confidence != "confirmed"
+        ]
         return "\n\n".join(filter(None, [self.answer, self.caution(), self.agreement(), *rivals]))
 
     def caution(self) -> str:
@@ -168,7 +177,7 @@ class Result(TaskOutcome):
         if self.pending:
             parts.append(self.pending._repr_html_())
         if self.files:
-            parts.append(display.aside(f"Files: {listed(list(self.files))}"))
+            parts.append(display.aside(Message("Files: {files}", files=listed(list(self.files)))))
         status = f"{self.status} ({self.stop_reason})" if self.stop_reason else self.status
         parts.append(display.aside(f"{status}, session {self.session_id}"))
         return display.frame("".join(parts), display.GREY if self.status == "done" else display.AMBER)

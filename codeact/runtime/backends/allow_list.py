@@ -6,6 +6,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from codeact.messages import Message
+
 #: Where, on the container's own loopback, its programs find the proxy.
 PROXY_PORT = 61080
 
@@ -27,7 +29,12 @@ class AllowedHost(NamedTuple):
         found = _ENTRY.fullmatch(entry.strip().lower())
         host = found and plain_host(found[2])
         if not found or not host or not 0 < int(found[3] or 1) < 1 << 16 or (found[1] and is_address(host)):
-            raise ValueError(f"{entry!r} is not a host; write it like 'example.com' or '*.example.com:8443'")
+            raise ValueError(
+                Message(
+                    "{entry!r} is not a host; write it like 'example.com' or '*.example.com:8443'",
+                    entry=entry,
+                )
+            )
         return cls(host, bool(found[1]), (int(found[3]),) if found[3] else _WEB_PORTS)
 
     def covers(self, host: str, port: int) -> bool:

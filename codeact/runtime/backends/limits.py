@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from codeact.messages import Message
 from codeact.runtime.backends.allow_list import AllowedHost
 from codeact.values import Options
 
@@ -19,7 +20,7 @@ def size_in_bytes(size: int | str) -> int:
     """The bytes in a size such as "512m". Raises `ValueError` if it is not one."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(size).strip().lower())
     if not found or not (count := int(float(found[1]) * _UNITS[found[2] or ""])):
-        raise ValueError(f"{size!r} is not a size; write it like '512m' or '2g'")
+        raise ValueError(Message("{size!r} is not a size; write it like '512m' or '2g'", size=size))
     return count
 
 
@@ -69,11 +70,16 @@ class Limits(Options):
     @model_validator(mode="after")
     def _leave_room_for_a_kernel(self) -> Self:
         if self.disk_bytes < MB:
-            raise ValueError("disk must be at least 1m")
+            raise ValueError(Message("disk must be at least 1m"))
         if self.memory_bytes - self.disk_bytes < _KERNEL_ROOM:
             raise ValueError(
-                f"files count as memory, and a kernel needs {spell_size(_KERNEL_ROOM)} beside them: "
-                f"raise memory ({self.memory}) or lower disk ({spell_size(self.disk_bytes)})"
+                Message(
+                    "files count as memory, and a kernel needs {kernel_room} beside them: raise memory "
+                    "({memory}) or lower disk ({disk_bytes})",
+                    kernel_room=spell_size(_KERNEL_ROOM),
+                    memory=self.memory,
+                    disk_bytes=spell_size(self.disk_bytes),
+                )
             )
         return self
 

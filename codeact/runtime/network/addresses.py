@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 Address = IPv4Address | IPv6Address
 
@@ -47,9 +48,14 @@ class AddressRule:
         kind = _kind(target)
         if kind is None or (self.private and kind in ("loopback", "private")):
             return None
-        return (
-            f"{host} is at a {kind} address ({address}), so it was not contacted. Only the user can allow it, "
-            f"with CODEACT_DOWNLOAD_ALLOW={host} or downloader(allow=[{host!r}])."
+        return Message(
+            "{host} is at a {kind} address ({address}), so it was not contacted. Only the user can "
+            "allow it, with CODEACT_DOWNLOAD_ALLOW={host2} or downloader(allow=[{host3!r}]).",
+            host=host,
+            kind=kind,
+            address=address,
+            host2=host,
+            host3=host,
         )
 
 
@@ -60,8 +66,11 @@ def _host_name(entry: str) -> str:
         name = ""
     if not _HOST.fullmatch(name):
         raise UsageError(
-            f"Downloads can be allowed from a host like nas.lan, a network like 10.2.0.0/16, or 'private'. "
-            f"{entry!r} is none of these."
+            Message(
+                "Downloads can be allowed from a host like nas.lan, a network like 10.2.0.0/16, or "
+                "'private'. {entry!r} is none of these.",
+                entry=entry,
+            )
         )
     return name
 

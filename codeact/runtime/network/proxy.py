@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from codeact import threads
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.limits import size_in_bytes, spell_size
 from codeact.runtime.channel import NetworkFrame
 from codeact.runtime.manifest import CHUNK
@@ -30,7 +31,7 @@ class CellProxy:
         try:
             self._cap = size_in_bytes(settings.download_size)
         except ValueError as error:
-            raise UsageError(f"The cap on downloads is wrong: {error}.") from None
+            raise UsageError(Message("The cap on downloads is wrong: {error}.", error=error)) from None
         self._open: dict[str, socket.socket] = {}
         self._outside: list[socket.socket] = []
         self._serving: set[socket.socket] = set()
@@ -63,8 +64,11 @@ class CellProxy:
         self._bytes += taken + len(received)
         if self._bytes > self._cap:
             self._refuse(
-                f"The cell's connections carried more than {spell_size(self._cap)}, so they were cut. "
-                "The user can raise the cap, with CODEACT_DOWNLOAD_SIZE."
+                Message(
+                    "The cell's connections carried more than {cap}, so they were cut. The user can raise the "
+                    "cap, with CODEACT_DOWNLOAD_SIZE.",
+                    cap=spell_size(self._cap),
+                )
             )
             ended = True
         if ended:
@@ -88,7 +92,13 @@ class CellProxy:
     def _accept(self, name: str) -> None:
         self._count += 1
         if self._count > MAX_CONNECTIONS or max(len(self._open), len(self._serving) // 2) >= MAX_OPEN:
-            self._refuse(f"A cell may make {MAX_CONNECTIONS:,} connections, and {MAX_OPEN} at once.")
+            self._refuse(
+                Message(
+                    "A cell may make {max_connections:,} connections, and {max_open} at once.",
+                    max_connections=MAX_CONNECTIONS,
+                    max_open=MAX_OPEN,
+                )
+            )
             return
         near, far = socket.socketpair()
         near.setblocking(False)

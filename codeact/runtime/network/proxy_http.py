@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import h11
 
+from codeact.messages import Message
 from codeact.runtime.backends.allow_list import plain_host
 from codeact.runtime.network.proxy_routes import Refusal, Route
 
@@ -74,7 +75,7 @@ def _forward(cell: _Peer, connect: Connect) -> None:
     except ValueError:
         host = None
     if not host or (not tunnel and url.scheme != "http"):
-        raise Refusal("Only http:// and https:// URLs can be reached.", 400)
+        raise Refusal(Message("Only http:// and https:// URLs can be reached."), 400)
     route, connection = connect(url.scheme, host, port)
     with connection:
         server = _Peer(connection, h11.CLIENT)
@@ -110,7 +111,14 @@ def _tunnel(cell: _Peer, server: _Peer, route: Route) -> None:
         server.send(h11.Request(method="CONNECT", target=route.authority, headers=headers))
         server.send(h11.EndOfMessage())
         if not 200 <= (status := server.response().status_code) < 300:
-            raise Refusal(f"The user's proxy answered {status} for {route.authority}.", 502)
+            raise Refusal(
+                Message(
+                    "The user's proxy answered {status} for {authority}.",
+                    status=status,
+                    authority=route.authority,
+                ),
+                502,
+            )
     cell.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
     server.socket.sendall(cell.http.trailing_data[0])
     cell.socket.sendall(server.http.trailing_data[0])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from codeact.messages import Message
 from codeact.runtime.backends.allow_list import AllowedHost, is_address, is_listed
 from codeact.runtime.network.addresses import AddressRule
 from codeact.text import listed
@@ -55,8 +56,11 @@ class Route(NamedTuple):
             except OSError as error:
                 failure = error.strerror or error
         if self.proxy:
-            raise Refusal(f"Cannot connect to the user's proxy: {failure}.", 502)
-        raise Refusal(f"Cannot connect to {self.authority}: {failure}.", 502)
+            raise Refusal(Message("Cannot connect to the user's proxy: {failure}.", failure=failure), 502)
+        raise Refusal(
+            Message("Cannot connect to {authority}: {failure}.", authority=self.authority, failure=failure),
+            502,
+        )
 
 
 class Routes:
@@ -74,8 +78,13 @@ class Routes:
         if not is_listed(self._entries, host, port):
             place = authority(host, port)
             raise Refusal(
-                f"{place} is not on the allow-list, which has {listed(list(self._entries), 10)}. "
-                f"Only the user can add it, with --allow-domain {place} or Limits(network=[...])."
+                Message(
+                    "{place} is not on the allow-list, which has {entries}. Only the user can add it, with "
+                    "--allow-domain {place2} or Limits(network=[...]).",
+                    place=place,
+                    entries=listed(list(self._entries), 10),
+                    place2=place,
+                )
             )
         proxy = _users_proxy(scheme, host, port)
         try:
@@ -83,7 +92,14 @@ class Routes:
         except OSError as error:
             # Behind a company's proxy, only that may be able to look up outside names.
             if not proxy:
-                raise Refusal(f"Cannot find the host {host}: {error.strerror}. Check the URL.", 502) from None
+                raise Refusal(
+                    Message(
+                        "Cannot find the host {host}: {strerror}. Check the URL.",
+                        host=host,
+                        strerror=error.strerror,
+                    ),
+                    502,
+                ) from None
             found = []
         addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
         for address in addresses:
@@ -104,5 +120,10 @@ def _users_proxy(scheme: str, host: str, port: int) -> SplitResult | None:
         return None
     proxy = urlsplit(url if "://" in url else f"http://{url}")
     if proxy.scheme != "http":
-        raise Refusal(f"The user's proxy speaks {proxy.scheme}, and only an http:// one can be used.", 502)
+        raise Refusal(
+            Message(
+                "The user's proxy speaks {scheme}, and only an http:// one can be used.", scheme=proxy.scheme
+            ),
+            502,
+        )
     return proxy

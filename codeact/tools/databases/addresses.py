@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from urllib.parse import unquote
 
 from codeact.errors import UsageError, needs_extra
+from codeact.messages import Message
 
 _URL = re.compile(r"(?P<scheme>\w+)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL)
 _DRIVERS = dict.fromkeys(("postgresql", "postgres"), "postgresql+psycopg")
@@ -17,27 +18,39 @@ _EXAMPLE = "postgresql://user:password@host/name"
 def check_databases(given: object) -> dict[str, str]:
     """Each database's URL, with the driver that we use. No message repeats a URL."""
     if not isinstance(given, Mapping):
-        raise UsageError(f"`databases` maps names to URLs, as in {{'erp': '{_EXAMPLE}'}}.")
+        raise UsageError(
+            Message("`databases` maps names to URLs, as in {'erp': '{example}'}.", example=_EXAMPLE)
+        )
     urls = {}
     for name, url in given.items():
         if not (isinstance(name, str) and re.fullmatch(r"[\w-]{1,40}", name)):
-            raise UsageError("A database's name is a short word, such as erp.")
+            raise UsageError(Message("A database's name is a short word, such as erp."))
         found = _URL.fullmatch(url.strip()) if isinstance(url, str) else None
         if found and found["scheme"] in ("sqlite", "duckdb"):
             raise UsageError(
-                f"The database {name} is a file. Give it among the files: it is opened in the sandbox."
+                Message(
+                    "The database {name} is a file. Give it among the files: it is opened in the sandbox.",
+                    name=name,
+                )
             )
         if not found or found["scheme"] not in _DRIVERS:
             raise UsageError(
-                f"The database {name} needs a PostgreSQL, MySQL or MariaDB URL, such as {_EXAMPLE}."
+                Message(
+                    "The database {name} needs a PostgreSQL, MySQL or MariaDB URL, such as {example}.",
+                    name=name,
+                    example=_EXAMPLE,
+                )
             )
         # Read as part of the host's name, the rest of the password would be looked up, and shown in the error.
         if found["rest"].partition("?")[0].count("@") > 1:
             raise UsageError(
-                f"The URL of the database {name} has more than one @. Write one in a password as %40."
+                Message(
+                    "The URL of the database {name} has more than one @. Write one in a password as %40.",
+                    name=name,
+                )
             )
         urls[name] = f"{_DRIVERS[found['scheme']]}://{found['rest']}"
-    with needs_extra("databases", "A database on a server"):
+    with needs_extra("databases", Message("A database on a server")):
         # Importing them would take half a second.
         if urls and (absent := next((name for name in _LIBRARIES if not find_spec(name)), None)):
             raise ModuleNotFoundError(name=absent)

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from codeact import threads
+from codeact.messages import Message
 from codeact.tools.databases.servers import Server
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 8, 10_000, 4 << 20
@@ -41,7 +42,10 @@ def fetch(
             table = pa.table({str(n): _array(cells) for n, cells in enumerate(zip(*rows, strict=True))})
             if (written := written + table.nbytes) > size:
                 raise ValueError(
-                    f"the result is larger than {size / (1 << 20):g} MB. Filter or aggregate in SQL"
+                    Message(
+                        "the result is larger than {size:g} MB. Filter or aggregate in SQL",
+                        size=size / (1 << 20),
+                    )
                 )
             with pa.ipc.new_stream(
                 file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
@@ -56,7 +60,9 @@ def fetch(
         with suppress(Exception):
             server.cancel()
         if isinstance(error, Exception) and time.monotonic() >= deadline:
-            raise TimeoutError(f"the query took more than {seconds:g} seconds, and was stopped") from None
+            raise TimeoutError(
+                Message("the query took more than {seconds:g} seconds, and was stopped", seconds=seconds)
+            ) from None
         raise
     finally:
         ended.set()

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, NullPool, create_engine, make_url
 
+from codeact.messages import Message
 from codeact.tools.databases import side_effects
 
 _CONNECT_SECONDS = 10
@@ -182,7 +183,7 @@ class _MySQL(Server):
             elif grant.startswith("GRANT") and self.product != "MariaDB":
                 found["the rights of a role"] = None
         return [
-            f"use {right}"
+            Message("use {right}", right=right)
             for right in found
             if right not in ("SELECT", "USAGE", "SHOW VIEW", "SHOW DATABASES")
         ]

@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from codeact.messages import Message
+
 Rows = Callable[..., list[Any]]
 
 # PostgreSQL numbers its own objects below this.
@@ -151,10 +153,12 @@ def in_mysql(sql: str, rows: Rows) -> str:
             views.remove((schema, name))
             definitions = [definition for (definition,) in rows(_MYSQL_VIEW, (schema, name))]
             if not (definitions and all(definitions)):
-                return f"What the view {name} does cannot be checked. Grant the account SHOW VIEW."
+                return Message(
+                    "What the view {name} does cannot be checked. Grant the account SHOW VIEW.", name=name
+                )
             waiting += [(name, definition) for definition in definitions]
     return ""
 
 
 def _uses(name: str) -> str:
-    return f"The query uses {name}, which may affect the server or other connections."
+    return Message("The query uses {name}, which may affect the server or other connections.", name=name)

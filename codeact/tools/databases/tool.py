@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codeact.errors import DatabaseError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Answer, Arguments, Delivery, Tool, tools_by_name
 from codeact.runtime.manifest import INTERNAL
@@ -36,7 +37,7 @@ class _Databases:
         try:
             self._size = size_in_bytes(settings.query_size)
         except ValueError as error:
-            raise UsageError(f"The cap on a query's result is wrong: {error}.") from None
+            raise UsageError(Message("The cap on a query's result is wrong: {error}.", error=error)) from None
 
     def query(self, database: str, sql: str) -> Delivery:
         """Run one SELECT on a database, and return a DataFrame."""
@@ -56,7 +57,11 @@ class _Databases:
     def connect(self, name: str, seconds: float = _OWN_SECONDS) -> Iterator["Server"]:
         """A connection. Whatever goes wrong is a `DatabaseError`, without the password."""
         if not (url := self.urls[name]):
-            raise DatabaseError(f"The URL of the database {name} is not stored. The user must give it again.")
+            raise DatabaseError(
+                Message(
+                    "The URL of the database {name} is not stored. The user must give it again.", name=name
+                )
+            )
         from codeact.tools.databases.servers import connect
 
         try:
@@ -79,18 +84,22 @@ class _QueryTool(Tool):
             return refusal
         if (name := arguments["database"]) not in self.databases.urls:
             return Answer.failure(
-                "KeyError", f"there is no database {name!r}, only {list(self.databases.urls)}"
+                "KeyError",
+                Message(
+                    "there is no database {name!r}, only {urls}", name=name, urls=list(self.databases.urls)
+                ),
             )
         if not _READS.match(sql := str(arguments["sql"])) or _WRITES.search(sql):
-            return Answer.failure("ValueError", "query only reads: give it one SELECT statement")
+            return Answer.failure("ValueError", Message("query only reads: give it one SELECT statement"))
         return None
 
     def reason_to_ask(self, arguments: Arguments) -> str:
         with self.databases.connect(name := str(arguments["database"])) as server:
             if powers := server.powers():
-                return (
-                    f"The account for {name} may also {listed(powers, 3)}. "
-                    "One that can only read is not asked about."
+                return Message(
+                    "The account for {name} may also {powers}. One that can only read is not asked about.",
+                    name=name,
+                    powers=listed(powers, 3),
                 )
             return server.side_effect(str(arguments["sql"]))
 
@@ -103,12 +112,12 @@ class _QueryTool(Tool):
                 with self.databases.connect(name) as server:
                     parts.append(describe(name, server, question, lambda text: fits(text * count)))
             except DatabaseError as error:
-                problems.append(f"A database cannot be reached. {error}")
+                problems.append(Message("A database cannot be reached. {error}", error=error))
         return "\n".join(parts + problems), problems
 
     @property
     def missing(self) -> list[str]:
-        return [f"database {name}" for name, url in self.databases.urls.items() if not url]
+        return [Message("database {name}", name=name) for name, url in self.databases.urls.items() if not url]
 
 
 def query_tool(urls: Mapping[str, str | None]) -> Tool:

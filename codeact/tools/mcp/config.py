@@ -12,6 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 
 from codeact.credentials import Address, redact
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.tools.mcp.restrictions import Restrictions, read_restrictions
 from codeact.values import explain
 
@@ -37,12 +38,14 @@ class ServerConfig(BaseModel):
     @model_validator(mode="after")
     def _one_way_there(self) -> Self:
         if bool(self.command) == bool(self.url):
-            raise ValueError("give either `command` or `url`")
+            raise ValueError(Message("give either `command` or `url`"))
         if self.url and not self.url.startswith(("http://", "https://")):
-            raise ValueError("`url` starts with http:// or https://")
+            raise ValueError(Message("`url` starts with http:// or https://"))
         # The HTTP library's own error would quote the value.
         if wrong := [name for name, value in self.headers.items() if not value.strip().isprintable()]:
-            raise ValueError(f"the header {wrong[0]} holds a line break or another control character")
+            raise ValueError(
+                Message("the header {wrong} holds a line break or another control character", wrong=wrong[0])
+            )
         self.headers = {name: value.strip() for name, value in self.headers.items()}
         return self
 
@@ -50,7 +53,7 @@ class ServerConfig(BaseModel):
         """A message from the server or its client, without the URL and whatever else may be a key."""
         headers = [word for value in self.headers.values() for word in (value, value.rpartition(" ")[2])]
         keys = [value for name, value in (self.env or {}).items() if _SECRET_NAME.search(name)]
-        text = text.replace(self.url, "its URL") if self.url else text
+        text = text.replace(self.url, Message("its URL")) if self.url else text
         return redact(text, [*headers, *keys, *Address.parse(self.url or "").secrets])
 
     def asks(self, tool: str) -> bool:
@@ -72,7 +75,11 @@ def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
             found = json.loads(Path(given).expanduser().read_bytes())
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
-            raise UsageError(f"Cannot read the MCP servers in {os.fspath(given)}: {reason}.") from None
+            raise UsageError(
+                Message(
+                    "Cannot read the MCP servers in {given}: {reason}.", given=os.fspath(given), reason=reason
+                )
+            ) from None
     settings: Mapping[str, Any] = {}
     if isinstance(found, Mapping) and "mcpServers" in found:
         settings, found = found, found["mcpServers"]
@@ -86,12 +93,16 @@ def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
             }
         )
     except ValidationError as error:
-        raise UsageError(f"The MCP servers are wrong: {explain(error)}.") from None
+        raise UsageError(Message("The MCP servers are wrong: {error}.", error=explain(error))) from None
     for name, server in servers.items():
         if server and (unknown := ", ".join(server.restrictions.unknown)):
             warnings.warn(
-                f"The MCP server {name} has settings that codeact does not know: {unknown}. They may be "
-                "restrictions, so each of its tools asks first. Remove them, or use disabledTools.",
+                Message(
+                    "The MCP server {name} has settings that codeact does not know: {unknown}. They may be "
+                    "restrictions, so each of its tools asks first. Remove them, or use disabledTools.",
+                    name=name,
+                    unknown=unknown,
+                ),
                 stacklevel=3,
             )
     return servers

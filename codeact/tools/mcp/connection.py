@@ -18,6 +18,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types import CONNECTION_CLOSED
 
 from codeact.errors import McpServerError
+from codeact.messages import Message
 from codeact.tools.mcp.config import ServerConfig
 
 T = TypeVar("T")
@@ -91,7 +92,11 @@ class Connection:
             return reply.result()
         except MCPError as error:
             if error.code != CONNECTION_CLOSED:
-                raise McpServerError(f"The MCP server {self._name} refused: {self._cause(error)}") from None
+                raise McpServerError(
+                    Message(
+                        "The MCP server {name} refused: {value}", name=self._name, value=self._cause(error)
+                    )
+                ) from None
             link.close()
             raise self._lost() from None
 
@@ -103,10 +108,14 @@ class Connection:
             weakref.finalize(self, link.close)
             if not self._comes(link.client, link, lambda: stop() or time.monotonic() > deadline):
                 cause = (
-                    self._cause(link.ended.exception()) if link.ended.done() else "it did not answer in time"
+                    self._cause(link.ended.exception())
+                    if link.ended.done()
+                    else Message("it did not answer in time")
                 )
                 link.close()
-                raise McpServerError(f"Cannot connect to the MCP server {self._name}: {cause}.")
+                raise McpServerError(
+                    Message("Cannot connect to the MCP server {name}: {cause}.", name=self._name, cause=cause)
+                )
             self._link = link
             return link
 
@@ -117,7 +126,11 @@ class Connection:
 
     def _lost(self) -> McpServerError:
         return McpServerError(
-            f"The MCP server {self._name} did not answer. The call may have taken effect, and was not made again."
+            Message(
+                "The MCP server {name} did not answer. The call may have taken effect, and was not made "
+                "again.",
+                name=self._name,
+            )
         )
 
     def _cause(self, error: BaseException | None) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 
 # Keys are compared in lower case and without _ or -. A dot leads into a nested object.
 _SERVER_OFF = {"disabled", "isdisabled"}
@@ -106,7 +107,9 @@ def _switch(where: str, value: object) -> bool:
     try:
         return TypeAdapter(bool).validate_python(value)
     except ValidationError:
-        raise UsageError(f"The MCP servers are wrong: {where} is true or false.") from None
+        raise UsageError(
+            Message("The MCP servers are wrong: {where} is true or false.", where=where)
+        ) from None
 
 
 def _listed_names(where: str, value: object) -> list[str]:
@@ -114,7 +117,7 @@ def _listed_names(where: str, value: object) -> list[str]:
         return value.replace(",", " ").split()
     if isinstance(value, list | tuple | set) and all(isinstance(name, str) for name in value):
         return list(value)
-    raise UsageError(f"The MCP servers are wrong: {where} is a list of names.")
+    raise UsageError(Message("The MCP servers are wrong: {where} is a list of names.", where=where))
 
 
 def _loosely(name: str) -> str:

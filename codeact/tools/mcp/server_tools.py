@@ -12,6 +12,7 @@ from typing import Any
 from mcp import Client, types
 
 from codeact.errors import McpServerError
+from codeact.messages import Message
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Arguments, Tool
 from codeact.tools.mcp.config import ServerConfig, Servers
 from codeact.tools.mcp.connection import START_SECONDS, Connection
@@ -106,7 +107,7 @@ def _value(result: types.CallToolResult, config: ServerConfig) -> object:
     """The structured result, or else the text. With other content, a list in which that is a dict."""
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
-        raise McpServerError(config.redact("\n".join(texts)) or "the tool failed")
+        raise McpServerError(config.redact("\n".join(texts)) or Message("the tool failed"))
     if (structured := result.structured_content) is not None:
         # Servers wrap what is not an object.
         return (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from codeact import Request
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.modes.tasks import events
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import clip
@@ -30,10 +31,10 @@ def of_result(result: Result, links: Sequence[FileLink], unlinked: int) -> str:
     if result.confidence != "confirmed":
         remarks += [f"{translate('Another attempt:')} {other.answer}" for other in result.alternatives]
     if result.status == "stopped":
-        remarks.append(f"Stopped: {result.stop_reason}")
+        remarks.append(Message("Stopped: {stop_reason}", stop_reason=result.stop_reason))
     remarks += result.notes
     if unlinked:
-        remarks.append(f"The session's page has {unlinked} more files.")
+        remarks.append(Message("The session's page has {unlinked} more files.", unlinked=unlinked))
     files = (f"{'!' * link.is_picture}[{_label(link.path)}]({link.url})" for link in links)
     return joined(inert(result.answer or ""), *files, *map(aside, filter(None, remarks)))
 
@@ -45,7 +46,9 @@ def of_request(request: Request, inbox: str) -> str:
     return joined(
         card(request),
         f"[{translate('Decide in the inbox')}]({inbox})",
-        translate("Then send “continue”. Nothing that is typed here approves it; “reject” rejects it."),
+        translate(
+            Message("Then send “continue”. Nothing that is typed here approves it; “reject” rejects it.")
+        ),
     )
 
 

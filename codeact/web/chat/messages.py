@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from codeact.errors import UsageError
+from codeact.messages import Message
 from codeact.runtime.blobs import digest_of
 from codeact.web import uploads
 from codeact.web.chat import excerpts, side_requests
@@ -119,12 +120,14 @@ class ChatRequest(BaseModel):
         """Refuse a request that requires a kind of reply that is never given."""
         if self.wants_json:
             raise UsageError(
-                "Replies are Markdown, so `response_format` cannot be met. Leave it out. "
-                "For a structured answer, call `Agent.run` with `output` from Python."
+                Message(
+                    "Replies are Markdown, so `response_format` cannot be met. Leave it out. For a structured "
+                    "answer, call `Agent.run` with `output` from Python."
+                )
             )
         if self.tool_choice not in (None, "auto", "none"):
             raise UsageError(
-                "A client's tools are never called, so `tool_choice` cannot be met. Leave it out."
+                Message("A client's tools are never called, so `tool_choice` cannot be met. Leave it out.")
             )
 
     def exchanges(self) -> list[Exchange]:
@@ -137,7 +140,7 @@ class ChatRequest(BaseModel):
             elif message.role == "assistant" and found:
                 found[-1] = found[-1]._replace(reply=found[-1].reply + message.text)
         if not said or said[-1].role != "user":
-            raise UsageError("The last message must be the user's. Send a new message to go on.")
+            raise UsageError(Message("The last message must be the user's. Send a new message to go on."))
         # Some clients send a message's files as a message of their own.
         while len(found) > 1 and not found[-2].wording and not found[-2].reply:
             found[-2:] = [found[-1]._replace(uploads=found[-2].uploads + found[-1].uploads)]
@@ -156,8 +159,11 @@ def _upload(part: dict[str, Any]) -> Upload:
             name = f"image-{digest_of(data)[:6]}{mimetypes.guess_extension(kind) or ''}"
         case _:
             raise UsageError(
-                f"A part of type {str(part.get('type'))[:40]!r} cannot be used. Send text, or a `file` part with "
-                "`filename` and `file_data`. No URL or file id is fetched."
+                Message(
+                    "A part of type {part!r} cannot be used. Send text, or a `file` part with `filename` and "
+                    "`file_data`. No URL or file id is fetched.",
+                    part=str(part.get("type"))[:40],
+                )
             )
     uploads.check_name(name)
     return Upload(name, data, id)
@@ -170,4 +176,4 @@ def _decoded(name: str, content: str) -> bytes:
             raise ValueError
         return base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:
-        raise UsageError(f"The content of {name[:100]!r} is not valid base64.") from None
+        raise UsageError(Message("The content of {name!r} is not valid base64.", name=name[:100])) from None

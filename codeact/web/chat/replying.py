@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from codeact import Request
 from codeact.errors import RequestError, home_errors
+from codeact.messages import Message
 from codeact.models.usage import Usage
 from codeact.modes.tasks.events import Event, NoteEvent
 from codeact.modes.tasks.results import Result
@@ -32,9 +33,9 @@ _GO_ON = YES | {"", "continue", "go on", "ok", "okay", "done", "approve", "appro
 _GO_ON |= {"继续", "已批准", "批准了", "已同意", "已拒绝", "好了"}
 _REJECT = NO | {"reject", "cancel", "取消"}
 _MAX_TOLD = 3000
-_ONLY_EXCERPTS = (
-    "Your chat client sent excerpts of a file, and not the file, so they were not used. "
-    "Use codeact's Pipe for Open WebUI, or the server's --chat-folder."
+_ONLY_EXCERPTS = Message(
+    "Your chat client sent excerpts of a file, and not the file, so they were not used. Use "
+    "codeact's Pipe for Open WebUI, or the server's --chat-folder."
 )
 _TOLD_OF_TOOLS = "told of the client's tools"
 
@@ -59,7 +60,11 @@ class Replier:
             uploads.check_size(manager, upload.name, len(upload.data))
         if max(len(self._exchanges[-1].question), len(asked.instructions)) > MAX_JSON_BYTES:
             raise HttpError(
-                413, f"A message may be {spell_size(MAX_JSON_BYTES)} at most. Upload it as a file."
+                413,
+                Message(
+                    "A message may be {max_json_bytes} at most. Upload it as a file.",
+                    max_json_bytes=spell_size(MAX_JSON_BYTES),
+                ),
             )
         self._conversation = Conversation(manager.sessions, sender, self._exchanges)
         self._last = next(message for message in reversed(asked.messages) if message.role == "user").parts
@@ -97,7 +102,7 @@ class Replier:
         if not (request := self._asked.after_request):
             return self._conversation.previous_turn()
         if not (turn := self._conversation.waiting_turn(request)):
-            raise HttpError(404, f"There is no request {request!r}.")
+            raise HttpError(404, Message("There is no request {request!r}.", request=request))
         return turn, len(self._exchanges)
 
     def _answer(self, session: Session, before: ChatTurn | None, covered: int) -> ChatTurn:
@@ -110,7 +115,12 @@ class Replier:
             only_that = self._finish_earlier(session, before)
             if session.pending or only_that:
                 if names := [upload.name for upload in files.new()]:
-                    self._remark(f"These files will be added before your next question: {listed(names)}.")
+                    self._remark(
+                        Message(
+                            "These files will be added before your next question: {names}.",
+                            names=listed(names),
+                        )
+                    )
                 return self._conversation.new_turn(session.id, before.task).model_copy(
                     update=files.after_waiting()
                 )
@@ -122,7 +132,7 @@ class Replier:
         self._remark_on_unused(session)
         turn = self._conversation.new_turn(session.id, "").model_copy(update=files.after_taking())
         if not self._question:
-            self._remark(f"The session has these files: {listed(session.inputs)}.")
+            self._remark(Message("The session has these files: {inputs}.", inputs=listed(session.inputs)))
             return turn.model_copy(update={"task": turn.id})
         return self._run(session, turn)
 
@@ -143,7 +153,7 @@ class Replier:
         only_that = answered or word in _GO_ON | _REJECT
         if session.pending and not only_that:
             self._parts.insert(
-                0, markdown.aside("This waits for a decision, so your message was not acted on.")
+                0, markdown.aside(Message("This waits for a decision, so your message was not acted on."))
             )
         return only_that
 
@@ -157,12 +167,14 @@ class Replier:
             f"User: {each.question}\nAssistant: {each.reply}" for each in self._exchanges[covered:-1]
         )
         if missed:
-            session.tell("Earlier in this chat:\n" + clip(missed, _MAX_TOLD))
+            session.tell(Message("Earlier in this chat:\n") + clip(missed, _MAX_TOLD))
         if not before and missed:
-            self._remark("This chat has a new session, without any earlier variables.")
+            self._remark(Message("This chat has a new session, without any earlier variables."))
         if len(missed) > _MAX_TOLD:
             self._remark(
-                "The model was told only a part of the earlier messages. Repeat what it needs to know."
+                Message(
+                    "The model was told only a part of the earlier messages. Repeat what it needs to know."
+                )
             )
 
     def _add_files(self, session: Session, files: Attachments) -> None:
@@ -172,8 +184,11 @@ class Replier:
         for upload in files.new():
             if _differs(session, upload) and (kept := session.keep_edit(upload.name)):
                 self._remark(
-                    f"Your upload has replaced {one_line(upload.name)}. "
-                    f"This session's own version is kept as {one_line(kept)}."
+                    Message(
+                        "Your upload has replaced {name}. This session's own version is kept as {kept}.",
+                        name=one_line(upload.name),
+                        kept=one_line(kept),
+                    )
                 )
             with (
                 home_errors(self._manager.sessions.home),
@@ -185,8 +200,11 @@ class Replier:
         for upload in files.moved():
             if not upload.id and not self._has_chat_id and _differs(session, upload):
                 self._remark(
-                    f"Your chat client sent {one_line(upload.name)} again, and this session's changes to it were "
-                    "kept. To start from the original, upload it in a new chat."
+                    Message(
+                        "Your chat client sent {name} again, and this session's changes to it were kept. To start "
+                        "from the original, upload it in a new chat.",
+                        name=one_line(upload.name),
+                    )
                 )
 
     def _remark_on_unused(self, session: Session) -> None:
@@ -197,14 +215,19 @@ class Replier:
             self._remark(_ONLY_EXCERPTS)
         elif absent := set(self._last.named) - {path.rpartition("/")[2] for path in session.inputs}:
             self._remark(
-                f"Your chat client sent only the names of these files: {listed(sorted(absent))}. "
-                "Use codeact's Pipe for Open WebUI, or the server's --chat-folder."
+                Message(
+                    "Your chat client sent only the names of these files: {absent}. Use codeact's Pipe for "
+                    "Open WebUI, or the server's --chat-folder.",
+                    absent=listed(sorted(absent)),
+                )
             )
         offers_tools = self._asked.tools and self._asked.tool_choice != "none"
         if offers_tools and not session.stored.has_label(_TOLD_OF_TOOLS):
             session.add_label(_TOLD_OF_TOOLS)
             self._remark(
-                "Your chat client's own tools are not used. Answers come from the sandbox and its tools."
+                Message(
+                    "Your chat client's own tools are not used. Answers come from the sandbox and its tools."
+                )
             )
 
     def _run(self, session: Session, turn: ChatTurn) -> ChatTurn:

@@ -17,6 +17,7 @@ from langchain_core.messages import convert_to_messages
 from codeact import threads
 from codeact.errors import UsageError
 from codeact.language import READER
+from codeact.messages import Message
 from codeact.models.parsing.replies import strip_reasoning
 from codeact.models.usage import Usage
 from codeact.web.chat import markdown
@@ -49,7 +50,7 @@ def list_models() -> dict[str, Any]:
 def read_model(name: str) -> dict[str, Any]:
     """One of the models."""
     if name not in (_AGENT, _PLAIN):
-        raise HttpError(404, f"There is no model {name[:100]!r} here. Ask for 'codeact'.")
+        raise HttpError(404, Message("There is no model {name!r} here. Ask for 'codeact'.", name=name[:100]))
     return {"id": name, "object": "model", "created": 0, "owned_by": "codeact"}
 
 
@@ -74,7 +75,7 @@ async def complete(
         asked.check_reply_form()
     if asked.model == _PLAIN or is_side_request:
         if any(message.has_files for message in asked.messages):
-            raise UsageError("The model 'codeact-plain' cannot read files. Ask for 'codeact'.")
+            raise UsageError(Message("The model 'codeact-plain' cannot read files. Ask for 'codeact'."))
         work = lambda _, stop: _plain_reply(manager, asked, stop)  # noqa: E731
     else:
         base_url = (manager.options.public_url or str(request.base_url)).rstrip("/")

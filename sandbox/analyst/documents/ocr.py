@@ -11,6 +11,7 @@ from PIL import Image
 
 from sandbox.analyst.documents.columns import Word
 from sandbox.analyst.tables.plan import Unreadable
+from sandbox.messages import Message
 
 DPI, LONGEST_SIDE = 300, 4200
 _SMALLEST_SIDE = 2000
@@ -21,7 +22,9 @@ _ANGLES = np.arange(-4, 4.01, 0.1)
 def words(picture: Image.Image) -> list[Word]:
     """The words and their boxes. A picture with nothing legible, such as a photograph, has none."""
     if not shutil.which("tesseract"):
-        raise Unreadable("it needs OCR, which this image lacks; build it again with `codeact image build`")
+        raise Unreadable(
+            Message("it needs OCR, which this image lacks; build it again with `codeact image build`")
+        )
     page = _cleaned(picture)
     found, confidence = _recognise(page)
     for angle in (90, 270, 180):
@@ -68,7 +71,9 @@ def _recognise(page: Image.Image) -> tuple[list[Word], float]:
         command, input=image.getvalue(), capture_output=True, env=os.environ | {"OMP_THREAD_LIMIT": "1"}
     )
     if done.returncode:
-        raise Unreadable(f"OCR failed: {done.stderr.decode(errors='replace').strip()[-150:]}")
+        raise Unreadable(
+            Message("OCR failed: {stderr}", stderr=done.stderr.decode(errors="replace").strip()[-150:])
+        )
     found, confidences, top, bottom = [], [], 0, 0
     for row in csv.DictReader(io.StringIO(done.stdout.decode()), delimiter="\t", quoting=csv.QUOTE_NONE):
         left, y, width, height = (int(row[name]) for name in ("left", "top", "width", "height"))

@@ -7,6 +7,7 @@ from sandbox.analyst.documents.document import Document, joined, merged_down
 from sandbox.analyst.tables.plan import Unreadable
 from sandbox.analyst.workbooks.book import MAX_XML, main_part
 from sandbox.analyst.workbooks.package import Element, Package, local_name
+from sandbox.messages import Message
 
 _SIGNS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Deleted text, the copy of a text box for old readers, a phonetic guide, and a paragraph's settings.
@@ -18,7 +19,7 @@ def read_word(path: str) -> Document:
     package, document, page = _open(path), Document(), 1
     main = main_part(package)
     if not main or (body := package.xml(main).find("{*}body")) is None:
-        raise Unreadable("it is not a Word file as its name says")
+        raise Unreadable(Message("it is not a Word file as its name says"))
     for block in _inside(body, {"p", "tbl"}):
         if local_name(block) == "tbl":
             document.add_table(page, _word_rows(block))
@@ -59,7 +60,7 @@ def read_slides(path: str) -> Document:
 
 def _open(path: str) -> Package:
     if (package := Package(path)).unpacked_xml() > MAX_XML:
-        raise Unreadable(f"its text unpacks to more than {MAX_XML >> 20} MB")
+        raise Unreadable(Message("its text unpacks to more than {max_xml} MB", max_xml=MAX_XML >> 20))
     return package
 
 

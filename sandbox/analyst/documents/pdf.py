@@ -17,6 +17,7 @@ from sandbox.analyst.tables import numbers
 from sandbox.analyst.tables.grid import is_period, is_value
 from sandbox.analyst.tables.plan import Unreadable
 from sandbox.analyst.tables.totals import is_bare_total
+from sandbox.messages import Message
 
 MAX_PAGES, MAX_SCANNED_PAGES = 500, 50
 # A page's header and footer may stand between the two parts of a table.
@@ -30,9 +31,17 @@ def read_pdf(path: str, tick: Callable[[], object]) -> Document:
         pdf = pypdfium2.PdfDocument(path)
     except pypdfium2.PdfiumError as error:
         locked = "password" in str(error).lower()
-        raise Unreadable("it is password-protected" if locked else "it is damaged, or not a PDF") from None
+        raise Unreadable(
+            Message("it is password-protected") if locked else Message("it is damaged, or not a PDF")
+        ) from None
     if len(pdf) > MAX_PAGES:
-        raise Unreadable(f"it has {len(pdf):,} pages, and at most {MAX_PAGES} are read; split it")
+        raise Unreadable(
+            Message(
+                "it has {count:,} pages, and at most {max_pages} are read; split it",
+                count=len(pdf),
+                max_pages=MAX_PAGES,
+            )
+        )
     scans = {index for index in range(len(pdf)) if _is_scan(pdf[index])}
     _check_scans(len(scans))
     pages = _Pages()
@@ -56,7 +65,7 @@ def read_picture(path: str, tick: Callable[[], object]) -> Document:
     try:
         opened = Image.open(path)
     except UnidentifiedImageError:
-        raise Unreadable("it is damaged, or not a picture") from None
+        raise Unreadable(Message("it is damaged, or not a picture")) from None
     with opened:
         _check_scans(getattr(opened, "n_frames", 1))
         for number, frame in enumerate(ImageSequence.Iterator(opened), 1):
@@ -69,7 +78,11 @@ def read_picture(path: str, tick: Callable[[], object]) -> Document:
 def _check_scans(count: int) -> None:
     if count > MAX_SCANNED_PAGES:
         raise Unreadable(
-            f"it has {count:,} scanned pages, and at most {MAX_SCANNED_PAGES} are read; split it"
+            Message(
+                "it has {count:,} scanned pages, and at most {max_scanned_pages} are read; split it",
+                count=count,
+                max_scanned_pages=MAX_SCANNED_PAGES,
+            )
         )
 
 

@@ -14,6 +14,7 @@ from sandbox.analyst.documents.document import Document, Line, Table
 from sandbox.analyst.documents.kinds import document_kind
 from sandbox.analyst.tables.archives import is_archive, unzipped
 from sandbox.analyst.tables.plan import Unreadable
+from sandbox.messages import Message
 
 _CACHE = Path("/tmp/.documents")
 
@@ -46,14 +47,14 @@ def _read(path: str, tick: Callable[[], object]) -> Document:
 
         return pdf.read_pdf(path, tick) if kind == "pdf" else pdf.read_picture(path, tick)
     if not kind:
-        raise Unreadable("it is not a PDF, Word or PowerPoint file, nor a picture")
+        raise Unreadable(Message("it is not a PDF, Word or PowerPoint file, nor a picture"))
     if not zipfile.is_zipfile(path):
         with open(path, "rb") as file:
             locked = file.read(4) == b"\xd0\xcf\x11\xe0"
         raise Unreadable(
-            "it is password-protected, or in the format before 2007"
+            Message("it is password-protected, or in the format before 2007")
             if locked
-            else "it is damaged or cut short"
+            else Message("it is damaged or cut short")
         )
     from sandbox.analyst.documents import office
 

@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from sandbox.kernel.tracebacks import CELL_FILE
+from sandbox.messages import Message
 
 #: Takes a call's result and then its arguments. Returns a warning, or nothing.
 Check = Callable[..., str | None]
@@ -24,14 +25,14 @@ _MAX_CHECKS_A_PLACE = 5
 _MAX_VALUES = 2000
 _FIGURE = re.compile(r"\s*[-+(]?\s*[$€£¥￥]?\s*-?\d[\d,. ]*\s*[%万亿元)]?\s*")
 _TOTAL_LABEL = re.compile(r"(?i)\b(sub)?total\b|[合小总總共]\s*[计計]")
-_NO_VALUE, _NO_ROW = "no value of", "the filter matches no row."
-_TEXT_DTYPE = (
-    "in pandas 3 a text column's dtype is 'str', so comparing with object misses it. "
-    "Use pd.api.types.is_string_dtype(df[column])."
+_NO_VALUE, _NO_ROW = "no value of", Message("the filter matches no row.")
+_TEXT_DTYPE = Message(
+    "in pandas 3 a text column's dtype is 'str', so comparing with object misses it. Use "
+    "pd.api.types.is_string_dtype(df[column])."
 )
-_CHAINED = (
-    "this changed nothing, since df[column] is a copy in pandas 3. "
-    "Write df[column] = df[column].fillna(...) with no inplace, or df.loc[rows, column] = value."
+_CHAINED = Message(
+    "this changed nothing, since df[column] is a copy in pandas 3. Write df[column] = "
+    "df[column].fillna(...) with no inplace, or df.loc[rows, column] = value."
 )
 
 # What each checked call gave, by its place in the code.
@@ -47,7 +48,9 @@ def take_warnings() -> list[str]:
     _found.clear()
     if any(text.startswith(_NO_VALUE) for text in lines):
         lines.pop(_NO_ROW, None)
-    warnings = [f"Line {line}: {text}"[:_MAX_LENGTH] for text, line in lines.items()]
+    warnings = [
+        Message("Line {line}: {text}", line=line, text=text)[:_MAX_LENGTH] for text, line in lines.items()
+    ]
     return [text.encode(errors="replace").decode() for text in warnings[:_MAX_WARNINGS]]
 
 
@@ -176,9 +179,11 @@ def _numbers_as_text(column: Any) -> str | None:
     figures = [value for value in values if isinstance(value, str) and _is_figure(value)]
     if len(figures) * 2 <= len(values):
         return None
-    return (
-        f"{_name(column)} is text, such as {figures[0][:30]!r}, so it was joined or compared as text. "
-        r"Convert it first: pd.to_numeric(column.str.replace(r'[^\d.-]', '', regex=True), errors='coerce')."
+    return Message(
+        "{column} is text, such as {figures!r}, so it was joined or compared as text. Convert it "
+        "first: pd.to_numeric(column.str.replace(r'[^\\d.-]', '', regex=True), errors='coerce').",
+        column=_name(column),
+        figures=figures[0][:30],
     )
 
 
@@ -191,9 +196,12 @@ def _figures_lost(result: Any, column: Any, *_: Any, **__: Any) -> str | None:
     lost = [value for value in column[result.isna() & column.notna()] if _FIGURE.fullmatch(str(value))]
     if not lost:
         return None
-    return (
-        f"{len(lost)} of the figures in {_name(column)} became NaN, such as {lost[0]!r}. "
-        "Remove separators and signs before converting."
+    return Message(
+        "{count} of the figures in {column} became NaN, such as {lost!r}. Remove separators and "
+        "signs before converting.",
+        count=len(lost),
+        column=_name(column),
+        lost=lost[0],
     )
 
 
@@ -201,7 +209,7 @@ def _pattern_taken_as_text(result: Any, text: Any, pat: Any, *_: Any, **options:
     if "regex" in options or not isinstance(pat, str) or not re.search(r"\[.+\]|\\\W|\\[dDsSwW]|.\|.", pat):
         return None
     return (
-        f"{pat!r} was taken as plain text, and replaced nothing. Add regex=True."
+        Message("{pat!r} was taken as plain text, and replaced nothing. Add regex=True.", pat=pat)
         if result.equals(text[:])
         else None
     )
@@ -223,7 +231,12 @@ def _total_among_values(column: Any) -> str | None:
     shares = (1, 2) if named or len(values) > 6 else (1,)
     if not (named or at_an_end) or not any(math.isclose(rest, largest * n, rel_tol=1e-6) for n in shares):
         return None
-    return f"{largest} in {_name(column)} (row {label}) is the sum of other rows. If it is a total, leave it out."
+    return Message(
+        "{largest} in {column} (row {label}) is the sum of other rows. If it is a total, leave it out.",
+        largest=largest,
+        column=_name(column),
+        label=label,
+    )
 
 
 def _rows_multiplied(
@@ -243,9 +256,13 @@ def _rows_multiplied(
     if not amounts and affected.is_unique:
         return None
     key = affected[0][0] if affected.nlevels == 1 else affected[0]
-    return (
-        f"the join repeats rows of the left table ({len(left)} rows gave {len(result)}), because the right one has "
-        f"{key} more than once. Sums of the left's columns count those twice: use drop_duplicates or groupby first."
+    return Message(
+        "the join repeats rows of the left table ({count} rows gave {count2}), because the right "
+        "one has {key} more than once. Sums of the left's columns count those twice: use "
+        "drop_duplicates or groupby first.",
+        count=len(left),
+        count2=len(result),
+        key=key,
     )
 
 
@@ -265,4 +282,4 @@ def _is_text(column: Any) -> bool:
 
 
 def _name(column: Any) -> str:
-    return "the column" if column.name is None else repr(column.name)
+    return Message("the column") if column.name is None else repr(column.name)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sandbox.analyst.tables.encoding import detect
 from sandbox.analyst.tables.plan import Unreadable
+from sandbox.messages import Message
 from sandbox.workspace import ROOT, UNKEPT
 
 MAX_MEMBERS = 1000
@@ -38,13 +39,23 @@ def members(archive: str) -> list[str]:
     """The names of the files in an archive. One that is past the limits is refused."""
     entries = _open(archive)[1]
     if not entries:
-        raise Unreadable("the archive is empty")
+        raise Unreadable(Message("the archive is empty"))
     if len(entries) > MAX_MEMBERS:
-        raise Unreadable(f"the archive holds {len(entries):,} files, and at most {MAX_MEMBERS:,} are read")
+        raise Unreadable(
+            Message(
+                "the archive holds {count:,} files, and at most {max_members:,} are read",
+                count=len(entries),
+                max_members=MAX_MEMBERS,
+            )
+        )
     room = shutil.disk_usage(ROOT).total // 2
     if (size := sum(entry.file_size for entry in entries.values())) > room:
         raise Unreadable(
-            f"it unpacks to {size >> 20:,} MB, more than half of the sandbox's disk ({room >> 20:,} MB)"
+            Message(
+                "it unpacks to {size:,} MB, more than half of the sandbox's disk ({room:,} MB)",
+                size=size >> 20,
+                room=room >> 20,
+            )
         )
     return list(entries)
 
@@ -53,9 +64,16 @@ def unzipped(archive: str, name: str) -> Member:
     """Unpack one file of a zip archive, outside the user's files, and return its path."""
     opened, entries = _open(archive)
     if not (entry := entries.get(name)):
-        raise FileNotFoundError(f"{archive!r} holds no {name!r}. It holds {list(entries)[:20]}")
+        raise FileNotFoundError(
+            Message(
+                "{archive!r} holds no {name!r}. It holds {entries}",
+                archive=archive,
+                name=name,
+                entries=list(entries)[:20],
+            )
+        )
     if entry.flag_bits & _ENCRYPTED:
-        raise Unreadable("it is password-protected")
+        raise Unreadable(Message("it is password-protected"))
     # The member's own name decides only the suffix, so it cannot lead anywhere else.
     key = hashlib.sha256(repr((archive, name, entry.CRC, entry.file_size)).encode()).hexdigest()[:20]
     target = Path(ROOT, UNKEPT, key + "".join(Path(name).suffixes[-2:])[-20:])

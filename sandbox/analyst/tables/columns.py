@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype, is_datetime64_any_dtype, is_float_dtyp
 from sandbox.analyst.tables import dates, numbers
 from sandbox.analyst.tables.plan import Plan, apply, assign, listed, quote
 from sandbox.analyst.tables.units import unit_in
+from sandbox.messages import Message
 
 MAX_COLUMNS = 500
 _MANY_VALUES = 1000
@@ -119,7 +120,7 @@ def _identifier(plan: Plan, column: Column, values: list[Any]) -> bool:
         stored = float if plan.kind == "typed" else int | float
         rounded += [item for item in values if isinstance(item, stored) and 1e15 <= item < 1e20]
     if rounded and (named or all(len(str(item)) == 18 for item in rounded)):
-        column.warning = "has long identifiers stored as numbers; their last digits may be lost"
+        column.warning = Message("has long identifiers stored as numbers; their last digits may be lost")
         column.text = True
     elif not _CALENDAR.match(column.name):
         digits = [text for text in map(numbers.normal, texts) if text.isdigit()]
@@ -148,11 +149,14 @@ def _number(column: Column, values: list[Any]) -> bool:
     if odd:
         good = len(values) - len(odd)
         if (good >= 9 * len(odd) or (len(odd) == 1 and good >= 2)) and not IDENTIFIER.search(column.name):
-            column.warning = f"is text, not numbers, because of {listed(odd, 2)}"
+            column.warning = Message("is text, not numbers, because of {odd}", odd=listed(odd, 2))
     elif not (spelling.point or spelling.comma):
-        column.warning = "mixes decimal points and decimal commas, so it is left as text"
+        column.warning = Message("mixes decimal points and decimal commas, so it is left as text")
     elif spelling.mixed_currencies():
-        column.warning = f"mixes currencies ({listed(sorted(spelling.currencies))}), so it is left as text"
+        column.warning = Message(
+            "mixes currencies ({currencies}), so it is left as text",
+            currencies=listed(sorted(spelling.currencies)),
+        )
     else:
         column.spelling = spelling
     return column.spelling is not None
@@ -167,7 +171,10 @@ def _remarked(values: list[Any]) -> str:
     others = [item for item in values if not isinstance(item, int | float) and not _plain(item)]
     if not others or not all(_REMARKED.fullmatch(str(item)) for item in others):
         return ""
-    return "has remarks after its numbers; convert it with .astype(str).str.extract(r'(-?[\\d.]+)')[0].astype(float)"
+    return Message(
+        "has remarks after its numbers; convert it with "
+        ".astype(str).str.extract(r'(-?[\\d.]+)')[0].astype(float)"
+    )
 
 
 def _text(column: Column, values: list[Any]) -> None:
@@ -180,7 +187,7 @@ def _text(column: Column, values: list[Any]) -> None:
         column.warning = _respelled([item.strip() for item in values])
     if not column.warning and sum(map(dates.is_date, values[:100])) >= 0.7 * len(values[:100]):
         odd = [item for item in values if not dates.is_date(item)]
-        column.warning = f"is text, not dates, because of {listed(odd, 2)}"
+        column.warning = Message("is text, not dates, because of {odd}", odd=listed(odd, 2))
 
 
 def _respelled(categories: list[str]) -> str:
@@ -189,7 +196,11 @@ def _respelled(categories: list[str]) -> str:
     for text in categories:
         key = numbers.normal(text).casefold().rstrip(".。").replace(" ", "")
         if (len(key) > 2 or not key.isascii()) and seen.setdefault(key, text) != text:
-            return f"has both {quote(seen[key])} and {quote(text)}, which count as different values"
+            return Message(
+                "has both {seen} and {text}, which count as different values",
+                seen=quote(seen[key]),
+                text=quote(text),
+            )
     return ""
 
 
@@ -243,10 +254,14 @@ def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: 
     # Those who write in Chinese, or count in these currencies, use a decimal point.
     doubtful &= mark == "," or not re.search("[一-鿿¥$£]", column.name + "".join(spelling.currencies))
     if spelling.example and spelling.point and spelling.comma and not decimal and doubtful:
-        role = "decimal mark" if mark in spelling.separators else "thousands separator"
-        column.warning = f"is ambiguous: the mark in {quote(spelling.example)} is read as a {role}"
+        role = Message("decimal mark") if mark in spelling.separators else Message("thousands separator")
+        column.warning = Message(
+            "is ambiguous: the mark in {example} is read as a {role}",
+            example=quote(spelling.example),
+            role=role,
+        )
     elif "%" in spelling.powers:
-        column.warning = "held percentages; loading makes them fractions (5% is 0.05)"
+        column.warning = Message("held percentages; loading makes them fractions (5% is 0.05)")
     misread = "." in spelling.separators and mark == "," and plan.options.get("thousands") != "."
     misread |= "," in spelling.separators and mark == "," and plan.options.get("thousands") == ","
     if misread:

@@ -12,9 +12,10 @@ import pandas as pd
 
 from sandbox.analyst.tables.plan import SAMPLE_BYTES, Plan, Tables, Unreadable, too_large
 from sandbox.analyst.tables.typed import typed_plan
+from sandbox.messages import Message
 
 _SAMPLE_CELLS = 500_000
-_TOO_LARGE = "Too large: only 1000 rows are loaded. Filter and aggregate in SQL."
+_TOO_LARGE = Message("Too large: only 1000 rows are loaded. Filter and aggregate in SQL.")
 
 
 def sqlite_tables(path: str) -> Tables:
@@ -29,7 +30,7 @@ def sqlite_tables(path: str) -> Tables:
         query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         names = [name for (name,) in database.execute(query)]
         if not names:
-            raise Unreadable("the database has no tables")
+            raise Unreadable(Message("the database has no tables"))
         for name in names:
             yield name, partial(_plan_sql, path, database, name, connect)
 
@@ -52,7 +53,7 @@ def _plan_sql(path: str, database: sqlite3.Connection, name: str, connect: str) 
     if large:
         plan.warnings.append(_TOO_LARGE)
     if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
-        plan.warnings.append("Recent changes in its -wal file are not counted here.")
+        plan.warnings.append(Message("Recent changes in its -wal file are not counted here."))
     return plan
 
 
@@ -62,13 +63,13 @@ def duckdb_tables(path: str) -> Tables:
     try:
         database = duckdb.connect(path, read_only=True, config={"threads": 1, "memory_limit": "300MB"})
     except duckdb.Error as error:
-        raise Unreadable(f"DuckDB cannot open it: {str(error)[:150]}") from None
+        raise Unreadable(Message("DuckDB cannot open it: {error}", error=str(error)[:150])) from None
     with database:
         names = database.sql(
             "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
         ).fetchall()
         if not names:
-            raise Unreadable("the database has no tables")
+            raise Unreadable(Message("the database has no tables"))
         for schema, name in names:
             parts = [name] if schema == "main" else [schema, name]
             yield ".".join(parts), partial(_plan_duckdb, path, database, ".".join(map(_quoted, parts)))

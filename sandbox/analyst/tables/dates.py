@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from sandbox.analyst.tables.numbers import normal
+from sandbox.messages import Message
 
 NAMED = re.compile(r"日期|时间|時間|生日|日$|(?i:(?<![a-z])(date|datum|fecha|dob)(?![a-z]))|[a-z]Date|_at$")
 _TIME = r"(?P<time>[ T]+\d{1,2}[:时]\d{1,2}(?:[:分]\d{1,2}(?:\.\d+)?)?[分秒]? ?(?:[AaPp][Mm])?)?"
@@ -85,7 +86,9 @@ def _serial(name: str, serials: list[float], epoch: str) -> Dates | None:
         return None
     expression = f"pd.to_datetime(pd.to_numeric(@), unit='D', origin={epoch!r})"
     rounding = "" if all(serial.is_integer() for serial in serials) else ".dt.round('s')"
-    return Dates(expression + rounding, warning="holds Excel serial numbers; loading makes them dates")
+    return Dates(
+        expression + rounding, warning=Message("holds Excel serial numbers; loading makes them dates")
+    )
 
 
 def _order(texts: list[str]) -> tuple[str | None, str]:
@@ -95,17 +98,25 @@ def _order(texts: list[str]) -> tuple[str | None, str]:
     if not texts:
         return "", ""
     if day_first and month_first:
-        return None, "mixes day-first and month-first dates, so it is left as text"
+        return None, Message("mixes day-first and month-first dates, so it is left as text")
     if day_first and all(re.fullmatch(r"\d\d\D\d\d\D\d\d", text) for text in texts):
         if any(a > 31 for a, _ in pairs):
-            return None, f"has dates that begin with a two-digit year, like {texts[0]!r}; left as text"
-        return "%d/%m", f"is ambiguous: {texts[0]!r} is read day first, but the year could be first"
+            return None, Message(
+                "has dates that begin with a two-digit year, like {texts!r}; left as text", texts=texts[0]
+            )
+        return "%d/%m", Message(
+            "is ambiguous: {texts!r} is read day first, but the year could be first", texts=texts[0]
+        )
     if day_first or month_first or all(a == b for a, b in pairs):
         return "%d/%m" if day_first else "%m/%d", ""
     example = next(text for text, (a, b) in zip(texts, pairs, strict=True) if a != b)
     if re.match(r"\d+\.", example):
-        return "%d/%m", f"is ambiguous: {example!r} is read day first, but the month could be first"
-    return None, f"is ambiguous: {example!r} may be day first or month first; say which you assume"
+        return "%d/%m", Message(
+            "is ambiguous: {example!r} is read day first, but the month could be first", example=example
+        )
+    return None, Message(
+        "is ambiguous: {example!r} may be day first or month first; say which you assume", example=example
+    )
 
 
 def _format(texts: list[str], order: str) -> str:

@@ -21,6 +21,7 @@ from sandbox.analyst.tables.plan import SAMPLE_BYTES, NoTable, Plan, Tables, Unr
 from sandbox.analyst.tables.regions import separate_tables, table_names
 from sandbox.analyst.tables.rows import fix_rows
 from sandbox.analyst.tables.totals import TOTAL
+from sandbox.messages import Message
 
 _MAX_RECORDS = 200_000
 _MAX_FIELDS = 20_000
@@ -44,7 +45,7 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
     if text.damaged:
         plan.options["encoding_errors"] = "replace"
     if "\0" in content:
-        plan.warnings.append("The file holds NUL characters; text after one may be cut off.")
+        plan.warnings.append(Message("The file holds NUL characters; text after one may be cut off."))
     grid = Grid(_records(plan, content, sep, quoting))
     if "\r" in content and "\n" not in content:
         # When it skips rows, pandas' own parser miscounts the empty lines and first fields of such a file.
@@ -52,7 +53,7 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
     if declared:
         grid.rows[0] = []
     if not any(map(grid.filled, range(min(200, len(grid.rows))))):
-        raise Unreadable("the file has no data in its first lines")
+        raise Unreadable(Message("the file has no data in its first lines"))
     lines = text.lines or (len(content.splitlines()) if len(grid.rows) == _MAX_RECORDS else None)
     if lines is not None:
         plan.estimated |= any("\n" in cell for row in grid.rows[:5000] for cell in row)
@@ -67,7 +68,7 @@ def plan_rows(source: str, content: str, has_header: bool = False) -> Plan:
     csv.field_size_limit(SAMPLE_BYTES)
     grid = Grid(_split(content, ",", _MAX_RECORDS + 1))
     if len(grid.rows) > _MAX_RECORDS:
-        raise Unreadable(f"its table has more than {_MAX_RECORDS:,} rows")
+        raise Unreadable(Message("its table has more than {max_records:,} rows", max_records=_MAX_RECORDS))
     plan = Plan("csv", f"pd.read_csv({source}", partial(_load, content.encode(), {}))
     return _complete(plan, grid, None, Layout(0, 1, len(grid.rows)) if has_header else None)
 
@@ -141,7 +142,7 @@ def _separator(content: str, expected: bool, quoting: dict[str, Any]) -> str:
 def _records(plan: Plan, content: str, sep: str, quoting: dict[str, Any]) -> list[list[str]]:
     head = next((row for row in _split(content, sep, 20, **quoting) if len(row) > 1), [])
     if len(head) > _MAX_FIELDS:
-        raise Unreadable(f"it has {len(head)} columns, too many to examine")
+        raise Unreadable(Message("it has {count} columns, too many to examine", count=len(head)))
     dialect = dict(quoting)
     if head and all(cell.startswith(" ") for cell in head[1:]):
         dialect["skipinitialspace"] = True
@@ -151,7 +152,9 @@ def _records(plan: Plan, content: str, sep: str, quoting: dict[str, Any]) -> lis
     except csv.Error as error:
         if "end of data" in str(error):
             dialect["quoting"] = csv.QUOTE_NONE
-            plan.warnings.append("A quotation mark is never closed, so quotes are read as ordinary text.")
+            plan.warnings.append(
+                Message("A quotation mark is never closed, so quotes are read as ordinary text.")
+            )
     plan.options |= dialect
     return rows or _split(content, sep, _MAX_RECORDS, **dialect)
 
@@ -166,15 +169,22 @@ def _ragged(plan: Plan, grid: Grid, layout: Layout) -> None:
     short = [n for n, row in body if len(row) < width and not TOTAL.fullmatch(row[0].strip())]
     if long and len(long) == len(body) and all(len(row) == width + 1 for _, row in body):
         plan.steps.append(".reset_index()")
-        plan.warnings.append("Each row has one more field than the header; the first is read as 'index'.")
+        plan.warnings.append(
+            Message("Each row has one more field than the header; the first is read as 'index'.")
+        )
         return
     if any(len(row) > width for row in grid.rows[layout.body : layout.end]):
         plan.options["usecols"] = range(width)
     for found, kind in ((long, "more"), (short, "fewer")):
         if found:
             plan.warnings.append(
-                f"{len(found)} row(s), first at line {found[0]}, have {kind} fields than the header; "
-                "their values may be in the wrong columns or lost."
+                Message(
+                    "{count} row(s), first at line {found}, have {kind} fields than the header; their values "
+                    "may be in the wrong columns or lost.",
+                    count=len(found),
+                    found=found[0],
+                    kind=kind,
+                )
             )
 
 
@@ -184,5 +194,7 @@ def _check_end(plan: Plan, path: str, encoding: str, sep: str, width: int) -> No
     for line in last_lines(path, encoding):
         cells = [cell.strip('" ') for cell in line.split(sep)]
         if any(map(TOTAL.fullmatch, cells[:4])) or (width > 2 and sum(map(bool, cells)) == 1):
-            plan.warnings.append(f"Near the end is a total or a note; leave it out: {quote(line, 40)}")
+            plan.warnings.append(
+                Message("Near the end is a total or a note; leave it out: {line}", line=quote(line, 40))
+            )
             return

@@ -10,6 +10,7 @@ from sandbox.analyst.documents.tables import Found
 from sandbox.analyst.tables import numbers
 from sandbox.analyst.tables.delimited import plan_rows
 from sandbox.analyst.tables.plan import Plan, listed, quote
+from sandbox.messages import Message
 
 #: The documents that a table comes from, its name, and a function that plans how to read it.
 Plans = Iterator[tuple[list[str], str | None, Callable[[], Plan]]]
@@ -68,8 +69,14 @@ def _plan(
     source = f"{read.__name__}({', '.join(map(repr, (paths, *more)))})"
     plan = plan_rows(source, read(paths, *more).getvalue(), has_header=True)  # type: ignore[attr-defined]
     if missing := [tables.file_name(path) for path in everything if path not in set(paths)]:
-        plan.changes.append(f"It is from {len(paths)} documents, and has nothing from {listed(missing)}.")
-    plan.notes.append("read_document(source_file) gives a document's whole text.")
+        plan.changes.append(
+            Message(
+                "It is from {count} documents, and has nothing from {missing}.",
+                count=len(paths),
+                missing=listed(missing),
+            )
+        )
+    plan.notes.append(Message("read_document(source_file) gives a document's whole text."))
     return _marked(plan, {path: documents[path] for path in paths})
 
 
@@ -80,11 +87,14 @@ def _plan_one(path: str, document: Document, index: int) -> Plan:
         (cell for cell in cells if _TWO_FIGURES.fullmatch(cell) and not numbers.parse(cell)), ""
     ):
         plan.warnings.append(
-            f"Columns seem to have run together, as in {quote(jammed)}; check before you use them."
+            Message(
+                "Columns seem to have run together, as in {jammed}; check before you use them.",
+                jammed=quote(jammed),
+            )
         )
     text = " | ".join(line.text.replace("\t", " | ") for line in document.lines)
     if 0 < len(text) <= _SHORT_TEXT + 30:
-        plan.warnings.append(f"Its other text: {quote(text, len(text))}")
+        plan.warnings.append(Message("Its other text: {text}", text=quote(text, len(text))))
     return _marked(plan, {path: document})
 
 
@@ -96,5 +106,7 @@ def _plan_text(documents: dict[str, Document], paths: list[str]) -> Plan:
 
 def _marked(plan: Plan, documents: dict[str, Document]) -> Plan:
     if scans := [tables.file_name(path) for path, document in documents.items() if document.scanned]:
-        plan.changes.insert(0, f"Read by OCR, so words and figures may be wrong: {listed(scans)}.")
+        plan.changes.insert(
+            0, Message("Read by OCR, so words and figures may be wrong: {scans}.", scans=listed(scans))
+        )
     return plan

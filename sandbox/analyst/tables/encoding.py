@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from charset_normalizer import from_bytes
 
 from sandbox.analyst.tables.plan import SAMPLE_BYTES, NoTable, Unreadable
+from sandbox.messages import Message
 
 _SCAN_BYTES = 256 << 20
 _MARKS = {
@@ -60,9 +61,9 @@ def read_text(path: str) -> Text:
         if unseen and not packed:
             found.lines = breaks * os.path.getsize(path) // size
     if not found.text.strip("\ufeff \t\r\n\0"):
-        raise Unreadable("the file is empty")
+        raise Unreadable(Message("the file is empty"))
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", found.text[:4000])) > len(found.text[:4000]) / 50:
-        raise NoTable("binary data of an unknown format")
+        raise NoTable(Message("binary data of an unknown format"))
     return found
 
 
@@ -82,7 +83,7 @@ def _whole_records(text: str) -> str:
     for _ in range(200):
         end = max(text.rfind("\n", 0, end), text.rfind("\r", 0, end))
         if end < 0:
-            raise Unreadable("its first line is megabytes long")
+            raise Unreadable(Message("its first line is megabytes long"))
         if text.count('"', 0, end) % 2 == 0:
             break
     return text[: end + 1]
@@ -93,10 +94,12 @@ def _decode(data: bytes, partial: bool) -> Text:
     try:
         found = Text(codecs.getincrementaldecoder(name)().decode(data, final=not partial), name)
     except UnicodeError:
-        warning = f"Some bytes are not valid {name}; they are read as '\ufffd'."
+        warning = Message("Some bytes are not valid {name}; they are read as '�'.", name=name)
         return Text(data.decode(name, "replace"), name, warning, damaged=True)
     if not name.startswith(("utf", "gb18030", "big5", "cp1252")):
-        found.warning = f"The encoding {name!r} is a guess; check that the text looks right."
+        found.warning = Message(
+            "The encoding {name!r} is a guess; check that the text looks right.", name=name
+        )
     return found
 
 

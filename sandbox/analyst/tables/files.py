@@ -17,6 +17,7 @@ from sandbox.analyst.tables.archives import Member, is_archive, members, unzippe
 from sandbox.analyst.tables.formats import tables_in
 from sandbox.analyst.tables.plan import NoTable, Plan, Unreadable, too_large
 from sandbox.analyst.tables.summary import summarise
+from sandbox.messages import Message
 
 Record = dict[str, Any]
 #: Called now and then with the number of the file that is being read.
@@ -69,7 +70,7 @@ class _Profiler:
                 self._documents[path] = self._read(path, kind, tick)
                 self._unread.pop()
             elif self._is_full():
-                raise NoTable("not examined")
+                raise NoTable(Message("not examined"))
             elif is_archive(path):
                 self._add_archive(path, tick)
             else:
@@ -77,10 +78,10 @@ class _Profiler:
                     tick()
                     with self._reporting(record := base | {"table": table}):
                         if number and time.monotonic() > self._deadline:
-                            raise NoTable("not examined")
+                            raise NoTable(Message("not examined"))
                         self.records.append(record | summarise(plan := make()) | _if_large(path, plan))
                     if time.monotonic() > self._deadline + _SECONDS:
-                        raise NoTable("a file whose further tables were not examined")
+                        raise NoTable(Message("a file whose further tables were not examined"))
 
     def add_documents(self, tick: Callable[[], object]) -> None:
         if not self._documents:
@@ -96,16 +97,16 @@ class _Profiler:
             shown = shown.removeprefix(os.getcwd()).lstrip("/") if shown.startswith(os.getcwd()) else shown
             with self._reporting(record := {"path": shown or ".", "table": table, "sources": sources}):
                 if number >= _MAX_TABLES:
-                    raise NoTable("not examined")
+                    raise NoTable(Message("not examined"))
                 self.records.append(record | summarise(make()) | {"plain_read": ""})
 
     def _read(self, path: str, kind: str, tick: Callable[[], object]) -> Document:
         from sandbox.analyst.documents.reading import open_document
 
         if kind == "picture" and self._pictures > MAX_PICTURES:
-            raise NoTable("a picture; read_document(path) gives its text")
+            raise NoTable(Message("a picture; read_document(path) gives its text"))
         if self._document_seconds <= 0:
-            raise NoTable("not examined, for lack of time; read_document(path) gives its text")
+            raise NoTable(Message("not examined, for lack of time; read_document(path) gives its text"))
         began = time.monotonic()
         try:
             document = open_document(path, tick)
@@ -113,12 +114,14 @@ class _Profiler:
             self._document_seconds -= time.monotonic() - began
             self._deadline += time.monotonic() - began
         if not (document.lines or document.tables):
-            raise NoTable("a picture with no text" if kind == "picture" else "a document with no text")
+            raise NoTable(
+                Message("a picture with no text") if kind == "picture" else Message("a document with no text")
+            )
         return document
 
     def _add_archive(self, path: str, tick: Callable[[], object]) -> None:
         if isinstance(path, Member):
-            raise Unreadable("it is an archive inside an archive; unpack the outer one first")
+            raise Unreadable(Message("it is an archive inside an archive; unpack the outer one first"))
         names = members(path)
         self._pictures += sum(document_kind(name) == "picture" for name in names)
         for name in names:
@@ -160,11 +163,11 @@ def _walk(paths: list[str]) -> Iterator[str]:
 def _size(path: str) -> int:
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
-        raise Unreadable("the folder is empty or cannot be listed")
+        raise Unreadable(Message("the folder is empty or cannot be listed"))
     if not stat.S_ISREG(status.st_mode):
-        raise Unreadable("it is not a regular file")
+        raise Unreadable(Message("it is not a regular file"))
     if not status.st_size:
-        raise Unreadable("the file is empty")
+        raise Unreadable(Message("the file is empty"))
     return status.st_size
 
 
@@ -175,7 +178,13 @@ def _failure(error: Exception) -> Record:
         return {"error": str(error)}
     if isinstance(error, OSError) and error.strerror:
         return {"error": error.strerror.lower()}
-    return {"error": f"it is damaged or in an unknown form ({type(error).__name__}: {str(error)[:120]!r})"}
+    return {
+        "error": Message(
+            "it is damaged or in an unknown form ({name}: {error!r})",
+            name=type(error).__name__,
+            error=str(error)[:120],
+        )
+    }
 
 
 def _if_large(path: str, plan: Plan) -> Record:

@@ -11,13 +11,18 @@ from sandbox.analyst.tables.databases import duckdb_tables, sqlite_tables
 from sandbox.analyst.tables.delimited import csv_tables
 from sandbox.analyst.tables.encoding import read_text
 from sandbox.analyst.tables.plan import NoTable, Plan, Tables, Unreadable, too_large
+from sandbox.messages import Message
 
 _DELIMITED = {".csv", ".tsv", ".tab", ".psv", ".xls"}
 _MAYBE_DELIMITED = {".txt", ".dat", ".data", ""}
 _LINES = {".jsonl", ".ndjson"}
 _BINARY = {".xlsx": "workbook", ".xlsm": "workbook", ".xlsb": "workbook", ".ods": "workbook"}
-_BINARY |= {".parquet": "Parquet file", ".duckdb": "DuckDB database", ".zip": "zip archive"}
-_BINARY |= {".sqlite": "SQLite database", ".sqlite3": "SQLite database"}
+_BINARY |= {
+    ".parquet": Message("Parquet file"),
+    ".duckdb": Message("DuckDB database"),
+    ".zip": Message("zip archive"),
+}
+_BINARY |= {".sqlite": Message("SQLite database"), ".sqlite3": Message("SQLite database")}
 _TEXT = _DELIMITED | _MAYBE_DELIMITED | _LINES | {".json", ".html", ".htm"}
 _OLD_OFFICE = {".doc": "docx", ".wps": "docx", ".ppt": "pptx", ".dps": "pptx", ".rtf": "docx", ".odt": "docx"}
 
@@ -28,9 +33,15 @@ def tables_in(path: str) -> Tables:
     with open(path, "rb") as file:
         magic = file.read(16)
     if suffix in _OLD_OFFICE:
-        raise Unreadable(f"the {suffix} format is not read; save it as {_OLD_OFFICE[suffix]} or PDF")
+        raise Unreadable(
+            Message(
+                "the {suffix} format is not read; save it as {old_office} or PDF",
+                suffix=suffix,
+                old_office=_OLD_OFFICE[suffix],
+            )
+        )
     if magic.startswith((b"Rar!", b"7z\xbc\xaf")):
-        raise Unreadable("of archives, only zip is read; unpack it first")
+        raise Unreadable(Message("of archives, only zip is read; unpack it first"))
     if magic.startswith(b"PAR1"):
         yield None, partial(typed.plan_parquet, path)
     elif magic.startswith(b"SQLite format 3"):
@@ -43,7 +54,7 @@ def tables_in(path: str) -> Tables:
         from sandbox.analyst.tables.workbook import xls_tables
 
         if too_large(os.path.getsize(path) * 3):
-            raise NoTable("a workbook too large to examine")
+            raise NoTable(Message("a workbook too large to examine"))
         yield from xls_tables(path)
     elif suffix in _TEXT or suffix in _BINARY:
         yield from _text_tables(path, suffix)
@@ -59,7 +70,7 @@ def _zipped(path: str) -> Tables:
     try:
         package = Package(path)
     except zipfile.BadZipFile:
-        raise Unreadable("it is damaged or cut short") from None
+        raise Unreadable(Message("it is damaged or cut short")) from None
     main = main_part(package)
     if main.endswith(".bin") or (
         "mimetype" in package and package.open("mimetype").read(99).endswith(b"spreadsheet")
@@ -68,13 +79,15 @@ def _zipped(path: str) -> Tables:
     elif main and sheet_parts(package):
         yield from workbook.xlsx_tables(path, package)
     elif os.path.splitext(path.lower())[1] in (".xlsx", ".xls", ".xlsb", ".ods"):
-        raise Unreadable("it is not a workbook as its name says")
+        raise Unreadable(Message("it is not a workbook as its name says"))
     else:
         raise NoTable("")
 
 
 def _text_tables(path: str, suffix: str) -> Tables:
-    wrong = Unreadable(f"it is damaged, or not a {_BINARY.get(suffix, 'table')} as its name says")
+    wrong = Unreadable(
+        Message("it is damaged, or not a {binary} as its name says", binary=_BINARY.get(suffix, "table"))
+    )
     try:
         text = read_text(path)
     except NoTable:

@@ -8,6 +8,7 @@ from sandbox.analyst.tables.grid import Grid, Merge, is_year
 from sandbox.analyst.tables.layout import Layout
 from sandbox.analyst.tables.plan import OUTSIDE, Plan, apply, arguments, quote
 from sandbox.analyst.tables.units import unit_in
+from sandbox.messages import Message
 
 _UNIT = re.compile(r"单位|單位|[万萬亿億千]元|(?i:\bunits?\b|thousands|millions|billions|'000)")
 _QUOTED = 60
@@ -35,7 +36,7 @@ def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
     elif layout.end < len(grid.rows):
         plan.drop_last(len(grid.rows) - layout.end)
     if depth == 0:
-        plan.warnings.append("The first row looks like data, not a header.")
+        plan.warnings.append(Message("The first row looks like data, not a header."))
         if plan.kind != "html":
             plan.options["header"] = None
             plan.rename(".add_prefix('column')")
@@ -62,18 +63,22 @@ def _quote_outside(plan: Plan, grid: Grid, layout: Layout) -> None:
         if len(" ".join(lines)) > _QUOTED:
             plan.set_aside += [{OUTSIDE: line} for line in lines]
         for line in [line for line in lines if _UNIT.search(line)][:2]:
-            plan.warnings.append(f"{place} the table: {quote(line, _QUOTED)}")
+            plan.warnings.append(Message("{place} the table: {line}", place=place, line=quote(line, _QUOTED)))
         if rest := " ".join(line for line in lines if not _UNIT.search(line) and line[:4] != "sep="):
-            plan.notes.append(f"{place} the table: {quote(rest, _QUOTED)}")
+            plan.notes.append(Message("{place} the table: {rest}", place=place, rest=quote(rest, _QUOTED)))
 
 
 def _check_header(plan: Plan, cells: dict[int, str]) -> None:
     names = list(cells.values())
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        plan.warnings.append(f"More than one column is headed {quote(twice)}; pandas numbers the later ones.")
+        plan.warnings.append(
+            Message(
+                "More than one column is headed {twice}; pandas numbers the later ones.", twice=quote(twice)
+            )
+        )
     if any(numbers.parse(name) and not is_year(name) for name in names):
-        plan.warnings.append("The first row has numbers and is read as the header; it may be data.")
+        plan.warnings.append(Message("The first row has numbers and is read as the header; it may be data."))
     if plan.kind != "csv" and not all(isinstance(name, str) for name in plan.frame().columns):
         plan.rename(".rename(columns=str)")
 
@@ -102,7 +107,9 @@ def _join_header(plan: Plan, grid: Grid, layout: Layout) -> None:
         and not grid.merges
         and grid.filled(layout.start).keys() == grid.filled(layout.body - 1).keys()
     ):
-        plan.changes.append(f"Loading joins the first rows into one header, as in {quote(names[-1])}.")
+        plan.changes.append(
+            Message("Loading joins the first rows into one header, as in {names}.", names=quote(names[-1]))
+        )
     if plan.kind == "html":
         plan.rename(f".set_axis({names!r}, axis=1)")
     else:

@@ -15,18 +15,21 @@ from sandbox.analyst.tables.headers import follow_layout
 from sandbox.analyst.tables.layout import find_layout
 from sandbox.analyst.tables.plan import NoTable, Plan, Tables, Unreadable
 from sandbox.analyst.tables.rows import fix_rows
+from sandbox.messages import Message
 
 
 def tables(path: str, text: Text) -> Tables:
     """Each table of the page: its name, and a function that plans how to read it."""
     if "urn:schemas-microsoft-com:office:spreadsheet" in text.text[:4000] and "<Worksheet" in text.text:
-        raise Unreadable("it is an XML Spreadsheet 2003, which pandas does not read; save it as xlsx")
+        raise Unreadable(
+            Message("it is an XML Spreadsheet 2003, which pandas does not read; save it as xlsx")
+        )
     page = html.document_fromstring(text.text.encode(), parser=html.HTMLParser(encoding="utf-8"))
     # The tables that pandas counts, so that the index in the call is right.
     found = [table for table in page.iter("table") if table.text_content().strip() and _shown(table)]
     chosen = [(index, table) for index, table in enumerate(found) if table.find(".//table") is None]
     if not chosen:
-        raise NoTable("a web page without a table")
+        raise NoTable(Message("a web page without a table"))
     for index, table in chosen:
         yield str(index) if len(chosen) > 1 else None, partial(_plan, path, text, table, index)
 
@@ -44,7 +47,9 @@ def _plan(path: str, text: Text, table: Any, index: int) -> Plan:
         plan.options["thousands"] = None
     layout = find_layout(grid, whole=text.lines is None)
     if text.lines is not None:
-        plan.warnings.append("Only the start of the file was examined; it has more rows, perhaps totals too.")
+        plan.warnings.append(
+            Message("Only the start of the file was examined; it has more rows, perhaps totals too.")
+        )
     follow_layout(plan, grid, layout)
     fix_columns(plan, fix_rows(plan, grid, layout))
     return plan
@@ -57,7 +62,7 @@ def _load(markup: str, options: dict[str, Any]) -> pd.DataFrame:
 def _span(cell: Any, name: str) -> int:
     span = cell.get(name, "1").strip()
     if span.isdigit() and int(span) > (1000 if name == "colspan" else 65534):
-        raise Unreadable(f"a cell has an impossible {name}")
+        raise Unreadable(Message("a cell has an impossible {name}", name=name))
     return max(1, int(span)) if span.isdigit() else 1
 
 
@@ -78,6 +83,6 @@ def _grid(table: Any) -> Grid:
         grid.rows.append(cells)
     width = max(map(len, grid.rows), default=0)
     if not width:
-        raise NoTable("a table without cells")
+        raise NoTable(Message("a table without cells"))
     grid.rows = [cells + [""] * (width - len(cells)) for cells in grid.rows]
     return grid

@@ -6,6 +6,7 @@ import duckdb
 
 from sandbox.analyst.tables.plan import Plan, arguments
 from sandbox.analyst.tables.summary import describe_columns
+from sandbox.messages import Message
 
 
 def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
@@ -13,7 +14,7 @@ def lazy_record(path: str, plan: Plan, form: str) -> dict[str, Any]:
     warnings = []
     if any(not step.startswith(".rename") for step in plan.steps) or "thousands" in plan.options:
         warnings.append(
-            "Some values are spelled as text (amounts, dates or total rows); clean them as you go."
+            Message("Some values are spelled as text (amounts, dates or total rows); clean them as you go.")
         )
     if form == "csv" and "encoding" in plan.options:
         # DuckDB needs an extension for other encodings, and cannot fetch it without a network.

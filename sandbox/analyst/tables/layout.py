@@ -7,6 +7,7 @@ from itertools import pairwise
 from sandbox.analyst.tables import numbers
 from sandbox.analyst.tables.grid import Grid, is_period, is_value, is_year
 from sandbox.analyst.tables.plan import Unreadable
+from sandbox.messages import Message
 
 _MAX_CELLS = 12_000_000
 _LABEL = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
@@ -38,7 +39,7 @@ def _all_labelled(cells: dict[int, str]) -> bool:
 def find_layout(grid: Grid, whole: bool) -> Layout:
     """Locate the header and the data. Notes below are looked for only if the grid is the `whole` file."""
     if max(map(len, grid.rows)) * (len(grid.rows) - grid.top) > _MAX_CELLS:
-        raise Unreadable("its rows differ too much in length to make a table")
+        raise Unreadable(Message("its rows differ too much in length to make a table"))
     first = next(row for row in range(grid.top, len(grid.rows)) if grid.filled(row))
     rows = range(first, min(first + 40, len(grid.rows)))
     start = next((row for row in rows if not _is_preamble(grid, row)), first)

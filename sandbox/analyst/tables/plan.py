@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from sandbox.messages import Message
+
 SAMPLE_BYTES = 8 << 20
 #: The column in which a line from above or below a table is set aside.
 OUTSIDE = "outside the table"
@@ -145,7 +147,7 @@ def quote(value: object, limit: int = 60) -> str:
 
 def listed(values: list[Any], limit: int = 3) -> str:
     """The first few values, quoted, and how many more there are."""
-    more = f" and {len(values) - limit} more" if len(values) > limit else ""
+    more = Message(" and {count} more", count=len(values) - limit) if len(values) > limit else ""
     return ", ".join(quote(value) for value in values[:limit]) + more
 
 

@@ -12,6 +12,7 @@ from sandbox.analyst.tables.layout import NOTE, Layout
 from sandbox.analyst.tables.plan import Plan, assign, listed, quote
 from sandbox.analyst.tables.totals import find_totals
 from sandbox.analyst.tables.units import unit_in
+from sandbox.messages import Message
 
 
 def _drop_empty(plan: Plan) -> pd.DataFrame:
@@ -37,11 +38,14 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
     unwanted = headers | totals
     if totals:
         labels = list(dict.fromkeys(label for _, label in totals.values()))
-        plan.changes.append(f"Loading leaves out the total rows ({listed(labels)}).")
+        plan.changes.append(Message("Loading leaves out the total rows ({labels}).", labels=listed(labels)))
         plan.set_aside[:0] = [_record(plan, cells) for cells in raw.loc[sorted(totals)].to_dict("records")]
         last = raw.loc[max(totals)].dropna()
         plan.notes.append(
-            f"The last total row: {quote(' | '.join(f'{k}: {v}' for k, v in last.items()), 250)}"
+            Message(
+                "The last total row: {last}",
+                last=quote(" | ".join((f"{k}: {v}" for k, v in last.items())), 250),
+            )
         )
     _fill_merged(plan, grid, layout, raw, set(unwanted))
     _drop(plan, raw, unwanted)
@@ -79,7 +83,9 @@ def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
             for i, cell in cells.items()
             if i < len(names) and not numbers.is_placeholder(cell)
         }
-        plan.changes.append(f"Loading leaves out a row of units: {listed(list(cells.values()), 8)}.")
+        plan.changes.append(
+            Message("Loading leaves out a row of units: {cells}.", cells=listed(list(cells.values()), 8))
+        )
 
 
 def _repeated(raw: pd.DataFrame, lines: list[list[str]]) -> dict[int, tuple[str, str]]:
@@ -142,15 +148,19 @@ def _fill_merged(plan: Plan, grid: Grid, layout: Layout, raw: pd.DataFrame, unwa
         gaps = sorted(set(raw.index[raw[name].isna()]) - covered[name] - unwanted)
         if _is_amount(name, raw):
             effect = (
-                "repeated in each row, so a sum is too high"
+                Message("repeated in each row, so a sum is too high")
                 if plan.kind == "html"
-                else "in the first row only"
+                else Message("in the first row only")
             )
-            plan.warnings.append(f"{quote(name)} has merged cells; their number is {effect}.")
+            plan.warnings.append(
+                Message("{name} has merged cells; their number is {effect}.", name=quote(name), effect=effect)
+            )
         elif plan.kind == "html":
             continue
         elif len(gaps) > 20:
-            plan.warnings.append(f"{quote(name)} has both merged and empty cells; both are read as missing.")
+            plan.warnings.append(
+                Message("{name} has both merged and empty cells; both are read as missing.", name=quote(name))
+            )
         elif gaps:
             plan.steps.append(assign([name], [], f"@.ffill().mask(df.index.isin({gaps!r}))"))
         else:
@@ -178,7 +188,9 @@ def _warn_of_gaps(plan: Plan, raw: pd.DataFrame) -> None:
     labels = first.dropna()
     grouped = 1 < len(labels) <= 0.6 * len(first) and labels.is_unique and pd.notna(first.iloc[0])
     if grouped and raw.iloc[:, 1].notna().all() and not numbers.parse(labels.iloc[0]):
-        plan.warnings.append(f"{quote(first.name)} has gaps like merged cells; if so, use .ffill().")
+        plan.warnings.append(
+            Message("{name} has gaps like merged cells; if so, use .ffill().", name=quote(first.name))
+        )
 
 
 def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
@@ -198,7 +210,9 @@ def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
             worded = [cell for cell in heads if not (is_value(cell) or numbers.is_placeholder(cell))]
             begins = len(set(worded)) == len(heads) and (len(heads) > 1 or not all(above))
         if begins:
-            plan.warnings.append(f"Another table seems to begin at row {row + 1}; loading reads both as one.")
+            plan.warnings.append(
+                Message("Another table seems to begin at row {row}; loading reads both as one.", row=row + 1)
+            )
             return
 
 
@@ -209,4 +223,6 @@ def _warn_of_na_code(plan: Plan, grid: Grid, layout: Layout) -> None:
         codes = {row[index] for row in rows if index < len(row)} - {"", "NA"}
         if codes and all(re.fullmatch("[A-Z]{2}", code) for code in codes):
             name = grid.filled(layout.body - 1).get(index, index)
-            plan.warnings.append(f"The code 'NA' in {quote(name)} is read as missing; see keep_default_na.")
+            plan.warnings.append(
+                Message("The code 'NA' in {name} is read as missing; see keep_default_na.", name=quote(name))
+            )

@@ -9,6 +9,7 @@ from pandas.api.types import infer_dtype
 
 from sandbox.analyst.tables.columns import MAX_COLUMNS
 from sandbox.analyst.tables.plan import Plan, listed
+from sandbox.messages import Message
 
 _KINDS = {"i": "int", "u": "int", "f": "float", "b": "bool", "M": "datetime", "m": "timedelta"}
 _OBJECTS = {"string": "str", "boolean": "bool", "categorical": "category", "empty": "object"}
@@ -22,11 +23,13 @@ def summarise(plan: Plan) -> dict[str, Any]:
     frame = _tidy_names(plan)
     whole = plan.rows is None
     if not len(frame):
-        plan.warnings.append("The table has a header but no rows.")
+        plan.warnings.append(Message("The table has a header but no rows."))
     if not whole:
-        plan.notes.append(f"Types are from the first {len(frame)} rows.")
+        plan.notes.append(Message("Types are from the first {count} rows.", count=len(frame)))
     if frame.shape[1] > MAX_COLUMNS:
-        plan.notes.append(f"Only the first {MAX_COLUMNS} columns were examined.")
+        plan.notes.append(
+            Message("Only the first {max_columns} columns were examined.", max_columns=MAX_COLUMNS)
+        )
     return {
         "call": plan.source(),
         "rows": len(frame) if whole else plan.rows,
@@ -51,7 +54,12 @@ def _tidy_names(plan: Plan) -> pd.DataFrame:
     uses = Counter(tidy.values())
     if renamed := {old: new for old, new in tidy.items() if new and new != old and uses[new] == 1}:
         plan.steps.append(f".rename(columns={renamed!r})")
-        plan.changes.append(f"Loading takes stray spaces out of the names {listed(list(renamed.values()))}.")
+        plan.changes.append(
+            Message(
+                "Loading takes stray spaces out of the names {renamed}.",
+                renamed=listed(list(renamed.values())),
+            )
+        )
         plan.set_aside = [
             {renamed.get(name, name): cell for name, cell in row.items()} for row in plan.set_aside
         ]
@@ -65,7 +73,11 @@ def _set_aside(plan: Plan) -> str:
         rows = rows[len(rows) // 2 + 1 :]
     if len(rows) < len(plan.set_aside):
         plan.warnings.append(
-            f"Of the {len(plan.set_aside)} rows that are left out, the last {len(rows)} are kept aside."
+            Message(
+                "Of the {count} rows that are left out, the last {count2} are kept aside.",
+                count=len(plan.set_aside),
+                count2=len(rows),
+            )
         )
     return f"import pandas as pd\ndf = pd.DataFrame({literal})" if rows else ""
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sandbox.analyst.tables import numbers
 from sandbox.analyst.tables.plan import Plan, listed, quote
+from sandbox.messages import Message
 
 _CHINESE = r"[合小总總共][\s　]*[计計]|[汇彙匯][总總]"
 _WESTERN = r"(?i:(?:grand |sub-? ?)?totals?|sum|summe|gesamt)"
@@ -55,7 +56,10 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
     if _is_statement(raw, data, found, totals):
         labels = list(dict.fromkeys(label for _, label in found.values()))
         plan.warnings.append(
-            f"Rows such as {listed(labels)} are totals of other rows. Select rows; do not sum a column."
+            Message(
+                "Rows such as {labels} are totals of other rows. Select rows; do not sum a column.",
+                labels=listed(labels),
+            )
         )
         return {}
     named = [index for index, (_, label) in totals.items() if not is_bare_total(label)]
@@ -68,8 +72,11 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
     if doubtful:
         labels = list(dict.fromkeys(label for _, label in doubtful))
         plan.warnings.append(
-            f"Rows where {quote(doubtful[0][0])} is {listed(labels, 2)} may be totals; "
-            "leave them out of sums."
+            Message(
+                "Rows where {doubtful} is {labels} may be totals; leave them out of sums.",
+                doubtful=quote(doubtful[0][0]),
+                labels=listed(labels, 2),
+            )
         )
     return totals
 
@@ -127,7 +134,9 @@ def _warn_of_bare_total(plan: Plan, raw: pd.DataFrame) -> None:
         return
     figures = _figures(raw.loc[:, raw.iloc[-1].notna()].iloc[:, :5])
     if _adds_up(figures.iloc[-1], figures.iloc[:-1], raw.index[-1], []):
-        plan.warnings.append("The last row looks like a total without a label; leave it out of sums.")
+        plan.warnings.append(
+            Message("The last row looks like a total without a label; leave it out of sums.")
+        )
 
 
 def _figures(raw: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from sandbox.analyst.tables.columns import fix_columns
 from sandbox.analyst.tables.encoding import Text
 from sandbox.analyst.tables.plan import SAMPLE_BYTES, NoTable, Plan, Tables, Unreadable, listed
+from sandbox.messages import Message
 
 _MAX_CELLS = 500_000
 
@@ -51,9 +52,11 @@ def json_tables(path: str, text: Text, lines: bool) -> Tables:
     except json.JSONDecodeError as error:
         lines = error.msg == "Extra data"
         if not lines and text.lines is not None:
-            raise NoTable("a JSON document too large to examine; DuckDB's read_json can query it") from None
+            raise NoTable(
+                Message("a JSON document too large to examine; DuckDB's read_json can query it")
+            ) from None
         if not lines:
-            raise Unreadable(f"it is not valid JSON: {error}") from None
+            raise Unreadable(Message("it is not valid JSON: {error}", error=error)) from None
     if lines:
         yield None, partial(_plan_lines, path, text, content)
     elif _is_records(data):
@@ -69,10 +72,12 @@ def json_tables(path: str, text: Text, lines: bool) -> Tables:
     elif _is_columns(data):
         yield None, partial(_plan_flat, path, text, content, {})
     elif not data:
-        raise Unreadable("the JSON document is empty")
+        raise Unreadable(Message("the JSON document is empty"))
     else:
         raise NoTable(
-            f"JSON with the keys {listed(list(data), 8)}" if isinstance(data, dict) else "a JSON value"
+            Message("JSON with the keys {data}", data=listed(list(data), 8))
+            if isinstance(data, dict)
+            else Message("a JSON value")
         )
 
 
@@ -98,7 +103,7 @@ def _nested(data: object, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 def _is_flat(records: list[dict[str, Any]]) -> bool:
     """Whether `read_json` will do: it neither opens nested objects nor takes huge integers."""
     if len({key for record in records for key in record}) * len(records) > 20 * _MAX_CELLS:
-        raise NoTable("JSON records with too many different keys to make a table")
+        raise NoTable(Message("JSON records with too many different keys to make a table"))
     values = (item for record in records for item in record.values())
     return not any(
         isinstance(item, dict) or (isinstance(item, int) and abs(item) >= 2**63) for item in values
@@ -119,9 +124,11 @@ def _plan_lines(path: str, text: Text, content: str) -> Plan:
         try:
             records += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
-            raise Unreadable(f"line {number} is not valid JSON: {error.msg}") from None
+            raise Unreadable(
+                Message("line {number} is not valid JSON: {msg}", number=number, msg=error.msg)
+            ) from None
     if not _is_records(records):
-        raise NoTable("JSON Lines whose values are not objects")
+        raise NoTable(Message("JSON Lines whose values are not objects"))
     if _is_flat(records) and "\r" not in content.replace("\r\n", ""):
         return _plan_flat(path, text, content, {"lines": True})
     each = f"json.loads(line) for line in open({path!r}, encoding={text.encoding!r}) if line.strip()"

@@ -23,11 +23,14 @@ from sandbox.analyst.tables.sheet_facts import SheetFacts, has_escapes, ods_fact
 from sandbox.analyst.workbooks.book import MAX_XML, WorkbookError, main_part, sheet_parts
 from sandbox.analyst.workbooks.calculation import recalculated
 from sandbox.analyst.workbooks.package import Package
+from sandbox.messages import Message
 
 _MAX_CELLS = 400_000
 # calamine holds a sheet as one block, its empty cells included.
 _CALAMINE_CELL_BYTES = 32
-_NO_RESULTS = "Some formulas have no saved result and could not be calculated, so they are read as missing."
+_NO_RESULTS = Message(
+    "Some formulas have no saved result and could not be calculated, so they are read as missing."
+)
 
 
 def xls_tables(path: str) -> Tables:
@@ -35,7 +38,9 @@ def xls_tables(path: str) -> Tables:
     try:
         opened = xlrd.open_workbook(path, formatting_info=True, on_demand=True, logfile=io.StringIO())
     except xlrd.XLRDError as error:
-        raise Unreadable(f"the workbook is password-protected or is not Excel's ({error})") from None
+        raise Unreadable(
+            Message("the workbook is password-protected or is not Excel's ({error})", error=error)
+        ) from None
     with pd.ExcelFile(opened, engine="xlrd") as book:
         start = Plan("excel", f"pd.read_excel({path!r}", pd.DataFrame, epoch=_epoch(opened.datemode))
         for name in book.sheet_names:
@@ -45,7 +50,7 @@ def xls_tables(path: str) -> Tables:
 def calamine_tables(path: str, package: Package) -> Tables:
     """The tables in an xlsb or ods workbook."""
     if too_large(package.unpacked() // 2):
-        raise NoTable("a workbook too large to examine")
+        raise NoTable(Message("a workbook too large to examine"))
     facts = ods_facts(package.open("content.xml")) if "content.xml" in package else {}
     _check_extent(list(facts.values()))
     with pd.ExcelFile(path, engine="calamine") as book:
@@ -62,7 +67,7 @@ def xlsx_tables(path: str, package: Package) -> Tables:
     """The tables in an xlsx workbook. Formulas without saved results are calculated first."""
     parts, main = sheet_parts(package), main_part(package)
     if package.unpacked_xml() - sum(map(package.size, parts.values())) > MAX_XML:
-        raise NoTable("a workbook too large to examine; read it with openpyxl's read_only mode")
+        raise NoTable(Message("a workbook too large to examine; read it with openpyxl's read_only mode"))
     root = package.xml(main)
     facts = {name: xlsx_facts(package.open(part)) for name, part in parts.items()}
     # Some programs write 0 for every result, and leave the work to Excel.
@@ -86,7 +91,7 @@ def xlsx_tables(path: str, package: Package) -> Tables:
                 f"pd.read_excel(recalculated({path!r})",
                 "its formulas have no results",
             )
-            start.changes.append("Its formulas had no saved results, so loading calculates them.")
+            start.changes.append(Message("Its formulas had no saved results, so loading calculates them."))
             sheet.uncomputed = xlsx_facts(Package(data).open(parts[name])).uncomputed
         if not strict:
             _add_formats(sheet, opened(data, "openpyxl").book[name])
@@ -115,7 +120,7 @@ def _fits(sheets: list[SheetFacts]) -> bool:
 
 def _check_extent(sheets: list[SheetFacts]) -> None:
     if not _fits(sheets):
-        raise NoTable("a workbook whose cells lie too far apart to examine")
+        raise NoTable(Message("a workbook whose cells lie too far apart to examine"))
 
 
 def _add_formats(sheet: SheetFacts, source: Any) -> None:
@@ -142,12 +147,12 @@ def _plans(start: Plan, book: pd.ExcelFile, name: str, sheet: SheetFacts) -> Ite
     cells = book.parse(name, header=None, dtype=object, na_filter=False, nrows=limit).to_numpy().tolist()
     grid = Grid([[_text(cell) for cell in row] for row in cells], sheet.merges)
     if not any(cell.strip() for row in grid.rows for cell in row):
-        raise NoTable("an empty sheet") if several else Unreadable("the workbook is empty")
+        raise NoTable(Message("an empty sheet")) if several else Unreadable(Message("the workbook is empty"))
     plan = start.copy()
     plan.load = partial(_load, cells)
     plan.reader += f", sheet_name={name!r}" * several
     if sheet.hidden:
-        plan.warnings.append("This sheet is hidden.")
+        plan.warnings.append(Message("This sheet is hidden."))
     if sheet.uncomputed:
         plan.warnings.append(_NO_RESULTS)
     parts = separate_tables(grid) if sheet.height <= limit else [grid]
@@ -160,7 +165,7 @@ def _complete(start: Plan, grid: Grid, sheet: SheetFacts, whole: bool) -> Plan:
     if not whole:
         plan.rows, plan.estimated = sheet.height - layout.body, sheet.partly_scanned
         plan.warnings.append(
-            "The end of the sheet was not examined; check df.tail() for total rows and notes."
+            Message("The end of the sheet was not examined; check df.tail() for total rows and notes.")
         )
     if grid.has_more_below and not grid.columns:
         # How wide pandas takes the sheet to be depends on the rows that it reads.

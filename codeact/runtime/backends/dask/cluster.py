@@ -18,6 +18,7 @@ from typing import Any
 
 from codeact import threads
 from codeact.errors import CodeActError, DockerError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.base import Container
 from codeact.runtime.backends.dask.worker import codeact_container
 from codeact.runtime.backends.limits import Limits
@@ -101,7 +102,7 @@ class Cluster:
 
         def run() -> Any:
             if worker not in self._workers:
-                raise OSError("it has left the cluster")
+                raise OSError(Message("it has left the cluster"))
             return self._client.run(codeact_container, action, *arguments, workers=[worker])[worker]
 
         return threads.start(run, "cluster-call")
@@ -114,15 +115,28 @@ class Cluster:
         """
         while not wait([call], seconds or _POLL_SECONDS).done:
             if worker not in self._workers:
-                raise WorkerLost(f"The Dask worker {worker} was lost. Run the batch again.")
+                raise WorkerLost(
+                    Message("The Dask worker {worker} was lost. Run the batch again.", worker=worker)
+                )
             if seconds:
                 raise TimeoutError
         try:
             value = call.result()
         except Exception as error:
             self._exclude(worker)
-            advice = "Install this version of codeact there" if isinstance(error, ImportError) else "Check it"
-            raise WorkerLost(f"The Dask worker {worker} failed ({error!r:.200}). {advice}.") from None
+            advice = (
+                Message("Install this version of codeact there")
+                if isinstance(error, ImportError)
+                else Message("Check it")
+            )
+            raise WorkerLost(
+                Message(
+                    "The Dask worker {worker} failed ({error!r:.200}). {advice}.",
+                    worker=worker,
+                    error=error,
+                    advice=advice,
+                )
+            ) from None
         if isinstance(value, CodeActError):
             raise value
         return value
@@ -169,7 +183,9 @@ class Cluster:
         """Wait for workers. Returns those that have not just failed, or all if all have."""
         while not (workers := self._workers):
             if time.monotonic() - self._empty_since > WORKER_WAIT_SECONDS:
-                raise DockerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.")
+                raise DockerError(
+                    Message("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.")
+                )
             time.sleep(_POLL_SECONDS)
         now = time.monotonic()
         return {w: size for w, size in workers.items() if self._excluded.get(w, 0) < now} or workers
@@ -230,22 +246,30 @@ def _connect(given: object) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise UsageError("`cluster` needs Dask. Run `pip install 'codeact[dask]'`.") from None
+        raise UsageError(Message("`cluster` needs Dask. Run `pip install 'codeact[dask]'`.")) from None
     connect: Any = Client
     if isinstance(given, Client):
         if given.asynchronous or given.status != "running":
             raise UsageError(
-                "The Dask client is closed or asynchronous. Give its scheduler's address instead."
+                Message("The Dask client is closed or asynchronous. Give its scheduler's address instead.")
             )
         return given
     address = getattr(given, "scheduler_address", given)
     if not isinstance(address, str) or not address.strip():
         raise UsageError(
-            f"`cluster` is a Dask client, or an address like tcp://host:8786, not {given!r:.80}."
+            Message(
+                "`cluster` is a Dask client, or an address like tcp://host:8786, not {given!r:.80}.",
+                given=given,
+            )
         )
     try:
         return connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:
         raise UsageError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, or run `dask scheduler`."
+            Message(
+                "Cannot reach a Dask scheduler at {address} ({error}). Check the address, or run `dask "
+                "scheduler`.",
+                address=address,
+                error=error,
+            )
         ) from None

@@ -11,6 +11,7 @@ from typing import Any
 
 from codeact import threads
 from codeact.errors import CodeActError, DockerError
+from codeact.messages import Message
 from codeact.runtime.backends.docker import containers
 from codeact.runtime.backends.docker.attach import AttachedSocket
 from codeact.runtime.backends.docker.containers import LocalDocker
@@ -69,7 +70,7 @@ def _launch(batch: str, *arguments: Any) -> str:
 def _exchange(container: str, number: int, data: bytes, seconds: float) -> bytes | None:
     """Send `data`, then give what arrives within `seconds`: `None` for nothing, and no bytes for the end."""
     if (remote := _containers.get(container)) is None:
-        raise DockerError("A Dask worker no longer has the job's container. Run the batch again.")
+        raise DockerError(Message("A Dask worker no longer has the job's container. Run the batch again."))
     try:
         # Two calls may overtake each other on their way here.
         with remote.sent:

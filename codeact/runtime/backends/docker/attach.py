@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from codeact.errors import DockerError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.engine import client
 
 # Even with no terminal, Podman would detach at the bytes of Ctrl-P, Ctrl-Q in a file.
@@ -24,7 +25,7 @@ class AttachedSocket:
             self._attached: Any = client().api.attach_socket(container, params=_STREAMS)
         except AttributeError:
             # The SDK takes the socket from the reply, and a reply that has ended has none.
-            raise DockerError("Docker hung up while starting the sandbox. Try again.") from None
+            raise DockerError(Message("Docker hung up while starting the sandbox. Try again.")) from None
         self._socket: socket.socket = getattr(self._attached, "_sock", self._attached)
         _open.add(self)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codeact.errors import DockerError, ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.building import (
     Progress,
     architecture,
@@ -31,7 +32,7 @@ def base_tag() -> str:
 
 def build_base(scratch: Path, progress: Progress) -> None:
     """Build the base image."""
-    progress(f"Pulling Debian {_RELEASE} and adding Python")
+    progress(Message("Pulling Debian {release} and adding Python", release=_RELEASE))
     build_debian(base_tag(), _RELEASE, _PACKAGES, scratch, progress)
 
 
@@ -41,14 +42,17 @@ def build_debian(tag: str, release: str, packages: str, scratch: Path, progress:
     try:
         docker_build(tag, {"Dockerfile": recipe("base.Dockerfile")}, arguments, network=True)
     except (ImageError, DockerError) as error:
-        progress("That failed, so bootstrapping Debian with mmdebstrap instead (about a minute)")
+        progress(Message("That failed, so bootstrapping Debian with mmdebstrap instead (about a minute)"))
         try:
             _import(_bootstrap(release, packages, scratch), tag)
         except ImageError as second:
             raise ImageError(
-                f"{str(error).splitlines()[0]}\n{second}\n"
-                "Give Docker a registry mirror (`registry-mirrors` in its settings), or install mmdebstrap "
-                "and set CODEACT_DEBIAN_MIRROR to a Debian mirror that you can reach."
+                Message(
+                    "{error}\n{second}\nGive Docker a registry mirror (`registry-mirrors` in its settings), or "
+                    "install mmdebstrap and set CODEACT_DEBIAN_MIRROR to a Debian mirror that you can reach.",
+                    error=str(error).splitlines()[0],
+                    second=second,
+                )
             ) from second
 
 
@@ -68,16 +72,16 @@ def _bootstrap(release: str, packages: str, scratch: Path) -> Path:
     with tempfile.TemporaryDirectory() as tools:
         # apt and mmdebstrap do part of their work as other users, who must be able to read the keyring.
         Path(tools).chmod(0o755)
-        run_tool([*_mmdebstrap(Path(tools)), *arguments], "bootstrapping Debian", cwd=Path(tools))
+        run_tool([*_mmdebstrap(Path(tools)), *arguments], Message("bootstrapping Debian"), cwd=Path(tools))
     return archive
 
 
 def _import(archive: Path, name: str) -> None:
     repository, tag = name.split(":")
-    with docker_errors("importing the base image"):
+    with docker_errors(Message("importing the base image")):
         reply = client().api.import_image_from_file(str(archive), repository=repository, tag=tag)
     if '"error"' in reply:
-        raise ImageError(f"Docker could not import the base image: {reply.strip()}")
+        raise ImageError(Message("Docker could not import the base image: {reply}", reply=reply.strip()))
     archive.unlink()
 
 
@@ -87,7 +91,9 @@ def _mmdebstrap(scratch: Path) -> list[str]:
     if program and Path("/", _KEYRING).exists():
         return [program]
     if not shutil.which("apt-get"):
-        raise ImageError("A base cannot be bootstrapped either: that needs mmdebstrap and Debian's keyring.")
+        raise ImageError(
+            Message("A base cannot be bootstrapped either: that needs mmdebstrap and Debian's keyring.")
+        )
     root = _unpack(["mmdebstrap", "debian-archive-keyring"], scratch)
     # It looks for its own helper programs on the PATH.
     path = os.pathsep.join([*os.get_exec_path(), str(root / "usr/bin")])
@@ -104,8 +110,8 @@ def _unpack(packages: list[str], scratch: Path) -> Path:
     apt = ["apt-get", "--quiet", "--config-file", str(scratch / "apt.conf")]
     # One unreachable source fails the update, though the others were read.
     with suppress(ImageError):
-        run_tool([*apt, "update"], "listing the host's packages", cwd=scratch)
-    run_tool([*apt, "download", *packages], "fetching mmdebstrap", cwd=scratch)
+        run_tool([*apt, "update"], Message("listing the host's packages"), cwd=scratch)
+    run_tool([*apt, "download", *packages], Message("fetching mmdebstrap"), cwd=scratch)
     for package in scratch.glob("*.deb"):
-        run_tool(["dpkg-deb", "--extract", package, root], "unpacking mmdebstrap", cwd=scratch)
+        run_tool(["dpkg-deb", "--extract", package, root], Message("unpacking mmdebstrap"), cwd=scratch)
     return root

@@ -15,6 +15,7 @@ from docker import auth
 from docker.errors import NotFound
 
 from codeact.errors import ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.engine import client, docker_errors
 
 Progress = Callable[[str], None]
@@ -30,7 +31,13 @@ def recipe(name: str) -> bytes:
     try:
         return (SOURCES / "images" / name).read_bytes()
     except OSError as error:
-        raise ImageError(f"Cannot read {error.filename}: {error.strerror}. Reinstall codeact.") from error
+        raise ImageError(
+            Message(
+                "Cannot read {filename}: {strerror}. Reinstall codeact.",
+                filename=error.filename,
+                strerror=error.strerror,
+            )
+        ) from error
 
 
 def tag_for(name: str, files: Files, *settings: str) -> str:
@@ -41,7 +48,7 @@ def tag_for(name: str, files: Files, *settings: str) -> str:
 
 def exists(tag: str) -> bool:
     """Whether the daemon has an image with this tag."""
-    with docker_errors(f"looking for the image {tag}"):
+    with docker_errors(Message("looking for the image {tag}", tag=tag)):
         try:
             client().images.get(tag)
         except NotFound:
@@ -51,10 +58,12 @@ def exists(tag: str) -> bool:
 
 def architecture() -> str:
     """The daemon's architecture, which need not be the host's: "amd64" or "arm64"."""
-    with docker_errors("asking for its architecture"):
+    with docker_errors(Message("asking for its architecture")):
         found = str(client().version()["Arch"])
     if found not in ("amd64", "arm64"):
-        raise ImageError(f"This Docker runs on {found}, and the sandbox needs one on amd64 or arm64.")
+        raise ImageError(
+            Message("This Docker runs on {found}, and the sandbox needs one on amd64 or arm64.", found=found)
+        )
     return found
 
 
@@ -74,9 +83,18 @@ def run_tool(
             errors="replace",
         )
     except OSError as error:
-        raise ImageError(f"Failed while {doing}: cannot run {command[0]} ({error.strerror}).") from error
+        raise ImageError(
+            Message(
+                "Failed while {doing}: cannot run {command} ({strerror}).",
+                doing=doing,
+                command=command[0],
+                strerror=error.strerror,
+            )
+        ) from error
     if done.returncode:
-        raise ImageError("\n".join([f"Failed while {doing}:", *done.stdout.strip().splitlines()[-8:]]))
+        raise ImageError(
+            "\n".join([Message("Failed while {doing}:", doing=doing), *done.stdout.strip().splitlines()[-8:]])
+        )
 
 
 def docker_build(
@@ -95,7 +113,7 @@ def docker_build(
             if site:
                 tar.add(site, "site", filter=_readable_by_all)
         context.seek(0)
-        with docker_errors(f"building {tag}"):
+        with docker_errors(Message("building {tag}", tag=tag)):
             _choose_logins(pulls=network)
             events = client().api.build(
                 fileobj=context,
@@ -113,7 +131,11 @@ def docker_build(
             for event in events:
                 log.extend(filter(str.strip, event.get("stream", "").splitlines()))
                 if "error" in event:
-                    raise ImageError("\n".join([f"Could not build {tag}: {event['error']}", *log]))
+                    raise ImageError(
+                        "\n".join(
+                            [Message("Could not build {tag}: {error}", tag=tag, error=event["error"]), *log]
+                        )
+                    )
 
 
 def _choose_logins(pulls: bool) -> None:

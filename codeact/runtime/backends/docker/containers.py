@@ -22,6 +22,7 @@ from docker.errors import APIError, ImageNotFound, NotFound
 from docker.types import Mount
 
 from codeact.errors import DockerError, FileError, ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.allow_list import PROXY_PORT
 from codeact.runtime.backends.base import Container
 from codeact.runtime.backends.docker.attach import AttachedSocket
@@ -58,7 +59,7 @@ class LocalDocker:
         return Container(container, attached, partial(discard, container))
 
     def capacity(self, limits: Limits) -> int:
-        with docker_errors("reporting its size"):
+        with docker_errors(Message("reporting its size")):
             daemon = client().info()
         return max(1, min(int(daemon["NCPU"]), int(daemon["MemTotal"] * _MEMORY_SHARE / limits.memory_bytes)))
 
@@ -66,7 +67,7 @@ class LocalDocker:
         return {"local": found} if (found := scan_mount(mount, store)) else {}
 
     def image_ids(self, image: str) -> dict[str, str]:
-        with docker_errors(f"looking for the image {image}"):
+        with docker_errors(Message("looking for the image {image}", image=image)):
             try:
                 return {"local": str(client().images.get(image).id)}
             except APIError:
@@ -80,7 +81,7 @@ def start(
     """Create and start a container. Returns its id, and the socket attached to it."""
     container = create(image, limits, mounts, command)
     try:
-        with docker_errors("starting the sandbox"):
+        with docker_errors(Message("starting the sandbox")):
             attached = AttachedSocket(container)
             client().api.start(container)
     except BaseException:
@@ -97,7 +98,7 @@ def labels() -> dict[str, str]:
 
 def remove(container: str) -> None:
     """Kill the container and wait until it is gone."""
-    with docker_errors("removing the sandbox"), suppress(NotFound):
+    with docker_errors(Message("removing the sandbox")), suppress(NotFound):
         try:
             client().api.remove_container(container, force=True, v=True)
         except APIError as error:
@@ -121,7 +122,7 @@ def discard(container: str) -> None:
 
 def sweep() -> None:
     """Remove the containers whose owner on this machine has ended, and those that could not be removed earlier."""
-    with suppress(DockerError), docker_errors("looking for abandoned sandboxes"):
+    with suppress(DockerError), docker_errors(Message("looking for abandoned sandboxes")):
         for container in client().api.containers(all=True, filters={"label": f"{_MACHINE}={_machine()}"}):
             owner = container["Labels"].get(_OWNER, "")
             if owner.isdecimal() and not _alive(int(owner)):
@@ -161,24 +162,38 @@ def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], comman
     daemon = require_lockdown(limits)
     runnable = runnable_image(image)
     limits = limits.model_copy(update={"cpus": min(limits.cpus, daemon.cores)})
-    with docker_errors("creating the sandbox"):
+    with docker_errors(Message("creating the sandbox")):
         try:
             created = _create(daemon, runnable, limits, mounts, command)
         except ImageNotFound:
             raise ImageError(
-                f"Docker has no image {runnable!r}. Build one with `codeact image build`."
+                Message(
+                    "Docker has no image {runnable!r}. Build one with `codeact image build`.",
+                    runnable=runnable,
+                )
             ) from None
         except APIError as error:
             reason = str(error.explanation)
             if "bind source path does not exist" in reason or "statfs " in reason:
-                raise FileError(f"Docker cannot see a mount ({reason}). Copy it in with `files`.") from None
+                raise FileError(
+                    Message("Docker cannot see a mount ({reason}). Copy it in with `files`.", reason=reason)
+                ) from None
             raise
     for warning in created.get("Warnings") or ():
         if "swap" in warning.lower():
-            warnings.warn(f"Docker cannot keep the sandbox out of swap: {warning}", stacklevel=2)
+            warnings.warn(
+                Message("Docker cannot keep the sandbox out of swap: {warning}", warning=warning),
+                stacklevel=2,
+            )
         elif "discard" in warning.lower():
             remove(created["Id"])
-            raise DockerError(f"Docker cannot apply a limit, so no code will run: {warning} {CGROUP_REMEDY}")
+            raise DockerError(
+                Message(
+                    "Docker cannot apply a limit, so no code will run: {warning} {cgroup_remedy}",
+                    warning=warning,
+                    cgroup_remedy=CGROUP_REMEDY,
+                )
+            )
     return str(created["Id"])
 
 

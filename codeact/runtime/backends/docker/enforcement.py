@@ -9,25 +9,30 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
 from codeact.errors import DockerError, ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.engine import client, docker_errors
 from codeact.runtime.backends.limits import Limits, spell_size
 from codeact.values import Value
 
-CGROUP_REMEDY = (
-    "The engine needs the cgroup controllers cpu, memory and pids. A rootless one needs cgroup v2 and systemd, "
-    "and those controllers delegated to you: put `Delegate=cpu cpuset io memory pids` under `[Service]` in "
-    "/etc/systemd/system/user@.service.d/delegate.conf, and reboot."
+CGROUP_REMEDY = Message(
+    "The engine needs the cgroup controllers cpu, memory and pids. A rootless one needs "
+    "cgroup v2 and systemd, and those controllers delegated to you: put `Delegate=cpu cpuset "
+    "io memory pids` under `[Service]` in /etc/systemd/system/user@.service.d/delegate.conf, "
+    "and reboot."
 )
-SECCOMP_REMEDY = (
-    "The kernel and the engine must support seccomp, and it must not be set to `unconfined`: see "
-    "`seccomp-profile` in Docker's daemon.json, or `seccomp_profile` in Podman's containers.conf."
+SECCOMP_REMEDY = Message(
+    "The kernel and the engine must support seccomp, and it must not be set to `unconfined`: "
+    "see `seccomp-profile` in Docker's daemon.json, or `seccomp_profile` in Podman's "
+    "containers.conf."
 )
 _OPEN_FILES = 4096
 # This counts all of a user's processes, in every container, so it is far above the limit of one.
 _PROCESSES_A_USER = 32768
 
-OVERRIDE_REMEDY = "Look for what overrides it in Docker's daemon.json, or in Podman's containers.conf."
-_OUTSIDE = "left to the runtime, which has a kernel of its own"
+OVERRIDE_REMEDY = Message(
+    "Look for what overrides it in Docker's daemon.json, or in Podman's containers.conf."
+)
+_OUTSIDE = Message("left to the runtime, which has a kernel of its own")
 
 #: A lock-down's name, whether it holds, and what was found or what to do.
 Verdict = tuple[str, bool, str]
@@ -95,7 +100,7 @@ _described: "WeakKeyDictionary[DockerClient, Daemon]" = WeakKeyDictionary()
 def describe() -> Daemon:
     """The selected daemon, which is asked once."""
     if (found := _described.get(docker := client())) is None:
-        with docker_errors("describing itself"):
+        with docker_errors(Message("describing itself")):
             found = _described[docker] = Daemon.model_validate(docker.info())
     return found
 
@@ -113,14 +118,26 @@ def require_lockdown(limits: Limits) -> Daemon:
 def _problem(daemon: Daemon, limits: Limits) -> str | None:
     name = "Podman" if daemon.is_podman else "Docker"
     if missing := daemon.missing_limits():
-        return f"{name} cannot apply a limit on {', '.join(missing)}, so no code will run. {CGROUP_REMEDY}"
+        return Message(
+            "{name} cannot apply a limit on {missing}, so no code will run. {cgroup_remedy}",
+            name=name,
+            missing=", ".join(missing),
+            cgroup_remedy=CGROUP_REMEDY,
+        )
     if daemon.seccomp_profile is None and not daemon.has_other_runtime(limits):
-        return f"{name} cannot filter system calls, so no code will run. {SECCOMP_REMEDY}"
+        return Message(
+            "{name} cannot filter system calls, so no code will run. {seccomp_remedy}",
+            name=name,
+            seccomp_remedy=SECCOMP_REMEDY,
+        )
     if daemon.is_podman and limits.runtime not in (None, daemon.default_runtime):
-        return (
-            f"Podman's service runs every container with {daemon.default_runtime}, and would ignore "
-            f'runtime={limits.runtime!r}. Set `runtime = "{limits.runtime}"` under `[engine]` in '
-            "containers.conf, and restart the service."
+        return Message(
+            "Podman's service runs every container with {default_runtime}, and would ignore "
+            'runtime={runtime!r}. Set `runtime = "{runtime2}"` under `[engine]` in containers.conf, '
+            "and restart the service.",
+            default_runtime=daemon.default_runtime,
+            runtime=limits.runtime,
+            runtime2=limits.runtime,
         )
     return None
 
@@ -145,24 +162,34 @@ def require_in_force(report: object, limits: Limits) -> None:
         seen = InForce.model_validate(report)
     except ValidationError:
         raise ImageError(
-            "The sandbox did not describe its lock-down, so no code will run. "
-            "Build its image again with `codeact image build --force`."
+            Message(
+                "The sandbox did not describe its lock-down, so no code will run. Build its image again "
+                "with `codeact image build --force`."
+            )
         ) from None
     if failed := [(name, detail) for name, holds, detail in judge(seen, limits) if not holds]:
         names = ", ".join(name for name, _ in failed)
-        raise DockerError(f"The sandbox is not locked down ({names}), so no code will run. {failed[0][1]}")
+        raise DockerError(
+            Message(
+                "The sandbox is not locked down ({names}), so no code will run. {failed}",
+                names=names,
+                failed=failed[0][1],
+            )
+        )
 
 
 def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
     """A verdict on each protection, from what the container reported."""
     capable = any(mask.strip("0") for mask in seen.capabilities)
-    yield expect("user", seen.uid != 0, "a user other than root", "root")
+    yield expect("user", seen.uid != 0, Message("a user other than root"), "root")
     yield expect("capabilities", not capable, "none", seen.capabilities)
-    yield expect("privileges", seen.no_new_privileges, "no way to gain more", "no-new-privileges off")
+    yield expect(
+        "privileges", seen.no_new_privileges, Message("no way to gain more"), Message("no-new-privileges off")
+    )
     if seen.own_kernel:
         yield from ((name, True, _OUTSIDE) for name in ("seccomp", "memory", "cpus", "processes"))
         return
-    yield expect("seccomp", seen.seccomp, "a filter on system calls", "none", SECCOMP_REMEDY)
+    yield expect("seccomp", seen.seccomp, Message("a filter on system calls"), "none", SECCOMP_REMEDY)
     yield at_most("memory", seen.memory, limits.memory_bytes, spell_size(limits.memory_bytes))
     # An engine may round the share to a whole percent.
     yield at_most("cpus", seen.cpus, limits.cpus + 0.01, f"{min(seen.cpus or limits.cpus, limits.cpus):g}")
@@ -171,10 +198,28 @@ def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
 
 def expect(name: str, holds: bool, promise: str, found: object, remedy: str = OVERRIDE_REMEDY) -> Verdict:
     """A verdict that gives `promise` if it holds, and otherwise what was found and the remedy."""
-    return name, holds, promise if holds else f"Expected {promise}, but found {found}. {remedy}"
+    return (
+        name,
+        holds,
+        promise
+        if holds
+        else Message(
+            "Expected {promise}, but found {found}. {remedy}", promise=promise, found=found, remedy=remedy
+        ),
+    )
 
 
 def at_most(name: str, actual: float | None, most: float, spelled: str) -> Verdict:
     """The verdict on a limit that must be set, and be no higher than `most`."""
     holds = actual is not None and actual <= most
-    return name, holds, spelled if holds else f"The limit ({spelled}) is not in force. {CGROUP_REMEDY}"
+    return (
+        name,
+        holds,
+        spelled
+        if holds
+        else Message(
+            "The limit ({spelled}) is not in force. {cgroup_remedy}",
+            spelled=spelled,
+            cgroup_remedy=CGROUP_REMEDY,
+        ),
+    )

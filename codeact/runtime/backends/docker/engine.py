@@ -19,6 +19,7 @@ from docker.tls import TLSConfig
 from urllib3.exceptions import HTTPError
 
 from codeact.errors import DockerError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.ssh import SSHAdapter
 
 _SELECTORS = (
@@ -72,15 +73,21 @@ def docker_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        raise DockerError(f"Docker failed while {doing}: {_reason(error)}") from error
+        raise DockerError(
+            Message("Docker failed while {doing}: {error}", doing=doing, error=_reason(error))
+        ) from error
     except _FAILURES as error:
         raise DockerError(
-            f"Docker failed while {doing}: {_reason(error)}. Check that it is running, with `codeact doctor`."
+            Message(
+                "Docker failed while {doing}: {error}. Check that it is running, with `codeact doctor`.",
+                doing=doing,
+                error=_reason(error),
+            )
         ) from error
 
 
 def _discover() -> docker.DockerClient:
-    with docker_errors("reading its settings"):
+    with docker_errors(Message("reading its settings")):
         endpoints = _endpoints()
     failures = {}
     for endpoint in endpoints:
@@ -145,10 +152,15 @@ def _context(name: str) -> _Endpoint:
         host, verify = str(settings["Host"]), not settings.get("SkipTLSVerify")
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DockerError(
-            f"The Docker context {name!r} is missing or unreadable. Choose one from `docker context ls`."
+            Message(
+                "The Docker context {name!r} is missing or unreadable. Choose one from `docker context ls`.",
+                name=name,
+            )
         ) from error
     keys = contexts / "tls" / key / "docker"
-    return _Endpoint(host, f"the context {name!r}", _tls(keys, verify) if keys.is_dir() else None)
+    return _Endpoint(
+        host, Message("the context {name!r}", name=name), _tls(keys, verify) if keys.is_dir() else None
+    )
 
 
 def _environment_tls() -> TLSConfig | None:
@@ -198,24 +210,30 @@ def _explain(failures: dict[_Endpoint, BaseException]) -> str:
     last = list(failures)[-1]
     denied = {endpoint.program for endpoint, error in failures.items() if isinstance(error, PermissionError)}
     if last.url.startswith("ssh://"):
-        advice = (
-            f"That address comes from {last.chosen_by}. `ssh` must log in there without asking anything, "
-            f"and find `{last.program}` on the PATH."
+        advice = Message(
+            "That address comes from {chosen_by}. `ssh` must log in there without asking anything, "
+            "and find `{program}` on the PATH.",
+            chosen_by=last.chosen_by,
+            program=last.program,
         )
     elif "docker" in denied:
-        advice = "Run `sudo usermod -aG docker $USER` and log in again, or use rootless Docker."
+        advice = Message("Run `sudo usermod -aG docker $USER` and log in again, or use rootless Docker.")
     elif last.chosen_by:
-        advice = (
-            f"That address comes from {last.chosen_by}: start {last.program.title()} there, or change it."
+        advice = Message(
+            "That address comes from {chosen_by}: start {program} there, or change it.",
+            chosen_by=last.chosen_by,
+            program=last.program.title(),
         )
     else:
-        advice = "Install Docker, or start it: open Docker Desktop, or run `sudo systemctl start docker`."
+        advice = Message(
+            "Install Docker, or start it: open Docker Desktop, or run `sudo systemctl start docker`."
+        )
         if shutil.which("podman"):
-            advice += (
-                " To use Podman, run `systemctl --user enable --now podman.socket`"
-                " (on macOS, `podman machine start`)."
+            advice += Message(
+                " To use Podman, run `systemctl --user enable --now podman.socket` (on macOS, `podman "
+                "machine start`)."
             )
-    return f"Cannot reach Docker at {tried}.\n{advice}"
+    return Message("Cannot reach Docker at {tried}.\n{advice}", tried=tried, advice=advice)
 
 
 def _root_cause(error: BaseException) -> BaseException:

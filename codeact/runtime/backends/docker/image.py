@@ -15,6 +15,7 @@ from docker.errors import APIError
 
 from codeact.errors import DockerError, ImageError
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.runtime.backends.docker.base_image import base_tag, build_base
 from codeact.runtime.backends.docker.building import (
     SOURCES,
@@ -49,7 +50,7 @@ def runnable_image(image: str | None) -> str:
     """The image to start for `image`: itself, or a copy with this release's `sandbox` package if it has another."""
     if image is None:
         return ensure_image()
-    with docker_errors(f"looking for the image {image}"):
+    with docker_errors(Message("looking for the image {image}", image=image)):
         try:
             found = client().images.get(image).attrs
         except APIError:
@@ -63,13 +64,22 @@ def runnable_image(image: str | None) -> str:
     if not exists(tag := _sandbox_tag(version, found["Id"])):
         with _build_directory(_to_stderr):
             if not exists(tag):
-                _to_stderr(f"Adapting the image {image} to this version of codeact. This happens once.")
+                _to_stderr(
+                    Message(
+                        "Adapting the image {image} to this version of codeact. This happens once.",
+                        image=image,
+                    )
+                )
                 try:
                     build_sandbox_layer(tag, found["Id"], layer)
                 except (ImageError, DockerError) as error:
                     raise ImageError(
-                        f"Cannot adapt the image {image}, which must be built on one from "
-                        f"`codeact image build`. {error}"
+                        Message(
+                            "Cannot adapt the image {image}, which must be built on one from `codeact image build`. "
+                            "{error}",
+                            image=image,
+                            error=error,
+                        )
                     ) from error
     return tag
 
@@ -90,7 +100,7 @@ def build_image(extra: Sequence[str] = (), progress: Progress | None = None, for
             _build_libraries(scratch, progress, force)
             if extra:
                 _build_extra(extra, scratch, progress, force)
-            progress(f"Building the sandbox image {tag}")
+            progress(Message("Building the sandbox image {tag}", tag=tag))
             build_sandbox_layer(tag, parent, layer)
     return tag
 
@@ -109,20 +119,20 @@ def _sandbox_tag(version: str, parent: str) -> str:
 def _build_libraries(scratch: Path, progress: Progress, force: bool) -> None:
     if exists(libraries_tag()) and not force:
         return
-    progress("Preparing the sandbox's libraries. This happens once, and takes a few minutes.")
+    progress(Message("Preparing the sandbox's libraries. This happens once, and takes a few minutes."))
     if not exists(base_tag()):
         build_base(scratch, progress)
-    progress("Fetching pandas, matplotlib and the other libraries")
+    progress(Message("Fetching pandas, matplotlib and the other libraries"))
     site = scratch / "libraries"
     install_libraries(site)
-    progress("Copying them into the image, and compiling them")
+    progress(Message("Copying them into the image, and compiling them"))
     docker_build(libraries_tag(), _libraries_files(), {"PARENT": base_tag()}, site=site, fresh=force)
 
 
 def _build_extra(extra: list[str], scratch: Path, progress: Progress, force: bool) -> None:
     if exists(libraries_tag(extra)) and not force:
         return
-    progress(f"Adding {', '.join(extra)}")
+    progress(Message("Adding {extra}", extra=", ".join(extra)))
     site = scratch / "extra"
     install_wheels(extra, site)
     docker_build(libraries_tag(extra), _extra_files(), {"PARENT": libraries_tag()}, site=site, fresh=force)
@@ -147,7 +157,13 @@ def layer_files() -> Files:
             try:
                 files[f"{inside}/{name}"] = Path(folder, name).read_bytes()
             except OSError as error:
-                raise ImageError(f"Cannot read {error.filename}: {error.strerror}.") from error
+                raise ImageError(
+                    Message(
+                        "Cannot read {filename}: {strerror}.",
+                        filename=error.filename,
+                        strerror=error.strerror,
+                    )
+                ) from error
     return files
 
 
@@ -170,7 +186,7 @@ def _build_directory(progress: Progress) -> Iterator[Path]:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            progress("Waiting for another build of the sandbox image")
+            progress(Message("Waiting for another build of the sandbox image"))
             lock.acquire()
         try:
             # A build that was killed leaves its files here.
@@ -182,7 +198,11 @@ def _build_directory(progress: Progress) -> Iterator[Path]:
             lock.release()
     except OSError as error:
         raise ImageError(
-            f"Cannot build the image in {cache}: {error}. Set XDG_CACHE_HOME to a folder with 2 GB free."
+            Message(
+                "Cannot build the image in {cache}: {error}. Set XDG_CACHE_HOME to a folder with 2 GB free.",
+                cache=cache,
+                error=error,
+            )
         ) from error
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from docker.errors import APIError
 from docker.models.images import Image
 
+from codeact.messages import Message
 from codeact.runtime.backends.docker.base_image import base_tag
 from codeact.runtime.backends.docker.engine import client, docker_errors
 from codeact.runtime.backends.docker.image import image_tag, libraries_tag
@@ -21,7 +22,7 @@ def old_images(seconds: float, in_use: Iterable[str]) -> list[str]:
     Those with extra packages are left out, since a program may name one and only its user can build it again.
     """
     keep = {_short(tag) for tag in (image_tag(), libraries_tag(), base_tag(), *in_use)}
-    with docker_errors("listing the images"):
+    with docker_errors(Message("listing the images")):
         images = [
             (tag, image) for image in client().images.list() for tag in image.tags if _name(tag) in _NAMES
         ]
@@ -42,7 +43,7 @@ def old_images(seconds: float, in_use: Iterable[str]) -> list[str]:
 
 def remove_image(tag: str) -> bool:
     """Remove an image, unless a container has it. Returns whether it went."""
-    with docker_errors(f"removing the image {tag}"):
+    with docker_errors(Message("removing the image {tag}", tag=tag)):
         try:
             client().api.remove_image(tag)
         except APIError as error:

@@ -10,6 +10,7 @@ from typing import Any
 from docker.models.containers import Container
 
 from codeact.errors import ImageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.building import Files, archive, tag_for
 from codeact.runtime.backends.docker.enforcement import describe
 from codeact.runtime.backends.docker.engine import client, docker_errors
@@ -34,7 +35,7 @@ def layer_version(files: Files) -> str:
 def build_sandbox_layer(tag: str, parent: str, files: Files, version: str | None = None) -> None:
     """Build `tag` from `parent`, replacing any `sandbox` package there. `version` is by default that of `files`."""
     version, daemon = version or layer_version(files), describe()
-    with docker_errors(f"building {tag}"):
+    with docker_errors(Message("building {tag}", tag=tag)):
         below = client().images.get(parent).attrs["Config"]
         container = client().containers.create(
             parent,
@@ -62,7 +63,7 @@ def _compile(container: Container) -> None:
     container.start()
     log = b"".join(output).decode(errors="replace")
     if container.wait()["StatusCode"]:
-        raise ImageError(f"The code in sandbox/ does not compile:\n{log.strip()}")
+        raise ImageError(Message("The code in sandbox/ does not compile:\n{log}", log=log.strip()))
 
 
 def _commit(tag: str, below: dict[str, Any], container: Container, version: str) -> None:

@@ -17,6 +17,7 @@ from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
 from codeact import threads
+from codeact.messages import Message
 
 _CONNECT_SECONDS = 20
 _EXIT_SECONDS = 2
@@ -58,7 +59,9 @@ class _Connection(HTTPConnection):
                     start_new_session=True,
                 )
             except OSError as error:
-                raise OSError(error.errno, f"cannot run ssh: {error.strerror}") from None
+                raise OSError(
+                    error.errno, Message("cannot run ssh: {strerror}", strerror=error.strerror)
+                ) from None
         self._ssh, self._stderr = ssh, threads.start(lambda: ssh.communicate()[1], "ssh")
 
     def request(self, *arguments: Any, **options: Any) -> None:
@@ -91,7 +94,7 @@ class _Pool(HTTPConnectionPool):
 def _command(url: str, program: str) -> list[str]:
     address = urlsplit(url)
     if not address.hostname or address.password:
-        raise ValueError("write it as ssh://[user@]host[:port][/socket], with no password")
+        raise ValueError(Message("write it as ssh://[user@]host[:port][/socket], with no password"))
     option = "--url" if program == "podman" else "--host"
     socket_path = [option, f"unix://{unquote(address.path)}"] if address.path.strip("/") else []
     return [

@@ -14,6 +14,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from codeact.errors import ImageError, UsageError
+from codeact.messages import Message
 from codeact.runtime.backends.docker.building import architecture, recipe, run_tool
 
 _PLATFORMS = {"amd64": "x86_64-manylinux_2_36", "arm64": "aarch64-manylinux_2_36"}
@@ -29,7 +30,12 @@ def check_packages(packages: Sequence[str]) -> list[str]:
         packages = [packages]
     for package in packages:
         if not isinstance(package, str) or not _REQUIREMENT.fullmatch(package) or _ARCHIVE.search(package):
-            raise UsageError(f"{package!r} is not a package's name and version, like jieba or polars==1.9.0.")
+            raise UsageError(
+                Message(
+                    "{package!r} is not a package's name and version, like jieba or polars==1.9.0.",
+                    package=package,
+                )
+            )
     return sorted({package.replace(" ", "").lower() for package in packages})
 
 
@@ -40,7 +46,9 @@ def install_wheels(packages: Sequence[str], target: Path, present: Sequence[str]
     """
     wanted, locked = check_packages(packages), recipe("requirements.txt").decode()
     locked = "\n".join([locked, *(_canonical(pin) for pin in check_packages(present))])
-    doing = f"fetching {', '.join(wanted)} (wheels only, and they must suit the image's libraries)"
+    doing = Message(
+        "fetching {wanted} (wheels only, and they must suit the image's libraries)", wanted=", ".join(wanted)
+    )
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "wanted.in").write_text("\n".join(wanted))
@@ -54,7 +62,7 @@ def install_wheels(packages: Sequence[str], target: Path, present: Sequence[str]
 
 def install_libraries(target: Path) -> None:
     """Unpack the image's own locked libraries into `target`."""
-    _unpack(recipe("requirements.txt").decode().split(), target, "fetching the sandbox's libraries")
+    _unpack(recipe("requirements.txt").decode().split(), target, Message("fetching the sandbox's libraries"))
 
 
 def _canonical(pin: str) -> str:
@@ -65,7 +73,11 @@ def _canonical(pin: str) -> str:
 def install_project(checkout: Path, extra: str, target: Path) -> None:
     """Unpack a checkout of codeact, and all that it needs with `extra`, into `target`."""
     options = ["--no-binary=codeact", "--link-mode=copy", f"--target={target.resolve()}"]
-    _uv(["install", *options, f"{checkout}[{extra}]"], "fetching the server's libraries", target.parent)
+    _uv(
+        ["install", *options, f"{checkout}[{extra}]"],
+        Message("fetching the server's libraries"),
+        target.parent,
+    )
 
 
 def _unpack(pins: list[str], target: Path, doing: str) -> None:
@@ -84,7 +96,9 @@ def _uv(arguments: list[str], doing: str, scratch: Path) -> None:
     try:
         program = find_uv_bin()
     except FileNotFoundError as error:
-        raise ImageError("The uv program is missing. Run `pip install --force-reinstall uv`.") from error
+        raise ImageError(
+            Message("The uv program is missing. Run `pip install --force-reinstall uv`.")
+        ) from error
     options = [
         "--only-binary=:all:",
         f"--python={sys.executable}",
