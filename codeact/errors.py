@@ -5,6 +5,8 @@ A cell that fails is a result, not an exception.
 Each message names the cause and says what to do next.
 """
 
+import errno
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,11 +41,11 @@ class SandboxError(CodeActError):
 
 
 class ModelError(CodeActError):
-    """The model cannot be reached, or gave nothing usable."""
+    """The model cannot be reached, or gave no usable reply."""
 
 
 class SessionError(CodeActError):
-    """The session is unknown, closed, open elsewhere, or cannot do that now."""
+    """The session is unknown, closed, open elsewhere, or in the wrong state for the request."""
 
 
 class RequestError(CodeActError):
@@ -67,15 +69,54 @@ class StoreError(CodeActError):
 
 
 class DatabaseError(CodeActError):
-    """A database server cannot be reached, or refused a query. A cell gets this as its own error."""
+    """A database server cannot be reached or refused a query. It is raised inside the calling cell."""
 
 
 class McpServerError(CodeActError):
-    """An MCP server cannot be reached, or its tool failed. A cell gets this as its own error."""
+    """An MCP server cannot be reached or its tool failed. It is raised inside the calling cell."""
 
 
 class MissingExtra(CodeActError, ImportError):
     """A library from one of codeact's optional extras is not installed."""
+
+
+_OS_REASONS = {
+    errno.ENOENT: Message("No such file or directory"),
+    errno.EACCES: Message("Permission denied"),
+    errno.EPERM: Message("Operation not permitted"),
+    errno.EEXIST: Message("File exists"),
+    errno.EISDIR: Message("Is a directory"),
+    errno.ENOTDIR: Message("Not a directory"),
+    errno.ENOTEMPTY: Message("Directory not empty"),
+    errno.ENOSPC: Message("No space left on device"),
+    errno.EDQUOT: Message("Disk quota exceeded"),
+    errno.EROFS: Message("Read-only file system"),
+    errno.ENAMETOOLONG: Message("File name too long"),
+    errno.EFBIG: Message("File too large"),
+    errno.ELOOP: Message("Too many levels of symbolic links"),
+    errno.EMFILE: Message("Too many open files"),
+    errno.EIO: Message("Input/output error"),
+    errno.EBUSY: Message("Device or resource busy"),
+    errno.EPIPE: Message("Broken pipe"),
+    errno.EADDRINUSE: Message("Address already in use"),
+    errno.ECONNREFUSED: Message("Connection refused"),
+    errno.ECONNRESET: Message("Connection reset by peer"),
+    errno.ETIMEDOUT: Message("Connection timed out"),
+    errno.ENETUNREACH: Message("Network is unreachable"),
+    errno.EHOSTUNREACH: Message("No route to host"),
+}
+
+
+def os_reason(error: BaseException) -> str:
+    """Why a system call failed, such as "Permission denied". The common reasons are translatable messages.
+
+    An error that was raised with a reason of its own keeps it, and any other exception gives its text.
+    """
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    if error.errno in _OS_REASONS and error.strerror == os.strerror(error.errno):
+        return _OS_REASONS[error.errno]
+    return error.strerror
 
 
 @contextmanager
@@ -87,7 +128,7 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        library = (error.name or Message("a library")).partition(".")[0]
+        library = error.name.partition(".")[0] if error.name else Message("a library")
         if library == "codeact":
             raise
         raise MissingExtra(
@@ -107,19 +148,18 @@ def home_errors(place: Path, *others: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        reason = getattr(error, "strerror", None) or error
         raise StoreError(
             Message(
                 "Cannot use the store at {place}: {reason}. Check its disk, or set CODEACT_HOME to "
                 "another folder.",
                 place=place,
-                reason=reason,
+                reason=os_reason(error),
             )
         ) from None
 
 
 def refuse_windows() -> None:
-    """Raise on native Windows. Call it before importing what needs `fcntl`, `termios` or `fork`."""
+    """Raise on native Windows. Call this before importing a module that needs `fcntl`, `termios` or `fork`."""
     if sys.platform == "win32":
         raise UsageError(
             Message("codeact does not run on native Windows: use it inside WSL2 (`wsl --install`).")

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from codeact.errors import UsageError
+from codeact.messages import Message, joined
 
 
 class Value(BaseModel):
@@ -22,14 +23,19 @@ class Options(Value):
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            raise UsageError(f"{type(self).__name__}: {explain(error)}") from None
+            raise UsageError(_about(type(self).__name__, explain(error))) from None
 
 
 def explain(error: ValidationError) -> str:
-    """Say in one line what pydantic refused."""
+    """Describe a validation error in one line. A `Message` that a validator raised stays translatable."""
     problems = []
     for problem in error.errors():
         field = ".".join(str(part) for part in problem["loc"])
-        message = problem["msg"].removeprefix("Value error, ")
-        problems.append(f"{field}: {message}" if field else message)
-    return "; ".join(problems)
+        raised = problem.get("ctx", {}).get("error") if problem["type"] == "value_error" else None
+        message = problem["msg"] if raised is None else str(raised)
+        problems.append(_about(field, message) if field else message)
+    return joined(problems, "; ")
+
+
+def _about(subject: str, problem: str) -> Message:
+    return Message("{subject}: {problem}", subject=subject, problem=problem)
