@@ -3,6 +3,8 @@
 A read from a silent server cannot be interrupted. So a thread reads, and cancelling shuts its socket.
 """
 
+from __future__ import annotations
+
 import contextvars
 import json
 import queue
@@ -12,10 +14,8 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
-
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from codeact.errors import ModelError
 from codeact.messages import Message
@@ -23,6 +23,9 @@ from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.reasoning import reasoning_in, reasoning_in_tags, signed_reasoning
 from codeact.models.usage import Usage, estimate_tokens
 from codeact.values import Value
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AIMessage, BaseMessage
 
 _TOKENS_AROUND_A_MESSAGE = 5
 _STOP_KEYS = ("done_reason", "finish_reason", "stop_reason")
@@ -69,6 +72,8 @@ class Completion(Value):
 
 def prompt_estimate(messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]] = ()) -> int:
     """A generous estimate of a prompt's tokens, not counting images."""
+    from langchain_core.messages import AIMessage
+
     calls = [call for message in messages if isinstance(message, AIMessage) for call in message.tool_calls]
     data = "".join(json.dumps(item, ensure_ascii=False, default=str) for item in (*calls, *tools))
     return estimate_tokens(data) + sum(estimate_tokens(m.text) + _TOKENS_AROUND_A_MESSAGE for m in messages)
@@ -105,6 +110,8 @@ def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
 
 
 def _tool_calls(message: AIMessage) -> tuple[ToolCall, ...]:
+    from langchain_core.messages import AIMessageChunk
+
     if isinstance(message, AIMessageChunk) and message.tool_call_chunks:
         # LangChain's own parser completes JSON that was cut short, and half a cell must not run.
         return tuple(_tool_call(call["id"], call["name"], call["args"]) for call in message.tool_call_chunks)
@@ -203,7 +210,8 @@ def read_stream(
                 if time.monotonic() - heard > silence:
                     raise ModelError(
                         Message(
-                            "The model was silent for {silence:g} s. Use a smaller one, or raise CODEACT_MODEL_SILENCE.",
+                            "The model was silent for {silence:g} s. Use a smaller one, or raise "
+                            "CODEACT_MODEL_SILENCE.",
                             silence=silence,
                         )
                     ) from None
@@ -221,7 +229,7 @@ def read_stream(
 
 
 def _read(
-    start: Callable[[], Iterable[T]], call: _CallSockets, items: "queue.SimpleQueue[list[T] | StreamFailed]"
+    start: Callable[[], Iterable[T]], call: _CallSockets, items: queue.SimpleQueue[list[T] | StreamFailed]
 ) -> None:
     _CURRENT_CALL.set(call)
     try:

@@ -1,4 +1,9 @@
-"""Calls any chat model, with streaming, timeouts, cancellation and a limited number of retries."""
+"""Calls any chat model, with streaming, timeouts, cancellation and a limited number of retries.
+
+LangChain and the providers' clients are slow to import, so this package imports them only when a model is first used.
+"""
+
+from __future__ import annotations
 
 import sys
 import threading
@@ -6,11 +11,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.messages.ai import add_ai_message_chunks
 from pydantic import BaseModel
 
 from codeact import tracing
@@ -39,6 +41,10 @@ from codeact.models.repetition import ends_on_one_token, without_repetition
 from codeact.models.services import service
 from codeact.models.usage import Usage, estimate_tokens
 from codeact.settings import SERVICES, Settings, service_of
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage, BaseMessage
 
 __all__ = [
     "Cancelled",
@@ -117,10 +123,10 @@ class Model:
     def supports_images(self) -> bool:
         return self._provider.has_images()
 
-    def sampled(self) -> "Model":
+    def sampled(self) -> Model:
         """This model, at a temperature at which a second attempt is not just the first again."""
         spec, options = self._spec, self._settings.model_dump(include={"base_url", "context", "thinking"})
-        if isinstance(spec, BaseChatModel) and getattr(spec, "temperature", None) == 0:
+        if not isinstance(spec, str) and getattr(spec, "temperature", None) == 0:
             spec = spec.model_copy(update={"temperature": _SAMPLING})
         temperature = self._provider.temperature()
         other = Model(
@@ -188,6 +194,8 @@ class Model:
         on_status: Callable[[str], None] | None = None,
     ) -> tuple[T | None, Usage]:
         """Get the JSON that `messages` ask for, or None if no reply could be read as `schema`."""
+        from langchain_core.messages import AIMessage, HumanMessage
+
         spent, prompt = Usage(), list(messages)
         for attempt in range(tries):
             # Some models break when constrained to a schema, so the last of several tries has none.
@@ -266,6 +274,8 @@ class Model:
         on_reasoning: Callable[[str], None] | None,
         enough: Callable[[str], bool] | None,
     ) -> Completion:
+        from langchain_core.messages import AIMessage
+
         provider, pieces, text, reasoning = self._provider, [], "", ""
         estimated = prompt_estimate(call.messages, call.tools)
 
@@ -327,7 +337,7 @@ class Model:
             )
             remedy = (
                 Message("Raise the chat model's own limit")
-                if isinstance(self._spec, BaseChatModel)
+                if not isinstance(self._spec, str)
                 else Message("Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it")
             )
             return Message(
@@ -376,11 +386,14 @@ def check_model(spec: str | BaseChatModel | None = None, base_url: str | None = 
 
 
 def _provider(spec: object, settings: Settings) -> Provider:
-    if isinstance(spec, BaseChatModel):
+    if not isinstance(spec, str):
+        from langchain_core.language_models import BaseChatModel
+
         ollama = sys.modules.get("langchain_ollama")
         if ollama and isinstance(spec, ollama.ChatOllama):
             return Ollama(spec.model, settings, own=spec)
-        return OwnChatModel(spec, settings)
+        if isinstance(spec, BaseChatModel):
+            return OwnChatModel(spec, settings)
     if not isinstance(spec, str) or spec.strip() in ("", "ollama:", *(f"{name}:" for name in SERVICES)):
         raise UsageError(
             Message(
@@ -395,6 +408,8 @@ def _provider(spec: object, settings: Settings) -> Provider:
 
 
 def _traced(message: BaseMessage) -> dict[str, object]:
+    from langchain_core.messages import AIMessage, ToolMessage
+
     if isinstance(message, ToolMessage):
         return tracing.tool_result(message.tool_call_id, str(message.text))
     calls = message.tool_calls if isinstance(message, AIMessage) else []
@@ -406,6 +421,8 @@ def _traced(message: BaseMessage) -> dict[str, object]:
 
 
 def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
+    from langchain_core.messages.ai import AIMessage, AIMessageChunk, add_ai_message_chunks
+
     chunks = [piece for piece in pieces if isinstance(piece, AIMessageChunk)]
     if len(chunks) > 1:
         return add_ai_message_chunks(*chunks)
@@ -415,6 +432,8 @@ def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
 
 def _nudged(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Add a request for a reply to the last user turn. Some servers refuse two user turns in a row."""
+    from langchain_core.messages import HumanMessage
+
     if messages and isinstance(last := messages[-1], HumanMessage) and isinstance(last.content, str):
         return [*messages[:-1], HumanMessage(f"{last.content}\n\n{_NUDGE}")]
     return [*messages, HumanMessage(_NUDGE)]

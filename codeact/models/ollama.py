@@ -1,12 +1,12 @@
 """Models served by Ollama."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-import httpx
-from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
@@ -21,6 +21,8 @@ from codeact.models.usage import estimate_tokens
 from codeact.settings import Settings
 
 if TYPE_CHECKING:
+    import httpx
+    from langchain_core.messages import AIMessage
     from langchain_ollama import ChatOllama
 
 DEFAULT_WINDOW = 8192
@@ -68,7 +70,7 @@ class Ollama(Provider):
 
     can_hang_up = is_local = True
 
-    def __init__(self, name: str, settings: Settings, own: "ChatOllama | None" = None) -> None:
+    def __init__(self, name: str, settings: Settings, own: ChatOllama | None = None) -> None:
         super().__init__(name, settings)
         self.context = (own and own.num_ctx) or self.context
         self._address = ollama_address(own.base_url if own else settings.base_url)
@@ -78,6 +80,8 @@ class Ollama(Provider):
         self._info: _ModelInfo | None = None
 
     def _client(self) -> httpx.Client:
+        import httpx
+
         return httpx.Client(
             timeout=CONNECT_SECONDS,
             headers=(self._own.client_kwargs or {}).get("headers") if self._own else None,
@@ -88,6 +92,8 @@ class Ollama(Provider):
 
     def describe(self) -> _ModelInfo:
         """Ask the server about the model. Raises `ModelError` with advice if that fails."""
+        import httpx
+
         try:
             with self._client() as http:
                 response = http.post(f"{self.url}/api/show", json={"model": self.label})
@@ -150,14 +156,14 @@ class Ollama(Provider):
     def has_images(self) -> bool:
         return "vision" in (self._known().capabilities or ())
 
-    def chat(self) -> "ChatOllama":
+    def chat(self) -> ChatOllama:
         if self._chat is None:
             from codeact.models.ollama_chat import connect
 
             self._chat = connect(self.label, self._address)
         return self._chat
 
-    def prepare(self, call: Call) -> "ChatOllama":
+    def prepare(self, call: Call) -> ChatOllama:
         known = self._known()
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
         if not self._own:
@@ -226,6 +232,8 @@ class Ollama(Provider):
 
     def _installed(self) -> list[str]:
         """The names of the server's models, or none if it does not list them."""
+        import httpx
+
         try:
             with self._client() as http:
                 listing = _ModelList.model_validate_json(http.get(f"{self.url}/api/tags").content)

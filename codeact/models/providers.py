@@ -1,5 +1,7 @@
 """The base of the adapters for each kind of chat model, and the rules for which failures are retried."""
 
+from __future__ import annotations
+
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -7,11 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
-from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from codeact.credentials import without_credentials
@@ -21,7 +20,11 @@ from codeact.models.completions import Completion, NoToolCalling, PromptTooLong
 from codeact.models.reasoning import with_reasoning
 from codeact.settings import Settings
 
-Chat = TypeVar("Chat", bound=BaseChatModel)
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage, BaseMessage
+
+Chat = TypeVar("Chat", bound="BaseChatModel")
 
 CONNECT_SECONDS = 10
 _DEFAULT_WINDOW, _USUAL_REPLY = 32768, 8192
@@ -116,6 +119,8 @@ class Provider:
         return self.chat()
 
     def stream(self, call: Call) -> Iterator[BaseMessage]:
+        from langgraph.constants import TAG_NOSTREAM
+
         chat, messages = with_reasoning(self.prepare(call), call.messages)
         try:
             bound = chat.bind_tools(list(call.tools)) if call.tools else chat

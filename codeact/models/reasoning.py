@@ -1,11 +1,15 @@
 """Reads a model's reasoning from its reply, and gives it back to the services that require that."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import BaseMessage
+
 
 #: The keys of a message's `additional_kwargs`. The first is LangChain's own.
 TEXT, SIGNED = "reasoning_content", "signed_reasoning"
@@ -39,6 +43,8 @@ def with_reasoning(
     chat: BaseChatModel, messages: Sequence[BaseMessage]
 ) -> tuple[BaseChatModel, Sequence[BaseMessage]]:
     """The chat model and its messages, such that each turn of tool calls goes back with its reasoning."""
+    from langchain_core.messages import AIMessage, convert_to_openai_messages
+
     if not any(isinstance(message, AIMessage) and message.tool_calls for message in messages):
         return chat, messages
     if type(chat).__name__ == "ChatAnthropic":

@@ -1,10 +1,14 @@
 """Detects a model that is repeating itself."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from langchain_core.messages import BaseMessage
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from codeact.models.reasoning import reasoning_in
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
 
 _PROBE = 600
 _LONGEST_PERIOD = 3000

@@ -1,15 +1,15 @@
 """Adapters for OpenAI, DeepSeek, Anthropic, and any server with OpenAI's chat completions."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 import os
 import re
 from functools import cached_property, partial
 from types import ModuleType
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 
 from codeact.credentials import Address
@@ -20,6 +20,10 @@ from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback
 from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
 from codeact.settings import Settings
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
 
 _OPENAI_NAME = re.compile(r"gpt-(?!oss)|o\d|chatgpt|codex")
 _LEAST_THINKING_BUDGET = 1024
@@ -184,7 +188,7 @@ class Compatible(OpenAI):
             make = partial(deepseek.ChatDeepSeek, api_base=self.url, base_url=self.url)
         else:
             make = partial(self._import("langchain_openai").ChatOpenAI, base_url=self.url)
-        return cast(BaseChatModel, make(**arguments))
+        return cast("BaseChatModel", make(**arguments))
 
     def prepare(self, call: Call) -> BaseChatModel:
         # OpenAI renamed this field, and most other servers know only the old name.

@@ -12,7 +12,6 @@ from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import Delivery
 from codeact.runtime.network.addresses import AddressRule
 from codeact.settings import Settings
-from codeact.tools.fetching import Fetch
 
 
 def download(url: str) -> Delivery:
@@ -47,6 +46,8 @@ vars(download)["always_asks"] = True
 
 
 def _deliver(url: str, rule: AddressRule, max_bytes: int, seconds: float) -> Delivery:
+    from codeact.tools.fetching import Fetch
+
     scratch = tempfile.TemporaryDirectory(prefix="codeact-download-")
     body, fetch = Path(scratch.name, "body"), Fetch(rule.refusal, max_bytes, time.monotonic() + seconds)
     try:

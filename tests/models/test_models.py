@@ -57,10 +57,10 @@ def test_what_is_no_model_is_refused(spec):
 
 
 def test_making_a_model_imports_no_client():
-    code = "from codeact.models.model import Model; Model('m'), Model('openai:m')\n"
+    code = "import codeact.tools; from codeact.models.model import Model; Model('m'), Model('openai:m')\n"
     code += "import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"langchain_ollama", "langchain_openai"} & set(loaded)
+    assert not {"langchain_core", "langgraph", "langsmith", "httpx", "ollama", "openai"} & set(loaded)
 
 
 def test_a_script_is_used_one_reply_a_try_and_then_runs_out():
