@@ -60,7 +60,7 @@ class Cell(Value):
     truncated: bool = False
     restarted: bool = False
     seconds: float = 0
-    warnings: list[str] = []
+    warnings: list[Text] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -19,12 +19,15 @@ from pydantic import (
 )
 
 from codeact.errors import SandboxError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.runtime.backends.base import Socket
+from codeact.runtime.container_text import AtMost
 from codeact.runtime.manifest import CHUNK, Digest, Entry, is_normal
 from codeact.values import explain
 
 _Short = Annotated[str, StringConstraints(max_length=1000)]
+_Reason = Annotated[Text, AtMost(1000)]
+_Note = Annotated[Text, AtMost(2000)]
 
 MAX_HEAD = 16 << 20
 # Parsed JSON takes many times its size in memory, unless it is mostly long strings.
@@ -141,12 +144,12 @@ class Done(_Frame):
 
     kind: Literal["done"]
     value: JsonValue = None
-    problem: _Short | None = None
+    problem: _Reason | None = None
     ended: Literal["killed", "crashed", "out_of_memory"] | None = None
-    detail: _Short | None = None
-    left_out: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=100)
-    notes: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
-    warnings: list[Annotated[str, StringConstraints(max_length=2000)]] = Field([], max_length=10)
+    detail: _Reason | None = None
+    left_out: list[_Note] = Field([], max_length=100)
+    notes: list[_Note] = Field([], max_length=10)
+    warnings: list[_Note] = Field([], max_length=10)
 
 
 Frame = OutputFrame | FilesFrame | ChunkFrame | FetchFrame | ProgressFrame | CallFrame | NetworkFrame | Done

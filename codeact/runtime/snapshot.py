@@ -4,11 +4,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr, StringConstraints
 
+from codeact.messages import Text
 from codeact.runtime.blobs import Blobs, ScratchBlobs
+from codeact.runtime.container_text import AtMost
 from codeact.runtime.manifest import Digest, Entry
 from codeact.values import Value
 
-_Text = Annotated[str, StringConstraints(max_length=4096)]
+_Name = Annotated[str, StringConstraints(max_length=4096)]
+_Description = Annotated[Text, AtMost(4096)]
 
 
 class Namespace(Value):
@@ -19,9 +22,9 @@ class Namespace(Value):
 
     index: tuple[Digest, ...] = ()
     chunks: tuple[Digest, ...] = ()
-    variables: dict[_Text, _Text] = {}
-    skipped: dict[_Text, _Text] = {}
-    directory: _Text = "/workspace"
+    variables: dict[_Name, _Description] = {}
+    skipped: dict[_Name, _Description] = {}
+    directory: _Name = "/workspace"
 
 
 class Snapshot(Value):
@@ -33,8 +36,8 @@ class Snapshot(Value):
 
     files: dict[str, Entry] = Field({}, repr=False)
     namespace: Namespace = Field(Namespace(), repr=False)
-    left_out: list[str] = []
-    notes: list[str] = []
+    left_out: list[Text] = []
+    notes: list[Text] = []
     _blobs: Blobs = PrivateAttr(default_factory=ScratchBlobs)
 
     @property

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from codeact.messages import Text
 from codeact.runtime.cell import Change
 from codeact.store.database import Database
 from codeact.store.log import dump, parse
@@ -42,12 +43,12 @@ class AuditEntry(Value):
     at: datetime = Field(default_factory=now)
     code_hash: str = ""
     request: str | None = None
-    findings: list[str] = []
-    verdict: str | None = None
+    findings: list[Text] = []
+    verdict: Text | None = None
     decision: str | None = None
     by: str | None = None
     effects: list[Change] = []
-    detail: str = ""
+    detail: Text = ""
 
 
 def record(database: Database, session: str, entry: AuditEntry) -> None:
