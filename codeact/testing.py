@@ -20,7 +20,7 @@ __all__ = ["ScriptedModel"]
 
 Scripted = str | AIMessage | BaseException | Callable[[list[BaseMessage]], str | AIMessage]
 
-# Shared by all instances, so that one can be copied and pickled.
+# The lock is global, because a model with its own lock could not be copied or pickled.
 _LOCK = threading.Lock()
 
 

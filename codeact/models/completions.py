@@ -1,6 +1,7 @@
-"""The result of one call to a model, its errors, and reading its stream with timeouts.
+"""The result and the errors of one call to a model, and the code that reads its stream with timeouts.
 
-A read from a silent server cannot be interrupted. So a thread reads, and cancelling shuts its socket.
+A read from a silent server cannot be interrupted, so a separate thread does the reading. Cancelling the call shuts
+down that thread's socket.
 """
 
 from __future__ import annotations
@@ -44,17 +45,18 @@ class Cancelled(Exception):
 
 
 class NoToolCalling(ModelError):
-    """The model takes no tools, so the caller should describe them in the prompt."""
+    """The model does not support tool calling, so the caller should describe them in the prompt."""
 
 
 class PromptTooLong(ModelError):
-    """The server refused the prompt or cut it, so the caller should shorten it."""
+    """The server refused or truncated the prompt, so the caller should shorten it."""
 
 
 class Completion(Value):
-    """A reply as the model wrote it. `usage` includes failed tries; `queued` is the seconds spent waiting.
+    """A reply as the model wrote it.
 
-    `cut_by` is the reason for an ending that was not a normal one.
+    `usage` includes failed tries, and `queued` is the seconds spent waiting for a shared model.
+    `cut_by` says why the reply was cut off, such as "length". It is empty if the reply ended normally.
     """
 
     text: str
@@ -81,7 +83,7 @@ def prompt_estimate(messages: Sequence[BaseMessage], tools: Sequence[dict[str, A
 
 def stop_reason(message: AIMessage) -> str:
     said = message.response_metadata
-    # This is how OpenAI's Responses API puts it.
+    # OpenAI's Responses API reports a status instead of a finish reason.
     if said.get("status") in ("incomplete", "failed"):
         return str((said.get("incomplete_details") or {}).get("reason") or said["status"])
     return next((str(reason) for key in _STOP_KEYS if (reason := said.get(key))), "")
@@ -89,11 +91,13 @@ def stop_reason(message: AIMessage) -> str:
 
 def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
     """Convert LangChain's message. Token counts that the server did not give are estimated."""
-    # Half a surrogate pair, which JSON can carry, could not be stored or printed.
-    text, apart = (part.encode(errors="replace").decode() for part in (message.text, reasoning_in(message)))
+    # JSON can carry half of a surrogate pair, which cannot be stored or printed, so it is replaced.
+    text, reasoning = (
+        part.encode(errors="replace").decode() for part in (message.text, reasoning_in(message))
+    )
     calls = _tool_calls(message)
     counted = message.usage_metadata
-    written = apart + text + "".join(f"{call.name}{call.args}" for call in calls)
+    written = reasoning + text + "".join(f"{call.name}{call.args}" for call in calls)
     usage = Usage(
         prompt_tokens=(counted["input_tokens"] if counted else 0) or estimated_prompt,
         output_tokens=(counted["output_tokens"] if counted else 0) or estimate_tokens(written),
@@ -102,7 +106,7 @@ def completion_of(message: AIMessage, estimated_prompt: int) -> Completion:
     return Completion(
         text=text,
         tool_calls=calls,
-        reasoning=apart or reasoning_in_tags(text),
+        reasoning=reasoning or reasoning_in_tags(text),
         signed_reasoning=signed_reasoning(message),
         cut_by="" if _NORMAL_ENDINGS.fullmatch(reason := stop_reason(message)) else reason[:80],
         usage=usage,
@@ -126,14 +130,9 @@ def _tool_call(id: str | None, name: str | None, args: object) -> ToolCall:
     try:
         args = json.loads(args, strict=False) if args and isinstance(args, str) else args or {}
     except (ValueError, RecursionError) as error:
-        return ToolCall(
-            id=id,
-            name=name,
-            args={},
-            problem=Message("The arguments are not valid JSON: {error}", error=error),
-        )
+        return ToolCall(id=id, name=name, args={}, problem=f"The arguments are not valid JSON: {error}")
     if not isinstance(args, dict):
-        return ToolCall(id=id, name=name, args={}, problem=Message("The arguments must be a JSON object."))
+        return ToolCall(id=id, name=name, args={}, problem="The arguments must be a JSON object.")
     return ToolCall(id=id, name=name, args=args)
 
 
@@ -145,7 +144,7 @@ class StreamFailed(Exception):
 
 
 class _CallSockets:
-    """The sockets that one call has opened, so that another thread can shut them."""
+    """The sockets that one call has opened, so that another thread can shut them down."""
 
     def __init__(self) -> None:
         self.sockets: list[socket.socket] = []
@@ -155,7 +154,7 @@ class _CallSockets:
     def trace(self, event: str, details: dict[str, Any]) -> None:
         if event.endswith("connect_tcp.complete"):
             with self._lock:
-                # A duplicate, since TLS takes the original over.
+                # Keep a duplicate, because TLS takes over the original socket.
                 self.sockets.append(details["return_value"].get_extra_info("socket").dup())
             if self.ended:
                 self.disconnect()
@@ -172,7 +171,7 @@ _CURRENT_CALL: contextvars.ContextVar[_CallSockets] = contextvars.ContextVar("ca
 
 
 def make_cancellable(request: Any) -> None:
-    """An httpx request hook that lets `read_stream` drop the request."""
+    """An httpx request hook that lets `read_stream` abort the request."""
     if call := _CURRENT_CALL.get(None):
         request.headers["Connection"] = "close"
         request.extensions["trace"] = call.trace
@@ -187,7 +186,10 @@ def check(cancelled: Callable[[], bool] | None) -> None:
 def read_stream(
     start: Callable[[], Iterable[T]], *, silence: float, total: float, cancelled: Callable[[], bool] | None
 ) -> Generator[T, None, None]:
-    """Yield what `start()` yields, within both timeouts. Closing the generator drops the connection."""
+    """Yield the items of `start()`. Closing the generator drops the connection.
+
+    Raises `ModelError` after `silence` seconds without an item, or after `total` seconds in all.
+    """
     call = _CallSockets()
     items: queue.SimpleQueue[list[T] | StreamFailed] = queue.SimpleQueue()
     run = contextvars.copy_context().run
@@ -224,7 +226,7 @@ def read_stream(
             heard = time.monotonic()
     finally:
         call.disconnect()
-        # The caller's own chat model has no socket here to shut; its reader ends at the next piece.
+        # We do not have the sockets of a chat model that the user made. Its reader stops when the next piece arrives.
         reader.join(2 if call.sockets else POLL_SECONDS)
 
 

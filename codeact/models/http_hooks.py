@@ -1,4 +1,4 @@
-"""What happens to each request to a model's server, and to each response."""
+"""The httpx hooks for requests to a model's server. They add credentials, and redact them from error responses."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,10 @@ from codeact.models.completions import make_cancellable
 
 
 def event_hooks(address: Address, key: str = "") -> dict[str, list[Callable[[Any], None]]]:
-    """The hooks for an httpx client. They alone hold the URL's credentials, since a chat model gets traced."""
+    """The hooks for an httpx client. Only they hold the URL's credentials, because a chat model's fields get traced."""
 
     def redact_refusal(response: Any) -> None:
-        # Servers repeat a wrong key or the URL, and the client's error goes to callbacks as it is.
+        # A server's error may quote a wrong key or the URL, and LangChain passes that error on to callbacks.
         if response.is_error:
             make = type(response)
             body = make(response.status_code, headers=response.headers, stream=response.stream)

@@ -1,4 +1,4 @@
-"""Keeps the commands and the server from obeying the variables that switch LangSmith on."""
+"""Makes the commands and the server ignore the environment variables that turn on LangSmith tracing."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def forget_langsmith_variables() -> None:
-    """Keep LangChain from tracing anywhere in this process. It is for commands, which have theirs to themselves."""
+    """Turn off LangChain's tracing for the whole process. Use this only in a command, which owns its process."""
     for name in list(os.environ):
         if name.startswith(("LANGSMITH_TRACING", "LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")):
             del os.environ[name]
@@ -15,7 +15,7 @@ def forget_langsmith_variables() -> None:
 
 @contextmanager
 def without_langsmith() -> Iterator[None]:
-    """Keep LangChain from tracing the block and the work that it starts. The rest of the program is left alone."""
+    """Turn off LangChain's tracing for the block and the work that it starts, but not for the rest of the program."""
     from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.tracers.context import tracing_v2_callback_var
     from langsmith import tracing_context

@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import BaseModel
 
 from codeact import tracing
 from codeact.errors import ModelError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.completions import (
     POLL_SECONDS,
     Cancelled,
@@ -35,7 +35,15 @@ from codeact.models.ollama_address import ollama_url
 from codeact.models.parsing.replies import strip_reasoning
 from codeact.models.parsing.structured import describe_schema, read_json
 from codeact.models.parsing.tool_calls import ToolCall
-from codeact.models.providers import Call, OwnChatModel, Provider, Refused, TransientError, diagnose, too_long
+from codeact.models.providers import (
+    ModelCall,
+    Provider,
+    RequestRejected,
+    TransientError,
+    UserChatModel,
+    diagnose,
+    too_long,
+)
 from codeact.models.reasoning import TEXT, reasoning_in
 from codeact.models.repetition import ends_on_one_token, without_repetition
 from codeact.models.services import service
@@ -52,6 +60,7 @@ __all__ = [
     "Model",
     "NoToolCalling",
     "PromptTooLong",
+    "ServerWait",
     "ToolCall",
     "Usage",
     "check_model",
@@ -64,15 +73,22 @@ __all__ = [
 
 T = TypeVar("T", bound=BaseModel)
 
-WAITING = Message("The model's server asks for a wait of")
 TRIES = 3
 RETRY_SECONDS = 0.5
-# At temperature 0 the same prompt would bring the same empty reply.
+# This is added to the prompt after an empty reply. At temperature 0, the same prompt would get the same reply.
 _NUDGE = "Your reply was empty. Think less, and reply now."
 
 _ROLES = {"human": "user", "ai": "assistant"}
-_SAMPLING = 0.7
-_LONGEST_WAIT = 120
+_SAMPLING_TEMPERATURE = 0.7
+_MAX_WAIT_SECONDS = 120
+
+
+class ServerWait(Message):
+    """The status that says that the model's server has asked for a pause before the next try."""
+
+    def __new__(cls, seconds: float) -> Self:
+        status = Message("The model's server asks for a wait of {seconds:.0f} s", seconds=seconds)
+        return cls._make(status.id, status.values)
 
 
 class Model:
@@ -116,7 +132,7 @@ class Model:
 
     @property
     def is_local(self) -> bool:
-        """Whether it is in Ollama, or in a server on this machine."""
+        """Whether the model is served by Ollama, or by another server on this machine."""
         return self._provider.is_local
 
     @property
@@ -124,13 +140,15 @@ class Model:
         return self._provider.has_images()
 
     def sampled(self) -> Model:
-        """This model, at a temperature at which a second attempt is not just the first again."""
+        """A copy of this model with a temperature high enough that a second attempt can differ from the first."""
         spec, options = self._spec, self._settings.model_dump(include={"base_url", "context", "thinking"})
         if not isinstance(spec, str) and getattr(spec, "temperature", None) == 0:
-            spec = spec.model_copy(update={"temperature": _SAMPLING})
+            spec = spec.model_copy(update={"temperature": _SAMPLING_TEMPERATURE})
         temperature = self._provider.temperature()
         other = Model(
-            spec, temperature=None if temperature is None else max(temperature, _SAMPLING), **options
+            spec,
+            temperature=None if temperature is None else max(temperature, _SAMPLING_TEMPERATURE),
+            **options,
         )
         other.slots = self.slots
         return other
@@ -148,14 +166,14 @@ class Model:
         on_queue: Callable[[float], None] | None = None,
         on_status: Callable[[str], None] | None = None,
     ) -> Completion:
-        """Get a reply that is not empty. The callbacks run in this thread, and see failed tries too.
+        """Get a reply that is not empty. The callbacks run in this thread, and are also called for tries that fail.
 
-        The first try is constrained to `schema`, where the server can do that.
-        `enough` is given the text so far, and says whether the rest is not worth waiting for.
-        `on_queue` is told of each stretch of seconds spent waiting for one of `slots`, as it passes.
-        `on_status` is told of a wait that the server asks for.
+        The first try is constrained to `schema`, if the server supports that.
+        `enough` is called with the text so far, and returns true to stop reading the reply early.
+        `on_queue` is called repeatedly while waiting for one of `slots`, with the seconds since its last call.
+        `on_status` is called with a `ServerWait` when the server asks for a pause.
         """
-        spent, call = Usage(), Call(messages, tools, thinking=self._settings.thinking)
+        spent, call = Usage(), ModelCall(messages, tools, thinking=self._settings.thinking)
         with self._slot(cancelled, on_queue) as queued:
             for attempt in range(1, TRIES + 1):
                 call = replace(call, schema=schema if attempt == 1 and not self._refused_schema else None)
@@ -164,7 +182,7 @@ class Model:
                 except NoToolCalling:
                     self._refused_tools = True
                     raise
-                except Refused as error:
+                except RequestRejected as error:
                     if not call.schema:
                         raise
                     self._refused_schema, problem = True, str(error)
@@ -193,24 +211,25 @@ class Model:
         on_queue: Callable[[float], None] | None = None,
         on_status: Callable[[str], None] | None = None,
     ) -> tuple[T | None, Usage]:
-        """Get the JSON that `messages` ask for, or None if no reply could be read as `schema`."""
+        """Ask for JSON and parse it as `schema`. The value is None if none of the replies could be parsed."""
         from langchain_core.messages import AIMessage, HumanMessage
 
         spent, prompt = Usage(), list(messages)
         for attempt in range(tries):
-            # Some models break when constrained to a schema, so the last of several tries has none.
-            held = (not attempt or attempt < tries - 1) and not self._refused_schema
+            # Some models break when constrained to a schema, so the last of several tries is unconstrained.
+            constrained = (not attempt or attempt < tries - 1) and not self._refused_schema
             reply = None
             with self._slot(cancelled, on_queue):
                 try:
                     reply = self._try(
-                        Call(prompt, (), schema if held else None, self._settings.thinking), cancelled
+                        ModelCall(prompt, (), schema if constrained else None, self._settings.thinking),
+                        cancelled,
                     )
                 except TransientError as error:
                     spent += Usage(calls=1)
                     _wait(error, 0, cancelled, on_status)
-                except Refused:
-                    if not held:
+                except RequestRejected:
+                    if not constrained:
                         raise
                     self._refused_schema = True
             reply = reply or self.ask(prompt, cancelled=cancelled, on_queue=on_queue, on_status=on_status)
@@ -228,13 +247,13 @@ class Model:
 
     def _try(
         self,
-        call: Call,
+        call: ModelCall,
         cancelled: Callable[[], bool] | None,
         on_token: Callable[[str], None] | None = None,
         on_reasoning: Callable[[str], None] | None = None,
         enough: Callable[[str], bool] | None = None,
     ) -> Completion:
-        """One call of the server, as one span."""
+        """Call the server once, and trace the call as one span."""
         service, name = self._traced_as()
         attributes = {
             "gen_ai.operation.name": "chat",
@@ -259,7 +278,7 @@ class Model:
             return reply
 
     def _traced_as(self) -> tuple[str, str]:
-        """The provider's name and the model's."""
+        """The names of the provider and the model, as they appear in traces."""
         if isinstance(spec := self._spec, str):
             service = service_of(spec) or "ollama"
             return service, spec.removeprefix(f"{service}:")
@@ -268,7 +287,7 @@ class Model:
 
     def _stream(
         self,
-        call: Call,
+        call: ModelCall,
         cancelled: Callable[[], bool] | None,
         on_token: Callable[[str], None] | None,
         on_reasoning: Callable[[str], None] | None,
@@ -280,7 +299,7 @@ class Model:
         estimated = prompt_estimate(call.messages, call.tools)
 
         def so_far(**update: str) -> Completion:
-            """The server counts tokens only for a whole reply, so these are estimates."""
+            """The reply so far. Its token counts are estimates, since the server only counts a complete reply."""
             message = AIMessage(text, additional_kwargs={TEXT: reasoning})
             return completion_of(message, estimated).model_copy(update=update)
 
@@ -299,16 +318,16 @@ class Model:
                         if listener and part:
                             listener(part)
                     text, reasoning = text + said, reasoning + thought
-                    if provider.can_hang_up and enough and enough(text):
+                    if provider.can_stop_early and enough and enough(text):
                         return so_far()
                     if provider.is_local and (kept := without_repetition(text or reasoning)):
                         return so_far(text=so_far().text[: len(kept)], cut_by="repetition")
         except StreamFailed as failed:
-            if reply := provider.reply_in(failed.error, so_far()):
+            if reply := provider.reply_from_error(failed.error, so_far()):
                 return reply
             raise diagnose(failed.error, provider, sent_tools=bool(call.tools)) from None
-        message = _joined(pieces)
-        if not provider.is_whole(message):
+        message = _merged(pieces)
+        if not provider.is_complete(message):
             if ends_on_one_token(pieces):
                 return so_far(cut_by="repetition")
             raise TransientError(
@@ -318,7 +337,7 @@ class Model:
                 )
             )
         counted = message.usage_metadata["input_tokens"] if message.usage_metadata else 0
-        if counted and provider.was_cut(counted, estimated):
+        if counted and provider.prompt_was_truncated(counted, estimated):
             raise too_long(provider, Message("the server read only {counted} tokens of it", counted=counted))
         return completion_of(message, estimated)
 
@@ -330,34 +349,35 @@ class Model:
                 label=label,
             )
         if reply.cut_by.lower().startswith(("length", "max_")):
-            tokens = (
-                Message("its {reply_tokens}", reply_tokens=self.reply_tokens)
+            problem = (
+                Message(
+                    "{label} spent all of its {count} reply tokens on reasoning.",
+                    label=label,
+                    count=self.reply_tokens,
+                )
                 if self._provider.is_local
-                else "its"
+                else Message("{label} spent all of its reply tokens on reasoning.", label=label)
             )
             remedy = (
-                Message("Raise the chat model's own limit")
-                if not isinstance(self._spec, str)
-                else Message("Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it")
+                Message("Raise CODEACT_REPLY_TOKENS, and CODEACT_CONTEXT if you set it.")
+                if isinstance(self._spec, str)
+                else Message("Raise the chat model's own limit.")
             )
-            return Message(
-                "{label} spent all of {tokens} reply tokens on reasoning. {remedy}.",
-                label=label,
-                tokens=tokens,
-                remedy=remedy,
+            return joined([problem, remedy])
+        problem = (
+            Message(
+                "{label} gave an empty reply (it ended with {reason!r}).", label=label, reason=reply.cut_by
             )
-        ending = Message(" (it ended with {cut_by!r})", cut_by=reply.cut_by) if reply.cut_off else ""
-        return Message(
-            "{label} gave an empty reply{ending}. Reword the task, or use another model.",
-            label=label,
-            ending=ending,
+            if reply.cut_off
+            else Message("{label} gave an empty reply.", label=label)
         )
+        return joined([problem, Message("Reword the task, or use another model.")])
 
     @contextmanager
     def _slot(
         self, cancelled: Callable[[], bool] | None, on_queue: Callable[[float], None] | None
     ) -> Iterator[float]:
-        """Hold one of `slots`, and yield how long that took."""
+        """Hold one of `slots` during the block. Yields the seconds that were spent waiting for it."""
         slots, began = self.slots, time.monotonic()
         check(cancelled)
         if slots is None:
@@ -377,7 +397,7 @@ class Model:
 
 
 def check_model(spec: str | BaseChatModel | None = None, base_url: str | None = None) -> None:
-    """Raise `ModelError`, with the fix, if the model cannot be used. Only Ollama is contacted."""
+    """Raise `ModelError`, with advice, if the model cannot be used. No server except Ollama is contacted."""
     settings = Settings(base_url=base_url)
     provider = _provider(settings.model if spec is None else spec, settings)
     if isinstance(provider, Ollama):
@@ -393,7 +413,7 @@ def _provider(spec: object, settings: Settings) -> Provider:
         if ollama and isinstance(spec, ollama.ChatOllama):
             return Ollama(spec.model, settings, own=spec)
         if isinstance(spec, BaseChatModel):
-            return OwnChatModel(spec, settings)
+            return UserChatModel(spec, settings)
     if not isinstance(spec, str) or spec.strip() in ("", "ollama:", *(f"{name}:" for name in SERVICES)):
         raise UsageError(
             Message(
@@ -420,7 +440,7 @@ def _traced(message: BaseMessage) -> dict[str, object]:
     )
 
 
-def _joined(pieces: Sequence[BaseMessage]) -> AIMessage:
+def _merged(pieces: Sequence[BaseMessage]) -> AIMessage:
     from langchain_core.messages.ai import AIMessage, AIMessageChunk, add_ai_message_chunks
 
     chunks = [piece for piece in pieces if isinstance(piece, AIMessageChunk)]
@@ -445,8 +465,8 @@ def _wait(
     cancelled: Callable[[], bool] | None,
     on_status: Callable[[str], None] | None,
 ) -> None:
-    """Pause before another try: for `seconds`, or for as long as the server asks."""
-    if error.wait > _LONGEST_WAIT:
+    """Pause before the next try for `seconds`, or for longer if the server asked for that."""
+    if error.wait > _MAX_WAIT_SECONDS:
         raise ModelError(
             Message(
                 "{error} The server asks for a wait of {wait:.0f} s. Try again then.",
@@ -455,7 +475,7 @@ def _wait(
             )
         )
     if error.wait > seconds and on_status:
-        on_status(f"{WAITING} {error.wait:.0f} s")
+        on_status(ServerWait(error.wait))
     until = time.monotonic() + max(seconds, error.wait)
     while time.monotonic() < until:
         check(cancelled)

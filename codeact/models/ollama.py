@@ -10,13 +10,13 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
 from codeact.models.parsing.replies import does_work
 from codeact.models.parsing.tool_calls import ToolCall
-from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect, changed_copy
+from codeact.models.providers import CONNECT_SECONDS, ModelCall, Provider, cannot_connect, changed_copy
 from codeact.models.usage import estimate_tokens
 from codeact.settings import Settings
 
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from langchain_ollama import ChatOllama
 
 DEFAULT_WINDOW = 8192
-# What the makers of Qwen3, DeepSeek-R1 and SmolLM3 advise. At 0 their reasoning tends to go round in circles.
+# The makers of Qwen3, DeepSeek-R1 and SmolLM3 recommend this temperature. At 0, their reasoning tends to loop.
 _THINKING_TEMPERATURE = 0.6
 _RAW_CALL = re.compile(r"error parsing tool call: raw='(.*)', err=", re.S)
 
 
 class _ModelInfo(BaseModel):
-    """What /api/show says of a model. Old servers list no capabilities."""
+    """The response of /api/show. Old servers do not list capabilities."""
 
     capabilities: list[str] | None = None
     model_info: dict[str, Any] | None = None
@@ -57,7 +57,7 @@ class _ListedModel(BaseModel):
 
 
 class _ModelList(BaseModel):
-    """What /api/tags says."""
+    """The response of /api/tags."""
 
     models: list[_ListedModel]
 
@@ -65,10 +65,10 @@ class _ModelList(BaseModel):
 class Ollama(Provider):
     """The provider for an Ollama server.
 
-    `own` is the caller's ChatOllama, which keeps its settings and gains the limits that it lacks.
+    `own` is a ChatOllama that the user made. Its settings are kept, and we only add the limits that it does not set.
     """
 
-    can_hang_up = is_local = True
+    can_stop_early = is_local = True
 
     def __init__(self, name: str, settings: Settings, own: ChatOllama | None = None) -> None:
         super().__init__(name, settings)
@@ -100,7 +100,7 @@ class Ollama(Provider):
         except (httpx.HTTPError, httpx.InvalidURL, ImportError):
             raise ModelError(unreachable(self.url)) from None
         if response.status_code == 404 and "model" in response.text:
-            raise ModelError(self._missing())
+            raise ModelError(self._missing_model_advice())
         try:
             return _ModelInfo.model_validate_json(response.raise_for_status().content)
         except (httpx.HTTPError, ValueError):
@@ -114,8 +114,8 @@ class Ollama(Provider):
                 )
             ) from None
 
-    def _known(self) -> _ModelInfo:
-        """The model's cached description. If the server does not answer, defaults: the call will report why."""
+    def _model_info(self) -> _ModelInfo:
+        """The model's cached description, or defaults if the server does not answer. The next call reports why."""
         if self._info is None:
             try:
                 self._info = self.describe()
@@ -126,7 +126,7 @@ class Ollama(Provider):
     def window(self) -> int:
         usual = DEFAULT_WINDOW * (2 if self._thinks() else 1)
         wanted = self.context or max(usual, 2 * (self.settings.reply_tokens or 0))
-        return min(wanted, self._known().window() or wanted)
+        return min(wanted, self._model_info().window() or wanted)
 
     def reply_tokens(self) -> int:
         chosen = self._own.num_predict if self._own else None
@@ -139,7 +139,7 @@ class Ollama(Provider):
         )
 
     def temperature(self) -> float | None:
-        if self.settings.temperature is not None or self._known().sets("temperature"):
+        if self.settings.temperature is not None or self._model_info().sets("temperature"):
             return self.settings.temperature
         return _THINKING_TEMPERATURE if self._thinks() else 0.0
 
@@ -147,14 +147,14 @@ class Ollama(Provider):
         switch = (
             self._own.reasoning if self._own and self._own.reasoning is not None else self.settings.thinking
         )
-        return self._known().can_think() and switch is not False
+        return self._model_info().can_think() and switch is not False
 
     def has_tools(self) -> bool:
-        capabilities = self._known().capabilities
+        capabilities = self._model_info().capabilities
         return capabilities is None or "tools" in capabilities
 
     def has_images(self) -> bool:
-        return "vision" in (self._known().capabilities or ())
+        return "vision" in (self._model_info().capabilities or ())
 
     def chat(self) -> ChatOllama:
         if self._chat is None:
@@ -163,17 +163,17 @@ class Ollama(Provider):
             self._chat = connect(self.label, self._address)
         return self._chat
 
-    def prepare(self, call: Call) -> ChatOllama:
-        known = self._known()
+    def prepare(self, call: ModelCall) -> ChatOllama:
+        known = self._model_info()
         settings: dict[str, Any] = {"num_ctx": self.window(), "num_predict": self.reply_tokens()}
         if not self._own:
             settings["temperature"] = self.temperature()
         else:
-            # Callbacks are shown these fields, which may hold a password. The client already has them.
+            # These fields may hold a password, and callbacks can see them. The client has its own copy, so clear them.
             settings |= {"base_url": self.url, "client_kwargs": {}}
             settings |= {"sync_client_kwargs": {}, "async_client_kwargs": {}}
         if not self._own and not known.sets("repeat_penalty"):
-            # Code has to repeat its names, and an answer its numbers, so repeating is not penalised.
+            # Turn off the penalty, because code has to repeat names and an answer has to repeat numbers.
             settings["repeat_penalty"] = 1.0
         if known.can_think() and self.chat().reasoning is None:
             # Ollama thinks by default, but LangChain passes the reasoning on only if it was asked for.
@@ -183,34 +183,34 @@ class Ollama(Provider):
             settings["format"] = call.schema.model_json_schema()
         return changed_copy(self.chat(), settings)
 
-    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
+    def reply_from_error(self, error: BaseException, so_far: Completion) -> Completion | None:
         said = str(getattr(error, "error", ""))
         if "token repeat limit" in said:
             return so_far.model_copy(update={"cut_by": "repetition"})
-        # gpt-oss sends plain Python to its built-in tool, and Ollama takes only JSON.
+        # gpt-oss calls its built-in tool with plain Python. Ollama expects JSON, and quotes the code in its error.
         if (
             not (found := _RAW_CALL.match(said))
             or found[1].lstrip().startswith("{")
             or not does_work(found[1])
         ):
             return None
-        # The error hides how the reply ended, so one that may have reached the limit is not run.
+        # The error does not say how the reply ended, so do not run code that the token limit may have cut off.
         if so_far.usage.output_tokens + estimate_tokens(found[1]) >= self.reply_tokens() * 0.8:
             return None
         call = ToolCall(id=f"call_{uuid4().hex[:12]}", name="run_python", args={"code": found[1]})
         return so_far.model_copy(update={"tool_calls": (call,)})
 
-    def is_whole(self, reply: AIMessage) -> bool:
+    def is_complete(self, reply: AIMessage) -> bool:
         return bool(stop_reason(reply) or reply.response_metadata.get("done"))
 
-    def was_cut(self, counted: int, estimated: int) -> bool:
-        # Some models cut a prompt to the window, and others to about half of it.
+    def prompt_was_truncated(self, counted: int, estimated: int) -> bool:
+        # Depending on the model, Ollama truncates a long prompt to the window or to about half of it.
         window = self.window()
         return counted >= window - 1 or (estimated > window and counted < estimated * 0.6)
 
     def advice(self, error: BaseException, status: int | None) -> str | None:
         if status == 404:
-            return self._missing()
+            return self._missing_model_advice()
         if "more system memory" in str(error):
             return Message(
                 "{label} does not fit in memory. Use a smaller model, or lower CODEACT_CONTEXT.",
@@ -218,20 +218,21 @@ class Ollama(Provider):
             )
         return unreachable(self.url) if cannot_connect(error) else None
 
-    def _missing(self) -> str:
+    def _missing_model_advice(self) -> str:
         advice = Message(
-            "Ollama has no model {label}. Get it with `ollama pull {shlex}`.",
+            "Ollama has no model {label}. Get it with `ollama pull {quoted}`.",
             label=self.label,
-            shlex=shlex.quote(self.label),
+            quoted=shlex.quote(self.label),
         )
         if names := ", ".join(self._installed()):
-            advice += Message(
-                "\nOr choose an installed model with --model or CODEACT_MODEL: {names}.", names=names
+            choice = Message(
+                "Or choose an installed model with --model or CODEACT_MODEL: {names}.", names=names
             )
+            return joined([advice, choice], "\n")
         return advice
 
     def _installed(self) -> list[str]:
-        """The names of the server's models, or none if it does not list them."""
+        """The names of the server's models, or an empty list if they cannot be listed."""
         import httpx
 
         try:

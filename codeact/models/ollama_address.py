@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from codeact.credentials import Address, without_credentials
 from codeact.errors import UsageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 
 PORT = 11434
 WSL_ADVICE = Message(
@@ -18,18 +18,18 @@ WSL_ADVICE = Message(
     "-d' ' -f3)`."
 )
 
-# An address that a server listens on, and the one at which a client finds it.
+# Maps the addresses that mean "listen on every interface" to an address that a client can connect to.
 _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def ollama_url(base_url: str | None = None) -> str:
-    """Ollama's URL with its user name and password, as another program needs it."""
+    """Ollama's URL including any user name and password, for passing to another program."""
     address = ollama_address(base_url)
     return address.url.replace("://", f"://{address.login}@", 1) if address.login else address.url
 
 
 def ollama_address(base_url: str | None = None) -> Address:
-    """Ollama's address, from `base_url` or else OLLAMA_HOST, either written as Ollama accepts it."""
+    """Ollama's address, from `base_url` or else OLLAMA_HOST. Both accept the same forms that Ollama does."""
     address = Address.parse((base_url or os.environ.get("OLLAMA_HOST", "")).strip().strip("\"'").strip())
     given = address.url
     scheme, has_scheme, rest = given.partition("://")
@@ -59,7 +59,7 @@ def ollama_address(base_url: str | None = None) -> Address:
 
 
 def is_loopback(url: str) -> bool:
-    """Whether the URL names this machine, so that no proxy should carry calls to it."""
+    """Whether the URL points to this machine, in which case requests must not go through a proxy."""
     host = urlsplit(url).hostname or ""
     address = _ip(host)
     if address:
@@ -72,7 +72,7 @@ def under_wsl() -> bool:
 
 
 def unreachable(url: str) -> str:
-    """What to do when nothing answers at `url`."""
+    """The error message, with advice, for when Ollama does not answer at `url`."""
     problem = Message("Ollama does not answer at {url}.", url=without_credentials(url))
     if not is_loopback(url):
         return Message(
@@ -83,7 +83,7 @@ def unreachable(url: str) -> str:
         "{problem} Start it with `ollama serve` (to install it, see https://ollama.com/download).",
         problem=problem,
     )
-    return f"{fix}\n{WSL_ADVICE}" if under_wsl() else fix
+    return joined([fix, WSL_ADVICE], "\n") if under_wsl() else fix
 
 
 def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -1,4 +1,4 @@
-"""A ChatOllama that truncates no prompt and alters no tool argument. It is slow, so import it late."""
+"""A ChatOllama that never truncates a prompt or alters a tool argument. This module is slow to import."""
 
 import json
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ class _ExactChatOllama(ChatOllama):
         part: Any
         for part in super()._create_chat_stream(*args, **options):
             for call in part.message.tool_calls or ():
-                # Given a dict, ChatOllama parses each string in it that looks like JSON: a file's text, say.
+                # Given a dict, ChatOllama would parse any string in it that looks like JSON, such as a file's text.
                 call.function.arguments = json.dumps(call.function.arguments)
             yield part
 
 
 def _forbid_truncation(request: httpx.Request) -> httpx.Request:
-    """Ask Ollama to refuse a long prompt instead of cutting it. Its client has no argument for that."""
+    """Ask Ollama to refuse a long prompt instead of truncating it. Ollama's client has no option for this."""
     headers = {name: value for name, value in request.headers.items() if name != "content-length"}
     body = json.loads(request.content) | {"truncate": False}
     return httpx.Request(
@@ -43,6 +43,6 @@ def connect(name: str, address: Address) -> ChatOllama:
             "verify": url.startswith("https"),
             "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS),
         },
-        # `auth` is httpx's one hook that may replace a request.
+        # `auth` is the only httpx hook that can replace a request.
         sync_client_kwargs={"auth": _forbid_truncation, "event_hooks": event_hooks(address)},
     )

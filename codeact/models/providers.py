@@ -1,4 +1,4 @@
-"""The base of the adapters for each kind of chat model, and the rules for which failures are retried."""
+"""The base class for the providers of chat models, and the rules for which failures are retried."""
 
 from __future__ import annotations
 
@@ -61,7 +61,10 @@ _TRANSPORT = re.compile(
 
 
 def cannot_connect(error: BaseException | None) -> bool:
-    """Whether the error is a failure to connect. Names are compared, since clients bring their own httpx."""
+    """Whether the error is a failure to connect.
+
+    Class names are compared because some clients bundle their own copy of httpx.
+    """
     for _ in range(8):
         if error is None:
             break
@@ -72,8 +75,8 @@ def cannot_connect(error: BaseException | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Call:
-    """One request to a model. `thinking` is None where the model is to do as it does by default."""
+class ModelCall:
+    """One request to a model. If `thinking` is None, the model's default applies."""
 
     messages: Sequence[BaseMessage]
     tools: Sequence[dict[str, Any]] = ()
@@ -82,10 +85,12 @@ class Call:
 
 
 class Provider:
-    """The base of the adapters for each kind of model. Creating one opens no connection."""
+    """The base class of the adapters for each kind of model. Creating a provider opens no connection."""
 
-    #: Whether closing the stream ends the request, and whether the model is one that is run on a PC.
-    can_hang_up = is_local = False
+    #: Whether closing the stream also makes the server stop generating.
+    can_stop_early = False
+    #: Whether the model is served by Ollama, or by another server on this machine.
+    is_local = False
 
     def __init__(self, label: str, settings: Settings) -> None:
         self.label, self.settings, self.context = label, settings, settings.context
@@ -97,11 +102,11 @@ class Provider:
         return self.context or max(_DEFAULT_WINDOW, 2 * (self.settings.reply_tokens or 0))
 
     def reply_tokens(self) -> int:
-        """The part of the window that is kept for the reply, with its reasoning."""
+        """How many tokens of the window are reserved for the reply, including its reasoning."""
         return min(self.settings.reply_tokens or self.window() // 4, self.window() * 3 // 4)
 
     def temperature(self) -> float | None:
-        """The temperature that is sent. None leaves it to the model."""
+        """The temperature to send, or None to use the model's default."""
         return self.settings.temperature
 
     def has_tools(self) -> bool:
@@ -114,11 +119,11 @@ class Provider:
     def has_images(self) -> bool:
         return bool((self.chat().profile or {}).get("image_inputs"))
 
-    def prepare(self, call: Call) -> BaseChatModel:
+    def prepare(self, call: ModelCall) -> BaseChatModel:
         """The chat model, with the settings for one call."""
         return self.chat()
 
-    def stream(self, call: Call) -> Iterator[BaseMessage]:
+    def stream(self, call: ModelCall) -> Iterator[BaseMessage]:
         from langgraph.constants import TAG_NOSTREAM
 
         chat, messages = with_reasoning(self.prepare(call), call.messages)
@@ -126,28 +131,28 @@ class Provider:
             bound = chat.bind_tools(list(call.tools)) if call.tools else chat
         except NotImplementedError:
             raise NoToolCalling(Message("{label} has no tool calling.", label=self.label)) from None
-        # Callbacks see the call, but its drafts and code stay out of the `messages` stream of a graph.
+        # The tag keeps drafts and code out of a graph's `messages` stream. Callbacks still see the call.
         return bound.stream(messages, {"tags": [TAG_NOSTREAM]})
 
-    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
-        """The model's reply, where the server reports as its own error what the model wrote."""
+    def reply_from_error(self, error: BaseException, so_far: Completion) -> Completion | None:
+        """Recover the model's reply from a server error that was caused by what the model wrote, if possible."""
         return None
 
-    def is_whole(self, reply: AIMessage) -> bool:
-        """False if the stream ended without the server saying that it had."""
+    def is_complete(self, reply: AIMessage) -> bool:
+        """Whether the server marked the reply as finished. If not, the connection broke in the middle."""
         return True
 
-    def was_cut(self, counted: int, estimated: int) -> bool:
+    def prompt_was_truncated(self, counted: int, estimated: int) -> bool:
         """Whether the server's count of the prompt's tokens shows that it did not read them all."""
         return False
 
     def advice(self, error: BaseException, status: int | None) -> str | None:
-        """What the user must do about an error that another try would not cure."""
+        """What the user should do about the error, if retrying would not fix it."""
         return None
 
 
-class OwnChatModel(Provider):
-    """A chat model that the caller made, used as it is."""
+class UserChatModel(Provider):
+    """The provider for a LangChain chat model that the user made. Its settings are not changed."""
 
     def __init__(self, chat: BaseChatModel, settings: Settings) -> None:
         name = getattr(chat, "model_name", None) or getattr(chat, "model", None) or type(chat).__name__
@@ -158,8 +163,11 @@ class OwnChatModel(Provider):
     def chat(self) -> BaseChatModel:
         return self._chat
 
-    def prepare(self, call: Call) -> BaseChatModel:
-        """Callbacks are shown the model's fields. Those of OpenAI's kind have been given to its client already."""
+    def prepare(self, call: ModelCall) -> BaseChatModel:
+        """Hide the credentials in the model's fields, because LangChain passes those fields to callbacks.
+
+        This works for a model with an OpenAI client, since the client already has its own copy of them.
+        """
         if not getattr(self._chat, "root_client", None):
             return self._chat
         fields = {name: value for name, value in self._chat if name in _CONNECTION_FIELDS and value}
@@ -171,7 +179,7 @@ class OwnChatModel(Provider):
 
 
 def changed_copy(chat: Chat, fields: dict[str, Any]) -> Chat:
-    """A copy of the chat model with other values. It drops what was cached, such as the form for callbacks."""
+    """Copy the chat model with changed fields. Cached values, such as what callbacks are shown, are dropped."""
     copy = chat.model_copy(update=fields)
     for name in list(vars(copy)):
         if isinstance(getattr(type(copy), name, None), cached_property):
@@ -180,13 +188,13 @@ def changed_copy(chat: Chat, fields: dict[str, Any]) -> Chat:
 
 
 class TransientError(ModelError):
-    """A failure that may not recur, so the call is worth retrying. `wait` is the seconds that the server asks for."""
+    """A failure that is worth retrying. `wait` is how many seconds the server asked us to wait first."""
 
     wait = 0.0
 
 
-class Refused(ModelError):
-    """The server would not take the request as it was."""
+class RequestRejected(ModelError):
+    """The server rejected the request as invalid."""
 
 
 def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> BaseException:
@@ -195,8 +203,8 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
         return error
     status = getattr(error, "status_code", None)
     status = status if isinstance(status, int) and status >= 400 else None
-    said = _words(error)
-    # This error quotes the model's own words, which could be mistaken for any of the others.
+    said = _error_text(error)
+    # An error about parsing a tool call quotes the model's own text, which could match the patterns below by accident.
     if "error parsing tool call" not in said:
         if sent_tools and (isinstance(error, NotImplementedError) or _NO_TOOLS.search(said)):
             return NoToolCalling(
@@ -215,7 +223,7 @@ def diagnose(error: BaseException, provider: Provider, *, sent_tools: bool) -> B
     else:
         transient = any(_TRANSPORT.search(kind.__name__) for kind in type(error).__mro__)
     if not transient:
-        return (Refused if status in (400, 422) else ModelError)(
+        return (RequestRejected if status in (400, 422) else ModelError)(
             Message("{label} failed: {said}", label=provider.label, said=said)
         )
     failure = TransientError(Message("{label} failed: {said}", label=provider.label, said=said))
@@ -234,7 +242,7 @@ def _retry_after(header: str) -> float:
     return 0.0
 
 
-def _words(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     """The error as one line, with the server's reason, which OpenAI's client may leave out."""
     said, body = str(error), getattr(error, "body", None)
     reason = body.get("message", body) if isinstance(body, dict) else body

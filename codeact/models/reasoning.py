@@ -1,4 +1,4 @@
-"""Reads a model's reasoning from its reply, and gives it back to the services that require that."""
+"""Reads a model's reasoning from its reply, and sends it back to the services that require it in later turns."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
 
-#: The keys of a message's `additional_kwargs`. The first is LangChain's own.
+#: The keys under which a message's `additional_kwargs` holds reasoning. `TEXT` is the key that LangChain uses.
 TEXT, SIGNED = "reasoning_content", "signed_reasoning"
 _IN_TAGS = re.compile(r"\s*+<(think|thinking)>(.*?)(?:</\1>|\Z)", re.S)
 _WANTS_TEXT = re.compile("deepseek|kimi", re.I)
 
 
 def reasoning_in(message: BaseMessage) -> str:
-    """The reasoning that a reply, or a piece of one, has apart from its text."""
+    """The reasoning that a reply or a streamed chunk carries separately from its text."""
     if isinstance(text := message.additional_kwargs.get(TEXT), str):
         return text
     blocks = [] if isinstance(message.content, str) else message.content_blocks
@@ -26,12 +26,12 @@ def reasoning_in(message: BaseMessage) -> str:
 
 
 def reasoning_in_tags(text: str) -> str:
-    """The reasoning that a reply opens with, from a server that leaves it in the text."""
+    """The reasoning in think tags at the start of a reply. Some servers do not separate it from the text."""
     return found[2] if (found := _IN_TAGS.match(text)) else ""
 
 
 def signed_reasoning(message: BaseMessage) -> tuple[dict[str, str], ...]:
-    """Anthropic's blocks of reasoning, as it wants them back."""
+    """Anthropic's signed reasoning blocks, in the form in which they must be sent back."""
     return tuple(
         {key: block[key] for key in ("type", "thinking", "signature", "data") if key in block}
         for block in message.content
@@ -42,7 +42,7 @@ def signed_reasoning(message: BaseMessage) -> tuple[dict[str, str], ...]:
 def with_reasoning(
     chat: BaseChatModel, messages: Sequence[BaseMessage]
 ) -> tuple[BaseChatModel, Sequence[BaseMessage]]:
-    """The chat model and its messages, such that each turn of tool calls goes back with its reasoning."""
+    """Adjust the chat model and the messages so that earlier tool calls are sent along with their reasoning."""
     from langchain_core.messages import AIMessage, convert_to_openai_messages
 
     if not any(isinstance(message, AIMessage) and message.tool_calls for message in messages):
@@ -51,7 +51,7 @@ def with_reasoning(
         return chat, [_with_signed_blocks(message) for message in messages]
     if not hasattr(chat, "extra_body") or not _WANTS_TEXT.search(getattr(chat, "model_name", "")):
         return chat, messages
-    # LangChain leaves the field out. OpenAI's client lets `extra_body` replace any part of the request.
+    # LangChain does not send the reasoning field, so replace the request's messages through OpenAI's `extra_body`.
     sent: list[dict[str, Any]] = []
     for message in messages:
         reasoning = {TEXT: reasoning_in(message)} if isinstance(message, AIMessage) else {}

@@ -16,9 +16,9 @@ _EQUAL_TOKENS = 30
 
 
 def without_repetition(text: str) -> str | None:
-    """The text with the repeated part kept once.
+    """If the text ends in a loop, return it with the repeated part kept only once. Otherwise return None.
 
-    None unless the ending occurs three times and covers `_PROBE` characters.
+    It counts as a loop when the part occurs at least three times in a row and covers `_PROBE` characters.
     """
     start = len(text) - _PROBE
     if (
@@ -34,6 +34,6 @@ def without_repetition(text: str) -> str | None:
 
 
 def ends_on_one_token(pieces: Sequence[BaseMessage]) -> bool:
-    """Whether a stream ends on a run of equal tokens. Ollama drops such a stream without a word."""
+    """Whether a stream ends with one token repeated many times. Ollama closes such a stream with no error."""
     tokens = [token.strip() for piece in pieces if (token := piece.text or reasoning_in(piece))]
     return len(tokens) >= _EQUAL_TOKENS and len(set(tokens[-_EQUAL_TOKENS:])) == 1

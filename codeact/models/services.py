@@ -18,7 +18,7 @@ from codeact.messages import Message
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback
-from codeact.models.providers import CONNECT_SECONDS, Call, Provider, cannot_connect
+from codeact.models.providers import CONNECT_SECONDS, ModelCall, Provider, cannot_connect
 from codeact.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,25 +31,29 @@ _CUT_ERRORS = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonEr
 
 
 class Service(Provider):
-    """A service with a key and an address, called through its own LangChain package."""
+    """A model service that has a URL and an API key, and is called through its own LangChain package."""
 
-    can_hang_up = True
-    #: The extra that installs the package, the service's own address, and the variables for another and for the key.
+    can_stop_early = True
+    #: The extra that installs the package.
     extra: str
-    home: str
+    #: The service's official URL.
+    official_url: str
+    #: The environment variables that hold a different URL and the API key.
     url_variable: str
     key_variable: str
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
-        self._address = Address.parse(settings.base_url or os.environ.get(self.url_variable) or self.home)
+        self._address = Address.parse(
+            settings.base_url or os.environ.get(self.url_variable) or self.official_url
+        )
         self.url = self._address.url
         if not re.match(r"https?://[^/\s]", self.url):
             raise UsageError(
                 Message("The base URL {url!r} must start with http:// or https://.", url=self.url)
             )
         self.is_local = is_loopback(self.url)
-        self.is_home = self.home.removeprefix("https:").removesuffix("/v1") in self.url
+        self.is_official_url = self.official_url.removeprefix("https:").removesuffix("/v1") in self.url
 
     def connect(self) -> BaseChatModel:
         raise NotImplementedError
@@ -61,7 +65,7 @@ class Service(Provider):
     def chat(self) -> BaseChatModel:
         return self._chat
 
-    def is_whole(self, reply: AIMessage) -> bool:
+    def is_complete(self, reply: AIMessage) -> bool:
         return bool(stop_reason(reply) or reply.usage_metadata)
 
     def advice(self, error: BaseException, status: int | None) -> str | None:
@@ -80,11 +84,11 @@ class Service(Provider):
             )
         if status == 404:
             return Message(
-                "{url} has no model {label}. Check the name, and {url_variable} (as in {home}).",
+                "{url} has no model {label}. Check the name, and {url_variable} (as in {official_url}).",
                 url=url,
                 label=self.label,
                 url_variable=self.url_variable,
-                home=self.home,
+                official_url=self.official_url,
             )
         if cannot_connect(error):
             return Message(
@@ -100,30 +104,30 @@ class Service(Provider):
         except ImportError:
             raise ModelError(
                 Message(
-                    "{extra}: models need an extra. Run `pip install 'codeact[{extra2}]'`.",
+                    "{service}: models need an extra. Run `pip install 'codeact[{extra}]'`.",
+                    service=self.extra,
                     extra=self.extra,
-                    extra2=self.extra,
                 )
             ) from None
 
     def _arguments(self, client: ModuleType) -> dict[str, Any]:
-        """What every package's chat model is given. `client` is the service's own library."""
+        """The arguments that all the chat model classes take. `client` is the service's client library."""
         key = os.environ.get(self.key_variable, "").strip()
-        # The HTTP library's own error would quote the key.
+        # Check this here, because the HTTP library's error would quote the key.
         if not (key.isascii() and key.isprintable()):
             raise ModelError(
                 Message(
-                    "{key_variable} holds a character that no key has. Copy the key again.",
+                    "{key_variable} contains a character that cannot be part of a key. Copy the key again.",
                     key_variable=self.key_variable,
                 )
             )
-        if not key and self.is_home:
+        if not key and self.is_official_url:
             raise ModelError(
                 Message(
-                    "Set {key_variable}, and {url_variable} if the server is not {home}.",
+                    "Set {key_variable}, and {url_variable} if the server is not {official_url}.",
                     key_variable=self.key_variable,
                     url_variable=self.url_variable,
-                    home=self.home,
+                    official_url=self.official_url,
                 )
             )
         return {
@@ -134,7 +138,7 @@ class Service(Provider):
             "max_retries": 0,
             "stream_usage": True,
             "timeout": client.Timeout(None, connect=CONNECT_SECONDS),
-            # Unused, but the default one fails to build under a SOCKS proxy.
+            # The async client is never used, but creating the default one fails when a SOCKS proxy is set.
             "http_async_client": client.DefaultAsyncHttpxClient(trust_env=False),
             "http_client": client.DefaultHttpxClient(
                 trust_env=not self.is_local, event_hooks=event_hooks(self._address, key)
@@ -142,14 +146,17 @@ class Service(Provider):
         }
 
     def _limit(self) -> int | None:
-        """A hosted model has a limit of its own, and may refuse another. A local one would fill its window."""
+        """The limit on reply tokens to send, if any.
+
+        A hosted model has its own limit and may refuse ours. Without a limit, a local model could fill its window.
+        """
         return self.reply_tokens() if self.is_local or self.settings.reply_tokens else None
 
 
 class OpenAI(Service):
-    """OpenAI's own models, at its address or a gateway's."""
+    """OpenAI's own models, reached directly or through a gateway."""
 
-    extra, home = "openai", "https://api.openai.com/v1"
+    extra, official_url = "openai", "https://api.openai.com/v1"
     url_variable, key_variable = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 
     def connect(self) -> BaseChatModel:
@@ -158,7 +165,7 @@ class OpenAI(Service):
         )
         return chat
 
-    def prepare(self, call: Call) -> BaseChatModel:
+    def prepare(self, call: ModelCall) -> BaseChatModel:
         update: dict[str, Any] = {}
         if call.thinking is not None and (levels := _effort_levels(self.chat())):
             update["reasoning_effort"] = "medium" if call.thinking else levels[0]
@@ -166,14 +173,14 @@ class OpenAI(Service):
             update["model_kwargs"] = {"response_format": _json_schema(call)}
         return self.chat().model_copy(update=update)
 
-    def reply_in(self, error: BaseException, so_far: Completion) -> Completion | None:
-        """With a schema, OpenAI's client raises an error for a reply that was cut."""
+    def reply_from_error(self, error: BaseException, so_far: Completion) -> Completion | None:
+        """With a schema, OpenAI's client raises an error for a reply that was cut off."""
         reason = _CUT_ERRORS.get(type(error).__name__)
         return so_far.model_copy(update={"cut_by": reason}) if reason else None
 
 
 class Compatible(OpenAI):
-    """Another maker's model behind OpenAI's chat completions, such as Tongyi's, or one in llama.cpp or vLLM."""
+    """Any other model behind an OpenAI-compatible API, such as Tongyi, llama.cpp or vLLM."""
 
     def connect(self) -> BaseChatModel:
         arguments = {
@@ -181,16 +188,16 @@ class Compatible(OpenAI):
             "use_responses_api": False,
             "max_tokens": None,
         }
-        # Such servers send reasoning as DeepSeek does, and ChatOpenAI drops it.
+        # These servers send reasoning in DeepSeek's format, which ChatOpenAI drops, so prefer ChatDeepSeek.
         if self.extra == "deepseek" or importlib.util.find_spec("langchain_deepseek"):
-            # Without `base_url`, it would also hold the URL in OPENAI_API_BASE, with any password.
+            # Without `base_url`, ChatDeepSeek would also keep the URL from OPENAI_API_BASE, which may have a password.
             deepseek = self._import("langchain_deepseek")
             make = partial(deepseek.ChatDeepSeek, api_base=self.url, base_url=self.url)
         else:
             make = partial(self._import("langchain_openai").ChatOpenAI, base_url=self.url)
         return cast("BaseChatModel", make(**arguments))
 
-    def prepare(self, call: Call) -> BaseChatModel:
+    def prepare(self, call: ModelCall) -> BaseChatModel:
         # OpenAI renamed this field, and most other servers know only the old name.
         body: dict[str, Any] = {"max_tokens": limit} if (limit := self._limit()) else {}
         is_deepseek = self.extra == "deepseek" or "//api.deepseek.com" in self.url
@@ -198,7 +205,7 @@ class Compatible(OpenAI):
         if call.thinking is not None and is_deepseek:
             body["thinking"] = {"type": "enabled" if call.thinking else "disabled"}
         elif call.thinking is not None and is_tongyi:
-            # Some of its models refuse the switch without a budget.
+            # Some Tongyi models refuse `enable_thinking` without a budget.
             body |= {"enable_thinking": call.thinking, "thinking_budget": self.reply_tokens()}
         elif call.thinking is not None:
             body["chat_template_kwargs"] = {"enable_thinking": call.thinking}
@@ -210,14 +217,14 @@ class Compatible(OpenAI):
 class DeepSeek(Compatible):
     """DeepSeek's service."""
 
-    extra, home = "deepseek", "https://api.deepseek.com/v1"
+    extra, official_url = "deepseek", "https://api.deepseek.com/v1"
     url_variable, key_variable = "DEEPSEEK_API_BASE", "DEEPSEEK_API_KEY"
 
 
 class Anthropic(Service):
     """Anthropic's service."""
 
-    extra, home = "anthropic", "https://api.anthropic.com"
+    extra, official_url = "anthropic", "https://api.anthropic.com"
     url_variable, key_variable = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
 
     def connect(self) -> BaseChatModel:
@@ -226,9 +233,9 @@ class Anthropic(Service):
         )
         return chat
 
-    def prepare(self, call: Call) -> BaseChatModel:
+    def prepare(self, call: ModelCall) -> BaseChatModel:
         chat, levels = self.chat(), _effort_levels(self.chat())
-        # The models that have this level of effort choose how long to think, and some cannot be told not to.
+        # Models with the "max" effort level decide for themselves how long to think, and some cannot turn it off.
         is_adaptive = "max" in levels or not chat.profile
         update: dict[str, Any] = {}
         if call.thinking and is_adaptive:
@@ -240,29 +247,29 @@ class Anthropic(Service):
             update["output_config"] = {"effort": "low"}
         return chat.model_copy(update=update)
 
-    def is_whole(self, reply: AIMessage) -> bool:
+    def is_complete(self, reply: AIMessage) -> bool:
         return bool(stop_reason(reply))
 
     def _limit(self) -> int | None:
-        """The package sends the model's own limit where there is no other."""
+        """Send a limit only if the user set one. Otherwise ChatAnthropic sends the model's own maximum."""
         return self.settings.reply_tokens and self.reply_tokens()
 
 
 def service(prefix: str, name: str, settings: Settings) -> Service:
-    """The adapter for a model named as `init_chat_model` takes it, with one of `settings.SERVICES`."""
+    """The provider for the model "PREFIX:NAME", where the prefix is one of `settings.SERVICES`."""
     if prefix != "openai":
         return {"anthropic": Anthropic, "deepseek": DeepSeek}[prefix](name, settings)
     own = OpenAI(name, settings)
-    return own if own.is_home or _OPENAI_NAME.match(name) else Compatible(name, settings)
+    return own if own.is_official_url or _OPENAI_NAME.match(name) else Compatible(name, settings)
 
 
 def _effort_levels(chat: BaseChatModel) -> list[str]:
-    """The model's levels of reasoning, the lowest first, as far as its package knows them."""
+    """The model's reasoning effort levels, lowest first. Empty if its LangChain package does not know them."""
     profile: dict[str, Any] = dict(chat.profile or {})
     return list(profile.get("reasoning_effort_levels", ()))
 
 
-def _json_schema(call: Call) -> dict[str, Any]:
+def _json_schema(call: ModelCall) -> dict[str, Any]:
     assert call.schema
     return {
         "type": "json_schema",

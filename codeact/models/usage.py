@@ -32,7 +32,7 @@ class Usage(Value):
 
 
 def estimate_tokens(text: str) -> int:
-    """A generous estimate of a text's tokens. Each digit and sign counts as one, a Chinese character as more."""
+    """A generous estimate of a text's tokens. A digit or symbol counts as 1, and a Chinese character as 1.5."""
     extra_bytes = len(text.encode(errors="replace")) - len(text)
     return _WORDS.subn("", text)[1] + _OTHERS.subn("", text)[1] + (extra_bytes * 3 + 3) // 4
 
@@ -40,8 +40,8 @@ def estimate_tokens(text: str) -> int:
 class Budget(Options):
     """The limits on each task. Time spent waiting for a person or for a shared model does not count.
 
-    A step is one question to a model, the gate's critic aside. `stall` is how many times the same action may
-    bring the same observation. `None` lifts a limit.
+    A step is one call to a model, not counting the gate's critic. The task stops when the same action has given
+    the same result `stall` times. Set a limit to `None` to remove it.
     """
 
     steps: int | None = Field(20, ge=1)
@@ -56,7 +56,7 @@ class Spent(Value):
     steps: int = 0
     seconds: float = 0
     usage: Usage = Usage()
-    #: The latest actions with their observations, as hashes, by the key of the action.
+    #: For each of the latest actions, by its key, a hash of the action and its result. This is how a stall is found.
     recent: dict[str, str] = {}
 
 
@@ -98,13 +98,13 @@ class Meter:
         self._since += seconds
 
     def take_over(self, other: "Meter") -> None:
-        """Take the tokens and the time of an attempt's meter, which began with this one's."""
+        """Copy the tokens and time from an attempt's meter, which started from this meter's totals."""
         spent = other.spent
         self._spent = self._spent.model_copy(update={"usage": spent.usage, "seconds": spent.seconds})
         self._since = time.monotonic()
 
     def restart_clock(self) -> None:
-        """Count the time from now, so that an answer which came in time can still be delivered."""
+        """Reset the time spent to zero, so that an answer that arrived in time can still be delivered."""
         self._spent, self._since = self._spent.model_copy(update={"seconds": 0}), time.monotonic()
 
     def charge(self, usage: Usage, steps: int = 0) -> None:

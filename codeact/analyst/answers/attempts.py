@@ -18,7 +18,7 @@ from codeact.analyst.answers.recording import Recording
 from codeact.errors import CodeActError, ModelError, SandboxError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.messages import Message
-from codeact.models.model import WAITING
+from codeact.models.model import ServerWait
 from codeact.models.usage import Spent
 from codeact.modes.background import open_task
 from codeact.modes.context import TaskContext
@@ -134,7 +134,7 @@ class Attempts:
         def emit(event: Event) -> None:
             if number == 1 and isinstance(event, TokenEvent | ReasoningEvent | ReplyEvent):
                 session.emit(TokenEvent(text="\n\n") if isinstance(event, ReplyEvent) else event)
-            elif isinstance(event, StatusEvent) and event.text.startswith(WAITING):
+            elif isinstance(event, StatusEvent) and isinstance(event.text, ServerWait):
                 session.emit(event)
 
         with self._fork(called_tool.set) as workspace:

@@ -1,6 +1,6 @@
 """Splits a model's reply into prose and code blocks, and drops its reasoning.
 
-This takes one pass, because reasoning can contain draft blocks, and code can contain think tags.
+Both are done in a single pass, because reasoning can contain draft code blocks, and code can contain think tags.
 """
 
 import re
@@ -42,18 +42,18 @@ _TAG_LABEL = re.compile(r"lang(?:uage)?(?:-|=[\"']?)([\w+#.-]+)", re.I)
 _FENCE_NEXT = re.compile(rf"\s*+(?:{_FENCE})")
 _MARGIN = re.compile(r"[ \t>]*")
 _NESTING_LABELS = {"markdown", "md", "text"}
-# How far along a line to look; without a bound, one endless line would take quadratic time.
-_LOOK = 400
+# How many characters of a line to look at. Without a limit, one very long line would take quadratic time.
+_LOOK_AROUND = 400
 
 
 @dataclass(frozen=True)
 class Block:
     """A fenced or tagged block in a reply."""
 
-    label: str  # in lower case; "python" for all its spellings; empty if there is none
+    label: str  # The language, in lower case, or "" if none is given. Every spelling of Python is "python".
     body: str
-    source: str  # as written, delimiters included
-    closer: str = ""  # the closing delimiter, if the reply lacks it
+    source: str  # The block as it was written, including its delimiters.
+    closer: str = ""  # The closing delimiter, if the reply left it out.
 
 
 def split(text: str, *, cut_off: bool = False) -> list[str | Block]:
@@ -85,7 +85,7 @@ def _dedent(body: str, margin: str) -> str:
         lines = ["" if line.rstrip() == margin.rstrip() else line.removeprefix(margin) for line in lines]
         margin = ""
     indents = [len(line) - len(line.lstrip(" \t")) for line in lines if line.strip()] or [0]
-    # The lines of a long string may stand left of the fence.
+    # The lines of a multi-line string may be indented less than the fence.
     width = min(indents) or min(len(margin), indents[0])
     lines = [line if line[:width].strip() else line[width:] for line in lines]
     first = next((number for number, line in enumerate(lines) if line.strip()), 0)
@@ -99,8 +99,10 @@ class _Scanner:
         self.text = text
         self.cut_off = cut_off
         self.parts: list[str | Block] = []
-        self.done = 0  # all before this is in `parts`, or was reasoning
-        self.searched: dict[str, int] = {}  # how far each closing mark is known to be absent
+        self.done = 0  # The text before this position is in `parts`, or was reasoning.
+        self.searched: dict[
+            str, int
+        ] = {}  # For each closing mark, how far we have searched without finding it.
 
     def scan(self) -> list[str | Block]:
         position = 0
@@ -119,16 +121,16 @@ class _Scanner:
         return self.parts
 
     def _take(self, start: int, end: int, block: Block | None = None) -> int:
-        """Keep the prose up to `start`, and put `block` or nothing for the text from there to `end`."""
+        """Keep the prose up to `start`. Replace the text from `start` to `end` with `block`, or drop it."""
         self.parts.extend(part for part in (self.text[self.done : start], block) if part)
         self.done = end
         return end
 
     def _before(self, position: int) -> str:
-        return self.text[max(self.done, position - _LOOK) : position].rpartition("\n")[2]
+        return self.text[max(self.done, position - _LOOK_AROUND) : position].rpartition("\n")[2]
 
     def _after(self, position: int) -> str:
-        return self.text[position : position + _LOOK].partition("\n")[0]
+        return self.text[position : position + _LOOK_AROUND].partition("\n")[0]
 
     def _quoted(self, mark: re.Match[str]) -> bool:
         return self._before(mark.start())[-1:] + self._after(mark.end())[:1] in ('""', "''", "“”")
@@ -167,7 +169,7 @@ class _Scanner:
 
     @staticmethod
     def _opens_after_prose(fence: str, before: str, label: str, rest: str) -> bool:
-        """Whether a fence in mid-line opens a block. Prose may mention fences, or end in tildes in Chinese."""
+        """Whether a fence in mid-line opens a block. Prose may mention fences, and Chinese prose may end in tildes."""
         if not label:
             return not rest.strip() and (fence[0] == "`" or before.rstrip().endswith((":", "：")))
         return bool(_ATTRIBUTES.fullmatch(rest))
@@ -184,7 +186,7 @@ class _Scanner:
             if self._before(mark.start()).strip() and line.strip() and not _STATEMENT.match(f" {line}"):
                 return start
         elif name == "code" and not written:
-            # Within a sentence this is HTML's way to quote a name.
+            # Inside a sentence, <code> only quotes a name, as it does in HTML.
             if following.replace("</pre>", "").strip() or line.lower().count(closer) > 1:
                 return start
             label = ""
@@ -218,7 +220,7 @@ class _Scanner:
         return len(self.text), len(self.text)
 
     def _end_of_string(self, position: int, quote: str) -> int:
-        """Skip a string. An unclosed quote starts none, unless the length limit cut off its end."""
+        """Skip a string. An unclosed quote does not start one, unless the length limit cut off the reply."""
         if position < self.searched.get(quote, 0):
             return position
         rest = _rest_of_string(quote).match(self.text, position)

@@ -33,7 +33,7 @@ def _texts(given: Any) -> Any:
     return read_lines("\n".join(tidy(steps))) if all(isinstance(step, str) for step in steps) else steps
 
 
-# What a planner is constrained to. A docstring would become part of the schema that it is sent.
+# The schema for a planner's reply. It has no docstring, because that would be sent to the model as part of the schema.
 class Plan(BaseModel):
     steps: list[str] = Field(min_length=1)
 
@@ -83,7 +83,7 @@ def read_plan(text: str) -> list[str]:
 
 
 def read_lines(text: str) -> list[str]:
-    """The steps in a text that has one on each line, with or without numbers."""
+    """Read one step from each line of the text, with or without numbers."""
     marks = ((_NUMBERED.match(line) or _BULLETED.match(line), line) for line in text.splitlines())
     return tidy(mark[2] if mark else line for mark, line in marks)
 

@@ -1,4 +1,4 @@
-"""Decide whether a model's reply is code to run, the answer, or neither."""
+"""Decides whether a model's reply is code to run, the answer, or neither."""
 
 import ast
 import re
@@ -28,7 +28,7 @@ _INVENTION = re.compile(
 )
 _OUTPUT_LABELS = {"output", "out", "result", "stdout", "observation", "tool_output", "tool_outputs"}
 _PLAIN_LABELS = {"", "text", "txt", "plaintext"}
-# What a stop sequence leaves of a closing delimiter.
+# The part of a closing delimiter that remains when a stop sequence cuts it off.
 _HALF_CLOSER = re.compile(r"(?:</[a-z_]{0,20}>?|<end_code>|`{1,2})\Z")
 
 _FILENAME = "<reply>"
@@ -53,9 +53,9 @@ def strip_reasoning(text: str) -> str:
 
 
 def parse_reply(text: str, *, cut_off: bool = False) -> Reply:
-    """Read a reply. With `cut_off` (it hit the length limit) a block left open makes it malformed.
+    """Parse a model's reply. Pass `cut_off` if it hit the length limit; an unclosed block then makes it malformed.
 
-    A reply with code ends at its last cell: what follows was written before the code had run.
+    Text after the last cell is dropped, because the model wrote it before the code had run.
     """
     parts = split(text, cut_off=cut_off)
     visible = join(parts)
@@ -87,9 +87,10 @@ def parse_reply(text: str, *, cut_off: bool = False) -> Reply:
 
 
 def has_begun_inventing(text: str) -> bool:
-    """Whether an unfinished reply has just passed from its cells to output that it makes up, which is never read.
+    """Whether a streaming reply has finished its code and started to make up the output, which we would discard.
 
-    It must open with its code: prose may yet turn out to be reasoning, whose start some servers leave out.
+    This applies only to a reply that starts with code. Prose at the start may turn out to be reasoning, because some
+    servers leave out the opening think tag.
     """
     last_line = text.rpartition("\n")[2]
     if not text.lstrip().startswith("```") or not last_line.rstrip("* ").endswith((":", "：")):
@@ -99,12 +100,12 @@ def has_begun_inventing(text: str) -> bool:
 
 
 def _is_bare_program(text: str) -> bool:
-    """Whether a reply with no fence is all Python, and prints. `x = 5` may well be an answer."""
+    """Whether a reply with no fence is a Python program. It must call `print`, since `x = 5` could be an answer."""
     return bool(re.search(r"^[ \t]*+print\(", text, re.M)) and parses(text)
 
 
 def _cell(block: Block) -> str | None:
-    """The code to run: empty if the block is not for running, None if it is unfinished."""
+    """The code to run. Empty if the block is not meant to be run, and None if it is unfinished."""
     if block.label not in ("python", ""):
         return ""
     code = without_prompts(block.body)
@@ -126,7 +127,7 @@ def _is_invented(part: str | Block, since_last_cell: list[str | Block] | None) -
 
 
 def _for_history(block: Block, code: str) -> str:
-    """A block as the history shows it: closed, with only what ran, since a model imitates its history."""
+    """The block for the history. It is closed and holds only the code that ran, since models imitate their history."""
     return block.source if code == block.body and not block.closer else f"```python\n{code}\n```\n"
 
 
@@ -144,7 +145,7 @@ warnings.filterwarnings("ignore", module=_FILENAME)
 
 
 def without_prompts(body: str) -> str:
-    """The code of an interactive transcript, less its prompts and output. Other text is unchanged."""
+    """The code of an interactive transcript, without its prompts and output. Other text is unchanged."""
     lines = body.split("\n")
     first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
     if not _PROMPT.match(first):

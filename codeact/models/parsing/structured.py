@@ -33,7 +33,7 @@ def _shape(node: Any, definitions: dict[str, Any]) -> str:
         return "any"
     if "$ref" in node:
         name = node["$ref"].rpartition("/")[2]
-        # Leaving the definition out below itself ends a recursive schema.
+        # Hide the definition while expanding it, so that a recursive schema does not expand forever.
         others = {key: value for key, value in definitions.items() if key != name}
         return _shape(definitions[name], others) if name in definitions else str(name)
     if values := node.get("enum") or ([node["const"]] if "const" in node else None):
@@ -59,9 +59,9 @@ def _shape(node: Any, definitions: dict[str, Any]) -> str:
 def read_json(schema: type[T], text: str) -> T:
     """The one value in `text` that fits `schema`. Raises ValueError with a reason that a model can act on.
 
-    Two different values are refused: one of them may be quoted from the very text that is being judged.
+    A text with two different values is refused, because one may be a quote from the text that the model is judging.
     """
-    # A model that is constrained to a schema after it began to think can open its object twice.
+    # A model may write the opening of its object twice, if the schema was applied after it had begun to think.
     text = re.sub(r'\A\{"(?=\{")', "", text.strip())
     bare = _load(text)
     candidates = [bare] if bare is not None else map(_load, _bracketed(strip_reasoning(_masked(text))))
@@ -87,7 +87,7 @@ def _masked(text: str) -> str:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """Each outermost span in brackets. The inner parts of JSON that was cut short are not offered."""
+    """Yield each outermost bracketed span, but not the inner parts of JSON that was cut off."""
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (opener := _OPENER.search(text, position)):
         depth = 0

@@ -1,7 +1,7 @@
 """Finds the tool calls that a model wrote as text in its reply. Nothing is evaluated.
 
-The spellings: `Action:` with `Action Input:`, JSON objects, `<tool_call>` and `<function=NAME>` tags,
-`name(arguments)` on a line of its own, and a Python block, which is a call of `run_python`.
+These forms are recognised: `Action:` with `Action Input:`, JSON objects, `<tool_call>` and `<function=NAME>` tags,
+`name(arguments)` on a line of its own, and a Python block, which counts as a call of `run_python`.
 """
 
 import ast
@@ -18,7 +18,7 @@ from codeact.models.parsing.replies import parse_reply, strip_reasoning
 from codeact.models.parsing.structured import read_json
 from codeact.values import Value
 
-#: Each tool's name, and those of its parameters.
+#: Maps each tool's name to the names of its parameters.
 Parameters = Mapping[str, Sequence[str]]
 
 NAME_KEYS = ("name", "tool", "tool_name", "action", "function")
@@ -79,7 +79,7 @@ class _Anything(RootModel[Any]):
     """Any JSON."""
 
 
-def closing(text: str, start: int) -> int | None:
+def end_of_brackets(text: str, start: int) -> int | None:
     """The position just after the bracket that closes the one at `start`, or None."""
     depth = 0
     for mark in _BRACKET.finditer(text, start):
@@ -98,7 +98,7 @@ def load(text: str) -> Any:
     return read_json(_Anything, text).root
 
 
-def broken(name: str, problem: str = "The arguments are not complete, valid JSON.") -> ToolCall:
+def unparsed_call(name: str, problem: str = "The arguments are not complete, valid JSON.") -> ToolCall:
     """A call that could not be parsed, with the problem to tell the model."""
     return ToolCall(id="", name=name, args={}, problem=problem)
 
@@ -111,14 +111,14 @@ def call_of(name: str, given: Any, tools: Parameters) -> ToolCall:
         try:
             given = load(given)
         except ValueError:
-            return broken(name)
+            return unparsed_call(name)
     if not isinstance(given, dict):
         names = tools.get(name, ["input"])
         values = (
             given if isinstance(given, list) and len(names) > 1 else [] if given in (None, "") else [given]
         )
         if names and len(values) > len(names):
-            return broken(name, f"{name} takes the arguments ({', '.join(names)}).")
+            return unparsed_call(name, f"{name} takes the arguments ({', '.join(names)}).")
         given = dict(zip(names, values, strict=False))
     return ToolCall(id="", name=name, args=given)
 
@@ -145,12 +145,14 @@ def _from_object(value: Any, tools: Parameters) -> ToolCall | None:
 
 
 def _nameless(arguments: dict[str, Any], tools: Parameters) -> ToolCall:
-    """A call that has only arguments, as one of the only tool that takes exactly those."""
+    """Build a call that has arguments but no name. It is valid only if exactly one tool takes those arguments."""
     fitting = [
         name for name, parameters in tools.items() if arguments and set(parameters) == arguments.keys()
     ]
     return (
-        call_of(fitting[0], arguments, tools) if len(fitting) == 1 else broken("", 'The call has no "name".')
+        call_of(fitting[0], arguments, tools)
+        if len(fitting) == 1
+        else unparsed_call("", 'The call has no "name".')
     )
 
 
@@ -175,7 +177,7 @@ def _from_statement(statement: ast.stmt, tools: Parameters) -> ToolCall:
     if len(values) == 1 and not named and isinstance(values[0], dict) and values[0].keys() <= set(names):
         return call_of(name, values[0], tools)
     if len(values) > len(names) or named.keys() & set(names[: len(values)]):
-        return broken(name, f"{name} takes the arguments ({', '.join(names)}).")
+        return unparsed_call(name, f"{name} takes the arguments ({', '.join(names)}).")
     return call_of(name, {**dict(zip(names, values, strict=False)), **named}, tools)
 
 
@@ -183,10 +185,10 @@ def _literal(node: ast.expr) -> Any:
     return json.loads(json.dumps(ast.literal_eval(node)))
 
 
-class Reading(NamedTuple):
+class ParsedCalls(NamedTuple):
     """A reply, parsed for tool calls.
 
-    `text` is the answer, or the reply up to its last call: what follows was written before that call ran.
+    `text` is the answer, or the reply up to its last call. The rest is dropped, since the call had not yet run.
     """
 
     kind: Literal["code", "answer", "malformed"]
@@ -194,16 +196,16 @@ class Reading(NamedTuple):
     calls: tuple[ToolCall, ...] = ()
 
 
-def read_calls(text: str, tools: Parameters, *, cut_off: bool = False) -> Reading:
+def read_calls(text: str, tools: Parameters, *, cut_off: bool = False) -> ParsedCalls:
     """Parse a reply into tool calls or an answer. `cut_off` says that it hit the length limit."""
     text = _without_reasoning(text)
     calls, end = _Scanner(text, tools, cut_off).scan()
     if real := [call for call in calls if call.name in tools or call.name.lower() not in _FINISHING]:
-        return Reading("code", text[:end].strip(), tuple(real))
+        return ParsedCalls("code", text[:end].strip(), tuple(real))
     if calls and (answer := "\n".join(str(value) for value in calls[0].args.values()).strip()):
-        return Reading("answer", answer)
+        return ParsedCalls("answer", answer)
     reply = parse_reply(text, cut_off=cut_off)
-    return Reading(
+    return ParsedCalls(
         reply.kind, reply.text, tuple(call for cell in reply.cells for call in _from_cell(cell, tools))
     )
 
@@ -216,11 +218,11 @@ def _without_reasoning(text: str) -> str:
 
 
 def _from_cell(code: str, tools: Parameters) -> list[ToolCall]:
-    """A Python block as a call of `run_python`, unless it only lists calls that a cell could not make."""
+    """Turn a Python block into a call of `run_python`, unless it only lists calls of tools that cells do not have."""
     calls = from_python(code, tools)
     if not any(call.name in _NOT_IN_CELLS for call in calls):
         calls = []
-    if code.startswith(("{", "[")) and closing(code, 0) == len(code):
+    if code.startswith(("{", "[")) and end_of_brackets(code, 0) == len(code):
         with suppress(ValueError):
             calls = from_json(load(code), tools)
     known = calls and all(call.name in tools for call in calls)
@@ -230,7 +232,7 @@ def _from_cell(code: str, tools: Parameters) -> list[ToolCall]:
 class _Scanner:
     """Finds the calls in a reply, from left to right.
 
-    Each method returns the calls at a mark and the position after them, so arguments are never scanned.
+    Each method returns the calls at a mark and the position after them, so text in arguments is never read as a call.
     """
 
     def __init__(self, text: str, tools: Parameters, cut_off: bool) -> None:
@@ -263,18 +265,18 @@ class _Scanner:
         if mark["tag"]:
             return self._tag(mark.end())
         self.fenced ^= bool(mark["fence"])
-        # Inside a block that has no label, a call is a line of a program.
+        # Inside an unlabelled code block, `name(...)` is a line of a program and not a tool call.
         if mark["call"] in self.tools and not self.fenced:
             return self._python(mark["call"], mark.end() - 1)
         return [], mark.end()
 
     def _json(self, start: int) -> _Found:
-        end = closing(self.text, start)
+        end = end_of_brackets(self.text, start)
         with suppress(ValueError):
             if end:
                 return from_json(load(self.text[start:end]), self.tools), end
         begun = _BEGUN_CALL.match(self.text, start)
-        return [broken(begun[1])] if begun and begun[1] in self.tools else [], end or len(self.text)
+        return [unparsed_call(begun[1])] if begun and begun[1] in self.tools else [], end or len(self.text)
 
     def _tag(self, start: int) -> _Found:
         body = self.text[start:].lstrip()
@@ -286,7 +288,11 @@ class _Scanner:
         elif named := re.match(r"(\w++)\(", body):
             found = self._python(named[1], start + len(named[1]))
         problem = 'A call is JSON: {"name": ..., "arguments": {...}}'
-        return found if found and found[0] else ([broken("", problem)], found[1] if found else len(self.text))
+        return (
+            found
+            if found and found[0]
+            else ([unparsed_call("", problem)], found[1] if found else len(self.text))
+        )
 
     def _function(self, name: str, position: int) -> _Found:
         arguments = {}
@@ -295,11 +301,13 @@ class _Scanner:
         rest = self.text[position:].lstrip()
         if rest.startswith("{") and not arguments:
             return self._input(name, position)
-        return [call_of(name, arguments, self.tools) if rest.startswith("</") else broken(name)], position
+        return [
+            call_of(name, arguments, self.tools) if rest.startswith("</") else unparsed_call(name)
+        ], position
 
     def _python(self, name: str, start: int) -> _Found:
-        if not (end := closing(self.text, start)):
-            return [broken(name)], len(self.text)
+        if not (end := end_of_brackets(self.text, start)):
+            return [unparsed_call(name)], len(self.text)
         inside = self.text[start + 1 : end - 1]
         # A sentence may begin by mentioning a call without making it.
         if self.text[end:].partition("\n")[0].removesuffix("</tool_call>").strip(" \t\r`*.;。"):
@@ -307,12 +315,14 @@ class _Scanner:
         calls = from_python(f"{name}({inside})", self.tools)
         if not calls and inside.lstrip().startswith("{"):
             calls = [call_of(name, inside, self.tools)]
-        return calls or [broken(name, "Each argument must be a plain value, with text in quotes.")], end
+        return calls or [
+            unparsed_call(name, "Each argument must be a plain value, with text in quotes.")
+        ], end
 
     def _action(self, name: str, position: int) -> _Found:
         text, bare = self.text, call_of(name, {}, self.tools)
         rest = text[position:].lstrip()
-        bracket = closing(text, position) if text.startswith(("(", "["), position) else None
+        bracket = end_of_brackets(text, position) if text.startswith(("(", "["), position) else None
         if name.lower() in ("none", "null", "无"):
             return [], position
         if labelled := _INPUT.match(text, bracket or position):
@@ -321,7 +331,7 @@ class _Scanner:
             return self._python(bare.name, position)
         if bracket:
             return [call_of(name, text[position + 1 : bracket - 1].strip("\"' "), self.tools)], bracket
-        # An answer may well hold a line such as "Action: buy".
+        # An ordinary answer can contain a line such as "Action: buy".
         if bare.name not in self.tools:
             return [], position
         return self._input(name, position) if rest.startswith(("{", "```")) else ([bare], position)
@@ -331,22 +341,22 @@ class _Scanner:
         start = len(self.text) - len(rest)
         if opener := re.match(r"(?:```(?:json)?\s*+|`)?(?=\{)", rest):
             start += opener.end()
-            end = closing(self.text, start)
+            end = end_of_brackets(self.text, start)
             with suppress(ValueError):
                 if end:
                     return [call_of(name, load(self.text[start:end]), self.tools)], end
-            return [broken(name)], end or len(self.text)
+            return [unparsed_call(name)], end or len(self.text)
         if rest.startswith("```") and isinstance(block := split(rest, cut_off=self.cut_off)[0], Block):
-            call = broken(name) if block.closer else call_of(name, block.body, self.tools)
+            call = unparsed_call(name) if block.closer else call_of(name, block.body, self.tools)
             return [call], start + len(block.source)
         label = _NEXT_LABEL.search(self.text, position)
         if not label and self.cut_off:
-            return [broken(name)], len(self.text)
+            return [unparsed_call(name)], len(self.text)
         end = label.start() if label else len(self.text)
         return [self._loose(name, self.text[position:end].strip())], end
 
     def _loose(self, name: str, given: str) -> ToolCall:
-        """Arguments with no braces: `key=value` pairs, literals, or plain words for the first parameter."""
+        """Parse arguments without braces: `key=value` pairs, literals, or plain words for the first parameter."""
         name = call_of(name, {}, self.tools).name
         if name not in self.tools or (name == "run_python" and not re.match(r"code ?=|[\"'][^\n]*\Z", given)):
             return call_of(name, given, self.tools)
