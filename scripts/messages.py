@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Iterator
+from html.parser import HTMLParser
 from pathlib import Path
 
 from babel.messages.catalog import Catalog
+from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po, write_po
 
 from codeact.language import CATALOGUE
@@ -21,9 +23,16 @@ _HEADER = (
 def messages() -> dict[Id, str]:
     """Each message's id, and the first file that has it."""
     found: dict[Id, str] = {}
-    for path in sorted([*ROOT.glob("codeact/**/*.py"), *ROOT.glob("sandbox/**/*.py")]):
-        for id in in_python(path):
-            found.setdefault(id, path.relative_to(ROOT).as_posix())
+    # The page's files come first, because the server picks the page's messages by their file.
+    for pattern, ids_in in (
+        ("codeact/web/static/*.html", in_html),
+        ("codeact/web/static/*.js", in_javascript),
+        ("codeact/**/*.py", in_python),
+        ("sandbox/**/*.py", in_python),
+    ):
+        for path in sorted(ROOT.glob(pattern)):
+            for id in ids_in(path):
+                found.setdefault(id, path.relative_to(ROOT).as_posix())
     return found
 
 
@@ -38,6 +47,26 @@ def in_python(path: Path) -> Iterator[Id]:
                 args=[ast.Constant(value=str(one)), ast.Constant(value=str(many)), _],
             ):
                 yield one, many
+
+
+def in_javascript(path: Path) -> Iterator[Id]:
+    """The ids that a script of the page passes to `t`."""
+    for _, id, _, _ in extract_from_file(
+        "javascript", path, {"t": None}, options={"parse_template_string": True}
+    ):
+        yield str(id)
+
+
+def in_html(path: Path) -> Iterator[Id]:
+    """The ids in the attributes that the page translates."""
+    found: list[str] = []
+
+    class Parser(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            found.extend(id for name, id in attrs if id and name in ("data-text", "data-label", "data-help"))
+
+    Parser().feed(path.read_text(encoding="utf-8"))
+    yield from found
 
 
 def stored() -> Catalog:

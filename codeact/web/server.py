@@ -28,7 +28,7 @@ from codeact.models.langsmith_tracing import without_langsmith
 from codeact.modes.tasks.config import Mode
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.values import Value
-from codeact.web import file_routes, links, mcp_endpoint, request_routes, session_routes
+from codeact.web import file_routes, links, mcp_endpoint, page_messages, request_routes, session_routes
 from codeact.web.chat import routes as chat_routes
 from codeact.web.dependencies import Caller, Manager
 from codeact.web.errors import HttpError, response_for
@@ -176,6 +176,7 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
         # The security middleware checks the token. This only puts it in the description of the API.
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.include_router(links.router, include_in_schema=False)
+    app.include_router(page_messages.router, include_in_schema=False)
     app.add_route(mcp_endpoint.PATH, app.state.mcp, include_in_schema=False)
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
     # Some systems call scripts plain text, and a browser then refuses them.
@@ -206,7 +207,7 @@ def _without_langsmith(app: ASGIApp) -> ASGIApp:
 
 
 def _is_public(path: str) -> bool:
-    return path == "/" or path.startswith(("/static/", links.PREFIX))
+    return path in ("/", page_messages.PATH) or path.startswith(("/static/", links.PREFIX))
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

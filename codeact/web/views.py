@@ -17,6 +17,7 @@ from codeact.text import one_line, visible
 from codeact.values import Value
 from codeact.web import markup
 from codeact.web.markup import Lines, highlighted, terminal_text
+from codeact.web.stop_messages import stop_message
 
 Item = dict[str, Any]
 
@@ -125,6 +126,7 @@ def item(sessions: StoredSessions, event: Event) -> Item:
             ending = result.model_dump(
                 mode="json", include={"status", "answer", "stop_reason", "ungrounded", "usage", "confidence"}
             )
+            ending["stop_message"] = translate(stop_message(result))
             rivals = [
                 {
                     "html": markup.markdown(other.answer),

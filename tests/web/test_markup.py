@@ -1,4 +1,3 @@
-import json
 import re
 from importlib.resources import files
 
@@ -7,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact.text import code_lines
-from codeact.web import markup
+from codeact.web import markup, page_messages
 
 pytestmark = pytest.mark.quick
 
@@ -55,10 +54,9 @@ def test_highlighting_keeps_every_line_as_it_is(code):
     assert ["".join(text for _, text in line) for line in markup.highlighted(code)] == code_lines(code)
 
 
-def test_both_languages_have_every_word():
-    def blanks(language):
-        text = (files("codeact.web") / f"static/words-{language}.js").read_text(encoding="utf-8")
-        words = json.loads(text[text.index("{") :].rstrip(";\n"))
-        return {key: set(re.findall(r"\{\w+\}", value)) for key, value in words.items()}
-
-    assert blanks("en") == blanks("zh")
+def test_the_page_gets_a_translation_of_each_of_its_messages():
+    static = files("codeact.web") / "static"
+    source = "".join(file.read_text(encoding="utf-8") for file in static.iterdir())
+    ids = re.findall(r'(?:\bt\(|data-(?:text|label|help)=)"([^"]+)"', source)
+    assert set(ids) == page_messages.read_translations().keys(), "Run `make messages`."
+    assert not re.findall(r'(?<!function )\bt\([^"].*', source), "An id must be a string literal."

@@ -45,7 +45,12 @@ def test_one_person_reaches_nothing_of_anothers(serve):
     assert walked == {"/api/about", "/api/sessions", "/api/requests", *chat}
     app = build_app(SessionManager(site.agent, ServerOptions()), None)
     unlisted = {route.path for route in app.routes if hasattr(route, "path")} - set(paths)
-    assert unlisted - {"/links/{session}/{secret}/{name}"} == {"/", "/static", "/mcp", "/api/openapi.json"}
+    assert unlisted - {"/links/{session}/{secret}/{name}", "/messages/zh.json"} == {
+        "/",
+        "/static",
+        "/mcp",
+        "/api/openapi.json",
+    }
     assert bob.get("sessions") == approver.get("sessions") == []
     assert bob.get("requests") == {"count": 0, "ids": []}
     assert approver.http.post("sessions").status_code == 403

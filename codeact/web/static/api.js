@@ -1,4 +1,4 @@
-// Talking to the server. The token goes in a header, so no other site can have it sent.
+// Calls the server's API. The token goes in a header and not in a cookie, so another site cannot make the browser send it.
 import { language, t } from "./language.js";
 
 const RETRY_MS = 1000;
@@ -9,7 +9,7 @@ async function send(path, options = {}) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token") ?? "")}`, ...options.headers };
   headers["X-Codeact-Language"] = language;
   const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
-    throw new Error(t("unreachable"));
+    throw new Error(t("The server cannot be reached. Try again in a moment."));
   });
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("signed-out"));
@@ -35,11 +35,11 @@ export function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-/** Calls `on[event]` for each event until `signal` aborts. After a break it goes on from the last item. */
+/** Calls `on[event]` for each event until `signal` aborts. After a lost connection, it resumes from the last item. */
 export async function follow(path, signal, on) {
   let last = "0";
   while (!signal.aborted) {
-    // A browser has few connections for a host, so a hidden tab gives its one back.
+    // A browser allows only a few connections to each host, so a hidden tab closes its connection.
     if (document.hidden) await new Promise((wake) => addEventListener("visibilitychange", wake, { once: true, capture: true }));
     const cut = new AbortController();
     const end = () => cut.abort();

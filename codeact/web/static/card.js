@@ -1,14 +1,12 @@
-// The card that a person decides from.
+// The card on which a person approves, edits, rejects or answers a request.
 import * as api from "./api.js";
 import { change, code } from "./cells.js";
 import { el, fill, icon, toast } from "./dom.js";
+import { answerForm, answerLabel, decisionLabel, findingLabel, requestTitle, verdictLabel, whyNotContinued } from "./labels.js";
 import { t, when } from "./language.js";
 
-// Changes that need consent are all listed, however many; others up to this number.
+// Every change that needs approval is listed. Other changes are listed up to this number.
 const MAX_OTHER_EFFECTS = 20;
-
-/** Why the server did not go on with a session, or nothing if it did. */
-export const onwardText = (onward) => onward.outcome !== "continuing" && t(`onward.${onward.outcome}`, onward);
 
 export class Card {
   /** In the inbox, a card also says which task it is for. */
@@ -21,7 +19,7 @@ export class Card {
     return this.data.state === "waiting" && !this.readOnly;
   }
 
-  /** Find out whether someone else has settled it. */
+  /** Checks whether someone else has answered the request. */
   async refresh() {
     const stale = (error) => error.status === 404 && { ...this.data, state: "stale" };
     const data = await api.get(`requests/${this.data.id}`).catch(stale);
@@ -33,7 +31,7 @@ export class Card {
 
   draw() {
     const { data, waiting } = this;
-    const title = t(data.trial?.kind === "held" ? "card.held" : `card.${data.kind}`);
+    const title = data.trial?.kind === "held" ? t("Keep these changes?") : requestTitle(data.kind);
     const heading = el(
       "summary", { tabindex: waiting && -1 },
       icon(waiting ? "shield" : "chevron"), el("h3", title), waiting ? el("small", when(data.created)) : verdict(data),
@@ -49,9 +47,9 @@ export class Card {
   offerAnswers() {
     const [first, ...others] = this.data.answers;
     const button = (type, style) => el(`button.${style}`, {
-      // The second click of a double click may land on the card that has moved up.
+      // The second click of a double click could land on the next card, which has just moved up.
       onclick: (event) => event.detail < 2 && (type === "approve" ? this.decide(type) : this.askForText(type)),
-    }, t(`answer.${type}`));
+    }, answerLabel(type));
     fill(this.footer, button(first, "primary"), others.map((type) => button(type, type === "respond" ? "quiet" : "")));
   }
 
@@ -64,9 +62,9 @@ export class Card {
     };
     fill(
       this.footer,
-      el("label", t(`answer.${type}.label`), field),
-      el("button.primary", { onclick: () => this.decide(type, field.value) }, t(`answer.${type}.send`)),
-      el("button", { onclick: back }, t("cancel")),
+      el("label", answerForm(type).prompt, field),
+      el("button.primary", { onclick: () => this.decide(type, field.value) }, answerForm(type).submit),
+      el("button", { onclick: back }, t("Cancel")),
     );
     field.focus();
   }
@@ -77,7 +75,7 @@ export class Card {
     try {
       const decided = await api.post(`requests/${this.data.id}`, { type, text });
       this.data = decided.card;
-      this.remark = decided.outcome !== "continuing" && `${t("recorded")} ${onwardText(decided)}`;
+      this.remark = decided.outcome !== "continuing" && `${t("Your decision is recorded.")} ${whyNotContinued(decided)}`;
       this.draw();
       this.node.focus({ preventScroll: true });
     } catch (error) {
@@ -90,51 +88,57 @@ export class Card {
 }
 
 function verdict({ decision, state }) {
-  if (!decision) return el("span.tag", t(state === "stale" ? "settled.stale" : "settled.forked"));
+  if (!decision) return el("span.tag", state === "stale" ? t("No longer waiting") : t("Waiting in the original session"));
   const tone = { approve: "good", reject: "bad" }[decision.type] ?? "";
-  return el(`span.tag.${tone}`, `${t(`settled.${decision.type}`, decision)} · ${when(decision.at)}`);
+  return el(`span.tag.${tone}`, `${decisionLabel(decision.type, decision)} · ${when(decision.at)}`);
 }
 
 function origin(data) {
-  const source = data.batch ? t("card.batch", data) : el("a", { href: `#/s/${data.session_id}` }, t("card.open"));
+  const source = data.batch ? t("Batch {batch}", data) : el("a", { href: `#/s/${data.session_id}` }, t("Open the session"));
   return el("p.about", data.task && `${data.task} · `, source);
 }
 
-const section = (name, ...content) => el("section", el("h4", t(`card.${name}`)), el("div", content));
+const section = (heading, ...content) => el("section", el("h4", heading), el("div", content));
 
 function body(data) {
   const remarks = data.remarks.map((remark) => el("p.about", remark));
-  const reply = data.decision?.text && section("reply", quoted(data.decision.text));
+  const reply = data.decision?.text && section(t("Answer"), quoted(data.decision.text));
   if (data.kind === "question") return [remarks, el("p.question", data.question), reply];
   const finding = ({ kind, line, message }) =>
-    el("p.fact", el("span.tag.warn", t(`finding.${kind}`)), el("span", message), line > 0 && el("small", t("line", { line })));
+    el("p.fact", el("span.tag.warn", findingLabel(kind)), el("span", message), line > 0 && el("small", t("line {line}", { line })));
   const { review } = data;
   const tone = { safe: "good", unsafe: "bad", revise: "warn" }[review?.verdict] ?? "";
   return [
     remarks,
     code(data.lines, new Set(data.findings.map(({ line }) => line))),
-    data.findings.length > 0 && section("findings", data.findings.map(finding)),
-    data.call && section("call", el("p", t("card.onHost")), quoted(data.call)),
-    review && section("critic", el("p.fact", el(`span.tag.${tone}`, t(`review.${review.verdict}`)), review.reason)),
-    (data.kind === "code" || data.trial) && section("effects", effects(data)),
-    data.folder && data.kind !== "plan" && section("folder", el("p", t("card.writesTo", data))),
+    data.findings.length > 0 && section(t("Findings"), data.findings.map(finding)),
+    data.call && section(t("Call"), el("p", t("This runs on the server, outside the container:")), quoted(data.call)),
+    review && section(t("Critic"), el("p.fact", el(`span.tag.${tone}`, verdictLabel(review.verdict)), review.reason)),
+    (data.kind === "code" || data.trial) && section(t("Effects"), effects(data)),
+    data.folder && data.kind !== "plan" && section(t("Folder"), el("p", t("Changes are written to {folder}", data))),
     reply,
   ];
 }
 
 function effects({ trial, effects }) {
-  if (!trial) return el("p.muted", t("trial.none"));
-  if (trial.kind !== "held" && !trial.status) return el("p.bad", t("trial.failed", trial));
+  if (!trial) return el("p.muted", t("The code has not run yet. If it changes your files, you will see the changes and be asked again."));
+  if (trial.kind !== "held" && !trial.status) return el("p.bad", t("The code could not be tried: {stopped}", trial));
   const others = effects.filter((effect) => !effect.guarded);
   const shown = [...effects.filter((effect) => effect.guarded), ...others.slice(0, MAX_OTHER_EFFECTS)];
   return [
-    el("p.muted", t(trial.kind === "held" ? "trial.held" : trial.stopped ? "trial.stopped" : "trial.ran", trial)),
+    el("p.muted", howItRan(trial)),
     shown.map((effect) => [change(effect, effect.guarded ? "warn" : ""), effect.diff && quoted(effect.diff, true)]),
-    others.length > MAX_OTHER_EFFECTS && el("p.muted", t("more", { count: others.length - MAX_OTHER_EFFECTS })),
-    !effects.length && el("p", t(trial.stopped ? "trial.unchangedSoFar" : "trial.unchanged")),
-    trial.output && [el("p.muted", t("trial.output")), quoted(trial.output)],
+    others.length > MAX_OTHER_EFFECTS && el("p.muted", t("and {count} more", { count: others.length - MAX_OTHER_EFFECTS })),
+    !effects.length && el("p", trial.stopped ? t("No file had changed by that point.") : t("No file changed.")),
+    trial.output && [el("p.muted", t("Output:")), quoted(trial.output)],
     trial.error && el("p.bad", `${trial.error.name}: ${trial.error.message}`),
   ];
+}
+
+function howItRan(trial) {
+  if (trial.kind === "held") return t("The code ran on copies of your files. Nothing is saved yet, and approving keeps exactly these changes.");
+  if (trial.stopped) return t("The code was tried on copies of your files, and stopped early {stopped}. Approving runs it from the start.", trial);
+  return t("The code was tried on copies of your files. Approving runs it from the start.");
 }
 
 function quoted(text, isDiff = false) {

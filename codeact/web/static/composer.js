@@ -1,5 +1,6 @@
-// The box for a task or for code. What is typed outlasts a reload.
-import { $, el, fill, guarded } from "./dom.js";
+// The text box for a task or for code. Its draft survives a reload.
+import { $, el, fill, showingErrors } from "./dom.js";
+import { modeLabel } from "./labels.js";
 import { t } from "./language.js";
 
 const MODES = ["codeact", "react", "plan", "replan", "reflect", "auto", "python"];
@@ -7,12 +8,12 @@ let draft = null;
 
 export function openComposer(id, mode) {
   draft = `draft ${id ?? ""}`;
-  fill($("mode"), MODES.map((value) => el("option", { value }, t(`mode.${value}`))));
+  fill($("mode"), MODES.map((value) => el("option", { value }, modeLabel(value))));
   $("text").value = sessionStorage.getItem(draft) ?? "";
   setMode(sessionStorage.getItem(`${draft} mode`) ?? mode);
 }
 
-/** A new session has been given its id. */
+/** Stores the draft under the id that a new session has just received. */
 export function moveDraft(id) {
   sessionStorage.removeItem(draft);
   draft = `draft ${id}`;
@@ -20,7 +21,7 @@ export function moveDraft(id) {
   sessionStorage.setItem(`${draft} mode`, $("mode").value);
 }
 
-/** The session's own mode, unless the person has chosen one. */
+/** Selects the session's mode, unless the user has already chosen another. */
 export const suggestMode = (mode) => setMode(sessionStorage.getItem(`${draft} mode`) ?? mode);
 
 export function setText(text) {
@@ -32,7 +33,7 @@ function setMode(mode) {
   $("mode").value = mode;
   $("text").classList.toggle("own-code", mode === "python");
   $("text").spellcheck = mode !== "python";
-  $("text").placeholder = t(mode === "python" ? "placeholder.code" : "placeholder");
+  $("text").placeholder = mode === "python" ? t("Your own Python. Ctrl+Enter runs it.") : t("Ask about your data…");
 }
 
 export function wireComposer(send) {
@@ -49,7 +50,7 @@ export function wireComposer(send) {
       $("send").click();
     }
   });
-  $("composer").addEventListener("submit", guarded(async (event) => {
+  $("composer").addEventListener("submit", showingErrors(async (event) => {
     event.preventDefault();
     const text = $("text").value;
     if (!text.trim()) return;

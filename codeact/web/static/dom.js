@@ -1,9 +1,9 @@
-// Building elements. A string always becomes text; only `sanitised` takes markup.
+// Helpers that build elements. A string is always inserted as text, and only `sanitised` inserts HTML.
 import { t } from "./language.js";
 
 export const $ = (id) => document.getElementById(id);
 
-/** `el("p.muted", {title}, ...children)`. The attributes may be left out, and so may any child be false or null. */
+/** `el("p.muted", {title}, ...children)`. The attributes are optional, and children that are false or null are skipped. */
 export function el(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag);
@@ -22,7 +22,7 @@ export function fill(node, ...children) {
   return node;
 }
 
-/** For the fields that the server names `html`, and nothing else. */
+/** Inserts HTML that the server has sanitised. Use it only for fields named `html`. */
 export function sanitised(html) {
   const node = el("div.rich");
   node.innerHTML = html;
@@ -60,14 +60,14 @@ export function icon(name) {
 }
 
 export function toast(text) {
-  const close = el("button.quiet", { "aria-label": t("close"), onclick: () => node.remove() }, icon("close"));
+  const close = el("button.quiet", { "aria-label": t("Close"), onclick: () => node.remove() }, icon("close"));
   const node = el("div", el("p", text), close);
   $("toasts").append(node);
   setTimeout(() => node.remove(), 15000);
 }
 
-/** An event handler that shows its failure. */
-export const guarded = (action) => async (event) => {
+/** Wraps an event handler so that an error appears as a toast. */
+export const showingErrors = (action) => async (event) => {
   try {
     await action(event);
   } catch (error) {

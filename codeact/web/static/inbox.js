@@ -1,4 +1,4 @@
-// Everything that waits for a person. A card stays in view once it is settled, and says by whom.
+// The list of waiting requests. An answered card stays visible, and shows who answered it.
 import * as api from "./api.js";
 import { Card } from "./card.js";
 import { $, fill } from "./dom.js";
@@ -26,6 +26,6 @@ export class InboxView {
     }
     if (this.closed) return;
     $("inbox-empty").hidden = this.cards.size > 0;
-    $("inbox-more").textContent = count > ids.length ? t("more", { count: count - ids.length }) : "";
+    $("inbox-more").textContent = count > ids.length ? t("and {count} more", { count: count - ids.length }) : "";
   }
 }

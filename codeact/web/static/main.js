@@ -1,9 +1,9 @@
-// Signing in, choosing the view, and keeping the side bar fresh.
+// Starts the page: signs in, shows the view that the address names, and keeps the sidebar up to date.
 import * as api from "./api.js";
 import { wireComposer } from "./composer.js";
-import { $, guarded, icon, toast } from "./dom.js";
+import { $, showingErrors, icon, toast } from "./dom.js";
 import { InboxView } from "./inbox.js";
-import { language, switchLanguage, t } from "./language.js";
+import { loadLanguage, switchLanguage, t, translatePage } from "./language.js";
 import { SessionView } from "./session.js";
 import { drawSidebar, titleOf } from "./sidebar.js";
 
@@ -11,15 +11,6 @@ const POLL_MS = 2000;
 const PAGE = 100;
 let [about, view, sessions, waiting, limit] = [null, null, [], 0, PAGE];
 let [refreshing, again] = [false, false];
-
-function translate() {
-  document.documentElement.lang = language;
-  for (const node of document.querySelectorAll("[data-text]")) node.textContent = t(node.dataset.text);
-  for (const node of document.querySelectorAll("[data-label]")) {
-    node.setAttribute("aria-label", t(node.dataset.label));
-    if (node.matches("button")) node.title = t(`${node.dataset.label}.help`, {}, t(node.dataset.label));
-  }
-}
 
 async function start() {
   const token = location.hash.match(/^#token=(.+)/)?.[1];
@@ -32,7 +23,7 @@ async function start() {
     about = await api.get("about");
   } catch (error) {
     $("sign-in").hidden = false;
-    $("sign-in-error").textContent = error.status === 401 ? t("signIn.wrong") : error.message;
+    $("sign-in-error").textContent = error.status === 401 ? t("That token is not valid. The server may have restarted, or the token was revoked.") : error.message;
     return;
   }
   $("sign-in").hidden = true;
@@ -71,7 +62,7 @@ function drawFrame() {
   };
   drawSidebar(sessions, waiting, sessions.length === limit && showMore);
   const session = sessions.find(({ id }) => id === view.id);
-  const title = view instanceof InboxView ? t("inbox") : session || !view.id ? titleOf(session) : view.id;
+  const title = view instanceof InboxView ? t("Inbox") : session || !view.id ? titleOf(session) : view.id;
   $("title").textContent = title;
   document.title = `${waiting ? `(${waiting}) ` : ""}${title} · codeact`;
 }
@@ -119,7 +110,7 @@ function wireFiles() {
       event.preventDefault();
       document.body.classList.toggle("dragging", type === "dragover");
       if (type !== "drop") return;
-      if ([...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory)) toast(t("noFolders"));
+      if ([...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory)) toast(t("Drop files, not folders."));
       else view?.upload?.([...event.dataTransfer.files]);
     });
   }
@@ -132,11 +123,11 @@ function wire() {
     "show-files": () => openDrawer("panel"),
     shade: () => openDrawer(null),
     theme: switchTheme,
-    language: () => {
-      switchLanguage();
-      translate();
+    language: showingErrors(async () => {
+      await switchLanguage();
+      translatePage();
       route();
-    },
+    }),
     "sign-out": () => {
       localStorage.removeItem("token");
       sessionStorage.clear();
@@ -144,8 +135,8 @@ function wire() {
     },
   };
   for (const [id, action] of Object.entries(clicks)) $(id).addEventListener("click", action);
-  for (const id of ["stop", "undo", "fork", "export", "recipe"]) $(id).addEventListener("click", guarded(() => view[id]()));
-  $("report").addEventListener("change", guarded(({ target }) => {
+  for (const id of ["stop", "undo", "fork", "export", "recipe"]) $(id).addEventListener("click", showingErrors(() => view[id]()));
+  $("report").addEventListener("change", showingErrors(({ target }) => {
     const format = target.value;
     target.value = "";
     return view.report(format);
@@ -167,6 +158,7 @@ function wire() {
 
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 for (const node of document.querySelectorAll("[data-icon]")) node.prepend(icon(node.dataset.icon));
-translate();
+await showingErrors(loadLanguage)();
+translatePage();
 wire();
 start();

@@ -1,8 +1,8 @@
-// The view of one session. A new one gets its id with its first file or task.
+// The view of one session. A new session is created on the server when it gets its first file or task.
 import * as api from "./api.js";
-import { onwardText } from "./card.js";
 import { moveDraft, openComposer, setText, suggestMode } from "./composer.js";
-import { $, el, fill, guarded, size, toast } from "./dom.js";
+import { $, el, fill, showingErrors, size, toast } from "./dom.js";
+import { statusLabel, whyNotContinued } from "./labels.js";
 import { t } from "./language.js";
 import { drawPanel } from "./panel.js";
 import { Transcript } from "./transcript.js";
@@ -14,8 +14,8 @@ export class SessionView {
     Object.assign(this, { id, about, state: null, doing: null, following: true, leaving: new AbortController() });
     this.transcript = new Transcript(id);
     this.progress = el("p.progress", el("span.spinner"), (this.bar = el("progress", { hidden: true })), el("span"));
-    const idea = (number) => el("button", { onclick: () => this.suggest(t(`idea.${number}`)) }, t(`idea.${number}`));
-    fill($("ideas"), [1, 2, 3].map(idea));
+    const idea = (text) => el("button", { onclick: () => this.suggest(text) }, text);
+    fill($("ideas"), [t("Summarise this data"), t("Find missing values and duplicates"), t("Plot the trend over time")].map(idea));
     fill($("panel"));
     openComposer(id, about.mode);
     this.stayAtBottom();
@@ -29,7 +29,7 @@ export class SessionView {
     this.growth.disconnect();
   }
 
-  /** The newest stays in view until the person scrolls up. */
+  /** Keeps the latest item in view until the user scrolls up. */
   stayAtBottom() {
     const box = $("scroll");
     let top = 0;
@@ -73,29 +73,29 @@ export class SessionView {
     if (this.leaving.signal.aborted) return;
     const status = this.state?.status ?? "idle";
     const [working, waiting] = [status === "working", status === "waiting"];
-    const held = working || waiting || Boolean(this.doing);
+    const busy = working || waiting || Boolean(this.doing);
     $("welcome").hidden = Boolean(this.transcript.last || (this.id && !this.state && !this.fresh));
     fill($("added"), this.state?.files.slice(0, 12).map(({ name }) => el("span.tag.busy", name)));
     $("actions").hidden = !this.id;
-    $("status").textContent = status === "idle" ? "" : t(`state.${status}`);
+    $("status").textContent = status === "idle" ? "" : statusLabel(status);
     $("status").className = `tag ${working ? "busy" : waiting ? "warn" : ""}`;
     $("stop").hidden = !working;
     $("send").hidden = working;
-    $("send").disabled = $("attach").disabled = $("drop").disabled = held;
-    $("undo").disabled = held || !this.state?.last_cell;
+    $("send").disabled = $("attach").disabled = $("drop").disabled = busy;
+    $("undo").disabled = busy || !this.state?.last_cell;
     $("fork").disabled = $("recipe").disabled = working || Boolean(this.doing);
-    $("hint").textContent = this.doing ?? (waiting ? t("answerFirst") : "");
+    $("hint").textContent = this.doing ?? (waiting ? t("Answer the request first") : "");
     fill($("trouble"), working && this.progress, status === "unfinished" && this.unfinished());
   }
 
   unfinished() {
     const { error } = this.state;
-    const onclick = guarded(async () => {
-      const why = onwardText(await api.post(`sessions/${this.id}/resume`));
+    const onclick = showingErrors(async () => {
+      const why = whyNotContinued(await api.post(`sessions/${this.id}/resume`));
       if (why) toast(why);
     });
-    const button = el("button", { onclick }, t(error ? "retry" : "continue"));
-    return el(error ? "div.notice.bad" : "div.notice", el("p", error ?? t("unfinished")), button);
+    const button = el("button", { onclick }, error ? t("Try again") : t("Continue here"));
+    return el(error ? "div.notice.bad" : "div.notice", el("p", error ?? t("This task is not finished. It may be running in another program, or it may have been interrupted.")), button);
   }
 
   suggest(text) {
@@ -103,9 +103,9 @@ export class SessionView {
     $("text").focus();
   }
 
-  /** Does one thing, with `doing` shown meanwhile. `action` gets the session's address. */
+  /** Runs one action at a time, and shows the text `doing` meanwhile. `action` receives the session's API path. */
   async act(doing, action) {
-    if (this.doing) throw new Error(t("oneAtATime"));
+    if (this.doing) throw new Error(t("Wait for the last action to finish."));
     this.doing = doing;
     this.draw();
     try {
@@ -129,7 +129,7 @@ export class SessionView {
   async send(text, mode) {
     this.following = true;
     const [verb, body] = mode === "python" ? ["execute", { code: text }] : ["run", { task: text, mode, check: true }];
-    await this.act(t("sending"), (session) => api.post(`${session}/${verb}`, body));
+    await this.act(t("Sending…"), (session) => api.post(`${session}/${verb}`, body));
     return this.id;
   }
 
@@ -138,26 +138,26 @@ export class SessionView {
     for (const file of files) {
       const { name } = file;
       const put = (session, replace) => api.put(`${session}/files?${new URLSearchParams({ name, replace })}`, file);
-      if (file.size > most) toast(t("tooLarge", { name, most: size(most) }));
+      if (file.size > most) toast(t("{name} is larger than the upload limit of {most}.", { name, most: size(most) }));
       else {
-        await this.act(t("uploading", { name }), (session) => put(session, false).catch((error) => {
+        await this.act(t("Adding {name}…", { name }), (session) => put(session, false).catch((error) => {
           if (error.status !== 412) throw error;
-          return confirm(t("replace", { name })) && put(session, true);
+          return confirm(t("The session already has a file named {name}. Replace it?", { name })) && put(session, true);
         })).catch((error) => toast(error.message));
       }
     }
   }
 
   stop = () => api.post(`sessions/${this.id}/stop`);
-  undo = () => this.act(t("undoing"), (session) => api.post(`${session}/undo`));
+  undo = () => this.act(t("Undoing…"), (session) => api.post(`${session}/undo`));
   export = () => api.download(`sessions/${this.id}/notebook`, `${this.id}.ipynb`);
   report = (format) => api.download(`sessions/${this.id}/report?format=${format}`, `${this.id}.${format}`);
-  recipe = () => this.act(t("recipe.saving"), async (session) => {
+  recipe = () => this.act(t("Replaying the recipe once to check it…"), async (session) => {
     const { text, reproduced, notes } = await api.post(`${session}/recipe`);
     api.save(new Blob([text]), `${this.id}.py`);
-    for (const note of reproduced ? [t("recipe.saved"), ...notes] : notes) this.transcript.add({ type: "note", text: note });
+    for (const note of reproduced ? [t("The recipe is downloaded, and a replay gave the same results. To run it on new files: codeact replay RECIPE -f FILE"), ...notes] : notes) this.transcript.add({ type: "note", text: note });
   });
-  fork = () => this.act(t("forking"), async (session) => {
+  fork = () => this.act(t("Copying…"), async (session) => {
     location.hash = `#/s/${(await api.post(`${session}/fork`)).id}`;
   });
 }

@@ -1,8 +1,9 @@
-// A session's history, and below it what is happening now.
+// Draws a session's history, and below it the step that is running.
 import * as api from "./api.js";
 import { Card } from "./card.js";
 import { cell, code, output, runningCell, unrunCell } from "./cells.js";
-import { $, el, fill, guarded, icon, sanitised } from "./dom.js";
+import { $, el, fill, showingErrors, icon, sanitised } from "./dom.js";
+import { stepLabel } from "./labels.js";
 import { t } from "./language.js";
 
 export class Transcript {
@@ -33,14 +34,14 @@ export class Transcript {
       case "unrun":
         return this.last?.item.type !== "request" && unrunCell(item.lines);
       case "note":
-        return note(item.text);
+        return el("p.note", item.text);
       case "plan":
         if (this.plan) return void fill(this.plan, plan(item.steps));
         return (this.plan = el("div.plan", plan(item.steps)));
       case "request":
         return this.card(item.card);
       case "result":
-        // The last reply was the answer itself.
+        // If the last reply was the answer itself, show it only once.
         if (!this.ownCode && this.last?.item.type === "reply" && this.last.item.html === item.html) this.last.node?.remove?.();
         return answer(item, this.ownCode, this.ownLines);
     }
@@ -67,13 +68,13 @@ export class Transcript {
   }
 
   get activity() {
-    return this.status ?? t(this.outputs ? "running" : "working");
+    return this.status ?? (this.outputs ? t("Running the code…") : t("Working…"));
   }
 
   async settle(state) {
     const counted = new Set();
     for (let key = state.last_cell; key; key = this.cells.get(key)?.previous) counted.add(key);
-    // A cell that arrived after this state was read is not undone, and the next state will count it.
+    // While a task runs, a cell can be newer than this state. Such a cell is not undone, so wait for the next state.
     if (state.status !== "working") for (const [key, { node }] of this.cells) node.classList.toggle("undone", !counted.has(key));
     for (const [id, card] of this.cards) if (card.waiting && id !== state.pending) card.refresh();
     if (state.status === "waiting" && !this.cards.has(state.pending)) {
@@ -89,42 +90,38 @@ function addOutput(outputs, shown) {
   else outputs.append(output(shown));
 }
 
-/** The note on an undo is worded for the model, and quotes code that the page has shown already. */
-const note = (text) => el("p.note", text.startsWith("The user undid this cell.") ? t("undid") : text);
-
-const reasoning = (text) => el("details.reasoning", el("summary.muted", t("reasoning")), el("div.tokens", text));
+const reasoning = (text) => el("details.reasoning", el("summary.muted", t("Thinking")), el("div.tokens", text));
 
 function plan(steps) {
   const mark = (state) => (state === "running" ? el("span.spinner") : icon({ done: "check", skipped: "close" }[state] ?? "circle"));
-  const step = ({ text, state }) => el(`li.${state}`, mark(state), el("span", text), el("small.muted", t(`step.${state}`)));
-  return [el("h3", t("plan")), el("ol", steps.map(step))];
+  const step = ({ text, state }) => el(`li.${state}`, mark(state), el("span", text), el("small.muted", stepLabel(state)));
+  return [el("h3", t("Plan")), el("ol", steps.map(step))];
 }
 
 const plain = (line) => line.map(([, text]) => text).join("").trim();
-const caution = (numbers) => numbers.length > 0 && el("p.notice", t("ungrounded", { numbers: numbers.join(", ") }));
+const caution = (numbers) => numbers.length > 0 && el("p.notice", t("Check these numbers, which no cell computed: {ungrounded}", { ungrounded: numbers.join(", ") }));
 
 function draft({ html, ungrounded }, id) {
-  const keep = el("button", { onclick: guarded(() => api.post(`sessions/${id}/keep-answer`)) }, t("draft.keep"));
-  return el("div.answer.draft", sanitised(html), caution(ungrounded), el("p.fact", el("span.tag.busy", t("draft")), keep));
+  const keep = el("button", { onclick: showingErrors(() => api.post(`sessions/${id}/keep-answer`)) }, t("Keep it unchecked"));
+  return el("div.answer.draft", sanitised(html), caution(ungrounded), el("p.fact", el("span.tag.busy", t("First answer, being checked")), keep));
 }
 
-/** The answer of an attempt that disagrees. Its lines of code that the shown answer lacks are marked. */
-function rival({ html, lines }, ownLines) {
+/** Draws the answer of an attempt that disagrees, and marks the lines of code that only this attempt has. */
+function otherAttempt({ html, lines }, ownLines) {
   const differing = lines.flatMap((line, index) => (plain(line) && !ownLines?.has(plain(line)) ? [index + 1] : []));
-  return el("div.rival", el("b", t("rival")), sanitised(html), lines.some(plain) && code(lines, new Set(differing)));
+  return el("div.rival", el("b", t("Another attempt. Its code differs in the marked lines.")), sanitised(html), lines.some(plain) && code(lines, new Set(differing)));
 }
 
 function answer(result, ownCode, ownLines) {
   for (const spinner of $("items").querySelectorAll(".plan .spinner")) spinner.replaceWith(icon("circle"));
-  const { stop_reason: reason, ungrounded, confidence, alternatives } = result;
-  const stopped = result.status === "stopped";
+  const { stop_message: stopMessage, ungrounded, confidence, alternatives } = result;
   return el(
     "div.answer",
-    stopped && el("p.notice", t(`stop.${reason}`, {}, t("stop.other", { reason }))),
+    stopMessage && el("p.notice", stopMessage),
     !ownCode && result.html && sanitised(result.html),
     caution(ungrounded),
-    confidence === "confirmed" && el("p.fact", el("span.tag.good", t("confirmed")), el("small.muted", t("confirmed.means"))),
-    confidence === "disputed" && el("p.notice", t("disputed")),
-    confidence !== "confirmed" && alternatives.map((other) => rival(other, ownLines)),
+    confidence === "confirmed" && el("p.fact", el("span.tag.good", t("Confirmed")), el("small.muted", t("Two attempts computed the same result. That is agreement, not proof."))),
+    confidence === "disputed" && el("p.notice", t("Disputed: no two attempts computed the same result.")),
+    confidence !== "confirmed" && alternatives.map((other) => otherAttempt(other, ownLines)),
   );
 }
