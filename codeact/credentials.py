@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote, unquote_plus, urlsplit
 
+from codeact.messages import transformed
+
 # People paste passwords as they are, so after "user:" a login may hold /, ? or #. A port is no password.
 _URL = re.compile(
     r"(?P<scheme>\w+://)?+"
@@ -60,10 +62,15 @@ def without_credentials(url: str) -> str:
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     """The text with *** in place of each secret."""
-    for secret in sorted({secret.strip() for secret in secrets}, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return text
+    longest_first = sorted({secret.strip() for secret in secrets}, key=len, reverse=True)
+
+    def hide(part: str) -> str:
+        for secret in longest_first:
+            if len(secret) >= _SHORTEST_SECRET:
+                part = part.replace(secret, "***")
+        return part
+
+    return transformed(text, hide)
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -74,6 +74,17 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> str:
     return Message._make("", {"separator": separator}, parts=kept)
 
 
+def transformed(text: str, change: Callable[[str], str]) -> str:
+    """Return `change(text)`. The result is still a message if changing only its values gives the same text."""
+    changed = change(text)
+    if not isinstance(text, Message):
+        return changed
+    values = {name: transformed(value, change) for name, value in text.values.items()}
+    parts = tuple(transformed(part, change) for part in text.parts)
+    message = Message._make(text.id, values, text.plural, parts)
+    return message if message == changed else changed
+
+
 def fill(wording: str, values: Mapping[str, str]) -> str:
     """Put each value in its place."""
     return PLACEHOLDER.sub(lambda place: values.get(place[1], place[0]), wording)

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, transformed
 
 _SUSPECT = re.compile(r"[^\x20-\x7e]")
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
@@ -25,14 +26,17 @@ def visible(text: str, keep: str = "\n\t") -> str:
         hidden = unicodedata.category(character) in _INVISIBLE or _BLANK.match(character)
         return ascii(character)[1:-1] if hidden and character not in keep else character
 
-    escaped = _SUSPECT.sub(spell, text)
-    # A message that needs no escapes stays a message.
-    return text if escaped == text else escaped
+    return transformed(text, lambda part: _SUSPECT.sub(spell, part))
 
 
 def one_line(text: str) -> str:
     """Like `visible`, but line breaks and tabs are escaped too."""
     return visible(text, keep="")
+
+
+def shortened(text: str, limit: int) -> str:
+    """The first `limit` characters. Unlike a slice, this keeps a message that already fits."""
+    return text if len(text) <= limit else text[:limit]
 
 
 def code_lines(code: str) -> list[str]:
@@ -46,7 +50,7 @@ def fenced(text: str, label: str = "") -> str:
     return f"{fence}{label}\n{text}\n{fence}"
 
 
-def listed(names: list[str], most: int = 10) -> str:
+def listed(names: Sequence[str], most: int = 10) -> str:
     """The first `most` names, escaped and joined by commas, and how many more there are."""
     shown = joined((one_line(name) for name in names[:most]), ", ")
     if len(names) <= most:

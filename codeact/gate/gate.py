@@ -25,7 +25,6 @@ from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
 from codeact.messages import Message
 from codeact.runtime.cell import Cell, CellError, clip, output_text
-from codeact.runtime.execution import KERNEL_REPLACED
 from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
 from codeact.store import people
@@ -214,7 +213,7 @@ class Gate:
     def _keep(self, cell: CellState, ran: Cell, snapshot: Snapshot | None) -> None:
         """Store what the run left. With no snapshot, that is the state before it."""
         cell.after = self._workspace.keep(snapshot, cell.action.key)
-        cell.cell = ran if snapshot else _without_loss_of_variables(ran)
+        cell.cell = ran
         cell.notes = [*snapshot.notes, *self._unsaved(snapshot)] if snapshot else [_RESTORED]
 
     def _check_effects(self, cell: CellState, context: CellContext) -> Outcome | Request:
@@ -454,10 +453,3 @@ def _as_failed(cell: CellState, ran: Cell) -> Cell | None:
     )
     shown = {"output_type": "error", "ename": error.name, "evalue": message, "traceback": [error.traceback]}
     return ran.model_copy(update={"status": "error", "error": error, "outputs": [*ran.outputs, shown]})
-
-
-def _without_loss_of_variables(ran: Cell) -> Cell:
-    """The sandbox says that a new kernel has no variables, but a session gets them back."""
-    assert ran.error is not None
-    message = ran.error.message.removesuffix(KERNEL_REPLACED).strip()
-    return ran.model_copy(update={"error": ran.error.model_copy(update={"message": message})})

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Protocol
 
 from blake3 import blake3
 
-from codeact.errors import StoreError
+from codeact.errors import StoreError, os_reason
 from codeact.messages import Message
 from codeact.runtime.manifest import CHUNK, Entry
 
@@ -101,9 +101,9 @@ class ScratchBlobs:
                 except OSError as error:
                     raise StoreError(
                         Message(
-                            "Cannot write to {tempfile}: {strerror}.",
-                            tempfile=tempfile.gettempdir(),
-                            strerror=error.strerror,
+                            "Cannot write to {folder}: {reason}.",
+                            folder=tempfile.gettempdir(),
+                            reason=os_reason(error),
                         )
                     ) from None
         return digest

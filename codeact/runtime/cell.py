@@ -11,7 +11,8 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from codeact import display
-from codeact.messages import Message, Text
+from codeact.language import translate
+from codeact.messages import Message, Text, joined
 from codeact.runtime.progress_lines import ProgressLines, dropped_note
 from codeact.text import listed
 from codeact.values import Value
@@ -34,6 +35,17 @@ class Change(Value):
     kind: Literal["created", "modified", "deleted"]
 
 
+def describe_change(path: str, kind: str) -> Message:
+    """A path and how the file changed, for a list in a note. `kind` is one of `Change`'s kinds."""
+    if kind == "created":
+        return Message("{path} (created)", path=path)
+    return (
+        Message("{path} (deleted)", path=path)
+        if kind == "deleted"
+        else Message("{path} (modified)", path=path)
+    )
+
+
 class CellError(Value):
     """Why a cell failed: its exception, or what stopped it."""
 
@@ -42,7 +54,7 @@ class CellError(Value):
     traceback: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.message}"
+        return Message("{subject}: {problem}", subject=self.name, problem=self.message)
 
 
 class Cell(Value):
@@ -96,26 +108,37 @@ class Cell(Value):
         return "".join(map(output_text, self.outputs))
 
     def _repr_html_(self) -> str:
-        return self.html(plots=True, colour=display.GREY if self.status == "ok" else display.RED)
-
-    def html(self, plots: bool, colour: str) -> str:
-        """Internal. The cell as Jupyter shows it. HTML that the cell itself put out is never used."""
-        parts = [display.block(self.code.rstrip(), f"background:{display.GREY};padding:.4em")]
-        if text := self.text.replace("\r\n", "\n").rstrip("\n"):
-            parts.append(display.block(text, "padding:.4em;max-height:30em;overflow:auto;white-space:pre"))
-        if self.error and self.status != "error":
-            parts.append(display.block(str(self.error), f"background:{display.RED}"))
-        parts += map(display.plot, self.images if plots else ())
-        facts = [
-            f"{self.status} in {self.seconds:.2f} s",
-            *([Message("output cut short")] if self.truncated else []),
-        ]
-        changes = listed([f"{change.kind} {change.path}" for change in self.changes])
-        parts.append(display.aside("; ".join(filter(None, [*facts, changes]))))
-        return display.frame("".join(parts), colour)
+        return cell_html(self, plots=True, colour=display.GREY if self.status == "ok" else display.RED)
 
     def _stream(self, name: str) -> str:
         return "".join(output["text"] for output in self.outputs if output.get("name") == name)
+
+
+_STATUS_NAMES: dict[Status, Message] = {
+    "ok": Message("ok"),
+    "error": Message("error"),
+    "timeout": Message("timeout"),
+    "interrupted": Message("interrupted"),
+    "out_of_memory": Message("out of memory"),
+    "crashed": Message("crashed"),
+}
+
+
+def cell_html(cell: Cell, plots: bool, colour: str) -> str:
+    """The HTML with which Jupyter shows a cell. HTML that the cell's own code produced is never included."""
+    parts = [display.block(cell.code.rstrip(), f"background:{display.GREY};padding:.4em")]
+    if text := cell.text.replace("\r\n", "\n").rstrip("\n"):
+        parts.append(display.block(text, "padding:.4em;max-height:30em;overflow:auto;white-space:pre"))
+    if cell.error and cell.status != "error":
+        parts.append(display.block(translate(str(cell.error)), f"background:{display.RED}"))
+    parts += map(display.plot, cell.images if plots else ())
+    facts = [
+        Message("{status} in {seconds:.2f} s", status=_STATUS_NAMES[cell.status], seconds=cell.seconds),
+        Message("output cut short") if cell.truncated else None,
+        listed([describe_change(change.path, change.kind) for change in cell.changes]),
+    ]
+    parts.append(display.aside(translate(joined(facts, "; "))))
+    return display.frame("".join(parts), colour)
 
 
 def output_text(output: Output) -> str:
@@ -137,7 +160,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def _omitted(count: int) -> str:
-    return Message("\n[{count:,} characters omitted]\n", count=count)
+    return f"\n[{count:,} characters omitted]\n"
 
 
 class Outputs:
@@ -183,9 +206,7 @@ class Outputs:
             self._keep(
                 _stream(
                     "stderr",
-                    Message(
-                        "[{omitted_displays:,} displays omitted]\n", omitted_displays=self._omitted_displays
-                    ),
+                    f"[{self._omitted_displays:,} displays omitted]\n",
                 )
             )
         if dropped := sum(lines.dropped for lines in self._lines.values()):

@@ -42,7 +42,7 @@ _KEPT_STDERR = 2000
 
 def _normal(path: str) -> str:
     if not is_normal(path):
-        raise ValueError(Message("the path leaves the workspace"))
+        raise ValueError("the path leaves the workspace")
     return path
 
 
@@ -222,7 +222,7 @@ class Channel:
             return None
         head_size, body_size = _LENGTHS.unpack_from(self._data)
         if head_size > MAX_HEAD or body_size > CHUNK:
-            raise ConnectionLost("The sandbox sent an oversized frame.")
+            raise ConnectionLost(Message("The sandbox sent an oversized frame."))
         middle = _LENGTHS.size + head_size
         if len(self._data) < middle + body_size:
             return None
@@ -230,20 +230,19 @@ class Channel:
             head, body = bytes(view[_LENGTHS.size : middle]), bytes(view[middle : middle + body_size])
         del self._data[: middle + body_size]
         if head_size > _MAX_VALUES and _count_values(head) > _MAX_VALUES:
-            raise ConnectionLost("The sandbox sent an oversized frame.")
+            raise ConnectionLost(Message("The sandbox sent an oversized frame."))
         try:
             return FRAME.validate_json(head), body
         except ValidationError as error:
             # Listing a million faults would take far more memory than the frame did.
             why = explain(error)[:200] if error.error_count() < 100 else "many faults"
-            raise ConnectionLost(f"The sandbox sent a malformed frame ({why!r}).") from None
+            raise ConnectionLost(Message("The sandbox sent a malformed frame ({why!r}).", why=why)) from None
 
     def _lost(self) -> ConnectionLost:
         last = self._stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return ConnectionLost(
-            Message("The sandbox's container ended")
-            + (Message(", saying {last!r}.", last=last) if last else ".")
-        )
+        if last:
+            return ConnectionLost(Message("The sandbox's container ended, saying {last!r}.", last=last))
+        return ConnectionLost(Message("The sandbox's container ended."))
 
 
 def _count_values(text: bytes) -> int:

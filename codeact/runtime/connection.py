@@ -122,7 +122,7 @@ class SandboxConnection:
             return None
         frame, _ = received
         if frame.turn != self._turn:
-            raise ConnectionLost("The sandbox answered out of turn.")
+            raise ConnectionLost(Message("The sandbox answered out of turn."))
         if isinstance(frame, Done):
             self.busy = False
             self._check_size()
@@ -135,7 +135,7 @@ class SandboxConnection:
             return None
         elif isinstance(frame, FetchFrame):
             if (chunk := fetch(frame.digest)) is None:
-                raise ConnectionLost("The sandbox asked for data that is not its own.")
+                raise ConnectionLost(Message("The sandbox asked for data that is not its own."))
             self._channel.send({"op": "answer"}, chunk)
         return received
 
@@ -158,14 +158,16 @@ class SandboxConnection:
                 case (ChunkFrame(), body) if on_chunk:
                     # Even a tiny chunk costs the host a file, so it counts as a page.
                     if (room := room - max(len(body), 4096)) < 0:
-                        raise ConnectionLost("The sandbox sent more data than it can hold.")
+                        raise ConnectionLost(Message("The sandbox sent more data than it can hold."))
                     on_chunk(body)
                 case (FilesFrame() | FetchFrame(), _):
                     pass
                 case _:
-                    raise ConnectionLost("The sandbox sent a frame that does not belong to the request.")
+                    raise ConnectionLost(
+                        Message("The sandbox sent a frame that does not belong to the request.")
+                    )
             heard = time.monotonic()
-        raise ConnectionLost("The sandbox stopped answering.")
+        raise ConnectionLost(Message("The sandbox stopped answering."))
 
     @property
     def idle_timeout(self) -> float:
@@ -174,7 +176,7 @@ class SandboxConnection:
 
     def _check_size(self) -> None:
         if self._reported and sum(e.size for e in self.files.values()) > self.limits.workspace_bytes:
-            raise ConnectionLost("The sandbox claims more data than its disk holds.")
+            raise ConnectionLost(Message("The sandbox claims more data than its disk holds."))
         self._reported = 0
 
     def _note(self, frame: FilesFrame) -> None:
@@ -185,7 +187,7 @@ class SandboxConnection:
                 self.files[path] = entry
         self._reported += 1 + sum(1 + len(entry.chunks) if entry else 1 for entry in frame.files.values())
         if len(self.files) > MAX_FILES or self._reported > 4 * MAX_FILES + self.limits.disk_bytes // CHUNK:
-            raise ConnectionLost("The sandbox claims more files than its disk holds.")
+            raise ConnectionLost(Message("The sandbox claims more files than its disk holds."))
 
 
 def only(digests: Iterable[str], get: Callable[[str], bytes]) -> Fetch:

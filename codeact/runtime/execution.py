@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from codeact import tracing
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, CellError, Outputs, Status
 from codeact.runtime.channel import (
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 2.0
 _KILL_SECONDS = 5.0
 
-KERNEL_REPLACED = Message("The kernel was replaced, so its variables are gone.")
+_KERNEL_REPLACED = Message("The kernel was replaced, so its variables are gone.")
 
 #: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
 OnCall = Callable[[str, Arguments], Answer | None]
@@ -40,7 +40,11 @@ OnConnection = Callable[[bool, str], object]
 
 
 class Execution:
-    """One run of a cell: collects its outputs, answers its tool calls, and interrupts or kills it when due."""
+    """One run of a cell: collects its outputs, answers its tool calls, and interrupts or kills it on a timeout.
+
+    `restores_variables` says that the caller restores the variables if the kernel is replaced, as the gate
+    does. Otherwise the cell's error says that they are gone.
+    """
 
     def __init__(
         self,
@@ -52,7 +56,10 @@ class Execution:
         on_call: OnCall,
         cancelled: Callable[[], bool],
         on_connection: OnConnection | None,
+        *,
+        restores_variables: bool = True,
     ) -> None:
+        self._restores_variables = restores_variables
         self._on_connection = on_connection or (lambda allowed, what: None)
         self._connection, self._code, self._timeout, self._outputs = connection, code, timeout, outputs
         self._blobs, self._on_call, self._cancelled = blobs, on_call, cancelled
@@ -94,9 +101,9 @@ class Execution:
             done = self._until_done()
         except ConnectionLost as loss:
             self._connection.close()
-            message = Message("{loss} The next cell runs in a new one.", loss=loss)
+            message = joined([str(loss), Message("The next cell runs in a new one.")])
             if self._given_up:
-                message = f"{self._why_stopped()} {message}"
+                message = joined([self._why_stopped(), message])
             return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)
         cell = self._cell(status, message, done.ended is not None)
@@ -135,7 +142,9 @@ class Execution:
                 case (NetworkFrame() as frame, sent) if self._connection.limits.allowed_hosts:
                     self._pass_on(frame, sent)
                 case (ChunkFrame() | NetworkFrame(), _):
-                    raise ConnectionLost("The sandbox sent a frame that does not belong to the request.")
+                    raise ConnectionLost(
+                        Message("The sandbox sent a frame that does not belong to the request.")
+                    )
 
     def _pass_on(self, frame: NetworkFrame, sent: bytes) -> None:
         taken, received = None, b""
@@ -153,7 +162,7 @@ class Execution:
             self._interrupt()
         elif now >= self._deadline:
             if self._killed:
-                raise ConnectionLost("The sandbox stopped answering.")
+                raise ConnectionLost(Message("The sandbox stopped answering."))
             self._kill()
 
     def _interrupt(self) -> None:
@@ -186,7 +195,7 @@ class Execution:
             CALLER_MUST_STOP.reset(outer_stop)
             if answer is None and not self._stopped:
                 self._kill()
-            answer = answer or Answer.failure("KeyboardInterrupt", Message("the cell is being stopped"))
+            answer = answer or Answer.failure("KeyboardInterrupt", "the cell is being stopped")
             self._delivered.update(answer.files)
             self._fetch = only(chunks_of(answer.files), self._blobs.get)
             self._connection.signal(
@@ -200,38 +209,38 @@ class Execution:
         )
         return self._due
 
-    def _why_stopped(self) -> str:
-        what = (
-            Message("ran over its {timeout:g} seconds", timeout=self._timeout)
-            if self._stopped == "timeout"
-            else Message("was interrupted")
-        )
-        if self._given_up:
-            what += Message(
-                " in a call of the tool {given_up}, whose outcome is unknown: it may have taken effect, "
-                "or may still, so check before calling it again",
-                given_up=self._given_up,
+    def _why_stopped(self) -> Message:
+        if not self._given_up:
+            if self._stopped == "timeout":
+                return Message("The cell ran over its {timeout:g} seconds.", timeout=self._timeout)
+            return Message("The cell was interrupted.")
+        if self._stopped == "timeout":
+            return Message(
+                "The cell ran over its {timeout:g} seconds in a call of the tool {tool}, whose outcome is unknown: "
+                "it may have taken effect, or may still, so check before calling it again.",
+                timeout=self._timeout,
+                tool=self._given_up,
             )
-        return Message("The cell {what}.", what=what)
+        return Message(
+            "The cell was interrupted in a call of the tool {tool}, whose outcome is unknown: "
+            "it may have taken effect, or may still, so check before calling it again.",
+            tool=self._given_up,
+        )
 
     def _outcome(self, done: Done) -> tuple[Status, str]:
-        lost = KERNEL_REPLACED
+        lost = None if self._restores_variables else _KERNEL_REPLACED
         if done.ended == "out_of_memory" and not self._given_up:
-            message = Message(
-                "The cell ran out of memory (the limit is {memory}). {lost}",
-                memory=self._connection.limits.memory,
-                lost=lost,
+            limit = self._connection.limits.memory
+            message = Message("The cell ran out of memory (the limit is {memory}).", memory=limit)
+            return done.ended, joined([message, lost, done.detail])
+        if self._stopped and done.ended:
+            return self._stopped, joined(
+                [self._why_stopped(), Message("It did not stop, and was killed."), lost]
             )
-            return done.ended, f"{message} {done.detail}" if done.detail else message
         if self._stopped:
-            how = (
-                Message("It did not stop, and was killed. {lost}", lost=lost)
-                if done.ended
-                else Message("Variables are kept.")
-            )
-            return self._stopped, f"{self._why_stopped()} {how}"
+            return self._stopped, joined([self._why_stopped(), Message("Variables are kept.")])
         if done.ended:
-            return "crashed", Message("The kernel crashed ({detail}). {lost}", detail=done.detail, lost=lost)
+            return "crashed", joined([Message("The kernel crashed ({detail}).", detail=done.detail), lost])
         return "error" if self._error else "ok", ""
 
     def _cell(self, status: Status, message: str, restarted: bool) -> Cell:

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from codeact import tracing
 from codeact.errors import UsageError
-from codeact.messages import Message
+from codeact.messages import Message, transformed
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, put_file
 from codeact.runtime.cell import CellError
@@ -154,7 +154,7 @@ def tools_by_name(tools: Iterable[object]) -> dict[str, Tool]:
 def call_tool(tools: Mapping[str, Tool], name: str, arguments: Arguments, blobs: Blobs) -> Answer:
     """Call the tool with this name. An unknown name is an error in the cell."""
     if name not in tools:
-        return Answer.failure("NameError", Message("there is no tool named {name!r}", name=name[:100]))
+        return Answer.failure("NameError", f"there is no tool named {name[:100]!r}")
     return tools[name].call(arguments, blobs)
 
 
@@ -165,9 +165,8 @@ def _wrap(given: Any) -> Tool:
         if callable(given):
             return _from_function(given)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
-        raise UsageError(
-            Message("{given!r} cannot be a tool: {error}", given=given, error=str(error).splitlines()[0])
-        ) from None
+        reason = transformed(str(error), lambda text: text.partition("\n")[0])
+        raise UsageError(Message("{given!r} cannot be a tool: {error}", given=given, error=reason)) from None
     raise UsageError(
         Message("A tool is a function or a LangChain tool, and {given!r} is neither.", given=given)
     )
@@ -277,16 +276,11 @@ def _plain(result: object) -> JsonValue:
             return value.to_dict("records")
         if hasattr(value, "tolist"):
             return value.tolist()
-        raise TypeError(Message("the tool returned {name}, which is not JSON", name=type(value).__name__))
+        raise TypeError(f"the tool returned {type(value).__name__}, which is not JSON")
 
     value: JsonValue = to_jsonable_python(result, fallback=convert, inf_nan_mode="constants")
     if len(json.dumps(value)) > MAX_RESULT_BYTES:
-        raise ValueError(
-            Message(
-                "the tool returned more than {max_result_bytes} MB of JSON",
-                max_result_bytes=MAX_RESULT_BYTES >> 20,
-            )
-        )
+        raise ValueError(f"the tool returned more than {MAX_RESULT_BYTES >> 20} MB of JSON")
     return value
 
 

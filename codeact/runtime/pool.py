@@ -10,7 +10,7 @@ from typing import Self
 from codeact.errors import CodeActError, SandboxError, UsageError
 from codeact.messages import Message
 from codeact.runtime.backends.docker.containers import LocalDocker
-from codeact.runtime.backends.limits import MB, Limits
+from codeact.runtime.backends.limits import MB, Limits, same_container
 from codeact.runtime.connection import SandboxConnection
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
@@ -46,18 +46,8 @@ class Pool:
             )
             if len(self._idle) < self.size:
                 raise self._failure or SandboxError(
-                    f"The pool is {'closed' if self._closed else 'not full yet'}."
+                    Message("The pool is closed.") if self._closed else Message("The pool is not full yet.")
                 )
-
-    def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection | None:
-        """Internal. A ready container with these settings, if there is one."""
-        if mounts or image != self.image or not self.limits.same_container(limits):
-            return None
-        while connection := self._pop():
-            if connection.answers():
-                return connection
-            connection.close()
-        return None
 
     def close(self) -> None:
         """Stop refilling, and remove the unused containers. Sandboxes taken from the pool go on."""
@@ -117,3 +107,16 @@ class Pool:
             if connection and not failure:
                 self._idle.append(connection)
             self._changed.notify_all()
+
+
+def take_from(
+    pool: Pool, limits: Limits, image: str | None, mounts: Mapping[str, Path]
+) -> SandboxConnection | None:
+    """Take a ready container with these settings out of the pool, if it has one."""
+    if mounts or image != pool.image or not same_container(pool.limits, limits):
+        return None
+    while connection := pool._pop():
+        if connection.answers():
+            return connection
+        connection.close()
+    return None

@@ -4,9 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import TracebackType
-from typing import NamedTuple, Self
-
-from pydantic import JsonValue
+from typing import Self
 
 from codeact.errors import SandboxError, UsageError
 from codeact.messages import Message
@@ -17,26 +15,18 @@ from codeact.runtime.backends.limits import Limits, size_in_bytes
 from codeact.runtime.blobs import Blobs, ScratchBlobs
 from codeact.runtime.cell import Cell, Output, Outputs
 from codeact.runtime.channel import ConnectionLost
-from codeact.runtime.connection import OnProgress, SandboxConnection
+from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.execution import Execution, OnCall, OnConnection
 from codeact.runtime.host_tools import call_tool, tools_by_name
-from codeact.runtime.manifest import Tree, normalise
-from codeact.runtime.pool import Pool
+from codeact.runtime.manifest import normalise
+from codeact.runtime.pool import Pool, take_from
 from codeact.runtime.snapshot import Namespace, Snapshot
 from codeact.runtime.sources import PathLike, Paths
-from codeact.runtime.spare import Spare, session_modules
 from codeact.runtime.tool_calls import calling_thread
 from codeact.threads import in_thread
 
 Listener = Callable[[Output], object]
 MAX_CODE = 2_000_000
-
-
-class SessionHooks(NamedTuple):
-    """What a session adds to its sandbox: a container that it started ahead, and a listener for long reads."""
-
-    spare: Spare | None
-    on_progress: OnProgress | None
 
 
 class Sandbox:
@@ -47,8 +37,11 @@ class Sandbox:
     by `backend`; by default that is the local Docker.
 
     If the container is lost, the next call starts another, from the latest snapshot or `files`. If the kernel
-    died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead. `session` is internal.
+    died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
     """
+
+    # Whether the owner restores the variables after a kernel is replaced.
+    _restores_variables = False
 
     def __init__(
         self,
@@ -62,7 +55,6 @@ class Sandbox:
         blobs: Blobs | None = None,
         strict: bool = False,
         backend: Backend | None = None,
-        session: SessionHooks | None = None,
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise UsageError(
@@ -77,7 +69,7 @@ class Sandbox:
         self._lock = threading.RLock()
         self._cell_thread: threading.Thread | None = None
         self._interrupted = threading.Event()
-        self._closed, self._strict, self._session = False, strict, session
+        self._closed, self._strict = False, strict
         self._start()
 
     @property
@@ -114,6 +106,7 @@ class Sandbox:
                 on_call or (lambda name, arguments: call_tool(self._tools, name, arguments, self._blobs)),
                 lambda: self._interrupted.is_set() or cancelled(),
                 on_connection,
+                restores_variables=self._restores_variables,
             )
             self._cell_thread = calling_thread()
             try:
@@ -154,11 +147,6 @@ class Sandbox:
         with self._connected() as connection:
             return transfers.listdir(connection, name)
 
-    def place(self, files: Tree) -> None:
-        """Internal. Put in files whose content this sandbox's `blobs` hold."""
-        with self._connected() as connection:
-            transfers.place(connection, files, self._blobs)
-
     def snapshot(self) -> Snapshot:
         """Save the workspace and the variables together."""
         with self._connected() as connection:
@@ -193,16 +181,6 @@ class Sandbox:
                 self._latest = previous
             return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
 
-    def inspect(self, action: str, seconds: float, **arguments: object) -> JsonValue:
-        """Internal. The result of one of the container's inspections, or `None`. They leave the kernel alone."""
-        with self._connected() as connection:
-            connection.request("inspect", action=action, arguments={**arguments, "seconds": seconds})
-            done = connection.finish(silence=seconds + connection.idle_timeout)
-            if done.ended and self._strict:
-                # Its new kernel would pass for the old one.
-                connection.close()
-            return done.value
-
     def alive(self) -> bool:
         """Whether the container and its kernel have lasted since the last call."""
         if self._cell_thread is calling_thread():
@@ -221,13 +199,14 @@ class Sandbox:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
 
-    def _start(self) -> None:
-        session, settings = self._session, (self.limits, self._image, self._mounts)
-        ahead = (session and session.spare) or self._pool
-        self._connection = connection = (ahead and ahead.take(*settings)) or SandboxConnection(
-            self._backend, *settings, session_modules(self.limits) if session else ()
+    def _new_connection(self) -> SandboxConnection:
+        settings = self.limits, self._image, self._mounts
+        return (self._pool and take_from(self._pool, *settings)) or SandboxConnection(
+            self._backend, *settings
         )
-        connection.on_progress = session.on_progress if session else None
+
+    def _start(self) -> None:
+        self._connection = connection = self._new_connection()
         try:
             if self._tools:
                 connection.request("offer", tools=[tool.offer() for tool in self._tools.values()])
@@ -271,9 +250,7 @@ def check_code(code: object) -> None:
         raise UsageError(Message("Code is a str, not {name}.", name=type(code).__name__))
     if len(code) > MAX_CODE:
         raise UsageError(
-            Message(
-                "A cell holds at most {max_code:,} characters. Put its data in a file.", max_code=MAX_CODE
-            )
+            Message("A cell holds at most {limit:,} characters. Put its data in a file.", limit=MAX_CODE)
         )
     try:
         code.encode()

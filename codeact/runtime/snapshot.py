@@ -1,6 +1,6 @@
 """A workspace and a namespace at one moment."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 from pydantic import Field, PrivateAttr, StringConstraints
 
@@ -45,12 +45,13 @@ class Snapshot(Value):
         """The variables that could not be saved."""
         return sorted(self.namespace.skipped)
 
-    @property
-    def blobs(self) -> Blobs:
-        """Internal. The store that holds the snapshot's chunks."""
-        return self._blobs
 
-    def held_in(self, blobs: Blobs) -> Self:
-        """Internal. Record which store holds the snapshot's chunks, and return the snapshot."""
-        self._blobs = blobs
-        return self
+def chunk_store(snapshot: Snapshot) -> Blobs:
+    """The store that holds the snapshot's chunks."""
+    return snapshot._blobs
+
+
+def stored_in(snapshot: Snapshot, blobs: Blobs) -> Snapshot:
+    """Record which store holds the snapshot's chunks, and return the snapshot."""
+    snapshot._blobs = blobs
+    return snapshot

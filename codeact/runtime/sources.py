@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-from codeact.errors import FileError, UsageError
+from codeact.errors import FileError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.runtime import databases
 from codeact.runtime.manifest import INTERNAL, is_normal
@@ -55,18 +55,26 @@ class Scan:
     found: dict[str, Source] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     renamed: list[str] = field(default_factory=list)
+    #: The paths in `skipped` that are symbolic links.
+    links: set[str] = field(default_factory=set)
     #: The folders whose contents are unknown.
     unreadable: set[str] = field(default_factory=set)
     partial: list[Path] = field(default_factory=list)
 
     def notes(self, is_news: Callable[[str], bool] = bool) -> list[str]:
-        """What to tell the user of the paths that were left out or renamed, where that `is_news`."""
-        groups = {
-            "These were left out of the session": [f"{path} ({why})" for path, why in self.skipped.items()],
-            "These have names that are not UTF-8, so cells know them as": self.renamed,
-        }
-        news = {sentence: list(filter(is_news, paths)) for sentence, paths in groups.items()}
-        return [f"{sentence}: {listed(paths)}." for sentence, paths in news.items() if paths]
+        """Notes for the user on the paths that were left out or renamed. `is_news` filters out those already told."""
+        notes: list[str] = []
+        reasons = (Message("{path} ({reason})", path=path, reason=why) for path, why in self.skipped.items())
+        if skipped := [reason for reason in reasons if is_news(reason)]:
+            notes.append(Message("These were left out of the session: {paths}.", paths=listed(skipped)))
+        if renamed := list(filter(is_news, self.renamed)):
+            notes.append(
+                Message(
+                    "These have names that are not UTF-8, so cells know them as: {paths}.",
+                    paths=listed(renamed),
+                )
+            )
+        return notes
 
 
 def is_clutter(name: str) -> bool:
@@ -190,7 +198,7 @@ def reading(path: Path, start: int = 0) -> Iterator[BinaryIO]:
                 yield file
     except OSError as error:
         raise FileError(
-            Message("Cannot read {path}: {strerror}.", path=path, strerror=error.strerror)
+            Message("Cannot read {path}: {reason}.", path=path, reason=os_reason(error))
         ) from None
 
 
@@ -212,9 +220,9 @@ def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
         except OSError as error:
             if folder == root:
                 raise FileError(
-                    Message("Cannot read {root}: {strerror}.", root=root, strerror=error.strerror)
+                    Message("Cannot read {path}: {reason}.", path=root, reason=os_reason(error))
                 ) from None
-            scanned.skipped[prefix] = str(error.strerror)
+            scanned.skipped[prefix] = os_reason(error)
             scanned.unreadable.add(prefix.removesuffix("/"))
             continue
         taken, sidecars = set(statuses), set[str]()
@@ -225,10 +233,11 @@ def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
         ):
             source, readable = Source(folder / name, statuses[name]), readable_name(name, taken)
             path = prefix + readable
-            if name not in files and not source.is_directory:
-                scanned.skipped[path] = (
-                    Message("a link") if stat.S_ISLNK(source.status.st_mode) else Message("a special file")
-                )
+            if stat.S_ISLNK(source.status.st_mode):
+                scanned.skipped[path] = Message("a link")
+                scanned.links.add(path)
+            elif name not in files and not source.is_directory:
+                scanned.skipped[path] = Message("a special file")
             elif not is_normal(path) or (readable != name and readable in taken):
                 scanned.skipped[path] = Message("its name is too long, or is taken")
             else:
@@ -257,9 +266,9 @@ def _add(scanned: Scan, path: str, source: Source) -> None:
     if other.place != source.place and not (other.is_directory and source.is_directory):
         raise FileError(
             Message(
-                "Two files are named {path!r}: {place} and {place2}. Rename one.",
+                "Two files are named {path!r}: {first} and {second}. Rename one.",
                 path=path,
-                place=other.place,
-                place2=source.place,
+                first=other.place,
+                second=source.place,
             )
         )

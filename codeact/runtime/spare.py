@@ -7,7 +7,7 @@ from pathlib import Path
 from codeact import threads
 from codeact.errors import CodeActError
 from codeact.runtime.backends.base import Backend
-from codeact.runtime.backends.limits import Limits
+from codeact.runtime.backends.limits import Limits, same_container
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.pool import warm_modules
 
@@ -42,7 +42,7 @@ class Spare:
     def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection | None:
         """The container, if it started, has these settings and is still there. Otherwise it is removed."""
         connection = self._pop()
-        fits = self._limits.same_container(limits) and (image, mounts) == (self._image, self._mounts)
+        fits = same_container(self._limits, limits) and (image, mounts) == (self._image, self._mounts)
         # It would go on showing a mount that has since been replaced.
         fits = fits and _inodes(mounts) == self._inodes
         if connection and not (fits and connection.answers()):

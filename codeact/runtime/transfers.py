@@ -11,7 +11,7 @@ from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.limits import MAX_FILES, spell_size
 from codeact.runtime.blobs import Blobs, digest_of
-from codeact.runtime.channel import ConnectionLost, Done
+from codeact.runtime.channel import ConnectionLost
 from codeact.runtime.connection import Fetch, SandboxConnection, only
 from codeact.runtime.manifest import (
     CHUNK,
@@ -22,7 +22,7 @@ from codeact.runtime.manifest import (
     chunks_of,
     with_parents,
 )
-from codeact.runtime.snapshot import Namespace, Snapshot
+from codeact.runtime.snapshot import Namespace, Snapshot, chunk_store, stored_in
 from codeact.runtime.sources import Source
 from codeact.text import one_line
 
@@ -79,19 +79,24 @@ def read(connection: SandboxConnection, path: str) -> bytes:
     """Read one file from the workspace."""
     data = io.BytesIO()
     connection.request("read", path=path)
-    _check(
-        connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes),
-        Message("read {path!r}", path=path),
-    )
+    if problem := connection.finish(on_chunk=data.write, room=connection.limits.disk_bytes).problem:
+        raise FileError(
+            Message("Cannot read {path!r} in the workspace: {problem}.", path=path, problem=problem)
+        )
     return data.getvalue()
 
 
 def listdir(connection: SandboxConnection, path: str) -> list[str]:
     """The names in a directory of the workspace, without codeact's own."""
     connection.request("listdir", path=path)
-    names = _check(connection.finish(), Message("list {path!r}", path=path)).value
+    done = connection.finish()
+    if done.problem:
+        raise FileError(
+            Message("Cannot list {path!r} in the workspace: {problem}.", path=path, problem=done.problem)
+        )
+    names = done.value
     if not isinstance(names, list) or not all(isinstance(name, str) and "/" not in name for name in names):
-        raise ConnectionLost("The sandbox sent a malformed listing.")
+        raise ConnectionLost(Message("The sandbox sent a malformed listing."))
     return [str(name) for name in names if (path, name) != (".", INTERNAL)]
 
 
@@ -110,17 +115,20 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
     try:
         namespace = Namespace.model_validate(done.value)
     except ValidationError:
-        raise ConnectionLost(f"The sandbox could not save its state ({done.problem!r}).") from None
+        raise ConnectionLost(
+            Message(
+                "The sandbox could not save its state ({problem}).", problem=one_line(done.problem or "?")
+            )
+        ) from None
     named = {*namespace.chunks, *namespace.index, *chunks_of(connection.files)}
     # `blobs` may hold what others stored, so being there does not make a chunk this container's own.
     if not all(digest in connection.held and digest in blobs for digest in named):
-        raise ConnectionLost("The sandbox named data that it never sent.")
+        raise ConnectionLost(Message("The sandbox named data that it never sent."))
     connection.held = {digest: connection.held[digest] for digest in named}
     _check_files(connection, blobs)
     notes = list(map(one_line, done.notes))
-    return Snapshot(files=connection.files, namespace=namespace, left_out=done.left_out, notes=notes).held_in(
-        blobs
-    )
+    saved = Snapshot(files=connection.files, namespace=namespace, left_out=done.left_out, notes=notes)
+    return stored_in(saved, blobs)
 
 
 def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> list[str]:
@@ -132,9 +140,9 @@ def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> lis
     digests = {*namespace.chunks, *chunks_of(saved.files)}
     for digest in digests:
         if digest not in blobs:
-            if digest not in saved.blobs:
+            if digest not in chunk_store(saved):
                 raise StoreError(Message("The data of this snapshot is gone, so it cannot be restored."))
-            blobs.put(saved.blobs.get(digest))
+            blobs.put(chunk_store(saved).get(digest))
     silence = connection.idle_timeout + (_STUCK_LOAD_SECONDS if namespace.index else 0)
     # A kernel that dies once may have been killed by something other than what it was loading.
     for _ in range(2):
@@ -148,7 +156,11 @@ def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> lis
             break
     connection.held = {**dict.fromkeys(digests), **dict(_sizes(saved.files))}
     if connection.files != with_parents(saved.files):
-        raise ConnectionLost(f"The sandbox could not restore its files ({done.problem!r}).")
+        raise ConnectionLost(
+            Message(
+                "The sandbox could not restore its files ({problem}).", problem=one_line(done.problem or "?")
+            )
+        )
     lost = set(map(str, done.value if isinstance(done.value, list) else namespace.variables))
     return [name for name in namespace.variables if name in lost]
 
@@ -159,11 +171,11 @@ def _check_files(connection: SandboxConnection, blobs: Blobs) -> None:
         if connection.held[digest] is None:
             connection.held[digest] = len(blobs.get(digest))
         if connection.held[digest] != size:
-            raise ConnectionLost("The sandbox gave a file the wrong size.")
+            raise ConnectionLost(Message("The sandbox gave a file the wrong size."))
     for path in connection.files:
         folder = path.rpartition("/")[0]
         if folder and not (folder in connection.files and connection.files[folder].directory):
-            raise ConnectionLost("The sandbox claims a file that lies in no folder.")
+            raise ConnectionLost(Message("The sandbox claims a file that lies in no folder."))
 
 
 def _sizes(files: Tree) -> Iterator[tuple[str, int]]:
@@ -177,7 +189,10 @@ def _place(connection: SandboxConnection, files: Tree, fetch: Fetch, held: bool 
     done = connection.finish(fetch)
     if done.problem:
         missing = [path for path, entry in files.items() if connection.files.get(path) != entry]
-        _check(done, Message("write {missing!r}", missing=(missing or list(files))[0]))
+        path = (missing or list(files))[0]
+        raise FileError(
+            Message("Cannot write {path!r} in the workspace: {problem}.", path=path, problem=done.problem)
+        )
 
 
 def _listed(files: Tree) -> dict[str, object]:
@@ -193,18 +208,10 @@ def _check_room(connection: SandboxConnection, what: str, size: int) -> None:
     if size > connection.limits.workspace_bytes:
         raise FileError(
             Message(
-                "No room for {what} ({size}): the workspace holds {workspace_bytes}. Raise the disk "
+                "No room for {what} ({size}): the workspace holds {capacity}. Raise the disk "
                 "limit, or mount it read-only.",
                 what=what,
                 size=spell_size(size),
-                workspace_bytes=spell_size(connection.limits.workspace_bytes),
+                capacity=spell_size(connection.limits.workspace_bytes),
             )
         )
-
-
-def _check(done: Done, doing: str) -> Done:
-    if done.problem:
-        raise FileError(
-            Message("Cannot {doing} in the workspace: {problem}.", doing=doing, problem=done.problem)
-        )
-    return done

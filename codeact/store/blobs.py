@@ -47,7 +47,7 @@ class SessionBlobs:
             if digest_of(chunk := zstandard.ZstdDecompressor().stream_reader(stored).read(CHUNK)) == digest:
                 return chunk
         raise StoreError(
-            Message("{folder} is missing or damaged. Restore it from a backup.", folder=self._folder / digest)
+            Message("{path} is missing or damaged. Restore it from a backup.", path=self._folder / digest)
         )
 
     def __contains__(self, digest: str) -> bool:

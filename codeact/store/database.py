@@ -174,11 +174,11 @@ class Database:
         if version > len(self._migrations):
             raise StoreError(
                 Message(
-                    "The store at {parent} has format version {version}, which is newer than this codeact "
-                    "knows ({count}). Upgrade codeact, or set CODEACT_HOME to another folder.",
-                    parent=self.path.parent,
+                    "The store at {home} has format version {version}, which is newer than this codeact "
+                    "knows ({known}). Upgrade codeact, or set CODEACT_HOME to another folder.",
+                    home=self.path.parent,
                     version=version,
-                    count=len(self._migrations),
+                    known=len(self._migrations),
                 )
             )
         return version

@@ -11,6 +11,7 @@ from codeact.errors import SessionError, StoreError
 from codeact.messages import AS_DATA, Message
 from codeact.runtime.blobs import digest_of
 from codeact.store.database import Database
+from codeact.text import shortened
 from codeact.values import explain
 
 T = TypeVar("T", bound=BaseModel)
@@ -35,7 +36,11 @@ def parse(kind: type[T], body: str) -> T:
         return kind.model_validate_json(body)
     except ValidationError as error:
         raise StoreError(
-            Message("A stored {name} is damaged: {error}", name=kind.__name__, error=explain(error)[:200])
+            Message(
+                "A stored {name} is damaged: {error}",
+                name=kind.__name__,
+                error=shortened(explain(error), 200),
+            )
         ) from None
 
 

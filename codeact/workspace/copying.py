@@ -8,9 +8,10 @@ from codeact.messages import Message
 from codeact.runtime import databases, sources
 from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, open_entry, put_file
+from codeact.runtime.managed_sandbox import ManagedSandbox
 from codeact.runtime.manifest import DIRECTORY, FILE_MODE, Entry, Tree
-from codeact.runtime.sandbox import Sandbox
 from codeact.runtime.sources import Source
+from codeact.text import shortened
 
 _TRIES, _RETRY_SECONDS = 20, 0.05
 _LOG_HEADER_BYTES = 32
@@ -31,7 +32,7 @@ def copy_with_parts(source: Source, blobs: Blobs, image: str | None) -> tuple[En
         parts = _read(source, blobs)
         return parts[""], parts
     scratch = ScratchBlobs()
-    parts = _read_at_one_moment(source, scratch)
+    parts = _read_consistently(source, scratch)
     entry = _merge(source, parts, scratch, image) if len(parts) > 1 else parts[""]
     for chunk in content(scratch, entry):
         blobs.put(chunk)
@@ -52,13 +53,13 @@ def _read(source: Source, blobs: Blobs) -> Tree:
     return parts
 
 
-def _read_at_one_moment(source: Source, blobs: Blobs) -> Tree:
+def _read_consistently(source: Source, blobs: Blobs) -> Tree:
     """A log may grow meanwhile. If it starts afresh, or the database is written, the copy could be torn."""
     for _ in range(_TRIES):
         try:
-            before = _moment(source := _refreshed(source))
+            before = _version(source := _refreshed(source))
             parts = _read(source, blobs)
-            if before == _moment(_refreshed(source)):
+            if before == _version(_refreshed(source)):
                 return parts
         except FileError:
             if not source.logs:
@@ -78,7 +79,7 @@ def _refreshed(source: Source) -> Source:
     return source._replace(logs=sources.logs_of(source, lambda log: log.is_file()))
 
 
-def _moment(source: Source) -> object:
+def _version(source: Source) -> object:
     headers = {}
     for suffix, (place, _) in list(source.parts().items())[1:]:
         with sources.reading(place) as file:
@@ -88,13 +89,17 @@ def _moment(source: Source) -> object:
 
 def _merge(source: Source, parts: Tree, blobs: Blobs, image: str | None) -> Entry:
     disk = 3 * sum(entry.size for entry in parts.values()) + 64 * MB
-    with Sandbox(limits=Limits(memory=2 * disk + 512 * MB, disk=disk), image=image, blobs=blobs) as box:
+    with ManagedSandbox(
+        limits=Limits(memory=2 * disk + 512 * MB, disk=disk), image=image, blobs=blobs
+    ) as box:
         box.place({f"database{suffix}": entry.with_mode(FILE_MODE) for suffix, entry in parts.items()})
         if error := box.run(_MERGE).error:
             raise FileError(
                 Message(
-                    "Cannot read the database {place} with its log: {error}", place=source.place, error=error
-                )[:500]
+                    "Cannot read the database {place} with its log: {error}",
+                    place=source.place,
+                    error=shortened(str(error), 400),
+                )
             )
         merged = box.snapshot().files["database"]
     modified = max(entry.modified or 0 for entry in parts.values())

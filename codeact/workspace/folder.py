@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from codeact.errors import FileError
-from codeact.messages import Message
+from codeact.errors import FileError, os_reason
+from codeact.messages import Message, joined
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
 from codeact.runtime.manifest import Entry, Tree, is_internal, parents
@@ -66,8 +66,8 @@ class Folder:
             except OSError as error:
                 raise FileError(
                     Message(
-                        "Cannot take back an unfinished change to {root} ({error}). The files that it moved are "
-                        "in folders named {staging}switch-*. Mend the cause, and try again.",
+                        "Cannot roll back an unfinished change to {root} ({error}). The files that it moved are "
+                        "in folders named {staging}switch-*. Fix the cause, and try again.",
                         root=self.root,
                         error=_cause(error),
                         staging=sources.STAGING,
@@ -170,14 +170,8 @@ class Folder:
                 except (ChangedMeanwhile, FileExistsError):
                     notes = self._write(tree, pending, again=True)
         except (OSError, FileError) as error:
-            cause = _cause(error) if isinstance(error, OSError) else str(error).removesuffix(".")
             if pending:
-                self.failure = Message(
-                    "Nothing was changed in the folder ({cause}). Only the session has the changes to "
-                    "{pending}. Mend the cause and go on with the session, or undo the cell.",
-                    cause=cause,
-                    pending=listed(pending),
-                )
+                self.failure = _failure(error, pending)
             return []
         self.undelivered = []
         return notes
@@ -227,6 +221,18 @@ def _stamp(source: Source) -> tuple[int, ...]:
     return tuple(n for s in statuses for n in (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
 
 
+def _failure(error: OSError | FileError, pending: list[str]) -> str:
+    """What to tell the user when a write-back fails."""
+    advice = Message(
+        "Only the session has the changes to {paths}. Fix the cause and continue the session, or undo the cell.",
+        paths=listed(pending),
+    )
+    if isinstance(error, OSError):
+        return joined([Message("Nothing was changed in the folder ({cause}).", cause=_cause(error)), advice])
+    return joined([Message("Nothing was changed in the folder."), str(error), advice])
+
+
 def _cause(error: OSError) -> str:
     name = "/".join(map(sources.readable_name, str(error.filename or "").split("/")))
-    return one_line(f"{name}: {error.strerror}" if name else str(error.strerror))
+    reason = os_reason(error)
+    return one_line(Message("{subject}: {problem}", subject=name, problem=reason) if name else reason)

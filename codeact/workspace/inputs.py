@@ -8,6 +8,7 @@ from codeact.errors import FileError
 from codeact.messages import Message
 from codeact.runtime import sources
 from codeact.runtime.backends.limits import MAX_FILES, spell_size
+from codeact.runtime.cell import describe_change
 from codeact.runtime.manifest import compare
 from codeact.runtime.sources import Source
 from codeact.store.log import Log
@@ -109,8 +110,14 @@ def _pull_folder(workspace: Workspace) -> str | None:
         path for path, entry in changes.items() if not entry or not entry.same_content(before.get(path))
     }
     workspace.add_inputs(changes, records, rewritten)
-    taken = [f"{c.path} ({c.kind})" for c in compare(before, workspace.listing.files) if c.path in rewritten]
-    return Message("The user changed files in the folder: {taken}.", taken=listed(taken)) if taken else None
+    taken = [
+        describe_change(c.path, c.kind)
+        for c in compare(before, workspace.listing.files)
+        if c.path in rewritten
+    ]
+    return (
+        Message("The user changed files in the folder: {changes}.", changes=listed(taken)) if taken else None
+    )
 
 
 def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iterable[str] = ()) -> set[str]:
@@ -133,10 +140,10 @@ def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iter
     if len(excess) > _MAX_MOUNTED or len(present.keys() | found.keys()) > MAX_FILES * _SHARE:
         raise FileError(
             Message(
-                "{count:,} files of {sizes} are too much for the workspace. Give fewer, raise the disk "
+                "{count:,} files of {size} are too much for the workspace. Give fewer, raise the disk "
                 "limit, or mount their folder read-only.",
                 count=len(sizes),
-                sizes=spell_size(sum(sizes.values())),
+                size=spell_size(sum(sizes.values())),
             )
         )
     earlier = oversized(workspace)

@@ -6,6 +6,7 @@ from pathlib import Path
 from codeact.errors import FileError
 from codeact.messages import Message
 from codeact.runtime.backends.mounts import MountScan
+from codeact.runtime.cell import describe_change
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace
@@ -30,7 +31,7 @@ def take_in(workspace: Workspace) -> list[str]:
         notes.append(
             Message(
                 "Mounted files have changed: {changes}.",
-                changes=listed([f"{p} ({k})" for p, k in changes.items()]),
+                changes=listed([describe_change(path, kind) for path, kind in changes.items()]),
             )
         )
     # A container keeps the file or folder that it mounted, and a kernel keeps the files that it has open,

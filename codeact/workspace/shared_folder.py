@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from codeact.errors import FileError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime import sources
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.manifest import Entry, Tree, files_of, parents
@@ -54,7 +54,7 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
     """Take in what was added, changed or removed under `root`, leaving out hidden files and links."""
     scanned = sources.scan(sources.existing(root), hidden=False)
     found = {path: source for path, source in scanned.found.items() if not source.is_directory}
-    scanned.skipped = {path: why for path, why in scanned.skipped.items() if why != "a link"}
+    scanned.skipped = {path: why for path, why in scanned.skipped.items() if path not in scanned.links}
     files, earlier = workspace.listing.files, _records(workspace, found)
     mounted = inputs.mount_excess(workspace, found, forget=inputs.oversized(workspace).keys() - found.keys())
     own = set(workspace.listing.inputs)
@@ -102,13 +102,14 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
     workspace.log.set_slot(SLOT, _Records(files=records))
     changed = [*arrivals, *(f"/data/{path}" for path in removed if path in mounted)]
     missing = [path for path in removed if path not in mounted]
-    change = Message("These files are new or have changed: {changed}. ", changed=listed(changed)) * bool(
-        changed
-    )
-    change += Message(
-        "These files are gone, so do not use their data: {missing}.", missing=listed(missing)
-    ) * bool(missing)
-    return Pulled(change.strip(), notes + scanned.notes(workspace.is_news))
+    sentences = []
+    if changed:
+        sentences.append(Message("These files are new or have changed: {paths}.", paths=listed(changed)))
+    if missing:
+        sentences.append(
+            Message("These files are gone, so do not use their data: {paths}.", paths=listed(missing))
+        )
+    return Pulled(joined(sentences), notes + scanned.notes(workspace.is_news))
 
 
 def _records(workspace: Workspace, found: Collection[str]) -> dict[str, _Seen]:

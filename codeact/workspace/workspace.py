@@ -21,10 +21,11 @@ from codeact.runtime.cell import Cell
 from codeact.runtime.connection import OnProgress
 from codeact.runtime.execution import OnCall, OnConnection
 from codeact.runtime.host_tools import Tool
+from codeact.runtime.managed_sandbox import SessionSandbox
 from codeact.runtime.manifest import Entry, Tree, normalise, parents, with_parents
 from codeact.runtime.pool import Pool
-from codeact.runtime.sandbox import Listener, Sandbox, SessionHooks
-from codeact.runtime.snapshot import Snapshot
+from codeact.runtime.sandbox import Listener
+from codeact.runtime.snapshot import Snapshot, stored_in
 from codeact.runtime.sources import PathLike
 from codeact.runtime.spare import Spare
 from codeact.store.log import Log
@@ -74,7 +75,7 @@ class Workspace:
         #: What happened beside the cells that the user and the model should know. `take_notes` empties it.
         self.notes: list[str] = []
         self._noted: set[str] = set()
-        self._sandbox: Future[Sandbox] | None = None
+        self._sandbox: Future[SessionSandbox] | None = None
         self._sandbox_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
@@ -235,7 +236,7 @@ class Workspace:
             self.log.load(step.before, State).model_copy(update={"listing": listing.key})
         )
 
-    def warm_up(self) -> "Future[Sandbox]":
+    def warm_up(self) -> "Future[SessionSandbox]":
         """Start the container without waiting for it."""
         if self._closed:
             raise SessionError(
@@ -248,7 +249,7 @@ class Workspace:
             self._sandbox = threads.start(self._new_sandbox, "start")
         return self._sandbox
 
-    def sandbox(self) -> Sandbox:
+    def sandbox(self) -> SessionSandbox:
         """The sandbox, at the head."""
         try:
             sandbox = self.warm_up().result()
@@ -264,7 +265,7 @@ class Workspace:
             self._sandbox_at = self.head
         return sandbox
 
-    def sandbox_for_cell(self) -> Sandbox:
+    def sandbox_for_cell(self) -> SessionSandbox:
         """The sandbox, for a cell to run in. Until `keep`, it is at no known state."""
         sandbox = self.sandbox()
         self._sandbox_at = None
@@ -319,23 +320,22 @@ class Workspace:
                 self._sandbox.result().place(files)
             self._sandbox_at = state
 
-    def _new_sandbox(self) -> Sandbox:
+    def _new_sandbox(self) -> SessionSandbox:
         spec = self.spec
-        return Sandbox(
-            (),
+        return SessionSandbox(
             self.mounts,
             spec.tools.values(),
             spec.limits,
             spec.image,
             spec.pool,
             blobs=self.blobs,
-            strict=True,
             backend=spec.backend,
-            session=SessionHooks(self.spare, spec.on_progress),
+            spare=self.spare,
+            on_progress=spec.on_progress,
         )
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot(files=self.listing.files, namespace=self.state.namespace).held_in(self.blobs)
+        return stored_in(Snapshot(files=self.listing.files, namespace=self.state.namespace), self.blobs)
 
     def _is_directory(self, path: str) -> bool:
         return path in self.listing.files and self.listing.files[path].directory

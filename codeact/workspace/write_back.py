@@ -109,11 +109,15 @@ class WriteBack:
             if not stat.S_ISDIR(status.st_mode) or not record.on_disk:
                 return
             if any(f"{place}/{name}" not in self._removals for name in self._host.names(place)):
-                self._note(path, Message("holds files that the session does not have, so it was not deleted"))
+                self._note(
+                    Message(
+                        "{path} holds files that the session does not have, so it was not deleted.", path=path
+                    )
+                )
                 return
             self._removals[place] = Step("remove", place)
-        elif why := self._reason_to_leave(place, record):
-            self._note(path, Message("{why}, so it was not deleted", why=why))
+        elif why := self._reason_to_leave(path, record):
+            self._note(Message("{reason}, so it was not deleted.", reason=why))
             earlier = record.left_alone or record
             self._updates[path] = FolderRecord(entry=record.entry, deleted=True, left_alone=earlier)
             return
@@ -168,9 +172,9 @@ class WriteBack:
             self._updates[path] = earlier
             return
         why = (
-            self._reason_to_leave(place, known, entry)
+            self._reason_to_leave(path, known, entry)
             if status and known
-            else Message("changed in the folder")
+            else Message("{path} changed in the folder", path=path)
         )
         if status and known and not why:
             expected = stamp(status)
@@ -198,14 +202,12 @@ class WriteBack:
                 entry,
                 *self._access(entry, path if known else self._origin(path, entry)),
             )
-            name = one_line(posixpath.basename(beside))
             self._note(
-                path,
                 Message(
-                    "{why}, so it was left alone; this version is saved beside it as {name}",
-                    why=why,
-                    name=name,
-                ),
+                    "{reason}, so it was left alone; this version is saved beside it as {name}.",
+                    reason=why,
+                    name=posixpath.basename(beside),
+                )
             )
             # With nothing known of the disk, the user's version is what the next task takes in.
             self._updates[path] = self._new_record(path).model_copy(update={"left_alone": earlier or known})
@@ -223,8 +225,9 @@ class WriteBack:
         self._claimed.add(self._spelling(step.path))
         self._arrivals.append((step, stage))
 
-    def _reason_to_leave(self, place: str, record: FolderRecord, entry: Entry | None = None) -> str | None:
+    def _reason_to_leave(self, path: str, record: FolderRecord, entry: Entry | None = None) -> str | None:
         """Why the host's file may not be deleted or, with `entry`, replaced."""
+        place = self._place(path)
         logs = {step.path.removeprefix(place) for step in self._log_removals(place, record)}
         logs = {
             suffix
@@ -236,16 +239,18 @@ class WriteBack:
             for suffix, part in (record.on_disk or {"": record.entry}).items()
         )
         if place in self._in_use or self._host.open_in_office(place):
-            return Message("is open in another program")
+            return Message("{path} is open in another program", path=path)
         # A program that closes a database moves its log into it, which changes nothing that it holds.
         if not as_read and (logs or not self._host.holds(place, record.entry)):
-            return Message("changed in the folder")
+            return Message("{path} changed in the folder", path=path)
         # Read-only by its mode, it can still be moved, deleted or made writable, as in the sandbox.
         protected = record.entry.mode & 0o200 or (
             entry and not entry.mode & 0o200 and entry.chunks != record.entry.chunks
         )
         return (
-            Message("is read-only") if protected and not os.access(self._host.root / place, os.W_OK) else None
+            Message("{path} is read-only", path=path)
+            if protected and not os.access(self._host.root / place, os.W_OK)
+            else None
         )
 
     def _log_removals(self, place: str, record: FolderRecord) -> list[Step]:
@@ -347,8 +352,8 @@ class WriteBack:
     def _record_written(self, path: str, place: str) -> None:
         self._updates[path], self._written[path] = self._new_record(path), place
 
-    def _note(self, path: str, text: str) -> None:
-        self.notes.append(f"{one_line(path)} {text}.")
+    def _note(self, note: Message) -> None:
+        self.notes.append(one_line(note))
 
 
 def _displaced_key(path: str, entry: Entry) -> str:

@@ -9,8 +9,8 @@ from codeact.errors import CodeActError
 from codeact.messages import Message
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.databases import HEADER_BYTES, LOGS, could_be_database, is_database
+from codeact.runtime.managed_sandbox import ManagedSandbox
 from codeact.runtime.manifest import Tree
-from codeact.runtime.sandbox import Sandbox
 from codeact.text import counted, listed, one_line
 from codeact.values import Value
 from codeact.workspace.workspace import SandboxSpec
@@ -53,7 +53,7 @@ def describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSp
     limits = spec.limits.model_copy(update={"network": False})
     try:
         # The cell's own container could be made to say anything.
-        with Sandbox(limits=limits, image=spec.image, blobs=blobs, backend=spec.backend) as sandbox:
+        with ManagedSandbox(limits=limits, image=spec.image, blobs=blobs, backend=spec.backend) as sandbox:
             sandbox.place(files)
             changes = TypeAdapter(list[_Change]).validate_python(
                 sandbox.inspect("compare databases", _SECONDS)

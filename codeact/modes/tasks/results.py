@@ -17,7 +17,7 @@ from codeact.models.usage import Spent, Usage
 from codeact.modes.tasks.config import Mode
 from codeact.outputs.task_files import Saved, save_files
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
-from codeact.runtime.cell import Cell
+from codeact.runtime.cell import Cell, cell_html
 from codeact.runtime.manifest import Entry
 from codeact.text import listed
 from codeact.values import Value
@@ -162,7 +162,7 @@ class Result(TaskOutcome):
     def _repr_html_(self) -> str:
         parts = []
         if self.cells:
-            cells = "".join(cell.html(plots=False, colour=display.GREY) for cell in self.cells)
+            cells = "".join(cell_html(cell, plots=False, colour=display.GREY) for cell in self.cells)
             parts.append(f"<details><summary>Cells: {len(self.cells)}</summary>{cells}</details>")
         parts += [display.block(translate(note), f"background:{display.AMBER}") for note in self.notes]
         if self.answer:

@@ -75,10 +75,10 @@ class Limits(Options):
             raise ValueError(
                 Message(
                     "files count as memory, and a kernel needs {kernel_room} beside them: raise memory "
-                    "({memory}) or lower disk ({disk_bytes})",
+                    "({memory}) or lower disk ({disk})",
                     kernel_room=spell_size(_KERNEL_ROOM),
                     memory=self.memory,
-                    disk_bytes=spell_size(self.disk_bytes),
+                    disk=spell_size(self.disk_bytes),
                 )
             )
         return self
@@ -118,6 +118,7 @@ class Limits(Options):
         """The memory that a full disk and a new kernel leave. Temporary files share it with variables."""
         return self.memory_bytes - self.disk_bytes - _KERNEL_ROOM
 
-    def same_container(self, other: "Limits") -> bool:
-        """Internal. Whether the two differ only in what the host enforces."""
-        return self == other.model_copy(update={"timeout": self.timeout, "output": self.output})
+
+def same_container(one: Limits, other: Limits) -> bool:
+    """Whether one container can serve both limits. The host enforces `timeout` and `output`, so those may differ."""
+    return one == other.model_copy(update={"timeout": one.timeout, "output": one.output})

@@ -17,6 +17,12 @@ _CLOUD = tuple(map(ip_network, ("168.63.129.16", "fd00:ec2::/32", "fd20:ce::/32"
 # Older versions of Python count most of this block as public.
 _PROTOCOLS = ip_network("192.0.0.0/24")
 _NAT64 = ip_network("64:ff9b::/96")
+_KIND_NAMES = {
+    "loopback": Message("loopback"),
+    "link-local": Message("link-local"),
+    "private": Message("private"),
+    "reserved": Message("reserved"),
+}
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 
@@ -50,12 +56,12 @@ class AddressRule:
             return None
         return Message(
             "{host} is at a {kind} address ({address}), so it was not contacted. Only the user can "
-            "allow it, with CODEACT_DOWNLOAD_ALLOW={host2} or downloader(allow=[{host3!r}]).",
+            "allow it, with CODEACT_DOWNLOAD_ALLOW={setting} or downloader(allow=[{argument!r}]).",
             host=host,
-            kind=kind,
+            kind=_KIND_NAMES[kind],
             address=address,
-            host2=host,
-            host3=host,
+            setting=host,
+            argument=host,
         )
 
 

@@ -118,7 +118,9 @@ class CellProxy:
         try:
             route = self._routes.find(scheme, host, port)
         except Refusal as refusal:
-            self._on_connection(False, f"{authority(host, port)}: {refusal}")
+            self._on_connection(
+                False, Message("{subject}: {problem}", subject=authority(host, port), problem=refusal)
+            )
             raise
         self._on_connection(True, f"{scheme}://{route.authority} ({', '.join(route.addresses) or 'proxy'})")
         outside = route.connect()

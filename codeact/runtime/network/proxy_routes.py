@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from codeact.errors import os_reason
 from codeact.messages import Message
 from codeact.runtime.backends.allow_list import AllowedHost, is_address, is_listed
 from codeact.runtime.network.addresses import AddressRule
@@ -54,11 +55,11 @@ class Route(NamedTuple):
             try:
                 return socket.create_connection(place, _CONNECT_SECONDS)
             except OSError as error:
-                failure = error.strerror or error
+                failure = os_reason(error)
         if self.proxy:
-            raise Refusal(Message("Cannot connect to the user's proxy: {failure}.", failure=failure), 502)
+            raise Refusal(Message("Cannot connect to the user's proxy: {reason}.", reason=failure), 502)
         raise Refusal(
-            Message("Cannot connect to {authority}: {failure}.", authority=self.authority, failure=failure),
+            Message("Cannot connect to {authority}: {reason}.", authority=self.authority, reason=failure),
             502,
         )
 
@@ -70,7 +71,7 @@ class Routes:
         self._entries = entries
         # Who lists an address means that address. A name could be made to point anywhere.
         hosts = (AllowedHost.parse(entry).host for entry in entries)
-        self._meant = {host for host in hosts if is_address(host) or host == "localhost"}
+        self._trusted = {host for host in hosts if is_address(host) or host == "localhost"}
         self._rule = AddressRule.allowing(also_allowed)
 
     def find(self, scheme: str, host: str, port: int) -> Route:
@@ -80,10 +81,10 @@ class Routes:
             raise Refusal(
                 Message(
                     "{place} is not on the allow-list, which has {entries}. Only the user can add it, with "
-                    "--allow-domain {place2} or Limits(network=[...]).",
+                    "--allow-domain {domain} or Limits(network=[...]).",
                     place=place,
                     entries=listed(list(self._entries), 10),
-                    place2=place,
+                    domain=place,
                 )
             )
         proxy = _users_proxy(scheme, host, port)
@@ -94,16 +95,16 @@ class Routes:
             if not proxy:
                 raise Refusal(
                     Message(
-                        "Cannot find the host {host}: {strerror}. Check the URL.",
+                        "Cannot find the host {host}: {reason}. Check the URL.",
                         host=host,
-                        strerror=error.strerror,
+                        reason=os_reason(error),
                     ),
                     502,
                 ) from None
             found = []
         addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
         for address in addresses:
-            if host not in self._meant and (refusal := self._rule.refusal(host, address)):
+            if host not in self._trusted and (refusal := self._rule.refusal(host, address)):
                 raise Refusal(refusal)
         return Route(host, port, addresses, proxy)
 

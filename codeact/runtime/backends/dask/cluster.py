@@ -18,7 +18,7 @@ from typing import Any
 
 from codeact import threads
 from codeact.errors import CodeActError, DockerError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.backends.base import Container
 from codeact.runtime.backends.dask.worker import codeact_container
 from codeact.runtime.backends.limits import Limits
@@ -102,7 +102,7 @@ class Cluster:
 
         def run() -> Any:
             if worker not in self._workers:
-                raise OSError(Message("it has left the cluster"))
+                raise OSError("it has left the cluster")
             return self._client.run(codeact_container, action, *arguments, workers=[worker])[worker]
 
         return threads.start(run, "cluster-call")
@@ -124,19 +124,13 @@ class Cluster:
             value = call.result()
         except Exception as error:
             self._exclude(worker)
+            failure = Message("The Dask worker {worker} failed ({error!r:.200}).", worker=worker, error=error)
             advice = (
-                Message("Install this version of codeact there")
+                Message("Install this version of codeact there.")
                 if isinstance(error, ImportError)
-                else Message("Check it")
+                else Message("Check that worker.")
             )
-            raise WorkerLost(
-                Message(
-                    "The Dask worker {worker} failed ({error!r:.200}). {advice}.",
-                    worker=worker,
-                    error=error,
-                    advice=advice,
-                )
-            ) from None
+            raise WorkerLost(joined([failure, advice])) from None
         if isinstance(value, CodeActError):
             raise value
         return value

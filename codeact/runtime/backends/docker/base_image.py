@@ -48,12 +48,19 @@ def build_debian(tag: str, release: str, packages: str, scratch: Path, progress:
         except ImageError as second:
             raise ImageError(
                 Message(
-                    "{error}\n{second}\nGive Docker a registry mirror (`registry-mirrors` in its settings), or "
-                    "install mmdebstrap and set CODEACT_DEBIAN_MIRROR to a Debian mirror that you can reach.",
-                    error=str(error).splitlines()[0],
-                    second=second,
+                    "{pull_error}\n{bootstrap_error}\nGive Docker a registry mirror "
+                    "(`registry-mirrors` in its settings), or install mmdebstrap and set CODEACT_DEBIAN_MIRROR "
+                    "to a Debian mirror that you can reach.",
+                    pull_error=_first_line(str(error)),
+                    bootstrap_error=second,
                 )
             ) from second
+
+
+def _first_line(text: str) -> str:
+    """The first line of an error. A build's error is a message joined to the last lines of its log."""
+    first = text.parts[0] if isinstance(text, Message) and text.parts else text
+    return first.partition("\n")[0] if "\n" in first else first
 
 
 def _bootstrap(release: str, packages: str, scratch: Path) -> Path:

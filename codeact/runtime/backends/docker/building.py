@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from docker import auth
 from docker.errors import NotFound
 
-from codeact.errors import ImageError
-from codeact.messages import Message
+from codeact.errors import ImageError, os_reason
+from codeact.messages import Message, joined
 from codeact.runtime.backends.docker.engine import client, docker_errors
 
 Progress = Callable[[str], None]
@@ -33,9 +33,9 @@ def recipe(name: str) -> bytes:
     except OSError as error:
         raise ImageError(
             Message(
-                "Cannot read {filename}: {strerror}. Reinstall codeact.",
-                filename=error.filename,
-                strerror=error.strerror,
+                "Cannot read {path}: {reason}. Reinstall codeact.",
+                path=error.filename,
+                reason=os_reason(error),
             )
         ) from error
 
@@ -68,7 +68,7 @@ def architecture() -> str:
 
 
 def run_tool(
-    command: Sequence[str | Path], doing: str, *, cwd: Path, env: Mapping[str, str] | None = None
+    command: Sequence[str | Path], doing: Message, *, cwd: Path, env: Mapping[str, str] | None = None
 ) -> None:
     """Run a program on the host. If it fails, the error holds the last lines that it printed."""
     try:
@@ -85,15 +85,17 @@ def run_tool(
     except OSError as error:
         raise ImageError(
             Message(
-                "Failed while {doing}: cannot run {command} ({strerror}).",
+                "Failed while {doing}: cannot run {command} ({reason}).",
                 doing=doing,
                 command=command[0],
-                strerror=error.strerror,
+                reason=os_reason(error),
             )
         ) from error
     if done.returncode:
         raise ImageError(
-            "\n".join([Message("Failed while {doing}:", doing=doing), *done.stdout.strip().splitlines()[-8:]])
+            joined(
+                [Message("Failed while {doing}:", doing=doing), *done.stdout.strip().splitlines()[-8:]], "\n"
+            )
         )
 
 
@@ -132,8 +134,9 @@ def docker_build(
                 log.extend(filter(str.strip, event.get("stream", "").splitlines()))
                 if "error" in event:
                     raise ImageError(
-                        "\n".join(
-                            [Message("Could not build {tag}: {error}", tag=tag, error=event["error"]), *log]
+                        joined(
+                            [Message("Could not build {tag}: {error}", tag=tag, error=event["error"]), *log],
+                            "\n",
                         )
                     )
 

@@ -40,7 +40,7 @@ _swept = threading.Event()
 _unremoved: set[str] = set()
 
 _UNPRIVILEGED = 1000
-_FEWEST_INODES, _BYTES_AN_INODE = 1000, 16384
+_FEWEST_INODES, _BYTES_PER_INODE = 1000, 16384
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 _CPU_PERIOD = 100_000
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
@@ -168,8 +168,8 @@ def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], comman
         except ImageNotFound:
             raise ImageError(
                 Message(
-                    "Docker has no image {runnable!r}. Build one with `codeact image build`.",
-                    runnable=runnable,
+                    "Docker has no image {image!r}. Build one with `codeact image build`.",
+                    image=runnable,
                 )
             ) from None
         except APIError as error:
@@ -189,9 +189,9 @@ def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], comman
             remove(created["Id"])
             raise DockerError(
                 Message(
-                    "Docker cannot apply a limit, so no code will run: {warning} {cgroup_remedy}",
+                    "Docker cannot apply a limit, so no code will run: {warning} {remedy}",
                     warning=warning,
-                    cgroup_remedy=CGROUP_REMEDY,
+                    remedy=CGROUP_REMEDY,
                 )
             )
     return str(created["Id"])
@@ -299,7 +299,7 @@ def _tmpfs(daemon: Daemon, size: int, execution: str) -> str:
         # It refuses `nr_inodes`, so there only the limit on memory bounds the number of files.
         return f"{options},notmpcopyup"
     # Each inode costs memory beyond `size`, and the host keeps an entry for each in the workspace.
-    inodes = min(MAX_FILES, _FEWEST_INODES + size // _BYTES_AN_INODE)
+    inodes = min(MAX_FILES, _FEWEST_INODES + size // _BYTES_PER_INODE)
     return f"{options},nr_inodes={inodes}"
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
 from codeact.errors import DockerError, ImageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.backends.docker.engine import client, docker_errors
 from codeact.runtime.backends.limits import Limits, spell_size
 from codeact.values import Value
@@ -25,9 +25,15 @@ SECCOMP_REMEDY = Message(
     "see `seccomp-profile` in Docker's daemon.json, or `seccomp_profile` in Podman's "
     "containers.conf."
 )
+_SECCOMP, _MEMORY, _CPUS, _PROCESSES = (
+    Message("seccomp"),
+    Message("memory"),
+    Message("cpus"),
+    Message("processes"),
+)
 _OPEN_FILES = 4096
 # This counts all of a user's processes, in every container, so it is far above the limit of one.
-_PROCESSES_A_USER = 32768
+_PROCESSES_PER_USER = 32768
 
 OVERRIDE_REMEDY = Message(
     "Look for what overrides it in Docker's daemon.json, or in Podman's containers.conf."
@@ -82,12 +88,16 @@ class Daemon(BaseModel):
         limits = {"nofile": _OPEN_FILES, **more}
         if self.is_podman and not self.is_rootless:
             # Its default is a million or more, and a service that may not grant that starts nothing.
-            limits["nproc"] = _PROCESSES_A_USER
+            limits["nproc"] = _PROCESSES_PER_USER
         return [Ulimit(name=name, soft=limit, hard=limit) for name, limit in limits.items()]
 
     def missing_limits(self) -> list[str]:
         """The names of the limits that the daemon says it cannot apply."""
-        has = {"memory": self.memory_limit, "cpus": self.cpu_cfs_quota, "processes": self.pids_limit}
+        has: dict[str, bool] = {
+            _MEMORY: self.memory_limit,
+            _CPUS: self.cpu_cfs_quota,
+            _PROCESSES: self.pids_limit,
+        }
         if self.cgroup_driver == "none" or (self.is_rootless and self.cgroup_version == "1"):
             return list(has)
         # Podman's flags tell of the machine, not of what it may use, so only its containers can say.
@@ -119,25 +129,25 @@ def _problem(daemon: Daemon, limits: Limits) -> str | None:
     name = "Podman" if daemon.is_podman else "Docker"
     if missing := daemon.missing_limits():
         return Message(
-            "{name} cannot apply a limit on {missing}, so no code will run. {cgroup_remedy}",
+            "{name} cannot apply a limit on {missing}, so no code will run. {remedy}",
             name=name,
-            missing=", ".join(missing),
-            cgroup_remedy=CGROUP_REMEDY,
+            missing=joined(missing, ", "),
+            remedy=CGROUP_REMEDY,
         )
     if daemon.seccomp_profile is None and not daemon.has_other_runtime(limits):
         return Message(
-            "{name} cannot filter system calls, so no code will run. {seccomp_remedy}",
+            "{name} cannot filter system calls, so no code will run. {remedy}",
             name=name,
-            seccomp_remedy=SECCOMP_REMEDY,
+            remedy=SECCOMP_REMEDY,
         )
     if daemon.is_podman and limits.runtime not in (None, daemon.default_runtime):
         return Message(
             "Podman's service runs every container with {default_runtime}, and would ignore "
-            'runtime={runtime!r}. Set `runtime = "{runtime2}"` under `[engine]` in containers.conf, '
+            'runtime={runtime!r}. Set `runtime = "{setting}"` under `[engine]` in containers.conf, '
             "and restart the service.",
             default_runtime=daemon.default_runtime,
             runtime=limits.runtime,
-            runtime2=limits.runtime,
+            setting=limits.runtime,
         )
     return None
 
@@ -168,12 +178,12 @@ def require_in_force(report: object, limits: Limits) -> None:
             )
         ) from None
     if failed := [(name, detail) for name, holds, detail in judge(seen, limits) if not holds]:
-        names = ", ".join(name for name, _ in failed)
+        names = joined((name for name, _ in failed), ", ")
         raise DockerError(
             Message(
-                "The sandbox is not locked down ({names}), so no code will run. {failed}",
+                "The sandbox is not locked down ({names}), so no code will run. {detail}",
                 names=names,
-                failed=failed[0][1],
+                detail=failed[0][1],
             )
         )
 
@@ -181,19 +191,22 @@ def require_in_force(report: object, limits: Limits) -> None:
 def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
     """A verdict on each protection, from what the container reported."""
     capable = any(mask.strip("0") for mask in seen.capabilities)
-    yield expect("user", seen.uid != 0, Message("a user other than root"), "root")
-    yield expect("capabilities", not capable, "none", seen.capabilities)
+    yield expect(Message("user"), seen.uid != 0, Message("a user other than root"), "root")
+    yield expect(Message("capabilities"), not capable, Message("none"), seen.capabilities)
     yield expect(
-        "privileges", seen.no_new_privileges, Message("no way to gain more"), Message("no-new-privileges off")
+        Message("privileges"),
+        seen.no_new_privileges,
+        Message("no way to gain more"),
+        Message("no-new-privileges off"),
     )
     if seen.own_kernel:
-        yield from ((name, True, _OUTSIDE) for name in ("seccomp", "memory", "cpus", "processes"))
+        yield from ((name, True, _OUTSIDE) for name in (_SECCOMP, _MEMORY, _CPUS, _PROCESSES))
         return
-    yield expect("seccomp", seen.seccomp, Message("a filter on system calls"), "none", SECCOMP_REMEDY)
-    yield at_most("memory", seen.memory, limits.memory_bytes, spell_size(limits.memory_bytes))
+    yield expect(_SECCOMP, seen.seccomp, Message("a filter on system calls"), Message("none"), SECCOMP_REMEDY)
+    yield at_most(_MEMORY, seen.memory, limits.memory_bytes, spell_size(limits.memory_bytes))
     # An engine may round the share to a whole percent.
-    yield at_most("cpus", seen.cpus, limits.cpus + 0.01, f"{min(seen.cpus or limits.cpus, limits.cpus):g}")
-    yield at_most("processes", seen.pids, limits.pids, str(limits.pids))
+    yield at_most(_CPUS, seen.cpus, limits.cpus + 0.01, f"{min(seen.cpus or limits.cpus, limits.cpus):g}")
+    yield at_most(_PROCESSES, seen.pids, limits.pids, str(limits.pids))
 
 
 def expect(name: str, holds: bool, promise: str, found: object, remedy: str = OVERRIDE_REMEDY) -> Verdict:
@@ -218,8 +231,8 @@ def at_most(name: str, actual: float | None, most: float, spelled: str) -> Verdi
         spelled
         if holds
         else Message(
-            "The limit ({spelled}) is not in force. {cgroup_remedy}",
-            spelled=spelled,
-            cgroup_remedy=CGROUP_REMEDY,
+            "The limit ({limit}) is not in force. {remedy}",
+            limit=spelled,
+            remedy=CGROUP_REMEDY,
         ),
     )

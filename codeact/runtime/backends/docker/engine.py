@@ -18,8 +18,8 @@ from docker.errors import APIError, DockerException
 from docker.tls import TLSConfig
 from urllib3.exceptions import HTTPError
 
-from codeact.errors import DockerError
-from codeact.messages import Message
+from codeact.errors import DockerError, os_reason
+from codeact.messages import Message, joined, transformed
 from codeact.runtime.backends.docker.ssh import SSHAdapter
 
 _SELECTORS = (
@@ -68,7 +68,7 @@ def client() -> docker.DockerClient:
 
 
 @contextmanager
-def docker_errors(doing: str) -> Iterator[None]:
+def docker_errors(doing: Message) -> Iterator[None]:
     """Raise a failure of Docker as `DockerError`. `doing` reads like "starting the sandbox"."""
     try:
         yield
@@ -206,7 +206,11 @@ def _client_over(adapter: SSHAdapter, version: str) -> docker.DockerClient:
 
 
 def _explain(failures: dict[_Endpoint, BaseException]) -> str:
-    tried = "; ".join(f"{endpoint.url} ({_reason(error)})" for endpoint, error in failures.items())
+    reasons = (
+        Message("{url} ({reason})", url=place.url, reason=_reason(error)) for place, error in failures.items()
+    )
+    tried = joined(reasons, "; ")
+    advice: str
     last = list(failures)[-1]
     denied = {endpoint.program for endpoint, error in failures.items() if isinstance(error, PermissionError)}
     if last.url.startswith("ssh://"):
@@ -229,10 +233,10 @@ def _explain(failures: dict[_Endpoint, BaseException]) -> str:
             "Install Docker, or start it: open Docker Desktop, or run `sudo systemctl start docker`."
         )
         if shutil.which("podman"):
-            advice += Message(
-                " To use Podman, run `systemctl --user enable --now podman.socket` (on macOS, `podman "
-                "machine start`)."
+            podman = Message(
+                "To use Podman, run `systemctl --user enable --now podman.socket` (on macOS, `podman machine start`)."
             )
+            advice = joined([advice, podman])
     return Message("Cannot reach Docker at {tried}.\n{advice}", tried=tried, advice=advice)
 
 
@@ -246,5 +250,5 @@ def _root_cause(error: BaseException) -> BaseException:
 
 def _reason(error: BaseException) -> str:
     cause = _root_cause(error)
-    text = getattr(cause, "explanation", None) or getattr(cause, "strerror", None) or cause
-    return " ".join(str(text).split()) or type(cause).__name__
+    text = str(getattr(cause, "explanation", None) or os_reason(cause))
+    return transformed(text, lambda part: " ".join(part.split())) or type(cause).__name__

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from docker.errors import APIError
 
-from codeact.errors import DockerError, ImageError
+from codeact.errors import DockerError, ImageError, os_reason
 from codeact.language import translate
 from codeact.messages import Message
 from codeact.runtime.backends.docker.base_image import base_tag, build_base
@@ -158,11 +158,7 @@ def layer_files() -> Files:
                 files[f"{inside}/{name}"] = Path(folder, name).read_bytes()
             except OSError as error:
                 raise ImageError(
-                    Message(
-                        "Cannot read {filename}: {strerror}.",
-                        filename=error.filename,
-                        strerror=error.strerror,
-                    )
+                    Message("Cannot read {path}: {reason}.", path=error.filename, reason=os_reason(error))
                 ) from error
     return files
 

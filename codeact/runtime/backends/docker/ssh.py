@@ -17,6 +17,7 @@ from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
 from codeact import threads
+from codeact.errors import os_reason
 from codeact.messages import Message
 
 _CONNECT_SECONDS = 20
@@ -60,7 +61,7 @@ class _Connection(HTTPConnection):
                 )
             except OSError as error:
                 raise OSError(
-                    error.errno, Message("cannot run ssh: {strerror}", strerror=error.strerror)
+                    error.errno, Message("cannot run ssh: {reason}", reason=os_reason(error))
                 ) from None
         self._ssh, self._stderr = ssh, threads.start(lambda: ssh.communicate()[1], "ssh")
 

@@ -80,7 +80,7 @@ def install_project(checkout: Path, extra: str, target: Path) -> None:
     )
 
 
-def _unpack(pins: list[str], target: Path, doing: str) -> None:
+def _unpack(pins: list[str], target: Path, doing: Message) -> None:
     target.mkdir(parents=True, exist_ok=True)
     if not pins:
         return
@@ -92,7 +92,7 @@ def _unpack(pins: list[str], target: Path, doing: str) -> None:
     (target / ".lock").unlink(missing_ok=True)
 
 
-def _uv(arguments: list[str], doing: str, scratch: Path) -> None:
+def _uv(arguments: list[str], doing: Message, scratch: Path) -> None:
     try:
         program = find_uv_bin()
     except FileNotFoundError as error:
