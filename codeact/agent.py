@@ -8,22 +8,23 @@ import runpy
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
 
-from codeact.credentials import without_credentials
 from codeact.errors import FileError, SessionError, StoreError, UsageError, needs_extra
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Request
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.messages import Message
 from codeact.models.usage import Budget
-from codeact.modes.tasks.config import MCP_FILE, OWN_MODEL, Mode, SessionConfig
+from codeact.modes.tasks.config import MCP_FILE, OWN_MODEL, SessionConfig, config_options
 from codeact.modes.tasks.model_set import ModelSet
 from codeact.modes.tasks.results import Result
+from codeact.options import AgentOptions, check_keywords, merge, with_keywords_of
 from codeact.runtime import sources
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.docker.containers import LocalDocker
@@ -52,10 +53,22 @@ _BUILT_IN = ("install", "download")
 _connecting = threading.Lock()
 
 
+@dataclass(kw_only=True)
+class AgentKeywords(AgentOptions):
+    """The keywords of `Agent`: the options, and the objects that only a program can give."""
+
+    policy: Policy | None = None
+    budget: Budget | None = None
+    limits: Limits | None = None
+    pool: Pool | None = None
+    on_request: Callable[[Request], object] | None = None
+
+
 class Agent:
     """Answers questions by running a model's Python in a sandbox.
 
     An option left as `None` comes from the settings for a new session, and from the store for an opened one.
+    An option such as `ask`, `steps` or `memory` sets one field of `policy`, `budget` or `limits`.
     A tool is a function, a LangChain tool, or text that names one: "download", "FILE.py:NAME", "MODULE:NAME".
     `attempts` is the most attempts at a task, one by default; they stop as soon as two agree. `second_model`
     makes those after the first. `databases` maps names to the URLs of servers, which cells read with `query`.
@@ -63,44 +76,21 @@ class Agent:
     Nothing is contacted until it is needed.
     """
 
-    def __init__(
-        self,
-        model: ModelSpec | None = None,
-        *,
-        mode: Mode | None = None,
-        tools: Iterable[object] = (),
-        policy: Policy | None = None,
-        critic: bool | ModelSpec | None = None,
-        budget: Budget | None = None,
-        limits: Limits | None = None,
-        pool: Pool | None = None,
-        home: PathLike | None = None,
-        instructions: str | None = None,
-        temperature: float | None = None,
-        base_url: str | None = None,
-        context: int | None = None,
-        image: str | None = None,
-        on_request: Callable[[Request], object] | None = None,
-        planner: ModelSpec | None = None,
-        approve_plan: bool | None = None,
-        run_all_steps: bool | None = None,
-        reflect_steps: bool | None = None,
-        verify: bool | None = None,
-        rounds: int | None = None,
-        criteria: str | Sequence[str] | None = None,
-        attempts: int | None = None,
-        second_model: ModelSpec | None = None,
-        thinking: bool | None = None,
-        databases: Mapping[str, str] | None = None,
-        mcp_servers: Mapping[str, Any] | PathLike | None = None,
-    ) -> None:
+    @with_keywords_of(AgentKeywords)
+    def __init__(self, model: ModelSpec | None = None, **keywords: Any) -> None:
+        check_keywords(keywords, [field.name for field in fields(AgentKeywords)])
+        given = {name: value for name, value in {"model": model, **keywords}.items() if value is not None}
+        pool: Pool | None = given.get("pool")
+        on_request: Callable[[Request], object] | None = given.get("on_request")
         if not isinstance(pool, Pool | None) or not (on_request is None or callable(on_request)):
             raise UsageError(Message("`pool` takes a Pool, and `on_request` a function of the request."))
-        settings = Settings(home=home)
-        self.home, self.pool, self._on_request, self._base_url = settings.home, pool, on_request, base_url
+        settings = Settings(home=given.get("home"))
+        options = settings.agent_options() | given
+        self.home, self.pool, self._on_request = settings.home, pool, on_request
+        self._base_url: str | None = given.get("base_url")
         self._backend: Backend = LocalDocker()
-        self._tools, tool_sources = load_tools(tools)
-        self._urls = check_databases((settings.databases or {}) if databases is None else databases)
+        self._tools, tool_sources = load_tools(options.get("tools", ()))
+        self._urls = check_databases(options.get("databases", {}))
         if self._urls and QUERY in self._tools:
             raise UsageError(
                 Message(
@@ -108,43 +98,27 @@ class Agent:
                 )
             )
         self._tools |= self._query_tool(storable(self._urls))
+        mcp_servers = options.get("mcp_servers")
         self._mcp_servers = read_servers(mcp_servers) if mcp_servers else {}
-        self._mcp_names = frozenset(self._mcp_servers)
+        self._mcp_names = frozenset(self._mcp_servers if "mcp_servers" in given else ())
+        # Tools from the settings are for new sessions. An opened session gains only those given as keywords.
+        self._given_tools = set(tool_sources if "tools" in given else ())
         # A mapping may hold keys, so only a file's name is stored.
         self._mcp_source = None
         if isinstance(mcp_servers, str | os.PathLike):
             self._mcp_source = f"{MCP_FILE}{Path(mcp_servers).expanduser().absolute()}"
-        models = {"model": model, "critic": critic, "planner": planner, "second_model": second_model}
-        self._objects = {role: spec for role, spec in models.items() if isinstance(spec, BaseChatModel)}
-        given = {
-            **models,
-            **dict.fromkeys(self._objects, OWN_MODEL),
-            "mode": mode,
-            "tools": tool_sources or None,
-            "databases": storable(self._urls) if databases else None,
-            "policy": policy,
-            "budget": budget,
-            "limits": limits,
-            "instructions": instructions,
-            "temperature": temperature,
-            "base_url": without_credentials(base_url) if base_url else None,
-            "context": context,
-            "thinking": thinking,
-            "image": image,
-            "approve_plan": approve_plan,
-            "run_all_steps": run_all_steps,
-            "reflect_steps": reflect_steps,
-            "verify": verify,
-            "rounds": rounds,
-            "criteria": criteria,
-            "attempts": attempts,
-        }
-        self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        self._objects = {role: spec for role, spec in given.items() if isinstance(spec, BaseChatModel)}
+        self._given = config_options(given | dict.fromkeys(self._objects, OWN_MODEL))
+        if given.get("databases"):
+            self._given["databases"] = storable(self._urls)
         pooled = {"limits": pool.limits, **({"image": pool.image} if pool.image else {})} if pool else {}
-        self.setup = SessionConfig(
-            **{**defaults(settings), **pooled, "databases": storable(self._urls), **self._given}
+        self.setup = SessionConfig.from_layers(
+            config_options(settings.agent_options()),
+            pooled,
+            self._given,
+            {"tools": tool_sources, "databases": storable(self._urls)},
         )
-        self._models = ModelSet.of(self.setup, self._objects, base_url)
+        self._models = ModelSet.of(self.setup, self._objects, self._base_url)
 
     def run(self, task: str, files: Paths = (), output: Output = None) -> Result:
         """Do one task in a new session. If the result is `waiting`, go on with `open(result.session_id)`."""
@@ -208,8 +182,9 @@ class Agent:
                 if self._given.get("model", stored.model) != stored.model
                 else {}
             )
-            tools = stored.tools | self.setup.tools
-            policy = self.setup.policy if "policy" in self._given else stored.policy
+            tools = stored.tools | {n: spec for n, spec in self.setup.tools.items() if n in self._given_tools}
+            config = SessionConfig.from_layers(dict(stored), fresh, self._given)
+            policy = config.policy
             databases = stored.databases | self._given.get("databases", {})
             names = [*tools, *self._query_tool(databases)]
             guarded = _ask_tools_on_opening(stored.policy.ask_tools, policy.ask_tools, names)
@@ -218,7 +193,7 @@ class Agent:
                 "databases": databases,
                 "policy": policy.model_copy(update={"ask_tools": guarded}),
             }
-            return SessionConfig(**{**dict(stored), **fresh, **self._given, **merged})
+            return config.model_copy(update=merged)
 
         return self._open(log, setup)
 
@@ -229,7 +204,7 @@ class Agent:
         vars(other).pop("graph", None)
         other.store, other.home, other.pool, other._backend = store, store.home, pool, backend
         other._given, other.setup = (
-            {**self._given, **changes},
+            merge(self._given, changes),
             SessionConfig(**{**dict(self.setup), **changes}),
         )
         other._models = ModelSet.of(other.setup, self._objects, self._base_url)
@@ -300,6 +275,7 @@ class Agent:
                 named = self.setup.tools | dict.fromkeys(found, self._mcp_source)
                 self.setup = self.setup.model_copy(update={"tools": named})
                 self._tools, self._mcp_servers = self._tools | found, {}
+                self._given_tools.update(found if self._mcp_names else ())
 
     def _discard_if_unused(self, session: Session) -> None:
         session.close()
@@ -309,9 +285,13 @@ class Agent:
         lock = self.store.lock(log.session)
         try:
             setup = read_setup()
-            stored = _stored_tools(setup.tools, self._tools, self._mcp_names)
-            # A database from the settings is only for the sessions that began with it.
-            own = {name: tool for name, tool in self._tools.items() if name in self.setup.tools}
+            # The session uses this agent's tool only if it names the tool, and from the same source.
+            own = {
+                name: self._tools[name]
+                for name, spec in setup.tools.items()
+                if (name, spec) in self.setup.tools.items()
+            }
+            stored = _stored_tools(setup.tools, own, self._mcp_names)
             same = all(getattr(setup, name) == getattr(self.setup, name) for name in _MODEL_SETTINGS)
             # The stored address has no credentials. If it is the one in the settings, they supply them.
             base_url = self._base_url or (setup.base_url if setup.base_url != self.setup.base_url else None)
@@ -371,21 +351,6 @@ _MODEL_SETTINGS = (
     "context",
     "thinking",
 )
-
-
-def defaults(settings: Settings) -> dict[str, Any]:
-    """A session's set-up as far as the settings give it."""
-
-    def given(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(settings, name)) is not None}
-
-    return {
-        **given("model", "mode", "image", "temperature", "context", "thinking", "attempts"),
-        "base_url": without_credentials(settings.base_url) if settings.base_url else None,
-        "policy": Policy(**given("ask", "allow", "deny")),
-        "budget": Budget(**given("steps")),
-        "limits": Limits(**given("memory", "disk", "timeout")),
-    }
 
 
 def _ask_tools_on_opening(

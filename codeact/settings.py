@@ -1,15 +1,16 @@
-"""Settings: flags first, then CODEACT_* variables, then the user's config.toml."""
+"""The settings: arguments first, then CODEACT_* variables, then the user's config.toml."""
 
 import difflib
 import functools
 import getpass
+import os
 import tomllib
 import zoneinfo
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import platformdirs
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, create_model, field_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -21,16 +22,25 @@ from pydantic_settings import (
 
 from codeact.errors import UsageError
 from codeact.messages import Message
+from codeact.options import (
+    AGENT_OPTIONS,
+    AllOptions,
+    ListOption,
+    Option,
+    PathOption,
+    WordsOption,
+    declared,
+    nearest,
+    split_words,
+)
 from codeact.values import explain
 
-DEFAULT_MODEL = "qwen3:4b-instruct"
-MIN_CONTEXT = 512
-#: What may come before the colon in a model's name. Any other name is Ollama's.
+#: The prefixes that name a model's service, as in "openai:gpt-4o". A name with no such prefix is Ollama's.
 SERVICES = ("openai", "deepseek", "anthropic")
 
 
 def service_of(model: str) -> str | None:
-    """The service that a model's name begins with, or None for a model in Ollama."""
+    """The service that a model's name begins with, or None for an Ollama model."""
     prefix, colon, _ = model.partition(":")
     return prefix if colon and prefix in SERVICES else None
 
@@ -61,47 +71,40 @@ def check_zone_name(name: str) -> str:
     return zones[name.lower()]
 
 
-class Settings(BaseSettings):
+def _field(option: Option[Any]) -> tuple[Any, Any]:
+    """The type and the `Field` of an option's setting."""
+    kind = option.type
+    if isinstance(option, WordsOption):
+        kind = Annotated[kind, BeforeValidator(split_words)]
+    if isinstance(option, ListOption | PathOption):
+        # pydantic would otherwise expect JSON in the variable.
+        kind = Annotated[kind, NoDecode]
+    # A variable is always a string, so no setting can be strict about its type.
+    return kind, Field(option.default, **{**option.field, "strict": None})
+
+
+if TYPE_CHECKING:
+
+    class _Declared(AllOptions, BaseSettings): ...
+
+else:
+    _Declared = create_model(
+        "Declared",
+        __base__=BaseSettings,
+        __config__=SettingsConfigDict(defer_build=True, protected_namespaces=()),
+        **{name: _field(option) for name, option in declared(AllOptions).items()},
+    )
+
+
+class Settings(_Declared):
     """The user's settings. Keyword arguments override `CODEACT_*` variables, which override config.toml.
 
-    None, as an argument or as a value, means that the setting was not given.
+    The fields are declared in `codeact.options`. An argument that is `None` counts as not given.
     """
 
     model_config = SettingsConfigDict(
-        env_prefix="CODEACT_",
-        env_ignore_empty=True,
-        frozen=True,
-        protected_namespaces=(),
-        allow_inf_nan=False,
+        env_prefix="CODEACT_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
     )
-
-    model: str = Field(default=DEFAULT_MODEL, min_length=1)
-    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("codeact"))
-    base_url: str | None = None
-    context: int | None = Field(default=None, ge=MIN_CONTEXT)
-    temperature: float | None = Field(default=None, ge=0)
-    thinking: bool | None = None
-    reply_tokens: PositiveInt | None = None
-    mode: str | None = None
-    image: str | None = None
-    ask: str | None = None
-    allow: Annotated[tuple[str, ...] | None, NoDecode] = None
-    deny: Annotated[tuple[str, ...] | None, NoDecode] = None
-    steps: PositiveInt | None = None
-    attempts: PositiveInt | None = None
-    timeout: PositiveFloat | None = None
-    memory: int | str | None = None
-    disk: int | str | None = None
-    timezone: str | None = None
-    # On a CPU, a model takes over five minutes to read a full context window, and sends nothing meanwhile.
-    model_silence: PositiveFloat = 600
-    model_timeout: PositiveFloat = 1800
-    download_allow: Annotated[tuple[str, ...] | str, NoDecode] = ()
-    download_size: int | str = "100m"
-    download_seconds: PositiveFloat = 100
-    databases: dict[str, str] | None = Field(default=None, repr=False)
-    query_seconds: PositiveFloat = 100
-    query_size: int | str = "300m"
 
     def __init__(self, **flags: Any) -> None:
         try:
@@ -119,15 +122,24 @@ class Settings(BaseSettings):
                 Message('CODEACT_DATABASES is JSON, as in {"erp": "postgresql://user@host/name"}.')
             ) from None
 
-    @field_validator("allow", "deny", mode="before")
+    def agent_options(self) -> dict[str, Any]:
+        """The options of `Agent` that the user has set, by name."""
+        return {name: getattr(self, name) for name in AGENT_OPTIONS if name in self.model_fields_set}
+
+    @field_validator("tools", mode="before")
     @classmethod
-    def _split_at_commas(cls, value: object) -> object:
-        return value.replace(",", " ").split() if isinstance(value, str) else value
+    def _split_at_commas(cls, tools: object) -> object:
+        return _split_tools(tools)
 
     @field_validator("timezone")
     @classmethod
     def _check_zone(cls, name: str | None) -> str | None:
         return name and check_zone_name(name)
+
+    @field_validator("home", mode="before")
+    @classmethod
+    def _default_home(cls, home: object) -> object:
+        return platformdirs.user_data_path("codeact") if home is None else home
 
     @field_validator("home")
     @classmethod
@@ -153,10 +165,46 @@ def _read_config() -> dict[str, Any]:
     path = config_path()
     try:
         # Notepad starts a file with a byte order mark.
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
         raise UsageError(
             Message("Cannot read {path}: {error}. Correct the file or remove it.", path=path, error=error)
         ) from None
+    for key in sorted(config.keys() - Settings.model_fields.keys()):
+        if close := nearest(key, Settings.model_fields):
+            raise UsageError(
+                Message(
+                    "{path} has the unknown setting {key!r}. Did you mean {close!r}?",
+                    path=path,
+                    key=key,
+                    close=close,
+                )
+            )
+        raise UsageError(Message("{path} has the unknown setting {key!r}. Remove it.", path=path, key=key))
+    return config | _anchored_paths(config, path.parent)
+
+
+def _anchored_paths(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The config's tools and MCP file, with relative paths starting from the folder of config.toml.
+
+    These files run on the host. Starting from the current folder would run whatever file had that name there.
+    """
+
+    def anchored(path: str) -> str:
+        return str(folder / os.path.expanduser(path))
+
+    paths: dict[str, Any] = {}
+    if isinstance(servers := config.get("mcp_servers"), str):
+        paths["mcp_servers"] = anchored(servers)
+    if isinstance(tools := _split_tools(config.get("tools")), list):
+        paths["tools"] = [
+            anchored(tool) if isinstance(tool, str) and ".py:" in tool else tool for tool in tools
+        ]
+    return paths
+
+
+def _split_tools(tools: object) -> object:
+    """Split a string of tools at its commas only, since a tool's path may contain spaces."""
+    return [tool.strip() for tool in tools.split(",") if tool.strip()] if isinstance(tools, str) else tools

@@ -21,7 +21,8 @@ if not __package__:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from codeact.errors import CodeActError, ModelError
-from codeact.settings import DEFAULT_MODEL, service_of
+from codeact.options import DEFAULT_MODEL
+from codeact.settings import service_of
 from scripts.ollama_models import SMALL_MODELS, has_model, import_gguf, import_small_model, pull
 from scripts.ollama_server import cache, ollama_server, say
 

@@ -39,7 +39,9 @@ def test_lists_are_written_with_commas(config, monkeypatch):
     [
         (b"model = ", "Cannot read"),
         (b"\xff", "Cannot read"),
-        (b"modle = 'x'", "modle"),
+        (b"modle = 'x'", "'modle'. Did you mean 'model'"),
+        (b"mcp-config = 'x'", "Did you mean 'mcp_servers'"),
+        (b"colour = 'x'", "'colour'. Remove it"),
         (b"steps = 0", "steps"),
     ],
 )

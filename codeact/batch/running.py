@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, InstanceOf, StrictInt
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from codeact.agent import Agent, defaults
+from codeact.agent import Agent
 from codeact.batch.approvals import SharedRequests
 from codeact.batch.conditions import BatchConditions, ScannedBackend
 from codeact.batch.containers import Isolation, WorkerContainers
@@ -25,6 +25,7 @@ from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
 from codeact.messages import Message
+from codeact.modes.tasks.config import default_config
 from codeact.runtime import sources
 from codeact.runtime.backends.base import Backend
 from codeact.runtime.backends.dask.cluster import Cluster
@@ -132,7 +133,7 @@ class Batch(Options):
     def prepare(self) -> BatchContext:
         """Check all that can be checked before a job runs, and return what the jobs share."""
         agent, settings = self.agent, Settings(home=self.home)
-        usual: Mapping[str, Any] = dict(agent.setup) if agent else defaults(settings)
+        usual: Mapping[str, Any] = dict(agent.setup if agent else default_config(settings))
         policy, tools = self.policy or usual["policy"], agent.tools if agent else {}
         # A tool that the agent guards stays guarded, whatever policy the batch has.
         guarded = tuple(dict.fromkeys((*usual["policy"].ask_tools, *policy.ask_tools)))

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
-from codeact.cli.flags import ModeName, OutputFlags, SaveFlags
+from codeact.cli.flags import OutputFlags, SaveFlags
 from codeact.cli.line_editor import line_reader
 from codeact.cli.recipes import save_recipe
 from codeact.cli.screen import Screen
@@ -20,6 +20,7 @@ from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
 from codeact.messages import Message
 from codeact.modes.tasks.events import TaskEvent
+from codeact.options import Mode
 from codeact.outputs.output_file import checksum
 from codeact.runtime.backends.limits import spell_size
 from codeact.text import listed
@@ -198,7 +199,7 @@ class Chat:
             self._screen.line(Message("The fork does not write to {folder}.", folder=before.folder))
 
     def _do_mode(self, argument: str) -> None:
-        modes = get_args(ModeName)
+        modes = get_args(Mode)
         if mode := argument.strip():
             if mode not in modes:
                 raise UsageError(
@@ -206,7 +207,7 @@ class Chat:
                         "There is no mode {mode}. Choose from {modes}.", mode=mode, modes=", ".join(modes)
                     )
                 )
-            self._session.mode = cast(ModeName, mode)
+            self._session.mode = cast(Mode, mode)
         others = "" if mode else Message(" The modes are {modes}.", modes=", ".join(modes))
         self._screen.say(Message("The mode is {mode}.{others}", mode=self._session.mode, others=others))
 

@@ -5,7 +5,6 @@ Each command is one function. What it returns, if anything, is the exit status.
 
 import os
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -155,7 +154,7 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
         from codeact.cli.chat import Chat
 
-        Chat(agent, session, saving, flags.attempts_for_people()).loop()
+        Chat(agent, session, saving, flags.interactive_attempts()).loop()
 
 
 def approvals(
@@ -326,10 +325,10 @@ def batch(
         Results(options, flags, file, jobs.files) as results,
     ):
         # The user's own code goes to no model unless they name one.
-        modelled = jobs.has_tasks or flags.model or flags.critic_model or flags.critic
+        uses_model = jobs.has_tasks or flags.names_a_model
         running = iter_batch(
             results.tracking(jobs),
-            agent=(flags if modelled else replace(flags, critic=False)).agent(),
+            agent=(flags if uses_model else flags.without_critic()).agent(),
             workers=options.workers,
             isolation=options.isolation,
             name=options.name,
@@ -404,7 +403,11 @@ def serve(
     options = {name: value for name, value in given.items() if value is not None}
     agent, token = flags.agent(), os.environ.get("CODEACT_TOKEN") or None
     server = Server(
-        agent, token=token, allow_hosts=allow_host or (), page_attempts=flags.attempts_for_people(), **options
+        agent,
+        token=token,
+        allow_hosts=allow_host or (),
+        page_attempts=flags.interactive_attempts(),
+        **options,
     )
     engine.client()
     if not agent.setup.image:
@@ -506,10 +509,10 @@ def mcp(
     from codeact.cli.opening import opened
     from codeact.integrations.mcp import build_server
 
-    if flags.critic is None and not (flags.model or flags.critic_model):
-        flags = replace(flags, critic=False)
+    if not flags.names_a_model:
+        flags = flags.without_critic()
     with opened(flags, places, SaveFlags(out=out), resume, needs_model=False) as (_, session):
-        build_server(session, partial(_save, out) if out else None, ask=bool(flags.model)).run("stdio")
+        build_server(session, partial(_save, out) if out else None, ask="model" in flags.given).run("stdio")
 
 
 def _save(out: Path, result: "Result") -> list[str]:

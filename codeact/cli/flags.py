@@ -11,39 +11,48 @@ A flag that was not given is `None`, and leaves the settings, or what a resumed 
 
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from types import UnionType
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 import typer
 
 from codeact.errors import UsageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
+from codeact.options import AGENT_OPTIONS, ListOption, Option, Section, WordsOption, split_words
 
 if TYPE_CHECKING:
-    from codeact import Policy
     from codeact.agent import Agent
-    from codeact.models.usage import Budget
     from codeact.modes.tasks.config import SessionConfig
-    from codeact.runtime.backends.limits import Limits
+    from codeact.settings import Settings
 
 T = TypeVar("T")
-_ATTEMPTS_FOR_PEOPLE = 3
-ModeName = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
+_INTERACTIVE_ATTEMPTS = 3
 
 
-def _section(title: str) -> Callable[..., Any]:
-    def option(metavar: str | None, help: str, *names: str) -> Any:
-        return typer.Option(*names, metavar=metavar, help=help, show_default=False, rich_help_panel=title)
-
-    return option
+def flag(metavar: str | None, help: str, *names: str, section: Section = Section.GENERAL) -> Any:
+    """A Typer option that the help lists under `section`."""
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, rich_help_panel=section.value)
 
 
-flag, _model, _gate = _section("Options"), _section("Model"), _section("Approval")
-_sandbox, _mode, _budget = _section("Sandbox"), _section("Mode"), _section(Message("Budget, for each task"))
-
-Home = Annotated[Path | None, flag("DIR", Message("Where sessions are stored."), "--home")]
+Home = Annotated[Path | None, flag("DIR", AGENT_OPTIONS["home"].help, "--home")]
+# The option `critic` is a switch or a model's name. One flag cannot be both, so the name has a flag of its own.
+_CriticModel = Annotated[
+    str | None, flag("NAME", Message("Another model as the critic."), section=Section.APPROVAL)
+]
 Json = Annotated[bool, flag(None, Message("Print JSON, alone on stdout."), "--json")]
 Resume = Annotated[
     str | None, flag("ID", Message("Go on with a stored session; `last` is the latest."), "--resume")
@@ -164,167 +173,90 @@ class BatchFlags:
     ] = False
 
 
-@dataclass(kw_only=True)
+@dataclass
 class GateFlags:
-    """The flags for running the user's own code: the sandbox, the policy, the tools and the critic."""
+    """The flags for running the user's own code: the options of `Agent`, except its mode and its budget."""
 
-    home: Home = None
-    tool: Annotated[
-        list[str] | None, flag("TOOL", Message("A host tool: install, download or FILE.py:NAME. Repeatable."))
-    ] = None
-    database: Annotated[
-        list[str] | None,
-        flag("NAME=URL", Message("A PostgreSQL, MySQL or MariaDB server for cells to read. Repeatable.")),
-    ] = None
-    mcp_config: Annotated[
-        Path | None, flag("FILE", Message("JSON with `mcpServers`, whose tools become host tools."))
-    ] = None
-    model: Annotated[
-        str | None,
-        _model(
-            "NAME",
-            Message("An Ollama model, or one after openai:, deepseek: or anthropic:."),
-            "--model",
-            "-m",
-        ),
-    ] = None
-    base_url: Annotated[str | None, _model("URL", Message("The model's server."))] = None
-    ask: Annotated[
-        Literal["risky", "always", "never"] | None,
-        _gate("WHEN", Message("risky, always, or never, which rejects whatever would have asked.")),
-    ] = None
-    allow: Annotated[
-        list[str] | None,
-        _gate(
-            "KINDS",
-            Message("Do not ask about these: delete, overwrite, process, network, install, opaque, tool."),
-        ),
-    ] = None
-    deny: Annotated[
-        list[str] | None, _gate("KINDS", Message("Reject these unasked. It wins over --allow."))
-    ] = None
-    ask_tool: Annotated[list[str] | None, _gate("NAMES", Message("Ask before each call of these tools."))] = (
-        None
-    )
-    rehearse: Annotated[bool | None, _gate(None, Message("Run flagged code on copies before asking."))] = None
-    other_approver: Annotated[bool | None, _gate(None, Message("Whoever asks may not approve."))] = None
-    critic: Annotated[bool | None, _gate(None, Message("Have a model review flagged code."))] = None
-    critic_model: Annotated[str | None, _gate("NAME", Message("Another model as the critic."))] = None
-    timeout: Annotated[float | None, _sandbox("SECONDS", Message("How long a cell may run."))] = None
-    memory: Annotated[str | None, _sandbox("SIZE", Message("The container's memory, such as 4g."))] = None
-    disk: Annotated[str | None, _sandbox("SIZE", Message("The part of the memory that files may take."))] = (
-        None
-    )
-    cpus: Annotated[float | None, _sandbox("N", Message("How many processors cells may use."))] = None
-    allow_domain: Annotated[
-        list[str] | None,
-        _sandbox("HOSTS", Message("Let cells reach these by HTTP and HTTPS: host or *.host:port.")),
-    ] = None
-    runtime: Annotated[str | None, _sandbox("NAME", Message("Docker's runtime; runsc is gVisor."))] = None
-    image: Annotated[
-        str | None, _sandbox("TAG", Message("An image made by `codeact image build --with`."))
-    ] = None
+    #: The options that were given as flags, by their names in `codeact.options`.
+    given: dict[str, Any]
+    without_sections: ClassVar[tuple[Section, ...]] = (Section.MODE, Section.BUDGET)
+
+    @classmethod
+    def parameters(cls) -> list[inspect.Parameter]:
+        """The flags, as the parameters that Typer reads."""
+        annotations = {}
+        for name, option in AGENT_OPTIONS.items():
+            if option.section not in cls.without_sections:
+                annotations[name] = _annotation(option)
+            if name == "critic":
+                annotations["critic_model"] = _CriticModel
+        return [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in annotations.items()
+        ]
+
+    @classmethod
+    def from_flags(cls, **flags: Any) -> Self:
+        """Turn the values that Typer parsed into options."""
+        given = {name: value for name, value in flags.items() if value not in (None, [])}
+        if (critic_model := given.pop("critic_model", None)) and given.get("critic") is not False:
+            given["critic"] = critic_model
+        if "databases" in given:
+            given["databases"] = dict(map(_named_url, given["databases"]))
+        words = [name for name in given if isinstance(AGENT_OPTIONS[name], WordsOption)]
+        return cls(given | {name: split_words(" ".join(given[name])) for name in words})
+
+    @property
+    def home(self) -> Path | None:
+        """The value of --home."""
+        return self.given.get("home")
+
+    @property
+    def names_a_model(self) -> bool:
+        """Whether the flags name a model or ask for the critic."""
+        return bool(self.given.get("model") or self.given.get("critic"))
+
+    def settings(self) -> "Settings":
+        """The settings, with these flags applied."""
+        from codeact.settings import Settings
+
+        return Settings(**self.given)
+
+    def without_critic(self) -> Self:
+        """The same flags with --no-critic."""
+        return replace(self, given=self.given | {"critic": False})
 
     def agent(self, stored: "SessionConfig | None" = None, **more: Any) -> "Agent":
         """The agent that the flags describe.
 
-        `stored` is the set-up of a session that will be opened; `more` are further keywords of `Agent`.
+        `stored` is the configuration of a session that will be opened. `more` are further keywords of `Agent`.
         """
-        keywords = self._keywords(stored) | more
         from codeact.agent import Agent
 
-        return Agent(**keywords)
-
-    def policy(self, stored: "SessionConfig | None" = None) -> "Policy | None":
-        """The policy that the flags give, if they give any of it."""
-        from codeact import Policy
-
-        lists = {"allow": _words(self.allow), "deny": _words(self.deny), "ask_tools": _words(self.ask_tool)}
-        given = self._given("ask", "rehearse", "other_approver") | {
-            name: words for name, words in lists.items() if words
-        }
-        return _over(Policy, given, stored.policy if stored else None)
-
-    def limits(self, stored: "SessionConfig | None" = None) -> "Limits | None":
-        """The limits that the flags give, if they give any."""
-        from codeact.runtime.backends.limits import Limits
-
-        given = self._given("timeout", "memory", "disk", "cpus", "runtime")
-        if self.allow_domain:
-            given["network"] = _words(self.allow_domain)
-        return _over(Limits, given, stored.limits if stored else None)
-
-    def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
-        return self._given("home", "model", "base_url", "image") | {
-            "tools": self.tool or (),
-            "databases": dict(map(_named_url, self.database)) if self.database else None,
-            "mcp_servers": self.mcp_config,
-            "critic": self.critic if self.critic is False else self.critic_model or self.critic,
-            "policy": self.policy(stored),
-            "limits": self.limits(stored),
-        }
-
-    def _given(self, *names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        # Whether --disk fits depends on the memory that the session has, not on the memory in the settings.
+        limits: dict[str, Any] = {"limits": stored.limits} if stored else {}
+        return Agent(**limits | self.given | more)
 
 
-@dataclass(kw_only=True)
 class AgentFlags(GateFlags):
-    """The flags for all that `Agent` takes."""
+    """The flags for all the options of `Agent`."""
 
-    instructions: Annotated[str | None, _model("TEXT", Message("Added to the system prompt."))] = None
-    temperature: Annotated[float | None, _model("N", Message("By default, the model's own."))] = None
-    context: Annotated[int | None, _model("TOKENS", Message("The model's window."))] = None
-    thinking: Annotated[bool | None, _model(None, Message("Whether a model that can think does so."))] = None
-    mode: Annotated[
-        ModeName | None, _mode("MODE", Message("codeact, react, plan, replan, reflect or auto."))
-    ] = None
-    planner: Annotated[str | None, _mode("NAME", Message("Another model to make the plan."))] = None
-    attempts: Annotated[
-        int | None,
-        _mode(
-            "N", Message("The most attempts; they stop when two agree. 3 in chat and on the page, else 1.")
-        ),
-    ] = None
-    second_model: Annotated[
-        str | None, _mode("NAME", Message("Another model for the attempts after the first."))
-    ] = None
-    approve_plan: Annotated[bool | None, _mode(None, Message("Ask before following a plan."))] = None
-    run_all_steps: Annotated[bool | None, _mode(None, Message("In replan, never finish early."))] = None
-    reflect_steps: Annotated[bool | None, _mode(None, Message("Review each step of a plan."))] = None
-    verify: Annotated[bool | None, _mode(None, Message("Check the answer against what was observed."))] = None
-    rounds: Annotated[int | None, _mode("N", Message("The most rounds of reflection."))] = None
-    criteria: Annotated[
-        list[str] | None, _mode("TEXT", Message("What reflection judges by. Repeatable."))
-    ] = None
-    steps: Annotated[int | None, _budget("N", Message("The most questions to the model."))] = None
-    seconds: Annotated[
-        float | None, _budget("N", Message("The most time, not counting waits for people."))
-    ] = None
-    tokens: Annotated[int | None, _budget("N", Message("The most tokens."))] = None
+    without_sections = ()
 
-    def attempts_for_people(self) -> int:
-        """The attempts where a person reads the first answer while it is checked."""
-        from codeact.settings import Settings
+    def interactive_attempts(self) -> int:
+        """The number of attempts in chat and on the page, where a person reads the first answer meanwhile."""
+        settings = self.settings()
+        return settings.attempts if "attempts" in settings.model_fields_set else _INTERACTIVE_ATTEMPTS
 
-        return self.attempts or Settings().attempts or _ATTEMPTS_FOR_PEOPLE
 
-    def budget(self, stored: "SessionConfig | None" = None) -> "Budget | None":
-        """The budget that the flags give, if they give any of it."""
-        from codeact.models.usage import Budget
-
-        return _over(Budget, self._given("steps", "seconds", "tokens"), stored.budget if stored else None)
-
-    def _keywords(self, stored: "SessionConfig | None") -> dict[str, Any]:
-        return {
-            **super()._keywords(stored),
-            **self._given("instructions", "temperature", "context", "thinking", "mode", "planner", "rounds"),
-            **self._given(
-                "approve_plan", "run_all_steps", "reflect_steps", "verify", "attempts", "second_model"
-            ),
-            "criteria": self.criteria or None,
-            "budget": self.budget(stored),
-        }
+def _annotation(option: Option[Any]) -> Any:
+    """The annotation from which Typer makes an option's flag."""
+    kinds = get_args(option.type) if get_origin(option.type) in (Union, UnionType) else (option.type,)
+    repeatable = isinstance(option, ListOption) or get_origin(kinds[0]) is Mapping
+    # A size may be a number or text, and the flag takes it as text.
+    kind = list[str] if repeatable else str if kinds[0] is int and str in kinds else kinds[0]
+    help = joined([option.help, Message("Repeatable.") if repeatable else None])
+    return Annotated[kind | None, flag(option.metavar, help, *option.flags, section=option.section)]
 
 
 def _named_url(given: str) -> tuple[str, str]:
@@ -333,35 +265,25 @@ def _named_url(given: str) -> tuple[str, str]:
     return (name, url) if url and "://" not in name else (given.partition("?")[0].rpartition("/")[2], given)
 
 
-def _words(given: list[str] | None) -> list[str]:
-    return " ".join(given or ()).replace(",", " ").split()
-
-
-def _over(kind: Callable[..., T], given: dict[str, Any], stored: Any) -> T | None:
-    """The flags, over what the session has stored or else over the settings. `None` if none was given."""
-    from codeact.settings import Settings
-
-    if not given:
-        return None
-    known = stored or Settings()
-    names = getattr(kind, "model_fields")  # noqa: B009
-    return kind(**{name: value for name, value in known if name in names and (stored or value)} | given)
-
-
 def with_flags(command: Callable[..., T]) -> Callable[..., T]:
-    """Show typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    """Show Typer each group of flags as separate parameters, and pass the command the groups."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)}
+    members = {
+        name: group.parameters()
+        if issubclass(group, GateFlags)
+        else inspect.signature(group).parameters.values()
+        for name, group in groups.items()
+    }
     own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in groups]
-    flat = own + [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+    flat = own + [parameter for group in members.values() for parameter in group]
 
     @functools.wraps(command)
     def gathered(**given: Any) -> T:
-        made = {
-            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
-            for name, group in groups.items()
-        }
-        return command(**given, **made)
+        for name, group in groups.items():
+            make = group.from_flags if issubclass(group, GateFlags) else group
+            given[name] = make(**{member.name: given.pop(member.name) for member in members[name]})
+        return command(**given)
 
     gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

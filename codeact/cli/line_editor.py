@@ -12,9 +12,9 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 
-from codeact.cli.flags import ModeName
 from codeact.errors import home_errors
 from codeact.language import translate
+from codeact.options import Mode
 
 
 class _Commands(Completer):
@@ -28,7 +28,7 @@ class _Commands(Completer):
                 if name.startswith(command):
                     yield Completion(name, -len(command), display_meta=about)
         elif command == "/mode":
-            yield from (Completion(mode, -len(rest)) for mode in get_args(ModeName) if mode.startswith(rest))
+            yield from (Completion(mode, -len(rest)) for mode in get_args(Mode) if mode.startswith(rest))
         elif command in ("/add", "/export", "/save"):
             yield from PathCompleter(expanduser=True).get_completions(Document(rest), complete_event)
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from codeact.cli.flags import GateFlags, InputFlags, SaveFlags
 from codeact.errors import UsageError
 from codeact.messages import Message
+from codeact.options import part_fields
 from codeact.runtime import sources
 from codeact.runtime.backends.docker import engine
 from codeact.runtime.backends.docker.containers import LocalDocker
 from codeact.runtime.backends.docker.image import image_exists
 from codeact.runtime.backends.limits import Limits
 from codeact.runtime.spare import Spare
-from codeact.settings import Settings
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
@@ -57,10 +57,10 @@ def opened(
 def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
     """None if an image may have to be built, which should not begin before the rest is checked."""
     engine.client()
-    settings = Settings()
-    if flags.image or settings.image or not image_exists():
+    settings = flags.settings()
+    if settings.image or not image_exists():
         return None
-    limits = flags.limits() or Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
+    limits = Limits(**part_fields("limits", settings.agent_options()))
     # A file that is larger than the workspace will be mounted.
     files = [sources.existing(path) for path in places.files or ()]
     large = {p.name: sources.mountable(p) for p in files if p.stat().st_size > limits.workspace_bytes}
@@ -83,7 +83,7 @@ def _agent(flags: GateFlags, needs_model: bool) -> "Agent":
     if needs_model:
         from codeact.models.model import check_model
 
-        check_model(agent.setup.model, flags.base_url)
+        check_model(agent.setup.model, flags.given.get("base_url"))
     return agent
 
 

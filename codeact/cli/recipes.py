@@ -144,7 +144,7 @@ def replay(
 
         check_report_name(report)
         OutputFile(report, given_files(flags, places, recipe, *paths, *roles.values()), overwrite)
-    flags = flags if repair else replace(flags, critic=False)
+    flags = flags if repair else flags.without_critic()
     with opened(flags, replace(places, files=None), output_flags, None, needs_model=repair) as (
         agent,
         session,
@@ -223,7 +223,7 @@ def _batch(
         for path in dict.fromkeys(paths)
     ]
     with Results(options, flags, str(recipe), paths) as results:
-        agent = replace(flags, critic=False).agent()
+        agent = flags.without_critic().agent()
         keywords: dict[str, Any] = {
             "workers": options.workers,
             "cluster": options.cluster,

@@ -1,25 +1,27 @@
-"""How a session is set up. This is stored with it; keys never are."""
+"""A session's configuration. It is stored with the session, so it never holds keys or passwords."""
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from urllib.parse import unquote_to_bytes
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, create_model
 
+from codeact.credentials import without_credentials
 from codeact.gate.policy import Policy
 from codeact.models.usage import Budget
+from codeact.options import AGENT_OPTIONS, StoredOptions, declared, merge, part_fields
+from codeact.options import MAX_ATTEMPTS as MAX_ATTEMPTS
+from codeact.options import Mode as Mode
 from codeact.runtime.backends.limits import Limits
+from codeact.settings import Settings
 from codeact.values import Options
 
-Mode = Literal["codeact", "react", "plan", "replan", "reflect", "auto"]
-
-#: Stands for a model that was given as an object, which only the program that made it can give again.
+#: Stored in place of a model that was given as an object. Only the program that made the object can give it again.
 OWN_MODEL = "<object>"
-MAX_ATTEMPTS = 10
-#: What stands before the path of a configuration file, where a tool comes from an MCP server.
+#: The prefix in `SessionConfig.tools` of a tool that comes from an MCP server. The servers' file follows it.
 MCP_FILE = "MCP servers in "
 
 
@@ -46,32 +48,64 @@ def _read_path(given: object) -> object:
 StoredPath = Annotated[Path, BeforeValidator(_read_path), PlainSerializer(_write_path, when_used="json")]
 
 
-class SessionConfig(Options):
-    """Models are named as `Agent` takes them. `tools` maps each name to how it is loaded, if it can be."""
+if TYPE_CHECKING:
 
-    model: str
-    critic: bool | str = True
-    planner: str | None = None
-    second_model: str | None = None
-    attempts: int = Field(1, ge=1, le=MAX_ATTEMPTS, strict=True)
-    base_url: str | None = None
-    temperature: float | None = None
-    context: int | None = None
-    thinking: bool | None = None
-    instructions: str = ""
-    mode: Mode = "codeact"
+    class _Declared(StoredOptions, Options): ...
+
+else:
+    _Declared = create_model(
+        "Declared",
+        __base__=Options,
+        **{
+            name: (option.type, Field(option.default, **option.field))
+            for name, option in declared(StoredOptions).items()
+        },
+    )
+
+
+class SessionConfig(_Declared):
+    """A session's configuration: the fields of `StoredOptions`, and those below."""
+
     policy: Policy = Policy()
     budget: Budget = Budget()
     limits: Limits = Limits()
-    image: str | None = None
+    #: For each tool's name, the text that loads the tool again, or `None` if it was given as an object.
     tools: dict[str, str | None] = {}
-    #: A URL that could hold a password is not stored.
+    #: For each database's name, its URL, or `None` if the URL could hold a password.
     databases: dict[str, str | None] = {}
     folder: StoredPath | None = None
     mounts: dict[str, Path] = {}
-    approve_plan: bool = False
-    run_all_steps: bool = False
-    reflect_steps: bool = False
-    verify: bool = False
-    rounds: int = Field(3, ge=1)
-    criteria: str | tuple[str, ...] | None = None
+
+    @classmethod
+    def from_layers(cls, *layers: Mapping[str, Any]) -> Self:
+        """The configuration that layers of options give, of which the last has the highest precedence.
+
+        An option such as `memory` changes one field of its part, in this case of `limits`.
+        """
+        options = merge(*layers)
+        config = cls(**{name: value for name, value in options.items() if name in cls.model_fields})
+        parts = {part: getattr(config, part) for part in ("policy", "budget", "limits")}
+        return config.model_copy(
+            update={part: type(old)(**dict(old) | part_fields(part, options)) for part, old in parts.items()}
+        )
+
+
+def config_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that `SessionConfig.from_layers` takes, with the credentials removed from `base_url`.
+
+    Tools and databases are left out, because `Agent` has to load and check them first.
+    """
+    kept = {
+        name: value
+        for name, value in options.items()
+        if name not in ("tools", "databases")
+        and (name in SessionConfig.model_fields or (name in AGENT_OPTIONS and AGENT_OPTIONS[name].part))
+    }
+    if url := kept.pop("base_url", None):
+        kept["base_url"] = without_credentials(url)
+    return kept
+
+
+def default_config(settings: Settings) -> SessionConfig:
+    """The configuration that the settings give, without their tools and databases."""
+    return SessionConfig.from_layers(config_options(settings.agent_options()))
