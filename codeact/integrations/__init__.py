@@ -1,4 +1,4 @@
-"""codeact inside other agents. Each adapter is a module of its own, and runs its code through a `Session`.
+"""Adapters that let other agent frameworks run their code in a codeact `Session`. Each is a separate module.
 
 `langchain` has a tool, `smolagents` an executor, `deepagents` a backend, and `mcp` a server.
 """

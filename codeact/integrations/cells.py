@@ -1,4 +1,4 @@
-"""What the adapters share: the kernel's description, and the cell that writes a file."""
+"""Code that the adapters share: the description of the Python tool, and the cell that writes a file."""
 
 import base64
 
@@ -14,14 +14,14 @@ _READABLE_LINES = 1000
 
 
 def writing(path: str, data: bytes) -> str:
-    """The code of a cell that writes a file. As a cell, the write passes the gate and can be undone."""
+    """The code of a cell that writes a file. As a cell, the write goes through the gate and can be undone."""
     code = _writing(path, data) if len(data) <= MAX_CODE else ""
     if not 0 < len(code) <= MAX_CODE:
         raise FileError(
             Message(
-                "{path} is too large to write in one go ({count}). Give it as a file.",
+                "{path} is too large to write in one go ({size}). Give it as a file.",
                 path=path,
-                count=spell_size(len(data)),
+                size=spell_size(len(data)),
             )
         )
     return code
@@ -33,7 +33,7 @@ def _writing(path: str, data: bytes) -> str:
     except UnicodeDecodeError:
         literal = f"base64.b64decode({base64.b64encode(data)!r})"
     else:
-        # A line of code for each line of text reads well on a card, but makes a long text's cell too large.
+        # One line of code per line of text reads well on a card, but would make the cell too large for a long text.
         if text.count("\n") <= _READABLE_LINES:
             return tool_cells.writing(path, text)
         literal = f"{text!r}.encode()"

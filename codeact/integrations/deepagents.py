@@ -12,13 +12,14 @@ from codeact import Policy
 from codeact.agent import Agent
 from codeact.errors import FileError, UsageError, needs_extra
 from codeact.integrations.cells import writing
-from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
+from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
+from codeact.messages import Message
 from codeact.runtime.cell import output_text
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
 
-with needs_extra("deepagents", "The deepagents backend"):
+with needs_extra("deepagents", Message("The deepagents backend")):
     from deepagents.backends.protocol import (
         EditResult,
         ExecuteResponse,
@@ -31,7 +32,7 @@ with needs_extra("deepagents", "The deepagents backend"):
 
 __all__ = ["SHELL_POLICY", "SandboxBackend"]
 
-#: Every command is a process. What one does to the user's files still meets the effect check.
+#: Allows starting processes, which every shell command does. Changes to the user's files still need approval.
 SHELL_POLICY = Policy(allow=("process",))
 
 _TIMED_OUT = 124
@@ -43,13 +44,14 @@ class SandboxBackend(BaseSandbox):
     """A deepagents backend that runs each command and each write as a cell of `session`.
 
     The session's policy should allow `process`.
-    In a graph with a checkpointer, a request is an interrupt. Elsewhere it waits `wait` seconds in the inbox.
+    In a graph with a checkpointer, a request for approval becomes an interrupt. Otherwise it waits in the inbox for
+    up to `wait` seconds.
     """
 
     grep_exclude_dirs = (".git", ".codeact")
 
     def __init__(self, session: Session, *, wait: float | None = WAIT_SECONDS) -> None:
-        self._runner, self.session = Runner(session, wait), session
+        self._runner, self.session = CodeRunner(session, wait), session
 
     @classmethod
     def start(
@@ -61,9 +63,10 @@ class SandboxBackend(BaseSandbox):
         wait: float | None = WAIT_SECONDS,
         **options: Any,
     ) -> Self:
-        """A backend on a new session.
+        """Start a new session, and return a backend for it.
 
-        `options` go to `Agent`; by default the policy is `SHELL_POLICY`, with no critic.
+        `options` are passed to `Agent`. By default the policy is `SHELL_POLICY`, and there is no critic unless you
+        give a `model`.
         """
         check_wait(wait)
         agent = Agent(**{"policy": SHELL_POLICY, "critic": "model" in options, **options})
@@ -98,7 +101,7 @@ class SandboxBackend(BaseSandbox):
         self._runner.refresh()
         return [self._download(path) for path in paths]
 
-    # The inherited write and edit take several cells each, whose cards show only base64.
+    # `write` and `edit` are overridden because the inherited ones take several cells, whose cards show only base64.
 
     def write(self, file_path: str, content: str) -> WriteResult:
         """Write a text file, as one cell."""
@@ -163,7 +166,7 @@ class SandboxBackend(BaseSandbox):
         try:
             return FileDownloadResponse(path, self.session.read(place))
         except FileError:
-            # It is not among the stored files, but may be a link or a folder.
+            # The path is not a stored file, but it may be a link or a folder.
             return self._download_by_shell(path)
 
     def _download_by_shell(self, path: str) -> FileDownloadResponse:
@@ -183,7 +186,7 @@ class SandboxBackend(BaseSandbox):
 def _shell_cell(command: str, timeout: int | None) -> str:
     """The code of a cell that runs a shell command.
 
-    The command arrives on stdin, which has no limit on length, and is read whole before any of it runs.
+    The command is passed on stdin, which has no length limit. The shell reads all of it before running any of it.
     """
     limit = ["timeout", "-k", "2", str(timeout)] if timeout else []
     shell = [*limit, "bash", "-c", 'eval "$(cat)"']
@@ -195,7 +198,7 @@ def _shell_cell(command: str, timeout: int | None) -> str:
 
 
 def _status(value: str | None) -> int | None:
-    """The exit status as a shell gives it, where a signal's number is added to 128."""
+    """The exit status as a shell reports it. A process killed by a signal has 128 plus the signal's number."""
     try:
         status = int(value or "")
     except ValueError:

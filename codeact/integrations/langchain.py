@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from codeact.errors import UsageError
 from codeact.integrations.cells import describe_kernel
-from codeact.integrations.runner import WAIT_SECONDS, Runner
+from codeact.integrations.runner import WAIT_SECONDS, CodeRunner
 from codeact.runtime.sandbox import check_code
 from codeact.session.session import Session
 
@@ -20,10 +20,10 @@ class _Arguments(BaseModel):
 
 
 class _PythonTool(BaseTool):
-    runner: Runner = Field(exclude=True)
+    runner: CodeRunner = Field(exclude=True)
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
-        # Injecting the id LangChain's way would forbid calling the tool with plain arguments.
+        # With LangChain's InjectedToolCallId, the tool could not be called with plain arguments, so pass the id here.
         values, named = super()._to_args_and_kwargs(tool_input, tool_call_id)
         return values, {**named, "call_id": tool_call_id}
 
@@ -48,9 +48,10 @@ class _PythonTool(BaseTool):
 def python_tool(session: Session, *, name: str = "run_python", wait: float | None = WAIT_SECONDS) -> BaseTool:
     """A tool that runs code in `session`, through its gate. A message's `artifact` is the cell, as a dict.
 
-    In a graph with a checkpointer, a request is an interrupt. Elsewhere it waits `wait` seconds in the inbox.
+    In a graph with a checkpointer, a request for approval becomes an interrupt. Otherwise it waits in the inbox for
+    up to `wait` seconds.
     """
-    runner = Runner(session, wait)
+    runner = CodeRunner(session, wait)
     description = describe_kernel(session)
     return _PythonTool(
         name=name, description=description, args_schema=_Arguments, handle_tool_error=True, runner=runner

@@ -5,6 +5,7 @@ import threading
 
 from codeact import Request
 from codeact.errors import UsageError
+from codeact.language import translate
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
@@ -15,18 +16,19 @@ WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")
 
 
-class Runner:
+class CodeRunner:
     """Runs code in a session and returns how it ended.
 
-    In a graph that can be resumed, a request is an interrupt, unless `interrupts` is off.
-    Otherwise it waits in the inbox, and is withdrawn after `wait` seconds. Calls from several threads queue.
+    In a graph that can be resumed, a request becomes an interrupt, unless `interrupts` is off. Otherwise the request
+    waits in the inbox, and is withdrawn after `wait` seconds. Calls from several threads run one at a time.
     """
 
     def __init__(self, session: Session, wait: float | None, interrupts: bool = True) -> None:
         if not isinstance(session, Session):
             raise UsageError(
                 Message(
-                    "This takes a session, like Agent().session(), not {name}.", name=type(session).__name__
+                    "This takes a session, such as Agent().session(), not {name}.",
+                    name=type(session).__name__,
                 )
             )
         self.session, self._wait, self._interrupts = session, check_wait(wait), interrupts
@@ -34,7 +36,7 @@ class Runner:
         self._lock = threading.RLock()
 
     def run(self, code: str, call_id: str = "") -> CodeResult:
-        """Run the code through the gate. `call_id` tells apart a node's calls of the same code."""
+        """Run the code through the gate. `call_id` distinguishes calls of the same code within one node."""
         place = current_place() if self._interrupts else None
         with self._lock:
             if not place:
@@ -48,14 +50,14 @@ class Runner:
                 self.session.refresh()
 
     def _blocked(self, code: str, place: Place | None) -> CodeResult | None:
-        """Finish or withdraw an earlier call's request. If one remains, the refusal of this code."""
+        """Finish or withdraw the request of an earlier call. If it is still open, return a refusal to run `code`."""
         if not (earlier := self.session.stored.open_request):
             return None
         asker = self._calls.asker(earlier.request)
         if earlier.decision:
             self.session.wait(0)
         elif place and asker and asker.thread == place.thread and asker.step != place.step:
-            # As in any graph, new input takes the place of an interrupt that was never answered.
+            # As in any graph, new input replaces an interrupt that was never answered.
             self.session.cancel()
         if not (request := self.session.pending):
             return None
@@ -65,7 +67,7 @@ class Runner:
     def _run_with_inbox(self, code: str) -> CodeResult:
         def ask(request: Request) -> Result:
             if self._wait != 0:
-                _logger.warning("%s\n%s", request, how_to_decide(request))
+                _logger.warning("%s\n%s", request, translate(how_to_decide(request)))
             try:
                 return self.session.wait(self._wait)
             except KeyboardInterrupt:
@@ -80,7 +82,7 @@ class Runner:
 
     def _run_in_graph(self, call: Call, code: str, place: Place) -> CodeResult:
         def ask(request: Request) -> Result:
-            # An answer that cannot be taken interrupts the graph again, with the reason.
+            # If the answer is not valid, the graph is interrupted again with the reason.
             while self.session.pending == request:
                 call.ask(self.session.decide, request)
             return self.session.wait(0)
@@ -100,14 +102,16 @@ def check_wait(wait: float | None) -> float | None:
     """Return `wait` if it is a valid time to wait, and raise otherwise."""
     if wait is not None and not (isinstance(wait, int | float) and wait >= 0):
         raise UsageError(
-            Message("`wait` is a number of seconds, or None for no limit, not {wait!r}.", wait=wait)
+            Message("`wait` must be a number of seconds, or None for no limit, not {wait!r}.", wait=wait)
         )
     return wait
 
 
 def how_to_decide(request: Request) -> str:
     """A sentence that says where the user can answer the request."""
-    yes = f"respond {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
-    return (
-        f"The user can decide with `codeact {yes}` or `codeact reject {request.id}`, or in `codeact serve`."
+    accept = f"respond {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
+    return Message(
+        "The user can decide with `codeact {accept}` or `codeact reject {id}`, or in `codeact serve`.",
+        accept=accept,
+        id=request.id,
     )

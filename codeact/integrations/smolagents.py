@@ -1,4 +1,4 @@
-"""A session as the executor of a smolagents `CodeAgent`. Values cross as data: nothing is pickled."""
+"""A session as the executor of a smolagents `CodeAgent`. Values are sent as plain data, and never pickled."""
 
 import ast
 import base64
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 
 from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError, needs_extra
-from codeact.integrations.runner import WAIT_SECONDS, Runner, check_wait
+from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
 from codeact.messages import Message
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Delivery
@@ -28,9 +28,9 @@ from codeact.text import fenced
 
 _MIME = "application/vnd.codeact.answer+json"
 
-#: Defines `final_answer`. It ends the cell, and its arguments are among the cell's outputs, so they count
-#: only if the cell does.
-FINAL_ANSWER = f"""\
+#: The code that defines `final_answer`. Calling it ends the cell. Its arguments are sent as one of the cell's
+#: outputs, so they are discarded if the cell is rejected.
+_FINAL_ANSWER = f"""\
 def final_answer(*values, **named):
     import base64, io, json
     from IPython.display import display
@@ -62,7 +62,7 @@ def final_answer(*values, **named):
     raise SystemExit
 """
 
-with needs_extra("smolagents", "The smolagents executor"):
+with needs_extra("smolagents", Message("The smolagents executor")):
     from smolagents.local_python_executor import CodeOutput, PythonExecutor
 
 __all__ = ["SandboxExecutor", "StepFailed"]
@@ -71,14 +71,15 @@ _LOG_CHARACTERS = 50_000
 
 
 class StepFailed(CodeActError):
-    """A step's code raised or was refused. smolagents shows the message to its model."""
+    """A step's code raised an exception or was refused. smolagents shows the message to its model."""
 
 
 class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     """A smolagents executor that runs each step as a cell of one session.
 
     The agent's tools stay on the host, and cells call them there.
-    `options` go to `Agent`; there is no critic unless they name one. A request waits `wait` seconds in the inbox.
+    `options` are passed to `Agent`. There is no critic unless you give a `model` or a `critic`. A request for approval
+    waits in the inbox for up to `wait` seconds.
     """
 
     def __init__(
@@ -94,9 +95,9 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self._own_tools = list(options.pop("tools", ()))
         self._options = {"critic": "model" in options, **options}
         self._tools: dict[str, Any] = {}
-        self._runner: Runner | None = None
+        self._runner: CodeRunner | None = None
         self._open = False
-        self._unsent: dict[str, Packed] = {}
+        self._unsent: dict[str, _PackedVariable] = {}
         #: smolagents looks here for what a failed step printed.
         self.state = {"_print_outputs": ""}
 
@@ -108,14 +109,14 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def send_tools(self, tools: dict[str, Any]) -> None:
         """Make the agent's tools callable from cells."""
         if _shapes(tools) != _shapes(self._tools):
-            # A container learns of its tools as it starts.
+            # A container's tools are fixed when it starts, so different tools need a new container.
             self.cleanup()
         self._tools = dict(tools)
         self._prepare()
 
     def send_variables(self, variables: dict[str, Any]) -> None:
         """Define these variables before the next step."""
-        self._unsent |= {name: pack(name, value) for name, value in variables.items()}
+        self._unsent |= {name: _pack(name, value) for name, value in variables.items()}
 
     def __call__(self, code_action: str) -> CodeOutput:
         self.state["_print_outputs"] = ""
@@ -124,13 +125,13 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self.state["_print_outputs"] = logs = _logs(outcome)
         if not outcome.cell or outcome.failed:
             raise StepFailed(_failure(outcome))
-        if (arguments := final_arguments(outcome.cell)) is None:
+        if (arguments := _final_arguments(outcome.cell)) is None:
             return CodeOutput(outcome.cell.value, logs, is_final_answer=False)
         finish = self._tools.get("final_answer", lambda answer: answer)
         return CodeOutput(finish(*arguments[0], **arguments[1]), logs, is_final_answer=True)
 
     def cleanup(self) -> None:
-        """End the container. A later run goes on with the stored session."""
+        """Stop the container. A later run continues the stored session."""
         if self._runner:
             self._runner.session.close()
         self._open = False
@@ -141,24 +142,24 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.cleanup()
 
-    def _running(self) -> Runner:
+    def _running(self) -> CodeRunner:
         if self._runner and self._open:
             return self._runner
         theirs = [self._host_tool(name) for name in self._tools if name != "final_answer"]
         agent = Agent(tools=[*self._own_tools, *theirs, self._codeact_variable], **self._options)
         session = agent.open(self._runner.session.id) if self._runner else agent.session(*self._places)
-        # smolagents would take an interrupt for a step's error.
-        self._runner, self._open = Runner(session, self._wait, interrupts=False), True
+        # smolagents would mistake a graph's interrupt for an error in the step.
+        self._runner, self._open = CodeRunner(session, self._wait, interrupts=False), True
         return self._runner
 
     def _prepare(self) -> None:
         runner = self._running()
-        cells = [] if "final_answer" in runner.session.variables else [FINAL_ANSWER]
+        cells = [] if "final_answer" in runner.session.variables else [_FINAL_ANSWER]
         for name, packed in self._unsent.items():
             cells.append(packed.reader.format(name=name, path=f"_codeact_variable({name!r})"))
         if cells and (outcome := runner.run("\n".join(cells))).failed:
             raise StepFailed(
-                Message("The sandbox could not be given its variables. {outcome}", outcome=_failure(outcome))
+                Message("The sandbox could not be given its variables. {reason}", reason=_failure(outcome))
             )
         self._unsent.clear()
 
@@ -170,12 +171,12 @@ class SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def _host_tool(self, name: str) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
             if name not in self._tools:
-                raise NameError(Message("the agent no longer has the tool {name}", name=name))
+                raise NameError(f"the agent no longer has the tool {name}")
             return self._tools[name](**arguments)
 
         tool, kind = self._tools[name], inspect.Parameter.POSITIONAL_OR_KEYWORD
         call.__name__, call.__doc__ = name, tool.description
-        # What a call leaves out is not passed on, so the tool's own defaults and complaints apply.
+        # Arguments that a call leaves out are not passed on, so the tool's own defaults and errors apply.
         signature = inspect.Signature([inspect.Parameter(p, kind, default=None) for p in _parameters(tool)])
         vars(call).update(__signature__=signature, always_asks=getattr(tool, "always_asks", False))
         return call
@@ -209,23 +210,23 @@ def _failure(outcome: CodeResult) -> str:
     return clip(error.traceback if raised else str(error), _LOG_CHARACTERS)
 
 
-class Packed(NamedTuple):
-    """A variable as a file, and the cell that reads it. `{name}` and `{path}` are to be filled in."""
+class _PackedVariable(NamedTuple):
+    """A variable as a file's bytes, and the code that reads it, with placeholders for `{name}` and `{path}`."""
 
     data: bytes
     reader: str
 
 
-def final_arguments(cell: Cell) -> tuple[list[Any], dict[str, Any]] | None:
-    """What the cell gave `final_answer`, if it called that."""
+def _final_arguments(cell: Cell) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments with which the cell called `final_answer`, or None if it did not call it."""
     for output in cell.outputs:
         with suppress(KeyError, TypeError, ValueError, OSError, RecursionError):
-            values, named = json.loads(output["data"][_MIME]["json"], object_hook=_revived)
+            values, named = json.loads(output["data"][_MIME]["json"], object_hook=_decoded)
             return list(values), dict(named)
     return None
 
 
-def _revived(tagged: dict[str, Any]) -> Any:
+def _decoded(tagged: dict[str, Any]) -> Any:
     if "png" in tagged:
         from PIL import Image
 
@@ -237,12 +238,12 @@ def _hashable(key: Any) -> Any:
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
-def pack(name: str, value: Any) -> Packed:
+def _pack(name: str, value: Any) -> _PackedVariable:
     """A variable in the form in which it is sent to the sandbox."""
     if not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(Message("{name!r} cannot be a variable's name.", name=name))
     try:
-        return _pack(value)
+        return _serialised(value)
     except (
         ImportError,
         NotImplementedError,
@@ -254,16 +255,16 @@ def pack(name: str, value: Any) -> Packed:
     ) as error:
         raise UsageError(
             Message(
-                "The variable {name} ({name2}) cannot be sent to the sandbox: {error}. Plain data, dates, "
+                "The variable {name} ({type}) cannot be sent to the sandbox: {error}. Plain data, dates, "
                 "tables, arrays and images can; give anything else as a file.",
                 name=name,
-                name2=type(value).__name__,
+                type=type(value).__name__,
                 error=error,
             )
         ) from None
 
 
-def _pack(value: Any) -> Packed:
+def _serialised(value: Any) -> _PackedVariable:
     frame = "import pandas\n{name} = pandas.read_parquet({path})"
     if hasattr(value, "to_parquet"):
         return _saved(value.to_parquet, frame)
@@ -282,14 +283,16 @@ def _pack(value: Any) -> Packed:
     if isinstance(value, datetime.date):
         kind = "datetime" if isinstance(value, datetime.datetime) else "date"
         reader = f"import datetime, pathlib\n{{name}} = datetime.{kind}.fromisoformat({text})"
-        return Packed(value.isoformat().encode(), reader)
+        return _PackedVariable(value.isoformat().encode(), reader)
     with suppress(SyntaxError, ValueError):
         if ast.literal_eval(repr(value)) == value:
-            return Packed(repr(value).encode(), f"import ast, pathlib\n{{name}} = ast.literal_eval({text})")
-    # NaN has no literal.
-    return Packed(json.dumps(value).encode(), f"import json, pathlib\n{{name}} = json.loads({text})")
+            return _PackedVariable(
+                repr(value).encode(), f"import ast, pathlib\n{{name}} = ast.literal_eval({text})"
+            )
+    # Some values, such as NaN, have no Python literal, so fall back to JSON.
+    return _PackedVariable(json.dumps(value).encode(), f"import json, pathlib\n{{name}} = json.loads({text})")
 
 
-def _saved(save: Callable[[io.BytesIO], object], reader: str) -> Packed:
+def _saved(save: Callable[[io.BytesIO], object], reader: str) -> _PackedVariable:
     save(file := io.BytesIO())
-    return Packed(file.getvalue(), reader)
+    return _PackedVariable(file.getvalue(), reader)

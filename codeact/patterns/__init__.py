@@ -1,4 +1,4 @@
-"""Workflows whose path is fixed in code, over functions, chat models, agents and sessions."""
+"""Workflows whose order of steps is fixed in code. A step is a function, a chat model, an agent or a session."""
 
 from codeact.patterns.steps import Step, forked, prompt
 from codeact.patterns.workflows import (

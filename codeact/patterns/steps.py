@@ -1,4 +1,4 @@
-"""What can be a step of a pattern, and calling one. The logic is synchronous; async callers get it on a thread."""
+"""The kinds of step in a pattern, and how each is called. The code is synchronous; async callers run it on a thread."""
 
 import asyncio
 import inspect
@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import UnfinishedError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.model import Cancelled, Model, describe_schema
 from codeact.models.parsing.replies import strip_reasoning
 from codeact.session.session import Session
@@ -51,26 +51,31 @@ class Forked:
 
 
 def prompt(step: Step, template: str) -> Prompted:
-    """Give `step` the template, with its input in place of `{input}` or else after it. Other braces stay."""
+    """Wrap `step` so that its input is first put into the template.
+
+    The input replaces `{input}`, or is added at the end if the template has none. Other braces are left alone.
+    """
     check_steps([step])
     return Prompted(step, template)
 
 
 def forked(session: Session) -> Forked:
-    """A step that gives its task to a fork of the session, and leaves the session itself as it is."""
+    """A step that runs its task in a fork of the session, so the session itself does not change."""
     if not isinstance(session, Session):
         raise UsageError(Message("Only a session can be forked, not {name}.", name=type(session).__name__))
     return Forked(session)
 
 
 def check_steps(steps: Iterable[object]) -> None:
-    """Raise for what is not a step. Called first, so that a wrong last step does not waste the others' work."""
+    """Raise if any item is not a step. Call this before running, so that a bad last step wastes no work."""
     for step in steps:
         if not (
             callable(step) or isinstance(step, BaseChatModel | Agent | Session | Prompted | Forked | str)
         ):
             raise UsageError(
-                Message("A step is a function, a model, an agent or a session, not {step!r:.80}.", step=step)
+                Message(
+                    "A step must be a function, a model, an agent or a session, not {step!r:.80}.", step=step
+                )
             )
 
 
@@ -86,18 +91,18 @@ def as_text(value: object) -> str:
     return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
 
 
-class Runner:
+class StepRunner:
     """Calls the steps of one run of a pattern, and can cancel them."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._loop = loop
         self._cancelled = threading.Event()
         self._stoppers: list[Callable[[], object]] = []
-        # A session does one thing at a time, and being forked is one.
+        # A session does one thing at a time, so parallel branches must take turns to fork it.
         self._forking = threading.Lock()
 
     def call(self, step: Step, value: Any, output: type[BaseModel] | None = None) -> Any:
-        """Call a step. With `output`, a model or an agent gives an instance of it, or `None` if unreadable."""
+        """Call a step. With `output`, a model or agent returns that type, or `None` if its reply cannot be parsed."""
         self._check()
         if isinstance(step, Prompted):
             return self.call(step.step, step.filled(value), output)
@@ -113,20 +118,20 @@ class Runner:
         return self.apply(step, value)
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a function. An async one runs on the caller's event loop, if the caller is async."""
+        """Call a function. An async function runs on the caller's event loop, if the caller has one."""
         self._check()
         result = function(*arguments)
         if not inspect.isawaitable(result):
             return result
         if self._loop is None:
-            # This thread may be running an event loop already.
+            # Use a new thread, because this one may already be running an event loop.
             return threads.start(lambda: asyncio.run(_awaited(result)), "step").result()
         future: Future[Any] = asyncio.run_coroutine_threadsafe(_awaited(result), self._loop)
         with self._stoppable(future.cancel):
             return future.result()
 
     def cancel(self) -> None:
-        """Stop the running steps, and begin no more."""
+        """Stop the running steps, and do not start any more."""
         self._cancelled.set()
         for stop in list(self._stoppers):
             stop()
@@ -145,13 +150,14 @@ class Runner:
             return result.value if output else result.answer
         if result.stop_reason == "output":
             return None
-        why = (
-            f"waits for request {result.pending.id}" if result.pending else f"stopped ({result.stop_reason})"
+        problem = (
+            Message(
+                "Session {id} waits for request {request}.", id=result.session_id, request=result.pending.id
+            )
+            if result.pending
+            else Message("Session {id} stopped ({reason}).", id=result.session_id, reason=result.stop_reason)
         )
-        raise UnfinishedError(
-            Message("Session {session_id} {why}. Open it to go on.", session_id=result.session_id, why=why),
-            result,
-        )
+        raise UnfinishedError(joined([problem, Message("Open it to continue.")]), result)
 
     @contextmanager
     def _stoppable(self, stop: Callable[[], object]) -> Iterator[None]:
@@ -168,9 +174,9 @@ class Runner:
             raise Cancelled
 
 
-async def run_async(pattern: Callable[[Runner], T]) -> T:
+async def run_async(pattern: Callable[[StepRunner], T]) -> T:
     """Run a pattern on a thread. Cancelling stops its steps."""
-    runner = Runner(asyncio.get_running_loop())
+    runner = StepRunner(asyncio.get_running_loop())
     return await threads.in_thread(lambda: pattern(runner), runner.cancel)
 
 

@@ -9,12 +9,12 @@ from langchain_core.runnables.config import ContextThreadPoolExecutor
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from codeact.errors import UnfinishedError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.modes.tasks.results import Result
-from codeact.patterns.steps import Runner, Step, as_text, check_steps, is_function, run_async
+from codeact.patterns.steps import Step, StepRunner, as_text, check_steps, is_function, run_async
 from codeact.values import Value, explain
 
-#: A test of the input, or a regular expression to find in it, whatever the case.
+#: A function that tests the input, or a regular expression to search for in it, ignoring case.
 Rule = Callable[[Any], object] | str
 
 
@@ -30,23 +30,23 @@ class Chained(Value):
     """The result of `chain`.
 
     `value` is the last output. `stopped` says why the chain ended early, if it did.
-    `unfinished` is the result of an agent that waits for a person or ran out of budget.
+    If an agent is waiting for a person or ran out of budget, `unfinished` is its result.
     """
 
     value: Any
     outputs: list[Any]
-    stopped: str | None = None
+    stopped: Text | None = None
     unfinished: Result | None = None
 
 
 def check(test: Callable[[Any], object], reason: str = "a check failed") -> Check:
-    """A test to put between steps. It stops the chain unless `test` holds for the output so far."""
+    """A test to put between steps. The chain stops there unless `test` returns true for the latest output."""
     return Check(test, reason)
 
 
 def chain(steps: Iterable["Step | Check"], input: Any) -> Chained:
     """Run steps in order, giving each the output of the one before."""
-    return _chain(Runner(), steps, input)
+    return _chain(StepRunner(), steps, input)
 
 
 async def achain(steps: Iterable["Step | Check"], input: Any) -> Chained:
@@ -54,7 +54,7 @@ async def achain(steps: Iterable["Step | Check"], input: Any) -> Chained:
     return await run_async(lambda runner: _chain(runner, steps, input))
 
 
-def _chain(runner: Runner, steps: Iterable["Step | Check"], value: Any) -> Chained:
+def _chain(runner: StepRunner, steps: Iterable["Step | Check"], value: Any) -> Chained:
     if isinstance(steps, str) or not isinstance(steps, Iterable):
         raise UsageError(Message("Give a list of steps, and then the input."))
     steps = list(steps)
@@ -95,9 +95,9 @@ def route(
 ) -> Routed:
     """Give the input to one of several steps.
 
-    The first rule that holds picks the route; failing that `model` does; failing that it is `fallback`.
+    The first rule that matches picks the route. If none matches, `model` picks. If that fails too, `fallback` is used.
     """
-    return _route(Runner(), routes, input, rules or {}, model, descriptions or {}, fallback)
+    return _route(StepRunner(), routes, input, rules or {}, model, descriptions or {}, fallback)
 
 
 async def aroute(
@@ -116,7 +116,7 @@ async def aroute(
 
 
 def _route(
-    runner: Runner,
+    runner: StepRunner,
     routes: Mapping[str, Step],
     value: Any,
     rules: Mapping[str, Rule],
@@ -139,7 +139,10 @@ def _route(
     by: Literal["rule", "model", "fallback"] = "rule"
     name = next((name for name, test in tests.items() if runner.apply(test, value)), None)
     if name is None and model is not None:
-        by, name = "model", _asked(runner, model, {n: descriptions.get(n, "") for n in routes}, value)
+        by, name = (
+            "model",
+            _route_by_model(runner, model, {n: descriptions.get(n, "") for n in routes}, value),
+        )
     if name is None:
         by, name = "fallback", fallback
     if name is None:
@@ -157,13 +160,15 @@ def _test(rule: Rule) -> Callable[[Any], object]:
     except (re.error, TypeError) as error:
         raise UsageError(
             Message(
-                "The rule {rule!r} is no function and no regular expression: {error}", rule=rule, error=error
+                "The rule {rule!r} is neither a function nor a regular expression: {error}",
+                rule=rule,
+                error=error,
             )
         ) from None
     return lambda value: pattern.search(as_text(value))
 
 
-def _asked(runner: Runner, model: Step, routes: Mapping[str, str], value: Any) -> str | None:
+def _route_by_model(runner: StepRunner, model: Step, routes: Mapping[str, str], value: Any) -> str | None:
     if is_function(model):
         named = runner.call(model, value)
     else:
@@ -177,7 +182,7 @@ def _asked(runner: Runner, model: Step, routes: Mapping[str, str], value: Any) -
 
 
 class Branch(Value):
-    """What a branch gave, or what it raised."""
+    """The value that a branch returned, or the exception that it raised."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
@@ -205,9 +210,9 @@ def fan_out(
 ) -> Fanned:
     """Give the input to several steps in parallel.
 
-    At most `concurrency` branches run at a time. `merge` gets the list of the values that came.
+    At most `concurrency` branches run at a time. `merge` is called with the values of those that succeeded.
     """
-    return _fan_out(Runner(), branches, input, concurrency, merge)
+    return _fan_out(StepRunner(), branches, input, concurrency, merge)
 
 
 async def afan_out(
@@ -218,26 +223,28 @@ async def afan_out(
 
 
 def _fan_out(
-    runner: Runner, branches: Iterable[Step], value: Any, concurrency: int, merge: "Step | None"
+    runner: StepRunner, branches: Iterable[Step], value: Any, concurrency: int, merge: "Step | None"
 ) -> Fanned:
     if isinstance(branches, str) or not isinstance(branches, Iterable):
         raise UsageError(Message("Give a list of branches, and then the input."))
     if not isinstance(concurrency, int) or concurrency < 1:
-        raise UsageError(Message("`concurrency` is 1 or more, not {concurrency!r}.", concurrency=concurrency))
+        raise UsageError(
+            Message("`concurrency` must be 1 or more, not {concurrency!r}.", concurrency=concurrency)
+        )
     branches = list(branches)
     check_steps([*branches, *([] if merge is None else [merge])])
     with ContextThreadPoolExecutor(concurrency, "codeact-branch") as pool:
         try:
-            fanned = Fanned(branches=list(pool.map(lambda step: _attempt(runner, step, value), branches)))
+            fanned = Fanned(branches=list(pool.map(lambda step: _run_branch(runner, step, value), branches)))
         except BaseException:
             runner.cancel()
             raise
     if merge is None or not fanned.values:
         return fanned
-    return Fanned(branches=fanned.branches, merged=_attempt(runner, merge, fanned.values))
+    return Fanned(branches=fanned.branches, merged=_run_branch(runner, merge, fanned.values))
 
 
-def _attempt(runner: Runner, step: Step, value: Any) -> Branch:
+def _run_branch(runner: StepRunner, step: Step, value: Any) -> Branch:
     try:
         return Branch(value=runner.call(step, value))
     except Exception as error:
@@ -261,7 +268,8 @@ class Attempt(Evaluation):
 class Refined(Value):
     """The result of `refine`.
 
-    `passed` says whether `best` was good enough. `unfinished` is the result of an agent that cut it short.
+    `passed` says whether `best` was good enough. If an agent ended the loop early by waiting for a person or running
+    out of budget, `unfinished` is its result.
     """
 
     best: Attempt
@@ -283,10 +291,11 @@ def refine(
 ) -> Refined:
     """Generate and evaluate in turn, until an attempt passes with a score that reaches `threshold`.
 
-    A function that generates gets the task and the last `Attempt`, at first `None`. One that evaluates gets
-    the value, and returns an `Evaluation`, a dict of its fields, or `(passed, score, feedback)`.
+    If `generator` is a function, it gets the task and the last `Attempt`, which is `None` in the first round.
+    If `evaluator` is a function, it gets the value, and returns an `Evaluation`, a dict with the same fields, or
+    `(passed, score, feedback)`.
     """
-    return _refine(Runner(), generator, evaluator, task, threshold, rounds)
+    return _refine(StepRunner(), generator, evaluator, task, threshold, rounds)
 
 
 async def arefine(
@@ -297,13 +306,13 @@ async def arefine(
 
 
 def _refine(
-    runner: Runner, generator: Step, evaluator: Step, task: Any, threshold: float, rounds: int
+    runner: StepRunner, generator: Step, evaluator: Step, task: Any, threshold: float, rounds: int
 ) -> Refined:
     check_steps([generator, evaluator])
     if not isinstance(rounds, int) or rounds < 1:
-        raise UsageError(Message("`rounds` is 1 or more, not {rounds!r}.", rounds=rounds))
+        raise UsageError(Message("`rounds` must be 1 or more, not {rounds!r}.", rounds=rounds))
     if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
-        raise UsageError(Message("`threshold` is from 0 to 1, not {threshold!r}.", threshold=threshold))
+        raise UsageError(Message("`threshold` must be from 0 to 1, not {threshold!r}.", threshold=threshold))
     history: list[Attempt] = []
     unfinished = None
     for _ in range(rounds):
@@ -322,7 +331,7 @@ def _refine(
     return Refined(best=best, passed=False, history=history, unfinished=unfinished)
 
 
-def _generate(runner: Runner, generator: Step, task: Any, last: Attempt | None) -> Any:
+def _generate(runner: StepRunner, generator: Step, task: Any, last: Attempt | None) -> Any:
     if is_function(generator):
         return runner.apply(cast("Callable[..., Any]", generator), task, last)
     if last is None:
@@ -331,7 +340,7 @@ def _generate(runner: Runner, generator: Step, task: Any, last: Attempt | None) 
     return runner.call(generator, f"{as_text(task)}\n\n{again}")
 
 
-def _evaluate(runner: Runner, evaluator: Step, task: Any, value: Any) -> Evaluation:
+def _evaluate(runner: StepRunner, evaluator: Step, task: Any, value: Any) -> Evaluation:
     if is_function(evaluator):
         given = runner.call(evaluator, value)
     else:
@@ -343,5 +352,5 @@ def _evaluate(runner: Runner, evaluator: Step, task: Any, value: Any) -> Evaluat
         return Evaluation.model_validate(given, from_attributes=True)
     except ValidationError as error:
         raise UsageError(
-            Message("An evaluator returns passed, score and feedback: {error}", error=explain(error))
+            Message("An evaluator must return passed, score and feedback: {error}", error=explain(error))
         ) from None

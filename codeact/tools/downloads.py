@@ -22,17 +22,19 @@ def download(url: str) -> Delivery:
 def downloader(
     *, allow: Iterable[str] | str | None = None, size: int | str | None = None, seconds: float | None = None
 ) -> Callable[[str], Delivery]:
-    """Make a `download` tool with its own limits. Arguments that are left out come from the settings.
+    """Make a `download` tool with its own limits. Any argument that you leave out comes from the settings.
 
     `allow` lists what may be reached besides public addresses: hosts, addresses, networks, or "private".
-    `size` caps a file, and `seconds` a whole download.
+    `size` is the largest file allowed, and `seconds` is the time limit for a whole download.
     """
     settings = Settings(download_seconds=seconds)
     rule = AddressRule.allowing(settings.download_allow if allow is None else allow)
     try:
         max_bytes = size_in_bytes(settings.download_size if size is None else size)
     except ValueError as error:
-        raise UsageError(Message("The cap on downloads is wrong: {error}.", error=error)) from None
+        raise UsageError(
+            Message("The size limit for downloads is not valid: {error}.", error=error)
+        ) from None
 
     def tool(url: str) -> Delivery:
         return _deliver(url, rule, max_bytes, settings.download_seconds)
@@ -52,7 +54,7 @@ def _deliver(url: str, rule: AddressRule, max_bytes: int, seconds: float) -> Del
     body, fetch = Path(scratch.name, "body"), Fetch(rule.refusal, max_bytes, time.monotonic() + seconds)
     try:
         with body.open("wb") as file:
-            # On a thread, because neither a DNS lookup nor slowly sent headers obey a deadline.
+            # Fetch on a thread, because a DNS lookup or slowly sent headers could otherwise outlast the deadline.
             name = threads.start(lambda: fetch.into(file, url), "download").result(seconds)
     except BaseException as error:
         scratch.cleanup()

@@ -1,6 +1,6 @@
 """Fetches a URL for `download`, and picks a safe name for the file.
 
-The address of each redirect is checked, and the connection is made to that same address.
+The host's IP addresses are checked again after each redirect, and we connect only to an address that was checked.
 """
 
 import mimetypes
@@ -18,7 +18,7 @@ from urllib.parse import unquote_to_bytes
 
 import httpx
 
-from codeact.errors import FileError, UsageError
+from codeact.errors import FileError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.runtime.backends.limits import spell_size
 from codeact.text import decode_text
@@ -35,9 +35,9 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
 
 @dataclass(frozen=True)
 class Fetch:
-    """One download, within a size and a `deadline` on the monotonic clock.
+    """One download, limited to `max_bytes` and to a `deadline` on the monotonic clock.
 
-    `refusal` is given a host and one of its addresses, and returns a reason if it must not be contacted.
+    `refusal` is called with a host and one of its IP addresses. It returns a reason if that address is forbidden.
     """
 
     refusal: Callable[[str, str], str | None]
@@ -71,12 +71,13 @@ class Fetch:
 
     @contextmanager
     def _get(self, url: httpx.URL) -> Iterator[httpx.Response]:
-        # A bare transport has no cookies, no .netrc and no proxy, which would look the name up again.
+        # A bare transport uses no cookies, .netrc or proxy. A proxy would resolve the name again, bypassing our check.
         with httpx.HTTPTransport() as transport, closing(self._send(transport, url)) as response:
             yield response
 
     def _send(self, transport: httpx.HTTPTransport, url: httpx.URL) -> httpx.Response:
-        host, failure = url.raw_host.decode(), Message("it has no address")
+        host = url.raw_host.decode()
+        failure: str = Message("it has no address")
         for address in self._addresses(host):
             left = self._seconds_left()
             timeout = httpx.Timeout(left, connect=min(left, _CONNECT_SECONDS))
@@ -98,9 +99,9 @@ class Fetch:
         except OSError as error:
             raise FileError(
                 Message(
-                    "Cannot find the host {host}: {strerror}. Check the URL.",
+                    "Cannot find the host {host}: {reason}. Check the URL.",
                     host=host,
-                    strerror=error.strerror,
+                    reason=os_reason(error),
                 )
             ) from None
         addresses = list(dict.fromkeys(str(place[0]) for *_, place in found))
@@ -136,9 +137,9 @@ class Fetch:
         if size > self.max_bytes:
             raise FileError(
                 Message(
-                    "The file is larger than {max_bytes}, so it was not downloaded. The user can raise the "
-                    "cap, with CODEACT_DOWNLOAD_SIZE or downloader(size=...).",
-                    max_bytes=spell_size(self.max_bytes),
+                    "The file is larger than {limit}, so it was not downloaded. The user can raise the "
+                    "limit with CODEACT_DOWNLOAD_SIZE or downloader(size=...).",
+                    limit=spell_size(self.max_bytes),
                 )
             )
 
@@ -158,14 +159,15 @@ def _checked(url: httpx.URL) -> httpx.URL:
     if url.userinfo:
         raise UsageError(
             Message(
-                "The URL for {host} holds a user name or a password. Downloads send neither.", host=url.host
+                "The URL for {host} contains a user name or a password, which downloads do not send.",
+                host=url.host,
             )
         )
     return url
 
 
 def _decoded(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    """Decompress a body that the server compressed unasked, in pieces, since it may expand hugely."""
+    """Decompress a body that the server compressed against our request. Work in pieces, since it may be huge."""
     if encoding.lower() not in ("gzip", "x-gzip", "deflate", "br", "zstd") or name.endswith((".gz", ".tgz")):
         yield from pieces
         return

@@ -35,9 +35,7 @@ def install(packages: list[str] | str) -> Delivery:
         raise
     files = {f"{PACKAGES}/{p.relative_to(site).as_posix()}": p for p in site.rglob("*") if p.is_file()}
     return Delivery(
-        Message("Installed {added}.", added=", ".join(added)) if added else Message("Already installed."),
-        files,
-        scratch.cleanup,
+        f"Installed {', '.join(added)}." if added else "Already installed.", files, scratch.cleanup
     )
 
 
@@ -45,7 +43,7 @@ vars(install)["always_asks"] = True
 
 
 def _installed() -> list[str]:
-    """The versions that earlier calls installed. They are pinned, so that no two versions' files mix."""
+    """The versions that earlier calls installed. They stay pinned, so that the files of two versions never mix."""
     return sorted(
         f"{found[1]}=={found[2]}" for found in map(_METADATA.fullmatch, CALLERS_FILES.get()) if found
     )

@@ -90,12 +90,12 @@ class _PersonsKernel:
 
     def server(self) -> "MCPServer[Any]":
         with needs_extra("mcp", Message("The MCP server")):
-            from codeact.integrations.mcp.kernel import Kernel
             from codeact.integrations.mcp.server import server_for
+            from codeact.integrations.mcp.session_calls import SessionCalls
 
-        kernel = Kernel(self._opening, self._links, self._name, self._manager.options.page_attempts)
+        calls = SessionCalls(self._opening, self._links, self._name, self._manager.options.page_attempts)
         with self._opening(lambda: False) as session:
-            return server_for(kernel, session, ask=True)
+            return server_for(calls, session, ask=True)
 
     @contextmanager
     def _opening(self, stop: Callable[[], bool]) -> Iterator[Session]:

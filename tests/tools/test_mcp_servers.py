@@ -96,7 +96,7 @@ def test_a_file_lets_another_command_go_on(tmp_path):
         ({"a": {}}, "either `command` or `url`"),
         ({"a": {"url": "ftp://x"}}, "http://"),
         ("none.json", "Cannot read"),
-        ({"a": {**COMMAND, "disabledTools": {"read_file": True}}}, "a.disabledTools is a list of names"),
+        ({"a": {**COMMAND, "disabledTools": {"read_file": True}}}, "a.disabledTools must be a list of names"),
         ({"a": {"url": "http://127.0.0.1", "headers": {"Key": "a\nb"}}}, "the header Key holds a line break"),
     ],
 )

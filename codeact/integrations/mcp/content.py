@@ -1,4 +1,4 @@
-"""What the client is sent: cells and files for its model, and requests as forms for its person."""
+"""Builds what is sent to the MCP client: results and files for its model, and approval forms for its user."""
 
 import base64
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ from mcp.types import (
 from codeact import DecisionType, Request
 from codeact.errors import FileError
 from codeact.integrations.runner import how_to_decide
+from codeact.language import translate
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
@@ -44,13 +45,9 @@ def of_outcome(outcome: CodeResult) -> CallToolResult:
 
 
 def of_answer(result: Result, saved: list[str]) -> CallToolResult:
-    """The tool result for a question: the answer, what a reader should know of it, and its plots."""
-    stopped = (
-        Message("It was stopped ({stop_reason}).", stop_reason=result.stop_reason)
-        if result.status == "stopped"
-        else ""
-    )
-    files = Message("Files: {files}", files=listed(list(result.files))) if result.files else ""
+    """The tool result for a question: the answer, any warnings and notes about it, and its plots."""
+    stopped = f"It was stopped ({result.stop_reason})." if result.status == "stopped" else ""
+    files = f"Files: {listed(list(result.files))}" if result.files else ""
     text = "\n\n".join(filter(None, [result.annotated(), stopped, *result.notes, files, *saved]))
     return _with_plots(text, result.images, bool(stopped))
 
@@ -78,7 +75,7 @@ def of_files(session: Session) -> CallToolResult:
     for path, size in sorted(sizes.items()):
         owner = ", the user's" if path in inputs else ""
         lines.append(f"{one_line(path)} ({size:,} bytes{owner})")
-    more = [Message("and {count:,} more", count=len(lines) - _MAX_LISTED)] if len(lines) > _MAX_LISTED else []
+    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
     return tool_result("\n".join(lines[:_MAX_LISTED] + more) or "There are no files.")
 
 
@@ -88,11 +85,7 @@ def of_file(path: str, data: bytes, encoding: Encoding, offset: int) -> CallTool
         return tool_result(one_line(path), [image])
     text = base64.b64encode(data).decode() if encoding == "base64" else decode_text(data)
     if text is None:
-        raise FileError(
-            Message(
-                "{path} is not text in a usual encoding. Read it with run_python, or as base64.", path=path
-            )
-        )
+        raise FileError(f"{path} is not text in a usual encoding. Read it with run_python, or as base64.")
     end = offset + _PAGE
     more = f"\n[{len(text):,} characters in all. For more, use offset={end}]" if end < len(text) else ""
     return tool_result(text[offset:end] + more or "(no text)")
@@ -106,20 +99,20 @@ def _image(data: bytes) -> ImageContent | None:
 
 
 def can_ask(capabilities: ClientCapabilities | None) -> bool:
-    """Whether the client shows forms. One that has elicitation but names no kind of it does."""
+    """Whether the client can show forms. A client that declares elicitation without naming a kind supports forms."""
     kinds = capabilities.elicitation if capabilities else None
     return kinds is not None and (kinds.form is not None or kinds.url is None)
 
 
 def form(request: Request) -> ElicitRequestFormParams:
-    """The form that puts a request to the client's user."""
-    # Never a form without a required field: some clients accept those without showing them.
+    """The form that shows a request to the client's user."""
+    # The form must have a required field, because some clients accept other forms without showing them.
     fields: dict[str, Any] = (
-        {"answer": {"type": "string", "title": "Your answer"}}
+        {"answer": {"type": "string", "title": translate(Message("Your answer"))}}
         if request.kind == "question"
         else {
-            "approve": {"type": "boolean", "title": "Approve", "default": False},
-            "reason": {"type": "string", "title": "If not, what should be done instead?"},
+            "approve": {"type": "boolean", "title": translate(Message("Approve")), "default": False},
+            "reason": {"type": "string", "title": translate(Message("If not, what should be done instead?"))},
         }
     )
     schema = {"type": "object", "properties": fields, "required": list(fields)[:1]}
@@ -127,7 +120,7 @@ def form(request: Request) -> ElicitRequestFormParams:
 
 
 def decision(request: Request, answer: object) -> tuple[DecisionType, str] | None:
-    """The decision in a returned form. One that was dismissed, or is malformed, has none."""
+    """The decision in a returned form, or None if the form was dismissed or is malformed."""
     if not isinstance(answer, ElicitResult) or answer.action == "cancel":
         return None
     if answer.action == "decline":

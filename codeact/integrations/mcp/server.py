@@ -1,4 +1,4 @@
-"""The server's tools. None of them approves anything."""
+"""The MCP server's tools. None of them can approve a request."""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -15,8 +15,7 @@ from codeact.errors import UsageError
 from codeact.integrations.cells import describe_kernel, writing
 from codeact.integrations.mcp import content
 from codeact.integrations.mcp.content import Encoding
-from codeact.integrations.mcp.kernel import Kernel, Save
-from codeact.messages import Message
+from codeact.integrations.mcp.session_calls import Save, SessionCalls
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import normalise
 from codeact.session.session import Session
@@ -29,9 +28,10 @@ _FORM_SECONDS = 7 * 24 * 3600
 
 
 def build_server(session: Session, save: Save | None = None, *, ask: bool = False) -> MCPServer[Any]:
-    """A server whose kernel is `session`. `save` is given each finished result, and says where its files went.
+    """Build an MCP server that runs code in `session`.
 
-    With `ask`, it also has a tool that gives a whole question to the session's model.
+    `save` is called with each finished result, and returns lines that say where its files were saved.
+    With `ask`, the server also has a tool that passes a whole question to the session's model.
     """
 
     @contextmanager
@@ -39,11 +39,11 @@ def build_server(session: Session, save: Save | None = None, *, ask: bool = Fals
         with session.interrupted_by(stop):
             yield session
 
-    return server_for(Kernel(opening, save, current_user()), session, ask)
+    return server_for(SessionCalls(opening, save, current_user()), session, ask)
 
 
-def server_for(kernel: Kernel, session: Session, ask: bool) -> MCPServer[Any]:
-    """A server over `kernel`, whose tools are described from `session` as it is now."""
+def server_for(calls: SessionCalls, session: Session, ask: bool) -> MCPServer[Any]:
+    """Build a server that hands its calls to `calls`. The tools' descriptions use the current state of `session`."""
     server: MCPServer[Any] = MCPServer(
         "codeact",
         version=version("codeact"),
@@ -52,69 +52,69 @@ def server_for(kernel: Kernel, session: Session, ask: bool) -> MCPServer[Any]:
         request_state_security=RequestStateSecurity.ephemeral(ttl=_FORM_SECONDS),
     )
     if ask:
-        _add_question_tool(server, kernel)
-    _add_code_tools(server, kernel, describe_kernel(session))
-    _add_file_tools(server, kernel)
+        _add_question_tool(server, calls)
+    _add_code_tools(server, calls, describe_kernel(session))
+    _add_file_tools(server, calls)
     return server
 
 
-def _add_question_tool(server: MCPServer[Any], kernel: Kernel) -> None:
+def _add_question_tool(server: MCPServer[Any], calls: SessionCalls) -> None:
     @server.tool(structured_output=False)
     async def ask(question: str, context: Context[Any, Any]) -> CallToolResult | InputRequiredResult:
         """Give a whole question about the user's files to an analyst, who writes and runs the code, and answers."""
-        return await kernel.ask(context, question)
+        return await calls.ask(context, question)
 
 
-def _add_code_tools(server: MCPServer[Any], kernel: Kernel, description: str) -> None:
+def _add_code_tools(server: MCPServer[Any], calls: SessionCalls, description: str) -> None:
     @server.tool(description=description, structured_output=False)
     async def run_python(code: str, context: Context[Any, Any]) -> CallToolResult | InputRequiredResult:
-        return await kernel.run(context, lambda: code)
+        return await calls.run(context, lambda: code)
 
     @server.tool(structured_output=False)
     async def undo() -> CallToolResult:
         """Take back the last run_python or write_file: variables and files together."""
 
         def work() -> str:
-            kernel.check_free()
-            kernel.refresh()
-            return kernel.session.undo().code
+            calls.check_free()
+            calls.refresh()
+            return calls.session.undo().code
 
-        return content.tool_result(f"Undid:\n{fenced(clip(await kernel.do(work), 500), 'python')}")
+        return content.tool_result(f"Undid:\n{fenced(clip(await calls.do(work), 500), 'python')}")
 
     @server.tool(structured_output=False)
     async def resume(
         context: Context[Any, Any], seconds: Annotated[float, Field(ge=0, le=600)] = 20
     ) -> CallToolResult | InputRequiredResult:
         """Go on with code that waits for the user, giving them up to `seconds` to decide."""
-        return await kernel.resume(context, seconds)
+        return await calls.resume(context, seconds)
 
     @server.tool(structured_output=False)
     async def withdraw() -> CallToolResult:
         """Give up the code that waits for the user, so that other code can run."""
-        return content.tool_result(await kernel.do(kernel.withdraw))
+        return content.tool_result(await calls.do(calls.withdraw))
 
 
-def _add_file_tools(server: MCPServer[Any], kernel: Kernel) -> None:
+def _add_file_tools(server: MCPServer[Any], calls: SessionCalls) -> None:
     @server.tool(annotations=_READS, structured_output=False)
     async def list_files() -> CallToolResult:
         """List the files in the workspace."""
-        await kernel.do(kernel.refresh)
-        return await kernel.do(lambda: content.of_files(kernel.session))
+        await calls.do(calls.refresh)
+        return await calls.do(lambda: content.of_files(calls.session))
 
     @server.tool(annotations=_READS, structured_output=False)
     async def read_file(
         path: str, offset: Annotated[int, Field(ge=0)] = 0, encoding: Encoding = "text"
     ) -> CallToolResult:
         """Read a text file or an image from the workspace. Use run_python for tables, and for what is in /data."""
-        await kernel.do(kernel.refresh)
-        return await kernel.do(lambda: content.of_file(path, kernel.session.read(path), encoding, offset))
+        await calls.do(calls.refresh)
+        return await calls.do(lambda: content.of_file(path, calls.session.read(path), encoding, offset))
 
     @server.tool(structured_output=False)
     async def write_file(
         path: str, content: str, context: Context[Any, Any], encoding: Encoding = "text"
     ) -> CallToolResult | InputRequiredResult:
         """Write a file in the workspace. Replacing one of the user's files needs their approval."""
-        return await kernel.run(context, lambda: writing(normalise(path), _bytes(content, encoding)))
+        return await calls.run(context, lambda: writing(normalise(path), _bytes(content, encoding)))
 
 
 def _bytes(text: str, encoding: Encoding) -> bytes:
@@ -123,6 +123,4 @@ def _bytes(text: str, encoding: Encoding) -> bytes:
             base64.b64decode("".join(text.split()), validate=True) if encoding == "base64" else text.encode()
         )
     except ValueError as error:
-        raise UsageError(
-            Message("The content is not valid {encoding}: {error}.", encoding=encoding, error=error)
-        ) from None
+        raise UsageError(f"The content is not valid {encoding}: {error}.") from None

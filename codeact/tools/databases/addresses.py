@@ -16,7 +16,7 @@ _EXAMPLE = "postgresql://user:password@host/name"
 
 
 def check_databases(given: object) -> dict[str, str]:
-    """Each database's URL, with the driver that we use. No message repeats a URL."""
+    """Check the URLs, and add our driver to each. Errors never quote a URL, since it may contain a password."""
     if not isinstance(given, Mapping):
         raise UsageError(
             Message("`databases` maps names to URLs, as in {'erp': '{example}'}.", example=_EXAMPLE)
@@ -24,12 +24,12 @@ def check_databases(given: object) -> dict[str, str]:
     urls = {}
     for name, url in given.items():
         if not (isinstance(name, str) and re.fullmatch(r"[\w-]{1,40}", name)):
-            raise UsageError(Message("A database's name is a short word, such as erp."))
+            raise UsageError(Message("A database's name must be a short word, such as erp."))
         found = _URL.fullmatch(url.strip()) if isinstance(url, str) else None
         if found and found["scheme"] in ("sqlite", "duckdb"):
             raise UsageError(
                 Message(
-                    "The database {name} is a file. Give it among the files: it is opened in the sandbox.",
+                    "The database {name} is a file. Give it among the files, and it is opened in the sandbox.",
                     name=name,
                 )
             )
@@ -41,24 +41,24 @@ def check_databases(given: object) -> dict[str, str]:
                     example=_EXAMPLE,
                 )
             )
-        # Read as part of the host's name, the rest of the password would be looked up, and shown in the error.
+        # The part of the password after an @ would be taken for the host name, sent to DNS and shown in the error.
         if found["rest"].partition("?")[0].count("@") > 1:
             raise UsageError(
                 Message(
-                    "The URL of the database {name} has more than one @. Write one in a password as %40.",
+                    "The URL of the database {name} has more than one @. In a password, write @ as %40.",
                     name=name,
                 )
             )
         urls[name] = f"{_DRIVERS[found['scheme']]}://{found['rest']}"
     with needs_extra("databases", Message("A database on a server")):
-        # Importing them would take half a second.
+        # Only check that the libraries exist, because importing them takes half a second.
         if urls and (absent := next((name for name in _LIBRARIES if not find_spec(name)), None)):
             raise ModuleNotFoundError(name=absent)
     return urls
 
 
 def storable(urls: Mapping[str, str]) -> dict[str, str | None]:
-    """The URLs that can hold no secret, and None in place of the others."""
+    """The URLs that are safe to store. A URL with a password or a query string is replaced by None."""
     return {name: None if re.search(r"://.*:.*@|\?", url, re.DOTALL) else url for name, url in urls.items()}
 
 

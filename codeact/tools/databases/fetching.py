@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from codeact import threads
-from codeact.messages import Message
 from codeact.tools.databases.servers import Server
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 8, 10_000, 4 << 20
@@ -29,7 +28,7 @@ def fetch(
         return time.monotonic() >= deadline or must_stop()
 
     def watch() -> None:
-        # The statement can lift the server's own time limit.
+        # Enforce the deadline here too, because a statement can remove the server's own time limit.
         while not ended.wait(0.2):
             if is_over():
                 server.cancel()
@@ -42,17 +41,14 @@ def fetch(
             table = pa.table({str(n): _array(cells) for n, cells in enumerate(zip(*rows, strict=True))})
             if (written := written + table.nbytes) > size:
                 raise ValueError(
-                    Message(
-                        "the result is larger than {size:g} MB. Filter or aggregate in SQL",
-                        size=size / (1 << 20),
-                    )
+                    f"the result is larger than {size / (1 << 20):g} MB. Filter or aggregate in SQL"
                 )
             with pa.ipc.new_stream(
                 file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
             ) as stream:
                 stream.write_table(table)
             count = max(1, min(count * 4, _MOST_ROWS, len(rows) * _BATCH_BYTES // max(1, table.nbytes)))
-        # A statement that is stopped may end as if it were complete, as MySQL's SLEEP does.
+        # A cancelled statement may end as if it had succeeded, as MySQL's SLEEP does.
         if is_over():
             raise TimeoutError
         return names
@@ -60,9 +56,7 @@ def fetch(
         with suppress(Exception):
             server.cancel()
         if isinstance(error, Exception) and time.monotonic() >= deadline:
-            raise TimeoutError(
-                Message("the query took more than {seconds:g} seconds, and was stopped", seconds=seconds)
-            ) from None
+            raise TimeoutError(f"the query took more than {seconds:g} seconds, and was stopped") from None
         raise
     finally:
         ended.set()
@@ -75,7 +69,7 @@ def _array(cells: Sequence[Any]) -> Any:
     if kinds == {decimal.Decimal}:
         cells = [cell if cell is not None and cell.is_finite() else None for cell in cells]
     elif str in kinds and kinds & {datetime.date, datetime.datetime}:
-        # MySQL gives its zero dates as text.
+        # MySQL returns its zero dates (0000-00-00) as text.
         cells = [None if isinstance(cell, str) else cell for cell in cells]
     if all(issubclass(kind, _PLAIN) for kind in kinds):
         with suppress(pa.ArrowException, OverflowError):

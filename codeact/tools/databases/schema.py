@@ -1,4 +1,4 @@
-"""Describes a database's tables within a budget, beginning with those that a question is about."""
+"""Describes a database's tables to the model within a token budget, starting with the most relevant ones."""
 
 import math
 import re
@@ -33,7 +33,7 @@ class _Table:
 
 
 def describe(name: str, server: Server, question: str, fits: Callable[[str], bool]) -> str:
-    """As many tables as fit with their columns, and then as many as fit by name."""
+    """List as many tables as fit with their columns, and then as many of the others as fit by name only."""
     tables, asked = _read(server), _terms(question)
     lines = [
         f"The database {name!r} ({server.product}) has {len(tables)} tables. Read it with query({name!r}, sql)."
@@ -42,7 +42,7 @@ def describe(name: str, server: Server, question: str, fits: Callable[[str], boo
         return whole
     ranked, matching = _ranked(tables, asked)
     ending = "Find other tables and columns in information_schema.columns."
-    # Part of the room is left for the names of the others.
+    # Leave some room for the names of the remaining tables.
     while matching and fits("\n".join([*lines, line := ranked[0].line(asked), ending, " " * 200])):
         lines.append(line)
         ranked, matching = ranked[1:], matching - 1
@@ -57,8 +57,8 @@ def describe(name: str, server: Server, question: str, fits: Callable[[str], boo
 def _read(server: Server) -> dict[str, _Table]:
     tables: dict[str, _Table] = {}
     for name, comment, column, kind, remark in server.rows(server.COLUMNS):
-        table = tables.setdefault(name, _Table(name, _aside(comment)))
-        table.columns[column] = _SHORT_TYPES.get(kind, kind[:100]) + _aside(remark)
+        table = tables.setdefault(name, _Table(name, _in_parentheses(comment)))
+        table.columns[column] = _SHORT_TYPES.get(kind, kind[:100]) + _in_parentheses(remark)
     for name, column, other, target in server.rows(server.REFERENCES):
         if name in tables and other in tables and column in tables[name].columns:
             tables[name].columns[column] += f" → {other}.{target}"
@@ -67,7 +67,10 @@ def _read(server: Server) -> dict[str, _Table]:
 
 
 def _ranked(tables: dict[str, _Table], asked: set[str]) -> tuple[list[_Table], int]:
-    """The tables, the best match first, and how many match at all. A rare word counts most, above all in a name."""
+    """The tables sorted by how well they match the question, and the number that match at all.
+
+    Rare words count for more than common ones, and words in a table's name count for more than those in its columns.
+    """
     named = {name: _terms(name + table.comment) & asked for name, table in tables.items()}
     within = {name: _terms(repr(table.columns)) & asked for name, table in tables.items()}
     uses = Counter(term for name in tables for term in named[name] | within[name])
@@ -81,7 +84,7 @@ def _ranked(tables: dict[str, _Table], asked: set[str]) -> tuple[list[_Table], i
     return ranked, sum(score > max(scores.values()) / 10 for score in scores.values())
 
 
-def _aside(comment: str | None) -> str:
+def _in_parentheses(comment: str | None) -> str:
     return f" ({comment[:60]})" if comment else ""
 
 

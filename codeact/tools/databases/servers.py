@@ -12,14 +12,20 @@ from codeact.messages import Message
 from codeact.tools.databases import side_effects
 
 _CONNECT_SECONDS = 10
+_POSTGRESQL_RIGHTS = {
+    "administer": Message("administer the server"),
+    "change": Message("change tables"),
+    "create": Message("create tables"),
+    "functions": Message("run functions with other rights"),
+}
 
 
 class Server(ABC):
     """An open connection, in a read-only transaction that is never committed."""
 
-    #: Gives each readable column: its table, the table's comment, and its own name, type and comment.
+    #: A query with a row for each readable column: the table's name and comment, and the column's name, type, comment.
     COLUMNS: str
-    #: Gives each foreign key: its table and column, and the table and column that it refers to.
+    #: A query with a row for each foreign key: its table and column, and the table and column that it refers to.
     REFERENCES: str
 
     def __init__(self, url: str, seconds: float) -> None:
@@ -36,13 +42,13 @@ class Server(ABC):
             return list(cursor.fetchall()) if cursor.description else []
 
     def close(self) -> None:
-        # Closed as usual, a broken connection would be logged.
+        # An ordinary close would make SQLAlchemy log an error if the connection is broken.
         self._pooled.invalidate()
 
     @property
     @abstractmethod
     def product(self) -> str:
-        """The name of its kind of SQL."""
+        """The name of the server's SQL dialect, such as "PostgreSQL"."""
 
     @abstractmethod
     def begin(self, seconds: float) -> None:
@@ -57,8 +63,8 @@ class Server(ABC):
         """Stop the running statement. Any thread may call this."""
 
     @abstractmethod
-    def powers(self) -> list[str]:
-        """What the account may do besides reading."""
+    def extra_rights(self) -> list[str]:
+        """What the account is allowed to do besides reading, as phrases such as "create tables"."""
 
     @abstractmethod
     def side_effect(self, sql: str) -> str:
@@ -84,20 +90,20 @@ class _PostgreSQL(Server):
         FROM pg_constraint k, unnest(k.conkey, k.confkey) AS pair(own, other), pg_attribute a, pg_attribute b
         WHERE k.contype = 'f' AND (a.attrelid, a.attnum) = (k.conrelid, own)
             AND (b.attrelid, b.attnum) = (k.confrelid, other)"""
-    # A SELECT can switch to any role that the account is a member of, so all of those count.
-    # It cannot call a trigger function.
-    _POWERS = f"""
+    # A SELECT can switch to any role that the account is a member of, so the rights of all those roles count.
+    # Trigger functions do not count, because a SELECT cannot call them.
+    _EXTRA_RIGHTS = f"""
         WITH r AS MATERIALIZED (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
-        SELECT 'administer the server' WHERE EXISTS (SELECT FROM r WHERE rolsuper OR rolcreatedb OR rolcreaterole
+        SELECT 'administer' WHERE EXISTS (SELECT FROM r WHERE rolsuper OR rolcreatedb OR rolcreaterole
             OR rolreplication OR rolname ~ '^pg_(write_|execute_|signal_|read_server_|checkpoint|maintain|create_)')
-        UNION ALL SELECT 'change tables' WHERE EXISTS (SELECT FROM r, {_TABLES} WHERE c.relowner = r.oid OR CASE
+        UNION ALL SELECT 'change' WHERE EXISTS (SELECT FROM r, {_TABLES} WHERE c.relowner = r.oid OR CASE
             WHEN c.relkind = 'S' THEN has_sequence_privilege(r.oid, c.oid, 'USAGE, UPDATE')
             WHEN c.relkind IN ('r', 'v', 'f', 'p') THEN has_table_privilege(r.oid, c.oid, 'DELETE, TRUNCATE, TRIGGER')
                 OR has_any_column_privilege(r.oid, c.oid, 'INSERT, UPDATE') END)
-        UNION ALL SELECT 'create tables' WHERE EXISTS (SELECT FROM r, pg_namespace n WHERE {_OWN} AND (
+        UNION ALL SELECT 'create' WHERE EXISTS (SELECT FROM r, pg_namespace n WHERE {_OWN} AND (
             has_schema_privilege(r.oid, n.oid, 'CREATE')
             OR has_database_privilege(r.oid, current_database(), 'CREATE')))
-        UNION ALL SELECT 'run functions with other rights' WHERE EXISTS (
+        UNION ALL SELECT 'functions' WHERE EXISTS (
             SELECT FROM r, pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace AND {_OWN}
             JOIN pg_language l ON l.oid = p.prolang
             WHERE (p.prosecdef OR p.proname ~ '^(dblink|http)' OR l.lanispl AND NOT l.lanpltrusted)
@@ -117,8 +123,8 @@ class _PostgreSQL(Server):
     def cancel(self) -> None:
         self._connection.cancel_safe(timeout=_CONNECT_SECONDS)
 
-    def powers(self) -> list[str]:
-        return [power for (power,) in self.rows(self._POWERS)]
+    def extra_rights(self) -> list[str]:
+        return [_POSTGRESQL_RIGHTS[key] for (key,) in self.rows(self._EXTRA_RIGHTS)]
 
     def side_effect(self, sql: str) -> str:
         return side_effects.in_postgresql(sql, self.rows)
@@ -157,7 +163,7 @@ class _MySQL(Server):
             "MySQL": f"max_execution_time = {int(seconds * 1000) + 1}",
         }
         self._connection.rollback()
-        # A statement that commits by itself would end the transaction, so the session is read-only too.
+        # Some statements commit implicitly and so end the transaction. Make the whole session read-only too.
         for sql in (
             f"SET {limit[self.product]}",
             "SET SESSION TRANSACTION READ ONLY",
@@ -174,14 +180,14 @@ class _MySQL(Server):
         with closing(self._engine.raw_connection()) as other:
             other.cursor().execute(f"KILL QUERY {int(self._connection.thread_id())}")
 
-    def powers(self) -> list[str]:
+    def extra_rights(self) -> list[str]:
         found: dict[str, None] = {}
         for (grant,) in self.rows("SHOW GRANTS"):
             if rights := re.match(r"GRANT (.*?) ON ", re.sub(r" \([^)]*\)", "", grant)):
                 found |= dict.fromkeys(rights[1].split(", ") + ["GRANT"] * ("WITH GRANT OPTION" in grant))
             # MariaDB also lists the rights of the active role.
             elif grant.startswith("GRANT") and self.product != "MariaDB":
-                found["the rights of a role"] = None
+                found[Message("the rights of a role")] = None
         return [
             Message("use {right}", right=right)
             for right in found
@@ -192,9 +198,9 @@ class _MySQL(Server):
         return side_effects.in_mysql(sql, self.rows)
 
     def _options(self, url: URL, seconds: float) -> dict[str, Any]:
-        # With no flags, the server takes one statement at a time.
+        # With no client flags, the server refuses several statements in one query.
         fixed = {"client_flag": 0, "local_infile": False, "charset": "utf8mb4"}
-        # PyMySQL would encode it as Latin-1.
+        # Pass the password as bytes, because PyMySQL would encode a string as Latin-1.
         password = {"password": (url.password or "").encode()} if url.password else {}
         return (
             fixed

@@ -1,8 +1,9 @@
 """Finds what a SELECT could do to its server or to other connections, before the server sees the statement.
 
-A read-only transaction does not stop a function from ending a connection or taking a lock. The statement is
-not parsed. Instead, the server's catalogue says what there is to call, and each name that the text mentions is
-followed into its definition. Text that is hard to read is searched whole, so a doubt leads to a question.
+A read-only transaction does not stop a function from ending a connection or taking a lock. We do not parse the
+statement. Instead, we list the functions and views in the server's catalogue, search the statement for their names,
+and then search the definition of each one that we find. Where we cannot tell strings and comments from code, we
+search all of the text, so that a doubtful statement needs approval.
 """
 
 import re
@@ -13,16 +14,17 @@ from codeact.messages import Message
 
 Rows = Callable[..., list[Any]]
 
-# PostgreSQL numbers its own objects below this.
+# PostgreSQL's built-in objects have ids below this number.
 _FIRST_OID = 16384
-# PostgreSQL requires a function with a side effect to be VOLATILE. These are so only because their value varies.
+# In PostgreSQL, a function with a side effect must be VOLATILE. These are VOLATILE only because their result varies.
 _ONLY_VARIES = (
     "^(random(_normal)?|setseed|array_(sample|shuffle)|clock_timestamp|timeofday|gen_random_(uuid|bytes)"
     "|uuid(_generate_)?v[0-9].*|pg_sleep(_for|_until)?|pg_[a-z_]+_size|pg_partition_(tree|ancestors)"
     "|pg_is_in_recovery|pg_blocking_pids|pg_stat_statements|current_query)$"
 )
-# Gives each name, whether it is a function's, whether using it needs a person, and the catalogue and id that
-# lead to its definition. table_to_xml and crosstab are STABLE, but read whatever their argument names.
+# Each row has an object's name, whether it is a function, whether using it needs approval, and the kind and id for
+# looking up its definition. table_to_xml and crosstab are STABLE, but need approval because they read whatever their
+# argument names.
 _NAMES = f"""
     SELECT * FROM (
         SELECT proname::text, true, prosecdef OR CASE
@@ -53,12 +55,12 @@ _DEFINITIONS = {
         UNION ALL SELECT typbasetype::regtype::text FROM pg_type WHERE oid = %(id)s""",
     "operator": "SELECT oprcode::text || '()' FROM pg_operator WHERE oid = %(id)s",
 }
-# A cast can happen without being written.
+# Casts can be implicit, so every user-defined cast is checked, whatever the statement says.
 _CASTS = f"SELECT castfunc::regproc::text || '()' FROM pg_cast WHERE oid >= {_FIRST_OID} AND castfunc <> 0"
-# PostgreSQL cuts a longer name to 63 bytes, at the end of a character.
+# PostgreSQL truncates names to at most 63 bytes, on a character boundary. A name this long may have been truncated.
 _MAY_BE_CUT = 60
 
-# MySQL has no catalogue of what its functions do. Those that reach other connections all take locks.
+# MySQL has no catalogue of what its functions do. The only ones that affect other connections take locks.
 _MYSQL_LOCK_FUNCTIONS = (
     "get_lock",
     "service_get_read_locks",
@@ -76,10 +78,10 @@ _MYSQL_VIEW = """
 
 
 class _Text:
-    """SQL in lower case, without the strings and comments that can be told for certain.
+    """SQL in lower case, with strings and comments removed as far as they can be recognised for certain.
 
-    `quotes` are the characters that quote a name. From the first backslash, dollar sign or unusual comment on,
-    the text is kept as it is, because the server and its settings then decide where a string ends.
+    `quotes` are the characters that quote a name. Everything after the first backslash, dollar sign or unusual
+    comment is kept, because from there on, where a string ends depends on the server and its settings.
     """
 
     def __init__(self, sql: str, quotes: str) -> None:
@@ -95,7 +97,7 @@ class _Text:
         return any(self._places(name))
 
     def calls(self, name: str) -> bool:
-        """Whether it may call the function. PostgreSQL also takes `x.f` for `f(x)`."""
+        """Whether the SQL may call the function. PostgreSQL also accepts `x.f` as a way to write `f(x)`."""
         # A comment may stand between the name and its bracket or dot.
         return any(
             len(name.encode()) >= _MAY_BE_CUT
@@ -115,7 +117,7 @@ class _Text:
 
 
 def in_postgresql(sql: str, rows: Rows) -> str:
-    """Why the statement needs a person, or "" if nothing that it may reach has a side effect."""
+    """Why the statement needs approval, or "" if nothing that it may use has a side effect."""
     names, seen = rows(_NAMES), set()
     waiting = [("", sql), *(("", cast) for (cast,) in rows(_CASTS))]
     while waiting:
@@ -123,7 +125,7 @@ def in_postgresql(sql: str, rows: Rows) -> str:
         text = _Text(source, '"')
         if 'u&"' in text.text:
             return _uses('U&"..."')
-        # A function that builds a statement, or holds one in a string, cannot be followed.
+        # We cannot check a function that builds a statement at run time, or keeps one in a string.
         if function and (text.mentions("execute") or re.search(r"\bdo\s+(language\s+\w+\s+)?e?'", text.text)):
             return _uses(function)
         for name, is_function, asks, kind, oid in names:
@@ -137,7 +139,7 @@ def in_postgresql(sql: str, rows: Rows) -> str:
 
 
 def in_mysql(sql: str, rows: Rows) -> str:
-    """The same for MySQL and MariaDB. An account that may call stored functions itself is asked about anyway."""
+    """Like `in_postgresql`, for MySQL and MariaDB. An account that may call stored functions always needs approval."""
     views, waiting = set(rows(_MYSQL_VIEWS)), [("", sql)]
     while waiting:
         view, source = waiting.pop()
@@ -146,7 +148,7 @@ def in_mysql(sql: str, rows: Rows) -> str:
             return _uses(lock.upper())
         if clause := _LOCKS_ROWS.search(text.text):
             return _uses(f"FOR {clause[2].upper()}" if clause[2] else "LOCK IN SHARE MODE")
-        # In a view's definition, the server quotes the names of stored functions and of no others.
+        # In a view's definition, the server quotes the names of stored functions, but not those of built-in ones.
         if view and (stored := re.search(r'[`"]([^`"]+)[`"]\((?![`",\w]+\) as \()', text.text)):
             return _uses(stored[1])
         for schema, name in [each for each in views if text.mentions(each[1])]:

@@ -1,4 +1,4 @@
-"""The `query` tool: what it refuses, when it asks first, and what the model is told of it."""
+"""The `query` tool: what it refuses, when it asks first, and what the model is told about it."""
 
 import re
 import secrets
@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 QUERY = "query"
 _OWN_SECONDS = 20
 _READS = re.compile(r"(?is)(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
-# MySQL runs what stands in these comments, and writes a file even in a read-only transaction.
+# MySQL executes the contents of /*! comments, and INTO OUTFILE writes a file even in a read-only transaction.
 _WRITES = re.compile(r"(?i)/\*M?!|\b(outfile|dumpfile)\b")
 
 
 class _Databases:
-    """The databases by name. A URL is None where a stored session's was not given again."""
+    """The databases by name. A URL is None if it was not safe to store and the user has not given it again."""
 
     def __init__(self, urls: Mapping[str, str | None]) -> None:
         self.urls, settings = urls, Settings()
@@ -37,7 +37,9 @@ class _Databases:
         try:
             self._size = size_in_bytes(settings.query_size)
         except ValueError as error:
-            raise UsageError(Message("The cap on a query's result is wrong: {error}.", error=error)) from None
+            raise UsageError(
+                Message("The size limit for a query's result is not valid: {error}.", error=error)
+            ) from None
 
     def query(self, database: str, sql: str) -> Delivery:
         """Run one SELECT on a database, and return a DataFrame."""
@@ -55,7 +57,7 @@ class _Databases:
 
     @contextmanager
     def connect(self, name: str, seconds: float = _OWN_SECONDS) -> Iterator["Server"]:
-        """A connection. Whatever goes wrong is a `DatabaseError`, without the password."""
+        """Open a connection. Any failure is raised as a `DatabaseError`, with the password removed."""
         if not (url := self.urls[name]):
             raise DatabaseError(
                 Message(
@@ -84,22 +86,19 @@ class _QueryTool(Tool):
             return refusal
         if (name := arguments["database"]) not in self.databases.urls:
             return Answer.failure(
-                "KeyError",
-                Message(
-                    "there is no database {name!r}, only {urls}", name=name, urls=list(self.databases.urls)
-                ),
+                "KeyError", f"there is no database {name!r}, only {list(self.databases.urls)}"
             )
         if not _READS.match(sql := str(arguments["sql"])) or _WRITES.search(sql):
-            return Answer.failure("ValueError", Message("query only reads: give it one SELECT statement"))
+            return Answer.failure("ValueError", "query only reads: give it one SELECT statement")
         return None
 
     def reason_to_ask(self, arguments: Arguments) -> str:
         with self.databases.connect(name := str(arguments["database"])) as server:
-            if powers := server.powers():
+            if rights := server.extra_rights():
                 return Message(
-                    "The account for {name} may also {powers}. One that can only read is not asked about.",
+                    "The account for {name} may also {rights}. With a read-only account, queries need no approval.",
                     name=name,
-                    powers=listed(powers, 3),
+                    rights=listed(rights, 3),
                 )
             return server.side_effect(str(arguments["sql"]))
 
@@ -129,5 +128,5 @@ def query_tool(urls: Mapping[str, str | None]) -> Tool:
 
 
 def _message(error: BaseException) -> str:
-    """PostgreSQL quotes the line at fault, with the cursor that we declare around it."""
+    """The error's text, without PostgreSQL's quote of the faulty line, which would show our own DECLARE CURSOR."""
     return re.sub(r"\nLINE \d+: .*\n *\^", "", str(error)).strip()[:1000] or type(error).__name__

@@ -1,1 +1,1 @@
-"""Other MCP servers' tools, as host tools."""
+"""Lets cells call the tools of other MCP servers, as host tools."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
 from codeact.credentials import Address, redact
-from codeact.errors import UsageError
+from codeact.errors import UsageError, os_reason
 from codeact.messages import Message
 from codeact.tools.mcp.restrictions import Restrictions, read_restrictions
 from codeact.values import explain
@@ -36,48 +36,49 @@ class ServerConfig(BaseModel):
     auto_approve: bool | list[str] = Field(False, validation_alias=AliasChoices("autoApprove", "alwaysAllow"))
 
     @model_validator(mode="after")
-    def _one_way_there(self) -> Self:
+    def _check_connection(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError(Message("give either `command` or `url`"))
         if self.url and not self.url.startswith(("http://", "https://")):
-            raise ValueError(Message("`url` starts with http:// or https://"))
-        # The HTTP library's own error would quote the value.
+            raise ValueError(Message("`url` must start with http:// or https://"))
+        # Check this here, because the HTTP library's error would quote the value, which may be a key.
         if wrong := [name for name, value in self.headers.items() if not value.strip().isprintable()]:
             raise ValueError(
-                Message("the header {wrong} holds a line break or another control character", wrong=wrong[0])
+                Message("the header {name} holds a line break or another control character", name=wrong[0])
             )
         self.headers = {name: value.strip() for name, value in self.headers.items()}
         return self
 
     def redact(self, text: str) -> str:
-        """A message from the server or its client, without the URL and whatever else may be a key."""
+        """Remove the URL, and anything else that may be a key, from a message of the server or its client."""
         headers = [word for value in self.headers.values() for word in (value, value.rpartition(" ")[2])]
         keys = [value for name, value in (self.env or {}).items() if _SECRET_NAME.search(name)]
-        text = text.replace(self.url, Message("its URL")) if self.url else text
+        text = text.replace(self.url, "its URL") if self.url else text
         return redact(text, [*headers, *keys, *Address.parse(self.url or "").secrets])
 
     def asks(self, tool: str) -> bool:
-        """Whether calls of this tool need a person. What the server says of its tools plays no part."""
+        """Whether calls of this tool need approval. The server's own hints about its tools are ignored."""
         if self.restrictions.forces_asking(tool):
             return True
         return tool not in self.auto_approve if isinstance(self.auto_approve, list) else not self.auto_approve
 
 
-#: Servers by name. One that is switched off is None.
+#: Servers by name. A disabled server is None.
 Servers = dict[str, ServerConfig | None]
 
 
 def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
-    """The servers in a mapping or a JSON file, with or without `mcpServers` around them."""
+    """Read the servers from a mapping or a JSON file. They may be at the top level or under `mcpServers`."""
     found: object = given
     if isinstance(given, str | os.PathLike):
         try:
             found = json.loads(Path(given).expanduser().read_bytes())
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
             raise UsageError(
                 Message(
-                    "Cannot read the MCP servers in {given}: {reason}.", given=os.fspath(given), reason=reason
+                    "Cannot read the MCP servers in {path}: {reason}.",
+                    path=os.fspath(given),
+                    reason=os_reason(error),
                 )
             ) from None
     settings: Mapping[str, Any] = {}
@@ -93,7 +94,9 @@ def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
             }
         )
     except ValidationError as error:
-        raise UsageError(Message("The MCP servers are wrong: {error}.", error=explain(error))) from None
+        raise UsageError(
+            Message("The configuration of the MCP servers is not valid: {error}.", error=explain(error))
+        ) from None
     for name, server in servers.items():
         if server and (unknown := ", ".join(server.restrictions.unknown)):
             warnings.warn(

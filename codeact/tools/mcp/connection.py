@@ -1,4 +1,4 @@
-"""A connection to an MCP server that lasts from call to call. One that is lost is made again for the next call."""
+"""A connection to an MCP server that stays open between calls. If it is lost, the next call reconnects."""
 
 import asyncio
 import os
@@ -60,7 +60,7 @@ class _Link:
             elif config.type == "sse":
                 server = sse_client(config.url or "", config.headers)
             else:
-                # A call ends with its cell, so reading has no limit of its own.
+                # Reading needs no timeout, because a call is cancelled when its cell ends.
                 http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(30, read=None))
                 server = streamable_http_client(
                     config.url or "", http_client=await stack.enter_async_context(http)
@@ -70,7 +70,7 @@ class _Link:
 
 
 class Connection:
-    """Makes requests of one server, from any thread. It closes when it is dropped, or the program ends."""
+    """Sends requests to one server, from any thread. It closes when it is garbage-collected or the program ends."""
 
     def __init__(self, name: str, config: ServerConfig) -> None:
         self._name, self._config = name, config
@@ -78,14 +78,14 @@ class Connection:
         self._lock = threading.Lock()
 
     def request(self, send: Callable[[Client], Awaitable[T]], stop: Callable[[], bool]) -> T:
-        """What `send` gives. It is never sent twice, since it may have taken effect."""
+        """Call `send` with the client and return its result. It is never retried, since it may have taken effect."""
         link = self._connected(stop)
 
         async def sending() -> T:
             return await send(link.client.result())
 
         reply = asyncio.run_coroutine_threadsafe(sending(), link.loop)
-        if not self._comes(reply, link, stop):
+        if not self._completes(reply, link, stop):
             reply.cancel()
             raise self._lost()
         try:
@@ -94,7 +94,7 @@ class Connection:
             if error.code != CONNECTION_CLOSED:
                 raise McpServerError(
                     Message(
-                        "The MCP server {name} refused: {value}", name=self._name, value=self._cause(error)
+                        "The MCP server {name} refused: {reason}", name=self._name, reason=self._cause(error)
                     )
                 ) from None
             link.close()
@@ -106,7 +106,7 @@ class Connection:
                 return self._link
             link, deadline = _Link(self._config), time.monotonic() + START_SECONDS
             weakref.finalize(self, link.close)
-            if not self._comes(link.client, link, lambda: stop() or time.monotonic() > deadline):
+            if not self._completes(link.client, link, lambda: stop() or time.monotonic() > deadline):
                 cause = (
                     self._cause(link.ended.exception())
                     if link.ended.done()
@@ -119,7 +119,7 @@ class Connection:
             self._link = link
             return link
 
-    def _comes(self, future: Future[Any], link: _Link, stop: Callable[[], bool]) -> bool:
+    def _completes(self, future: Future[Any], link: _Link, stop: Callable[[], bool]) -> bool:
         while not (future.done() or link.ended.done() or stop()):
             wait([future], _POLL_SECONDS)
         return future.done() and not future.cancelled()
@@ -127,14 +127,13 @@ class Connection:
     def _lost(self) -> McpServerError:
         return McpServerError(
             Message(
-                "The MCP server {name} did not answer. The call may have taken effect, and was not made "
-                "again.",
+                "The MCP server {name} did not answer. The call may have taken effect, so it was not retried.",
                 name=self._name,
             )
         )
 
     def _cause(self, error: BaseException | None) -> str:
-        """The innermost error, without any key."""
+        """The text of the innermost error, with secrets removed."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         return self._config.redact(str(error) or type(error).__name__)[:1000].rstrip(".")

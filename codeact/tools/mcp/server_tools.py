@@ -1,4 +1,4 @@
-"""Makes a host tool of each tool that MCP servers list."""
+"""Wraps each tool that the MCP servers offer as a host tool."""
 
 import builtins
 import inspect
@@ -12,21 +12,21 @@ from typing import Any
 from mcp import Client, types
 
 from codeact.errors import McpServerError
-from codeact.messages import Message
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Arguments, Tool
 from codeact.tools.mcp.config import ServerConfig, Servers
 from codeact.tools.mcp.connection import START_SECONDS, Connection
 
-# A server's tool must not take the place of one of ours, or of a builtin.
+# A server's tool must not replace one of our tools or a Python builtin.
 _RESERVED = {*dir(builtins), "ask_user", "query", "run_python", "read_file", "write_file", "directory_list"}
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 _MAX_TOOLS, _MAX_DESCRIPTION = 500, 1000
 
 
 def tools_of(servers: Servers, taken: Collection[str], known: Collection[str] = ()) -> dict[str, Tool]:
-    """Connect to the servers, and return the tools that are switched on, by name.
+    """Connect to the servers, and return their enabled tools by name.
 
-    A name that is not free gets its server's before it. So does one that a session has `known` in that form.
+    A tool whose name is already in use gets the server's name as a prefix. `known` are the names that a stored
+    session already uses; a tool that had the prefix there keeps it.
     """
     configs = {name: config for name, config in servers.items() if config}
     connections = {name: Connection(name, config) for name, config in configs.items()}
@@ -61,7 +61,7 @@ def _listed(connection: Connection) -> list[types.Tool]:
 def _host_tool(name: str, tool: types.Tool, connection: Connection, config: ServerConfig) -> Tool:
     properties: dict[str, Any] = tool.input_schema.get("properties") or {}
     required = tool.input_schema.get("required") or []
-    #: The server's name of each parameter, by its name in Python.
+    # Maps each parameter's name in Python to its name on the server.
     theirs: dict[str, str] = {}
     for own in sorted(properties, key=lambda own: own not in required):
         theirs[_unused(_identifier(own), theirs)] = own
@@ -70,7 +70,7 @@ def _host_tool(name: str, tool: types.Tool, connection: Connection, config: Serv
     )
 
     def validate(arguments: Arguments) -> dict[str, Any]:
-        # Only the names: the server checks the values, and a schema could have this fetch a URL.
+        # Check only the names. The server checks the values, and validating its schema could make us fetch a URL.
         signature.bind(**arguments)
         return dict(arguments)
 
@@ -104,12 +104,12 @@ def _parameter(name: str, schema: object, required: bool) -> inspect.Parameter:
 
 
 def _value(result: types.CallToolResult, config: ServerConfig) -> object:
-    """The structured result, or else the text. With other content, a list in which that is a dict."""
+    """The structured result, or else the text. If there is other content, a list of strings and dicts."""
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
-        raise McpServerError(config.redact("\n".join(texts)) or Message("the tool failed"))
+        raise McpServerError(config.redact("\n".join(texts)) or "the tool failed")
     if (structured := result.structured_content) is not None:
-        # Servers wrap what is not an object.
+        # Servers wrap any value that is not an object as {"result": value}.
         return (
             structured["result"]
             if isinstance(structured, dict) and [*structured] == ["result"]

@@ -1,4 +1,4 @@
-"""The session behind the server. Only an answer to a form, or the inbox, settles a request."""
+"""Runs an MCP client's calls in a session. A request is decided only through a form or the inbox, never by a tool."""
 
 import asyncio
 import threading
@@ -15,7 +15,6 @@ from pydantic import ValidationError
 from codeact import Request
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
-from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import Session
@@ -25,25 +24,25 @@ T = TypeVar("T")
 Reply = CallToolResult | InputRequiredResult
 #: Saves a result's files somewhere, and returns lines that say where.
 Save = Callable[[Result], list[str]]
-#: Gives the session for one call, whose work is interrupted once the function that it is given returns true.
+#: Provides the session for one call. It takes a function that returns true when the call should be interrupted.
 Opening = Callable[[Callable[[], bool]], AbstractContextManager[Session]]
 
-# From this version on, a server cannot call its client. It returns its question, and is called again.
+# From this protocol version on, a server cannot call its client. It returns the form, and the client calls again.
 _ASKS_BY_RETURNING = "2026-07-28"
 
 
-class Kernel:
-    """Runs the calls of an MCP client in one session. `person` is who answers its forms."""
+class SessionCalls:
+    """Runs the calls of an MCP client in one session. `person` is the name of the user who answers the forms."""
 
-    #: Set for the length of each call.
+    #: The session of the current call.
     session: Session
 
     def __init__(self, opening: Opening, save: Save | None, person: str, attempts: int | None = None) -> None:
         self._opening, self._save, self._person, self._attempts = opening, save, person, attempts
-        # A server may go on by itself after a decision in the inbox. The client has yet to get that result.
+        # The web server may continue by itself after a decision in the inbox. The client must still get that result.
         self._owes_result = False
         self._queue = asyncio.Lock()
-        # A cancelled call leaves the queue while its cell is still stopping.
+        # The queue is not enough, because a cancelled call leaves it while its cell is still stopping.
         self._lock = threading.Lock()
 
     async def do(self, work: Callable[[], T]) -> T:
@@ -61,11 +60,11 @@ class Kernel:
             raise ToolError(str(error)) from None
 
     async def run(self, context: Context[Any, Any], code: Callable[[], str]) -> Reply:
-        """Run code, and put any request to the client's user."""
+        """Run code, and show any request to the client's user."""
         return await self._run_to_end(context, lambda: self._execute(code()))
 
     async def ask(self, context: Context[Any, Any], question: str) -> Reply:
-        """Have the session's own model work on a question, and put any request to the client's user."""
+        """Have the session's own model work on a question, and show any request to the client's user."""
 
         def run() -> Result:
             self.check_free()
@@ -74,7 +73,7 @@ class Kernel:
         return await self._run_to_end(context, run)
 
     async def resume(self, context: Context[Any, Any], seconds: float) -> Reply:
-        """Go on with code that waits. A client without forms waits `seconds` for a decision in the inbox."""
+        """Continue code that is waiting. If the client has no forms, wait `seconds` for a decision in the inbox."""
         return await self._run_to_end(context, lambda: self._resume(context, seconds))
 
     def check_free(self) -> None:
@@ -82,10 +81,7 @@ class Kernel:
         if stored := self.session.stored.open_request:
             decided = f"The user has answered request {stored.request.id}. Call `resume` first."
             raise SessionError(
-                Message(
-                    "Nothing was done. {decided}",
-                    decided=decided if stored.decision else content.waiting(stored.request),
-                )
+                f"Nothing was done. {decided if stored.decision else content.waiting(stored.request)}"
             )
 
     def refresh(self) -> None:
@@ -94,10 +90,10 @@ class Kernel:
             self.session.refresh()
 
     def withdraw(self) -> str:
-        """Give up the code that waits, and say so."""
+        """Cancel the code that is waiting, and return a confirmation for the client's model."""
         if not (request := self.session.pending):
             self.check_free()
-            raise SessionError(Message("Nothing is waiting."))
+            raise SessionError("Nothing is waiting.")
         self.session.cancel()
         self._owes_result = False
         return f"Request {request.id} was withdrawn. Its code did not count."
@@ -108,13 +104,13 @@ class Kernel:
 
     def _resume(self, context: Context[Any, Any], seconds: float) -> Result:
         if not self.session.stored.open_request and not self._owes_result:
-            raise SessionError(Message("Nothing is waiting."))
+            raise SessionError("Nothing is waiting.")
         request = self.session.pending
         return self.session.wait(0 if request and _takes_form(context, request) else seconds)
 
     async def _run_to_end(self, context: Context[Any, Any], begin: Callable[[], Result]) -> Reply:
         if asked := context.request_state or "":
-            # The same call again, now with its answer. Its code must not begin a second time.
+            # The client is repeating the call with the user's answer, so the code must not start a second time.
             answer = (context.input_responses or {}).get(asked)
             step = await self.do(lambda: self._report(self._apply_answer(asked, answer)))
         else:
@@ -141,13 +137,8 @@ class Kernel:
     def _apply_answer(self, request_id: str, answer: object) -> Result:
         stored = self.session.stored.open_request
         if not stored or stored.request.id != request_id:
-            raise RequestError(
-                Message(
-                    "Request {request_id} is already over, so this answer changed nothing.",
-                    request_id=request_id,
-                )
-            )
-        # A decision that was made in the inbox meanwhile stands.
+            raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
+        # If someone decided in the inbox in the meantime, that decision wins.
         with suppress(RequestError):
             if decision := content.decision(stored.request, answer):
                 self.session.decide(request_id, *decision, by=f"{self._person} (MCP client)")
@@ -166,5 +157,5 @@ class Kernel:
 
 
 def _takes_form(context: Context[Any, Any], request: Request) -> bool:
-    """A request that needs another approver waits in the inbox."""
+    """Whether to ask with a form. A request that someone else must approve waits in the inbox instead."""
     return content.can_ask(context.client_capabilities) and not request.authors
