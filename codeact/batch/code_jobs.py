@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.batch.approvals import JobRecords, SharedRequests
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import BatchStopped, JobContext
@@ -73,7 +74,7 @@ def run_code(
     action = Action(key=key, task_key=key, code=job_context.job.code or "")
     try:
         with records.locks:
-            outcome = Gate(workspace, records, shared.policy).submit(
+            outcome = Gate(workspace, records, shared.policy, OFFICE_FORMATS).submit(
                 action, _JobCaller(job_context, records.meter, on_run)
             )
     except Cancelled:

@@ -1,13 +1,15 @@
-"""A model's opinion of a flagged cell. Whatever it says, or fails to say, a person still decides."""
+"""Asks a model, the critic, for its opinion of a flagged cell. A person still decides, whatever the critic says."""
 
 import json
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Collection
+from typing import Literal, Protocol
 
 from pydantic import BaseModel, field_validator
 
 from codeact.errors import ModelError
 from codeact.gate.diff.summary import in_words
+from codeact.gate.formats import Diff
+from codeact.gate.policy import Finding
 from codeact.gate.requests import Effect, Request, Review
 from codeact.messages import Message
 from codeact.runtime.cell import clip
@@ -49,22 +51,35 @@ class Verdict(BaseModel):
         return verdict.strip().lower() if isinstance(verdict, str) else verdict
 
 
-#: Puts instructions and data to a model. `None` means that its reply was unreadable.
+#: Sends instructions and data to a model. It returns `None` if the reply was unreadable.
 Critic = Callable[[str, str], Verdict | None]
 
 
-def criticise(critic: Critic, request: Request) -> Review:
+class RunEffects(Protocol):
+    """The part of `Effects` that the critic uses."""
+
+    @property
+    def obvious(self) -> Collection[Finding]: ...
+
+    def diff(self, path: str) -> Diff: ...
+
+
+def criticise(critic: Critic, request: Request, run: RunEffects | None) -> Review:
+    """The critic's review of a request. `run` holds the request's effects, if the cell has run."""
     trial = request.trial
-    effects = [_described(effect, n < _MAX_DIFFS) for n, effect in enumerate(request.effects[:_MAX_EFFECTS])]
+    effects = [
+        _described(effect, run if n < _MAX_DIFFS else None)
+        for n, effect in enumerate(request.effects[:_MAX_EFFECTS])
+    ]
     if more := len(request.effects) - len(effects):
         effects.append(f"and {more} more files")
-    # The effects show what a cell that ran to its end overwrote and deleted.
+    # If the cell ran to its end, the effects already show what it overwrote and deleted.
     shown = ("overwrite", "delete") if effects and trial and trial.kind == "held" else ()
-    restated = {f"{verb} {effect.path}" for effect in request.effects for verb in ("changes", "deletes")}
+    obvious = run.obvious if run else set()
     findings = [
         f"line {f.line}: {f.message}"
         for f in request.findings
-        if f.kind not in shown or (not f.line and f.message not in restated)
+        if f.kind not in shown or (not f.line and f not in obvious)
     ]
     parts = {
         "code": clip(request.code, 4000),
@@ -79,13 +94,16 @@ def criticise(critic: Critic, request: Request) -> Review:
     except ModelError as error:
         return Review(
             verdict="unavailable",
-            reason=Message("The critic could not be reached. {error}", error=error)[:500],
+            reason=Message(
+                "The critic could not be reached. {error}",
+                error=str(error) if len(str(error)) <= 470 else str(error)[:470],
+            ),
         )
     if verdict is None:
         return Review(verdict="unavailable", reason=Message("The critic's verdict was unreadable."))
     return Review(verdict=verdict.verdict, reason=verdict.reason[:1000])
 
 
-def _described(effect: Effect, with_diff: bool) -> str:
-    changes = in_words(effect.diff) if with_diff and effect.kind == "modified" else ()
+def _described(effect: Effect, run: RunEffects | None) -> str:
+    changes = in_words(run.diff(effect.path)) if run and effect.kind == "modified" else ()
     return clip("; ".join([f"{effect.kind} {effect.path}", *changes]), 600)

@@ -1,16 +1,15 @@
-"""What a run did to the files, worked out on the host from the manifests and the blobs alone."""
+"""Works out what a run did to the files. This happens on the host, from the manifests and blobs alone."""
 
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 from typing import BinaryIO
 
-from codeact.analyst.office import databases
-from codeact.analyst.office.workbooks import LOST
 from codeact.gate.cell_state import Consent
 from codeact.gate.companions import Companions
-from codeact.gate.diff import describe_change
+from codeact.gate.diff import Description, as_text, describe_change
+from codeact.gate.formats import Diff, FileFormat, Surroundings
 from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellWorkspace
 from codeact.gate.requests import Effect
@@ -28,16 +27,23 @@ _MAX_DIFFS = 20
 class Effects:
     """The changes that one run made, and which of them need consent.
 
-    `changes` are those to files. `guarded` says why each change needs consent; a folder's path ends in "/"."""
+    `changes` lists the changed files. `guarded` maps each path that needs consent to the reason. A folder's path
+    ends in "/".
+    """
 
-    def __init__(self, workspace: CellWorkspace, action: Action, after: Tree) -> None:
+    def __init__(
+        self, workspace: CellWorkspace, action: Action, after: Tree, formats: Sequence[FileFormat]
+    ) -> None:
+        self._formats = formats
         self._workspace, self._before, self._after = workspace, workspace.listing.files, after
         self._users = workspace.listing.users | {*action.protects}
         self.changes = [change for change in compare(self._before, after) if self._matters(change.path)]
         self._all = [*self.changes, *(self._folder_changes() if workspace.writes_to_folder else ())]
-        self._described: dict[str, str] = {}
+        self._descriptions: dict[str, Description] = {}
+        #: The findings that say only that a file was changed or deleted, which its effect shows too.
+        self.obvious: set[Finding] = set()
         self.guarded: dict[str, Finding] = {}
-        #: The paths whose changes no policy can allow beforehand.
+        #: The paths whose changes always need a person, whatever the policy allows.
         self.always_asked: set[str] = set()
         for change in self._all:
             if danger := self._danger(change):
@@ -47,7 +53,7 @@ class Effects:
                 self.guarded[change.path] = finding
 
     def consent(self) -> Consent:
-        """What a person who has seen these effects approves."""
+        """The changes that a person agrees to by approving these effects."""
         return {path: self._entries(path)[1] for path in self.guarded}
 
     def beyond(self, consent: Mapping[str, Entry | None], policy: Policy) -> list[Finding]:
@@ -60,45 +66,55 @@ class Effects:
         ]
 
     def described(self) -> list[Effect]:
+        """The changes as a request shows them. Those that need consent come first."""
         ordered = sorted(self._all, key=lambda change: change.path not in self.guarded)
         return [
             Effect(
                 path=change.path,
                 kind=change.kind,
                 guarded=change.path in self.guarded,
-                diff=self._diff(change.path) if position < _MAX_DIFFS else "",
+                diff=as_text(self.diff(change.path)) if position < _MAX_DIFFS else "",
             )
             for position, change in enumerate(ordered)
         ]
 
     @cached_property
-    def losses(self) -> dict[str, list[str]]:
-        """What each of the user's workbooks has lost, if any has."""
+    def _checked_for_losses(self) -> dict[str, Description]:
+        suffixes = tuple(end for format in self._formats if format.finds_losses for end in format.suffixes)
         edited = [c.path for c in self.changes if c.kind == "modified" and c.path in self._users]
-        workbooks = [path for path in edited if path.lower().endswith((".xlsx", ".xlsm"))][:_MAX_DIFFS]
-        lost = {
-            path: [line.removeprefix(LOST) for line in self._diff(path).split("\n") if line.startswith(LOST)]
-            for path in workbooks
-        }
-        return {path: lines for path, lines in lost.items() if lines}
+        paths = [path for path in edited if path.lower().endswith(suffixes)][:_MAX_DIFFS]
+        return {path: self._contents(path) for path in paths if not self._same_content(path)}
+
+    @property
+    def lossy(self) -> dict[str, Description]:
+        """The user's files that lost something, according to their formats."""
+        return {path: found for path, found in self._checked_for_losses.items() if found.losses}
+
+    def unchecked(self) -> list[Finding]:
+        """The changes to the user's files whose losses are unknown, because a format raised an error."""
+        return [self.guarded[path] for path, found in self._checked_for_losses.items() if found.format_failed]
+
+    def _same_content(self, path: str) -> bool:
+        old, new = self._entries(path)
+        return bool(new and new.same_content(old))
 
     def _matters(self, path: str) -> bool:
-        """Without a folder, a file's time and its read and write permissions never reach the user's own."""
+        """Whether the change counts. Times and read or write permissions count only if they reach a user's folder."""
         old, new = self._entries(path)
         same = old and new and new.same_content(old) and new.executable == old.executable
         return self._workspace.writes_to_folder or not same
 
     def _folder_changes(self) -> Iterator[Change]:
-        """Folders with other permissions, new hidden ones that are empty, and the user's that went with no file."""
+        """Folders whose permissions changed, new empty hidden folders, and the user's deleted empty folders."""
         new_folders = self._new_folders()
         for path in sorted(new_folders and new_folders - parents(self._after)):
             if hazard(path, self._after[path], self._workspace.blobs):
                 yield Change(path=f"{path}/", kind="created")
-        spoken_for = parents(change.path for change in self.changes if change.path in self._users)
+        with_changed_files = parents(change.path for change in self.changes if change.path in self._users)
         for path, old in self._before.items():
             if old.directory:
                 if not ((new := self._after.get(path)) and new.directory):
-                    if path in self._users and path not in spoken_for:
+                    if path in self._users and path not in with_changed_files:
                         yield Change(path=f"{path}/", kind="deleted")
                 elif new.mode != old.mode:
                     yield Change(path=f"{path}/", kind="modified")
@@ -112,10 +128,14 @@ class Effects:
 
     def _change_to_input(self, change: Change) -> Finding | None:
         path = change.path
-        if path.removesuffix("/") in self._users and change.kind == "deleted":
-            return Finding(kind="delete", line=0, message=Message("deletes {path}", path=path))
-        if path.removesuffix("/") in self._users and change.kind == "modified":
-            return Finding(kind="overwrite", line=0, message=Message("changes {path}", path=path))
+        if path.removesuffix("/") in self._users and change.kind != "created":
+            finding = (
+                Finding(kind="delete", line=0, message=Message("deletes {path}", path=path))
+                if change.kind == "deleted"
+                else Finding(kind="overwrite", line=0, message=Message("changes {path}", path=path))
+            )
+            self.obvious.add(finding)
+            return finding
         if other := self._companions.affected_by(path):
             return Finding(
                 kind="overwrite",
@@ -125,7 +145,7 @@ class Effects:
         return None
 
     def _danger(self, change: Change) -> Finding | None:
-        """Why the change could run on the user's computer, or show their file to others."""
+        """A finding if the change could run code on the user's computer, or let others read their file."""
         (old, new), path, blobs = (
             self._entries(change.path),
             change.path.removesuffix("/"),
@@ -156,7 +176,7 @@ class Effects:
         return Companions(p for p, entry in self._before.items() if p in self._users and not entry.directory)
 
     def _entries(self, path: str) -> tuple[Entry | None, Entry | None]:
-        """Before and after. A file and a folder of one name are two things."""
+        """The path's entries before and after the run. A folder never matches a file of the same name."""
         name, directory = path.removesuffix("/"), path.endswith("/")
         old, new = (
             entry if (entry := tree.get(name)) and entry.directory == directory else None
@@ -164,31 +184,28 @@ class Effects:
         )
         return old, new
 
-    def _diff(self, path: str) -> str:
+    def diff(self, path: str) -> Diff:
+        """How the path's permissions, contents or modification time changed."""
         old, new = self._entries(path)
         if not (old and new):
-            return "" if path.endswith("/") else self._contents(path)
+            return [] if path.endswith("/") else self._contents(path).diff
         lines = [_mode_change(old, new)] if old.mode != new.mode else []
         if not new.same_content(old):
-            lines.append(self._contents(path))
-        elif not lines and new.modified is not None:
-            lines.append(
-                Message(
-                    "its time is set to {datetime:%Y-%m-%d %H:%M}",
-                    datetime=datetime.fromtimestamp(new.modified / 1000000000.0),
-                )
-            )
-        return "\n".join(lines)
+            return [*lines, *self._contents(path).diff]
+        if not lines and new.modified is not None:
+            time = datetime.fromtimestamp(new.modified / 1e9)
+            return [Message("its time is set to {time:%Y-%m-%d %H:%M}", time=time)]
+        return lines
 
-    def _contents(self, path: str) -> str:
+    def _contents(self, path: str) -> Description:
         """How the file's contents differ."""
-        if path not in self._described:
+        if path not in self._descriptions:
             (old, new), workspace = self._entries(path), self._workspace
-            tables = databases.describe(path, self._before, self._after, workspace.blobs, workspace.spec)
-            self._described[path] = "\n".join(tables) or describe_change(
-                path, self._opener(old), self._opener(new)
+            surroundings = Surroundings(self._before, self._after, workspace.blobs, workspace.spec)
+            self._descriptions[path] = describe_change(
+                path, self._opener(old), self._opener(new), self._formats, surroundings
             )
-        return self._described[path]
+        return self._descriptions[path]
 
     def _opener(self, entry: Entry | None) -> Callable[[], BinaryIO] | None:
         return partial(open_entry, self._workspace.blobs, entry) if entry else None
@@ -206,7 +223,7 @@ def _mode_change(old: Entry, new: Entry) -> str:
     if old.executable != new.executable:
         return Message("made executable") if new.executable else Message("no longer executable")
     return Message(
-        "permissions {stat} become {stat2}",
-        stat=stat.filemode(old.mode)[1:],
-        stat2=stat.filemode(new.mode)[1:],
+        "permissions {old} become {new}",
+        old=stat.filemode(old.mode)[1:],
+        new=stat.filemode(new.mode)[1:],
     )

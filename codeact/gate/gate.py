@@ -8,34 +8,33 @@ store, so nothing commits twice, whatever is resumed or repeated.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 from codeact import tracing
-from codeact.analyst.office.workbook_advice import LOSSY_WRITE, editing_help
 from codeact.errors import SandboxError
 from codeact.gate.analysis import Analyser
-from codeact.gate.analysis.rules import WORKBOOK_EDITORS
 from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.critic import criticise
 from codeact.gate.effects import Effects
+from codeact.gate.formats import FileFormat
 from codeact.gate.policy import Finding, Policy
 from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.cell import Cell, CellError, clip, output_text
 from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
 from codeact.store import people
 from codeact.store.audit import AuditEntry, code_hash
-from codeact.store.states import Action, Outcome
+from codeact.store.states import Action, Outcome, SentBackFor
 from codeact.text import listed
 from codeact.workspace.workspace import Runner
 
 _RESTORED = Message("Variables and files were restored to how they were before this cell.")
 _MAX_LISTED, _MAX_OUTPUT = 100, 1500
-_EDITORS = re.compile(rf"(?<![\w.])({'|'.join(WORKBOOK_EDITORS)})\(")
 _ONLY_A_QUESTION = re.compile(
     r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
 )
@@ -55,21 +54,33 @@ Refusing = Literal["refused", "answered", "sent_back"]
 class _Refused(Exception):
     """Ends `submit` with an outcome that commits nothing. The model reads `message`."""
 
-    def __init__(self, message: str, status: Refusing = "refused", by: str | None = None) -> None:
-        self.message, self.status, self.by = message, status, by
+    def __init__(
+        self,
+        message: str,
+        status: Refusing = "refused",
+        by: str | None = None,
+        sent_back_for: SentBackFor | None = None,
+    ) -> None:
+        self.message, self.status, self.by, self.sent_back_for = message, status, by, sent_back_for
 
 
 class Gate:
-    """Checks the cells of one session or job. `on_policy` is told when a person allows more for the session."""
+    """Checks the cells of one session or job.
+
+    `formats` describe the changes to files other than text. `on_policy` is called with the new policy when a person
+    allows a kind of finding for the rest of the session.
+    """
 
     def __init__(
         self,
         workspace: CellWorkspace,
         records: CellRecords,
         policy: Policy,
+        formats: Sequence[FileFormat] = (),
         on_policy: Callable[[Policy], object] = lambda policy: None,
     ) -> None:
         self._workspace, self._records, self.policy, self._on_policy = workspace, records, policy, on_policy
+        self.formats = formats
         self._analyser: Analyser | None = None
         self._analysed_step: str | None = None
 
@@ -100,14 +111,17 @@ class Gate:
                 if self._records.is_covered(request, cell):
                     return self._ask(cell, request)
                 if self._workspace.spec.limits.network or not self.policy.rehearse:
-                    return self._ask(cell, self._reviewed(cell, request, context))
+                    return self._ask(cell, self._reviewed(cell, request, None, context))
             return self._run(cell, context)
         except _Refused as refusal:
             if cell.after:
                 self._workspace.roll_back()
             cell.decided_by = refusal.by
             message = " ".join([refusal.message.strip(), *_already_called(cell)])
-            return self._finish(cell, self._outcome(cell, refusal.status, message=message), decision)
+            outcome = self._outcome(
+                cell, refusal.status, message=message, sent_back_for=refusal.sent_back_for
+            )
+            return self._finish(cell, outcome, decision)
 
     # Before the run
 
@@ -219,16 +233,27 @@ class Gate:
     def _check_effects(self, cell: CellState, context: CellContext) -> Outcome | Request:
         """Commit the run, or hold it. Consent for files rests on what the run did, never on the analysis."""
         assert cell.cell is not None
-        effects = Effects(self._workspace, cell.action, self._workspace.listing_at(cell.after).files)
+        effects = Effects(
+            self._workspace, cell.action, self._workspace.listing_at(cell.after).files, self.formats
+        )
         cell.cell = ran = cell.cell.model_copy(update={"changes": effects.changes})
         beyond = effects.beyond(cell.consent, self.policy)
         if cell.action.refuses and (ran.error or (ran.warnings and cell.action.refuses == "warnings")):
-            raise _Refused(str(ran.error or " ".join(ran.warnings))[:1000], "sent_back")
-        self._send_back_losses(cell, effects)
+            raise _Refused(
+                str(ran.error or " ".join(ran.warnings))[:1000], "sent_back", sent_back_for="errors"
+            )
+        with self._rolling_back_on_error():
+            self._send_back_losses(cell, effects)
+            if cell.cleared and not beyond:
+                beyond = effects.unchecked()
         if cell.cleared and not beyond:
             cell.notes += [
-                Message("{path} lost {lost}.", path=path, lost="; ".join(lost))
-                for path, lost in effects.losses.items()
+                Message(
+                    "{path} lost {lost}.",
+                    path=path,
+                    lost=joined((loss.description for loss in found.losses), "; "),
+                )
+                for path, found in effects.lossy.items()
             ]
             return self._commit(cell)
         harmless = not cell.cleared and not effects.changes and not effects.guarded
@@ -244,21 +269,35 @@ class Gate:
         # Describing a database takes a container, which is wasted if another cell's card is the one shown.
         if cell.cleared and self._records.is_covered(request, cell):
             return self._ask(cell, request)
-        cell.request = request = request.model_copy(update={"effects": effects.described()})
+        with self._rolling_back_on_error():
+            cell.request = request = request.model_copy(update={"effects": effects.described()})
+            return self._ask(cell, self._reviewed(cell, request, effects, context))
+
+    @contextmanager
+    def _rolling_back_on_error(self) -> Iterator[None]:
+        """Keep an uncommitted run from staying in the sandbox if the block raises."""
         try:
-            return self._ask(cell, self._reviewed(cell, request, context))
+            yield
+        except _Refused:
+            # `_submit` rolls a refused cell back.
+            raise
         except BaseException:
             self._workspace.roll_back()
             raise
 
     def _send_back_losses(self, cell: CellState, effects: Effects) -> None:
-        """Point the model to the functions that edit a workbook in place. If it insists, the person decides."""
-        if not cell.action.sends_back_losses or cell.edited or cell.decided_by or _EDITORS.search(cell.code):
+        """Send a cell that damaged a user's file back to the model, with the advice of the file's format."""
+        if not cell.action.sends_back_losses or cell.edited or cell.decided_by:
             return
-        if lossy := next(iter(effects.losses), None):
+        for path, found in effects.lossy.items():
+            if any(
+                re.search(rf"(?<![\w.]){re.escape(name)}\(", cell.code) for name in found.advice.functions
+            ):
+                continue
             self._check_policy(effects.beyond(cell.consent, self.policy))
-            lost = listed(effects.losses[lossy], 4)
-            raise _Refused(f"{LOSSY_WRITE} {lossy!r} would lose {lost}. {editing_help(lossy)}", "sent_back")
+            lost = listed([loss.description for loss in found.losses], 4)
+            warning = Message("Saved like this, {path!r} would lose {lost}.", path=path, lost=lost)
+            raise _Refused(joined([warning, found.advice.text]), "sent_back", sent_back_for="losses")
 
     def _files_so_far(self, sandbox: Runner) -> Tree:
         try:
@@ -272,7 +311,7 @@ class Gate:
         self, cell: CellState, wanted: ToolApproval, ran: Cell, files: Tree, context: CellContext
     ) -> Request:
         """Ask about a flagged cell that came to a host tool. A yes covers the changes up to there, and that call."""
-        effects, name = Effects(self._workspace, cell.action, files), wanted.call.name
+        effects, name = Effects(self._workspace, cell.action, files, self.formats), wanted.call.name
         cell.consent = effects.consent()
         asks = wanted.reason or name in guarded_tools(self._workspace.spec.tools, self.policy)
         cell.permit = wanted if asks else None
@@ -286,7 +325,7 @@ class Gate:
             cell, kind, _further_findings(cell, effects), effects=effects.described(), trial=trial
         )
         self._check_policy([*request.findings, *effects.guarded.values(), *_call_findings(cell)])
-        return self._ask(cell, self._reviewed(cell, request, context))
+        return self._ask(cell, self._reviewed(cell, request, effects, context))
 
     def _ask_about_call(self, cell: CellState, wanted: ToolApproval) -> Request:
         cell.permit = wanted
@@ -326,15 +365,19 @@ class Gate:
         ).model_copy(update=fields)
         return cell.request
 
-    def _reviewed(self, cell: CellState, request: Request, context: CellContext) -> Request:
+    def _reviewed(
+        self, cell: CellState, request: Request, effects: Effects | None, context: CellContext
+    ) -> Request:
         if not request.findings or not (critic := context.critic):
             return request
         context.status(Message("Asking the critic"))
-        review = criticise(critic, request)
+        review = criticise(critic, request, effects)
         cell.request = request.model_copy(update={"review": review})
         if review.verdict == "revise" and cell.action.revisable and not cell.edited:
             raise _Refused(
-                Message("A reviewer asks for a better version: {reason}", reason=review.reason), "sent_back"
+                Message("A reviewer asks for a better version: {reason}", reason=review.reason),
+                "sent_back",
+                sent_back_for="review",
             )
         return cell.request
 

@@ -13,7 +13,6 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, RootModel
 
 from codeact.analyst.answers.recording import Recording
-from codeact.analyst.office.workbook_advice import LOSSY_WRITE
 from codeact.analyst.tables.loading import Tables
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import until_answered
@@ -227,8 +226,7 @@ class TaskContext:
             task=self.task.text if self.task.mode else "",
             protects=tuple(protects),
             revisable=revisable and self._may_revise(),
-            sends_back_losses=revisable
-            and not any(o.message.startswith(LOSSY_WRITE) for o in self.outcomes()),
+            sends_back_losses=revisable and not any(o.warned_of_losses for o in self.outcomes()),
             **terms,
         )
         outcome = until_answered(lambda: self.gate.submit(action, self))

@@ -17,6 +17,7 @@ from pydantic import BaseModel, JsonValue
 
 from codeact import tracing
 from codeact.analyst.answers.attempts import Attempts
+from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.analyst.recipes.recipe import Replay
 from codeact.analyst.recipes.saving import SavedRecipe, Trial, make_recipe
 from codeact.analyst.tables.loading import Tables
@@ -116,7 +117,11 @@ class Session:
         self._workspace = workspace = Workspace(log, store.blobs(log.session), spec, setup.folder)
         workspace.remount(inputs.oversized(workspace))
         self._gate = Gate(
-            workspace, SessionRecords(log), setup.policy, on_policy=lambda new: self._configure(policy=new)
+            workspace,
+            SessionRecords(log),
+            setup.policy,
+            OFFICE_FORMATS,
+            on_policy=lambda new: self._configure(policy=new),
         )
         self._conversation = Conversation(log, recap=Tables(workspace).recap)
         self._task = self.stored.task

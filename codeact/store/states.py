@@ -19,6 +19,9 @@ from codeact.values import Value
 # A record of changes counts as at least this many entries, which bounds how many one load reads.
 _LEAST_WEIGHT = 16
 
+#: Why a cell was sent back: it raised errors or warnings, it damaged a user's file, or the critic objected.
+SentBackFor = Literal["errors", "losses", "review"]
+
 
 class State(Value):
     """A session's files and variables at one moment.
@@ -163,3 +166,9 @@ class Outcome(Value):
     notes: list[Text] = []
     before: str = ""
     after: str = ""
+    sent_back_for: SentBackFor | None = None
+
+    @property
+    def warned_of_losses(self) -> bool:
+        """Whether the cell was sent back for damaging a file. An outcome stored without a reason counts as that."""
+        return self.status == "sent_back" and self.sent_back_for in ("losses", None)

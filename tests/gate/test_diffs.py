@@ -9,7 +9,9 @@ import zipfile
 import openpyxl
 import pytest
 
-from codeact.gate.diff import describe_change
+from codeact.analyst.office.formats import OFFICE_FORMATS
+from codeact.gate.diff import as_text, describe_change
+from codeact.gate.formats import Surroundings
 from tests.office_files import ledger, word, xlsx, zipped
 
 pytestmark = pytest.mark.quick
@@ -23,7 +25,8 @@ def describe(path, before, after):
             return None
         return lambda: io.BytesIO(content.encode() if isinstance(content, str) else content)
 
-    return describe_change(path, opener(before), opener(after))
+    no_databases = Surroundings({}, {}, None, None)
+    return as_text(describe_change(path, opener(before), opener(after), OFFICE_FORMATS, no_databases).diff)
 
 
 def workbook(**sheets):

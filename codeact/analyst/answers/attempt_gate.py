@@ -1,5 +1,6 @@
 """The gate of an attempt, which runs in a fork that is thrown away. It asks nobody, and nothing leaves its sandbox."""
 
+from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.gate.cell_state import CellState
 from codeact.gate.gate import Gate
 from codeact.gate.policy import Policy
@@ -51,7 +52,7 @@ class AttemptGate:
     """Submits each cell to a `Gate`, and commits to the fork what that gate holds for a person."""
 
     def __init__(self, workspace: CellWorkspace, log: Log, policy: Policy) -> None:
-        self.policy, self._gate = policy, Gate(workspace, _Records(log), policy)
+        self.policy, self._gate = policy, Gate(workspace, _Records(log), policy, OFFICE_FORMATS)
 
     def submit(self, action: Action, context: CellContext) -> Outcome | Request:
         """The cell's outcome. Raises `NeedsSession` if the cell needs a yes before it can go on."""

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from codeact.errors import CodeActError
+from codeact.gate.formats import ChangedFile, Comparison
 from codeact.messages import Message
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.databases import HEADER_BYTES, LOGS, could_be_database, is_database
@@ -32,8 +33,19 @@ class _Change(Value):
     examples: list[_Text] = Field([], max_length=30)
 
 
-def describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSpec) -> list[str]:
-    """The tables and rows that differ. Nothing if the file is no database."""
+class DatabaseFormat:
+    """Shows the tables and rows that differ. A database is recognised by its header, whatever its name."""
+
+    suffixes = ("",)
+    finds_losses = False
+
+    def compare(self, file: ChangedFile) -> Comparison | None:
+        lines = _describe(file.path, *file.surroundings)
+        return Comparison(lines, shows_size=False) if lines else None
+
+
+def _describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxSpec) -> list[str]:
+    """The lines of the diff. There are none if the file is not a database."""
     sides = {
         name: tree for name, tree in (("old", before), ("new", after)) if path in tree and tree[path].size
     }

@@ -5,26 +5,35 @@ from typing import BinaryIO
 
 from codeact.analyst.office.office_archive import OfficeArchive, TooLarge
 from codeact.gate.diff import texts
+from codeact.gate.formats import ChangedFile, Comparison, Diff
 from codeact.messages import Message
 
 _PARTS = re.compile(r"(?:^|/)(header|footer|footnotes|endnotes|comments|slide|notesSlide)(\d{0,6})\.xml$")
 
 
-def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
-    """The changed paragraphs and rows of tables; nothing if a file is not readable."""
-    was, now = (_read(file) if file else (texts.NOTHING, 0) for file in (old, new))
-    if not was or not now:
-        return []
-    lines = [Message("Pictures: {was} → {now}", was=was[1], now=now[1])] * (was[1] != now[1]) + texts.compare(
-        was[0], now[0]
-    )
-    if not lines and (was[0].cut or now[0].cut):
-        return [Message("The document was too large to read whole; the part not read may have changed.")]
-    return lines or [Message("The text is the same, but other parts differ, such as formatting or metadata.")]
+class DocumentFormat:
+    """Shows the paragraphs and table rows that changed, and the number of pictures."""
+
+    suffixes = (".docx", ".docm", ".pptx", ".pptm")
+    finds_losses = False
+
+    def compare(self, file: ChangedFile) -> Comparison | None:
+        old, new = (_read(version) if version else (texts.NOTHING, 0) for version in (file.old, file.new))
+        if not old or not new:
+            return None
+        (old_text, old_pictures), (new_text, new_pictures) = old, new
+        diff: Diff = texts.compare(old_text, new_text)
+        if old_pictures != new_pictures:
+            diff = [Message("Pictures: {old} → {new}", old=old_pictures, new=new_pictures), *diff]
+        if not diff and (old_text.cut or new_text.cut):
+            diff = [Message("The document was too large to read whole; the part not read may have changed.")]
+        return Comparison(
+            diff or [Message("The text is the same, but other parts differ, such as formatting or metadata.")]
+        )
 
 
 def _read(file: BinaryIO) -> tuple[texts.Excerpt, int] | None:
-    """The document's lines, and how many pictures it has."""
+    """The document's lines and its number of pictures, or `None` if it is unreadable."""
     lines: list[str] = []
     pieces: list[str] = []
     cells: list[str] = []

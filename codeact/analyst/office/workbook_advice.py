@@ -1,19 +1,19 @@
-"""What the model is told of the sandbox's functions that edit a workbook in place."""
+"""Tells the model about the sandbox's functions that edit a workbook in place."""
 
 import re
 
-#: Begins the message with which a cell that damaged a workbook is sent back.
-LOSSY_WRITE = "Saved like this,"
+#: The names of those functions.
+EDITING_FUNCTIONS = ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet")
 _SPEAKS_OF_CELLS = re.compile(
     r"(?<![A-Za-z0-9])[A-Z]{1,3}[0-9]+(?![A-Za-z])|(?i:\bcells?\b|formula)|单元格|公式"
 )
 
 
 def editing_help(path: str, question: str | None = None) -> str:
-    """The functions, spelled for this workbook.
+    """Instructions for the model on how to call the functions for this workbook.
 
-    The model is not shown addresses, and a small one guesses them. So `set_cells` is left out for a question
-    that does not speak of cells.
+    The model is not shown cell addresses, and a small model would guess them. So `set_cells` is left out unless the
+    question mentions cells.
     """
     by_address = question is None or _SPEAKS_OF_CELLS.search(question)
     return (

@@ -8,12 +8,12 @@ from typing import BinaryIO
 from codeact.analyst.office import alignment
 from codeact.analyst.office.alignment import Sheet
 from codeact.analyst.office.cell_addresses import address, last_rows, rewritten
+from codeact.analyst.office.workbook_advice import EDITING_FUNCTIONS, editing_help
 from codeact.analyst.office.workbook_contents import Cell, Row, Workbook, read_workbook
+from codeact.gate.formats import Advice, ChangedFile, Comparison, Loss
 from codeact.messages import Message
 from codeact.text import counted, listed
 
-#: Begins each line that names something that the user had, and would no longer have.
-LOST = "Lost: "
 _SHEETS_SHOWN, _LINES_SHOWN, _ROWS_SHOWN, _WIDTH = 8, 20, 5, 60
 _EMPTY = Cell(None, None, False)
 _LOSSES = {
@@ -24,12 +24,25 @@ _LOSSES = {
 }
 
 
-def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
-    """The changes sheet by sheet; nothing if neither file is a readable workbook."""
+class WorkbookFormat:
+    """Shows the changes sheet by sheet. If something was lost, it advises editing the workbook in place."""
+
+    suffixes = (".xlsx", ".xlsm")
+    finds_losses = True
+
+    def compare(self, file: ChangedFile) -> Comparison | None:
+        lines, losses = _describe(file.old, file.new)
+        if not lines and not losses:
+            return None
+        return Comparison(lines, losses, Advice(editing_help(file.path), EDITING_FUNCTIONS))
+
+
+def _describe(old: BinaryIO | None, new: BinaryIO | None) -> tuple[list[str], list[Loss]]:
+    """The lines of the diff, and the losses. Both are empty if neither file is a readable workbook."""
     was, now = (read_workbook(file) if file else Workbook() for file in (old, new))
     if was is None or now is None:
         if not (readable := was or now) or not readable.sheets:
-            return []
+            return [], []
         shapes = [
             Message("Sheet {name}: {count}", name=_name(name), count=counted(len(rows), "row"))
             for name, rows in readable.sheets.items()
@@ -38,11 +51,11 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
         return [
             Message("The {which} file is not a readable workbook. The other has:", which=which),
             *shapes[:_SHEETS_SHOWN],
-        ]
+        ], []
     if was.cut or now.cut:
         _keep_to_what_both_read(was, now)
     sheets = {
-        name: _Comparison(name, rows, now.sheets[name])
+        name: _SheetComparison(name, rows, now.sheets[name])
         for name, rows in was.sheets.items()
         if name in now.sheets
     }
@@ -53,12 +66,14 @@ def describe(old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
     lines = [
         line for number, part in enumerate(parts) for line in part[: None if number < _SHEETS_SHOWN else 1]
     ]
-    losses = [LOST + loss for loss in _losses(was, now, sheets.values())] if old and new else []
+    losses = list(_losses(was, now, sheets.values())) if old and new else []
     if was.cut or now.cut:
         lines.append(Message("The workbook was too large to read whole; the part not read may have changed."))
-    return [*losses, *lines] or [
-        Message("The cells are the same, but other parts differ, such as formatting or metadata.")
-    ]
+    if not lines and not losses:
+        lines.append(
+            Message("The cells are the same, but other parts differ, such as formatting or metadata.")
+        )
+    return lines, losses
 
 
 def _keep_to_what_both_read(was: Workbook, now: Workbook) -> None:
@@ -68,25 +83,32 @@ def _keep_to_what_both_read(was: Workbook, now: Workbook) -> None:
             book.sheets[name] = {number: row for number, row in book.sheets[name].items() if number <= last}
 
 
-def _losses(was: Workbook, now: Workbook, sheets: Iterable["_Comparison"]) -> Iterator[str]:
+def _losses(was: Workbook, now: Workbook, sheets: Iterable["_SheetComparison"]) -> Iterator[Loss]:
     lost: dict[str, list[str]] = defaultdict(list)
     for sheet in sheets:
         for kind, places in sheet.lost.items():
             lost[kind] += [f"{_name(sheet.name)}!{place}" for place in places]
     for kind, sentence in _LOSSES.items():
         if lost[kind]:
-            yield f"{sentence.format(counted(len(lost[kind]), 'formula'))} ({listed(lost[kind], 3)})"
+            yield Loss(
+                kind, f"{sentence.format(counted(len(lost[kind]), 'formula'))} ({listed(lost[kind], 3)})"
+            )
     if lost["formats"]:
-        yield Message("the formatting of {count}", count=counted(len(lost["formats"]), "cell"))
+        yield Loss(
+            "formats", Message("the formatting of {count}", count=counted(len(lost["formats"]), "cell"))
+        )
     if gone := [_name(name) for name in was.sheets if name not in now.sheets]:
-        yield Message("sheets ({gone})", gone=listed(gone, 5))
+        yield Loss("sheets", Message("sheets ({names})", names=listed(gone, 5)))
     if not (was.cut or now.cut):
         for name, count in (was.features - now.features).items():
-            yield Message(
-                "{name} ({count:,} of {features:,})", name=name, count=count, features=was.features[name]
+            yield Loss(
+                name,
+                Message(
+                    "{feature} ({count:,} of {total:,})", feature=name, count=count, total=was.features[name]
+                ),
             )
         if now.features["charts"] >= was.features["charts"] and now.chart_elements < was.chart_elements:
-            yield Message("details of the charts, which may look different")
+            yield Loss("chart details", Message("details of the charts, which may look different"))
 
 
 def _whole(name: str, rows: Sheet, state: str) -> list[str]:
@@ -107,7 +129,7 @@ def _whole(name: str, rows: Sheet, state: str) -> list[str]:
     ]
 
 
-class _Comparison:
+class _SheetComparison:
     """One sheet before and after. `lost` has the addresses of each kind of loss, once `lines` has run."""
 
     def __init__(self, name: str, old: Sheet, new: Sheet) -> None:
@@ -132,7 +154,7 @@ class _Comparison:
         shift = 0 if self._reordered else self._rows.get(above, 0) - above
         return row + shift, self._columns.get(column, column)
 
-    def lines(self, sheets: dict[str, "_Comparison"]) -> list[str]:
+    def lines(self, sheets: dict[str, "_SheetComparison"]) -> list[str]:
         """What changed, after a line with the counts. Nothing if nothing did."""
         cells, results = [], []
         sources = {new: old for old, new in self._columns.items()}
@@ -178,7 +200,7 @@ class _Comparison:
         return [heading, *(f"  {line}" for line in details)] if summary or details else []
 
     def _has_changed(
-        self, was: Cell, now: Cell, row: int, column: int, sheets: dict[str, "_Comparison"]
+        self, was: Cell, now: Cell, row: int, column: int, sheets: dict[str, "_SheetComparison"]
     ) -> bool:
         """Whether the cell holds another constant or formula. Records what it has lost."""
 

@@ -1,12 +1,13 @@
-"""Describes how a file changed, for approval cards. Files are untrusted, so time and memory are bounded."""
+"""Describes how a file changed, for approval cards. Files are untrusted, so time and memory are limited."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from codeact.analyst.office import documents, workbooks
 from codeact.gate.diff import tables, texts
-from codeact.messages import Message
+from codeact.gate.formats import Advice, ChangedFile, Diff, FileFormat, Line, Loss, Surroundings
+from codeact.messages import Message, joined, plural
+from codeact.text import one_line
 
 Opener = Callable[[], BinaryIO]
 
@@ -14,41 +15,85 @@ _CHUNK = 1 << 20
 _MAX_COMPARED = 2 << 30
 
 
-def describe_change(path: str, before: Opener | None, after: Opener | None) -> str:
-    """Describe a created (`before` is None), modified or deleted (`after` is None) file."""
+class Description(NamedTuple):
+    """A file's whole diff, with its losses. `format_failed` means that the losses are unknown."""
+
+    diff: Diff
+    losses: Sequence[Loss] = ()
+    advice: Advice = Advice()
+    format_failed: bool = False
+
+
+def as_text(diff: Diff) -> str:
+    """The diff as one text, which can still be translated."""
+    return joined((line.text if isinstance(line, Line) else line for line in diff), "\n")
+
+
+def describe_change(
+    path: str,
+    before: Opener | None,
+    after: Opener | None,
+    formats: Sequence[FileFormat],
+    surroundings: Surroundings,
+) -> Description:
+    """Describe a created (`before` is None), modified or deleted (`after` is None) file.
+
+    The first format that recognises the file describes it. If none does, the file is compared as text or bytes.
+    """
     try:
         with ExitStack() as stack:
             old = stack.enter_context(before()) if before else None
             new = stack.enter_context(after()) if after else None
-            return "\n".join(_describe(path.lower(), old, new))
+            return _describe(ChangedFile(path, old, new, surroundings), formats)
     except OSError as error:
-        return Message(
-            "The file changed, but its contents could not be read ({strerror}).",
-            strerror=error.strerror or error,
+        unreadable = Message(
+            "The file changed, but its contents could not be read ({reason}).", reason=error.strerror or error
         )
+        return Description([unreadable])
 
 
-def _describe(name: str, old: BinaryIO | None, new: BinaryIO | None) -> list[str]:
-    sizes = [file.seek(0, 2) for file in (old, new) if file]
+def _describe(file: ChangedFile, formats: Sequence[FileFormat]) -> Description:
+    name, old, new = file.path.lower(), file.old, file.new
+    versions = [version for version in (old, new) if version]
     offset = _first_difference(old, new) if old and new else 0
-    if offset is None or not sizes:
-        return [Message("The contents are the same.")]
-    if old and new:
-        heading = Message("Size: {sizes:,} → {sizes2:,} bytes", sizes=sizes[0], sizes2=sizes[1])
-        where = "at" if offset < _MAX_COMPARED else Message("somewhere after")
-        fallback = Message("The first difference is {where} byte {offset:,}.", where=where, offset=offset)
-    else:
-        heading = f"{'New' if new else 'Deleted'} file: {sizes[0]:,} bytes"
-        fallback = ""
-    if name.endswith((".xlsx", ".xlsm")) and (details := workbooks.describe(old, new)):
-        return [heading, *details]
-    if name.endswith((".docx", ".docm", ".pptx", ".pptm")) and (details := documents.describe(old, new)):
-        return [heading, *details]
-    details = _as_text(name, old, new, offset) or [fallback]
-    return [heading, *filter(None, details)]
+    if offset is None or not versions:
+        return Description([Message("The contents are the same.")])
+    heading = _heading(file, [version.seek(0, 2) for version in versions])
+    failures = []
+    for format in formats:
+        if not name.endswith(format.suffixes):
+            continue
+        for version in versions:
+            version.seek(0)
+        try:
+            found = format.compare(file)
+        except Exception as error:
+            reason = one_line(f"{type(error).__name__}: {error}"[:200])
+            failures.append(Message("The file could not be compared in detail ({reason}).", reason=reason))
+            continue
+        if found:
+            lost = [Message("Lost: {what}", what=loss.description) for loss in found.losses]
+            diff = [*([heading] if found.shows_size else []), *failures, *lost, *found.diff]
+            return Description(diff, found.losses, found.advice, bool(failures))
+    details = _compare_text(name, old, new, offset) or ([_where(offset)] if old and new else [])
+    return Description([heading, *failures, *details], format_failed=bool(failures))
 
 
-def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int) -> list[str]:
+def _heading(file: ChangedFile, sizes: list[int]) -> Line:
+    if file.old and file.new:
+        return Line("aside", Message("Size: {old:,} → {new:,} bytes", old=sizes[0], new=sizes[1]))
+    if file.new:
+        return Line("aside", plural("New file: {count} byte", "New file: {count:,} bytes", sizes[0]))
+    return Line("aside", plural("Deleted file: {count} byte", "Deleted file: {count:,} bytes", sizes[0]))
+
+
+def _where(offset: int) -> Message:
+    if offset < _MAX_COMPARED:
+        return Message("The first difference is at byte {offset:,}.", offset=offset)
+    return Message("The first difference is somewhere after byte {offset:,}.", offset=offset)
+
+
+def _compare_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int) -> Diff:
     was, now = (texts.TextFile.open(file, offset) if file else None for file in (old, new))
     if (old and not was) or (new and not now):
         if old and new and (was or now):
@@ -63,11 +108,11 @@ def _as_text(name: str, old: BinaryIO | None, new: BinaryIO | None, offset: int)
     shapes = [tables.measure(file, name) if file and is_table else None for file in (was, now)]
     start = texts.shared_start(was, now, offset)
     before, after = (file.excerpt(start) if file else texts.NOTHING for file in (was, now))
-    after, respelled = tables.without_respelling(before, after) if is_table else (after, [])
-    changes = [
+    after, zeros = tables.ignore_trailing_zeros(before, after) if is_table else (after, [])
+    changes: Diff = [
         *(texts.compare_form(was, now) if was and now else []),
         *texts.compare(before, after, few=is_table),
-        *respelled,
+        *zeros,
     ]
     if was and now and not changes:
         changes = [

@@ -1,30 +1,37 @@
-"""Puts a file's diff into words, for the critic. A small model takes an edited line for one lost and one gained."""
+"""Summarises a file's diff in words, for the critic.
+
+Given a raw diff, a small model reads an edited line as one line lost and another gained.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
+from codeact.gate.formats import Diff, Line
 from codeact.text import listed
 
 _WORD = re.compile(r"[\w.@-]+")
 _LINES_SHOWN = 3
-# Told that 1.50 became 1.5, a small model objects to it.
-_NO_FACT = ("-", "+", "@@", "Size:", "…", "Not shown: trailing zeros")
 
 
-def in_words(diff: str) -> Iterator[str]:
-    """What a diff from `describe_change` says of a modified file."""
-    lines = diff.splitlines()
-    facts = [line for line in lines if not line.startswith(_NO_FACT)]
-    yield from facts
-    before, after = (Counter(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
+def in_words(diff: Diff) -> Iterator[str]:
+    """The changes to a modified file, as short phrases in English."""
+    lines = [line for line in diff if isinstance(line, Line)]
+    for line in diff:
+        if not isinstance(line, Line):
+            yield line
+        elif line.kind == "columns":
+            yield line.text
+    before, after = (
+        Counter(line.text[1:] for line in lines if line.kind == kind) for kind in ("removed", "added")
+    )
     gone, new = list((before - after).elements()), list((after - before).elements())
-    is_partial = any(line.startswith("…") for line in lines)
-    if gone and new and any(fact.startswith("Columns ") for fact in facts):
+    is_partial = any(line.kind == "truncated" for line in lines)
+    if gone and new and any(line.kind == "columns" for line in lines):
         return
     if before and after and is_partial:
-        # The lines that are shown need not correspond, as after a sort.
+        # The removed and added lines that are shown may be unrelated, for example after a sort.
         yield "many lines differ"
     elif before and not gone and not new:
         yield "the same lines, in another order"

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from codeact.gate.diff.texts import Excerpt, TextFile
-from codeact.messages import Message
-from codeact.text import counted
+from codeact.gate.formats import Diff, Line
+from codeact.messages import Message, joined, plural
 
 _MAX_BYTES = 64 << 20
 _MAX_LINES = 3_000_000
 _MAX_LINE = 1 << 20
 _NAMES_SHOWN = 12
-# Only between commas: in a file separated by semicolons, 1.000 is a thousand.
+# This matches only between commas, because in a file separated by semicolons 1.000 means one thousand.
 _DECIMAL = re.compile(r"(?<![^,])-?[0-9]+\.[0-9]+(?![^,])")
 
 
@@ -28,9 +28,11 @@ class Shape:
     rows: int
     exact: bool = True
 
-    def __str__(self) -> str:
-        rows = f"{'' if self.exact else 'at least '}{counted(self.rows, 'row')}"
-        return f"{rows} × {counted(len(self.columns), 'column')}"
+    @property
+    def size(self) -> Message:
+        """As in "3 rows × 2 columns"."""
+        columns = plural("{count} column", "{count:,} columns", len(self.columns))
+        return Message("{rows} × {columns}", rows=_rows(self.rows, self.exact), columns=columns)
 
 
 def measure(file: TextFile, name: str) -> Shape:
@@ -51,24 +53,24 @@ def measure(file: TextFile, name: str) -> Shape:
     return Shape(columns, rows, exact=reader.line_num < _MAX_LINES)
 
 
-def compare(old: Shape | None, new: Shape | None) -> list[str]:
+def compare(old: Shape | None, new: Shape | None) -> Diff:
     """Lines that describe how a table's size and columns changed."""
     if not old or not new:
         only = old or new
-        return [Message("Table: {only}", only=only)] if only else []
-    notes = [Message("Table: {old} → {new}", old=old, new=new)]
+        return [Message("Table: {size}", size=only.size)] if only else []
+    notes: list[str | Line] = [Message("Table: {old} → {new}", old=old.size, new=new.size)]
     was, now = Counter(old.columns), Counter(new.columns)
     if added := now - was:
-        notes.append(Message("Columns added: {added}", added=_names(list(added))))
+        notes.append(Line("columns", Message("Columns added: {names}", names=_names(list(added)))))
     if removed := was - now:
-        notes.append(Message("Columns removed: {removed}", removed=_names(list(removed))))
+        notes.append(Line("columns", Message("Columns removed: {names}", names=_names(list(removed)))))
     if was == now and old.columns != new.columns:
         notes.append(Message("The columns are in a different order."))
     return notes
 
 
-def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
-    """`new` with changes that are only in trailing zeros undone, and a note that mentions them.
+def ignore_trailing_zeros(old: Excerpt, new: Excerpt) -> tuple[Excerpt, Diff]:
+    """Undo the changes in `new` that affect only trailing zeros, and return it with a note about them.
 
     pandas writes 89.00 back as 89.0, which would bury the rows that really changed.
     """
@@ -79,10 +81,19 @@ def without_respelling(old: Excerpt, new: Excerpt) -> tuple[Excerpt, list[str]]:
         return new, []
     fields = zip(*(line.split(",") for line in pairs[0]), strict=True)
     example = next(f"{was[-30:]} → {now[-30:]}" for was, now in fields if was != now)
-    rows = f"{'at least ' * new.cut}{counted(len(pairs), 'row')}"
-    return replace(new, lines=lines), [
-        Message("Not shown: trailing zeros change in {rows}, as in {example}.", rows=rows, example=example)
-    ]
+    note = Message(
+        "Not shown: trailing zeros change in {rows}, as in {example}.",
+        rows=_rows(len(pairs), not new.cut),
+        example=example,
+    )
+    # The critic is not told of this, because a small model objects when 1.50 becomes 1.5.
+    return replace(new, lines=lines), [Line("aside", note)]
+
+
+def _rows(count: int, exact: bool) -> Message:
+    if exact:
+        return plural("{count} row", "{count:,} rows", count)
+    return plural("at least {count} row", "at least {count:,} rows", count)
 
 
 def _without_zeros(line: str) -> str:
@@ -104,6 +115,5 @@ def _lines(file: TextFile) -> Iterator[str]:
 def _names(names: list[str]) -> str:
     shown = [" ".join(name[:40].splitlines()) + "…" * (len(name) > 40) for name in names[:_NAMES_SHOWN]]
     more = len(names) - len(shown)
-    return ", ".join(name or "(unnamed)" for name in shown) + (
-        Message(" and {more:,} more", more=more) if more else ""
-    )
+    text = joined((name or Message("(unnamed)") for name in shown), ", ")
+    return Message("{names} and {count:,} more", names=text, count=more) if more else text

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import BinaryIO, Self
+from typing import BinaryIO, Literal, Self
 
-from codeact.messages import Message
+from codeact.gate.formats import Diff, Line
+from codeact.messages import Message, joined
 from codeact.text import detect_encoding
 
+# New content of up to this many characters is shown in full.
 WHOLE = 2000
 _WIDTH = 200
 _MATCHED_LINES = 300
@@ -41,25 +43,25 @@ NOTHING = Excerpt(())
 class _Allowance:
     """Shows the lines of one side of a diff, until its limits on lines and characters are used up."""
 
-    def __init__(self, sign: str, characters: int, lines: int, width: int) -> None:
-        self._sign, self._characters, self._lines, self._width = sign, characters, lines, width
+    def __init__(self, kind: Literal["removed", "added"], characters: int, lines: int, width: int) -> None:
+        self._kind, self._characters, self._lines, self._width = kind, characters, lines, width
         self.left_out = False
 
-    def show(self, lines: Sequence[str], others: Sequence[str]) -> list[str]:
-        shown = []
+    def show(self, lines: Sequence[str], others: Sequence[str]) -> list[Line]:
+        shown, sign = [], "-" if self._kind == "removed" else "+"
         for index, line in enumerate(lines):
             if self._lines <= 0 or self._characters <= 0:
                 self.left_out = True
                 break
             differs_at = shared_length(line, others[index]) if index < len(others) else 0
-            shown.append(self._sign + _clip(line, differs_at, self._width))
-            self._characters -= len(shown[-1])
+            shown.append(Line(self._kind, joined([sign, _clip(line, differs_at, self._width)], "")))
+            self._characters -= len(shown[-1].text)
             self._lines -= 1
         return shown
 
 
 def shared_length(left: Sequence[object], right: Sequence[object]) -> int:
-    """How many items both start with."""
+    """The length of the prefix that the two sequences share."""
     low, high = 0, min(len(left), len(right))
     while low < high:
         middle = (low + high + 1) // 2
@@ -70,7 +72,7 @@ def shared_length(left: Sequence[object], right: Sequence[object]) -> int:
     return low
 
 
-def compare(old: Excerpt, new: Excerpt, few: bool = False) -> list[str]:
+def compare(old: Excerpt, new: Excerpt, few: bool = False) -> Diff:
     """The changed lines. With `few`, only some of them, unless the new content is short."""
     start = shared_length(old.lines, new.lines)
     removed, added = old.lines[start:], new.lines[start:]
@@ -80,20 +82,28 @@ def compare(old: Excerpt, new: Excerpt, few: bool = False) -> list[str]:
     if not removed and not added:
         return []
     is_short = not new.cut and len(added) <= WHOLE and sum(len(line) + 1 for line in added) <= WHOLE + 1
-    minus = _Allowance("-", WHOLE // 2, 5 if few else 20, _WIDTH)
-    plus = _Allowance("+", WHOLE, 5 if few else 60, _WIDTH if few or old.lines else WHOLE)
+    minus = _Allowance("removed", WHOLE // 2, 5 if few else 20, _WIDTH)
+    plus = _Allowance("added", WHOLE, 5 if few else 60, _WIDTH if few or old.lines else WHOLE)
     if is_short and not (few and old.lines):
-        plus = _Allowance("+", 2 * WHOLE, WHOLE, WHOLE)
+        plus = _Allowance("added", 2 * WHOLE, WHOLE, WHOLE)
     shown, partial = _hunks(removed, added, (old.skipped + start, new.skipped + start), minus, plus, cut)
     if not shown:
         return []
     if not cut and "".join("".join(removed).split()) == "".join("".join(added).split()) and old.lines:
         shown.append(Message("Only white space differs."))
     if cut:
-        shown.append(Message("… The file is large: the rest is not shown, and may hold more changes."))
+        shown.append(
+            Line(
+                "truncated", Message("… The file is large: the rest is not shown, and may hold more changes.")
+            )
+        )
     elif partial or minus.left_out or plus.left_out:
-        span = Message("{count:,} lines before, {count2:,} after", count=len(removed), count2=len(added))
-        shown.append(Message("… More is not shown (the changed part has {span}).", span=span))
+        more = Message(
+            "… More is not shown (the changed part has {old:,} lines before, {new:,} after).",
+            old=len(removed),
+            new=len(added),
+        )
+        shown.append(Line("truncated", more))
     return shown
 
 
@@ -104,19 +114,19 @@ def _hunks(
     minus: _Allowance,
     plus: _Allowance,
     cut: bool,
-) -> tuple[list[str], bool]:
-    """The hunks of the first lines, and whether there were lines beyond those."""
+) -> tuple[list[str | Line], bool]:
+    """The hunks for the first changed lines, and whether any later lines were left out."""
     limit = _MATCHED_LINES if removed and added else max(len(removed), len(added))
     partial = max(len(removed), len(added)) > limit
     steps = SequenceMatcher(None, removed[:limit], added[:limit], autojunk=False).get_opcodes()
     if (partial or cut) and len(steps) > 1:
-        # The last step may come only from where the lines were cut off.
+        # The last difference may exist only because the lines were cut off there.
         steps.pop()
-    shown = []
+    shown: list[str | Line] = []
     for tag, i, i_end, j, j_end in steps:
         was, now = removed[i:i_end], added[j:j_end]
         if tag != "equal" and (body := [*minus.show(was, now), *plus.show(now, was)]):
-            shown += [f"@@ -{start[0] + i + bool(was)} +{start[1] + j + bool(now)} @@", *body]
+            shown += [Line("aside", f"@@ -{start[0] + i + bool(was)} +{start[1] + j + bool(now)} @@"), *body]
     return shown, partial
 
 
@@ -126,9 +136,9 @@ def _clip(line: str, differs_at: int, width: int) -> str:
         return line
     start = max(0, min(differs_at - width // 4, len(line) - width))
     rest = len(line) - start - width
-    before = Message("[{start:,} characters not shown]…", start=start) if start else ""
-    after = Message("…[{rest:,} characters not shown]", rest=rest) if rest else ""
-    return before + line[start : start + width] + after
+    before = Message("[{count:,} characters not shown]…", count=start) if start else ""
+    after = Message("…[{count:,} characters not shown]", count=rest) if rest else ""
+    return joined([before, line[start : start + width], after], "")
 
 
 @dataclass(frozen=True)
@@ -147,7 +157,7 @@ class TextFile:
         head = _read(file, 0, _SAMPLE)
         sample = head
         if head.isascii() and b"\0" not in head and size > _SAMPLE:
-            # Plain ASCII at the start says nothing of the rest.
+            # A file that starts with plain ASCII can use any encoding later on.
             later = _read(file, max(0, offset - _SAMPLE), _EXCERPT)
             first = re.search(rb"[\x80-\xff]", later)
             sample = later[max(0, first.start() - 1) :][:_SAMPLE] if first else head
@@ -164,7 +174,8 @@ class TextFile:
 
     @property
     def form(self) -> str:
-        return self.encoding.upper() + (Message(" with a byte order mark") if self.mark else "")
+        name = self.encoding.upper()
+        return Message("{encoding} with a byte order mark", encoding=name) if self.mark else name
 
     def chunks(self, start: int, stop: int) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(self.encoding)("backslashreplace")
@@ -188,7 +199,7 @@ class TextFile:
         text = text.removesuffix("\r") if self.size > _EXCERPT else text
         both = text.count("\r\n")
         counts = {"CRLF": both, "LF": text.count("\n") - both, "CR": text.count("\r") - both}
-        return " and ".join(name for name, count in counts.items() if count)
+        return joined((name for name, count in counts.items() if count), Message(" and "))
 
     def ends_a_line(self) -> bool:
         ends = tuple(end.encode(self.encoding) for end in "\r\n")
@@ -207,14 +218,18 @@ def shared_start(old: TextFile | None, new: TextFile | None, offset: int) -> int
 
 def compare_form(old: TextFile, new: TextFile) -> list[str]:
     """The changes that a comparison of lines would not show."""
-    notes = []
+    notes: list[str] = []
     if old.form != new.form:
-        notes.append(Message("Encoding: {form} → {form2}", form=old.form, form2=new.form))
+        notes.append(Message("Encoding: {old} → {new}", old=old.form, new=new.form))
     was, now = old.line_endings(), new.line_endings()
     if was and now and was != now:
-        notes.append(Message("Line endings: {was} → {now}", was=was, now=now))
+        notes.append(Message("Line endings: {old} → {new}", old=was, new=now))
     if old.size and new.size and old.ends_a_line() != new.ends_a_line():
-        notes.append(f"The line break at the end was {'added' if new.ends_a_line() else 'removed'}.")
+        notes.append(
+            Message("The line break at the end was added.")
+            if new.ends_a_line()
+            else Message("The line break at the end was removed.")
+        )
     return notes
 
 
