@@ -1,13 +1,15 @@
-"""The HTML pieces from which results, cells and requests are shown in Jupyter. All text is escaped."""
+"""HTML building blocks for showing results, cells and requests in Jupyter. All text is escaped."""
 
 import base64
 import re
 from collections.abc import Iterable
 from html import escape
 
+from codeact.language import translate
+from codeact.messages import Message
 from codeact.text import one_line, visible
 
-# Translucent, so that they suit light and dark themes alike.
+# The colours are translucent, so that they work in both light and dark themes.
 GREY, RED, AMBER = "rgba(128,128,128,.12)", "rgba(220,50,50,.16)", "rgba(230,160,0,.18)"
 _CARD_STYLES = {
     "title": "font-weight:bold;font-size:1.1em",
@@ -36,21 +38,23 @@ def answer(text: str, ungrounded: list[str]) -> str:
 
 def plot(png: bytes) -> str:
     """An inline image."""
-    return f'<img alt="A plot" style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    alt = escape(translate(Message("A plot that the code drew")))
+    return f'<img alt="{alt}" style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
 
 
 def block(text: str, style: str) -> str:
-    """Preformatted text."""
-    return f'<pre style="margin:0;white-space:pre-wrap;background:none;{style}">{escape(visible(text))}</pre>'
+    """Preformatted text. A `Message` is translated."""
+    shown = escape(visible(translate(text)))
+    return f'<pre style="margin:0;white-space:pre-wrap;background:none;{style}">{shown}</pre>'
 
 
 def aside(text: str) -> str:
-    """A line of small print."""
-    return f'<div style="opacity:.7;font-size:.9em;margin-top:.3em">{escape(one_line(text))}</div>'
+    """A line of small print. A `Message` is translated."""
+    return f'<div style="opacity:.7;font-size:.9em;margin-top:.3em">{escape(one_line(translate(text)))}</div>'
 
 
 def frame(inside: str, colour: str) -> str:
-    """HTML with a coloured bar at its left."""
-    # Without these classes, Jupyter would read what stands between two dollar signs as mathematics.
+    """Wrap HTML in a box with a coloured bar on the left."""
+    # Without these classes, Jupyter would render text between two dollar signs as mathematics.
     style = f"border-left:4px solid {colour};padding:.2em .7em;margin:.4em 0"
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{inside}</div>'

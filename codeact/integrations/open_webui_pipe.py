@@ -3,7 +3,7 @@ title: codeact
 description: Answers questions about uploaded files by running Python in codeact's sandbox.
 """
 
-# Paste this file into Open WebUI as a function. It runs there, so it imports nothing of codeact.
+# Paste this file into Open WebUI as a function. It runs there, so it cannot import codeact.
 
 import base64
 import json
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 
 class Pipe:
-    """A model in Open WebUI that sends codeact the uploads as they are, and asks for approval in a dialog."""
+    """An Open WebUI model that sends whole uploaded files to codeact, and asks for approval in a dialog."""
 
     class Valves(BaseModel):
         """The administrator's settings."""
@@ -45,7 +45,7 @@ class Pipe:
         __task__: str | None = None,
         __event_call__: Callable[[Json], Awaitable[object]] | None = None,
     ) -> AsyncIterator[str | Json]:
-        """The reply to the last message. Open WebUI chooses the parameters' names."""
+        """Reply to the last message. Open WebUI requires these parameter names."""
         token = getattr(__user__.get("valves"), "token", "") or self.valves.token
         if not token:
             raise RuntimeError("Set a codeact token in this function's valves.")
@@ -75,13 +75,13 @@ class Pipe:
                 answer = await __event_call__(
                     {"type": "confirmation", "data": {"title": "codeact", "message": request["card"]}}
                 )
-                # A dialog that timed out, or whose browser has gone, gives a dict. The card then stays in the inbox.
+                # If the dialog times out or the browser closes, the answer is a dict. The request stays in the inbox.
                 if not isinstance(answer, bool):
                     break
                 decision = {"type": "approve" if answer else "reject"}
-                # It may have been decided meanwhile, or need another approver. The reply then says which.
+                # This fails if the request was decided meanwhile, or needs another approver. The reply explains it.
                 decided = await http.post(f"/api/requests/{request['id']}", json=decision)
-                if not decided.is_success and await _waits(http, request["id"]):
+                if not decided.is_success and await _is_waiting(http, request["id"]):
                     break
                 asked["after_request"] = request["id"]
         yield text
@@ -101,7 +101,7 @@ async def _chunks(http: httpx.AsyncClient, asked: Json) -> AsyncIterator[Json]:
         raise RuntimeError(f"Cannot reach codeact at {http.base_url}: {error!r}") from None
 
 
-async def _waits(http: httpx.AsyncClient, request: str) -> bool:
+async def _is_waiting(http: httpx.AsyncClient, request: str) -> bool:
     return bool((await http.get(f"/api/requests/{request}")).json().get("state", "waiting") == "waiting")
 
 
@@ -118,7 +118,7 @@ async def _file_parts(files: list[Json], user: str) -> list[Json]:
         if not (file := await Files.get_file_by_id_and_user_id(item["id"], user)):
             raise RuntimeError(f"{item.get('name')} is not one of your uploads. Upload it again.")
         data = base64.b64encode(Path(Storage.get_file(file.path)).read_bytes()).decode()
-        # All of a chat's files come with every message. The id shows which of them were uploaded again.
+        # All of a chat's files come with every message. The id tells the server which ones were uploaded again.
         upload = {"filename": file.filename, "file_data": data, "file_id": item["id"]}
         parts.append({"type": "file", "file": upload})
     return parts

@@ -1,1 +1,1 @@
-"""The web page and its API. `codeact.web.server.Server` runs them; that needs the `web` extra."""
+"""The web page and its API. `codeact.web.server.Server` runs them, and needs the `web` extra."""

@@ -1,4 +1,4 @@
-"""What the routes are given: the session manager, the caller, and the session in the path if it is open to them."""
+"""FastAPI dependencies: the session manager, the caller, and the session that the request's path names."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ Caller = Annotated[Person, Depends(_caller)]
 
 
 async def check_user(caller: Caller) -> Person:
-    """The caller, if they may have sessions."""
+    """Return the caller, or raise a 403 if their token may not have sessions."""
     if not caller.may("use"):
         raise HttpError(403, Message("This token may only approve. Sessions need one with the role `use`."))
     return caller
@@ -34,8 +34,8 @@ async def check_user(caller: Caller) -> Person:
 
 def _stored(id: str, manager: Manager, caller: Caller) -> StoredSession:
     stored = manager.stored(id)
-    if not caller.reaches(stored.owner):
-        # The same as for an id that nobody has.
+    if not caller.can_access(stored.owner):
+        # This is the same error as for an unknown id, so the caller cannot tell that the session exists.
         raise HttpError(404, Message("There is no session {id!r}.", id=id))
     return stored
 

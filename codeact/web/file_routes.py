@@ -34,7 +34,7 @@ _RAW_BODY = {"requestBody": {"content": {_BYTES: {"schema": {"type": "string", "
 async def upload(
     name: str, request: Request, manager: Manager, stored: Stored, replace: bool = False
 ) -> list[str]:
-    """Upload the body as an input called `name`. Returns the path at which cells find it."""
+    """Upload the body as an input called `name`. Returns the file's path in the session."""
     uploads.check_name(name)
     uploads.check_size(manager, name, int(request.headers.get("content-length", 0)))
     with home_errors(manager.sessions.home), tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder:
@@ -46,7 +46,7 @@ async def upload(
                     await run_in_threadpool(file.write, chunk)
             except ClientDisconnect:
                 raise FileError(
-                    Message("The upload of {name} was cut short. Try again.", name=name)
+                    Message("The upload of {name} was interrupted. Try again.", name=name)
                 ) from None
         return await run_in_threadpool(_add, manager, stored, path, replace)
 
@@ -74,7 +74,7 @@ def report(stored: Stored, format: Literal["html", "docx", "xlsx"] = "html") -> 
 
 
 class RecipeFile(Value):
-    """A recipe, whether its replay gave the same results, and what its user should know."""
+    """A recipe's text, whether replaying it gave the same results, and notes for its user."""
 
     text: str
     reproduced: bool
@@ -90,7 +90,7 @@ def recipe(manager: Manager, stored: Stored) -> RecipeFile:
 
 
 def attachment(name: str) -> dict[str, str]:
-    """The header that has a browser save a response under this name."""
+    """The header that makes a browser save the response under this name."""
     return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(one_line(name), safe='')}"}
 
 

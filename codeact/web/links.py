@@ -1,6 +1,6 @@
 """Links to a result's plots and files, for clients that cannot send a token.
 
-Each opens one file, until it expires or the token that it was made for is revoked.
+A link opens one file. It works until it expires, or until the token that it was made for is revoked.
 """
 
 from contextlib import suppress
@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 
-from codeact.messages import Message
+from codeact.messages import Message, plural
 from codeact.modes.tasks.results import Result
 from codeact.runtime.manifest import Entry
 from codeact.session.stored import StoredSession
@@ -21,7 +21,7 @@ from codeact.web.tokens import CALLER
 
 PREFIX = "/links/"
 _MAX_LINKS = 40
-# Only these are shown in place, since they can run no script.
+# Only these types are shown inline, because they cannot contain a script.
 _PICTURES = {"png": "image/png", "jpg": "image/jpeg", "jpeg": "image/jpeg", "webp": "image/webp"}
 
 router = APIRouter(tags=["links"])
@@ -41,7 +41,7 @@ class FileLink(NamedTuple):
 def links_to(
     stored: StoredSession, result: Result, base_url: str, seconds: float
 ) -> tuple[list[FileLink], int]:
-    """New links for the caller to the result's plots and files, and how many more there are."""
+    """Make links to the result's plots and files for the caller. Also returns how many files got no link."""
     plots = [(f"plot-{number}.png", plot) for number, plot in enumerate(result.unsaved_plots(), 1)]
     files: list[tuple[str, Entry | bytes]] = [*plots, *result.files.entries.items()]
     links = []
@@ -51,15 +51,22 @@ def links_to(
     return links, len(files) - len(links)
 
 
+def more_files(count: int) -> Message:
+    """The note about the files that got no link."""
+    return plural(
+        "The session's page has {count} more file.", "The session's page has {count} more files.", count
+    )
+
+
 @router.get(PREFIX + "{session}/{secret}/{name}", response_class=Response)
 def open_link(session: str, secret: str, name: str, request: Request, manager: Manager) -> Response:
     """The file that a link names. This needs no token."""
     with suppress(HttpError):
         stored = manager.stored(session)
         link = stored.find_link(secret)
-        if link and link.name == name and request.app.state.keys.link_stands(link.token, stored.owner):
+        if link and link.name == name and request.app.state.keys.is_link_valid(link.token, stored.owner):
             kind = _picture_type(name)
-            # A chat client on another origin shows the picture.
+            # This header lets a chat client on another origin show the picture.
             headers = {"Cross-Origin-Resource-Policy": "cross-origin"} if kind else attachment(name)
             headers["Content-Length"] = str(link.entry.size)
             return StreamingResponse(
@@ -68,7 +75,7 @@ def open_link(session: str, secret: str, name: str, request: Request, manager: M
     raise HttpError(
         404,
         Message(
-            "This link has expired, has lost its token, or is not whole. The session's page has its files."
+            "This link has expired, is incomplete, or belongs to a revoked token. The files are on the session's page."
         ),
     )
 

@@ -1,4 +1,4 @@
-"""Untrusted Markdown, HTML, output and code, made fit for the page. Only fields named `html` hold markup."""
+"""Makes untrusted Markdown, HTML, output and code safe for the page. Only fields named `html` hold markup."""
 
 import base64
 import re
@@ -13,10 +13,10 @@ from codeact.runtime.cell import Output, output_text
 from codeact.runtime.progress_lines import last_states
 from codeact.text import code_lines, visible
 
-#: Each line as its pieces, each a style and a text.
+#: Highlighted code. Each line is a list of (style, text) pairs.
 Lines = list[list[tuple[str, str]]]
 
-# Beyond these, markup and code are shown as plain text: parsing them could take long.
+# Markup and code that exceed these limits are shown as plain text, because parsing them could be slow.
 _MAX_TAGS, _MAX_MARKDOWN, _MAX_HIGHLIGHTED = 20_000, 100_000, 20_000
 _TAGS = (
     "a b blockquote br caption code dd del div dl dt em h1 h2 h3 h4 h5 h6 hr i li ol p pre s small span "
@@ -49,19 +49,19 @@ _STYLES = {
 
 
 def markdown(text: str) -> str:
-    """Tags in the text stay text, and no picture is fetched."""
+    """Render Markdown as HTML. Tags in the text are escaped, and images are not loaded."""
     html = _MARKDOWN.render(text) if len(text) <= _MAX_MARKDOWN else None
     return _CLEANER.clean(html) if html is not None else f"<pre>{nh3.clean_text(text)}</pre>"
 
 
 def output(given: Output) -> dict[str, Any]:
-    """One of `{"image": data URL}`, `{"html": ...}` and `{"text": ..., "stream": ...}`."""
+    """A cell's output as `{"image": data URL}`, `{"html": ...}` or `{"text": ..., "stream": ...}`."""
     data = given.get("data", {})
     for kind in ("image/png", "image/jpeg"):
         if data.get(kind) and _BASE64.fullmatch(data[kind]):
             return {"image": f"data:{kind};base64,{''.join(data[kind].split())}"}
     if drawing := data.get("image/svg+xml"):
-        # As a picture, it can run no script and fetch nothing.
+        # An SVG that is shown as an image cannot run scripts or fetch anything.
         encoded = base64.b64encode(drawing.encode(errors="replace")).decode()
         return {"image": f"data:image/svg+xml;base64,{encoded}"}
     if (
@@ -77,12 +77,12 @@ def output(given: Output) -> dict[str, Any]:
 
 
 def terminal_text(text: str) -> str:
-    """Without colours, and with each progress bar at its last state."""
+    """Terminal output without its colours, and with only the last state of each progress bar."""
     return visible(_COLOUR.sub("", last_states(text)).replace("\r\n", "\n"))
 
 
 def highlighted(code: str, python: bool = True) -> Lines:
-    """Numbered as findings number them, with nothing left out and nothing invisible."""
+    """Highlight all of the code, with invisible characters escaped. Line numbers match those of findings."""
     plain = code_lines(code)
     if not python or len(code) > _MAX_HIGHLIGHTED:
         return [[("", line)] for line in plain]

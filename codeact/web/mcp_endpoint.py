@@ -1,4 +1,7 @@
-"""MCP over streamable HTTP. Each token has a server, and each person a session, so no id leads to another's."""
+"""MCP over streamable HTTP.
+
+Each token has its own MCP server and each person their own session, so a client cannot reach someone else's by its id.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -17,7 +20,7 @@ from codeact.session.session import Session
 from codeact.text import one_line
 from codeact.web import uploads
 from codeact.web.dependencies import check_user
-from codeact.web.links import links_to
+from codeact.web.links import links_to, more_files
 from codeact.web.session_manager import SessionManager
 from codeact.web.tokens import Person
 
@@ -49,7 +52,7 @@ class McpEndpoint:
         await app(scope, receive, send)
 
     async def close(self) -> None:
-        """End each person's server, and with it their clients' streams."""
+        """Stop every MCP server, which also ends its clients' streams."""
         for task in self._running:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
@@ -58,7 +61,7 @@ class McpEndpoint:
         """Run the server until the person's token is revoked, which ends their connections and calls."""
         from mcp.server.transport_security import TransportSecuritySettings
 
-        # Host and Origin have been checked, against --allow-host too.
+        # The security middleware has already checked Host and Origin, and it respects --allow-host.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         app = server.streamable_http_app(
             streamable_http_path=PATH, transport_security=unchecked, max_request_body_size=MAX_BYTES
@@ -85,7 +88,7 @@ class _PersonsKernel:
     def __init__(self, manager: SessionManager, name: str, base_url: str) -> None:
         self._manager, self._name, self._base_url = manager, name, base_url
         self._id: str | None = None
-        #: What the person has yet to be told about the chat folder.
+        #: Notes about the chat folder that the person has not seen yet.
         self._notes: list[str] = []
 
     def server(self) -> "MCPServer[Any]":
@@ -102,7 +105,7 @@ class _PersonsKernel:
         manager = self._manager
         own = manager.sessions.owned_by(self._name)
         if self._id not in own:
-            # A fork has its session's label, so the oldest is the one.
+            # A fork inherits the label, so the oldest session that has the label is the original.
             oldest_first = sorted(manager.sessions.summaries(), key=lambda info: info.created)
             labelled = (s.id for s in oldest_first if s.id in own and manager.stored(s.id).has_label(_LABEL))
             self._id = next(labelled, None)
@@ -119,5 +122,5 @@ class _PersonsKernel:
         links, unlinked = links_to(stored, result, self._base_url, seconds)
         notes, self._notes = self._notes, []
         if unlinked:
-            notes.append(Message("The session's page has {unlinked} more files.", unlinked=unlinked))
+            notes.append(more_files(unlinked))
         return [*(f"For the user, {one_line(link.path)}: {link.url}" for link in links), *notes]

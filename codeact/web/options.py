@@ -1,4 +1,4 @@
-"""Where the server listens, and how much it takes."""
+"""The web server's address and limits."""
 
 from pydantic import DirectoryPath, Field
 
@@ -12,12 +12,13 @@ MAX_JSON_BYTES = 1 << 20
 class ServerOptions(Options):
     """The options of the web server.
 
-    `allow_hosts` are names by which the server may be reached, beside loopback and `host`.
-    `sessions` may be open at once, and one gives up its container after `idle` seconds. `upload` bounds a file.
-    `page_attempts` takes the place of a session's `attempts` for the tasks that are given on the page or in a chat.
-    Each person who does not administer may have `person_sessions` open, and `person_bytes` stored.
+    `allow_hosts` are host names that the server accepts, besides loopback and `host`.
+    `sessions` is how many sessions may be open at once. An open session releases its container after `idle` seconds.
+    `upload` is the largest size of an uploaded file.
+    `page_attempts` replaces a session's `attempts` for tasks that come from the page or from a chat.
+    Everyone but an administrator may have at most `person_sessions` sessions open, and store at most `person_bytes`.
     The files in `chat_folder` are copied into each chat's session.
-    Links start with `public_url`, and last `link_seconds`.
+    Links start with `public_url`, and expire after `link_seconds`.
     """
 
     host: str = Field("127.0.0.1", min_length=1)

@@ -1,4 +1,4 @@
-"""The API for the inbox: what waits for a person. Approvers see all of it, and others their own."""
+"""The API for the inbox of waiting requests. Approvers see every request, and other people see only their own."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/api/requests", tags=["inbox"])
 
 
 class Waiting(Value):
-    """How many requests wait, and the ids of the oldest."""
+    """The number of waiting requests, and the ids of the oldest ones."""
 
     count: int
     ids: list[str]
@@ -33,7 +33,7 @@ class Answer(Value):
 
 
 class Decided(AfterDecision):
-    """What follows a decision, and the request's card with it."""
+    """What the server does after a decision, and the request's updated card."""
 
     card: Card
 
@@ -56,11 +56,11 @@ def read_request(id: str, manager: Manager, caller: Caller) -> Card:
 
 @router.post("/{id}")
 def decide(id: str, answer: Answer, manager: Manager, caller: Caller) -> Decided:
-    """Record the decision under the token's name, and go on with the session if this server can."""
+    """Record the decision under the token's name, and continue the session if this server can."""
     request = _request(manager, caller, id)
     if answer.type != "reject":
-        # A decision cannot be taken back, so one that its session could not act on is not recorded.
-        manager.check_room(manager.stored(request.session_id).owner)
+        # A decision is final, so do not record it if the owner's storage is full and the session cannot continue.
+        manager.check_quota(manager.stored(request.session_id).owner)
     manager.sessions.decide(id, answer.type, answer.text, by=caller.name)
     return Decided(**dict(manager.resume(request.session_id)), card=card(manager.sessions, request))
 
@@ -68,6 +68,6 @@ def decide(id: str, answer: Answer, manager: Manager, caller: Caller) -> Decided
 def _request(manager: SessionManager, caller: Person, id: str) -> Request:
     with suppress(RequestError):
         request = manager.sessions.request(id).request
-        if caller.may("approve") or caller.reaches(manager.stored(request.session_id).owner):
+        if caller.may("approve") or caller.can_access(manager.stored(request.session_id).owner):
             return request
     raise HttpError(404, Message("There is no request {id!r}.", id=id))

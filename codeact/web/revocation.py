@@ -1,29 +1,31 @@
-"""Ends a request that is still under way when its token is revoked: a stream, a download or an upload."""
+"""Ends a stream, a download or an upload that is still in progress when its token is revoked."""
 
 import json
 from collections.abc import Callable
 
 from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Message as AsgiMessage
+from starlette.types import Receive, Scope, Send
 
+from codeact.messages import Message
 from codeact.web.errors import HttpError, openai_error, response_for
 
 
 class UntilRevoked:
-    """A request's `receive` and `send`, through which nothing more passes once `is_revoked` holds."""
+    """Wraps a request's `receive` and `send`, and blocks both once `is_revoked` returns true."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, is_revoked: Callable[[], bool]) -> None:
         self._scope, self._receive, self._send, self._is_revoked = scope, receive, send, is_revoked
         self._sent_headers: Headers | None = None
         self._ended = False
 
-    async def receive(self) -> Message:
-        """The next message from the client. After a revocation, the route is told that the client has gone."""
+    async def receive(self) -> AsgiMessage:
+        """The next message from the client. After a revocation, the route is told that the client disconnected."""
         message = await self._receive()
         return {"type": "http.disconnect"} if self._is_revoked() else message
 
-    async def send(self, message: Message) -> None:
-        """Send a part of the response, or end the response in its place."""
+    async def send(self, message: AsgiMessage) -> None:
+        """Send a part of the response. After a revocation, end the response instead."""
         if self._ended:
             return
         if self._is_revoked():
@@ -35,10 +37,10 @@ class UntilRevoked:
         await self._send(message)
 
     async def _end(self) -> None:
-        error, path = HttpError(401, "This token was revoked."), self._scope["path"]
+        error, path = HttpError(401, Message("This token was revoked.")), self._scope["path"]
         if self._sent_headers is None:
             await response_for(error, path)(self._scope, self._receive, self._send)
-        # A response of a stated length is left unfinished, so that its client does not take it for whole.
+        # A response with a Content-Length is left unfinished, so that the client can tell that it is incomplete.
         elif "content-length" not in self._sent_headers:
             last = f"data: {json.dumps(openai_error(error))}\n\n" if path.startswith("/v1/") else ""
             await self._send({"type": "http.response.body", "body": last.encode()})

@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from codeact import threads
 from codeact.agent import Agent
-from codeact.errors import CodeActError, UsageError
+from codeact.errors import CodeActError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.models.langsmith_tracing import without_langsmith
 from codeact.modes.tasks.config import Mode
@@ -44,10 +44,10 @@ _router = APIRouter()
 
 
 class Server:
-    """The web server. It listens from the moment that it is made.
+    """The web server. It starts listening as soon as it is created.
 
-    `options` are those of `ServerOptions`; port 0 is any free one.
-    `token` is for whoever starts it, and by default is new each time. `link` opens the page with it.
+    `options` are the fields of `ServerOptions`. Port 0 picks a free port.
+    `token` is the token of the person who starts the server, and is random by default. `link` opens the page with it.
     """
 
     def __init__(self, agent: Agent, *, token: str | None = None, **options: Any) -> None:
@@ -70,7 +70,7 @@ class Server:
         self._server, self._socket = _Uvicorn(config, app), _listen(chosen.host, chosen.port)
         host = "127.0.0.1" if chosen.host == "0.0.0.0" else "::1" if chosen.host == "::" else chosen.host
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
-        # A fragment is never sent, so the token is in no log.
+        # A browser never sends a URL's fragment, so the token does not end up in a log.
         self.link = f"{self.url}/#token={self.token}"
 
     def run(self) -> None:
@@ -93,7 +93,7 @@ class _Uvicorn(uvicorn.Server):
         self._state = app.state
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # It waits for open responses, and streams of events end only when they see this.
+        # Uvicorn waits for open responses, and event streams end only when `closing` is set.
         self._state.manager.closing.set()
         await self._state.mcp.close()
         await super().shutdown(sockets)
@@ -110,16 +110,16 @@ def _listen(host: str, port: int) -> socket.socket:
                 "Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.",
                 host=host,
                 port=port,
-                error=error,
+                error=os_reason(error),
             )
         ) from None
-    # asyncio sets this only on sockets of its own making, and without it each small reply waits 40 ms.
+    # asyncio sets this only on sockets that it creates. Without it, each small reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 class About(Value):
-    """The server's settings. `name` is the one that the audit log records for this token."""
+    """The server's settings. `name` is the name that the audit log records for this token."""
 
     name: str
     roles: tuple[Role, ...]
@@ -160,7 +160,7 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
-        # FastAPI's own spans would hold each path, and that of a link is a secret.
+        # FastAPI's own spans would record each request's path, and a link's path contains a secret.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys((CodeActError, HTTPException, RequestValidationError), _refuse),
     )
@@ -173,13 +173,13 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
         request_routes.router,
         chat_routes.router,
     ):
-        # The security middleware checks the token. This only puts it in the description of the API.
+        # The security middleware checks the token. This dependency only adds the token to the OpenAPI schema.
         app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.include_router(links.router, include_in_schema=False)
     app.include_router(page_messages.router, include_in_schema=False)
     app.add_route(mcp_endpoint.PATH, app.state.mcp, include_in_schema=False)
     app.add_api_route("/", lambda: FileResponse(_STATIC / "index.html"), include_in_schema=False)
-    # Some systems call scripts plain text, and a browser then refuses them.
+    # Some systems map .js to text/plain, and a browser refuses to run a script of that type.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/static", StaticFiles(directory=_STATIC))
     options = manager.options
@@ -197,7 +197,7 @@ def build_app(manager: SessionManager, keys: Keys) -> FastAPI:
 
 
 def _without_langsmith(app: ASGIApp) -> ASGIApp:
-    """Every thread of the server starts from a request or from the lifespan, and takes its context along."""
+    """Turn LangSmith off. Every server thread inherits this, since each starts from a request or the lifespan."""
 
     async def untraced(scope: Scope, receive: Receive, send: Send) -> None:
         with without_langsmith():

@@ -1,4 +1,4 @@
-"""The sessions that the server has open: how many, for how long, and the threads that work on them."""
+"""Manages the server's open sessions: their number, their idle time, and the threads that run their tasks."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from typing import Literal
 from codeact import threads
 from codeact.agent import Agent
 from codeact.errors import CodeActError, SessionError
+from codeact.language import translate
 from codeact.messages import Message
 from codeact.modes.tasks.events import (
     CodeEvent,
@@ -30,7 +31,7 @@ from codeact.web.options import ServerOptions
 from codeact.web.tokens import CALLER, Person, Tokens
 
 _ROUND_SECONDS = 0.25
-# The label of a session that a server made.
+# The label of every session that a web server created.
 _MADE_HERE = "web"
 _log = logging.getLogger("codeact.web")
 
@@ -38,21 +39,21 @@ _log = logging.getLogger("codeact.web")
 class LiveSession:
     """A session that the server has open.
 
-    `live` holds the unstored events since the last stored one. A new list takes its place at each.
+    `live` holds the events that are not stored, such as tokens. It is replaced by a new list at each stored event.
     """
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, owner: Person | None) -> None:
         self.session = session
-        #: For whom a task is running. It stops if their token is revoked.
-        self.person: Person | None = None
+        #: The person for whom the latest task runs. The task stops if their token is revoked.
+        self.person = owner
         self.live: list[Event] = []
         #: Changes whenever there is something new to show.
         self.last_event = 0
-        #: Someone is using the session. They are `working` if they are moving a task on.
+        #: Whether someone is using the session. `working` is also true if they are running a task.
         self.taken = True
         self.working = self.stopping = False
         self.used = time.monotonic()
-        #: The last answered request that the server went on from, so that a failure is not tried for ever.
+        #: The last answered request that the server resumed from. This keeps it from retrying a failure forever.
         self.resumed: str | None = None
 
     def on_event(self, event: Event) -> None:
@@ -75,7 +76,7 @@ class LiveSession:
 
 
 class AfterDecision(Value):
-    """What follows a decision. Only with `continuing` does this server act on it; `detail` says why not."""
+    """What the server does after a decision. Any outcome but `continuing` says why it cannot continue the task."""
 
     outcome: Literal["continuing", "batch", "missing", "elsewhere", "failed"]
     detail: str = ""
@@ -87,10 +88,10 @@ class SessionManager:
     def __init__(self, agent: Agent, options: ServerOptions) -> None:
         self.agent, self.options, self.sessions = agent, options, agent.stored
         self.tokens = Tokens(self.sessions.home)
-        # Opens sessions made elsewhere, which keep their own model, tools and policy whatever the server's are.
+        # This agent opens sessions that other programs created, so that they keep their own model, tools and policy.
         self._neutral = Agent(home=agent.home)
         self.live_sessions: dict[str, LiveSession] = {}
-        #: Why a session's task was cut short, until it is next worked on.
+        #: The error that interrupted each session's task. It is cleared when work on the session starts again.
         self.errors: dict[str, str] = {}
         self.closing = threading.Event()
         self._lock = threading.Lock()
@@ -104,15 +105,15 @@ class SessionManager:
 
     def create(self, owner: str) -> str:
         """Make an empty session for this person, and return its id."""
-        self.check_room(owner)
+        self.check_quota(owner)
         with self.agent.session() as session:
             session.add_label(_MADE_HERE)
             session.stored.set_owner(owner)
         return session.id
 
-    def check_room(self, owner: str | None, more: int = 0) -> None:
-        """Refuse new work of a person whose sessions, with `more` bytes, take over their share of the store."""
-        if not self._has_room(owner, more):
+    def check_quota(self, owner: str | None, more: int = 0) -> None:
+        """Raise a 507 if this person's sessions, plus `more` bytes, exceed their storage quota."""
+        if not self._is_within_quota(owner, more):
             most = spell_size(size_in_bytes(self.options.person_bytes))
             raise HttpError(
                 507,
@@ -124,7 +125,7 @@ class SessionManager:
                 ),
             )
 
-    def _has_room(self, owner: str | None, more: int = 0) -> bool:
+    def _is_within_quota(self, owner: str | None, more: int = 0) -> bool:
         if not owner or not self.tokens.is_limited(owner):
             return True
         return self.sessions.bytes_of(owner) + more <= size_in_bytes(self.options.person_bytes)
@@ -140,7 +141,7 @@ class SessionManager:
 
     @contextmanager
     def using(self, id: str) -> Iterator[Session]:
-        """The open session, reserved for a short operation."""
+        """Open the session and reserve it for a short operation."""
         live_session = self._take(id)
         try:
             yield live_session.session
@@ -149,7 +150,10 @@ class SessionManager:
 
     @contextmanager
     def working(self, id: str, stop: Callable[[], bool]) -> Iterator[Session]:
-        """The open session, for tasks on this thread until `stop` holds. This waits for other work on it to end."""
+        """Open the session to run tasks on this thread, once any other work on it has ended.
+
+        The task is interrupted when `stop` returns true.
+        """
         while (
             (busy := self.live_sessions.get(id)) and busy.taken and not stop() and not self.closing.is_set()
         ):
@@ -168,33 +172,36 @@ class SessionManager:
             live_session.free()
 
     def begin(self, id: str, author: str, task: Callable[[Session], object]) -> None:
-        """Start a task in the background. Returns once it is stored, and raises if it could not begin."""
-        self.check_room(self.stored(id).owner)
+        """Start a task in the background. Returns once the task is stored, and raises if it could not start."""
+        self.check_quota(self.stored(id).owner)
         self.stored(id).add_author(author)
         begun: Future[None] = Future()
         self._work(self._take(id), CALLER.get(), task, begun)
         begun.result()
 
     def resume(self, id: str) -> AfterDecision:
-        """Go on with the session's task, if this server can."""
+        """Continue the session's task, if this server can."""
         if (stored := self.stored(id)).in_batch:
             return AfterDecision(outcome="batch")
-        # The program that made a session may be about to open it again, so it is closed at once.
-        # Closing also frees what a rejected cell held, which someone with no room is waiting for.
+        # If another program created the session, it may be about to open it again, so close it right afterwards.
+        # Do the same for an owner who is over quota, because closing frees the storage of a rejected cell.
         borrowed = id not in self.live_sessions and not self._made_here(id)
-        close_after, owner = borrowed or not self._has_room(stored.owner), self.tokens.named(stored.owner)
+        close_after, owner = (
+            borrowed or not self._is_within_quota(stored.owner),
+            self.tokens.named(stored.owner),
+        )
         try:
             live_session = self._take(id)
         except SessionError as error:
-            # If it is busy here, the next round takes up the decision.
+            # If the session is busy on this server, `maintain` acts on the decision later.
             here = id in self.live_sessions
             return (
                 AfterDecision(outcome="continuing")
                 if here
-                else AfterDecision(outcome="elsewhere", detail=str(error))
+                else AfterDecision(outcome="elsewhere", detail=translate(str(error)))
             )
         except CodeActError as error:
-            return AfterDecision(outcome="failed", detail=str(error))
+            return AfterDecision(outcome="failed", detail=translate(str(error)))
         if missing := live_session.session.missing:
             with self._lock:
                 self._close_session(live_session)
@@ -209,7 +216,7 @@ class SessionManager:
             live_session.stopping = True
 
     def maintain(self) -> None:
-        """Until `close`: stop revoked people's tasks, act on decisions made elsewhere, and close idle sessions."""
+        """Loop until `close`: stop revoked people's tasks, act on decisions made elsewhere, and close idle sessions."""
         while not self.closing.wait(_ROUND_SECONDS):
             for live_session in list(self.live_sessions.values()):
                 try:
@@ -233,7 +240,13 @@ class SessionManager:
         id = live_session.session.id
         if live_session.working and live_session.person and self.tokens.is_revoked(live_session.person):
             live_session.stopping = True
-        if not live_session.taken and self._answered(id) not in (None, live_session.resumed):
+        if not live_session.taken and self._waits_for_revoked_owner(live_session):
+            # The rejection of its request must not start the task again.
+            self.tokens.reject_requests({id})
+            with self._lock:
+                if not live_session.taken:
+                    self._close_session(live_session)
+        elif not live_session.taken and self._answered(id) not in (None, live_session.resumed):
             self.resume(id)
         with self._lock:
             if (
@@ -244,9 +257,20 @@ class SessionManager:
             ):
                 self._close_session(live_session)
 
+    def _waits_for_revoked_owner(self, live_session: LiveSession) -> bool:
+        """Whether the task is paused at a request, and belongs to a person who has been removed since."""
+        stored, person = live_session.session.stored, live_session.person
+        if not person or not stored.open_request or not self.tokens.is_revoked(person):
+            return False
+        # The name may already have been issued to someone else. A rotated token leaves the owner in place.
+        owner = stored.owner or self.sessions.former_owners().get(stored.id)
+        return owner == person.name and not self.tokens.named(stored.owner)
+
     def _take(self, id: str) -> LiveSession:
         if self.stored(id).in_batch:
-            raise HttpError(409, Message("This session belongs to a batch, which alone moves it on."))
+            raise HttpError(
+                409, Message("This session belongs to a batch, and only the batch can continue it.")
+            )
         agent = self.agent if self._made_here(id) else self._neutral
         with self._lock:
             if self.closing.is_set():
@@ -257,8 +281,10 @@ class SessionManager:
             else:
                 self._make_room(self.stored(id).owner)
                 session = agent.open(id)
-                session.before_code = lambda: self.check_room(session.stored.owner)
-                live_session = self.live_sessions[id] = LiveSession(session)
+                session.before_code = lambda: self.check_quota(session.stored.owner)
+                live_session = self.live_sessions[id] = LiveSession(
+                    session, self.tokens.named(session.stored.owner)
+                )
             return live_session
 
     def _check_free(self, live_session: LiveSession) -> None:
@@ -295,7 +321,7 @@ class SessionManager:
         self._close_session(min(free, key=lambda each: (each.session.has_unsaved_variables, each.used)))
 
     def _close_session(self, live_session: LiveSession) -> None:
-        # The lock is given up even if Docker fails, and a container ends with its channel.
+        # Even if Docker fails, the session's lock is released, and its container exits when the channel closes.
         with suppress(CodeActError):
             live_session.session.close()
         self.live_sessions.pop(live_session.session.id, None)
@@ -320,7 +346,7 @@ class SessionManager:
                 with session.listening(on_event), session.interrupted_by(lambda: live_session.stopping):
                     task(session)
             except Exception as error:
-                failure = explained(error)
+                failure = public_error(error)
             if failure and (not begun or begun.done()):
                 self.errors[live_session.session.id] = str(failure)
             if close_after:
@@ -337,7 +363,7 @@ class SessionManager:
     def _close_after(self, live_session: LiveSession) -> None:
         with self._lock, suppress(CodeActError):
             live_session.free()
-            # Whoever answered while it was busy has been told that it goes on.
+            # Keep the session open if someone answered while it was busy, since they were told that it continues.
             if self._answered(live_session.session.id) in (None, live_session.resumed):
                 self._close_session(live_session)
 
@@ -349,8 +375,8 @@ class SessionManager:
         return self.stored(id).has_label(_MADE_HERE)
 
 
-def explained(error: Exception) -> CodeActError:
-    """The error as a caller may see it. One that was not expected goes to the log."""
+def public_error(error: Exception) -> CodeActError:
+    """An error that is safe to show to a caller. An unexpected error is logged, and only its type is shown."""
     if isinstance(error, CodeActError):
         return error
     _log.error("A task failed", exc_info=error)

@@ -27,7 +27,7 @@ from codeact.web.status import Feed, SessionStatus, StatusReader, setup_of
 
 router = APIRouter(prefix="/api/sessions", tags=["sessions"])
 
-# How often a stream looks for work done here, and for work done by other programs.
+# How often a stream polls for events from this server, and for events that other programs stored.
 _LOCAL_POLL_SECONDS, _STORE_POLL_SECONDS = 0.05, 0.5
 
 
@@ -48,7 +48,7 @@ class CreatedSession(Value):
 
 
 class TaskBody(Value):
-    """A task, and the mode for it and for later ones. With `check`, it gets as many attempts as on the page."""
+    """A task. `mode` also applies to later tasks. With `check`, the task gets as many attempts as on the page."""
 
     task: str
     mode: Mode | None = None
@@ -65,7 +65,7 @@ class Code(Value):
 def list_sessions(
     manager: Manager, caller: Caller, limit: Annotated[int, Query(ge=1)] = 100
 ) -> list[SessionRow]:
-    """List the caller's sessions, the latest first. Who administers gets everyone's."""
+    """List the caller's sessions, the latest first. An administrator gets everyone's sessions."""
     own = manager.sessions.owned_by(caller.name) if caller.may("use") else set()
     sessions = [s for s in manager.agent.sessions() if s.id in own or caller.may("administer")]
     working = {id for id, live_session in list(manager.live_sessions.items()) if live_session.working}
@@ -91,13 +91,11 @@ def read_session(manager: Manager, stored: Stored) -> SessionStatus:
 
 @router.delete("/{id}", status_code=204)
 def delete_session(manager: Manager, stored: Stored, force: bool = False) -> None:
-    """Delete a session. One that holds files which never reached its folder needs `force`."""
+    """Delete a session. This needs `force` if it has files that were never written to its folder."""
     if not force and (copies := stored.only_copies()).undelivered:
         raise HttpError(
             409,
-            Message(
-                "{copies} To delete the session all the same, add ?force=true.", copies=copies.sentences()[0]
-            ),
+            Message("{copies} To delete the session anyway, add ?force=true.", copies=copies.sentences()[0]),
         )
     manager.delete(stored.id)
 
@@ -108,24 +106,24 @@ def get_only_copies(stored: Stored) -> OnlyCopies:
     return stored.only_copies()
 
 
-def _check_made(stored: Stored) -> None:
-    """Refuse a half-made session here, since a stream that has begun cannot."""
+def _check_created(stored: Stored) -> None:
+    """Refuse a session whose creation never finished. Once the stream has started, it is too late to send an error."""
     setup_of(stored)
 
 
-@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_check_made)])
+@router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_check_created)])
 async def events(
     request: Request,
     manager: Manager,
     stored: Stored,
     last_event_id: Annotated[int, Header(ge=0, lt=1 << 63)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
-    """The history as `item`s, then whatever happens.
+    """Stream the history as `item` events, and then new events as they happen.
 
-    `live` has tokens and a running cell's output; `state` is where the session stands, whenever that changes.
+    A `live` event has tokens or a running cell's output. A `state` event is sent whenever the session's status changes.
     """
     feed, seen, due = Feed(manager, stored, last_event_id), None, 0.0
-    # If the session is deleted or the store fails, the stream ends, and the next request says why.
+    # If the session is deleted or the store fails, the stream ends, and the client's next request gets the error.
     with suppress(CodeActError):
         while not manager.closing.is_set():
             last_event = (
@@ -133,17 +131,17 @@ async def events(
             )
             if feed.behind or last_event != seen or time.monotonic() > due:
                 caller = request.app.state.keys.holder(request.headers)
-                if not caller or not caller.reaches(stored.owner):
+                if not caller or not caller.can_access(stored.owner):
                     return
                 seen, due = last_event, time.monotonic() + _STORE_POLL_SECONDS
-                for event in await run_in_threadpool(feed.news):
+                for event in await run_in_threadpool(feed.new_events):
                     yield event
             await asyncio.sleep(0 if feed.behind else _LOCAL_POLL_SECONDS)
 
 
 @router.post("/{id}/run", status_code=202)
 def run(stored: Stored, body: TaskBody, manager: Manager, caller: Caller) -> None:
-    """Begin a task. Its events tell how it goes."""
+    """Start a task. Follow its progress through the session's events."""
 
     def task(session: Session) -> None:
         if body.mode:
@@ -156,7 +154,7 @@ def run(stored: Stored, body: TaskBody, manager: Manager, caller: Caller) -> Non
 
 @router.post("/{id}/execute", status_code=202)
 def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> None:
-    """Begin to run the caller's own code, through the same gate."""
+    """Start running the caller's own code. It goes through the same gate as a model's code."""
 
     def task(session: Session) -> None:
         _follow_chat_folder(manager, session)
@@ -166,16 +164,16 @@ def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> No
 
 
 def _follow_chat_folder(manager: SessionManager, session: Session) -> None:
-    """The session of a chat or MCP client can be used on the page too, where its history shows any notes."""
+    """Update the chat folder's files when the page uses a chat's or MCP client's session. Notes go to its history."""
     if session.has_shared_folder:
         uploads.pull_chat_folder(manager, session)
 
 
 @router.post("/{id}/resume")
 def resume(stored: Stored, manager: Manager) -> AfterDecision:
-    """Go on with an unfinished task."""
-    # The session would refuse too, but in the background, after this had answered that it goes on.
-    manager.check_room(stored.owner)
+    """Continue an unfinished task."""
+    # The session would refuse too, but in the background, after this route had reported success.
+    manager.check_quota(stored.owner)
     return manager.resume(stored.id)
 
 
@@ -187,22 +185,22 @@ def stop(stored: Stored, manager: Manager) -> None:
 
 @router.post("/{id}/keep-answer", status_code=204)
 def keep_answer(manager: Manager, stored: Stored) -> None:
-    """Stop checking the running task's first answer, which then stands unchecked."""
+    """Stop checking the running task's first answer, and keep that answer as it is."""
     if live_session := manager.live_sessions.get(stored.id):
         live_session.session.keep_first_answer()
 
 
 @router.post("/{id}/undo", status_code=204)
 def undo(stored: Stored, manager: Manager, caller: Caller) -> None:
-    """Go back one cell."""
+    """Undo the last cell."""
     with manager.using(stored.id) as session:
         session.undo(by=caller.name)
 
 
 @router.post("/{id}/fork", status_code=201)
 def fork(stored: Stored, manager: Manager, caller: Caller) -> CreatedSession:
-    """Copy the session, as of its last committed cell. The copy is the caller's."""
-    manager.check_room(caller.name)
+    """Copy the session, as of its last committed cell. The caller owns the copy."""
+    manager.check_quota(caller.name)
     with manager.using(stored.id) as session, session.fork() as copy:
         copy.stored.set_owner(caller.name)
         return CreatedSession(id=copy.id)

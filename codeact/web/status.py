@@ -1,4 +1,4 @@
-"""A session's status and new events, read from the store. This needs no lock on it, and no container."""
+"""A session's status and new events, read from the store. Reading needs neither its lock nor a container."""
 
 import functools
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _AT_A_TIME = 20
 
 
 class FileRow(Value):
-    """One file in a session's list. `name` is the path with nothing invisible in it."""
+    """One file in a session's list. `name` is the path with invisible characters escaped."""
 
     path: str
     name: str
@@ -34,7 +34,8 @@ class FileRow(Value):
 class SessionStatus(Value):
     """A session's status, files and variables.
 
-    An `unfinished` task was cut short, or is running in another program. `open` says that this server has it.
+    An `unfinished` task was interrupted, or is running in another program. `open` is true if this server has the
+    session open.
     """
 
     id: str
@@ -52,20 +53,20 @@ class SessionStatus(Value):
 
 
 def setup_of(stored: StoredSession) -> SessionConfig:
-    """The session's configuration, or a 409 if it was never fully made."""
+    """The session's configuration, or a 409 if its creation never finished."""
     if (setup := stored.setup) is None or not stored.head:
-        raise HttpError(409, Message("Session {id} was never fully made. Delete it.", id=stored.id))
+        raise HttpError(409, Message("Session {id} was not created completely. Delete it.", id=stored.id))
     return setup
 
 
 def contents_of(stored: StoredSession) -> Contents:
-    """The session's current files and variables, or a 409 if it was never fully made."""
+    """The session's current files and variables, or a 409 if its creation never finished."""
     setup_of(stored)
     return stored.contents(stored.head)
 
 
 class StatusReader:
-    """Reads one session again and again. Files and variables are read only when they have changed."""
+    """Polls one session's status. Files and variables are read only when they have changed."""
 
     def __init__(self, manager: SessionManager, stored: StoredSession) -> None:
         self._manager, self._stored = manager, stored
@@ -74,7 +75,7 @@ class StatusReader:
     def status(self) -> SessionStatus:
         """The session's status now."""
         manager, stored = self._manager, self._stored
-        # First, so that a task that ends meanwhile is never taken for an unfinished one.
+        # Read this before the store, so that a task that ends in between is not reported as unfinished.
         live_session = manager.live_sessions.get(stored.id)
         working = bool(live_session and live_session.working)
         setup, unfinished, request = setup_of(stored), stored.unfinished, stored.pending
@@ -113,7 +114,7 @@ def _contents(stored: StoredSession, head: str) -> tuple[str | None, list[FileRo
 class Feed:
     """The server-sent events of one session, for one reader.
 
-    The history comes from the store, so it is the same after a reload, and for work in another program.
+    The history comes from the store, so it survives a reload, and includes work done by other programs.
     """
 
     def __init__(self, manager: SessionManager, stored: StoredSession, after: int) -> None:
@@ -129,12 +130,12 @@ class Feed:
         #: Whether more history is waiting to be read.
         self.behind = True
 
-    def news(self) -> list[ServerSentEvent]:
+    def new_events(self) -> list[ServerSentEvent]:
         """The events since the last call."""
-        return list(self._news())
+        return list(self._new_events())
 
-    def _news(self) -> Iterator[ServerSentEvent]:
-        # Read before the history, so that whoever is told "idle" has been told all that happened.
+    def _new_events(self) -> Iterator[ServerSentEvent]:
+        # Read the status before the history, so that a client that is sent "idle" already has the whole history.
         status, live_session = self._reader.status(), self._manager.live_sessions.get(self._stored.id)
         fresh = list(islice(views.history(self._manager.sessions, self._stored, self._after), _AT_A_TIME))
         for position, item in fresh:

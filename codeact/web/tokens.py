@@ -4,8 +4,8 @@ import hashlib
 import hmac
 import os
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Literal, get_args
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from codeact.errors import StoreError, UsageError, home_errors
+from codeact.errors import RequestError, StoreError, UsageError, home_errors
 from codeact.messages import Message
 from codeact.session.stored import StoredSessions
 from codeact.text import one_line
@@ -30,7 +30,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class Person(Value):
     """Someone who may use the server, and the hash of their token.
 
-    `use` is for their own sessions, `approve` for everyone's requests, and `administer` for everything.
+    With the role `use` they can have sessions, with `approve` they can answer everyone's requests, and with
+    `administer` they can do everything.
     """
 
     name: str
@@ -38,23 +39,23 @@ class Person(Value):
     roles: tuple[Role, ...] = ()
 
     def may(self, role: Role) -> bool:
-        """Whether they have this role, or administer."""
+        """Whether they have this role. An administrator has every role."""
         return role in self.roles or "administer" in self.roles
 
-    def reaches(self, owner: str | None) -> bool:
-        """Whether a session with this owner is open to them."""
+    def can_access(self, owner: str | None) -> bool:
+        """Whether they may open a session that has this owner."""
         return self.may("administer") or (self.may("use") and owner == self.name)
 
 
 class TokenHolder(Person):
-    """A person who was issued a token. Only the server's own token is not issued."""
+    """A person who was issued a token. That is everyone except the holder of the server's own token."""
 
     issued: datetime
-    #: Whether the links in their sessions that name no token, as version 1 stored them, belong to this token.
+    #: Links in the version 1 format name no token. If this is true, such links in their sessions belong to this token.
     has_version_1_links: bool = False
 
 
-#: Whose request is being served. The threads and tasks that it starts inherit this.
+#: The person whose request is being served. Threads and tasks that the request starts inherit the value.
 CALLER: ContextVar[Person] = ContextVar("caller")
 
 _FILE = TypeAdapter(list[TokenHolder])
@@ -75,7 +76,7 @@ class Tokens:
 
     def __init__(self, home: Path) -> None:
         self._home, self._path = home, home / "tokens.json"
-        # Version 1 has no such file.
+        # If this file is missing, tokens.json is in the version 1 format.
         self._version = home / "tokens.version"
 
     def holders(self) -> list[TokenHolder]:
@@ -89,7 +90,7 @@ class Tokens:
             return holders
 
     def with_digest(self, digest: str) -> TokenHolder | None:
-        """The person whose token has this hash. An entry with no roles counts for nothing."""
+        """The person whose token has this hash. An entry with no roles is ignored."""
         holders = (holder for holder in self.holders() if holder.roles)
         return next((h for h in holders if hmac.compare_digest(h.digest.encode(), digest.encode())), None)
 
@@ -98,11 +99,11 @@ class Tokens:
         return next((holder for holder in self.holders() if holder.name == name), None)
 
     def is_limited(self, name: str | None) -> bool:
-        """Whether the limits on each person hold for this one. They do not for those who administer."""
+        """Whether the per-person limits apply to this name. Administrators have no limits."""
         return bool((holder := self.named(name)) and not holder.may("administer"))
 
     def is_revoked(self, person: Person) -> bool:
-        """Whether this person's token was revoked or replaced. In a file that cannot be read, every token is."""
+        """Whether this person's token was revoked or replaced. If the file is unreadable, this is true for all."""
         try:
             return isinstance(person, TokenHolder) and not self.with_digest(person.digest)
         except StoreError:
@@ -111,7 +112,8 @@ class Tokens:
     def issue(self, name: str, roles: Iterable[str] = ("use",), *, inherit: bool = False) -> str:
         """Make a token for a new person. Returns the token, which cannot be read again.
 
-        The sessions of those who had this name before are left to administrators, unless `inherit` hands them over.
+        If someone had this name before, only administrators can open their sessions. With `inherit`, the new person
+        gets those sessions.
         """
         checked = _checked(roles)
         if not 0 < len(name) <= _MAX_NAME or name != one_line(name).strip():
@@ -143,12 +145,24 @@ class Tokens:
         return token
 
     def revoke(self, name: str) -> None:
-        """Remove a name's token."""
+        """Remove a person's token, and reject the requests that are waiting in their sessions."""
         with self._changing() as holders:
             del holders[_index(holders, name)]
+        self.reject_requests(StoredSessions.at(self._home).owned_by(name))
+
+    def reject_requests(self, session_ids: Set[str]) -> None:
+        """Reject the waiting requests of these sessions, because their owner's token was revoked."""
+        sessions = StoredSessions.at(self._home)
+        for request in sessions.waiting():
+            if request.session_id in session_ids:
+                # Someone else may have just answered the request.
+                with suppress(RequestError):
+                    sessions.decide(
+                        request.id, "reject", Message("The token of the session's owner was revoked.")
+                    )
 
     def first_own_digest(self, digest: str) -> str:
-        """The hash of the first token that a server of this version had in this home. The first call stores it."""
+        """The hash of the server's own token at its first start after the migration. The first call stores it."""
         path = self._home / "tokens.first"
         with self._locked():
             if not path.exists():
@@ -187,7 +201,7 @@ class Tokens:
 
 
 def _migrated(holder: TokenHolder) -> TokenHolder:
-    """An entry of version 1, in which one that named no roles had them all."""
+    """Migrate an entry of version 1. In that version, an entry that listed no roles had all of them."""
     roles = holder.roles if "roles" in holder.model_fields_set else ROLES
     return holder.model_copy(update={"roles": roles, "has_version_1_links": True})
 

@@ -13,12 +13,13 @@ from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
 from codeact.web.status import contents_of, setup_of
 
-# Less than a session copies in. It would mount a larger file from where it lies, and an upload does not stay there.
+# Uploads must be small enough for the session to copy them. A session mounts a larger file in place, which would
+# fail because an upload's temporary file is deleted.
 _WORKSPACE_SHARE = 0.5
 
 
 def check_name(name: str) -> None:
-    """Refuse what is not a plain file name."""
+    """Raise unless `name` is a plain file name."""
     if not is_normal(name) or "/" in name or "\\" in name or is_clutter(name) or name != one_line(name):
         raise FileError(
             Message("{name!r} cannot name an upload. Give a plain file name, like 'sales.csv'.", name=name)
@@ -26,12 +27,12 @@ def check_name(name: str) -> None:
 
 
 def check_size(manager: SessionManager, name: str, size: int) -> None:
-    """Refuse a file that is larger than an upload may be."""
+    """Raise if the file is larger than the upload limit."""
     if size > (most := size_in_bytes(manager.options.upload)):
         raise HttpError(
             413,
             Message(
-                "{name} is over {most}, the most for an upload. --max-upload raises that.",
+                "{name} is larger than the upload limit of {most}. --max-upload raises the limit.",
                 name=name,
                 most=spell_size(most),
             ),
@@ -39,13 +40,14 @@ def check_size(manager: SessionManager, name: str, size: int) -> None:
 
 
 def add(manager: SessionManager, session: Session, path: Path, replace: bool) -> list[str]:
-    """Copy an upload into the session, if that and its owner have room."""
+    """Copy an upload into the session, if it fits in the workspace and in the owner's storage quota."""
     files, size = contents_of(session.stored).tree, path.stat().st_size
     if path.name in files and not replace:
         raise HttpError(
             412,
             Message(
-                "The session has a {name} already. Rename the file, or replace that one.", name=path.name
+                "The session already has a file named {name}. Rename the upload, or replace that file.",
+                name=path.name,
             ),
         )
     room = int(setup_of(session.stored).limits.workspace_bytes * _WORKSPACE_SHARE)
@@ -59,11 +61,11 @@ def add(manager: SessionManager, session: Session, path: Path, replace: bool) ->
                 room=spell_size(room),
             ),
         )
-    manager.check_room(session.stored.owner, size)
+    manager.check_quota(session.stored.owner, size)
     return session.add(path)
 
 
 def pull_chat_folder(manager: SessionManager, session: Session) -> list[str]:
-    """Bring the session's copies of the chat folder up to date. Returns what its person should be told."""
+    """Bring the session's copies of the chat folder up to date. Returns notes for the user."""
     folder = manager.options.chat_folder
     return session.pull_shared_folder(folder) if folder and not session.stored.open_request else []

@@ -25,9 +25,10 @@ _OPENER = re.compile(r"(?:`{3}|~{3}|<\w+>)[^\n]{0,40}\s{0,40}\Z")
 
 
 class Card(Value):
-    """A `Request` whose text has nothing invisible. Only `code`, which is for editing, is as it was written.
+    """A `Request` with invisible characters escaped. Only `code` is left as it was written, so that it can be edited.
 
-    A `stale` one was never answered, and its session has moved on. `folder` is where its changes would go.
+    A `stale` request was never answered, and its session no longer waits for it. `folder` is where the changes
+    would be written.
     """
 
     id: str
@@ -82,7 +83,7 @@ def card(sessions: StoredSessions, request: Request) -> Card:
         question=request.question and visible(request.question),
         remarks=request.shown_remarks(),
         answers=request.answers,
-        decision=decision,
+        decision=decision and decision.model_copy(update={"text": translate(decision.text)}),
     )
 
 
@@ -127,14 +128,16 @@ def item(sessions: StoredSessions, event: Event) -> Item:
                 mode="json", include={"status", "answer", "stop_reason", "ungrounded", "usage", "confidence"}
             )
             ending["stop_message"] = translate(stop_message(result))
-            rivals = [
+            alternatives = [
                 {
                     "html": markup.markdown(other.answer),
                     "lines": highlighted("\n".join(cell.code for cell in other.cells if cell.status == "ok")),
                 }
                 for other in result.alternatives
             ]
-            return shown | ending | {"html": markup.markdown(result.answer or ""), "alternatives": rivals}
+            return (
+                shown | ending | {"html": markup.markdown(result.answer or ""), "alternatives": alternatives}
+            )
         case events.DraftEvent(answer=answer, ungrounded=ungrounded):
             return shown | {"html": markup.markdown(answer), "ungrounded": ungrounded}
         case _:
@@ -142,7 +145,10 @@ def item(sessions: StoredSessions, event: Event) -> Item:
 
 
 def _submitted(submitted: SubmittedCode) -> Item:
-    """A cell as the page shows it. It was undone unless the chain of `previous` from `last_cell` reaches it."""
+    """A cell as the page shows it.
+
+    The page finds the cells that still count by following `previous` from `last_cell`. The others were undone.
+    """
     lines = markup.highlighted(submitted.code)
     if not (cell := submitted.cell):
         return {"type": "unrun", "lines": lines}
@@ -153,13 +159,13 @@ def _submitted(submitted: SubmittedCode) -> Item:
         "lines": lines,
         "outputs": [markup.output(output) for output in cell.outputs],
         "changes": [{"path": one_line(change.path), "kind": change.kind} for change in cell.changes],
-        "error": one_line(translate(str(cell.error)[:500])) if cell.error else None,
+        "error": one_line(translate(str(cell.error))[:500]) if cell.error else None,
         **cell.model_dump(include={"status", "seconds", "truncated"}),
     }
 
 
 def _prose(text: str) -> str:
-    """A reply up to its code, which is shown as the cell that it becomes."""
+    """The part of a reply before its code. The page shows the code separately, as a cell."""
     cells = parse_reply(text).cells
     if not cells:
         return text

@@ -2,8 +2,12 @@
 
 import asyncio
 
+import openai
+import pytest
+
 from tests.scripting import DELETE, SALES, py
 from tests.web.site import until
+from tests.web.test_chat import Chat
 from tests.web.test_mcp import connected, yes
 
 FILL = "import random; open('big.bin', 'wb').write(random.randbytes(1_500_000))"
@@ -80,6 +84,18 @@ def test_rejecting_the_cell_that_used_it_up_makes_room(serve):
     assert ann.http.post("sessions").status_code == 507
     ann.post(f"requests/{request}", type="reject")
     until(lambda: ann.http.post("sessions").status_code == 201)
+
+
+def test_regenerating_a_chat_message_leaves_no_fork(serve):
+    ann = serve(person_bytes="1m", page_attempts=1).person("ann", "use")
+    chat = Chat(ann)
+    for question in ("First", "Second"):
+        chat.say(question, "Hello.")
+    full = filled(ann)
+    with pytest.raises(openai.APIStatusError, match=USED_UP):
+        chat.back_to(2).say("Second")
+    assert {row["id"] for row in chat.site.get("sessions")} == {chat.session, full}
+    assert len(ann.agent.sessions()) == 2
 
 
 def test_mcp_tools_that_run_code_refuse_and_the_others_work(serve, folder):

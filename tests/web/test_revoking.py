@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from codeact.web.tokens import Tokens
-from tests.scripting import py
+from tests.scripting import DELETE, SALES, py
 from tests.web.site import Site, until
 from tests.web.test_mcp import connected
 
@@ -96,6 +96,24 @@ def test_work_under_way_ends_with_its_token(serve, home):
             asyncio.run(revoke_during_a_call())
         assert "This token was revoked." in stream.read().decode().strip().splitlines()[-1]
     until(lambda: working() == 0)
+
+
+def test_a_waiting_request_ends_with_its_owners_token(serve, home):
+    site = serve(py(DELETE), py(WRITE), "Written.")
+    ann, eve = site.person("ann", "use"), site.person("eve", "approve")
+    id = ann.new()
+    ann.upload(id, "sales.csv", SALES)
+    ann.post(f"sessions/{id}/run", task="Delete it")
+    request = ann.rested(id)["pending"]
+    Tokens(home).rotate("ann")
+    assert eve.get("requests")["ids"] == [request]
+
+    Tokens(home).revoke("ann")
+    assert eve.get("requests")["ids"] == []
+    for person in (eve, site):
+        assert person.http.post(f"requests/{request}", json={"type": "approve"}).status_code == 409
+    state = until(lambda: not (state := site.state(id))["open"] and state)
+    assert (state["status"], [file["path"] for file in state["files"]]) == ("unfinished", ["sales.csv"])
 
 
 def test_an_upload_ends_with_its_token(serve, home):

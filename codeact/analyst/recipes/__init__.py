@@ -1,1 +1,1 @@
-"""Recipes: a session's work as a file that runs again on other inputs, with no model."""
+"""A recipe is a session's work, saved as a file that can run again on other inputs without a model."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from codeact.analyst.answers.numbers import numbers_in
 
 _WORD = re.compile(r"[^\W\d]\w*")
-# What gives another result when a table has more columns or fewer, although it names none.
+# Operations that name no column, and so give a different result when a table gains or loses columns.
 _WHOLE_TABLE = re.compile(
     r"\.(dropna|drop_duplicates|duplicated)\(\s*(\)|how|inplace|keep)|axis\s*=\s*(1|.columns)|\.iloc\[[^\]]*,|\.iat\["
     r"|select_dtypes|numeric_only|melt\(|\.stack\("
@@ -26,7 +26,7 @@ def _tree(code: str) -> ast.Module | None:
 
 
 def names_in(code: str) -> set[str]:
-    """Each word that could be a variable. Strings count, since `query` and SQL read variables named there."""
+    """Each word that could be a variable. Words in strings count too, since `query` and SQL can name variables."""
     return set(_WORD.findall(code))
 
 
@@ -45,12 +45,12 @@ def names_file(code: str, path: str) -> bool:
 
 
 def reads_by_layout(code: str) -> bool:
-    """Whether it reads a file in a way that depends on where the rows and columns lie."""
+    """Whether the code reads a file in a way that depends on the positions of its rows and columns."""
     return _BY_LAYOUT.search(code) is not None
 
 
 def needed(codes: Sequence[str], wanted: set[int]) -> list[int]:
-    """The cells in `wanted`, and each earlier one that sets or changes what they use."""
+    """The indexes of the cells in `wanted`, and of the earlier cells that they depend on."""
     kept: list[int] = []
     used: set[str] = set()
     for index in reversed(range(len(codes))):
@@ -62,7 +62,7 @@ def needed(codes: Sequence[str], wanted: set[int]) -> list[int]:
 
 
 def _effects(code: str) -> tuple[set[str], bool]:
-    """The variables that a cell may set or change, and whether that is surely all that it does to later ones."""
+    """The variables that a cell may set or change, and whether it certainly has no other effect on later cells."""
     if not (tree := _tree(code)):
         return set(), False
     sets: set[str] = set()
@@ -77,7 +77,7 @@ def _effects(code: str) -> tuple[set[str], bool]:
             case ast.alias(name=name, asname=alias):
                 sets.add(alias or name.partition(".")[0])
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-                # It may be another variable's object too.
+                # Another variable may refer to the same object.
                 return sets, False
             case ast.Expr(value=ast.Call(func=called)) if not _only_shows(called):
                 return sets, False
@@ -101,7 +101,7 @@ def _only_shows(called: ast.expr) -> bool:
 
 
 def before_line(code: str, line: int) -> str:
-    """The statements that ended before a line, without those that only print."""
+    """The statements that end before this line, except those that only print."""
     body = tree.body if (tree := _tree(code)) else []
     done = [node for node in body if (node.end_lineno or line) < line]
     kept = [
@@ -113,7 +113,7 @@ def before_line(code: str, line: int) -> str:
 
 
 def copied_figures(code: str, seen: str, given: str) -> list[str]:
-    """The figures in the code that are in what the model had `seen`, and not in what the user had `given`."""
+    """The figures that the model typed into the code from output it had `seen`, unless the user had `given` them."""
     source = ast.unparse(tree) if (tree := _tree(code)) else code
     long = [
         n
@@ -127,7 +127,7 @@ def copied_figures(code: str, seen: str, given: str) -> list[str]:
 
 
 def with_paths(code: str, paths: Mapping[str, str]) -> str:
-    """The code, naming each file by its new path."""
+    """The code with each old file path replaced by its new one."""
 
     def change(node: ast.AST) -> str | None:
         is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
@@ -138,9 +138,9 @@ def with_paths(code: str, paths: Mapping[str, str]) -> str:
 
 
 def with_loaded_tables(code: str, variable_for: Callable[[str, object], str | None]) -> str:
-    """The code, with a copy of a loaded table in place of each `read_csv` or `read_excel` that gives it.
+    """Replace each `read_csv` or `read_excel` of an already loaded table with a copy of that table.
 
-    `variable_for` gets the path and the sheet.
+    `variable_for` takes a path and a sheet, and returns the variable that holds that table, if any.
     """
 
     def change(node: ast.AST) -> str | None:
@@ -171,7 +171,7 @@ def _rewritten(code: str, change: Callable[[ast.AST], str | None]) -> str:
 
     def visit(node: ast.AST) -> None:
         if isinstance(node, ast.JoinedStr):
-            # Python 3.11 has no true positions inside an f-string, so the whole of it is written anew.
+            # Python 3.11 reports wrong positions inside an f-string, so rewrite the whole f-string.
             fields = [part for part in node.values if isinstance(part, ast.FormattedValue)]
             rewritten = [_rewritten(ast.unparse(part.value), change) for part in fields]
             if rewritten != [ast.unparse(part.value) for part in fields]:

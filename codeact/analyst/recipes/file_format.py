@@ -12,14 +12,15 @@ import yaml
 from pydantic import ValidationError
 
 from codeact.analyst.recipes.recipe import FORMAT, Recipe, Step, parameters_code
-from codeact.errors import RecipeError
+from codeact.errors import RecipeError, os_reason
 from codeact.messages import Message
 from codeact.values import explain
 
 MAX_BYTES = 10 << 20
+_MAX_CAUSE = 500
 _HEADER = re.compile(r"\s*(?:#!.*\n)?# ---[ \t]*\n((?:#.*\n)*?)# ---[ \t]*\n")
 _MARKER = re.compile(r"^# ?%%(.*)\n?", re.MULTILINE)
-# A line of a cell that would begin another gets one more mark, which reading takes off again.
+# A line of code that looks like a cell marker is escaped with an extra "# ", which is removed on reading.
 _LIKE_MARKER, _ESCAPED = re.compile(r"^(?=(?:# )*# ?%%)", re.M), re.compile(r"^# (?=(?:# )*# ?%%)", re.M)
 _LOADING = "# How the inputs were read when this was saved. A replay skips this cell, and reads each new file afresh."
 _JUPYTER = {
@@ -33,7 +34,7 @@ _JUPYTER = {
 
 
 def recipe_text(recipe: Recipe) -> str:
-    """The recipe's file."""
+    """The text of the recipe's file."""
     own = {"format": FORMAT} | recipe.model_dump(
         mode="json", include={"inputs", "seed"}, exclude_defaults=True
     )
@@ -58,29 +59,31 @@ def recipe_text(recipe: Recipe) -> str:
 
 
 def read_recipe(path: str | os.PathLike[str]) -> Recipe:
-    """The recipe in a file. Nothing in it is run."""
+    """Read a recipe from a file, without running any of its code."""
     name = os.fspath(path)
     try:
         with Path(path).expanduser().open("rb") as file:
             if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise ValueError(Message("it is larger than {max_bytes} MB", max_bytes=MAX_BYTES >> 20))
+                raise ValueError(Message("it is larger than {megabytes} MB", megabytes=MAX_BYTES >> 20))
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
         return _parse(re.sub(r"\r\n?", "\n", text))
     except OSError as error:
         raise RecipeError(
-            Message("Cannot read the recipe {name}: {strerror}.", name=name, strerror=error.strerror)
+            Message("Cannot read the recipe {name}: {cause}.", name=name, cause=os_reason(error))
         ) from None
     except UnicodeError:
         raise RecipeError(Message("{name} is not UTF-8 text. Save it as UTF-8.", name=name)) from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        cause = explain(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        if not isinstance(cause, Message) or len(cause) > _MAX_CAUSE:
+            cause = " ".join(cause.split())[:_MAX_CAUSE]
         raise RecipeError(
-            Message("Cannot read the recipe {name}: {cause}.", name=name, cause=cause[:500])
+            Message("Cannot read the recipe {name}: {cause}.", name=name, cause=cause)
         ) from None
 
 
 def notebook_recipe(text: str, name: str) -> Recipe:
-    """A Jupyter notebook's cells as a recipe with no checks. Those that are marked as failing are left out."""
+    """A Jupyter notebook as a recipe with no checks. Cells that are tagged as failing or skipped are left out."""
     import nbformat
 
     try:
@@ -116,7 +119,7 @@ def _uncommented(text: str) -> str:
 def _parse(text: str) -> Recipe:
     header = _HEADER.match(text)
     source = _uncommented(header[1]) if header else ""
-    # Each alias can double the size of what is read.
+    # Aliases are refused, because each one can double the size of the parsed header.
     if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
         raise ValueError(Message("its header has a YAML alias"))
     match yaml.safe_load(source):

@@ -1,4 +1,4 @@
-"""Works out which of the new files and tables takes each of a recipe's roles."""
+"""Decides which of the new files and tables stands for each of a recipe's inputs."""
 
 import posixpath
 import re
@@ -13,23 +13,23 @@ from codeact.text import listed
 
 
 def plain_name(name: str) -> str:
-    """A column's name, without what changes no meaning: case, spaces and full-width forms."""
+    """A column's name, normalised to ignore case, spaces and full-width forms."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def match(run: Replay, profiles: Sequence[Profile]) -> dict[str, Profile]:
-    """Each role's profile. Raises `RecipeError` if one has none, or if that is in doubt."""
+    """Find the profile for each role. Raises `RecipeError` if a role has no match, or an ambiguous one."""
     inputs, roles = run.recipe.inputs, run.roles
     if unknown := roles.keys() - {item.role for item in inputs}:
         raise RecipeError(
             Message(
-                "The recipe has no input {unknown}. Its inputs are: {inputs}.",
-                unknown=min(unknown),
+                "The recipe has no input {role}. Its inputs are: {inputs}.",
+                role=min(unknown),
                 inputs=listed([i.role for i in inputs]),
             )
         )
     chosen = [path for paths in roles.values() for path in paths]
-    rivals: dict[tuple[int, ...], list[Input]] = {}
+    by_candidates: dict[tuple[int, ...], list[Input]] = {}
     for item in inputs:
         # One file may hold the tables of several roles.
         own = roles.get(item.role) or next(
@@ -42,9 +42,11 @@ def match(run: Replay, profiles: Sequence[Profile]) -> dict[str, Profile]:
         ]
         if preferred := [n for n in free if _is_in(profiles[n], run.preferred)]:
             free = preferred if len(inputs) == 1 or _fitting(item, preferred, profiles, alone=False) else free
-        rivals.setdefault(_best(item, free, profiles, alone=bool(own) or len(inputs) == 1), []).append(item)
+        by_candidates.setdefault(_best(item, free, profiles, alone=bool(own) or len(inputs) == 1), []).append(
+            item
+        )
     found: dict[str, Profile] = {}
-    for numbers, items in rivals.items():
+    for numbers, items in by_candidates.items():
         found |= _assigned(items, [profiles[number] for number in numbers])
     if len({id(found[item.role]) for item in inputs if item.columns}) < sum(
         bool(item.columns) for item in inputs
@@ -72,7 +74,7 @@ def _is_in(profile: Profile, paths: Sequence[str]) -> bool:
 
 
 def _fitting(item: Input, free: list[int], profiles: Sequence[Profile], alone: bool) -> tuple[int, ...]:
-    """The tables that have most of the input's columns. A file with no table goes by its suffix."""
+    """The tables that have most of the input's columns. A file with no table is matched by its suffix."""
     if item.columns:
         wanted = {plain_name(column.name) for column in item.columns}
         scores = {
@@ -109,7 +111,7 @@ def _best(item: Input, free: list[int], profiles: Sequence[Profile], alone: bool
 
 
 def _assigned(items: list[Input], tables: list[Profile]) -> dict[str, Profile]:
-    """Inputs that the same tables fit, told apart by their names."""
+    """Assign tables to inputs by file and sheet name, when the columns alone cannot tell them apart."""
     if len(tables) == 1 and (len(items) == 1 or not any(item.columns for item in items)):
         return {item.role: tables[0] for item in items}
     keys: list[Callable[[str, str | None], object]] = [
@@ -123,7 +125,7 @@ def _assigned(items: list[Input], tables: list[Profile]) -> dict[str, Profile]:
             {id(some[0]) for some in pairs.values()}
         ) == len(items):
             return {role: some[0] for role, some in pairs.items()}
-    # Names that differ only in their digits are dates or a series, and keep their order.
+    # Names that differ only in their digits are dates or a series, so match them in order.
     if len(items) == len(tables) and len({_stem(i.file) for i in items}) == 1 == len(
         {_stem(t.path) for t in tables}
     ):
@@ -134,15 +136,15 @@ def _assigned(items: list[Input], tables: list[Profile]) -> dict[str, Profile]:
     if len(tables) < len(items):
         raise RecipeError(
             Message(
-                "The recipe needs a table for each of {items}.",
-                items=listed([_named(item) for item in items]),
+                "The recipe needs a table for each of {inputs}.",
+                inputs=listed([_named(item) for item in items]),
             )
         )
     raise RecipeError(
         Message(
-            "It is unclear which of {tables} stands for {items}. Name it, as in --file {role}=PATH.",
+            "It is unclear which of {tables} stands for {inputs}. Name it, as in --file {role}=PATH.",
             tables=listed([place(table) for table in tables]),
-            items=listed([_named(item) for item in items]),
+            inputs=listed([_named(item) for item in items]),
             role=items[0].role,
         )
     )

@@ -1,4 +1,4 @@
-"""What a recipe holds. It is untrusted, and has no place for a tool, a policy, a mount or a network."""
+"""The data in a recipe. A recipe is untrusted, so it cannot specify tools, a policy, mounts or network access."""
 
 import keyword
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class _Part(BaseModel):
 
 
 class Column(_Part):
-    """`typical` is the rough size of its numbers. `values` are those of its values that the code names."""
+    """A column. `typical` is the rough size of its numbers. `values` are its values that the code mentions."""
 
     name: str
     type: Kind
@@ -36,23 +36,26 @@ class Column(_Part):
 
 
 class Input(_Part):
-    """An input as it was. Its `role` is the variable that holds its table, or `file` and a number if it has none."""
+    """An input, as it was when the recipe was saved.
+
+    `role` is the variable that holds its table. For a file without a table, it is `file` followed by a number.
+    """
 
     role: Annotated[str, Field(pattern=r"^(df|rel|chunks|file)[0-9]{0,4}$")]
     file: str
     table: str | None = None
-    #: Of its bytes, to tell the very same file.
+    #: A hash of the file's bytes, to recognise the same file again.
     checksum: str = ""
     unit: str = ""
-    #: Of the way to read it. It is there only if the code reads the file by itself, and so needs that to stay.
+    #: A hash of the table's layout. It is set only if the code reads the file itself, and so depends on that layout.
     layout: str = ""
-    #: The doubts about reading it that there were then too.
+    #: The kinds of doubt about reading the file that existed when the recipe was saved. They do not stop a replay.
     accepted: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
 
 
 class Step(_Part):
-    """A cell. `question` is set on the first of each question's, and with `result` its output is the answer."""
+    """A cell. Only a question's first cell has `question` set. If `result` is true, its output is the answer."""
 
     code: str
     question: str = ""
@@ -63,7 +66,7 @@ class Step(_Part):
 
 
 class Recipe(_Part):
-    """`loading` is how the inputs were read then. It is for Jupyter, and a replay never runs it."""
+    """A whole recipe. `loading` is the code that read the original inputs. It is for Jupyter, and a replay skips it."""
 
     inputs: tuple[Input, ...] = ()
     parameters: dict[Annotated[str, AfterValidator(_variable)], JsonValue] = {}
@@ -72,7 +75,7 @@ class Recipe(_Part):
     steps: tuple[Step, ...] = ()
 
     def with_parameters(self, given: Mapping[str, Any]) -> "Recipe":
-        """The recipe with other values for some of its parameters."""
+        """A copy of the recipe with new values for some of its parameters."""
         if unknown := [str(name) for name in given if name not in self.parameters]:
             known = (
                 Message("Its parameters are: {parameters}.", parameters=listed(list(self.parameters)))
@@ -80,7 +83,7 @@ class Recipe(_Part):
                 else Message("It has none.")
             )
             raise RecipeError(
-                Message("The recipe has no parameter {unknown!r}. {known}", unknown=unknown[0], known=known)
+                Message("The recipe has no parameter {name!r}. {known}", name=unknown[0], known=known)
             )
         try:
             values = to_jsonable_python(dict(given))
@@ -92,9 +95,9 @@ class Recipe(_Part):
 
 
 class Replay(_Part):
-    """A recipe with all that one run of it was given.
+    """A recipe, together with the options for one run of it.
 
-    `roles` names the files of some inputs. `preferred` are files that come before the session's other inputs.
+    `roles` assigns files to some of the inputs. The `preferred` files are tried before the session's other inputs.
     """
 
     recipe: Recipe

@@ -1,1 +1,1 @@
-"""Reports of a session, as HTML, Word or Excel. All text in them stays text."""
+"""Reports of a session, as HTML, Word or Excel. Text in a report is never interpreted as markup or a formula."""

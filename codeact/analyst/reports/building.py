@@ -10,7 +10,7 @@ from codeact.analyst.answers.numbers import numbers_in
 from codeact.analyst.reports.report import Listing, Piece, Report, Section, pieces
 from codeact.analyst.tables.loading import Catalogue
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, plural
 from codeact.modes.tasks.events import history_with_loading
 from codeact.runtime.cell import Cell, clip
 from codeact.store.log import Log
@@ -52,8 +52,8 @@ def _build(log: Log) -> Report:
     )
     subtitle = translate(
         Message(
-            "Made on {datetime:%Y-%m-%d} from session {session}. Each figure links to its code.",
-            datetime=datetime.now(),
+            "Made on {date:%Y-%m-%d} from session {session}. Each figure links to its code.",
+            date=datetime.now(),
             session=log.session,
         )
     )
@@ -82,7 +82,7 @@ def _section(
     if written := sorted(
         {change.path for _, cell in own.values() for change in cell.changes if change.kind != "deleted"}
     ):
-        section.remarks.append(translate(Message("Files written: {written}", written=listed(written))))
+        section.remarks.append(translate(Message("Files written: {names}", names=listed(written))))
     if not ending or ending.status != "done":
         section.cautions.append(translate(Message("This task was not finished.")))
         return section
@@ -95,22 +95,22 @@ def _section(
             if figure.source == "earlier cell"
             else None
         )
-        if not figure.source or (figure.source.endswith("cell") and not number):
+        if not figure.source or (figure.source in ("cell", "earlier cell") and not number):
             figures[figure.text] = Piece(figure.text, mark=translate(Message("no source")))
         elif number:
             figures[figure.text] = Piece(
-                figure.text, number, translate("disputed") * (ending.confidence == "disputed")
+                figure.text, number, translate(Message("disputed")) if ending.confidence == "disputed" else ""
             )
     figures |= {text: Piece(text, mark=translate(Message("no source"))) for text in ending.ungrounded}
     printed = [own[index][1] for index in exchange.results()]
     answer = ending.answer or ""
-    # A printed table follows whole, so its text would only repeat it.
+    # The report shows each printed table in full below, so remove the table's text from the answer.
     for _, table in section.tables if section.printed else ():
         answer = answer.replace(table.text.strip("\n") or "\0", "")
     section.answer = list(
         pieces(re.sub(r"(?m)^\n?((Name: .*, )?(Length: \d+, )?dtype: \w+)$", "", answer).strip("\n"), figures)
     )
-    rivals = [
+    alternatives = [
         translate(Message("Another attempt: {answer}", answer=visible(other.answer)))
         for other in ending.alternatives
     ]
@@ -118,9 +118,9 @@ def _section(
     if ending.confidence == "confirmed":
         section.remarks.append(translate(ending.agreement()))
     else:
-        section.cautions += [*filter(None, [translate(ending.agreement())]), *rivals]
+        section.cautions += [*filter(None, [translate(ending.agreement())]), *alternatives]
     section.cautions += [visible(translate(text)) for cell in printed for text in cell.warnings]
-    section.remarks += [visible(translate(clip(note, 500))) for note in dict.fromkeys(exchange.notes)]
+    section.remarks += [visible(clip(translate(note), 500)) for note in dict.fromkeys(exchange.notes)]
     return section
 
 
@@ -141,10 +141,11 @@ def _inputs(log: Log) -> list[tuple[str, list[str]]]:
     for name, table in tables.items():
         columns = listed(list(table.columns), 30)
         size = (
-            Message(
-                "{name} has {rows:,} rows, and the columns {columns}.",
+            plural(
+                "{name} has {count} row, and the columns {columns}.",
+                "{name} has {count:,} rows, and the columns {columns}.",
+                table.rows,
                 name=name,
-                rows=table.rows,
                 columns=columns,
             )
             if table.rows is not None
@@ -157,7 +158,7 @@ def _inputs(log: Log) -> list[tuple[str, list[str]]]:
         found.append(
             (
                 translate(Message("Other files")),
-                [translate(Message("Not loaded as tables: {rest}", rest=listed(rest, _MAX_FILES)))],
+                [translate(Message("Not loaded as tables: {names}", names=listed(rest, _MAX_FILES)))],
             )
         )
     return found

@@ -1,4 +1,4 @@
-"""A report as one HTML file, which needs no other and runs no script."""
+"""Writes a report as one self-contained HTML file with no scripts."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ tr, img { break-inside: avoid } :target { background: #fff8e1 }
 
 
 def render(report: Report) -> bytes:
-    """The file."""
+    """The report as the bytes of an HTML file."""
     inputs, appendix = map(escape, headings())
     parts = [
         f'<!DOCTYPE html>\n<html lang="{language()}"><head><meta charset="utf-8">',
@@ -48,7 +48,7 @@ def render(report: Report) -> bytes:
         )
     parts.append(f'<h2 id="appendix">{appendix}</h2>')
     if report.loading:
-        parts.append(f"<h3>{escape(translate('Loading'))}</h3><pre>{escape(report.loading)}</pre>")
+        parts.append(f"<h3>{escape(translate(Message('Loading')))}</h3><pre>{escape(report.loading)}</pre>")
     for cell in report.cells:
         title = escape(translate(Message("Cell {number}", number=cell.number)))
         parts.append(f'<h3 id="cell-{cell.number}">{title}</h3><pre>{escape(cell.code)}</pre>')
@@ -62,8 +62,9 @@ def _section(section: Section) -> Iterator[str]:
         yield f'<p class="answer{" printed" * section.printed}">{"".join(map(_piece, section.answer))}</p>'
     yield from (f'<p class="caution">{escape(text)}</p>' for text in section.cautions)
     yield from (_table(number, table) for number, table in section.tables)
+    alt = escape(translate(Message("A chart")))
     for png in section.charts:
-        yield f'<img alt="{escape(translate("A chart"))}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+        yield f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
     yield from (f'<p class="small">{escape(text)}</p>' for text in section.remarks)
 
 

@@ -1,4 +1,4 @@
-"""What a report says, whatever its format. Its texts are in the reader's language."""
+"""The content of a report, independent of its file format. All of its text is already translated."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _BOLD = re.compile(r"(?<![A-Za-z\d)*])\*\*(?=\S)([^*\n]+)(?<=\S)\*\*(?![A-Za-z\d
 
 
 class Piece(NamedTuple):
-    """A part of an answer. A figure has the number of the `cell` that computed it, or else a `mark`."""
+    """A part of an answer. For a figure, `cell` is the number of the cell that computed it, and `mark` is a warning."""
 
     text: str
     cell: int | None = None
@@ -24,15 +24,15 @@ class Piece(NamedTuple):
 
 @dataclass
 class Section:
-    """A question. `cautions` are what a reader must know before they rely on its answer."""
+    """One question and its answer. `cautions` are warnings to read before relying on the answer."""
 
     title: str
     answer: list[Piece] = field(default_factory=list)
-    #: Whether the answer is what cells printed, whose columns line up only in a fixed-width font.
+    #: Whether the answer is printed output, which needs a fixed-width font so that its columns line up.
     printed: bool = False
     cautions: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    #: Each with the number of its cell.
+    #: Each table, with the number of the cell that showed it.
     tables: list[tuple[int, ShownTable]] = field(default_factory=list)
     charts: list[bytes] = field(default_factory=list)
 
@@ -47,7 +47,7 @@ class Listing(NamedTuple):
 
 @dataclass
 class Report:
-    """`inputs` has each input with how it was read, and `loading` the code that read them."""
+    """A whole report. `inputs` lists each input with notes on how it was read. `loading` is the code that read them."""
 
     title: str
     subtitle: str
@@ -58,7 +58,7 @@ class Report:
 
 
 def pieces(answer: str, figures: dict[str, Piece]) -> Iterator[Piece]:
-    """An answer cut at its figures, without Markdown's marks for bold."""
+    """Split an answer into figures and the text between them, and remove Markdown's bold markers."""
     numbers = "|".join(map(re.escape, sorted(figures, key=len, reverse=True))) or "(?!)"
     parts = re.split(
         rf"(?<![\d.])({numbers})(?![.,]?\d)", _BOLD.sub(r"\1", visible(answer.replace("\r\n", "\n")))
@@ -67,7 +67,7 @@ def pieces(answer: str, figures: dict[str, Piece]) -> Iterator[Piece]:
 
 
 def as_text(table: ShownTable) -> list[list[str]]:
-    """A table's header and rows as text. The numbers of a column all have as many decimals."""
+    """A table's header and rows as text. All numbers in a column get the same number of decimals."""
     decimals: dict[int, int] = {}
     for row in table.rows:
         for index, cell in enumerate(row):
@@ -76,7 +76,7 @@ def as_text(table: ShownTable) -> list[list[str]]:
                 decimals[index] = max(decimals.get(index, 0), needed)
 
     def shown(index: int, cell: object) -> str:
-        # Whole numbers alone may be years or codes, and get no separators.
+        # A column of only whole numbers may hold years or codes, so it gets no thousands separators.
         if isinstance(cell, int | float) and decimals.get(index):
             return f"{cell:.3g}" if 0 < abs(cell) < 0.001 else f"{cell:,.{decimals[index]}f}"
         return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else visible(str(cell))
@@ -86,13 +86,13 @@ def as_text(table: ShownTable) -> list[list[str]]:
 
 
 def caption(number: int, table: ShownTable) -> str:
-    """Where a table comes from, and whether it is whole."""
+    """A table's caption, which names its cell and says whether rows were left out."""
     if table.count > len(table.rows):
         return translate(
             Message(
-                "The first {count:,} of {count2:,} rows, from cell {number}",
+                "The first {count:,} of {total:,} rows, from cell {number}",
                 count=len(table.rows),
-                count2=table.count,
+                total=table.count,
                 number=number,
             )
         )

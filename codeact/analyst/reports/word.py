@@ -1,4 +1,4 @@
-"""A report as a Word file."""
+"""Writes a report as a Word file."""
 
 import io
 from contextlib import suppress
@@ -20,7 +20,7 @@ _LINK, _GREY = RGBColor(0x0B, 0x57, 0xA4), RGBColor(0x59, 0x63, 0x6E)
 
 
 def render(report: Report) -> bytes:
-    """The file."""
+    """The report as the bytes of a .docx file."""
     document = docx.Document()
     document.core_properties.title, document.core_properties.author = report.title[:200], "codeact"
     document.core_properties.comments = ""
@@ -44,8 +44,8 @@ def render(report: Report) -> bytes:
             document.add_paragraph(fact, "List Bullet")
     document.add_heading(appendix, 1).paragraph_format.page_break_before = True
     if report.loading:
-        document.add_heading(translate("Loading"), 2)
-        _fixed(document.add_paragraph().add_run(report.loading))
+        document.add_heading(translate(Message("Loading")), 2)
+        _monospace(document.add_paragraph().add_run(report.loading))
     for cell in report.cells:
         heading = (
             document.add_heading("", 2)
@@ -55,9 +55,9 @@ def render(report: Report) -> bytes:
         number = {qn("w:id"): str(cell.number)}
         heading.addprevious(OxmlElement("w:bookmarkStart", number | {qn("w:name"): f"cell_{cell.number}"}))
         heading.addnext(OxmlElement("w:bookmarkEnd", number))
-        _fixed(document.add_paragraph().add_run(cell.code))
+        _monospace(document.add_paragraph().add_run(cell.code))
         if cell.output:
-            _fixed(_small(document.add_paragraph(), cell.output))
+            _monospace(_small(document.add_paragraph(), cell.output))
     document.save(saved := io.BytesIO())
     return saved.getvalue()
 
@@ -69,7 +69,7 @@ def _section(document: Any, section: Section) -> None:
         run = paragraph.add_run(f"{piece.text} [{piece.mark}]" if piece.mark else piece.text)
         run.font.highlight_color = WD_COLOR_INDEX.YELLOW if piece.mark else None
         if section.printed:
-            _fixed(run)
+            _monospace(run)
         if piece.cell:
             _link(run, piece.cell)
     for text in section.cautions:
@@ -79,7 +79,7 @@ def _section(document: Any, section: Section) -> None:
             _table(document, table, slice(start, start + _MAX_COLUMNS))
             _link(_small(document.add_paragraph(), caption(number, table)), number)
     for png in section.charts:
-        # A cell can put out any bytes as a picture.
+        # A cell can output any bytes as a picture, so skip a picture that cannot be read.
         with suppress(Exception):
             picture = document.add_picture(io.BytesIO(png))
             if picture.width > _WIDTH:
@@ -109,7 +109,7 @@ def _small(paragraph: Any, text: str) -> Any:
     return run
 
 
-def _fixed(run: Any) -> None:
+def _monospace(run: Any) -> None:
     run.font.name, run.font.size = "Consolas", Pt(9)
 
 

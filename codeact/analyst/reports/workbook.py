@@ -1,4 +1,4 @@
-"""A report as an Excel workbook: the answers, one sheet for each table, and the code. It has no formula."""
+"""Writes a report as an Excel workbook without formulas: a sheet of answers, a sheet for each table, and the code."""
 
 import io
 import struct
@@ -51,17 +51,17 @@ class _Lines:
 
 
 def render(report: Report) -> bytes:
-    """The file."""
+    """The report as the bytes of an .xlsx file."""
     with xlsxwriter.Workbook(saved := io.BytesIO(), {"in_memory": True}) as book:
-        front = _Lines(book, translate("Report"))
+        front = _Lines(book, translate(Message("Report")))
         numbers = count(1)
         sheets = [
             [_table(book, next(numbers), table) for _, table in section.tables] for section in report.sections
         ]
-        code, (inputs, appendix) = _Lines(book, translate("Code")), headings()
+        code, (inputs, appendix) = _Lines(book, translate(Message("Code"))), headings()
         code.add(appendix, "title")
         if report.loading:
-            code.add(f"\n{translate('Loading')}", "heading")
+            code.add("\n" + translate(Message("Loading")), "heading")
             code.add(report.loading, "code")
         rows = {}
         for cell in report.cells:
@@ -99,9 +99,12 @@ def _section(front: _Lines, section: Section, sheets: list[Any], code: Any, rows
             rows[number],
         )
     for sheet, (number, table) in zip(sheets, section.tables, strict=True):
-        front.link(f"{sheet.get_name()}: {caption(number, table)}", sheet)
+        front.link(
+            translate(Message("{sheet}: {caption}", sheet=sheet.get_name(), caption=caption(number, table))),
+            sheet,
+        )
     for png in section.charts:
-        # A cell can put out any bytes as a picture.
+        # A cell can output any bytes as a picture, so skip a picture that cannot be read.
         with suppress(Exception):
             width, height = struct.unpack(">II", png[16:24])
             scale = min(1, 700 / width, 700 / height)

@@ -1,1 +1,1 @@
-"""codeact as a model: OpenAI's chat API over sessions."""
+"""Serves OpenAI's chat API, so that a chat client can use codeact as if it were a model."""

@@ -1,4 +1,4 @@
-"""Tells the files that a person has just attached from those that their client only sends again.
+"""Distinguishes files that the user has just attached from files that their client is only sending again.
 
 Most clients leave each file on the message that it came with. Others, like the Pipe for Open WebUI, put all of a
 chat's files on its latest message, and none on the earlier ones.
@@ -11,22 +11,22 @@ from codeact.web.chat.messages import Exchange, Upload
 
 
 def newest(exchanges: Sequence[Exchange]) -> list[Upload]:
-    """The last file of each name."""
+    """For each file name, the latest upload."""
     return list({upload.name: upload for exchange in exchanges for upload in exchange.uploads}.values())
 
 
 class Attachments:
-    """The files of a request that follows the turn `before`, which covers the first `covered` exchanges."""
+    """The files in a chat request. `before` is the previous turn, which covers the first `covered` exchanges."""
 
     def __init__(self, exchanges: Sequence[Exchange], before: ChatTurn | None, covered: int) -> None:
         self._exchanges = exchanges
         self._known = before.files if before else []
         self._newest, self._last_message = (before.newest, before.last_message) if before else ([], [])
-        #: The first exchange whose files the session has not been offered.
+        #: The index of the first exchange whose files have not been given to the session yet.
         self._start = max(covered - (before.waited if before else 0), 0)
 
     def new(self) -> list[Upload]:
-        """The files to put into the session, in place of any that it has under their names."""
+        """The files to add to the session. They replace any files with the same names."""
         had = self._known if self._newest is None else self._newest
         lately = {upload.digest for upload in newest(self._exchanges[self._start :])}
         return [
@@ -41,7 +41,7 @@ class Attachments:
         return [upload for upload in newest(self._exchanges[-1:]) if upload not in new]
 
     def after_taking(self) -> dict[str, object]:
-        """The fields of the next turn, once the new files are in the session."""
+        """The fields to store with the next turn, if the new files were added to the session."""
         sent = [upload.digest for exchange in self._exchanges for upload in exchange.uploads]
         return {
             "files": list(dict.fromkeys([*self._known, *sent])),
@@ -50,7 +50,7 @@ class Attachments:
         }
 
     def after_waiting(self) -> dict[str, object]:
-        """The fields of the next turn, if the new files have to wait for a later one."""
+        """The fields to store with the next turn, if adding the new files is postponed to a later turn."""
         return {
             "files": self._known,
             "newest": self._newest,
@@ -59,7 +59,7 @@ class Attachments:
         }
 
     def _has_moved(self, upload: Upload) -> bool:
-        """Whether the file has left the message that carried it last time, and is on the latest one instead."""
+        """Whether the client moved the file from the message that had it last time to the latest message."""
         if self._start and any(u.digest == upload.digest for u in self._exchanges[self._start - 1].uploads):
             return False
         if self._newest is None:

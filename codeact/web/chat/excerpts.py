@@ -1,4 +1,4 @@
-"""Separates what a person wrote from the excerpts and names of files that their client put around it.
+"""Separates what the user wrote from the file excerpts and file names that their client added.
 
 A total that is computed from a few rows of a file is wrong, so the model is never shown excerpts.
 """
@@ -40,16 +40,17 @@ class Separated(NamedTuple):
 
     @property
     def possible_questions(self) -> list[str]:
-        """What later requests may have in this message's place, since they leave the template out.
+        """The texts that later requests may send for this message, since they leave the template out.
 
-        Nothing marks where a template ends and the question begins, so each line after the excerpts could be its first.
+        Nothing marks where a template ends and the question begins, so the question could start at any line after
+        the excerpts.
         """
         lines = self.after.strip().split("\n", _MAX_TEMPLATE_LINES) if self.excerpts else []
         return [_without_names("\n".join(lines[start:]).strip()) for start in range(len(lines))]
 
 
 def separate(text: str, is_system: bool) -> Separated:
-    """Take a message apart. A template comes after a system prompt, and before a question."""
+    """Split a message into its parts. A client puts its template after a system prompt, but before a question."""
     before, excerpts, after = _split(text, is_system)
     names = _FILE_NAMES.match(after)
     named = _ATTACHED_NAME.findall(names[0]) if names else []
@@ -57,7 +58,7 @@ def separate(text: str, is_system: bool) -> Separated:
 
 
 def wording(text: str) -> str:
-    """The text by which a stored turn knows its question. Turns hold its hash, so this must not change."""
+    """The text that identifies a question. Stored turns hold its hash, so this function's result must not change."""
     if text.startswith(_DEFAULT_TEMPLATE) and "</context>" in text:
         text = text.rpartition("</context>")[2].lstrip()
     return _without_names(text)

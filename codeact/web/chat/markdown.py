@@ -1,4 +1,4 @@
-"""Results, cards and progress as the Markdown that a chat client shows."""
+"""Formats results, cards and progress as Markdown for a chat client."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from codeact.modes.tasks import events
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import clip
 from codeact.text import fenced, one_line, visible
-from codeact.web.links import FileLink
+from codeact.web.links import FileLink, more_files
+from codeact.web.stop_messages import stop_message
 
 _ACTIVE = re.compile(r"!(?=\[)|<(?=[A-Za-z/!?])")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]$]")
@@ -18,36 +19,38 @@ _MAX_SHOWN = 1500
 
 
 def inert(text: str) -> str:
-    """The text with a zero-width space in each image and tag, so that no client fetches or runs anything from it.
+    """Put a zero-width space into each image and tag, so that no client fetches or runs anything in the text.
 
-    A backslash would show in code, and clients disagree on where code ends.
+    Escaping with a backslash would not work: it would be visible inside code, and clients disagree on where code ends.
     """
     return _ACTIVE.sub("\\g<0>\u200b", visible(text))
 
 
 def of_result(result: Result, links: Sequence[FileLink], unlinked: int) -> str:
-    """A task that has ended: its answer, what a reader should know of that, and its plots and files."""
+    """A finished task: its answer, its plots and files, and any warnings and notes."""
     remarks = [result.caution(), result.agreement()]
     if result.confidence != "confirmed":
-        remarks += [f"{translate('Another attempt:')} {other.answer}" for other in result.alternatives]
-    if result.status == "stopped":
-        remarks.append(Message("Stopped: {stop_reason}", stop_reason=result.stop_reason))
-    remarks += result.notes
+        remarks += [
+            Message("Another attempt: {answer}", answer=other.answer) for other in result.alternatives
+        ]
+    remarks += [stop_message(result), *result.notes]
     if unlinked:
-        remarks.append(Message("The session's page has {unlinked} more files.", unlinked=unlinked))
+        remarks.append(more_files(unlinked))
     files = (f"{'!' * link.is_picture}[{_label(link.path)}]({link.url})" for link in links)
-    return joined(inert(result.answer or ""), *files, *map(aside, filter(None, remarks)))
+    return paragraphs(inert(result.answer or ""), *files, *map(aside, filter(None, remarks)))
 
 
 def of_request(request: Request, inbox: str) -> str:
     """A request's card, and how to answer it."""
     if request.kind == "question":
         return inert(request.question or "")
-    return joined(
+    return paragraphs(
         card(request),
-        f"[{translate('Decide in the inbox')}]({inbox})",
+        f"[{translate(Message('Decide in the inbox'))}]({inbox})",
         translate(
-            Message("Then send “continue”. Nothing that is typed here approves it; “reject” rejects it.")
+            Message(
+                "Then send “continue”. You cannot approve the request from this chat, but “reject” rejects it."
+            )
         ),
     )
 
@@ -58,7 +61,7 @@ def card(request: Request) -> str:
 
 
 def of_event(event: events.Event) -> str:
-    """A step of the work, which a client shows folded as reasoning."""
+    """One step of the task. A client shows it as reasoning, which is usually collapsed."""
     match event:
         case events.CodeEvent(code=code):
             return fenced(inert(code), "python") + "\n\n"
@@ -72,13 +75,13 @@ def of_event(event: events.Event) -> str:
 
 
 def aside(text: str) -> str:
-    """One of our remarks, set apart from the answer."""
+    """A note from codeact, as a block quote that sets it apart from the answer."""
     return "> " + inert(translate(text)).replace("\n", "\n> ")
 
 
-def joined(*paragraphs: str) -> str:
-    """Those that are not empty, with a blank line between them."""
-    return "\n\n".join(filter(None, paragraphs))
+def paragraphs(*texts: str) -> str:
+    """Join the paragraphs with blank lines, skipping empty ones."""
+    return "\n\n".join(filter(None, texts))
 
 
 def _label(path: str) -> str:

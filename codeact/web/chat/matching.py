@@ -1,4 +1,4 @@
-"""Finds the turn that a message follows. A client sends no session's id, only the conversation so far."""
+"""Finds the turn that a message follows. A client sends only the conversation so far, and no session id."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _REASONING = re.compile(r"\s*<(think|details)\b.*?</\1>", re.S)
 
 
 def reply_digest(reply: str) -> str:
-    """The hash of a reply, whatever a client did to its spacing."""
+    """The hash of a reply. It ignores whitespace, which clients change."""
     thought = _REASONING.match(reply)
     return digest_of("".join(reply[thought.end() if thought else 0 :].split()).encode())[:16]
 
@@ -33,7 +33,7 @@ class Sender(NamedTuple):
 
 
 class Conversation:
-    """What one person's client has sent."""
+    """The conversation in one request, which is matched against the stored turns."""
 
     def __init__(self, sessions: StoredSessions, sender: Sender, exchanges: Sequence[Exchange]) -> None:
         self._sessions, self._sender, self._chat, self._exchanges = sessions, sender, sender.chat, exchanges
@@ -59,13 +59,13 @@ class Conversation:
             self._sessions.save_turn(turn.model_copy(update={"id": f"{turn.id} {key}", "key": key}))
 
     def waiting_turn(self, request: str) -> ChatTurn | None:
-        """The turn of the last message whose reply showed this request."""
+        """The stored turn for the last message, if its reply showed this request."""
         return next(
             (turn for turn in self._sessions.turns(self._pairs[-1][0]) if turn.request == request), None
         )
 
     def previous_turn(self) -> tuple[ChatTurn | None, int]:
-        """The latest earlier turn that was answered here, and how many of the exchanges it covers."""
+        """The latest earlier turn that this server answered, and how many of the exchanges it covers."""
         for index in reversed(range(len(self._pairs) - 1)[-_COMPARED:]):
             if turn := self._turn_at(index):
                 return turn, index + 1
@@ -81,7 +81,7 @@ class Conversation:
         versions = {upload.digest for upload in newest(self._exchanges[: index + 1])}
 
         def aligned(turn: ChatTurn) -> list[tuple[tuple[str, str], tuple[str, str]]]:
-            # From the end, since a client may send only the latest messages.
+            # Align from the end, since a client may send only the latest messages.
             return list(zip(reversed(turn.earlier), reversed(earlier), strict=False))
 
         def same_chat(turn: ChatTurn) -> bool:
@@ -94,10 +94,10 @@ class Conversation:
             and (same_chat(turn) or files <= set(turn.files))
             and not (self._person and turn.person and turn.person != self._person)
         ]
-        # A reply that was stopped, or that the person rewrote, cannot be compared. It counts only if no other could.
+        # A reply that was stopped, or that the user edited, cannot be compared. Accept it if no other turn fits.
         sure = [turn for turn in fitting if turn.reply == reply or same_chat(turn)]
         if not sure and len(fitting) == 1 and not (self._chat and fitting[0].chat):
-            return fitting[0] if self._may_have(fitting[0]) else None
+            return fitting[0] if self._may_continue(fitting[0]) else None
 
         def likeness(turn: ChatTurn) -> tuple[object, ...]:
             alike = sum(ours == theirs for ours, theirs in aligned(turn))
@@ -115,8 +115,12 @@ class Conversation:
 
         return max(sure, key=likeness, default=None)
 
-    def _may_have(self, turn: ChatTurn) -> bool:
-        """People may share a token and open with the same question, so that alone leads to nobody's files."""
+    def _may_continue(self, turn: ChatTurn) -> bool:
+        """Whether the sender may continue this turn's session.
+
+        People can share a token and start with the same question, so a matching question alone must not give
+        access to someone's files.
+        """
         sent = {upload.digest for exchange in self._exchanges for upload in exchange.uploads}
         is_known = bool(self._sender.user or (self._person and turn.person) or turn.earlier)
         return is_known or set(turn.newest or ()) <= sent

@@ -32,14 +32,14 @@ class Upload:
 
 
 class ChatMessage(BaseModel):
-    """One message. Fields that mean nothing here are ignored."""
+    """One message. Fields that codeact does not use are ignored."""
 
     role: str
     content: str | list[dict[str, Any]] | None = None
 
     @property
     def text(self) -> str:
-        """Its words, as they were sent."""
+        """The message's text, as it was sent."""
         if not isinstance(self.content, list):
             return (self.content or "").encode(errors="replace").decode()
         texts = (str(part.get("text", "")) for part in self.content if part.get("type") == "text")
@@ -62,7 +62,7 @@ class ChatMessage(BaseModel):
 
 
 class Exchange(NamedTuple):
-    """A question with its files, and the reply that the client has for it. Turns know it by its `wording`."""
+    """A question with its files, and the reply that the client has for it. Stored turns identify it by `wording`."""
 
     question: str
     wording: str
@@ -71,15 +71,15 @@ class Exchange(NamedTuple):
 
 
 class StreamOptions(BaseModel):
-    """Whether a stream ends with the tokens used."""
+    """Whether a stream ends with a chunk that reports token usage."""
 
     include_usage: bool = False
 
 
 class ChatRequest(BaseModel):
-    """OpenAI's request. Sampling is the server's own, so those fields are ignored.
+    """A request in OpenAI's format. The server has its own sampling settings, so those fields are ignored.
 
-    With `after_request`, the reply to the last message goes on, now that this request of it has been decided.
+    `after_request` is the id of an approval request that has been decided. It continues the reply to the last message.
     """
 
     model: str = "codeact"
@@ -109,7 +109,7 @@ class ChatRequest(BaseModel):
         return (self.response_format or {}).get("type") not in (None, "text")
 
     def is_side_request(self) -> bool:
-        """Whether the client asks for its own use, such as for a title. Such a request has no history and no file."""
+        """Whether the client is asking for itself, such as for a chat title. Such a request has no history or files."""
         said = [message for message in self.messages if message.role not in _SYSTEM_ROLES]
         if len(said) > 1 or any(message.role != "user" or message.has_files for message in said):
             return False
@@ -117,7 +117,7 @@ class ChatRequest(BaseModel):
         return side_requests.is_side_request(system.strip(), said[0].text.strip() if said else "")
 
     def check_reply_form(self) -> None:
-        """Refuse a request that requires a kind of reply that is never given."""
+        """Refuse a request that requires JSON or a tool call, since replies are always Markdown."""
         if self.wants_json:
             raise UsageError(
                 Message(
@@ -140,7 +140,7 @@ class ChatRequest(BaseModel):
             elif message.role == "assistant" and found:
                 found[-1] = found[-1]._replace(reply=found[-1].reply + message.text)
         if not said or said[-1].role != "user":
-            raise UsageError(Message("The last message must be the user's. Send a new message to go on."))
+            raise UsageError(Message("The last message must be the user's. Send a new message to continue."))
         # Some clients send a message's files as a message of their own.
         while len(found) > 1 and not found[-2].wording and not found[-2].reply:
             found[-2:] = [found[-1]._replace(uploads=found[-2].uploads + found[-1].uploads)]

@@ -1,4 +1,4 @@
-"""Answers one message of a chat, in the session that its conversation has."""
+"""Answers one message of a chat, in the session that belongs to its conversation."""
 
 import tempfile
 from collections.abc import Callable
@@ -12,7 +12,6 @@ from codeact.messages import Message
 from codeact.models.usage import Usage
 from codeact.modes.tasks.events import Event, NoteEvent
 from codeact.modes.tasks.results import Result
-from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.cell import clip
 from codeact.session.session import Session
 from codeact.session.stored import ChatTurn
@@ -23,14 +22,25 @@ from codeact.web.chat import markdown
 from codeact.web.chat.attachments import Attachments
 from codeact.web.chat.matching import Conversation, Sender, reply_digest
 from codeact.web.chat.messages import ChatRequest, Upload
-from codeact.web.errors import HttpError
+from codeact.web.errors import HttpError, message_too_large
 from codeact.web.links import links_to
 from codeact.web.options import MAX_JSON_BYTES
 from codeact.web.session_manager import SessionManager
 
-# After a card, these only ask for the result. Any other message is a new task too.
-_GO_ON = YES | {"", "continue", "go on", "ok", "okay", "done", "approve", "approved", "i approve", "rejected"}
-_GO_ON |= {"继续", "已批准", "批准了", "已同意", "已拒绝", "好了"}
+# After a card, these words only ask for the task's result. Any other message also starts a new task.
+_CONTINUE = YES | {
+    "",
+    "continue",
+    "go on",
+    "ok",
+    "okay",
+    "done",
+    "approve",
+    "approved",
+    "i approve",
+    "rejected",
+}
+_CONTINUE |= {"继续", "已批准", "批准了", "已同意", "已拒绝", "好了"}
 _REJECT = NO | {"reject", "cancel", "取消"}
 _MAX_TOLD = 3000
 _ONLY_EXCERPTS = Message(
@@ -41,7 +51,7 @@ _TOLD_OF_TOOLS = "told of the client's tools"
 
 
 class Reply(NamedTuple):
-    """What a client is sent. `request` is the one that waits, if any does."""
+    """A reply to a client. `request` is the approval request that is waiting, if there is one."""
 
     text: str
     usage: Usage = Usage()
@@ -50,7 +60,7 @@ class Reply(NamedTuple):
 
 
 class Replier:
-    """Makes the reply to one request of `sender`. Links start with `base_url`."""
+    """Builds the reply to one request from `sender`. Links start with `base_url`."""
 
     def __init__(self, manager: SessionManager, sender: Sender, asked: ChatRequest, base_url: str) -> None:
         self._manager, self._name, self._asked, self._base_url = manager, sender.name, asked, base_url
@@ -59,13 +69,7 @@ class Replier:
         for upload in (upload for exchange in self._exchanges for upload in exchange.uploads):
             uploads.check_size(manager, upload.name, len(upload.data))
         if max(len(self._exchanges[-1].question), len(asked.instructions)) > MAX_JSON_BYTES:
-            raise HttpError(
-                413,
-                Message(
-                    "A message may be {max_json_bytes} at most. Upload it as a file.",
-                    max_json_bytes=spell_size(MAX_JSON_BYTES),
-                ),
-            )
+            raise HttpError(413, message_too_large(MAX_JSON_BYTES))
         self._conversation = Conversation(manager.sessions, sender, self._exchanges)
         self._last = next(message for message in reversed(asked.messages) if message.role == "user").parts
         self._question, self._usage = self._exchanges[-1].question, Usage()
@@ -73,10 +77,10 @@ class Replier:
         self._has_begun = False
 
     def reply(self, on_progress: Callable[[str], object], stop: Callable[[], bool]) -> Reply:
-        """Do what the last message asks. Once `stop` holds, the task is interrupted."""
+        """Do what the last message asks. The task is interrupted when `stop` returns true."""
         manager, (before, covered) = self._manager, self._turn_before()
         if before:
-            # A bookmark is there once the conversation has gone on from that turn: this message takes another way.
+            # A turn has a bookmark if the conversation already continued from it. This message is then a new branch.
             id = manager.sessions.fork_at(before.session, before.task) or before.session
         else:
             id = manager.create(self._name)
@@ -88,9 +92,9 @@ class Replier:
         try:
             with manager.working(id, stop) as session, session.listening(on_event):
                 turn = self._answer(session, before, covered)
-                text, pending = markdown.joined(*self._parts), session.pending
+                text, pending = markdown.paragraphs(*self._parts), session.pending
         except BaseException:
-            # A session or fork that was made for this message, and that no turn leads to, is of no use.
+            # Delete a session or fork that was created for this message, since no stored turn refers to it.
             if not self._has_begun and not (before and before.session == id):
                 manager.delete(id)
             raise
@@ -102,7 +106,7 @@ class Replier:
         if not (request := self._asked.after_request):
             return self._conversation.previous_turn()
         if not (turn := self._conversation.waiting_turn(request)):
-            raise HttpError(404, Message("There is no request {request!r}.", request=request))
+            raise HttpError(404, Message("There is no request {id!r}.", id=request))
         return turn, len(self._exchanges)
 
     def _answer(self, session: Session, before: ChatTurn | None, covered: int) -> ChatTurn:
@@ -112,8 +116,8 @@ class Replier:
         session.set_client_instructions(self._asked.instructions)
         files = Attachments(self._exchanges, before, covered)
         if before and (session.stored.open_request or (before.request and not before.finished)):
-            only_that = self._finish_earlier(session, before)
-            if session.pending or only_that:
+            has_no_new_task = self._finish_earlier(session, before)
+            if session.pending or has_no_new_task:
                 if names := [upload.name for upload in files.new()]:
                     self._remark(
                         Message(
@@ -124,7 +128,7 @@ class Replier:
                 return self._conversation.new_turn(session.id, before.task).model_copy(
                     update=files.after_waiting()
                 )
-        self._manager.check_room(self._name)
+        self._manager.check_quota(self._name)
         if before:
             session.stored.bookmark(before.task)
         self._tell_context(session, before, covered)
@@ -137,9 +141,9 @@ class Replier:
         return self._run(session, turn)
 
     def _finish_earlier(self, session: Session, before: ChatTurn) -> bool:
-        """Show the earlier task's result, or its card again. Returns whether the message asked for no more."""
+        """Show the earlier task's result, or its card again. Returns true if the message has no new task."""
         word, request = typed_word(self._question).rstrip(".!"), session.pending
-        # Only a decision that cannot let anything happen is taken from the chat.
+        # A chat message can answer a question or reject a request, but it can never approve one.
         with suppress(RequestError):
             if request and request.kind == "question" and request.id == before.request and self._question:
                 session.decide(request.id, "respond", self._question, by=self._name)
@@ -150,24 +154,27 @@ class Replier:
             decision = self._manager.sessions.request(before.request or "").decision
             answered = bool(decision and decision.type == "respond" and decision.text == self._question)
         self._show(session, session.wait(0))
-        only_that = answered or word in _GO_ON | _REJECT
-        if session.pending and not only_that:
+        has_no_new_task = answered or word in _CONTINUE | _REJECT
+        if session.pending and not has_no_new_task:
             self._parts.insert(
-                0, markdown.aside(Message("This waits for a decision, so your message was not acted on."))
+                0,
+                markdown.aside(
+                    Message("A request is waiting for a decision, so your message was not acted on.")
+                ),
             )
-        return only_that
+        return has_no_new_task
 
     def _tell_context(self, session: Session, before: ChatTurn | None, covered: int) -> None:
-        """Give the model the exchanges that were held without this server."""
+        """Tell the model about the earlier messages that this server did not answer."""
         if before and before.newest is None and _has_instructions_in_history(session):
             session.tell(
-                "The instructions at the start of this chat are withdrawn. Follow the system prompt."
+                Message("The instructions at the start of this chat are withdrawn. Follow the system prompt.")
             )
         missed = "\n".join(
             f"User: {each.question}\nAssistant: {each.reply}" for each in self._exchanges[covered:-1]
         )
         if missed:
-            session.tell(Message("Earlier in this chat:\n") + clip(missed, _MAX_TOLD))
+            session.tell(Message("Earlier in this chat:\n{messages}", messages=clip(missed, _MAX_TOLD)))
         if not before and missed:
             self._remark(Message("This chat has a new session, without any earlier variables."))
         if len(missed) > _MAX_TOLD:
@@ -196,7 +203,7 @@ class Replier:
             ):
                 Path(folder, upload.name).write_bytes(upload.data)
                 uploads.add(self._manager, session, Path(folder, upload.name), replace=True)
-        # Open WebUI is known to carry files over. With another client, the person may have attached one again.
+        # Open WebUI is known to resend files. With another client, the user may have attached the file again.
         for upload in files.moved():
             if not upload.id and not self._has_chat_id and _differs(session, upload):
                 self._remark(
@@ -208,7 +215,7 @@ class Replier:
                 )
 
     def _remark_on_unused(self, session: Session) -> None:
-        """Say what the client sent that plays no part in the answer."""
+        """Tell the user if their client sent excerpts, file names or tools that are not used."""
         sent = {upload.name for exchange in self._exchanges for upload in exchange.uploads}
         messages = [self._last, *(message.parts for message in self._asked.system_messages)]
         if any(parts.excerpts and not (sent and parts.sources <= sent) for parts in messages):
@@ -216,9 +223,9 @@ class Replier:
         elif absent := set(self._last.named) - {path.rpartition("/")[2] for path in session.inputs}:
             self._remark(
                 Message(
-                    "Your chat client sent only the names of these files: {absent}. Use codeact's Pipe for "
+                    "Your chat client sent only the names of these files: {names}. Use codeact's Pipe for "
                     "Open WebUI, or the server's --chat-folder.",
-                    absent=listed(sorted(absent)),
+                    names=listed(sorted(absent)),
                 )
             )
         offers_tools = self._asked.tools and self._asked.tool_choice != "none"
@@ -233,7 +240,7 @@ class Replier:
     def _run(self, session: Session, turn: ChatTurn) -> ChatTurn:
         def store_turn(event: Event) -> None:
             nonlocal turn
-            # At once, so that the conversation keeps its session if the reply is stopped or fails.
+            # Store the turn right away, so that the conversation keeps its session if the reply is stopped or fails.
             if event.type == "task" and (task := session.stored.task):
                 turn, self._has_begun = turn.model_copy(update={"task": task.key}), True
                 self._conversation.save(turn, self._last.possible_questions)
@@ -259,6 +266,9 @@ def _differs(session: Session, upload: Upload) -> bool:
 
 
 def _has_instructions_in_history(session: Session) -> bool:
-    """Whether the session is from a store in which the client's system prompt was one of the messages."""
+    """Whether the client's system prompt was stored as one of the session's messages, as in store version 3.
+
+    Such a note is plain text with no other marker. The prefix is part of that stored format, and never changes.
+    """
     notes = (event.text for event in session.stored.history() if isinstance(event, NoteEvent))
     return any(note.startswith("Earlier in this chat:\nInstructions: ") for note in notes)

@@ -26,10 +26,10 @@ from codeact.web.chat.messages import ChatRequest
 from codeact.web.chat.replying import Replier, Reply
 from codeact.web.dependencies import Manager, User
 from codeact.web.errors import HttpError, openai_error
-from codeact.web.session_manager import SessionManager, explained
+from codeact.web.session_manager import SessionManager, public_error
 
 PATH = "/v1/chat/completions"
-#: The second is the server's model alone, with no sandbox, for a client's titles and the like.
+#: "codeact-plain" is the server's model without a sandbox. Clients use it for jobs such as writing a chat's title.
 _AGENT, _PLAIN = "codeact", "codeact-plain"
 _POLL_SECONDS, _KEEP_ALIVE_SECONDS = 0.05, 5
 _CHINESE = re.compile("[\u4e00-\u9fff]")
@@ -63,9 +63,9 @@ async def complete(
     chat: Annotated[str, Header(alias="X-OpenWebUI-Chat-Id", max_length=200)] = "",
     person: Annotated[str, Header(alias="X-OpenWebUI-User-Id", max_length=200)] = "",
 ) -> Response:
-    """Answer the last message, in its conversation's session. Hanging up interrupts the task."""
+    """Answer the last message, in its conversation's session. Disconnecting interrupts the task."""
     read_model(asked.model)
-    # A chat client does not say which language its person reads.
+    # A chat client does not say which language its user reads, so guess from their messages.
     chinese = any(
         _CHINESE.search(message.parts.words) for message in asked.messages if message.role == "user"
     )
@@ -92,7 +92,7 @@ async def complete(
     try:
         reply = running.result()
     except Exception as error:
-        raise explained(error) from None
+        raise public_error(error) from None
     choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": "stop"}
     whole = {"object": "chat.completion", "choices": [choice], "usage": _usage(reply.usage)}
     return JSONResponse(head | whole | _own_fields(reply))
@@ -118,7 +118,7 @@ async def _stream(work: Work, asked: ChatRequest, head: dict[str, Any]) -> Async
     try:
         reply = running.result()
     except Exception as error:
-        yield _event(openai_error(explained(error)))
+        yield _event(openai_error(public_error(error)))
         return
     yield chunk({"content": reply.text})
     yield chunk({}, "stop", **_own_fields(reply))
@@ -141,7 +141,7 @@ def _plain_reply(manager: SessionManager, asked: ChatRequest, stop: Callable[[],
 
 
 def _own_fields(reply: Reply) -> dict[str, Any]:
-    """What OpenAI's format has no place for. The Pipe for Open WebUI reads it."""
+    """codeact's additions to OpenAI's format. The Pipe for Open WebUI reads them."""
     request = reply.request
     waiting = request and {"id": request.id, "kind": request.kind, "card": markdown.card(request)}
     return {"codeact": {"session": reply.session, "request": waiting}}

@@ -1,6 +1,7 @@
 """Recognises the requests that a chat client makes for its own use, such as for a title.
 
-These go to the bare model, so only a client's own template counts. Whatever merely resembles one is a question.
+Such requests go to the model without a sandbox, so only a client's exact template counts. A message that merely
+resembles a template is treated as a question.
 """
 
 import re
