@@ -11,6 +11,7 @@ from typing import NoReturn
 from sandbox import environment, lockdown, network, processes
 from sandbox.channel import Host
 from sandbox.frames import Frame
+from sandbox.messages import to_data
 from sandbox.workspace import Entry, Sink, Workspace
 
 _ENTRIES_A_FRAME = 2000
@@ -61,7 +62,7 @@ class BaseSupervisor:
                 result = handler(**request)
             except OSError as error:
                 result = {"problem": error.strerror or str(error)}
-            self._host.send("done", b"", **result)
+            self._host.send("done", b"", **to_data(result))
 
     def _next_request(self) -> Frame:
         return self._host.receive()

@@ -14,6 +14,7 @@ class Message(str):
     """Text for a person, as in `Message("It has {count:,} pages.", count=count)`. Each value appears once."""
 
     data: dict[str, Any]
+    _values: dict[str, object]
 
     def __new__(cls, id: str, /, **values: object) -> Self:
         texts = {name: str(value) for name, value in values.items()}
@@ -21,8 +22,16 @@ class Message(str):
             if name in values and (as_repr or spec):
                 texts[name] = format(repr(values[name]) if as_repr else values[name], spec)
         self = super().__new__(cls, _PLACEHOLDER.sub(lambda place: texts.get(place[1], place[0]), id))
-        self.data = {"id": id, "values": to_data(texts)}
+        self.data, self._values = {"id": id, "values": to_data(texts)}, values
         return self
+
+    def with_values(self, **values: object) -> "Message":
+        """The same message, with values for the placeholders that were left unfilled when it was made."""
+        return Message(self.data["id"], **self._values, **values)
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        # Saved variables never hold a message, only its English text.
+        return str, (english(self),)
 
     def __str__(self) -> str:
         # This lets `str(error)` return the message that the error was raised with.
@@ -45,6 +54,17 @@ def joined(parts: Iterable[str | None], separator: str = " ") -> str:
     message = str.__new__(Message, separator.join(kept))
     message.data = {"id": "", "values": {"separator": to_data(separator)}, "parts": to_data(kept)}
     return message
+
+
+def english(text: str) -> str:
+    """A message's English text as an ordinary `str`, for anything that a cell can see."""
+    return "".join(iter(text))
+
+
+def clipped(text: str, limit: int) -> str:
+    """At most `limit` characters of valid Unicode. A message stays a message unless it has to be changed."""
+    short = text[:limit].encode(errors="replace").decode()
+    return text if short == text else short
 
 
 def to_data(value: Any) -> Any:

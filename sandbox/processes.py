@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sandbox import space
 from sandbox.frames import Frame
+from sandbox.messages import Message
 
 _PR_SET_DUMPABLE = 4
 _CGROUP = "/sys/fs/cgroup"
@@ -55,14 +56,17 @@ def cause_of_death(code: int, oom_kills_before: int) -> Frame:
     """The reply that tells the host why a process ended with this exit code."""
     if code == -signal.SIGKILL and oom_kills() > oom_kills_before:
         taken = space.temporary_megabytes()
-        detail = f"Files in /tmp and /dev/shm count as memory, and took {taken} MB." if taken else ""
-        return {"ended": "out_of_memory", "detail": detail}
+        detail = Message("Files in /tmp and /dev/shm count as memory, and took {size} MB.", size=taken)
+        return {"ended": "out_of_memory", "detail": detail if taken else ""}
     if code == -signal.SIGBUS and (folder := space.full_folder()):
         return {
             "ended": "crashed",
-            "detail": f"{folder} is full, so shared memory there could not be written",
+            "detail": Message("{folder} is full, so shared memory there could not be written", folder=folder),
         }
-    return {"ended": "crashed", "detail": signal.strsignal(-code) if code < 0 else f"exit code {code}"}
+    return {
+        "ended": "crashed",
+        "detail": signal.strsignal(-code) if code < 0 else Message("exit code {code}", code=code),
+    }
 
 
 def reap() -> dict[int, int]:

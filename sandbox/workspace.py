@@ -67,15 +67,32 @@ class Workspace:
     def take_notes(self) -> list[str]:
         """Notes on files that will not reach the user as they were written. Each file is named only once."""
         temporary = [f"{root}/{path}" for root in _SCRATCH for path in _visible_files(root)]
-        groups = {
-            "These are outside the working directory, so they are not kept and the user will not get them. "
-            "Save results in the working directory": [path for path in temporary if path not in self._noted],
-            "These are not kept, being links, special files, logs without their database, or too long in name "
-            "or size": [path for path in self.left_out if path not in self._noted],
-            "These had names that are not UTF-8, and are now named": self._renamed,
-        }
+        notes: list[str] = []
+        if paths := [path for path in temporary if path not in self._noted]:
+            notes.append(
+                Message(
+                    "These are outside the working directory, so they are not kept and the user will not get them. "
+                    "Save results in the working directory: {files}.",
+                    files=_listed(paths),
+                )
+            )
+        if paths := [path for path in self.left_out if path not in self._noted]:
+            notes.append(
+                Message(
+                    "These are not kept, being links, special files, logs without their database, or too long in "
+                    "name or size: {files}.",
+                    files=_listed(paths),
+                )
+            )
+        if self._renamed:
+            notes.append(
+                Message(
+                    "These had names that are not UTF-8, and are now named: {files}.",
+                    files=_listed(self._renamed),
+                )
+            )
         self._noted, self._renamed = {*temporary, *self.left_out}, []
-        return [f"{sentence}: {_listed(paths)}." for sentence, paths in groups.items() if paths]
+        return notes
 
     def place(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
         """Write `files` into the workspace, fetching the content of those that differ."""
@@ -287,5 +304,7 @@ def _visible_files(root: str) -> list[str]:
 
 
 def _listed(paths: list[str]) -> str:
-    rest = Message(" and {count} more", count=len(paths) - _MAX_NAMED) if len(paths) > _MAX_NAMED else ""
-    return ", ".join(path[:150] for path in paths[:_MAX_NAMED]) + rest
+    shown = ", ".join(path[:150] for path in paths[:_MAX_NAMED])
+    if len(paths) <= _MAX_NAMED:
+        return shown
+    return Message("{names} and {count} more", names=shown, count=len(paths) - _MAX_NAMED)

@@ -1,6 +1,5 @@
 """ipykernel, set up for a container: it keeps no files or history, and serves a few extra requests."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -18,11 +17,12 @@ from traitlets import Type
 from traitlets.config import Config
 
 from sandbox import network, processes
-from sandbox.analyst.kernel import shown_tables, tables, traps
+from sandbox.analyst.kernel import hooks as analyst
 from sandbox.frames import Frame
 from sandbox.kernel import forks, helpers, libraries, streams, tools
 from sandbox.kernel.checkpoints import checkpoint_duckdb, uncommitted
 from sandbox.kernel.shell import Shell
+from sandbox.messages import to_data
 from sandbox.namespace import loading, saving, surroundings
 from sandbox.namespace.pickler import live_globals
 from sandbox.seeding import seed_all
@@ -30,34 +30,6 @@ from sandbox.workspace import ROOT
 
 REQUEST, REPLY = "codeact_request", "codeact_reply"
 _PACKAGES = f"{ROOT}/.codeact/packages"
-_STEP_SECONDS, _MAX_FATAL_FILES = 60, 3
-
-
-def _profile(paths: list[str], seconds: float) -> object:
-    from sandbox.analyst.tables import profile_files
-
-    def work(progress: forks.Progress) -> object:
-        os.chdir(ROOT)
-        # Reading a PDF makes much garbage that only a collection frees. A table's rows are none, so it is seldom.
-        gc.freeze()
-        gc.set_threshold(100_000)
-        gc.enable()
-        return profile_files(paths, progress.reach, fatal)
-
-    fatal: dict[int, str] = {}
-    while True:
-        try:
-            return forks.call(work, idle_timeout=min(seconds, _STEP_SECONDS))
-        except forks.Failed as failure:
-            if failure.position < 0 or len(fatal) == _MAX_FATAL_FILES:
-                raise
-            fatal[failure.position] = str(failure)
-
-
-def _compare_databases(seconds: float) -> object:
-    from sandbox.analyst.database_diff import compare
-
-    return forks.call(lambda _: compare(ROOT), seconds)
 
 
 def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
@@ -70,17 +42,10 @@ def _define(variables: Frame, seed: int | None, seconds: float) -> bool:
 ACTIONS: dict[str, Callable[..., object]] = {
     "save": lambda **arguments: {**saving.save(**arguments), "notes": uncommitted(live_globals())},
     "load": loading.load,
-    "profile": _profile,
     "define": _define,
-    "compare databases": _compare_databases,
-    "load tables": tables.load,
-    "fingerprints": tables.fingerprints,
-    "matches": tables.matches,
-    "measure": tables.measure,
-    "shown tables": shown_tables.whole,
-    "last cut table": shown_tables.last_cut_table,
     "offer": tools.install,
     "reap": lambda: len(processes.reap()),
+    **analyst.ACTIONS,
 }
 
 
@@ -96,12 +61,12 @@ class Kernel(IPythonKernel):
         self._pid = os.getpid()
 
     async def do_execute(self, code: str, silent: bool, *_: Any, **options: Any) -> Any:
-        shown_tables.forget()
+        analyst.before_cell()
         reply = await super().do_execute(code, silent, allow_stdin=False)
         if os.getpid() != self._pid:
             os._exit(0)  # A child that the cell forked must not go on as a second kernel.
         checkpoint_duckdb(live_globals())
-        if warnings := traps.take_warnings():
+        if warnings := analyst.after_cell():
             self._reply({"warnings": warnings}, self.get_parent())
         return reply
 
@@ -121,7 +86,7 @@ class Kernel(IPythonKernel):
 
     def _reply(self, content: Frame, request: Frame) -> None:
         assert self.session is not None
-        self.session.send(self.iopub_socket, REPLY, content, parent=request)
+        self.session.send(self.iopub_socket, REPLY, to_data(content), parent=request)
 
 
 class App(IPKernelApp):
@@ -155,7 +120,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     sys.dont_write_bytecode = True
     streams.install()
     forks.install()
-    libraries.install()
+    libraries.install(on_pandas=analyst.set_up_pandas)
     helpers.install()
     network.start()
     config = Config()

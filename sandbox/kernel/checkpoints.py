@@ -5,10 +5,12 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from sandbox.messages import Message
+
 
 def uncommitted(variables: dict[str, Any]) -> list[str]:
     """A note on each SQLite file with an open transaction. Python begins one unasked, and never commits it."""
-    kind, notes = getattr(sys.modules.get("sqlite3"), "Connection", None), []
+    kind, notes = getattr(sys.modules.get("sqlite3"), "Connection", None), list[str]()
     for name, connection in [item for item in list(variables.items()) if type(item[1]) is kind]:
         with suppress(Exception):
             if connection.in_transaction and connection.total_changes:
@@ -16,7 +18,11 @@ def uncommitted(variables: dict[str, Any]) -> list[str]:
                 cursor.row_factory = None
                 if path := cursor.execute("PRAGMA database_list").fetchall()[0][2]:
                     notes.append(
-                        f"The changes to {os.path.basename(path)} are not in the file until {name}.commit() is called."
+                        Message(
+                            "The changes to {file} are not in the file until {variable}.commit() is called.",
+                            file=os.path.basename(path),
+                            variable=name,
+                        )
                     )
     return notes[:3]
 

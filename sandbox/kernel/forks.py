@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from sandbox import processes
 from sandbox.frames import write_all
-from sandbox.messages import Message
+from sandbox.messages import Message, to_data
 
 
 def install() -> None:
@@ -104,7 +104,7 @@ def _work(work: Callable[[Progress], object], progress: Progress, writer: int) -
     try:
         # A collection would touch, and so copy, every page of the kernel.
         gc.disable()
-        write_all(writer, json.dumps(work(progress)).encode() + b"\n")
+        write_all(writer, json.dumps(to_data(work(progress))).encode() + b"\n")
     finally:
         os._exit(0)
 

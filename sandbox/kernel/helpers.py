@@ -4,19 +4,9 @@ import builtins
 import importlib
 from typing import Any
 
-_EXPORTS = {
-    "sandbox.analyst.workbooks.editing": ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet"),
-    "sandbox.analyst.workbooks.calculation": ("recalculated",),
-    "sandbox.analyst.documents.reading": ("read_document",),
-    "sandbox.analyst.documents.tables": (
-        "document_table",
-        "document_rows",
-        "document_fields",
-        "document_lines",
-    ),
-    "sandbox.analyst.tables.archives": ("unzipped",),
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+from sandbox.extensions import HELPERS
+
+_MODULES = {name: module for module, names in HELPERS.items() for name in names}
 
 
 class Helper:

@@ -9,8 +9,7 @@ from typing import Any
 
 from IPython.display import display_png
 
-from sandbox.analyst.kernel import shown_tables, traps
-from sandbox.kernel.imports import when_imported
+from sandbox.kernel.imports import SetUp, when_imported
 from sandbox.namespace import library_settings
 
 # A float holds no more; further digits are the noise of its sums.
@@ -19,17 +18,20 @@ _SMALLEST, _LARGEST = 1e-4, 1e16
 _NO_WRAPPING = 100_000
 
 
-def install() -> None:
-    """Set up each library when a cell imports it."""
+def install(on_pandas: SetUp) -> None:
+    """Configure each library when a cell imports it. `on_pandas` is called with pandas once it is configured."""
     for name in library_settings.LIBRARIES:
-        when_imported(name, functools.partial(_set_up, name))
+        when_imported(name, functools.partial(_set_up, name, on_pandas))
     when_imported("matplotlib.pyplot", _show_plots_on_any_backend)
     _allow_asyncio_run()
 
 
-def _set_up(name: str, module: Any) -> None:
-    if set_up := {"numpy": _set_up_numpy, "pandas": _set_up_pandas}.get(name):
-        set_up(module)
+def _set_up(name: str, on_pandas: SetUp, module: Any) -> None:
+    if name == "numpy":
+        _set_up_numpy(module)
+    elif name == "pandas":
+        _set_up_pandas(module)
+        on_pandas(module)
     library_settings.note_defaults(name)
 
 
@@ -43,8 +45,6 @@ def _set_up_pandas(pandas: Any) -> None:
     shown.float_format = lambda number: _spell(number, shown.precision, trim="0")
     # The image's pandas never changes, so news of later versions would only fill the model's window.
     warnings.filterwarnings("ignore", category=pandas.errors.PandasChangeWarning)
-    traps.watch(pandas)
-    shown_tables.watch(pandas)
 
 
 def _spell(number: float, decimals: int, trim: Any) -> str:

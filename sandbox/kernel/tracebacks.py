@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from sandbox import processes, space
-from sandbox.analyst.kernel import old_idioms
+from sandbox.extensions import suggested_fix
 from sandbox.kernel.tools import Tool
 from sandbox.workspace import ROOT
 
@@ -71,11 +71,11 @@ def _frames(error: BaseException) -> list[str]:
 
 
 def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
-    if _NOT_A_NUMBER.search(message(error)) and (mend := _conversion(error, namespace)):
-        return mend
+    if _NOT_A_NUMBER.search(message(error)) and (fix := _conversion(error, namespace)):
+        return fix
     functions = _pandas_functions(error)
-    if mend := old_idioms.mend(f"{type(error).__name__}: {message(error)}", functions):
-        return mend
+    if fix := suggested_fix(f"{type(error).__name__}: {message(error)}", functions):
+        return fix
     if isinstance(error, FileNotFoundError) and error.filename:
         return _nearest(os.path.basename(os.fsdecode(error.filename)), _files(), "file")
     if isinstance(error, NameError) and error.name:
@@ -128,7 +128,7 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
 
 
 def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
-    """The mend for a value of a column that was used as the name of a column or a row."""
+    """The fix for a value of a column that was used as the name of a column or a row."""
     for name, table in _tables(namespace).items():
         for column, cells in table.iloc[:_MAX_CANDIDATES, :_MAX_LISTED].items():
             if any(isinstance(cell, str) and cell == wanted for cell in cells):
@@ -138,7 +138,7 @@ def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
 
 
 def _conversion(error: BaseException, namespace: dict[str, Any]) -> str:
-    """The mend for computing with a column that the cell names, and that holds figures as text."""
+    """The fix for computing with a column that the cell names, and that holds figures as text."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
     code = "".join(line for file in set(files) if CELL_FILE.search(file) for line in linecache.getlines(file))
     for name, table in _tables(namespace).items():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from blake3 import blake3
 
 from sandbox import workspace
-from sandbox.analyst.kernel.large_csv import threaded_reading
+from sandbox.extensions import threaded_reading
 from sandbox.namespace import chunks, watchdog
 from sandbox.workspace import ROOT
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from sandbox.namespace import chunks, salvage, surroundings, watchdog
-from sandbox.namespace.pickler import live_globals
+from sandbox.namespace.pickler import current_name, live_globals
 
 _VARIABLE_SECONDS = 5
 _IMPORT_SECONDS = 10
@@ -41,8 +41,13 @@ def _import(name: str) -> None:
         importlib.import_module(name)
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(current_name(module), name)
+
+
 def _load_all(stored: dict[str, chunks.Stored]) -> dict[str, Any] | None:
-    unpickler = pickle.Unpickler(chunks.reader(stored.values()))
+    unpickler = _Unpickler(chunks.reader(stored.values()))
     try:
         return {name: unpickler.load()[1] for name in stored}
     except BaseException:

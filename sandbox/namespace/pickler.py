@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from sandbox.extensions import MOVED_MODULES
 from sandbox.messages import Message
 from sandbox.namespace import arrays, chunks, loaded_tables
 
@@ -20,6 +21,14 @@ _FUNCTION_FIELDS = ("name", "qualname", "module", "doc", "defaults", "kwdefaults
 def live_globals() -> dict[str, Any]:
     """The namespace in which cells run."""
     return vars(sys.modules["__main__"])
+
+
+def current_name(module: str) -> str:
+    """The name to import for a module that a stored pickle names. It differs if the module has been moved."""
+    for old, new in MOVED_MODULES.items():
+        if f"{module}.".startswith(f"{old}."):
+            return new + module.removeprefix(old)
+    return module
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from sandbox import link
 from sandbox.kernel.forks import Progress
 from sandbox.namespace import chunks, watchdog
-from sandbox.namespace.pickler import live_globals
+from sandbox.namespace.pickler import current_name, live_globals
 
 #: Where loading is: in step n (from 1), between the steps of variable -n (from -1), or nowhere known (0).
 #: It is made before any kernel is forked, so the supervisor can read it after one has died.
@@ -126,6 +126,9 @@ class _Salvager(pickle._Unpickler):
         self._spoiled: dict[int, object] = {}
         #: Whether the variable being read is so large that it killed an earlier kernel.
         self.too_large = False
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(current_name(module), name)
 
     def salvage(self, names: Iterable[str]) -> dict[str, Any]:
         loaded = {}

@@ -11,7 +11,7 @@ from IPython.core.getipython import get_ipython
 
 from sandbox.frames import Frame
 from sandbox.kernel import forks
-from sandbox.messages import Message
+from sandbox.messages import Message, clipped
 from sandbox.namespace import chunks, surroundings
 from sandbox.namespace.pickler import Pickler
 
@@ -36,14 +36,14 @@ def save(held: list[str], room: int) -> Frame:
             saved: Frame = forks.call(partial(_save, wanted, held, room, random.getstate()), _TIMEOUT_SECONDS)
         except forks.Failed as failure:
             if not 0 <= failure.position < len(wanted):
-                return _nothing_saved(variables, Message("saving failed: {failure}", failure=failure))
+                return _nothing_saved(variables, Message("saving failed: {reason}", reason=failure))
             name = list(wanted)[failure.position]
-            failed[name] = Message("while it was being saved, {failure}", failure=failure)
+            failed[name] = Message("while it was being saved, {reason}", reason=failure)
             if failure.hung:
                 _hung[name] = id(wanted[name])
         except OSError as error:
             return _nothing_saved(
-                variables, Message("saving could not start: {strerror}", strerror=error.strerror)
+                variables, Message("saving could not start: {reason}", reason=error.strerror)
             )
         else:
             saved["skipped"].update(failed)
@@ -86,7 +86,7 @@ def _save(
         try:
             stored[name] = pickler.variable(value)
         except BaseException as error:
-            skipped[name] = str(error)[:100] or type(error).__name__
+            skipped[name] = clipped(str(error), 100) or type(error).__name__
         else:
             described[name] = _describe(value) if position < _MAX_DESCRIBED else ""
     progress.reach(-1)

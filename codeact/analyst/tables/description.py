@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from codeact.analyst.tables.profiles import MAX_PROFILES, Column, Profile
-from codeact.messages import Message
 from codeact.models.usage import estimate_tokens
 
 #: With this after its name, a cell gets the rows that loading left out of a table.
@@ -90,20 +89,19 @@ def _place(profile: Profile) -> str:
 
 
 def _some(items: list[str], limit: int) -> str:
-    return ", ".join(items[:limit]) + (
-        Message(" and {count} more", count=len(items) - limit) if len(items) > limit else ""
-    )
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
 
 
 def _warnings(texts: list[str], limit: int) -> list[str]:
     more = [f"{len(texts) - limit} more warnings are not shown."] if len(texts) > limit else []
-    return [Message("Note: {text}", text=text) for text in texts[:limit]] + more
+    return [f"Note: {text}" for text in texts[:limit]] + more
 
 
 def _other(group: list[Profile], detail: _Detail) -> str:
     names, first = _some([_name(profile) for profile in group], detail.files), group[0]
     if first.error:
-        return Message("{names} cannot be read: {error}.", names=names, error=first.error)
+        return f"{names} cannot be read: {first.error}."
     return f"{names}: {first.about or 'not a table'}"
 
 

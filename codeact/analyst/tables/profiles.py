@@ -6,10 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.values import Value
 
 MAX_PROFILES = 1500
+_MAX_LINE = 300
 _NAME = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b((?:df|rel|chunks)[0-9]*)\b""")
 
 
@@ -19,6 +20,12 @@ def _first(count: int) -> BeforeValidator:
 
 def _one_line(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _short_line(text: str) -> str:
+    """Limit text to one short line. A message stays translatable unless it has to be changed."""
+    line = _one_line(text[:_MAX_LINE])
+    return text if line == text else line
 
 
 def _python(source: str) -> str:
@@ -32,8 +39,9 @@ def _python(source: str) -> str:
     return source
 
 
-_Text = Annotated[str, _first(1000)]
-_Sentence = Annotated[str, _first(300), AfterValidator(_one_line)]
+_Name = Annotated[str, _first(1000)]
+_Line = Annotated[str, _first(_MAX_LINE), AfterValidator(_one_line)]
+_Sentence = Annotated[Text, AfterValidator(_short_line)]
 _Source = Annotated[str, Field(max_length=200_000), AfterValidator(_python)]
 _Count = Annotated[int, Field(ge=0, lt=10**18)]
 
@@ -41,7 +49,7 @@ _Count = Annotated[int, Field(ge=0, lt=10**18)]
 class Column(Value):
     """One column. `missing` is None when some values are missing but they were not counted."""
 
-    name: _Text
+    name: _Name
     type: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,20}$")]
     missing: _Count | None = 0
     samples: Annotated[tuple[Annotated[str, _first(40)], ...], _first(6)] = ()
@@ -49,14 +57,21 @@ class Column(Value):
     """Whether `samples` holds every distinct value."""
 
 
+class Doubt(Value):
+    """A reason why a table may be wrong. `columns` is empty if the doubt is about the whole table."""
+
+    text: _Sentence
+    columns: Annotated[tuple[_Name, ...], _first(500)] = ()
+
+
 class Profile(Value):
     """The description of one table in an input file or, when `call` is empty, of a file with no table."""
 
-    path: _Text
-    table: _Text | None = None
+    path: _Name
+    table: _Name | None = None
     """The sheet or table, in a file that has several."""
     size: _Count | None = None
-    sources: Annotated[tuple[_Text, ...], _first(MAX_PROFILES)] = ()
+    sources: Annotated[tuple[_Name, ...], _first(MAX_PROFILES)] = ()
     """The input files that it comes from, if those are documents or an archive."""
     call: _Source = ""
     """Source, with its imports, that leaves the table in `variable`."""
@@ -67,16 +82,20 @@ class Profile(Value):
     estimated: bool = False
     width: _Count = 0
     columns: Annotated[tuple[Column, ...], _first(500)] = ()
-    cells: Annotated[tuple[tuple[_Sentence, ...], ...], _first(50)] = ()
+    cells: Annotated[tuple[tuple[_Line, ...], ...], _first(50)] = ()
     """Every row of a small table."""
     changes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
     """What loading leaves out or renames. These are among the warnings too."""
-    unit: _Sentence = ""
+    unit: _Line = ""
     """The scale and the currency that the table's title states, as in "万 元". `units` has those of its columns."""
-    units: dict[_Text, _Sentence] = {}
-    plain_read: _Sentence = ""
+    units: dict[_Name, _Line] = {}
+    plain_read: _Line = ""
     """How the table is worse when the file is read without `call`."""
+    needs_only_format: bool = False
+    """Whether the right encoding and separator are all that pandas needs to read the file correctly."""
     warnings: Annotated[tuple[_Sentence, ...], _first(20)] = ()
+    doubts: Annotated[tuple[Doubt, ...], _first(20)] = ()
+    """The warnings that mean that the table may be wrong or incomplete. The others only say how it was read."""
     notes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
     about: _Sentence = ""
     """What a file that holds no table is."""

@@ -162,10 +162,10 @@ def _rows(lines: list[list[Word]], columns: list[Span]) -> list[list[str]]:
     return rows
 
 
-def _is_table(rows: list[list[str]], goes_on: bool) -> bool:
+def _is_table(rows: list[list[str]], continues: bool) -> bool:
     """Prose in two columns is none."""
-    if len(rows) < 2 - goes_on:
+    if len(rows) < 2 - continues:
         return False
     figured = any(sum(map(is_value, column)) * 2 >= len(rows) for column in list(zip(*rows, strict=True))[1:])
     short = sum(len(cell) for row in rows for cell in row) < 25 * len(rows) * len(rows[0])
-    return figured or (len(rows[0]) > 2 and short and (goes_on or len(rows) > 2))
+    return figured or (len(rows[0]) > 2 and short and (continues or len(rows) > 2))

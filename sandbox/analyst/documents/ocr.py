@@ -72,7 +72,7 @@ def _recognise(page: Image.Image) -> tuple[list[Word], float]:
     )
     if done.returncode:
         raise Unreadable(
-            Message("OCR failed: {stderr}", stderr=done.stderr.decode(errors="replace").strip()[-150:])
+            Message("OCR failed: {error}", error=done.stderr.decode(errors="replace").strip()[-150:])
         )
     found, confidences, top, bottom = [], [], 0, 0
     for row in csv.DictReader(io.StringIO(done.stdout.decode()), delimiter="\t", quoting=csv.QUOTE_NONE):

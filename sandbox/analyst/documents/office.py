@@ -60,7 +60,7 @@ def read_slides(path: str) -> Document:
 
 def _open(path: str) -> Package:
     if (package := Package(path)).unpacked_xml() > MAX_XML:
-        raise Unreadable(Message("its text unpacks to more than {max_xml} MB", max_xml=MAX_XML >> 20))
+        raise Unreadable(Message("its text unpacks to more than {limit} MB", limit=MAX_XML >> 20))
     return package
 
 

@@ -37,9 +37,9 @@ def read_pdf(path: str, tick: Callable[[], object]) -> Document:
     if len(pdf) > MAX_PAGES:
         raise Unreadable(
             Message(
-                "it has {count:,} pages, and at most {max_pages} are read; split it",
+                "it has {count:,} pages, and at most {limit} are read; split it",
                 count=len(pdf),
-                max_pages=MAX_PAGES,
+                limit=MAX_PAGES,
             )
         )
     scans = {index for index in range(len(pdf)) if _is_scan(pdf[index])}
@@ -79,9 +79,9 @@ def _check_scans(count: int) -> None:
     if count > MAX_SCANNED_PAGES:
         raise Unreadable(
             Message(
-                "it has {count:,} scanned pages, and at most {max_scanned_pages} are read; split it",
+                "it has {count:,} scanned pages, and at most {limit} are read; split it",
                 count=count,
-                max_scanned_pages=MAX_SCANNED_PAGES,
+                limit=MAX_SCANNED_PAGES,
             )
         )
 
@@ -111,7 +111,7 @@ def _printed(page: Any, carried: list[Span]) -> list[Block] | None:
     outside = [word for word in words if not any(_within(word, table.bbox) for table in tables)]
     found, boxes = [], []
     for table in tables:
-        if not _goes_on_sideways(table, outside) and (block := _ruled(table)):
+        if not _extends_sideways(table, outside) and (block := _ruled(table)):
             found.append(block)
             boxes.append(table.bbox)
     loose = [word for word in words if not any(_within(word, box) for box in boxes)]
@@ -134,7 +134,7 @@ def _within(word: Word, box: tuple[float, ...]) -> bool:
     )
 
 
-def _goes_on_sideways(table: Any, outside: list[Word]) -> bool:
+def _extends_sideways(table: Any, outside: list[Word]) -> bool:
     """Whether each row has words beside it, as when only the inner columns are ruled."""
     middles = sorted((word.top + word.bottom) / 2 for word in outside)
     beside = sum(bisect(middles, row.bbox[1]) < bisect(middles, row.bbox[3]) for row in table.rows)
@@ -173,14 +173,14 @@ class _Pages:
         self.carried: list[Span] = []
 
     def add(self, page: int, found: list[Block]) -> None:
-        goes_on, self.carried = bool(self.carried), []
+        continues, self.carried = bool(self.carried), []
         for number, block in enumerate(found):
             count = len(self.document.tables)
-            if block.columns and goes_on and number <= _MARGIN_LINES and self._extend(page, block.rows):
+            if block.columns and continues and number <= _MARGIN_LINES and self._extend(page, block.rows):
                 count -= 1
             else:
                 self.document.add_table(page, block.rows)
-            goes_on &= not block.columns
+            continues &= not block.columns
             if len(self.document.tables) > count:
                 self.carried = block.columns if len(found) - number - 1 <= _MARGIN_LINES else []
 

@@ -7,7 +7,7 @@ _NUMERIC_ONLY = (
 )
 
 # By a pattern for the error's last line. Errors whose own message gives the mend are not here.
-_MENDS = {
+_FIXES = {
     r"'(DataFrame|Series)' object has no attribute 'append'": "use pd.concat([first, second]).",
     r"'DataFrame' object has no attribute 'applymap'": "use df.map(function).",
     r"'(DataFrame|Series)' object has no attribute 'iteritems'": "use .items().",
@@ -35,7 +35,7 @@ _MENDS = {
     r"This event loop is already running": "use `await`, or asyncio.run.",
 }
 # These errors have other causes too, so they count only within the named function of pandas.
-_MENDS_WITHIN = {
+_FIXES_WITHIN = {
     ("corr", r"could not convert string to float"): _NUMERIC_ONLY,
     ("cov", r"could not convert string to float"): _NUMERIC_ONLY,
     ("Series.__getitem__", r"KeyError: -?\d+$"): "a number in [] is a label. For a position, use .iloc[n].",
@@ -46,8 +46,8 @@ _MENDS_WITHIN = {
 }
 
 
-def mend(message: str, functions: list[str]) -> str:
+def suggested_fix(message: str, functions: list[str]) -> str:
     """The mend for an error, or nothing. `functions` are the qualified names of pandas' frames in its traceback."""
     names = {*functions, *(name.rpartition(".")[2] for name in functions)}
-    within = {pattern: text for (name, pattern), text in _MENDS_WITHIN.items() if name in names}
-    return next((text for pattern, text in (_MENDS | within).items() if re.search(pattern, message)), "")
+    within = {pattern: text for (name, pattern), text in _FIXES_WITHIN.items() if name in names}
+    return next((text for pattern, text in (_FIXES | within).items() if re.search(pattern, message)), "")

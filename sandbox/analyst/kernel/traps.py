@@ -12,20 +12,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from sandbox.kernel.tracebacks import CELL_FILE
-from sandbox.messages import Message
+from sandbox.messages import Message, clipped
 
-#: Takes a call's result and then its arguments. Returns a warning, or nothing.
-Check = Callable[..., str | None]
+
+class _NoMatch(NamedTuple):
+    """A warning that a column lacks a value. It replaces the vaguer warning that a filter matched no row."""
+
+    text: str
+
+
+_Warning = str | _NoMatch
+#: A check gets a call's result, followed by the call's arguments. It returns a warning or `None`.
+Check = Callable[..., _Warning | None]
 
 _MAX_WARNINGS, _MAX_LENGTH = 3, 400
 _MAX_CHECKS_A_PLACE = 5
 _MAX_VALUES = 2000
 _FIGURE = re.compile(r"\s*[-+(]?\s*[$€£¥￥]?\s*-?\d[\d,. ]*\s*[%万亿元)]?\s*")
 _TOTAL_LABEL = re.compile(r"(?i)\b(sub)?total\b|[合小总總共]\s*[计計]")
-_NO_VALUE, _NO_ROW = "no value of", Message("the filter matches no row.")
+_NO_ROW = Message("the filter matches no row.")
 _TEXT_DTYPE = Message(
     "in pandas 3 a text column's dtype is 'str', so comparing with object misses it. Use "
     "pd.api.types.is_string_dtype(df[column])."
@@ -36,22 +44,25 @@ _CHAINED = Message(
 )
 
 # What each checked call gave, by its place in the code.
-_found: dict[tuple[str, int, int], list[str | None]] = {}
+_found: dict[tuple[str, int, int], list[_Warning | None]] = {}
 
 
 def take_warnings() -> list[str]:
     """The cell's warnings. A call in a loop or a function counts only if it went wrong each time."""
-    lines: dict[str, int] = {}
+    lines: dict[_Warning, int] = {}
     for (_, line, _), found in _found.items():
         if found[0] and all(found):
             lines.setdefault(found[0], line)
     _found.clear()
-    if any(text.startswith(_NO_VALUE) for text in lines):
+    if any(isinstance(warning, _NoMatch) for warning in lines):
         lines.pop(_NO_ROW, None)
-    warnings = [
-        Message("Line {line}: {text}", line=line, text=text)[:_MAX_LENGTH] for text, line in lines.items()
+    messages = [
+        Message(
+            "Line {line}: {text}", line=line, text=warning.text if isinstance(warning, _NoMatch) else warning
+        )
+        for warning, line in lines.items()
     ]
-    return [text.encode(errors="replace").decode() for text in warnings[:_MAX_WARNINGS]]
+    return [clipped(message, _MAX_LENGTH) for message in messages[:_MAX_WARNINGS]]
 
 
 def watch(pandas: Any) -> None:
@@ -95,7 +106,7 @@ def _watched(original: Callable[..., Any], check: Check, depth: int) -> Callable
     return watched
 
 
-def _record(caller: FrameType, check: Callable[[], str | None]) -> None:
+def _record(caller: FrameType, check: Callable[[], _Warning | None]) -> None:
     if CELL_FILE.search(file := caller.f_code.co_filename):
         found = _found.get(place := (file, caller.f_lineno, caller.f_lasti), [])
         if len(found) < _MAX_CHECKS_A_PLACE and all(found):
@@ -105,7 +116,7 @@ def _record(caller: FrameType, check: Callable[[], str | None]) -> None:
 # Filters
 
 
-def _equal_to_nothing(mask: Any, column: Any, value: Any) -> str | None:
+def _equal_to_nothing(mask: Any, column: Any, value: Any) -> _Warning | None:
     import pandas
 
     if _is_object(value) and any(isinstance(item, pandas.StringDtype) for item in column.head(_MAX_VALUES)):
@@ -113,7 +124,7 @@ def _equal_to_nothing(mask: Any, column: Any, value: Any) -> str | None:
     return _none_of(mask, column, [value])
 
 
-def _none_of(mask: Any, column: Any, values: list[Any]) -> str | None:
+def _none_of(mask: Any, column: Any, values: list[Any]) -> _Warning | None:
     """No number being equal to another is an ordinary result. With text on either side it is mostly a misspelling."""
     import pandas
 
@@ -121,13 +132,27 @@ def _none_of(mask: Any, column: Any, values: list[Any]) -> str | None:
         return None
     if not isinstance(values[0], str) and not _is_text(column):
         return None
-    return f"{_NO_VALUE} {_name(column)} is {values[0]!r}. {_nearest(values[0], column)}"
+    return _NoMatch(
+        Message(
+            "no value of {column} is {value!r}. {hint}",
+            column=_name(column),
+            value=values[0],
+            hint=_nearest(values[0], column),
+        )
+    )
 
 
-def _contained_in_nothing(mask: Any, text: Any, pat: str, *_: Any, **__: Any) -> str | None:
+def _contained_in_nothing(mask: Any, text: Any, pat: str, *_: Any, **__: Any) -> _Warning | None:
     if mask.empty or mask.any():
         return None
-    return f"{_NO_VALUE} {_name(mask)} contains {pat!r}. {_nearest(pat, text[:])}"
+    return _NoMatch(
+        Message(
+            "no value of {column} contains {pattern!r}. {hint}",
+            column=_name(mask),
+            pattern=pat,
+            hint=_nearest(pat, text[:]),
+        )
+    )
 
 
 def _no_rows(result: Any, table: Any, key: Any) -> str | None:
@@ -136,7 +161,7 @@ def _no_rows(result: Any, table: Any, key: Any) -> str | None:
     return _NO_ROW if is_mask and len(mask) and not mask.any() else None
 
 
-def _query_without_rows(result: Any, table: Any, expr: str, **_: Any) -> str | None:
+def _query_without_rows(result: Any, table: Any, expr: str, **_: Any) -> _Warning | None:
     if table.empty or len(result):
         return None
     for spelled, value in re.findall(r"(`[^`]+`|\w+)\s*==\s*['\"](.*?)['\"]", expr):
@@ -153,7 +178,12 @@ def _nearest(wanted: Any, column: Any) -> str:
     spelled = {_folded(value): value for value in [*values[:_MAX_VALUES], *islice(related, _MAX_VALUES)]}
     close = difflib.get_close_matches(wanted, spelled, 3, 0.5) or [text for text in spelled if wanted in text]
     shown = [spelled[text] for text in close[:3]] or values[:6]
-    return f"{'The nearest' if close else 'It holds'}: {', '.join(repr(value)[:60] for value in shown)}."
+    examples = ", ".join(repr(value)[:60] for value in shown)
+    return (
+        Message("The nearest: {values}.", values=examples)
+        if close
+        else Message("It holds: {values}.", values=examples)
+    )
 
 
 def _folded(value: Any) -> str:
@@ -180,10 +210,10 @@ def _numbers_as_text(column: Any) -> str | None:
     if len(figures) * 2 <= len(values):
         return None
     return Message(
-        "{column} is text, such as {figures!r}, so it was joined or compared as text. Convert it "
+        "{column} is text, such as {example!r}, so it was joined or compared as text. Convert it "
         "first: pd.to_numeric(column.str.replace(r'[^\\d.-]', '', regex=True), errors='coerce').",
         column=_name(column),
-        figures=figures[0][:30],
+        example=figures[0][:30],
     )
 
 
@@ -197,11 +227,11 @@ def _figures_lost(result: Any, column: Any, *_: Any, **__: Any) -> str | None:
     if not lost:
         return None
     return Message(
-        "{count} of the figures in {column} became NaN, such as {lost!r}. Remove separators and "
+        "{count} of the figures in {column} became NaN, such as {example!r}. Remove separators and "
         "signs before converting.",
         count=len(lost),
         column=_name(column),
-        lost=lost[0],
+        example=lost[0],
     )
 
 
@@ -209,7 +239,7 @@ def _pattern_taken_as_text(result: Any, text: Any, pat: Any, *_: Any, **options:
     if "regex" in options or not isinstance(pat, str) or not re.search(r"\[.+\]|\\\W|\\[dDsSwW]|.\|.", pat):
         return None
     return (
-        Message("{pat!r} was taken as plain text, and replaced nothing. Add regex=True.", pat=pat)
+        Message("{pattern!r} was taken as plain text, and replaced nothing. Add regex=True.", pattern=pat)
         if result.equals(text[:])
         else None
     )
@@ -257,11 +287,11 @@ def _rows_multiplied(
         return None
     key = affected[0][0] if affected.nlevels == 1 else affected[0]
     return Message(
-        "the join repeats rows of the left table ({count} rows gave {count2}), because the right "
+        "the join repeats rows of the left table ({before} rows gave {after}), because the right "
         "one has {key} more than once. Sums of the left's columns count those twice: use "
         "drop_duplicates or groupby first.",
-        count=len(left),
-        count2=len(result),
+        before=len(left),
+        after=len(result),
         key=key,
     )
 

@@ -43,9 +43,9 @@ def members(archive: str) -> list[str]:
     if len(entries) > MAX_MEMBERS:
         raise Unreadable(
             Message(
-                "the archive holds {count:,} files, and at most {max_members:,} are read",
+                "the archive holds {count:,} files, and at most {limit:,} are read",
                 count=len(entries),
-                max_members=MAX_MEMBERS,
+                limit=MAX_MEMBERS,
             )
         )
     room = shutil.disk_usage(ROOT).total // 2
@@ -64,14 +64,7 @@ def unzipped(archive: str, name: str) -> Member:
     """Unpack one file of a zip archive, outside the user's files, and return its path."""
     opened, entries = _open(archive)
     if not (entry := entries.get(name)):
-        raise FileNotFoundError(
-            Message(
-                "{archive!r} holds no {name!r}. It holds {entries}",
-                archive=archive,
-                name=name,
-                entries=list(entries)[:20],
-            )
-        )
+        raise FileNotFoundError(f"{archive!r} holds no {name!r}. It holds {list(entries)[:20]}")
     if entry.flag_bits & _ENCRYPTED:
         raise Unreadable(Message("it is password-protected"))
     # The member's own name decides only the suffix, so it cannot lead anywhere else.

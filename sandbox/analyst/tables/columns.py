@@ -34,8 +34,15 @@ class Column:
     spelling: numbers.Spelling | None = None
     date: dates.Dates | None = None
     placeholders: list[str] = field(default_factory=list)
-    warning: str = ""
-    whole: bool = False
+    warning: Message | None = None
+    """Its `{columns}` placeholder is filled in later, since columns with the same warning share one sentence."""
+    warning_is_conversion: bool = False
+    integers: bool = False
+    """Whether every row holds a whole number."""
+
+    def warn(self, warning: Message | None, *, is_conversion: bool = False) -> None:
+        """Replace the column's warning. With `is_conversion`, it says how loading converts the column."""
+        self.warning, self.warning_is_conversion = warning, is_conversion
 
 
 def fix_columns(plan: Plan, raw: pd.DataFrame) -> None:
@@ -52,10 +59,14 @@ def fix_columns(plan: Plan, raw: pd.DataFrame) -> None:
         elif (column.text or column.date) and is_numeric_dtype(seen[column.name]):
             plan.keep_text(column.name)
     _add_steps(plan, columns)
-    warnings = defaultdict(list)
+    names: dict[tuple[Message, bool], list[str]] = defaultdict(list)
     for column in columns:
-        warnings[column.warning].append(column.name)
-    plan.warnings += [f"{listed(names)} {warning}." for warning, names in warnings.items() if warning]
+        if column.warning:
+            names[column.warning, column.warning_is_conversion].append(column.name)
+    for (warning, is_conversion), affected in names.items():
+        message = plan.warn_about(affected, warning)
+        if is_conversion:
+            plan.conversions.append(message)
 
 
 def _examine(plan: Plan, name: str, series: pd.Series) -> Column:
@@ -74,9 +85,9 @@ def _examine(plan: Plan, name: str, series: pd.Series) -> Column:
     if not values:
         column.placeholders = []
     elif not (_date(plan, column, values) or _identifier(plan, column, forms) or _number(column, forms)):
-        column.warning = _remarked(values) or column.warning
+        column.warn(_remarked(values) or column.warning)
         _text(column, values)
-    column.whole = not column.placeholders and not series.isna().any() and _integers(forms)
+    column.integers = not column.placeholders and not series.isna().any() and _integers(forms)
     return column
 
 
@@ -98,7 +109,8 @@ def _integers(values: list[Any]) -> bool:
 def _date(plan: Plan, column: Column, values: list[Any]) -> bool:
     column.date = dates.recognise(column.name, values, plan.epoch)
     if column.date:
-        column.expression, column.warning = column.date.expression, column.date.warning
+        column.expression = column.date.expression
+        column.warn(column.date.warning, is_conversion=column.date.from_serials)
         if column.placeholders and column.expression:
             column.expression = column.expression.replace("@", f"@.mask(@.isin({column.placeholders!r}))")
     return column.date is not None
@@ -120,7 +132,9 @@ def _identifier(plan: Plan, column: Column, values: list[Any]) -> bool:
         stored = float if plan.kind == "typed" else int | float
         rounded += [item for item in values if isinstance(item, stored) and 1e15 <= item < 1e20]
     if rounded and (named or all(len(str(item)) == 18 for item in rounded)):
-        column.warning = Message("has long identifiers stored as numbers; their last digits may be lost")
+        column.warn(
+            Message("{columns} has long identifiers stored as numbers; their last digits may be lost.")
+        )
         column.text = True
     elif not _CALENDAR.match(column.name):
         digits = [text for text in map(numbers.normal, texts) if text.isdigit()]
@@ -149,13 +163,17 @@ def _number(column: Column, values: list[Any]) -> bool:
     if odd:
         good = len(values) - len(odd)
         if (good >= 9 * len(odd) or (len(odd) == 1 and good >= 2)) and not IDENTIFIER.search(column.name):
-            column.warning = Message("is text, not numbers, because of {odd}", odd=listed(odd, 2))
+            column.warn(
+                Message("{columns} is text, not numbers, because of {values}.", values=listed(odd, 2))
+            )
     elif not (spelling.point or spelling.comma):
-        column.warning = Message("mixes decimal points and decimal commas, so it is left as text")
+        column.warn(Message("{columns} mixes decimal points and decimal commas, so it is left as text."))
     elif spelling.mixed_currencies():
-        column.warning = Message(
-            "mixes currencies ({currencies}), so it is left as text",
-            currencies=listed(sorted(spelling.currencies)),
+        currencies = listed(sorted(spelling.currencies))
+        column.warn(
+            Message(
+                "{columns} mixes currencies ({currencies}), so it is left as text.", currencies=currencies
+            )
         )
     else:
         column.spelling = spelling
@@ -166,14 +184,14 @@ def _plain(item: object) -> bool:
     return isinstance(item, str) and _PLAIN.fullmatch(item) is not None
 
 
-def _remarked(values: list[Any]) -> str:
+def _remarked(values: list[Any]) -> Message | None:
     """A warning for numbers such as 12 (est.) or 12*, which `errors="coerce"` would silently drop."""
     others = [item for item in values if not isinstance(item, int | float) and not _plain(item)]
     if not others or not all(_REMARKED.fullmatch(str(item)) for item in others):
-        return ""
+        return None
     return Message(
-        "has remarks after its numbers; convert it with "
-        ".astype(str).str.extract(r'(-?[\\d.]+)')[0].astype(float)"
+        "{columns} has remarks after its numbers; convert it with "
+        ".astype(str).str.extract(r'(-?[\\d.]+)')[0].astype(float)."
     )
 
 
@@ -184,24 +202,24 @@ def _text(column: Column, values: list[Any]) -> None:
     if any(item != item.strip() for item in values):
         column.expression = "@.str.strip()"
     if len(values) <= 50 and not column.warning:
-        column.warning = _respelled([item.strip() for item in values])
+        column.warn(_respelled([item.strip() for item in values]))
     if not column.warning and sum(map(dates.is_date, values[:100])) >= 0.7 * len(values[:100]):
         odd = [item for item in values if not dates.is_date(item)]
-        column.warning = Message("is text, not dates, because of {odd}", odd=listed(odd, 2))
+        column.warn(Message("{columns} is text, not dates, because of {values}.", values=listed(odd, 2)))
 
 
-def _respelled(categories: list[str]) -> str:
+def _respelled(categories: list[str]) -> Message | None:
     """A warning if one category has two spellings, which would be counted separately."""
     seen: dict[str, str] = {}
     for text in categories:
         key = numbers.normal(text).casefold().rstrip(".。").replace(" ", "")
         if (len(key) > 2 or not key.isascii()) and seen.setdefault(key, text) != text:
             return Message(
-                "has both {seen} and {text}, which count as different values",
-                seen=quote(seen[key]),
-                text=quote(text),
+                "{columns} has both {first} and {second}, which count as different values.",
+                first=quote(seen[key]),
+                second=quote(text),
             )
-    return ""
+    return None
 
 
 def _decimal(spellings: list[numbers.Spelling]) -> str:
@@ -254,21 +272,29 @@ def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: 
     # Those who write in Chinese, or count in these currencies, use a decimal point.
     doubtful &= mark == "," or not re.search("[一-鿿¥$£]", column.name + "".join(spelling.currencies))
     if spelling.example and spelling.point and spelling.comma and not decimal and doubtful:
-        role = Message("decimal mark") if mark in spelling.separators else Message("thousands separator")
-        column.warning = Message(
-            "is ambiguous: the mark in {example} is read as a {role}",
-            example=quote(spelling.example),
-            role=role,
+        example = quote(spelling.example)
+        column.warn(
+            Message(
+                "{columns} is ambiguous: the mark in {example} is read as a decimal mark.", example=example
+            )
+            if mark in spelling.separators
+            else Message(
+                "{columns} is ambiguous: the mark in {example} is read as a thousands separator.",
+                example=example,
+            )
         )
     elif "%" in spelling.powers:
-        column.warning = Message("held percentages; loading makes them fractions (5% is 0.05)")
+        column.warn(
+            Message("{columns} held percentages; loading makes them fractions (5% is 0.05)."),
+            is_conversion=True,
+        )
     misread = "." in spelling.separators and mark == "," and plan.options.get("thousands") != "."
     misread |= "," in spelling.separators and mark == "," and plan.options.get("thousands") == ","
     if misread:
         plan.keep_text(column.name)
     if misread or not is_numeric_dtype(seen):
         column.expression = spelling.expression(mark, coerce=bool(column.placeholders))
-    elif column.whole and is_float_dtype(seen) and plan.kind != "typed" and plan.rows is None:
+    elif column.integers and is_float_dtype(seen) and plan.kind != "typed" and plan.rows is None:
         column.expression = "@.astype(int)"
 
 
@@ -280,8 +306,10 @@ def _add_steps(plan: Plan, columns: list[Column]) -> None:
         try:
             apply([assign([column.name], [], column.expression)], frame[[column.name]])
         except (ValueError, TypeError, AttributeError, OverflowError):
-            column.warning = (
-                f"looks like {'dates' if column.date else 'numbers'}, but some values are not valid"
+            column.warn(
+                Message("{columns} looks like dates, but some values are not valid.")
+                if column.date
+                else Message("{columns} looks like numbers, but some values are not valid.")
             )
         else:
             groups[column.expression].append(column.name)

@@ -38,7 +38,10 @@ class Dates:
     expression: str = ""
     """Source that turns the column `@` into dates; empty when it is left as text."""
     format: str = ""
-    warning: str = ""
+    warning: Message | None = None
+    """A warning whose `{columns}` placeholder is filled in later."""
+    from_serials: bool = False
+    """Whether the column holds Excel's serial numbers for dates."""
 
 
 def is_date(text: str) -> bool:
@@ -86,36 +89,39 @@ def _serial(name: str, serials: list[float], epoch: str) -> Dates | None:
         return None
     expression = f"pd.to_datetime(pd.to_numeric(@), unit='D', origin={epoch!r})"
     rounding = "" if all(serial.is_integer() for serial in serials) else ".dt.round('s')"
-    return Dates(
-        expression + rounding, warning=Message("holds Excel serial numbers; loading makes them dates")
-    )
+    warning = Message("{columns} holds Excel serial numbers; loading makes them dates.")
+    return Dates(expression + rounding, warning=warning, from_serials=True)
 
 
-def _order(texts: list[str]) -> tuple[str | None, str]:
+def _order(texts: list[str]) -> tuple[str | None, Message | None]:
     """Whether day or month comes first: empty when it does not matter, None when it cannot be told."""
     pairs = [[int(part) for part in re.split(r"\D+", text)[:2]] for text in texts]
     day_first, month_first = any(a > 12 for a, _ in pairs), any(b > 12 for _, b in pairs)
     if not texts:
-        return "", ""
+        return "", None
     if day_first and month_first:
-        return None, Message("mixes day-first and month-first dates, so it is left as text")
+        return None, Message("{columns} mixes day-first and month-first dates, so it is left as text.")
     if day_first and all(re.fullmatch(r"\d\d\D\d\d\D\d\d", text) for text in texts):
         if any(a > 31 for a, _ in pairs):
             return None, Message(
-                "has dates that begin with a two-digit year, like {texts!r}; left as text", texts=texts[0]
+                "{columns} has dates that begin with a two-digit year, like {example!r}; left as text.",
+                example=texts[0],
             )
         return "%d/%m", Message(
-            "is ambiguous: {texts!r} is read day first, but the year could be first", texts=texts[0]
+            "{columns} is ambiguous: {example!r} is read day first, but the year could be first.",
+            example=texts[0],
         )
     if day_first or month_first or all(a == b for a, b in pairs):
-        return "%d/%m" if day_first else "%m/%d", ""
+        return "%d/%m" if day_first else "%m/%d", None
     example = next(text for text, (a, b) in zip(texts, pairs, strict=True) if a != b)
     if re.match(r"\d+\.", example):
         return "%d/%m", Message(
-            "is ambiguous: {example!r} is read day first, but the month could be first", example=example
+            "{columns} is ambiguous: {example!r} is read day first, but the month could be first.",
+            example=example,
         )
     return None, Message(
-        "is ambiguous: {example!r} may be day first or month first; say which you assume", example=example
+        "{columns} is ambiguous: {example!r} may be day first or month first; say which you assume.",
+        example=example,
     )
 
 

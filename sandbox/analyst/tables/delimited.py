@@ -68,7 +68,7 @@ def plan_rows(source: str, content: str, has_header: bool = False) -> Plan:
     csv.field_size_limit(SAMPLE_BYTES)
     grid = Grid(_split(content, ",", _MAX_RECORDS + 1))
     if len(grid.rows) > _MAX_RECORDS:
-        raise Unreadable(Message("its table has more than {max_records:,} rows", max_records=_MAX_RECORDS))
+        raise Unreadable(Message("its table has more than {limit:,} rows", limit=_MAX_RECORDS))
     plan = Plan("csv", f"pd.read_csv({source}", partial(_load, content.encode(), {}))
     return _complete(plan, grid, None, Layout(0, 1, len(grid.rows)) if has_header else None)
 
@@ -135,7 +135,7 @@ def _separator(content: str, expected: bool, quoting: dict[str, Any]) -> str:
         if (counts.total() >= len(rows) / 4 or len(rows[0]) > 1) and score > best_score:
             best, best_score = sep, score
     if not expected and (best_score[0] < 1.15 or content.strip().count("\n") < 1):
-        raise NoTable("text")
+        raise NoTable(Message("text"))
     return best
 
 
@@ -175,17 +175,24 @@ def _ragged(plan: Plan, grid: Grid, layout: Layout) -> None:
         return
     if any(len(row) > width for row in grid.rows[layout.body : layout.end]):
         plan.options["usecols"] = range(width)
-    for found, kind in ((long, "more"), (short, "fewer")):
-        if found:
-            plan.warnings.append(
-                Message(
-                    "{count} row(s), first at line {found}, have {kind} fields than the header; their values "
-                    "may be in the wrong columns or lost.",
-                    count=len(found),
-                    found=found[0],
-                    kind=kind,
-                )
+    if long:
+        plan.warnings.append(
+            Message(
+                "{count} row(s), first at line {line}, have more fields than the header; their values "
+                "may be in the wrong columns or lost.",
+                count=len(long),
+                line=long[0],
             )
+        )
+    if short:
+        plan.warnings.append(
+            Message(
+                "{count} row(s), first at line {line}, have fewer fields than the header; their values "
+                "may be in the wrong columns or lost.",
+                count=len(short),
+                line=short[0],
+            )
+        )
 
 
 def _check_end(plan: Plan, path: str, encoding: str, sep: str, width: int) -> None:

@@ -69,15 +69,15 @@ def _plan(
     source = f"{read.__name__}({', '.join(map(repr, (paths, *more)))})"
     plan = plan_rows(source, read(paths, *more).getvalue(), has_header=True)  # type: ignore[attr-defined]
     if missing := [tables.file_name(path) for path in everything if path not in set(paths)]:
-        plan.changes.append(
-            Message(
-                "It is from {count} documents, and has nothing from {missing}.",
-                count=len(paths),
-                missing=listed(missing),
-            )
+        gap = Message(
+            "It is from {count} documents, and has nothing from {missing}.",
+            count=len(paths),
+            missing=listed(missing),
         )
+        plan.changes.append(gap)
+        plan.gaps.append(gap)
     plan.notes.append(Message("read_document(source_file) gives a document's whole text."))
-    return _marked(plan, {path: documents[path] for path in paths})
+    return _with_ocr_warning(plan, {path: documents[path] for path in paths})
 
 
 def _plan_one(path: str, document: Document, index: int) -> Plan:
@@ -88,25 +88,25 @@ def _plan_one(path: str, document: Document, index: int) -> Plan:
     ):
         plan.warnings.append(
             Message(
-                "Columns seem to have run together, as in {jammed}; check before you use them.",
-                jammed=quote(jammed),
+                "Columns seem to have run together, as in {example}; check before you use them.",
+                example=quote(jammed),
             )
         )
     text = " | ".join(line.text.replace("\t", " | ") for line in document.lines)
     if 0 < len(text) <= _SHORT_TEXT + 30:
-        plan.warnings.append(Message("Its other text: {text}", text=quote(text, len(text))))
-    return _marked(plan, {path: document})
+        plan.explain(Message("Its other text: {text}", text=quote(text, len(text))))
+    return _with_ocr_warning(plan, {path: document})
 
 
 def _plan_text(documents: dict[str, Document], paths: list[str]) -> Plan:
     frame = tables.document_lines(paths)
     plan = Plan("typed", f"document_lines({paths!r}", lambda _: frame)
-    return _marked(plan, {path: documents[path] for path in paths})
+    return _with_ocr_warning(plan, {path: documents[path] for path in paths})
 
 
-def _marked(plan: Plan, documents: dict[str, Document]) -> Plan:
+def _with_ocr_warning(plan: Plan, documents: dict[str, Document]) -> Plan:
     if scans := [tables.file_name(path) for path, document in documents.items() if document.scanned]:
-        plan.changes.insert(
-            0, Message("Read by OCR, so words and figures may be wrong: {scans}.", scans=listed(scans))
-        )
+        gap = Message("Read by OCR, so words and figures may be wrong: {files}.", files=listed(scans))
+        plan.changes.insert(0, gap)
+        plan.gaps.append(gap)
     return plan

@@ -94,11 +94,11 @@ def _decode(data: bytes, partial: bool) -> Text:
     try:
         found = Text(codecs.getincrementaldecoder(name)().decode(data, final=not partial), name)
     except UnicodeError:
-        warning = Message("Some bytes are not valid {name}; they are read as '�'.", name=name)
+        warning = Message("Some bytes are not valid {encoding}; they are read as '�'.", encoding=name)
         return Text(data.decode(name, "replace"), name, warning, damaged=True)
     if not name.startswith(("utf", "gb18030", "big5", "cp1252")):
         found.warning = Message(
-            "The encoding {name!r} is a guess; check that the text looks right.", name=name
+            "The encoding {encoding!r} is a guess; check that the text looks right.", encoding=name
         )
     return found
 

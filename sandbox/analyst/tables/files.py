@@ -98,7 +98,9 @@ class _Profiler:
             with self._reporting(record := {"path": shown or ".", "table": table, "sources": sources}):
                 if number >= _MAX_TABLES:
                     raise NoTable(Message("not examined"))
-                self.records.append(record | summarise(make()) | {"plain_read": ""})
+                self.records.append(
+                    record | summarise(make()) | {"plain_read": "", "needs_only_format": False}
+                )
 
     def _read(self, path: str, kind: str, tick: Callable[[], object]) -> Document:
         from sandbox.analyst.documents.reading import open_document
@@ -175,13 +177,13 @@ def _failure(error: Exception) -> Record:
     if isinstance(error, NoTable):
         return {"about": str(error)}
     if isinstance(error, Unreadable):
-        return {"error": str(error)}
+        return {"error": error.reason}
     if isinstance(error, OSError) and error.strerror:
         return {"error": error.strerror.lower()}
     return {
         "error": Message(
-            "it is damaged or in an unknown form ({name}: {error!r})",
-            name=type(error).__name__,
+            "it is damaged or in an unknown form ({kind}: {error!r})",
+            kind=type(error).__name__,
             error=str(error)[:120],
         )
     }

@@ -16,13 +16,13 @@ from sandbox.messages import Message
 _DELIMITED = {".csv", ".tsv", ".tab", ".psv", ".xls"}
 _MAYBE_DELIMITED = {".txt", ".dat", ".data", ""}
 _LINES = {".jsonl", ".ndjson"}
-_BINARY = {".xlsx": "workbook", ".xlsm": "workbook", ".xlsb": "workbook", ".ods": "workbook"}
-_BINARY |= {
+_BINARY = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), Message("workbook")),
+    **dict.fromkeys((".sqlite", ".sqlite3"), Message("SQLite database")),
     ".parquet": Message("Parquet file"),
     ".duckdb": Message("DuckDB database"),
     ".zip": Message("zip archive"),
 }
-_BINARY |= {".sqlite": Message("SQLite database"), ".sqlite3": Message("SQLite database")}
 _TEXT = _DELIMITED | _MAYBE_DELIMITED | _LINES | {".json", ".html", ".htm"}
 _OLD_OFFICE = {".doc": "docx", ".wps": "docx", ".ppt": "pptx", ".dps": "pptx", ".rtf": "docx", ".odt": "docx"}
 
@@ -35,9 +35,9 @@ def tables_in(path: str) -> Tables:
     if suffix in _OLD_OFFICE:
         raise Unreadable(
             Message(
-                "the {suffix} format is not read; save it as {old_office} or PDF",
+                "the {suffix} format is not read; save it as {newer} or PDF",
                 suffix=suffix,
-                old_office=_OLD_OFFICE[suffix],
+                newer=_OLD_OFFICE[suffix],
             )
         )
     if magic.startswith((b"Rar!", b"7z\xbc\xaf")):
@@ -86,7 +86,7 @@ def _zipped(path: str) -> Tables:
 
 def _text_tables(path: str, suffix: str) -> Tables:
     wrong = Unreadable(
-        Message("it is damaged, or not a {binary} as its name says", binary=_BINARY.get(suffix, "table"))
+        Message("it is damaged, or not a {kind} as its name says", kind=_BINARY.get(suffix, Message("table")))
     )
     try:
         text = read_text(path)

@@ -50,22 +50,23 @@ def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
 
 def _quote_outside(plan: Plan, grid: Grid, layout: Layout) -> None:
     """Quote the lines above and below the table. What is too long for that is set aside."""
-    for place, rows in (
-        ("Above", range(grid.top, layout.start)),
-        ("Below", range(layout.end, len(grid.rows))),
-    ):
+    for above, rows in ((True, range(grid.top, layout.start)), (False, range(layout.end, len(grid.rows)))):
         lines = [" ".join(grid.filled(row).values()) for row in rows if grid.filled(row)]
         # A note below may speak of any sum, so there only a line on units counts.
-        stated = [
-            line for line in lines if place == "Above" or re.search("(?i)单位|單位|\\b(units?|in)\\b", line)
-        ]
+        stated = [line for line in lines if above or re.search("(?i)单位|單位|\\b(units?|in)\\b", line)]
         plan.units[""] = plan.units.get("") or unit_in(" ".join(stated))
         if len(" ".join(lines)) > _QUOTED:
             plan.set_aside += [{OUTSIDE: line} for line in lines]
         for line in [line for line in lines if _UNIT.search(line)][:2]:
-            plan.warnings.append(Message("{place} the table: {line}", place=place, line=quote(line, _QUOTED)))
+            plan.explain(_quotation(line, above))
         if rest := " ".join(line for line in lines if not _UNIT.search(line) and line[:4] != "sep="):
-            plan.notes.append(Message("{place} the table: {rest}", place=place, rest=quote(rest, _QUOTED)))
+            plan.notes.append(_quotation(rest, above))
+
+
+def _quotation(text: str, above: bool) -> Message:
+    if above:
+        return Message("Above the table: {text}", text=quote(text, _QUOTED))
+    return Message("Below the table: {text}", text=quote(text, _QUOTED))
 
 
 def _check_header(plan: Plan, cells: dict[int, str]) -> None:
@@ -74,7 +75,8 @@ def _check_header(plan: Plan, cells: dict[int, str]) -> None:
         twice = next(name for name in names if names.count(name) > 1)
         plan.warnings.append(
             Message(
-                "More than one column is headed {twice}; pandas numbers the later ones.", twice=quote(twice)
+                "More than one column is headed {heading}; pandas numbers the later ones.",
+                heading=quote(twice),
             )
         )
     if any(numbers.parse(name) and not is_year(name) for name in names):
@@ -108,7 +110,9 @@ def _join_header(plan: Plan, grid: Grid, layout: Layout) -> None:
         and grid.filled(layout.start).keys() == grid.filled(layout.body - 1).keys()
     ):
         plan.changes.append(
-            Message("Loading joins the first rows into one header, as in {names}.", names=quote(names[-1]))
+            Message(
+                "Loading joins the first rows into one header, as in {example}.", example=quote(names[-1])
+            )
         )
     if plan.kind == "html":
         plan.rename(f".set_axis({names!r}, axis=1)")

@@ -62,7 +62,7 @@ def _load(markup: str, options: dict[str, Any]) -> pd.DataFrame:
 def _span(cell: Any, name: str) -> int:
     span = cell.get(name, "1").strip()
     if span.isdigit() and int(span) > (1000 if name == "colspan" else 65534):
-        raise Unreadable(Message("a cell has an impossible {name}", name=name))
+        raise Unreadable(Message("a cell has an impossible {attribute}", attribute=name))
     return max(1, int(span)) if span.isdigit() else 1
 
 

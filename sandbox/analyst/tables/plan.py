@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from sandbox.messages import Message
+from sandbox.messages import Message, english
 
 SAMPLE_BYTES = 8 << 20
 #: The column in which a line from above or below a table is set aside.
@@ -18,7 +18,12 @@ OUTSIDE = "outside the table"
 
 
 class Unreadable(Exception):
-    """The file cannot be read; the message is the cause."""
+    """The file cannot be read. `reason` says why, as a message that the host can translate."""
+
+    def __init__(self, reason: str) -> None:
+        # Cells can catch this error, so its own text is plain English.
+        super().__init__(english(reason))
+        self.reason = reason
 
 
 class NoTable(Exception):
@@ -42,6 +47,14 @@ class Plan:
     """What loading leaves out or renames, of which the user is told too."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    """The `changes` that mean that data may be missing or wrong."""
+    explanations: list[str] = field(default_factory=list)
+    """The `warnings` that only give information about the file, and so are not doubts."""
+    conversions: list[str] = field(default_factory=list)
+    """The `warnings` that only say how a step converts a column. They are not doubts either."""
+    subjects: dict[str, list[str]] = field(default_factory=dict)
+    """The names of the columns that a warning is about, for each warning about particular columns."""
     rows: int | None = None
     """The size of the whole table, set only when `load` gives a part of it."""
     estimated: bool = False
@@ -58,6 +71,17 @@ class Plan:
     def copy(self) -> "Plan":
         """A plan that can be built up apart from this one."""
         return replace(self, **{name: copy(item) for name, item in vars(self).items() if name != "load"})
+
+    def explain(self, message: Message) -> None:
+        """Add a warning that gives information but is not a doubt."""
+        self.warnings.append(message)
+        self.explanations.append(message)
+
+    def warn_about(self, names: list[str], warning: Message) -> Message:
+        """Add and return a warning about columns. Their names go into its `{columns}` placeholder."""
+        self.warnings.append(message := warning.with_values(columns=listed(names)))
+        self.subjects[message] = names
+        return message
 
     def source(self) -> str:
         """The plan as Python code that leaves the table in `df`."""
@@ -147,8 +171,10 @@ def quote(value: object, limit: int = 60) -> str:
 
 def listed(values: list[Any], limit: int = 3) -> str:
     """The first few values, quoted, and how many more there are."""
-    more = Message(" and {count} more", count=len(values) - limit) if len(values) > limit else ""
-    return ", ".join(quote(value) for value in values[:limit]) + more
+    shown = ", ".join(quote(value) for value in values[:limit])
+    if len(values) <= limit:
+        return shown
+    return Message("{names} and {count} more", names=shown, count=len(values) - limit)
 
 
 def assign(names: list[str], columns: list[str], expression: str) -> str:

@@ -41,12 +41,8 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
         plan.changes.append(Message("Loading leaves out the total rows ({labels}).", labels=listed(labels)))
         plan.set_aside[:0] = [_record(plan, cells) for cells in raw.loc[sorted(totals)].to_dict("records")]
         last = raw.loc[max(totals)].dropna()
-        plan.notes.append(
-            Message(
-                "The last total row: {last}",
-                last=quote(" | ".join((f"{k}: {v}" for k, v in last.items())), 250),
-            )
-        )
+        cells = " | ".join(f"{name}: {cell}" for name, cell in last.items())
+        plan.notes.append(Message("The last total row: {cells}", cells=quote(cells, 250)))
     _fill_merged(plan, grid, layout, raw, set(unwanted))
     _drop(plan, raw, unwanted)
     _drop_units(plan, grid, layout)
@@ -84,7 +80,7 @@ def _drop_units(plan: Plan, grid: Grid, layout: Layout) -> None:
             if i < len(names) and not numbers.is_placeholder(cell)
         }
         plan.changes.append(
-            Message("Loading leaves out a row of units: {cells}.", cells=listed(list(cells.values()), 8))
+            Message("Loading leaves out a row of units: {units}.", units=listed(list(cells.values()), 8))
         )
 
 
@@ -147,19 +143,19 @@ def _fill_merged(plan: Plan, grid: Grid, layout: Layout, raw: pd.DataFrame, unwa
     for name in (name for name in raw.columns if name in covered):
         gaps = sorted(set(raw.index[raw[name].isna()]) - covered[name] - unwanted)
         if _is_amount(name, raw):
-            effect = (
-                Message("repeated in each row, so a sum is too high")
+            plan.warn_about(
+                [name],
+                Message(
+                    "{columns} has merged cells; their number is repeated in each row, so a sum is too high."
+                )
                 if plan.kind == "html"
-                else Message("in the first row only")
-            )
-            plan.warnings.append(
-                Message("{name} has merged cells; their number is {effect}.", name=quote(name), effect=effect)
+                else Message("{columns} has merged cells; their number is in the first row only."),
             )
         elif plan.kind == "html":
             continue
         elif len(gaps) > 20:
-            plan.warnings.append(
-                Message("{name} has both merged and empty cells; both are read as missing.", name=quote(name))
+            plan.warn_about(
+                [name], Message("{columns} has both merged and empty cells; both are read as missing.")
             )
         elif gaps:
             plan.steps.append(assign([name], [], f"@.ffill().mask(df.index.isin({gaps!r}))"))
@@ -188,9 +184,7 @@ def _warn_of_gaps(plan: Plan, raw: pd.DataFrame) -> None:
     labels = first.dropna()
     grouped = 1 < len(labels) <= 0.6 * len(first) and labels.is_unique and pd.notna(first.iloc[0])
     if grouped and raw.iloc[:, 1].notna().all() and not numbers.parse(labels.iloc[0]):
-        plan.warnings.append(
-            Message("{name} has gaps like merged cells; if so, use .ffill().", name=quote(first.name))
-        )
+        plan.warn_about([first.name], Message("{columns} has gaps like merged cells; if so, use .ffill()."))
 
 
 def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
@@ -224,5 +218,7 @@ def _warn_of_na_code(plan: Plan, grid: Grid, layout: Layout) -> None:
         if codes and all(re.fullmatch("[A-Z]{2}", code) for code in codes):
             name = grid.filled(layout.body - 1).get(index, index)
             plan.warnings.append(
-                Message("The code 'NA' in {name} is read as missing; see keep_default_na.", name=quote(name))
+                Message(
+                    "The code 'NA' in {column} is read as missing; see keep_default_na.", column=quote(name)
+                )
             )

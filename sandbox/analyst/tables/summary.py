@@ -27,9 +27,10 @@ def summarise(plan: Plan) -> dict[str, Any]:
     if not whole:
         plan.notes.append(Message("Types are from the first {count} rows.", count=len(frame)))
     if frame.shape[1] > MAX_COLUMNS:
-        plan.notes.append(
-            Message("Only the first {max_columns} columns were examined.", max_columns=MAX_COLUMNS)
-        )
+        plan.notes.append(Message("Only the first {count} columns were examined.", count=MAX_COLUMNS))
+    problem = _plain_read(plan, frame)
+    has_format = plan.kind in ("csv", "excel") and bool({"encoding", "sep"} & plan.options.keys())
+    needs_only_format = has_format and not problem
     return {
         "call": plan.source(),
         "rows": len(frame) if whole else plan.rows,
@@ -40,10 +41,22 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "set_aside": _set_aside(plan),
         "unit": plan.units.get("", ""),
         "units": {_tidy(name): unit for name, unit in plan.units.items() if name},
-        "changes": plan.changes,
-        "plain_read": _plain_read(plan, frame),
-        "warnings": plan.changes + plan.warnings,
+        "plain_read": problem or ("it needs the right encoding and separator" if needs_only_format else ""),
+        "needs_only_format": needs_only_format,
         "notes": plan.notes,
+        **warning_fields(plan),
+    }
+
+
+def warning_fields(plan: Plan) -> dict[str, Any]:
+    """The record's changes and warnings, and the doubts among them: reasons why the table may be wrong."""
+    harmless = {*plan.explanations, *plan.conversions}
+    doubts = [text for text in plan.changes if text in plan.gaps]
+    doubts += [text for text in plan.warnings if text not in harmless]
+    return {
+        "changes": plan.changes,
+        "warnings": plan.changes + plan.warnings,
+        "doubts": [{"text": text, "columns": plan.subjects.get(text, [])} for text in doubts],
     }
 
 
@@ -56,8 +69,8 @@ def _tidy_names(plan: Plan) -> pd.DataFrame:
         plan.steps.append(f".rename(columns={renamed!r})")
         plan.changes.append(
             Message(
-                "Loading takes stray spaces out of the names {renamed}.",
-                renamed=listed(list(renamed.values())),
+                "Loading takes stray spaces out of the names {names}.",
+                names=listed(list(renamed.values())),
             )
         )
         plan.set_aside = [
@@ -74,9 +87,9 @@ def _set_aside(plan: Plan) -> str:
     if len(rows) < len(plan.set_aside):
         plan.warnings.append(
             Message(
-                "Of the {count} rows that are left out, the last {count2} are kept aside.",
+                "Of the {count} rows that are left out, the last {kept} are kept aside.",
                 count=len(plan.set_aside),
-                count2=len(rows),
+                kept=len(rows),
             )
         )
     return f"import pandas as pd\ndf = pd.DataFrame({literal})" if rows else ""
@@ -116,7 +129,7 @@ def _plain_read(plan: Plan, frame: pd.DataFrame) -> str:
         return "it has rows that are not data, such as totals"
     if worse := [name for name in frame.columns if not plain[name].equals(frame[name])]:
         return f"{listed(worse)} is not cleaned"
-    return "it needs the right encoding and separator" if {"encoding", "sep"} & plan.options.keys() else ""
+    return ""
 
 
 def describe_columns(frame: pd.DataFrame, whole: bool) -> list[dict[str, Any]]:

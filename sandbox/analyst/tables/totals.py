@@ -73,8 +73,8 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
         labels = list(dict.fromkeys(label for _, label in doubtful))
         plan.warnings.append(
             Message(
-                "Rows where {doubtful} is {labels} may be totals; leave them out of sums.",
-                doubtful=quote(doubtful[0][0]),
+                "Rows where {column} is {labels} may be totals; leave them out of sums.",
+                column=quote(doubtful[0][0]),
                 labels=listed(labels, 2),
             )
         )

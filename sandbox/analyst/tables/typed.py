@@ -75,7 +75,7 @@ def json_tables(path: str, text: Text, lines: bool) -> Tables:
         raise Unreadable(Message("the JSON document is empty"))
     else:
         raise NoTable(
-            Message("JSON with the keys {data}", data=listed(list(data), 8))
+            Message("JSON with the keys {keys}", keys=listed(list(data), 8))
             if isinstance(data, dict)
             else Message("a JSON value")
         )
@@ -125,7 +125,7 @@ def _plan_lines(path: str, text: Text, content: str) -> Plan:
             records += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
             raise Unreadable(
-                Message("line {number} is not valid JSON: {msg}", number=number, msg=error.msg)
+                Message("line {line} is not valid JSON: {error}", line=number, error=error.msg)
             ) from None
     if not _is_records(records):
         raise NoTable(Message("JSON Lines whose values are not objects"))

@@ -152,7 +152,7 @@ def _plans(start: Plan, book: pd.ExcelFile, name: str, sheet: SheetFacts) -> Ite
     plan.load = partial(_load, cells)
     plan.reader += f", sheet_name={name!r}" * several
     if sheet.hidden:
-        plan.warnings.append(Message("This sheet is hidden."))
+        plan.explain(Message("This sheet is hidden."))
     if sheet.uncomputed:
         plan.warnings.append(_NO_RESULTS)
     parts = separate_tables(grid) if sheet.height <= limit else [grid]

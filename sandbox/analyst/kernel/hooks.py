@@ -1,0 +1,68 @@
+"""Everything that data analysis adds to a session's kernel. `sandbox.kernel.app` calls these hooks."""
+
+import gc
+import os
+from collections.abc import Callable
+from typing import Any
+
+from sandbox.analyst.kernel import shown_tables, tables, traps
+from sandbox.kernel import forks
+from sandbox.workspace import ROOT
+
+_STEP_SECONDS, _MAX_FATAL_FILES = 60, 3
+
+
+def set_up_pandas(pandas: Any) -> None:
+    """Start checking pandas calls for likely mistakes, and recording the tables that cells print."""
+    traps.watch(pandas)
+    shown_tables.watch(pandas)
+
+
+def before_cell() -> None:
+    shown_tables.forget()
+
+
+def after_cell() -> list[str]:
+    """Return the warnings about the cell that has just run."""
+    return traps.take_warnings()
+
+
+def _profile(paths: list[str], seconds: float) -> object:
+    """Profile the files in a forked process. If a file crashes or hangs it, try again without that file."""
+    from sandbox.analyst.tables import profile_files
+
+    def work(progress: forks.Progress) -> object:
+        os.chdir(ROOT)
+        # Reading a PDF makes much garbage that only a collection frees. A table's rows are none, so it is seldom.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        gc.enable()
+        return profile_files(paths, progress.reach, fatal)
+
+    fatal: dict[int, str] = {}
+    while True:
+        try:
+            return forks.call(work, idle_timeout=min(seconds, _STEP_SECONDS))
+        except forks.Failed as failure:
+            if failure.position < 0 or len(fatal) == _MAX_FATAL_FILES:
+                raise
+            fatal[failure.position] = str(failure)
+
+
+def _compare_databases(seconds: float) -> object:
+    from sandbox.analyst.database_diff import compare
+
+    return forks.call(lambda _: compare(ROOT), seconds)
+
+
+#: The requests that the host can send to the kernel, in addition to those of the core.
+ACTIONS: dict[str, Callable[..., object]] = {
+    "profile": _profile,
+    "compare databases": _compare_databases,
+    "load tables": tables.load,
+    "fingerprints": tables.fingerprints,
+    "matches": tables.matches,
+    "measure": tables.measure,
+    "shown tables": shown_tables.whole,
+    "last cut table": shown_tables.last_cut_table,
+}
