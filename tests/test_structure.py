@@ -44,3 +44,10 @@ def test_no_modules_of_the_sandbox_import_each_other_in_a_circle():
     graph = grimp.build_graph("sandbox", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert "sandbox.kernel.tools" in TopologicalSorter(imports).static_order()
+
+
+def test_the_sandbox_imports_its_analyst_package_in_two_places_only():
+    graph = grimp.build_graph("sandbox", cache_dir=None)
+    analyst = graph.find_descendants("sandbox.analyst")
+    importers = {name for module in analyst for name in graph.find_modules_that_directly_import(module)}
+    assert importers - analyst == {"sandbox.extensions", "sandbox.kernel.app"}

@@ -86,6 +86,26 @@ def test_definitions_come_back_as_themselves_in_another_sandbox(box, small, valu
         assert value(small, claim) == "True", claim
 
 
+@pytest.mark.parametrize("lost", [[], ["bad"]])
+def test_a_variable_loads_although_its_class_has_moved(box, value, lost):
+    """With a variable that cannot be loaded, the others go through the fallback loader."""
+    code = """
+import sys, types
+def old_class(module, name, base):
+    sys.modules[module] = types.ModuleType(module)
+    setattr(sys.modules[module], name, made := type(name, (base,), {'__module__': module}))
+    return made
+path = old_class('sandbox.profile.archives', 'Member', str)('/a.csv'); path.archive, path.name = 'a.zip', 'a.csv'
+unreadable = old_class('sandbox.profile.plan', 'Unreadable', Exception)('it is damaged')
+error = old_class('sandbox.workbooks.book', 'WorkbookError', ValueError)('no such sheet')
+class Bad:
+    def __reduce__(self): return int, ('x',)"""
+    value(box, code + "\nbad = Bad()" * bool(lost))
+    assert box.restore(box.snapshot()) == lost
+    assert value(box, "path.shown, unreadable.reason") == "('a.zip/a.csv', 'it is damaged')"
+    assert value(box, "type(error).__module__") == "'sandbox.analyst.workbooks.book'"
+
+
 def test_what_cannot_be_saved_costs_only_itself(box, value):
     code = """
 import os, sqlite3, time

@@ -22,10 +22,6 @@ _KINDS: dict[str, Kind] = {
 }
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _ABOUT_COLUMNS = re.compile(rf"(?:(?:{_QUOTED.pattern})(?:, )?)+ (?!and \d)")
-# These say how something was read, and leave no doubt.
-_SETTLED = re.compile(
-    r"(Above|Below) the table|Its other text|This sheet is hidden|.* (held percentages|.*serial)"
-)
 # Between units, figures change at least this much. Between months they seldom do.
 _OTHER_UNIT, _OTHER_PERCENTAGES = 700, 20
 _CONVERSIONS = {
@@ -191,13 +187,10 @@ def _is_used(column: str, code: str) -> bool:
 
 
 def _doubts(profile: Profile, code: str) -> Iterator[str]:
-    """The profile's warnings, apart from those on columns that the code does not use."""
-    for text in profile.warnings:
-        about = _ABOUT_COLUMNS.match(text)
-        unused = about and not any(_is_used(name[1:-1], code) for name in _QUOTED.findall(about[0]))
-        is_gap = "has nothing from" in text or text.startswith("Read by OCR")
-        if not unused and not _SETTLED.match(text) and (text not in profile.changes or is_gap):
-            yield text
+    """The profile's doubts, except those about columns that the code does not use."""
+    for doubt in profile.doubts:
+        if not doubt.columns or any(_is_used(name, code) for name in doubt.columns):
+            yield doubt.text
 
 
 def _kind_of_doubt(text: str) -> str:

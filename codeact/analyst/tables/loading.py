@@ -14,7 +14,7 @@ from itertools import count, takewhile
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import JsonValue, TypeAdapter, ValidationError, model_validator
 
 from codeact.analyst.office.workbook_advice import editing_help
 from codeact.analyst.recipes.fitting import Measured
@@ -22,7 +22,7 @@ from codeact.analyst.recipes.recipe import parameters_code
 from codeact.analyst.tables.description import SET_ASIDE, describe
 from codeact.analyst.tables.profiles import Profile, read_profiles, renamed
 from codeact.errors import CodeActError, SandboxError
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
 from codeact.store.states import Loading, ShownTables
@@ -73,7 +73,18 @@ class Table(Value):
     set_aside: str = ""
     sources: tuple[str, ...] = ()
     #: What loading changed, and its doubts.
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Text, ...] = ()
+    #: Whether the right encoding and separator are all that pandas needs to read the file correctly.
+    needs_only_format: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, fields: object) -> object:
+        """A catalogue that was stored without `needs_only_format` recorded it as this sentence."""
+        if isinstance(fields, dict) and "needs_only_format" not in fields:
+            stored = fields.get("plain_read") == "it needs the right encoding and separator"
+            return fields | {"needs_only_format": stored}
+        return fields
 
 
 class Catalogue(Value):
@@ -165,7 +176,11 @@ class Tables:
         problems = self._load(Catalogue(tables=tables, files=marks, text=whole), calls, stale)
         told = list(news.values())[:_MAX_VARIABLES]
         notes = [note for name, note in news.items() if name in by_user][:_MAX_VARIABLES]
-        changes = [f"{p.path}: {change}" for p in loadable for change in p.changes]
+        changes = [
+            Message("{subject}: {problem}", subject=p.path, problem=change)
+            for p in loadable
+            for change in p.changes
+        ]
         return (
             "\n".join(filter(None, [text, *told, _EARLIER_RESULTS * bool(by_user), *problems])),
             [*notes, *(problems if notes else ()), *list(dict.fromkeys(changes))[:_MAX_CHANGES]],
@@ -297,7 +312,7 @@ class Tables:
                 sheet = options.get("sheet_name")
                 if not table.plain_read or path != table.path or sheet not in (None, 0, table.sheet):
                     continue
-                if table.plain_read.startswith("it needs") and cell.status == "ok" and options:
+                if table.needs_only_format and cell.status == "ok" and options:
                     continue
                 replaced = name in variables and name in self._edited({name: table})
                 better = name + _ORIGINAL if replaced else name
@@ -456,6 +471,7 @@ def _table(profile: Profile, description: str) -> Table:
         rows=None if profile.estimated else profile.rows,
         columns=tuple(column.name for column in profile.columns),
         plain_read=profile.plain_read,
+        needs_only_format=profile.needs_only_format,
         set_aside=profile.set_aside,
         sources=profile.sources,
         remarks=profile.warnings,

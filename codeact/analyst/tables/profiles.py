@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from codeact.messages import Message, Text
+from codeact.messages import Message, Text, to_data
 from codeact.values import Value
 
 MAX_PROFILES = 1500
-_MAX_LINE = 300
+_MAX_LINE, _MAX_MESSAGE_DATA = 300, 3000
 _NAME = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b((?:df|rel|chunks)[0-9]*)\b""")
 
 
@@ -25,7 +25,8 @@ def _one_line(text: str) -> str:
 def _short_line(text: str) -> str:
     """Limit text to one short line. A message stays translatable unless it has to be changed."""
     line = _one_line(text[:_MAX_LINE])
-    return text if line == text else line
+    # A message can hold large values that its English text never shows.
+    return text if line == text and len(str(to_data(text))) <= _MAX_MESSAGE_DATA else line
 
 
 def _python(source: str) -> str:

@@ -56,8 +56,14 @@ def warning_fields(plan: Plan) -> dict[str, Any]:
     return {
         "changes": plan.changes,
         "warnings": plan.changes + plan.warnings,
-        "doubts": [{"text": text, "columns": plan.subjects.get(text, [])} for text in doubts],
+        "doubts": [{"text": text, "columns": _subjects(plan, text)} for text in doubts],
     }
+
+
+def _subjects(plan: Plan, warning: str) -> list[str]:
+    """The columns that a warning is about, under their names both before and after `_tidy_names`."""
+    names = [str(name) for name in plan.subjects.get(warning, ())]
+    return list(dict.fromkeys([*names, *map(_tidy, names)]))
 
 
 def _tidy_names(plan: Plan) -> pd.DataFrame:
