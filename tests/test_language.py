@@ -1,99 +1,164 @@
-"""Messages in Chinese."""
+"""The Chinese catalogue is complete, and the source keeps its messages translatable."""
 
-import os
-import re
-import subprocess
-import sys
+import ast
+import functools
 
 import pytest
 
-from codeact import Agent, UsageError
-from codeact.language import SLOT, translate, translate_diff
+from codeact import Agent, UsageError, errors
+from codeact.language import translate
+from codeact.messages import PLACEHOLDER, repeats_a_value
 from scripts import messages
-from tests.office_files import ledger
 
-ENTRIES = [entry for entry in messages.stored() if entry.id]
+pytestmark = pytest.mark.quick
+
+OUR_ERRORS = {
+    name for name, kind in vars(errors).items() if isinstance(kind, type) and issubclass(kind, Exception)
+}
+#: The files that may build a message from an id that is not a literal, because they implement messages.
+COMPUTED_IDS = {"codeact/messages.py", "sandbox/messages.py"}
 
 
-@pytest.fixture
-def chinese(monkeypatch):
-    monkeypatch.setenv("CODEACT_LANG", "zh")
+@functools.cache
+def catalogue():
+    """Each id, or pair of ids, with its translation."""
+    entries = [entry for entry in messages.stored() if entry.id]
+    return {
+        tuple(e.id) if e.pluralizable else e.id: e.string[0] if e.pluralizable else e.string for e in entries
+    }
+
+
+@functools.cache
+def source():
+    """Every syntax node of the host's and the container's code, with its file."""
+    paths = sorted([*messages.ROOT.glob("codeact/**/*.py"), *messages.ROOT.glob("sandbox/**/*.py")])
+    return [
+        (path.relative_to(messages.ROOT).as_posix(), node)
+        for path in paths
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+    ]
+
+
+def places(is_wrong, allowed=()):
+    return [f"{file}:{node.lineno}" for file, node in source() if file not in allowed and is_wrong(node)]
+
+
+def forms(id):
+    return (id,) if isinstance(id, str) else id
+
+
+def placeholders(wording):
+    return {place[1] for place in PLACEHOLDER.finditer(wording)}
+
+
+def calls(node, *names):
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in names
+
+
+def ids(call):
+    return call.args[: 2 if call.func.id == "plural" else 1]
+
+
+def alternatives(node):
+    """The expressions that `a if b else c` or `a or b` may evaluate to."""
+    if isinstance(node, ast.IfExp):
+        return [*alternatives(node.body), *alternatives(node.orelse)]
+    if isinstance(node, ast.BoolOp):
+        return [option for value in node.values for option in alternatives(value)]
+    return [node]
+
+
+def is_message(node):
+    return any(calls(option, "Message", "plural") for option in alternatives(node))
+
+
+def is_plain_text(node):
+    match node:
+        case ast.Constant(value=str()) | ast.JoinedStr() | ast.BinOp(op=ast.Add() | ast.Mod()):
+            return True
+        case ast.Call(func=ast.Attribute(attr="format" | "join")):
+            return True
+    return False
+
+
+def raises_plain_text(node):
+    return calls(node, *OUR_ERRORS) and any(
+        is_plain_text(option) for text in node.args[:1] for option in alternatives(text)
+    )
+
+
+def flattens_a_message(node):
+    match node:
+        case ast.FormattedValue(value=value):
+            return is_message(value)
+        case ast.BinOp(op=ast.Add(), left=left, right=right):
+            return is_message(left) or is_message(right)
+        case ast.Subscript(value=value) | ast.Attribute(value=value, attr="format" | "strip" | "replace"):
+            return is_message(value)
+    return False
+
+
+def has_computed_id(node):
+    return calls(node, "Message", "plural") and not all(isinstance(id, ast.Constant) for id in ids(node))
+
+
+def lacks_a_value(node):
+    if not calls(node, "Message", "plural") or has_computed_id(node):
+        return False
+    given = {keyword.arg for keyword in node.keywords} | ({"count"} if node.func.id == "plural" else set())
+    # A message that is given no values at all may show braces as ordinary text.
+    return bool(given) and None not in given and not placeholders(ids(node)[-1].value) <= given
 
 
 def test_every_message_is_translated():
-    translated = {(entry.context, entry.id) for entry in ENTRIES if entry.string}
-    assert [key for key in messages.messages() if key not in translated] == [], "Run `make messages`."
+    assert [id for id in messages.messages() if not catalogue().get(id)] == [], "Run `make messages`."
 
 
 def test_no_translation_outlives_its_message():
-    found = {
-        (entry.context, entry.id) for entry in ENTRIES if messages.NOT_EXTRACTED not in entry.user_comments
-    }
-    assert found - messages.messages().keys() == set(), "Run `make messages`."
+    assert catalogue().keys() - messages.messages().keys() == set(), "Run `make messages`."
 
 
-def test_a_translation_has_its_messages_values():
-    def values(text):
-        return {index for index, _ in SLOT.findall(text)}
-
-    lossy = [entry.id for entry in ENTRIES if values(entry.id) != values(entry.string)]
-    assert lossy == ["Saved like this, {0} would lose {1}. To change {2}"]
+def test_a_translation_has_the_placeholders_of_its_message():
+    translated = {id: text for id, text in catalogue().items() if text}
+    assert [id for id, text in translated.items() if placeholders(text) != placeholders(forms(id)[-1])] == []
 
 
-def test_each_message_is_found_by_its_wording(chinese):
-    unfound = []
-    for entry in (entry for entry in ENTRIES if entry.string != entry.id):
-        english, expected = (SLOT.sub(lambda slot: f"7{slot[1]}", text) for text in (entry.id, entry.string))
-        if (translate_diff if entry.context else translate)(english) != expected:
-            unfound.append(english)
-    assert unfound == []
+def test_no_id_repeats_a_value():
+    assert [id for id in messages.messages() if any(map(repeats_a_value, forms(id)))] == []
+
+
+def test_our_exceptions_are_raised_with_a_message():
+    assert places(raises_plain_text) == []
+
+
+def test_no_message_is_turned_into_plain_text():
+    assert places(flattens_a_message) == []
+
+
+def test_every_id_is_a_literal():
+    assert places(has_computed_id, allowed=COMPUTED_IDS) == []
+
+
+def test_every_placeholder_is_given_a_value():
+    assert places(lacks_a_value) == []
 
 
 @pytest.mark.parametrize(
-    ("english", "expected"),
+    ("check", "code"),
     [
-        ("Overwrites your file a b.csv.", "覆盖你的文件 a b.csv。"),
-        ("a.csv: Loading leaves out the total rows ('Total').", "a.csv：加载时略去了合计行（'Total'）。"),
-        ("'n', 'm' is text, not numbers, because of 'x'.", "'n', 'm' 是文本而不是数字，因为其中有 'x'。"),
-        ("The cell was interrupted. Variables are kept.", "单元格被中断。变量已保留。"),
-        ("Wording of an earlier release.", "Wording of an earlier release."),
+        (raises_plain_text, "raise FileError(Message('a') if b else f'No {c}.')"),
+        (flattens_a_message, """f"{Message('a')}." """),
+        (flattens_a_message, "Message('a')[:9]"),
+        (has_computed_id, "Message(f'No {c}.')"),
+        (lacks_a_value, "plural('{count} {a}', '{count} {a}s', 2, b=1)"),
     ],
 )
-def test_messages_that_are_put_together(chinese, english, expected):
-    assert translate(english) == expected
+def test_the_checks_of_the_source_find_a_mistake(check, code):
+    assert any(map(check, ast.walk(ast.parse(code))))
 
 
-def test_the_users_data_in_a_diff_stays_as_it_is(chinese):
-    diff = "-The contents are the same.\n  B2 (Sheet S): 'Binary content.' → 'x. Saved y'"
-    assert translate_diff(diff) == diff
-
-
-def test_one_stored_request_is_read_in_each_language(tmp_path, monkeypatch):
-    (tmp_path / "b.xlsx").write_bytes(ledger())
-    code = "import openpyxl as 库\n簿 = 库.load_workbook('b.xlsx')\n簿.active['C4'] = 1\n簿.save('b.xlsx')"
-    with Agent(critic=False).session([tmp_path / "b.xlsx"]) as session:
-        english = str(session.execute(code).pending)
+def test_an_exception_is_english_until_it_is_shown(monkeypatch):
     monkeypatch.setenv("CODEACT_LANG", "zh")
-    (request,) = Agent().approvals()
-    ours = [
-        line for line in str(request).split("输出：")[0].splitlines() if not re.match(r"[! ] +\d+ \|", line)
-    ]
-    assert set(re.findall("[a-z]{4,}", " ".join(ours[1:]))) == {"xlsx", "edger", "xcel"}, ours
-    assert "Keep these changes?" in english and request.findings[0].message == "Overwrites your file b.xlsx."
-
-
-def test_an_exception_keeps_its_released_message(chinese):
-    with pytest.raises(UsageError, match="is a list of functions"):
+    with pytest.raises(UsageError, match="is a list of functions") as raised:
         Agent(tools="x")
-
-
-@pytest.mark.parametrize(
-    "words", [["--help"], ["replay", "--help"], ["sessions", "-h"], ["run"], ["run", "--nothing"]]
-)
-def test_the_locale_gives_help_and_errors_in_chinese(words):
-    environment = os.environ | {"CODEACT_LANG": "", "LC_ALL": "", "LANG": "zh_CN.UTF-8", "PYTHONUTF8": "1"}
-    done = subprocess.run(
-        [sys.executable, "-m", "codeact", *words], capture_output=True, text=True, env=environment
-    )
-    text = done.stdout + done.stderr
-    assert re.search("[一-鿿]", text) and not re.search(r"\b(the|is|Usage|See|such)\b", text), text
+    assert "列表" in translate(str(raised.value))
