@@ -9,14 +9,16 @@ from urllib.parse import unquote, unquote_plus, urlsplit
 
 from codeact.messages import transformed
 
-# People paste passwords as they are, so after "user:" a login may hold /, ? or #. A port is no password.
+# People paste passwords unescaped, so the part after "user:" may contain /, ? or #. Digits alone after the colon
+# are a port number, not a password.
 _URL = re.compile(
     r"(?P<scheme>\w+://)?+"
     r"(?:(?P<login>[^/?#:\[]*:(?!\d+[/?#])[^@]*(?:@[^?]*(?<!/))?|[^/?#]*)@)?"
     r"(?P<address>[^?#]*)(?:\?(?P<query>[^#]*))?.*",
     re.DOTALL,
 )
-# A shorter value, such as the key "none" or the option "v=1", also turns up in ordinary words.
+# Shorter values, such as the key "none" or the option "v=1", are not hidden, because they also occur in ordinary
+# text.
 _SHORTEST_SECRET = 6
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from codeact.messages import Message, fill
 
 CATALOGUE = Path(__file__).with_name("locale") / "zh.po"
-#: The language of the person whom the current context works for, if it differs from the process's.
+#: The reader's language in the current context, such as one web request. It overrides the process's language.
 READER: ContextVar[str | None] = ContextVar("READER", default=None)
 
 
@@ -48,7 +48,7 @@ def chinese() -> NullTranslations:
 
 
 def _join(parts: list[str], separator: str) -> str:
-    """Chinese puts no space after its own punctuation."""
+    """Join translated parts, leaving out the space after Chinese punctuation."""
     *earlier, last = parts
     closed = ("。", "！", "？", "：", "）") if separator == " " else ()
     return "".join(part if part.endswith(closed) else part + separator for part in earlier) + last

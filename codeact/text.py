@@ -8,7 +8,7 @@ from codeact.messages import Message, joined, transformed
 
 _SUSPECT = re.compile(r"[^\x20-\x7e]")
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
-# Letters and marks that draw nothing, and so could hide in a name.
+# These letters and marks are not drawn, so they could be hidden in a name.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0\ufe00-\ufe0e\U000e0100-\U000e01ef]")
 
 _CONTROLS = bytes([*range(1, 9), *range(14, 32)])
@@ -40,7 +40,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def code_lines(code: str) -> list[str]:
-    """The lines as Python counts them, made visible. A lone carriage return ends one too."""
+    """Split code into lines as Python does, and escape each with `visible`. A lone carriage return ends a line."""
     return [visible(line) for line in re.split(r"\r\n|\r|\n", code.rstrip("\r\n"))]
 
 
@@ -62,7 +62,7 @@ def detect_encoding(data: bytes) -> str | None:
     """The name of the data's encoding, or None if it is binary."""
     import chardet
 
-    # One control character would make a short script "binary", and a card would then not show it.
+    # Ignore control characters. One would make a short script look binary, and its card would not show it.
     sample = data if b"\0" in data else data.translate(None, _CONTROLS)
     return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
 

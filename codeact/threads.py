@@ -1,4 +1,4 @@
-"""Runs blocking work on threads. Each async method uses this to call its synchronous version."""
+"""Runs blocking work on threads. The async methods use this to call their synchronous versions."""
 
 import asyncio
 import contextvars

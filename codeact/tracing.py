@@ -1,4 +1,7 @@
-"""OpenTelemetry spans, named by the GenAI conventions. Nothing is made or imported unless CODEACT_TRACES says so."""
+"""OpenTelemetry spans, named by the GenAI conventions.
+
+Unless CODEACT_TRACES turns tracing on, no span is created and OpenTelemetry is not imported.
+"""
 
 import json
 import os
@@ -18,7 +21,10 @@ _MAX_CONTENT = 100_000
 
 
 def level() -> str:
-    """What CODEACT_TRACES says: "off", "on", or "content", with which spans hold prompts, code and outputs."""
+    """The value of CODEACT_TRACES: "off", "on" or "content".
+
+    With "content", spans include prompts, code and outputs.
+    """
     given = os.environ.get("CODEACT_TRACES", "").strip().lower()
     if (found := _LEVELS.get(given, given)) not in ("off", "on", "content"):
         raise UsageError(Message("CODEACT_TRACES is off, on or content, not {given!r}.", given=given))
@@ -33,24 +39,27 @@ class Span:
 
     def __init__(self, span: "trace.Span | None") -> None:
         self._span = span
-        #: Whether content is asked for. It need not be gathered otherwise.
+        #: Whether the span records content. If not, callers can skip collecting it.
         self.wants_content = span is not None and level() == "content"
 
     def set(self, attributes: Mapping[str, Any]) -> None:
-        """Add attributes that hold nothing of the user's data. `None` is left out."""
+        """Add attributes that contain none of the user's data. Values that are `None` are left out."""
         if self._span:
             self._span.set_attributes(
                 {name: value for name, value in attributes.items() if value is not None}
             )
 
     def content(self, attributes: Mapping[str, object]) -> None:
-        """Add attributes with the user's data, if that was asked for. What is not text becomes JSON."""
+        """Add attributes that contain the user's data, if the level is "content".
+
+        Values other than text become JSON.
+        """
         for name, value in attributes.items() if self.wants_content else ():
             text = value if isinstance(value, str) else _as_json(value)
             self.set({name: text[:_MAX_CONTENT].encode(errors="replace").decode()})
 
     def fail(self, kind: str) -> None:
-        """Mark it as failed. No message is kept, since one may quote the user's data."""
+        """Mark the span as failed. The error's message is not recorded, because it may quote the user's data."""
         if self._span:
             from opentelemetry.trace import StatusCode
 
@@ -59,7 +68,7 @@ class Span:
 
 
 def _as_json(value: object) -> str:
-    """JSON that fits in an attribute if cutting its longest strings can make it, so that it still parses."""
+    """The value as JSON. To fit in an attribute and still parse, its longest strings are shortened."""
 
     def shortened(item: object, most: int) -> object:
         if isinstance(item, dict):
@@ -81,7 +90,7 @@ def span(
     client: bool = False,
     parent: "Context | None" = None,
 ) -> Iterator[Span]:
-    """A span around the block, under `parent` or else the current span. `client` is for a call of a server."""
+    """Open a span around the block, under `parent` or else the current span. Set `client` for a call to a server."""
     if level() == "off":
         yield Span(None)
         return
@@ -103,7 +112,7 @@ def span(
 def message(
     role: str, text: str, tool_calls: Sequence[tuple[str | None, str, object]] = ()
 ) -> dict[str, object]:
-    """A message as the conventions spell it. Each tool call is its id, the tool's name and the arguments."""
+    """A message in the GenAI conventions' format. Each tool call is given as its id, name and arguments."""
     words = [{"type": "text", "content": text}] if text or not tool_calls else []
     calls = [
         {"type": "tool_call", "id": id, "name": name, "arguments": args} for id, name, args in tool_calls
@@ -112,12 +121,12 @@ def message(
 
 
 def tool_result(call_id: str, text: str) -> dict[str, object]:
-    """The message that answers a tool call, as the conventions spell it."""
+    """A tool call's result, as a message in the GenAI conventions' format."""
     return {"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id, "response": text}]}
 
 
 def current() -> "Context | None":
-    """The current span's context, for work that goes on with other context variables."""
+    """The current span's context, for work that continues under a different set of context variables."""
     if level() == "off":
         return None
     from opentelemetry import context
@@ -141,7 +150,10 @@ def joined(headers: Mapping[str, str]) -> Iterator[None]:
 
 
 def export() -> None:
-    """Send this program's spans where the OTEL_* variables say. A program that embeds codeact does this itself."""
+    """Export spans as the OTEL_* variables specify.
+
+    A program that embeds codeact sets up its own exporter instead.
+    """
     if level() == "off":
         return
     with needs_extra("traces", "CODEACT_TRACES"):
@@ -152,7 +164,7 @@ def export() -> None:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     class OwnSpansOnly(TracerProvider):
-        """Libraries make spans too, and those may hold a URL or a server's message."""
+        """Drops other libraries' spans, because they may contain a URL or a server's error message."""
 
         def get_tracer(self, instrumenting_module_name: str, *args: Any, **options: Any) -> trace.Tracer:
             if instrumenting_module_name != "codeact":

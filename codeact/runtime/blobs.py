@@ -40,7 +40,7 @@ def put_file(blobs: Blobs, file: BinaryIO) -> Entry:
     if len(chunk := file.read(CHUNK)) < CHUNK:
         return Entry(size=len(chunk), chunks=(blobs.put(chunk),) if chunk else ())
     stored, size = list[Future[str]](), 0
-    # Hashing, compressing and waiting for the disk all leave the interpreter free.
+    # Threads help here, because hashing, compressing and waiting for the disk all release the GIL.
     with ThreadPoolExecutor(_WRITERS) as writers:
         while chunk:
             stored.append(writers.submit(blobs.put, chunk))

@@ -23,7 +23,8 @@ Output = dict[str, Any]
 
 _MAX_RICH_BYTES = 32 << 20
 _MAX_RICH_OUTPUTS = 500
-# A cell's value and its error come last, so they may exceed the limits on displays by this much.
+# A cell's value and its error arrive last. So that they are not dropped, they may exceed the limits on displays by
+# this much.
 _RESERVE_BYTES, _RESERVE_OUTPUTS = 8 << 20, 4
 _MAX_STREAM_OUTPUTS = 5000
 
@@ -60,7 +61,7 @@ class CellError(Value):
 class Cell(Value):
     """The result of running one cell.
 
-    `outputs` are in order, as nbformat has them. `restarted` means that the kernel was lost, with its
+    `outputs` are in order, in Jupyter's nbformat. `restarted` means that the kernel was lost, with its
     variables. `warnings` name calls that succeeded but probably gave a wrong result.
     """
 
@@ -104,7 +105,7 @@ class Cell(Value):
 
     @property
     def text(self) -> str:
-        """All that a terminal would have shown, in order."""
+        """Everything that a terminal would have shown, in order."""
         return "".join(map(output_text, self.outputs))
 
     def _repr_html_(self) -> str:
@@ -152,7 +153,7 @@ def output_text(output: Output) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` characters: the start and the end, and how much lay between."""
+    """Shorten text to about `limit` characters. Keeps the start and the end, and says how much was omitted."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -166,7 +167,7 @@ def _omitted(count: int) -> str:
 class Outputs:
     """Collects a cell's outputs. Past `limit` characters of text, it keeps the start and the end.
 
-    A line that is redrawn counts once, at its last state.
+    A line that is redrawn, such as a progress bar, counts only once, in its final state.
     """
 
     def __init__(self, limit: int, listener: Callable[[Output], object] | None) -> None:
@@ -177,12 +178,12 @@ class Outputs:
         self._omitted_characters = self._omitted_displays = 0
         self._omitted_from = "stdout"
         self._lines = {"stdout": ProgressLines(), "stderr": ProgressLines()}
-        # The start of an unfinished line, which the listener already has.
+        # The part of an unfinished line that has already been sent to the listener.
         self._previewed = ""
         self.truncated = False
 
     def add(self, output: Output) -> None:
-        """Take the next output. The listener gets it once it is sure to be kept."""
+        """Add the next output. It is passed to the listener once it is certain to be kept."""
         stream = output["name"] if output["output_type"] == "stream" else None
         ends_cell = output["output_type"] in ("execute_result", "error")
         for name, lines in self._lines.items():
@@ -195,7 +196,7 @@ class Outputs:
             (self._tail.append if self._tail else self._keep)(output)
 
     def finish(self) -> list[Output]:
-        """All that was kept, with a note wherever something was omitted."""
+        """Return the outputs that were kept, with a note wherever something was omitted."""
         for name, lines in self._lines.items():
             self._add_text(name, lines.finish())
         if self._omitted_characters:
@@ -236,7 +237,7 @@ class Outputs:
         return 0 if full else self._limit // 2 - self._head_size
 
     def _preview(self, name: str) -> None:
-        """Give the listener an unfinished line at once, though it may yet be redrawn."""
+        """Send an unfinished line to the listener right away, even though it may still be redrawn."""
         if self._listener and (new := self._lines[name].unfinished[len(self._previewed) : self._room()]):
             self._previewed += new
             self._listener(_stream(name, new))

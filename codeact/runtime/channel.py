@@ -1,6 +1,6 @@
 """The frames that a container may send, and the channel that carries them over its stdin and stdout.
 
-A container that sends anything else is ended.
+A container that sends anything else is stopped.
 """
 
 import json
@@ -30,10 +30,10 @@ _Reason = Annotated[Text, AtMost(1000)]
 _Note = Annotated[Text, AtMost(2000)]
 
 MAX_HEAD = 16 << 20
-# Parsed JSON takes many times its size in memory, unless it is mostly long strings.
+# The number of JSON values is limited too, because many small values take far more memory once parsed.
 _MAX_VALUES = 1_000_000
 _LENGTHS = struct.Struct(">II")
-# Docker puts this before each piece of output: which stream, and how many bytes.
+# Docker's header for each piece of output: the stream's number and the length in bytes.
 _PIECE = struct.Struct(">BxxxI")
 _STDOUT = 1
 _SEND_SECONDS = 30
@@ -47,7 +47,7 @@ def _normal(path: str) -> str:
 
 
 def _bundle(data: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    """In a notebook, only JSON types hold anything but text."""
+    """Drop items that are not text, except under JSON MIME types. A notebook allows nothing else."""
     return {mime: item for mime, item in data.items() if isinstance(item, str) or mime.endswith("json")}
 
 
@@ -95,7 +95,7 @@ class OutputFrame(_Frame):
 
 
 class FilesFrame(_Frame):
-    """Changes to the workspace since the last report. `None` means gone."""
+    """Changes to the workspace since the last report. `None` means that the path was deleted."""
 
     kind: Literal["files"]
     files: dict[Annotated[str, AfterValidator(_normal)], Entry | None]
@@ -115,7 +115,7 @@ class FetchFrame(_Frame):
 
 
 class ProgressFrame(_Frame):
-    """The kernel has read this share of a large file."""
+    """Reports how much of a large file the kernel has read, from 0 to 1."""
 
     kind: Literal["progress"]
     path: _Short
@@ -131,7 +131,10 @@ class CallFrame(_Frame):
 
 
 class NetworkFrame(_Frame):
-    """The body is what the cell sent on one of its connections to the proxy. `closed` says that it hung up."""
+    """Carries, in its body, bytes that the cell sent to the proxy.
+
+    `closed` means that the cell closed the connection.
+    """
 
     kind: Literal["network"]
     connection: _Short
@@ -185,7 +188,7 @@ class Channel:
             raise self._lost() from None
 
     def receive(self, seconds: float) -> tuple[Frame, bytes] | None:
-        """The next frame and its body, or `None` if it is not whole in time."""
+        """The next frame and its body, or `None` if no complete frame arrives within `seconds`."""
         deadline = time.monotonic() + seconds
         while not (frame := self._take()):
             if (left := deadline - time.monotonic()) <= 0:
@@ -234,7 +237,7 @@ class Channel:
         try:
             return FRAME.validate_json(head), body
         except ValidationError as error:
-            # Listing a million faults would take far more memory than the frame did.
+            # Describing a million errors would take far more memory than the frame itself.
             why = explain(error)[:200] if error.error_count() < 100 else "many faults"
             raise ConnectionLost(Message("The sandbox sent a malformed frame ({why!r}).", why=why)) from None
 
@@ -246,7 +249,7 @@ class Channel:
 
 
 def _count_values(text: bytes) -> int:
-    """At least as many as there are, counting only what stands outside strings."""
+    """An upper bound on the number of values in JSON text, from the commas and brackets outside its strings."""
     bare = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     if (quotes := bare.count(b'"')) > 2 * _MAX_VALUES:
         return quotes

@@ -30,14 +30,16 @@ _PING_SECONDS = 5
 _PROGRESS_SECONDS = 0.4
 
 Fetch = Callable[[str], bytes | memoryview | None]
-#: Gets a file's path, and the share of it that has been read.
+#: Called with a file's path and how much of it has been read, from 0 to 1.
 OnProgress = Callable[[str, float], object]
 
 
 class SandboxConnection:
-    """A running container and the channel to it. It starts only if the lock-down and the mounts are in force.
+    """A running container and the channel to it.
 
-    `preload` names modules to import ahead. `command` replaces the image's own.
+    Creating one fails unless the lock-down and the mounts are in effect.
+
+    `preload` names modules to import in advance. `command` replaces the image's default command.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class SandboxConnection:
         self.files: Tree = {}
         #: Whether a request is under way.
         self.busy = False
-        #: The chunks that it may name without sending them, with their sizes where those are known.
+        #: The chunks that the container may refer to without sending them, with their sizes if known.
         self.held: dict[str, int | None] = {}
         self.on_progress: OnProgress | None = None
         self._turn = self._reported = 0
@@ -85,7 +87,10 @@ class SandboxConnection:
         self._finalizer()
 
     def disconnected(self) -> bool:
-        """Whether an idle container has ended. An idle one sends nothing, so any frame counts as its end too."""
+        """Whether an idle container has ended.
+
+        An idle container sends nothing, so one that sends a frame counts as ended.
+        """
         try:
             return self._channel.receive(1e-4) is not None
         except ConnectionLost:
@@ -103,7 +108,7 @@ class SandboxConnection:
     def request(self, op: str, **fields: object) -> None:
         """Send a request. Read its reply with `finish` or `next` before sending another."""
         self._turn += 1
-        # Set first, since Ctrl-C may leave half a request in the channel.
+        # Set this before sending, because Ctrl-C may leave half a request in the channel.
         self.busy = True
         try:
             self._channel.send({"op": op, "turn": self._turn, **fields})
@@ -116,7 +121,10 @@ class SandboxConnection:
         self._channel.send({"op": op, **fields}, body)
 
     def next(self, fetch: Fetch) -> tuple[Frame, bytes] | None:
-        """The current request's next frame, or `None` after a moment. File reports and fetches are handled here."""
+        """The current request's next frame, or `None` after a short wait.
+
+        File reports and fetches are handled here.
+        """
         received = self._channel.receive(_POLL_SECONDS)
         if received is None:
             return None
@@ -146,7 +154,7 @@ class SandboxConnection:
         room: int = 0,
         silence: float | None = None,
     ) -> Done:
-        """Follow a request other than a cell to its end. `on_chunk` gets at most `room` bytes."""
+        """Wait for a request other than a cell to finish. `on_chunk` receives at most `room` bytes in all."""
         silence = silence or self.idle_timeout
         began = heard = time.monotonic()
         while (now := time.monotonic()) - heard < silence and now - began < 10 * silence:
@@ -156,7 +164,7 @@ class SandboxConnection:
                 case (Done() as done, _):
                     return done
                 case (ChunkFrame(), body) if on_chunk:
-                    # Even a tiny chunk costs the host a file, so it counts as a page.
+                    # The host stores even a tiny chunk as a file, so count it as at least one disk page.
                     if (room := room - max(len(body), 4096)) < 0:
                         raise ConnectionLost(Message("The sandbox sent more data than it can hold."))
                     on_chunk(body)
@@ -171,7 +179,7 @@ class SandboxConnection:
 
     @property
     def idle_timeout(self) -> float:
-        """Seconds of silence to allow. A container's longest silent job is hashing a full memory."""
+        """How many seconds to wait for a frame. The container is silent longest while it hashes its whole memory."""
         return 20 + 10 * self.limits.memory_bytes / (1 << 30)
 
     def _check_size(self) -> None:
@@ -204,7 +212,10 @@ def _end(container: Container, owner: int) -> None:
 
 
 def _check_mounts(mounts: Mapping[str, Path], seen: object) -> None:
-    """A remote daemon or a virtual machine may mount something else, or nothing, at the same path."""
+    """Check that the container sees each mount.
+
+    A remote daemon or a virtual machine may have nothing at that path.
+    """
     for name, path in mounts.items():
         there = seen.get(name) if isinstance(seen, dict) else None
         if there is None:

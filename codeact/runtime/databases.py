@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-#: Added to a database's name, these name the logs that hold its latest changes.
+#: The suffixes of a database's log files, which hold its latest changes.
 LOGS = ("-wal", "-journal", ".wal", ".wal.checkpoint", ".wal.recovery")
 #: The logs, and SQLite's index of its write-ahead log.
 SIDECARS = (*LOGS, "-shm")
@@ -25,17 +25,18 @@ def could_be_database(size: int) -> bool:
 
 
 def database_of(path: str) -> str | None:
-    """The path of the database whose sidecar would be named `path`."""
+    """If `path` is named like a log or other sidecar file, the path of the database that it would belong to."""
     return next((path.removesuffix(suffix) for suffix in SIDECARS if path.endswith(suffix)), None)
 
 
 def in_use(databases: Iterable[Path]) -> set[Path]:
-    """Those that some program, this one included, has open."""
+    """The databases that any program, including this one, has open."""
     if not (wanted := {os.path.realpath(place): place for place in databases}):
         return set()
     import psutil
 
-    # An idle connection may hold no lock. A lock shows the programs of other users, containers and machines.
+    # Check both open files and locks. An idle connection may hold no lock, but only a lock reveals programs of
+    # other users, containers and machines.
     opened = {file.path for p in psutil.process_iter(["open_files"]) for file in p.info["open_files"] or ()}
     return {place for real, place in wanted.items() if real in opened or _is_locked(place)}
 

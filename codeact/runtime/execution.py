@@ -1,4 +1,4 @@
-"""Runs one cell in a container. Its deadline is kept on the host, where the cell cannot affect it."""
+"""Runs one cell in a container. The host enforces the timeout, so the cell cannot change it."""
 
 import time
 from collections import ChainMap
@@ -27,15 +27,15 @@ from codeact.runtime.tool_calls import CallGivenUp
 if TYPE_CHECKING:
     from codeact.runtime.network.proxy import CellProxy
 
-# After an interrupt the kernel has this long to stop; after a kill the supervisor has this long to say so.
+# How long the kernel has to stop after an interrupt, and how long the supervisor has to confirm a kill.
 _GRACE_SECONDS = 2.0
 _KILL_SECONDS = 5.0
 
 _KERNEL_REPLACED = Message("The kernel was replaced, so its variables are gone.")
 
-#: Answers a cell's call of a tool. `None` ends the cell there, with its kernel.
+#: Handles a cell's tool call. Returning `None` stops the cell at that call and kills its kernel.
 OnCall = Callable[[str, Arguments], Answer | None]
-#: Is told whether one of a cell's connections is allowed, and what it is. It is called on another thread.
+#: Called on another thread for each of a cell's connections, with whether it is allowed and a description.
 OnConnection = Callable[[bool, str], object]
 
 
@@ -84,7 +84,8 @@ class Execution:
             span.set({"codeact.cell.status": cell.status})
             span.content({"codeact.cell.output": cell.text})
             if cell.status != "ok":
-                # An exception's name is the cell's to choose, so it could be content.
+                # Record the status and not the exception's name. The cell chooses that name, so it could contain
+                # the user's data.
                 span.fail(cell.status)
             return cell
 
@@ -111,7 +112,7 @@ class Execution:
         return cell.model_copy(update={"changes": changes, "warnings": done.warnings})
 
     def _until_done(self) -> Done:
-        """Wait for the cell's end. After Ctrl-C or a listener's exception, stop the cell and then raise."""
+        """Wait until the cell ends. On Ctrl-C or an exception from a listener, stop the cell and then re-raise."""
         try:
             return self._listen()
         except ConnectionLost:
@@ -173,7 +174,7 @@ class Execution:
 
     def _kill(self) -> None:
         self._stopped, self._killed = self._stopped or "interrupted", True
-        # Before it answers, it hashes the files that the cell wrote.
+        # The supervisor hashes the files that the cell wrote before it answers, so allow time for that.
         hashing = _KILL_SECONDS * self._connection.limits.disk_bytes / (1 << 30)
         self._deadline = time.monotonic() + _KILL_SECONDS + hashing
         self._connection.signal("kill")
@@ -185,7 +186,8 @@ class Execution:
         try:
             answer = None if self._stopped else self._on_call(call.name, call.arguments)
         except CallGivenUp:
-            # Otherwise this cell was run by another's tool, and that is the call being given up.
+            # If this cell need not stop, it was started by another cell's tool, and that outer call is the one
+            # being abandoned.
             if not self._must_stop():
                 raise
             self._given_up = call.name
@@ -203,7 +205,7 @@ class Execution:
             )
 
     def _must_stop(self) -> bool:
-        """Whether the cell's time is up or it was stopped. Once it holds, it goes on holding."""
+        """Whether the cell has timed out or been cancelled. Once true, this stays true."""
         self._due = self._due or (
             time.monotonic() >= self._deadline or self._cancelled() or self._connection.closed
         )

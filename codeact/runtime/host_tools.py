@@ -1,4 +1,4 @@
-"""The caller's functions, made callable from cells. They run on the host; only JSON crosses."""
+"""Makes the caller's functions callable from cells. They run on the host, and only JSON is exchanged."""
 
 import functools
 import inspect
@@ -28,7 +28,8 @@ from codeact.values import Value, explain
 T = TypeVar("T")
 Arguments = dict[str, JsonValue]
 MAX_RESULT_BYTES = 8 << 20
-#: While a tool runs: the workspace's paths as the calling cell found them, and those delivered to it since.
+#: While a tool runs: the paths that were in the workspace when the calling cell began, or were delivered to it
+#: since.
 CALLERS_FILES: ContextVar[Iterable[str]] = ContextVar("CALLERS_FILES", default=())
 #: While a tool runs: whether the calling cell has to stop.
 CALLER_MUST_STOP: ContextVar[Callable[[], bool]] = ContextVar("CALLER_MUST_STOP", default=lambda: False)
@@ -64,10 +65,10 @@ class Answer(Value):
 class Tool:
     """A function on the host that cells can call.
 
-    `always_asks` is for a tool that must never run without a person, whatever the policy lists.
+    `always_asks` marks a tool that needs a person's approval for every call, whatever the policy says.
 
-    `own_thread` says whether it runs away from its caller's thread. With `None`, it does unless that is the
-    main one.
+    `own_thread` says whether the tool runs on a separate thread. With `None`, it does unless it is called from
+    the main thread.
     """
 
     name: str
@@ -84,15 +85,15 @@ class Tool:
         return f"{self.name}{self.signature}" + (f": {' '.join(self.doc.split())}" if self.doc else "")
 
     def offer(self) -> dict[str, object]:
-        """What a container is told of the tool: its name, docstring and parameter names."""
+        """The description that is sent to a container: the tool's name, docstring and parameter names."""
         return {"name": self.name, "doc": self.doc, "parameters": list(self.signature.parameters)}
 
     def refusal(self, arguments: Arguments) -> Answer | None:
-        """The error for arguments that do not fit, if they do not."""
+        """The error to return if the arguments are invalid, or `None` if they are valid."""
         try:
             self.validate(arguments)
         except ValidationError as error:
-            # Names only: a default may be a secret.
+            # List only the parameters' names, because a default value may be a secret.
             names = ", ".join(self.signature.parameters)
             return Answer.failure("TypeError", f"{self.name}({names}): {explain(error)}")
         except Exception as error:
@@ -100,20 +101,20 @@ class Tool:
         return None
 
     def reason_to_ask(self, arguments: Arguments) -> str:
-        """Why this call needs a person, if it does. Raises `CodeActError` if that cannot be told."""
+        """Why this call needs approval, or "" if it does not. Raises `CodeActError` if that cannot be determined."""
         return ""
 
     def briefing(self, question: str, fits: Callable[[str], bool]) -> tuple[str, list[str]]:
-        """What the model should know of the tool for this question, and any notes for the user."""
+        """What the model should be told about the tool for this question, and any notes for the user."""
         return "", []
 
     @property
     def missing(self) -> list[str]:
-        """What it needs and was not given."""
+        """The things that the tool needs but was not given."""
         return []
 
     def call(self, arguments: Arguments, blobs: Blobs) -> Answer:
-        """Run the tool. Raises `CallGivenUp` if it outlasts its cell."""
+        """Run the tool. Raises `CallGivenUp` if it is still running when its cell has to stop."""
         if refusal := self.refusal(arguments):
             return refusal
         call = ToolCall(CALLER_MUST_STOP.get())
@@ -177,7 +178,7 @@ def _from_function(function: Any) -> Tool:
     parameters = list(signature.parameters.values())
     if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
         raise TypeError(Message("each of its parameters must be one that can be passed by name"))
-    # Fields go by number, since a parameter may have a name that pydantic keeps for itself.
+    # The fields are numbered, because a parameter may have a name that pydantic reserves.
     fields: dict[str, Any] = {
         f"p{number}": (
             Any if p.annotation is p.empty else p.annotation,
@@ -244,7 +245,10 @@ def _from_langchain(tool: Any) -> Tool:
 
 
 def keep_context_for_tools() -> None:
-    """Tools that are called from this context get its variables as they are now, whatever is set later."""
+    """Capture the current context variables.
+
+    Tools called later from this context see these values, not later ones.
+    """
     _TOOL_CONTEXT.set(copy_context())
 
 

@@ -17,7 +17,7 @@ from codeact.values import Value
 
 MAX_PATH_BYTES = 1024
 _MAX_NAME_BYTES = 255
-# codeact's own part of the workspace. It is saved and restored, but is none of the user's concern.
+# codeact's internal folder in the workspace. It is saved and restored, but never shown to the user.
 INTERNAL = ".codeact"
 PACKAGES = f"{INTERNAL}/packages"
 
@@ -29,7 +29,7 @@ Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 def is_normal(path: str) -> bool:
-    """Whether `path` is relative, stays inside, and has only one spelling."""
+    """Whether `path` is relative, stays inside the workspace, and is in normal form."""
     try:
         encoded = path.encode()
     except UnicodeEncodeError:
@@ -43,7 +43,7 @@ def is_normal(path: str) -> bool:
 
 
 def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
-    """A path as the workspace spells it. Raises if it leads outside."""
+    """The path in normal form, relative to the workspace. Raises `FileError` if it leads outside."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(given, str):
         raise UsageError(Message("A path is a str or a Path, not {name}.", name=type(given).__name__))
@@ -61,7 +61,7 @@ def normalise(path: str | os.PathLike[str], *, allow_root: bool = False) -> str:
 
 
 def is_internal(path: str) -> bool:
-    """Whether the path is in codeact's own part of the workspace."""
+    """Whether the path is in codeact's internal folder."""
     return path.partition("/")[0] == INTERNAL
 
 
@@ -85,7 +85,10 @@ class Entry(Value):
         return other is not None and (self.chunks, self.directory) == (other.chunks, other.directory)
 
     def with_status(self, status: os.stat_result) -> Self:
-        """A copy with a host file's permissions and time, plus those that a sandbox needs to read or fill it."""
+        """A copy with a host file's permissions and time.
+
+        The owner can always read a file, and write to a directory.
+        """
         mode = status.st_mode & 0o777 | (0o700 if self.directory else 0o400)
         return self.model_copy(update={"mode": mode, "modified": status.st_mtime_ns})
 
@@ -127,12 +130,12 @@ def chunks_of(tree: Mapping[str, Entry]) -> set[str]:
 
 
 def with_parents(tree: Mapping[str, Entry]) -> Tree:
-    """`tree`, with an entry for each directory on the way to its paths."""
+    """`tree`, with an entry added for each parent directory of its paths."""
     return {**dict.fromkeys(parents(tree), DIRECTORY), **tree}
 
 
 def parents(paths: Iterable[str]) -> set[str]:
-    """Every directory on the way to these paths."""
+    """All the parent directories of these paths, at every level."""
     return {path[:index] for path in paths for index, character in enumerate(path) if character == "/"}
 
 

@@ -14,13 +14,14 @@ from codeact.runtime.backends.limits import MB, Limits, same_container
 from codeact.runtime.connection import SandboxConnection
 
 WARM_MODULES = ("numpy", "pandas", "matplotlib.pyplot")
-# What is imported ahead stays in memory for good, and a new kernel must still fit beside a full disk.
+# Preloaded libraries stay in memory permanently. Preload only if this much is free beside a full disk, so that a
+# new kernel still fits.
 _WARM_ROOM = 256 * MB
 _CHECK_SECONDS = 5.0
 
 
 def warm_modules(limits: Limits) -> tuple[str, ...]:
-    """The libraries to import ahead: none if memory is tight."""
+    """The libraries to import in advance, or none if memory is tight."""
     return WARM_MODULES if limits.memory_bytes - limits.disk_bytes >= _WARM_ROOM else ()
 
 
@@ -50,7 +51,7 @@ class Pool:
                 )
 
     def close(self) -> None:
-        """Stop refilling, and remove the unused containers. Sandboxes taken from the pool go on."""
+        """Stop refilling, and remove the unused containers. Sandboxes already taken from the pool keep running."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
@@ -95,7 +96,7 @@ class Pool:
             connection.request("warm")
             connection.finish()
         except Exception as error:
-            # Were this thread to end, `wait` would never return.
+            # Catch everything: if this thread ended, `wait` would never return.
             known = error if isinstance(error, CodeActError) else None
             failure = known or SandboxError(
                 Message("The pool could not start a sandbox: {error!r}", error=error)

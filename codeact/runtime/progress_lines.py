@@ -1,30 +1,32 @@
 """Reduces a line that is redrawn, such as a progress bar, to its last state.
 
-A terminal drops whatever a carriage return or a backspace draws over. That would lose rows of data that end
-in carriage returns, and would let a cell hide text from someone who approves it. So a state is dropped only
-if it looks like progress, any other gets a line of its own, and those that were dropped are counted.
+A terminal discards whatever a carriage return or a backspace overwrites. Doing that here would lose rows of
+data that end in carriage returns, and would let a cell hide text from the person who approves it. So a state
+(one version of the line) is dropped only if it looks like progress. Any other state gets its own line, and the
+dropped states are counted.
 """
 
 import re
 
-# A line's end, a move to its start, backspaces, a move up (as nested bars make), or erasing to the right.
+# Matches a line ending, a move to the start of the line, backspaces, a move up (used by nested progress bars), or
+# erasing to the right.
 _CONTROL = re.compile(r"(\r?\n|\r|\x1b\[(?:[12]K|[01]?G)|\x08+|\x1b\[A|\x1b\[0?K)")
 _REDRAWS = re.compile(r"\r(?!\n)|\x08|\x1b\[(?:[012]?K|[01]?G|A)")
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[012]?)?)\Z")
-# Colours, the units after figures, and all that is not a letter.
+# Matches colour codes, the units after numbers, and everything else that is not a letter.
 _NOT_WORDS = re.compile(r"\x1b\[[\d;]*m|[\d?][A-Za-z/]{1,6}\b|[\W\d_]")
 _COUNTER = re.compile(r"\d ?%|(?<![\d/])\d+(?: ?/ ?| of )\d+(?![\d/])")
 # A separator between fields, but not one between thousands.
 _FIELDS = re.compile(r"\t|;\S|(?<!\d),\S|,(?!\d{3}\b)\S")
 _ONLY_FIGURES = re.compile(r"[\d\s.,:/+|-]*")
 _SHORT_NUMBER = re.compile(r"\d{1,18}")
-#: States whose words differ are progress only if at least this many in a row resemble each other.
+#: States with different words count as progress only if at least this many in a row resemble each other.
 _LONG_RUN = 5
 _LONGEST_LINE = 1 << 16
 
 
 class ProgressLines:
-    """Takes one stream's text as it arrives, and gives back the part that can no longer be drawn over."""
+    """Takes one stream's text as it arrives, and returns the part that is final and cannot be overwritten."""
 
     def __init__(self) -> None:
         #: How many states were dropped.
@@ -35,18 +37,18 @@ class ProgressLines:
 
     def _start_line(self) -> None:
         self._state: str = ""
-        # The states that are neither dropped nor settled yet, and how long their run is.
+        # The current run of similar states: those not yet dropped or returned, and how many it has had in all.
         self._run: list[str] = []
         self._run_length = 0
         self._written = self._redrawn = self._animated = self._begun = False
 
     @property
     def unfinished(self) -> str:
-        """The text of the last line, if nothing has begun to draw over it."""
+        """The text of the last line, or "" if something has begun to overwrite it."""
         return "" if self._redrawn or self._unread else self._state
 
     def feed(self, text: str) -> str:
-        """Take more text, and return what is settled."""
+        """Add more text, and return the part that is now final."""
         text = self._unread + text
         cut = found.start() if (found := _UNFINISHED.search(text, max(len(text) - 3, 0))) else len(text)
         text, self._unread = text[:cut], text[cut:]
@@ -59,11 +61,11 @@ class ProgressLines:
         return settled + (self._release() if len(self._state) > _LONGEST_LINE else "")
 
     def release_unfinished(self) -> str:
-        """Settle `unfinished`, because other output comes after it."""
+        """Return the unfinished line as final, because other output comes after it."""
         return self._release() if self.unfinished else ""
 
     def finish(self) -> str:
-        """Settle all that is left."""
+        """Return all the remaining text as final."""
         unread, self._unread = self._unread, ""
         ending = "\n" if self._redrawn or unread == "\r" else ""
         text = self._release() + unread.removesuffix("\r")
@@ -83,7 +85,7 @@ class ProgressLines:
         if piece in ("\x1b[K", "\x1b[0K"):
             self._animated |= self._redrawn
             return ""
-        # No file of data starts with a carriage return, or has a terminal's other controls.
+        # Data never starts with a carriage return or contains other terminal controls, so these mean an animation.
         self._animated |= piece != "\r" or not (self._state or self._redrawn)
         self._moved_up |= piece == "\x1b[A"
         settled = ("\n" if self._begun else "") + self._end_state()
@@ -92,7 +94,7 @@ class ProgressLines:
         return settled
 
     def _end_state(self) -> str:
-        """Compare the state with the one before it, and return those that turn out to be no progress."""
+        """Compare the state with the previous one, and return the earlier states that turn out not to be progress."""
         state, settled = self._state, ""
         if not state.strip() or (self._redrawn and not self._written):
             return ""
@@ -100,7 +102,7 @@ class ProgressLines:
             self.dropped += self._run.pop() != state
         elif self._run:
             related = self._resemble(self._run[-1], state)
-            # The last state of a counter gives way to what follows, as "99%" does to "Done".
+            # A counter's last state is replaced by what follows it, as "99%" is by "Done".
             if self._run_length > len(self._run) == 1:
                 self.dropped += 1
                 self._run = []
@@ -140,12 +142,12 @@ class ProgressLines:
 
 
 def dropped_note(count: int) -> str:
-    """The line that says that states were dropped, so that nothing is lost in silence."""
+    """The line that tells the reader how many states were dropped."""
     return f"[Redrawn lines show their last state. Earlier states left out: {count:,}]\n"
 
 
 def last_states(text: str) -> str:
-    """The whole of a text, with each progress line at its last state."""
+    """The complete text, with each progress line reduced to its last state."""
     lines = ProgressLines()
     settled = lines.feed(text) + lines.finish()
     if not lines.dropped:

@@ -33,8 +33,8 @@ class Sandbox:
     """Runs Python cells in a locked-down container, and keeps their variables between cells.
 
     `files` are copied in, `mounts` appear read-only under /data, and cells can call `tools`. Snapshots keep
-    their data in `blobs`; by default that is a temporary file. A container that `pool` cannot give is started
-    by `backend`; by default that is the local Docker.
+    their data in `blobs`, which is a temporary file by default. If `pool` has no suitable container, `backend`
+    starts one; the default backend is the local Docker.
 
     If the container is lost, the next call starts another, from the latest snapshot or `files`. If the kernel
     died while idle, the next cell runs in a new one; with `strict`, that cell crashes instead.
@@ -87,9 +87,12 @@ class Sandbox:
         cancelled: Callable[[], bool] = lambda: False,
         on_connection: OnConnection | None = None,
     ) -> Cell:
-        """Run one cell. `on_call` answers its calls of tools; `cancelled` is asked as it runs.
+        """Run one cell.
 
-        `on_connection` is told, of each connection through the allow-list, whether it is allowed and where it goes.
+        `on_call` handles its tool calls, and it is interrupted as soon as `cancelled` returns true.
+
+        `on_connection` is called for each connection through the allow-list, with whether it is allowed and
+        where it goes.
         """
         check_code(code)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
@@ -154,7 +157,7 @@ class Sandbox:
             return self._latest
 
     def restore(self, snapshot: Snapshot) -> list[str]:
-        """Go back to `snapshot`, in a new kernel. Returns the variables that did not come back."""
+        """Restore `snapshot` in a new kernel. Returns the names of the variables that could not be restored."""
         if not isinstance(snapshot, Snapshot):
             raise UsageError(
                 Message("restore takes what snapshot() returned, not {name}.", name=type(snapshot).__name__)
@@ -164,9 +167,10 @@ class Sandbox:
             previous, self._latest = self._latest, Snapshot()
             bare = snapshot.model_copy(update={"namespace": Namespace()})
             try:
-                # This closes a container that died while idle, so that it does not count as a try.
+                # This closes a container that died while idle, so that it does not use up an attempt.
                 self.alive()
-                # Only after two tries is the loss of a container put down to loading the variables.
+                # If the container is lost twice, assume that loading the variables kills it, and restore only the
+                # files.
                 for attempt in (snapshot, snapshot, bare):
                     with self._connected() as connection:
                         try:
@@ -182,7 +186,7 @@ class Sandbox:
             return sorted({*(snapshot.namespace.variables if attempt is bare else lost), *snapshot.skipped})
 
     def alive(self) -> bool:
-        """Whether the container and its kernel have lasted since the last call."""
+        """Whether the container and its kernel have kept running since the last call."""
         if self._cell_thread is calling_thread():
             return not self._connection.closed
         with self._lock:
@@ -227,7 +231,10 @@ class Sandbox:
 
     @contextmanager
     def _connected(self, interruptible: bool = False) -> Iterator[SandboxConnection]:
-        """The connection, for one request at a time. A request that breaks off cannot resume, so that closes it."""
+        """Lock the connection for one request.
+
+        If the request is cut short, it cannot be resumed, so close the connection.
+        """
         self._check_outside_cell()
         with self._lock:
             if self._closed:

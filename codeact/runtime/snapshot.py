@@ -1,4 +1,4 @@
-"""A workspace and a namespace at one moment."""
+"""`Snapshot`: a sandbox's files and variables at one moment."""
 
 from typing import Annotated
 
@@ -15,9 +15,10 @@ _Description = Annotated[Text, AtMost(4096)]
 
 
 class Namespace(Value):
-    """The saved variables. To the host they are only chunks: it never unpickles them.
+    """The saved variables. The host stores them as opaque chunks, and never unpickles them.
 
-    `variables` describes each saved name in a few words; `skipped` says why each other was left out.
+    `variables` briefly describes each saved variable. `skipped` gives the reason for each one that was not
+    saved.
     """
 
     index: tuple[Digest, ...] = ()
@@ -30,8 +31,8 @@ class Namespace(Value):
 class Snapshot(Value):
     """A sandbox's files and variables at one moment.
 
-    `left_out` names links and special files, which never leave the container. `notes` tell of the files that
-    were left out, renamed or written outside the workspace since the snapshot before.
+    `left_out` names links and special files, which never leave the container. `notes` report the files that
+    were left out, renamed or written outside the workspace since the previous snapshot.
     """
 
     files: dict[str, Entry] = Field({}, repr=False)

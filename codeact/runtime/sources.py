@@ -1,4 +1,4 @@
-"""Finds and reads the user's own files, on their way into a workspace."""
+"""Finds and reads the user's files, so that they can be copied into a workspace."""
 
 import os
 import re
@@ -20,14 +20,14 @@ from codeact.text import listed
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
-#: The names of what codeact is in the middle of writing start with this.
+#: The prefix of the temporary files and folders that codeact is still writing.
 STAGING = f"{INTERNAL}-"
 PARTIAL = f"{STAGING}partial-"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class Source(NamedTuple):
-    """A file or folder on the host. `logs` are the suffixes of the sidecars that lie beside a database."""
+    """A file or folder on the host. For a database, `logs` are the suffixes of the sidecar files next to it."""
 
     place: Path
     status: os.stat_result
@@ -39,7 +39,7 @@ class Source(NamedTuple):
         return stat.S_ISDIR(self.status.st_mode)
 
     def parts(self) -> dict[str, tuple[Path, os.stat_result]]:
-        """The file, under the suffix "", and those of its logs that hold something."""
+        """The file and its non-empty logs, by suffix. The file itself has the suffix ""."""
         parts = {"": (self.place, self.status)}
         for suffix in (suffix for suffix in self.logs if suffix in databases.LOGS):
             with suppress(FileNotFoundError):
@@ -50,7 +50,7 @@ class Source(NamedTuple):
 
 @dataclass
 class Scan:
-    """What lies in a folder, by the paths that cells use. `skipped` gives the reason for each that is left out."""
+    """A folder's contents, by the paths that cells use. `skipped` gives the reason for each path that is left out."""
 
     found: dict[str, Source] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -83,7 +83,7 @@ def is_clutter(name: str) -> bool:
 
 
 def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> dict[str, Source]:
-    """The given paths by their place in the workspace: a file under its name, a folder with all that it holds."""
+    """Map each workspace path to its source. A file goes in under its name, and a folder with all its contents."""
     scanned = Scan()
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if not isinstance(given, str | os.PathLike):
@@ -102,7 +102,7 @@ def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> di
             _walk(scanned, place, f"{name}/")
     for note in scanned.notes():
         on_note(note)
-    # A pattern such as `data/*` names a database's logs too.
+    # A pattern such as `data/*` also matches a database's logs. Leave them out, since they come with the database.
     return {
         path: source
         for path, source in scanned.found.items()
@@ -111,7 +111,10 @@ def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> di
 
 
 def scan(root: Path, hidden: bool = True) -> Scan:
-    """The files and folders under `root`. Links are not followed. Without `hidden`, dot names are passed over."""
+    """The files and folders under `root`.
+
+    Links are not followed. Unless `hidden` is true, hidden files are skipped.
+    """
     scanned = Scan()
     _walk(scanned, root, "", hidden)
     return scanned
@@ -129,7 +132,7 @@ def logs_of(source: Source, exists: Callable[[Path], bool]) -> tuple[str, ...]:
 
 
 def readable_name(name: str, taken: Collection[str] = ()) -> str:
-    """The name itself if it is UTF-8. Otherwise as Chinese Windows wrote it or, failing that, with %XX escapes."""
+    """A valid UTF-8 name for a file. Other names are decoded as GB18030 or, if that fails, given %XX escapes."""
     if not _NOT_UTF8.search(name):
         return name
     with suppress(UnicodeError):
@@ -173,7 +176,7 @@ def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
 
 
 def mountable(place: Path) -> Path:
-    """`place`, unless Docker cannot mount it."""
+    """Return `place`, or raise `FileError` if Docker cannot mount it."""
     if _NOT_UTF8.search(str(place)):
         raise FileError(
             Message(
@@ -188,7 +191,8 @@ def reading(path: Path, start: int = 0) -> Iterator[BinaryIO]:
     """The file's bytes from `start` on, as a stream."""
     try:
         if _may_hold_locks_on(path):
-            # Closing any descriptor of a file drops all of a process's locks on it, such as the caller's SQLite's.
+            # Read in a subprocess. Closing any descriptor of a file releases all of this process's locks on it,
+            # which would break an SQLite connection that the caller has open.
             command = ["tail", "-c", f"+{start + 1}", os.path.abspath(path)]
             with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
                 yield cast(BinaryIO, reader.stdout)
@@ -227,7 +231,7 @@ def _walk(scanned: Scan, root: Path, prefix: str, hidden: bool = True) -> None:
             continue
         taken, sidecars = set(statuses), set[str]()
         files = {name for name, status in statuses.items() if stat.S_ISREG(status.st_mode)}
-        # In order, so a database comes before its sidecars.
+        # Sorting puts a database before its sidecar files.
         for name in (
             name for name in sorted(statuses) if name not in sidecars and (hidden or name[0] != ".")
         ):

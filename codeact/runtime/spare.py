@@ -11,12 +11,13 @@ from codeact.runtime.backends.limits import Limits, same_container
 from codeact.runtime.connection import SandboxConnection
 from codeact.runtime.pool import warm_modules
 
-# Every kernel of a session is forked from a process that has these, so neither an undo nor a profile imports them.
+# A session's kernels are forked from a process that has imported these, so an undo or a file profile does not have
+# to import them again.
 _SESSION_MODULES = ("pandas", "sandbox.analyst.tables.files", "sandbox.analyst.tables.matching")
 
 
 def session_modules(limits: Limits) -> tuple[str, ...]:
-    """The libraries that a session's container imports ahead: none if memory is tight."""
+    """The libraries that a session's container imports in advance, or none if memory is tight."""
     return _SESSION_MODULES if warm_modules(limits) else ()
 
 
@@ -27,7 +28,7 @@ def _inodes(mounts: Mapping[str, Path]) -> list[int]:
 
 
 class Spare:
-    """A container that starts in the background, and has run no code. It is taken once, or closed."""
+    """A container that starts in the background and has run no code. It is either taken once or closed."""
 
     def __init__(
         self, backend: Backend, limits: Limits, image: str | None, mounts: Mapping[str, Path]
@@ -40,10 +41,10 @@ class Spare:
         ]
 
     def take(self, limits: Limits, image: str | None, mounts: Mapping[str, Path]) -> SandboxConnection | None:
-        """The container, if it started, has these settings and is still there. Otherwise it is removed."""
+        """Return the container if it started, has these settings and is still running. Otherwise remove it."""
         connection = self._pop()
         fits = same_container(self._limits, limits) and (image, mounts) == (self._image, self._mounts)
-        # It would go on showing a mount that has since been replaced.
+        # If a mounted file or folder has been replaced, the container would still see the old one.
         fits = fits and _inodes(mounts) == self._inodes
         if connection and not (fits and connection.answers()):
             connection.close()
@@ -56,7 +57,7 @@ class Spare:
             connection.close()
 
     def _pop(self) -> SandboxConnection | None:
-        # Whoever then starts a container in the usual way gets the error.
+        # Ignore a failed start. The caller then starts a container in the usual way, and gets the error from that.
         with suppress(IndexError, CodeActError):
             return self._started.pop().result()
         return None

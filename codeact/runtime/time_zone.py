@@ -29,12 +29,14 @@ def user_time_zone() -> str:
         return given if _RULE.fullmatch(given) else check_zone_name(given.removeprefix("posix/") or "UTC")
     except (OSError, ValueError, ZoneInfoNotFoundError) as error:
         raise UsageError(
-            Message("Cannot tell your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE.", error=error)
+            Message(
+                "Cannot determine your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE.", error=error
+            )
         ) from None
 
 
 def _zone_in(path: Path) -> str:
-    """The name of the zone in a file or, if the system has no right name for it, its rule."""
+    """The name of the zone in a file or, if the system has no matching name for it, its POSIX rule."""
     if path == _SYSTEM_ZONE and not path.exists():
         return "UTC"
     data = path.read_bytes()

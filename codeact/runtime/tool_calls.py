@@ -1,7 +1,8 @@
-"""Calls a host tool so that one which hangs can be given up.
+"""Calls a host tool in such a way that the call can be abandoned if it hangs.
 
-Only the main thread can be interrupted, by a signal. So there a tool runs in place, and can use whatever is
-bound to that thread. Any other thread passes its calls to a second thread, which it can abandon.
+Only the main thread can be interrupted by a signal. On the main thread a tool therefore runs in place, and can
+use objects that are bound to that thread. Any other thread hands its calls to a second thread, which it can
+abandon.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ from codeact import threads
 
 T = TypeVar("T")
 
-# A call that ends this soon after it was told to still has a known outcome.
+# How long a call may keep running after its cell has to stop. If it finishes in that time, its result is used.
 _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 
@@ -28,11 +29,11 @@ _local = threading.local()
 
 
 class CallGivenUp(BaseException):
-    """A tool call did not end in time. It is no `Exception`, since the code that hangs may be catching those."""
+    """A tool call did not finish in time. This is not an `Exception`, because the code that hangs may catch those."""
 
 
 class ToolCall:
-    """One call of a host tool. It is given up a moment after `must_stop` first returns true."""
+    """One call of a host tool. It is abandoned shortly after `must_stop` first returns true."""
 
     def __init__(self, must_stop: Callable[[], bool]) -> None:
         self._must_stop = must_stop
@@ -46,7 +47,7 @@ class ToolCall:
         return self._interruptibly(work) if on_main else work()
 
     def awaited(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Run a coroutine of the tool's, which is cancelled if the call is given up."""
+        """Run an async tool's coroutine, and cancel it if the call is abandoned."""
 
         async def until_given_up() -> T:
             task = asyncio.create_task(coroutine)
@@ -65,7 +66,8 @@ class ToolCall:
         return bool(wait([future], _GRACE_SECONDS).done)
 
     def _on_tool_thread(self, work: Callable[[], T], discard: Callable[[T], object]) -> T:
-        # One thread serves all the calls of this one, since a call may use what an earlier one opened.
+        # Reuse one tool thread for all of this thread's calls, because a call may use something that an earlier
+        # call opened.
         thread = vars(_local).pop("tool_thread", None)
         if thread is None or not thread.alive():
             thread = _ToolThread()
@@ -85,20 +87,20 @@ class ToolCall:
         running, main = True, threading.get_ident()
 
         def watch() -> None:
-            # Again and again, since the tool's own cleaning up may hang too.
+            # Keep sending the signal, because the tool's cleanup may hang too.
             while not self._ends_in_time(ended):
                 self._given_up.set()
                 signal.pthread_kill(main, signal.SIGURG)
 
-        def break_in(number: int, frame: FrameType | None) -> None:
+        def interrupt(number: int, frame: FrameType | None) -> None:
             if running and self._given_up.is_set():
                 raise CallGivenUp
             if callable(previous):
                 previous(number, frame)
 
-        # Programs seldom use this signal, and one that arrives late is ignored.
+        # Programs seldom use SIGURG, and it is ignored by default, so a signal that arrives late is harmless.
         previous = signal.getsignal(signal.SIGURG)
-        signal.signal(signal.SIGURG, break_in)
+        signal.signal(signal.SIGURG, interrupt)
         try:
             threads.start(watch, "tool-watch")
             result = work()
@@ -109,22 +111,25 @@ class ToolCall:
             running = False
             ended.set_result(None)
             signal.signal(signal.SIGURG, previous or signal.SIG_DFL)
-            broken_into = self._given_up.is_set()
+            interrupted = self._given_up.is_set()
             self._given_up.set()
-        # Whatever a tool did when it was interrupted, that is not the outcome of its call.
-        if broken_into:
+        # An interrupted tool may still return or raise something, but that is not a real result.
+        if interrupted:
             raise CallGivenUp
         return result
 
 
 def calling_thread() -> threading.Thread:
-    """This thread, or if it only runs another's tools, that one."""
+    """The current thread or, if this is a tool thread, the thread whose calls it runs."""
     thread: threading.Thread = getattr(_local, "caller", None) or threading.current_thread()
     return thread
 
 
 class _ToolThread:
-    """A thread that runs calls in turn. It ends once this is dropped, and never holds up the program's exit."""
+    """A thread that runs calls one at a time.
+
+    It ends when this object is dropped, and never delays the program's exit.
+    """
 
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -148,5 +153,5 @@ def _serve(calls: "queue.SimpleQueue[Callable[[], None] | None]", caller: thread
     _local.caller = caller
     for call in iter(calls.get, None):
         call()
-        # Or the last tool, and any connection of its, would live as long as this thread.
+        # Otherwise the last tool, and any connection that it holds, would stay alive as long as this thread.
         del call

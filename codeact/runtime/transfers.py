@@ -27,7 +27,7 @@ from codeact.runtime.sources import Source
 from codeact.text import one_line
 
 _PAGES = 4096 * (MAX_FILES + 1000)
-# The longest that the container waits for an import or a variable that hangs, before it goes on without.
+# How long the container waits for an import or a variable that hangs while loading, before it skips it.
 _STUCK_LOAD_SECONDS = 20
 
 
@@ -43,7 +43,7 @@ def write(connection: SandboxConnection, path: str, data: bytes) -> None:
 
 
 def copy_in(connection: SandboxConnection, files: Mapping[str, Source]) -> None:
-    """Copy the host's files in, a chunk at a time. A database's logs come with it."""
+    """Copy files from the host, one chunk at a time. A database is copied together with its logs."""
     tree: Tree = {}
     places: dict[str, tuple[Path, int]] = {}
     for path, source in files.items():
@@ -87,7 +87,7 @@ def read(connection: SandboxConnection, path: str) -> bytes:
 
 
 def listdir(connection: SandboxConnection, path: str) -> list[str]:
-    """The names in a directory of the workspace, without codeact's own."""
+    """The names in a directory of the workspace, without codeact's internal folder."""
     connection.request("listdir", path=path)
     done = connection.finish()
     if done.problem:
@@ -102,7 +102,8 @@ def listdir(connection: SandboxConnection, path: str) -> list[str]:
 
 def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
     """Save the files and variables in `blobs`. Only chunks that the host lacks are sent."""
-    # A buffer that tables share counts once for each, so the variables can outgrow their memory.
+    # A buffer shared by several tables is saved once for each, so the saved variables can be larger than the memory
+    # limit.
     room = 2 * connection.limits.memory_bytes
     connection.request("snapshot", room=room)
     done = connection.finish(
@@ -121,7 +122,7 @@ def snapshot(connection: SandboxConnection, blobs: Blobs) -> Snapshot:
             )
         ) from None
     named = {*namespace.chunks, *namespace.index, *chunks_of(connection.files)}
-    # `blobs` may hold what others stored, so being there does not make a chunk this container's own.
+    # `blobs` may hold other containers' chunks too, so also check that this container sent or was given each one.
     if not all(digest in connection.held and digest in blobs for digest in named):
         raise ConnectionLost(Message("The sandbox named data that it never sent."))
     connection.held = {digest: connection.held[digest] for digest in named}
@@ -144,7 +145,7 @@ def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> lis
                 raise StoreError(Message("The data of this snapshot is gone, so it cannot be restored."))
             blobs.put(chunk_store(saved).get(digest))
     silence = connection.idle_timeout + (_STUCK_LOAD_SECONDS if namespace.index else 0)
-    # A kernel that dies once may have been killed by something other than what it was loading.
+    # Try twice, because the kernel may have died for a reason unrelated to what it was loading.
     for _ in range(2):
         connection.request(
             "restore",
@@ -166,7 +167,10 @@ def restore(connection: SandboxConnection, saved: Snapshot, blobs: Blobs) -> lis
 
 
 def _check_files(connection: SandboxConnection, blobs: Blobs) -> None:
-    """Whoever writes these files out relies on their sizes, and on their forming a tree."""
+    """Check that the reported files have the right sizes and form a tree.
+
+    The code that writes them out relies on both.
+    """
     for digest, size in _sizes(connection.files):
         if connection.held[digest] is None:
             connection.held[digest] = len(blobs.get(digest))
@@ -175,7 +179,7 @@ def _check_files(connection: SandboxConnection, blobs: Blobs) -> None:
     for path in connection.files:
         folder = path.rpartition("/")[0]
         if folder and not (folder in connection.files and connection.files[folder].directory):
-            raise ConnectionLost(Message("The sandbox claims a file that lies in no folder."))
+            raise ConnectionLost(Message("The sandbox reported a file without its folder."))
 
 
 def _sizes(files: Tree) -> Iterator[tuple[str, int]]:

@@ -1,4 +1,4 @@
-"""The audit log: who decided what, and what each cell did. Entries never change, and outlast their session."""
+"""The audit log: who decided what, and what each cell did. Entries never change, and outlive their session."""
 
 import hashlib
 from datetime import UTC, datetime

@@ -32,18 +32,18 @@ class BatchTable:
         return [id for (id,) in self._database.rows("SELECT id FROM sessions WHERE batch = ?", self._name)]
 
     def job(self, job: str, fingerprint: str) -> str | None:
-        """What is stored of the job with this id and fingerprint."""
+        """The stored JSON of the job with this id and fingerprint, or `None`."""
         query = "SELECT body FROM jobs WHERE batch = ? AND id = ? AND fingerprint = ?"
         body: str | None = self._database.one(query, self._id, job, fingerprint)
         return body
 
     def add_job(self, job: str, fingerprint: str, request: str | None, body: str) -> None:
-        """Store a job. `request` is the id of the one that it waits for."""
+        """Store a job. `request` is the id of the approval request that it is waiting for, if any."""
         statement = "INSERT INTO jobs VALUES (?, ?, ?, ?, ?)"
         self._database.change(statement, self._id, job, fingerprint, request, body)
 
     def remove_job(self, job: str, fingerprint: str | None) -> list[str]:
-        """Delete a job, and return what was stored of it. With no `fingerprint`, any matches."""
+        """Delete a job, and return its stored JSON. If `fingerprint` is `None`, every job with this id is deleted."""
         which = "batch = ?1 AND id = ?2 AND (?3 IS NULL OR fingerprint = ?3)"
         with self._database.transaction():
             if rows := self._database.rows(
@@ -53,7 +53,10 @@ class BatchTable:
         return [body for (body,) in rows]
 
     def jobs_waiting_for(self, request: str, after: int) -> list[tuple[int, str]]:
-        """A page of the jobs that wait for `request`, each with its row's number, from past the row `after`."""
+        """The next page of the jobs that wait for `request`, after the row `after`.
+
+        Each comes with its row number.
+        """
         query = f"SELECT rowid, body FROM jobs WHERE request = ? AND rowid > ? ORDER BY rowid LIMIT {_PAGE}"
         return self._database.rows(query, request, after)
 

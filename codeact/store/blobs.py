@@ -1,6 +1,6 @@
 """Chunks on disk, one file each, compressed where that helps.
 
-All sessions share the files; each has a list of those that it holds.
+All sessions share the files. The table `holds` lists the chunks that each session uses.
 """
 
 import os
@@ -31,7 +31,7 @@ class SessionBlobs:
 
     def put(self, chunk: bytes) -> str:
         digest = digest_of(chunk)
-        # The hold comes first, so that `free` in another process cannot take the file away.
+        # Record the hold before writing, so that `free` in another process cannot delete the file.
         with self._database.transaction():
             self._database.change("INSERT OR IGNORE INTO holds VALUES (?, ?)", self._session, digest)
         if not (self._folder / digest).exists():
@@ -41,7 +41,7 @@ class SessionBlobs:
 
     def get(self, digest: str) -> bytes:
         with store_errors(self._folder.parent), suppress(FileNotFoundError, zstandard.ZstdError):
-            # The name is the hash of the plain bytes, which tells whether these are they.
+            # A file's name is the hash of the uncompressed chunk, so a match means that it is stored uncompressed.
             if digest_of(stored := (self._folder / digest).read_bytes()) == digest:
                 return stored
             if digest_of(chunk := zstandard.ZstdDecompressor().stream_reader(stored).read(CHUNK)) == digest:
@@ -71,7 +71,7 @@ class SessionBlobs:
 
 
 def free(database: Database, folder: Path, names: Iterable[str]) -> int:
-    """Remove those of the files that no session holds. Returns the bytes freed."""
+    """Delete the named files that no session holds. Returns the bytes freed."""
     freed = 0
     for name in names:
         with database.transaction(), store_errors(folder.parent), suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The turns of chat clients' conversations, by which a later message finds its session."""
+"""The turns of chat clients' conversations. They are used to find the session that a later message belongs to."""
 
 import secrets
 
@@ -16,33 +16,34 @@ class ChatTurn(Value):
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     session: str
-    #: The hash of who asked, and what.
+    #: A hash of the person and their message.
     key: str
-    #: The key of the task that it began or went on with.
+    #: The key of the task that the message started or continued.
     task: str
     #: The id that the client gives the conversation, if it does.
     chat: str = ""
-    #: The latest turns before it, each as its `key` and its `reply`.
+    #: The most recent earlier turns, each as its `key` and its `reply`.
     earlier: list[tuple[str, str]] = []
     reply: str = ""
     #: Whether the reply held the task's result.
     finished: bool = False
-    #: The request whose card the reply showed.
+    #: The id of the approval request whose card the reply showed.
     request: str | None = None
     #: The files that the session has been given.
     files: list[str] = []
-    #: The last file of each name in the latest request whose files were taken. Earlier stores lack this.
+    #: The last file of each name in the most recent HTTP request whose files were accepted. It is `None` in older
+    #: stores.
     newest: list[str] | None = None
-    #: The files on that request's last message, each with the client's id for it, if it has one.
+    #: The files attached to that HTTP request's last message, each with the client's id for it, if any.
     last_message: list[tuple[str, str]] = []
-    #: How many messages have come since that request, while a card kept their files out.
+    #: How many messages have arrived since then while a waiting approval kept their files from being accepted.
     waited: int = 0
-    #: The hash of the id that the client gives the person, if it does so in a header.
+    #: A hash of the client's id for the person, if the client sends one in a header.
     person: str = ""
 
 
 def save(database: Database, turn: ChatTurn) -> None:
-    """Store a turn, or the new state of one."""
+    """Store a new turn, or update an existing one."""
     database.change(
         "INSERT OR REPLACE INTO chat_turns (id, session, key, body) VALUES (?, ?, ?, ?)",
         turn.id,
@@ -53,6 +54,6 @@ def save(database: Database, turn: ChatTurn) -> None:
 
 
 def with_key(database: Database, key: str) -> list[ChatTurn]:
-    """The turns in which this person asked this, the latest first."""
+    """The turns with this key, which means the same person and message, the latest first."""
     query = "SELECT body FROM chat_turns WHERE key = ? ORDER BY position DESC LIMIT ?"
     return [parse(ChatTurn, body) for (body,) in database.rows(query, key, _MAX_CANDIDATES)]

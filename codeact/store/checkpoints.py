@@ -1,7 +1,7 @@
 """A LangGraph checkpointer that keeps only the latest checkpoint of each graph.
 
-A thread is either a session's own, which has its id and holds its task's position, or one of `agent.graph`,
-which holds the caller's messages.
+There are two kinds of thread. A session's own thread has the session's id, and records how far its task has
+got. A thread of `agent.graph` holds the caller's messages.
 """
 
 import asyncio
@@ -38,7 +38,8 @@ _MIGRATIONS: list[tuple[str, ...]] = [
             thread_id TEXT NOT NULL, checkpoint_ns TEXT NOT NULL, checkpoint_id TEXT NOT NULL,
             task_id TEXT NOT NULL, idx INTEGER NOT NULL, channel TEXT NOT NULL, type TEXT, value BLOB,
             PRIMARY KEY (thread_id, checkpoint_ns, checkpoint_id, task_id, idx))""",
-        # The sessions that each thread of `agent.graph` has used. NULL means that only its state says which.
+        # The sessions that each thread of `agent.graph` has used. NULL means that the session has to be looked up
+        # in the thread's state.
         "CREATE TABLE graph_threads (session TEXT, thread_id TEXT NOT NULL, UNIQUE (session, thread_id))",
         "CREATE INDEX graph_threads_by_thread ON graph_threads (thread_id)",
         """INSERT INTO graph_threads SELECT DISTINCT NULL, thread_id FROM checkpoints
@@ -111,7 +112,8 @@ class Checkpoints(BaseCheckpointSaver[str]):
         place = thread, given["checkpoint_ns"], checkpoint["id"]
         if thread is None:
             return _config(*place)
-        # A task's config has its caller's values, which may be secrets, and nobody reads them here.
+        # Store the config's values only for `agent.graph`. A task's config holds its caller's values, which may be
+        # secrets and are never read back.
         if AGENT_GRAPH in given:
             metadata = get_checkpoint_metadata(config, metadata)
         with self._database.transaction():
@@ -123,7 +125,8 @@ class Checkpoints(BaseCheckpointSaver[str]):
                 *self.serde.dumps_typed(checkpoint),
                 json.dumps(metadata).encode(),
             )
-            # Ids rise with time. A graph that has moved on is also done with the graphs that ran inside it.
+            # Delete older checkpoints (ids increase with time), including those of subgraphs, which have finished
+            # by now.
             for table in ("checkpoints", "writes"):
                 self._database.change(
                     f"DELETE FROM {table} WHERE thread_id = ? AND instr(checkpoint_ns || ' ', ?) = 1 "
@@ -140,7 +143,7 @@ class Checkpoints(BaseCheckpointSaver[str]):
             return
         with self._database.transaction():
             for position, (channel, value) in enumerate(writes):
-                # An interrupt, an answer or an error replaces the one before. A result is written once.
+                # An interrupt, a resume value or an error replaces the previous one. A result is written only once.
                 self._database.change(
                     f"INSERT OR {'REPLACE' if channel in WRITES_IDX_MAP else 'IGNORE'} INTO writes "
                     "(thread_id, checkpoint_ns, checkpoint_id, task_id, idx, channel, type, value) "
@@ -187,7 +190,7 @@ class Checkpoints(BaseCheckpointSaver[str]):
         )
 
     def _link_by_state(self) -> None:
-        """Link the threads that the first release wrote."""
+        """Link each thread that the first release wrote to the session that its state names."""
         for (thread,) in self._database.rows("SELECT thread_id FROM graph_threads WHERE session IS NULL"):
             for saved in self.list({"configurable": {"thread_id": thread}}):
                 if session := saved.checkpoint["channel_values"].get("codeact_session"):

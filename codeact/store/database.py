@@ -18,7 +18,8 @@ from codeact.messages import Message
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
-        # A batch has a row too, to own its requests and blobs. `batch` names it there and on its jobs' sessions.
+        # A batch has a row here too, which owns its requests and blobs. The `batch` column holds the batch's name,
+        # on that row and on the rows of its jobs' sessions.
         """CREATE TABLE sessions (
             id TEXT PRIMARY KEY, created REAL NOT NULL, updated REAL NOT NULL,
             title TEXT NOT NULL DEFAULT '', head TEXT NOT NULL DEFAULT '', batch TEXT)""",
@@ -60,7 +61,8 @@ MIGRATIONS: list[tuple[str, ...]] = [
             session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
             path TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (session, path)) WITHOUT ROWID""",
         "CREATE TABLE switches (folder BLOB PRIMARY KEY, steps TEXT NOT NULL, done INTEGER NOT NULL)",
-        # Version 1 kept these in one slot. Without their stamps, the files are read again with their modes and times.
+        # Version 1 kept these records in one slot. Their stamps are dropped, so that the files are read again to
+        # get their modes and times.
         """INSERT INTO folder_records SELECT session, file.key, json_remove(file.value, '$.stamp')
             FROM slots, json_each(body, '$.files') AS file WHERE name = 'folder'""",
         """INSERT OR IGNORE INTO folder_records
@@ -91,7 +93,8 @@ def store_errors(place: Path) -> AbstractContextManager[None]:
 
 def connect(path: Path) -> sqlite3.Connection:
     """Open a database, creating it so that only the user may read it. SQLite gives its journals the same mode."""
-    # Never open a file that is in use here: closing any descriptor of it drops this process's SQLite locks.
+    # Create the file only if it is missing. Opening and closing an existing one would release this process's SQLite
+    # locks on it.
     with _creating, suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -101,7 +104,7 @@ def connect(path: Path) -> sqlite3.Connection:
             connection.execute("PRAGMA journal_mode = WAL")
             break
         except sqlite3.OperationalError as error:
-            # Changing the mode does not wait for other processes as other statements do.
+            # Unlike other statements, changing the journal mode does not wait for a busy database, so retry.
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
@@ -145,7 +148,10 @@ class Database:
 
     @contextmanager
     def transaction(self, durable: bool = False) -> Iterator[None]:
-        """A transaction. A `durable` one, and all before it, survives a power cut. Inner ones join the outer."""
+        """A transaction. A nested one is part of the outer one.
+
+        If it is `durable`, it and all earlier transactions survive a power cut.
+        """
         with self._lock:
             if self._connection.in_transaction:
                 yield
@@ -160,9 +166,12 @@ class Database:
                     self.change("ROLLBACK")
 
     def empty_log(self) -> None:
-        """Empty the write-ahead log, which still has deleted rows. A long read elsewhere puts that off."""
+        """Empty the write-ahead log, which still contains deleted rows.
+
+        A long read by another process can prevent this.
+        """
         with self._lock:
-            # Every writer waits for as long as this waits for a reader.
+            # Use a short timeout, because all writers are blocked while this waits for a reader.
             self.rows(f"PRAGMA busy_timeout = {_READER_SECONDS * 1000}")
             try:
                 self.rows("PRAGMA wal_checkpoint(TRUNCATE)")

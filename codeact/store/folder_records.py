@@ -11,7 +11,7 @@ from codeact.values import Value
 
 
 class Ownership(Value):
-    """Whom a host file belongs to, and its extended attributes, which hold its access list."""
+    """A host file's owner, group and extended attributes. The attributes include its access control list."""
 
     user: int
     group: int
@@ -22,20 +22,22 @@ class FolderRecord(Value):
     """One path as it was when the session and its folder were last in sync."""
 
     entry: Entry
-    #: The host's file at that time, under the suffix "", and a database's logs. Empty if it is not known.
+    #: The host's file at that time (under the suffix "") and a database's logs (under theirs). Empty if unknown.
     on_disk: dict[str, Entry] = {}
-    #: Spares reading the host's file again.
+    #: The file's inode, size and times. While they are unchanged, the file is not read again.
     stamp: tuple[int, ...] = ()
-    #: False for a file that was added to the session, and lives there alone.
+    #: False for a file that was added to the session and is not in the folder.
     on_host: bool = True
-    #: The name on the host, where that is not UTF-8.
+    #: The file's name on the host, if that name is not valid UTF-8.
     name: bytes | None = None
     #: A file that the session deleted keeps its record, so that an undo can bring it back as it was.
     deleted: bool = False
     ownership: Ownership | None = None
-    #: The permissions that the umask gave a file of the session's, for when it gets the usual ones back.
+    #: The permissions that the umask gave a file that the session created. They are used again if its mode in the
+    #: sandbox returns to the default.
     first_mode: int | None = None
-    #: The record from before a change that left the host's file alone. Undoing that change writes nothing.
+    #: The previous record, if the last change was not written to the host's file. Undoing that change writes
+    #: nothing.
     left_alone: "FolderRecord | None" = None
 
 
@@ -63,7 +65,10 @@ class FolderRecords:
 
 
 class SwitchJournal:
-    """The steps of a folder's unfinished write-back. It belongs to no session, so any can clear up after a kill."""
+    """The steps of a folder's unfinished write-back.
+
+    They belong to no session, so any session can recover from a crash.
+    """
 
     def __init__(self, database: Database, folder: Path) -> None:
         self.database, self._folder = database, os.fsencode(folder)

@@ -1,4 +1,4 @@
-"""What one session has stored: an append-only log, a few slots that change, and its head."""
+"""What one session has stored: an append-only log, a few replaceable values called slots, and its head."""
 
 import json
 import time
@@ -25,7 +25,7 @@ def dump(value: BaseModel) -> str:
     try:
         return value.model_dump_json(exclude_computed_fields=True, context=AS_DATA)
     except ValueError:
-        # Half a surrogate pair, which a broken terminal or model can produce, is not UTF-8.
+        # A broken terminal or model can produce half a surrogate pair, which cannot be encoded as UTF-8.
         plain = value.model_dump(mode="json", exclude_computed_fields=True, context=AS_DATA)
         return json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode()
 
@@ -72,7 +72,8 @@ class MemoryValues:
 class Log:
     """One session's log, slots and head.
 
-    Every entry has a key, so a step that is replayed after a crash finds what it did and adds nothing.
+    Every entry has a key, so a step that is repeated after a crash finds its earlier entry and adds no
+    duplicate.
     """
 
     def __init__(self, database: Database, session: str) -> None:
@@ -124,11 +125,13 @@ class Log:
         ]
 
     def bodies(self, names: tuple[str, ...], after: str = "") -> Iterator[tuple[str, str]]:
-        """Each entry of those kinds as its kind and its JSON, a page in memory at a time."""
+        """The kind and JSON of each entry of these kinds. Entries are read one page at a time."""
         return ((name, body) for _, name, body in self.since(names, self._position(after)))
 
     def since(self, names: tuple[str, ...], position: int) -> Iterator[tuple[int, str, str]]:
-        """As `bodies`, past a position and with each entry's own, for a reader that comes back for more."""
+        """Like `bodies`, but starts after `position` and includes each entry's position, so that a reader can
+        resume.
+        """
         query = (
             "SELECT position, kind, body FROM log INDEXED BY log_by_kind JOIN records USING (digest) "
             f"WHERE session = ? AND kind IN ({', '.join('?' * len(names))}) AND position > ? "

@@ -1,4 +1,7 @@
-"""Whose a session is. Only a server's sessions have an owner; any other belongs to whoever has the home."""
+"""Who owns each session.
+
+Only a server's sessions have an owner; the others belong to whoever can use the home folder.
+"""
 
 from codeact.settings import current_user
 from codeact.store.database import Database
@@ -11,9 +14,9 @@ OWNED = f"SELECT session FROM slots WHERE name = '{_SLOT}' AND json_extract(body
 
 
 class _People(Value):
-    """`authors` are the owner, and whoever else has given it a task.
+    """A session's owner and its authors. The authors are the owner and anyone else who has given it a task.
 
-    When the owner's name goes to someone else, it moves to `former_owner`, and the session has no owner.
+    If the owner's name is given to another person, it moves to `former_owner`, and the session has no owner.
     """
 
     owner: str
@@ -28,13 +31,13 @@ def owner(log: Log) -> str | None:
 
 
 def authors(log: Log) -> list[str]:
-    """Those who have given the session its tasks."""
+    """The people who have given the session a task."""
     people = log.slot(_SLOT, _People)
     return people.authors if people else [current_user()]
 
 
 def set_owner(log: Log, name: str) -> None:
-    """Make the session this person's."""
+    """Make this person the session's owner."""
     log.set_slot(_SLOT, _People(owner=name, authors=[name]))
 
 
@@ -52,12 +55,12 @@ def owned_by(database: Database, name: str) -> set[str]:
 
 
 def set_aside(database: Database, name: str) -> None:
-    """Take the sessions that this name owns away from it."""
+    """Remove this name as the owner of its sessions, and record it as their former owner."""
     _move_name(database, name, "$.owner", "$.former_owner")
 
 
 def hand_back(database: Database, name: str) -> None:
-    """Give this name the sessions that were taken away from it."""
+    """Make this name the owner again of the sessions that `set_aside` took from it."""
     _move_name(database, name, "$.former_owner", "$.owner")
 
 

@@ -1,11 +1,12 @@
-"""Finds the chunks that a session holds and no longer refers to, such as those of a rejected cell."""
+"""Finds the chunks that a session holds but does not refer to, such as those of a rejected cell."""
 
 import re
 
 from codeact.store.database import Database
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
-# All that a session stores, apart from the values that only these refer to, and from requests that are over.
+# The search starts from everything that a session stores, except closed requests and the values saved with
+# `Log.keep`. Those values count only if something refers to them.
 _ROOTS = (
     "SELECT head FROM sessions WHERE id = ?",
     "SELECT body FROM log JOIN records USING (digest) WHERE session = ? AND kind != 'kept'",
@@ -17,7 +18,10 @@ _KEPT = "SELECT body FROM log JOIN records USING (digest) WHERE session = ? AND 
 
 
 def unreferenced(database: Database, session: str) -> set[str]:
-    """Whatever looks like a hash counts as a reference, so a new kind of record cannot lose its data."""
+    """The hashes of the chunks that the session holds but does not refer to.
+
+    Any text that looks like a hash counts as a reference, so a new kind of record cannot lose its data.
+    """
     held = {digest for (digest,) in database.rows("SELECT digest FROM holds WHERE session = ?", session)}
     texts, seen = [text for query in _ROOTS for (text,) in database.rows(query, session)], set[str]()
     while texts:

@@ -20,7 +20,10 @@ class RequestRow(NamedTuple):
 
 
 class RequestTable:
-    """The requests of every session. One is open until its session acts on it, and waits until it is decided."""
+    """The approval requests of all sessions.
+
+    A request is waiting until it is decided, and open until its session has acted on the decision.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -22,20 +22,23 @@ from codeact.values import Value
 if TYPE_CHECKING:
     from codeact.store.checkpoints import Checkpoints
 
-# No batch has a name with a space.
+# Temporary forks are marked in the `batch` column. This cannot clash, because a batch's name has no spaces.
 _FORK_OF = "fork of "
 _BOOKMARK = "bookmark "
 
 
 class _Bookmark(Value):
-    """What can change in a session, as it was at one position of its log."""
+    """A session's head and slots, as they were at one position in its log."""
 
     head: str
     slots: dict[str, str]
 
 
 class SessionInfo(Value):
-    """A session as it is listed. `cells` counts those that reached the gate; `waiting` is true if a request waits."""
+    """A session's summary.
+
+    `cells` counts the cells that reached the gate; `waiting` is true if a request is waiting.
+    """
 
     id: str
     title: str
@@ -53,13 +56,13 @@ class SessionLock:
 
     @property
     def held(self) -> bool:
-        """Whether this process still has it."""
+        """Whether this process still holds the lock."""
         return not self._file.closed and os.getpid() == self._owner
 
     def release(self) -> None:
         """Release the lock. In a forked child this only closes the child's copy."""
         if self.held:
-            # A forked child shares the lock, so closing alone would not end it.
+            # Unlock explicitly. A forked child shares the lock, so closing the file would not release it.
             fcntl.flock(self._file, fcntl.LOCK_UN)
         self._file.close()
 
@@ -130,7 +133,7 @@ class Store:
         return SessionLock(file)
 
     def fork(self, session: str) -> Log:
-        """A session with the same past. Only references are copied."""
+        """Create a session with the same history. Only references are copied."""
         with self.database.transaction():
             fork = self.create()
             for statement in (
@@ -144,14 +147,17 @@ class Store:
         return fork
 
     def bookmark(self, session: str, name: str) -> None:
-        """Keep where the session stands, for `fork_at`. The first bookmark of a name stays."""
+        """Record the session's current position, for `fork_at`.
+
+        An existing bookmark with this name is not replaced.
+        """
         with self.database.transaction():
             log = self.log(session)
             slots = self.database.rows("SELECT name, body FROM slots WHERE session = ?", session)
             log.append(f"{_BOOKMARK}{name}", "bookmark", _Bookmark(head=log.head(), slots=dict(slots)))
 
     def fork_at(self, session: str, name: str) -> Log | None:
-        """A session with the past up to a bookmark, or `None` if there is no such bookmark."""
+        """Create a session with the history up to a bookmark. Returns `None` if there is no such bookmark."""
         with self.database.transaction():
             if not (mark := self.log(session).get(key := f"{_BOOKMARK}{name}", _Bookmark)):
                 return None
@@ -170,7 +176,7 @@ class Store:
         return fork
 
     def bytes_of(self, owner: str) -> int:
-        """How much of the store a person's sessions take. What several of them share counts once."""
+        """The bytes that a person's sessions take up. Data that several of them share is counted once."""
         records = self.database.one(
             "SELECT total(length(CAST(body AS BLOB))) FROM records "
             f"WHERE digest IN (SELECT digest FROM log WHERE session IN ({people.OWNED}))",
@@ -199,7 +205,7 @@ class Store:
             self.delete(fork.session)
 
     def _delete_temporary_forks(self, session: str) -> None:
-        """Those that a crash left."""
+        """Delete the session's temporary forks that a crash left behind."""
         for (fork,) in self.database.rows("SELECT id FROM sessions WHERE batch = ?", f"{_FORK_OF}{session}"):
             self.delete(fork)
 
@@ -214,7 +220,7 @@ class Store:
         return [SessionInfo(**dict(zip(SessionInfo.model_fields, row, strict=True))) for row in rows]
 
     def delete(self, session: str) -> int:
-        """Delete a session, and what nothing else uses. Returns the bytes of blobs freed."""
+        """Delete a session, and the data that no other session uses. Returns the bytes of blobs freed."""
         lock = self.lock(session)
         try:
             self._delete_temporary_forks(session)
@@ -236,7 +242,10 @@ class Store:
         return freed
 
     def free_unreferenced(self, session: str) -> int:
-        """Give up the blobs that none of a session's states refers to. The caller holds its lock, and no container."""
+        """Free the blobs that none of a session's states refers to.
+
+        The caller must hold the session's lock, and the session must have no running container.
+        """
         unused = unreferenced(self.database, session)
         with self.database.transaction(durable=True):
             for digest in unused:
@@ -247,7 +256,8 @@ class Store:
         """Free every blob that nothing refers to, such as those that a crash left. Returns the bytes freed."""
         freed = 0
         for info in self.sessions():
-            # One that is open elsewhere may be about to refer to what it holds.
+            # Skip a session that is open elsewhere, because it may be about to refer to a blob that it has just
+            # stored.
             with suppress(SessionError), ExitStack() as stack:
                 stack.callback(self.lock(info.id).release)
                 freed += self.free_unreferenced(info.id)

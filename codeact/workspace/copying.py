@@ -1,4 +1,4 @@
-"""Copies the user's files into blobs. A database becomes one file that holds what its logs hold."""
+"""Copies the user's files into blobs. A database and its logs are merged into one file."""
 
 import time
 from contextlib import suppress
@@ -24,7 +24,7 @@ def copy(source: Source, blobs: Blobs, image: str | None) -> Entry:
 
 
 def copy_with_parts(source: Source, blobs: Blobs, image: str | None) -> tuple[Entry, Tree]:
-    """As `copy`, and also the entries of the file and its logs as they lie on the disk, by suffix."""
+    """Like `copy`, but also returns the entries of the unmerged file and its logs, by suffix."""
     if source.is_directory:
         entry = DIRECTORY.with_status(source.status)
         return entry, {"": entry}
@@ -54,7 +54,10 @@ def _read(source: Source, blobs: Blobs) -> Tree:
 
 
 def _read_consistently(source: Source, blobs: Blobs) -> Tree:
-    """A log may grow meanwhile. If it starts afresh, or the database is written, the copy could be torn."""
+    """Read a database and its logs, and retry if the copy may be inconsistent.
+
+    A log may safely grow during the read. The copy is unsafe if a log restarts or the database file is written.
+    """
     for _ in range(_TRIES):
         try:
             before = _version(source := _refreshed(source))
@@ -67,7 +70,7 @@ def _read_consistently(source: Source, blobs: Blobs) -> Tree:
         time.sleep(_RETRY_SECONDS)
     raise FileError(
         Message(
-            "Cannot read {place} whole: a program keeps writing to it, or its log is unreadable.",
+            "Cannot make a consistent copy of {place}: a program keeps writing to it, or its log is unreadable.",
             place=source.place,
         )
     )

@@ -1,6 +1,6 @@
-"""Keeps a session's workspace and a folder on the host in step.
+"""Keeps a session's workspace and a folder on the host in sync.
 
-Both directions compare against what the two last agreed on, so either can be repeated after a crash.
+Both directions compare against the records of the last sync, so either can safely be repeated after a crash.
 """
 
 import os
@@ -26,7 +26,8 @@ from codeact.workspace.host_files import HostFolder
 from codeact.workspace.switch import ChangedMeanwhile, recover, switch
 from codeact.workspace.write_back import WriteBack
 
-# Some file systems keep times to two seconds; a file younger than that may change without showing it.
+# Some file systems store times in steps of two seconds, so a file newer than this can change without its time
+# changing.
 _SETTLED_NS = 2_000_000_000
 _ABANDONED_SECONDS = 60
 
@@ -49,7 +50,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other sessions' write-backs out, and first clear up after one that was killed."""
+        """Lock the folder against other sessions' write-backs, and recover from any write-back that was killed."""
         lock = FileLock(self._lock_file, mode=0o600)
         with store_errors(self._lock_file.parent.parent):
             lock.acquire()
@@ -79,7 +80,7 @@ class Folder:
 
     def scan(self) -> Scan:
         scanned = sources.scan(self.root)
-        # What `Result.save`, or an earlier release, was writing when it was killed.
+        # Delete the partial files left when `Result.save`, or an earlier release, was killed while writing.
         for place in scanned.partial:
             with suppress(OSError):
                 if time.time() - place.lstat().st_mtime > _ABANDONED_SECONDS:
@@ -89,11 +90,13 @@ class Folder:
     def pull(
         self, scanned: Scan, tree: Tree, image: str | None
     ) -> tuple[dict[str, Entry | None], Records, list[str]]:
-        """What changed on the host, the records to save once that is taken in, and notes on unreadable files."""
+        """Returns the changes on the host, the records to save once they are applied, and notes on unreadable
+        files.
+        """
         records, notes = self._records, []
         changes: dict[str, Entry | None] = {}
         updates: Records = {}
-        # What the session has yet to deliver must not be replaced by the host's older state.
+        # Changes that the session has not yet written back must not be overwritten by the host's older files.
         held = {*self.pending(tree)}
         blocked = {path for path in held if path not in tree or not tree[path].directory} | scanned.unreadable
 
@@ -129,7 +132,7 @@ class Folder:
             )
             if record != known:
                 updates[path] = record
-        # A folder that goes from the host stays in the session while it holds files that live there alone.
+        # A folder that was deleted on the host stays in the session if it holds files that only the session has.
         for path in parents(p for p in tree if changes.get(p, True)) & {
             p for p, e in changes.items() if not e
         }:
@@ -148,17 +151,23 @@ class Folder:
         }
 
     def save(self, updates: Records) -> None:
-        """Store records. Their transaction may yet fail, so they are read again when next needed."""
+        """Store records.
+
+        The enclosing transaction may still fail, so the cache is dropped and they are read again later.
+        """
         if updates:
             self._cached = None
             self._table.save(updates)
 
     def pending(self, tree: Tree) -> list[str]:
-        """The paths at which the folder has yet to follow `tree`."""
+        """The paths at which `tree` has changes that are not yet written to the folder."""
         return pending_paths(self._records, tree)
 
     def push(self, tree: Tree) -> list[str]:
-        """Write what changed in the session, all or nothing. Returns notes on what went elsewhere."""
+        """Write the session's changes to the folder, all or nothing.
+
+        Returns notes on the files that were left alone.
+        """
         self.undelivered = pending = self.pending(tree)
         self.failure = None
         if not pending and not self._journal.read():
@@ -203,7 +212,10 @@ def pending_paths(records: Mapping[str, FolderRecord], tree: Tree) -> list[str]:
 
 
 def _same(one: Entry | None, other: Entry) -> bool:
-    """A folder's time changes with every file in it, and is not written back."""
+    """Whether two entries match.
+
+    A folder's time is ignored: it changes with its contents, and is not written back.
+    """
     if one and one.directory and other.directory:
         return one.mode == other.mode
     return one is other or one == other
@@ -214,7 +226,7 @@ def _unchanged(earlier: Tree, now: Tree) -> bool:
 
 
 def _stamp(source: Source) -> tuple[int, ...]:
-    """Changes whenever the file or its logs do. Empty while they are too young to tell."""
+    """A value that changes whenever the file or its logs do. It is empty if they changed too recently to rely on."""
     statuses = [status for _, status in source.parts().values()]
     if any(time.time_ns() - status.st_ctime_ns < _SETTLED_NS for status in statuses):
         return ()

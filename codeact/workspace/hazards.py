@@ -16,7 +16,7 @@ _PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 def hazard(path: str, entry: Entry, blobs: Blobs) -> str | None:
-    """Why a person should see this file before it lands in their folder."""
+    """Why a person should approve this file before it is written to their folder, or `None`."""
     # Windows drops a name's trailing dots and spaces, and reads a backslash as a separator.
     parts = path.replace("\\", "/").split("/")
     name = parts[-1].rstrip(". ").lower()
@@ -28,7 +28,10 @@ def hazard(path: str, entry: Entry, blobs: Blobs) -> str | None:
 
 
 def as_data(path: str, entry: Entry, earlier: Entry | None, blobs: Blobs) -> Entry:
-    """The entry without an execute bit that it only inherited. Drives shared with Windows set it on every file."""
+    """The entry without its execute bit, if it is plain data that only inherited the bit from its earlier version.
+
+    Drives shared with Windows set that bit on every file.
+    """
     if not (entry.executable and earlier and earlier.executable):
         return entry
     plain = entry.with_mode(entry.mode & ~0o111)

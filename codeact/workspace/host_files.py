@@ -1,4 +1,4 @@
-"""File operations inside a folder of the user's. None passes through a link, or replaces a file by accident."""
+"""File operations inside the user's folder. They never follow a link, or replace a file by accident."""
 
 import errno
 import os
@@ -21,14 +21,17 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 class HostFolder:
-    """A folder on the host. Paths are relative to `root`. Listings are cached, so use one object for one job."""
+    """A folder on the host.
+
+    Paths are relative to `root`. Listings are cached, so use a new object for each operation.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._listings: dict[str, set[str]] = {}
 
     def status(self, path: str) -> os.stat_result | None:
-        """`None` if nothing is there, or if a link or a file lies on the way."""
+        """The path's status, or `None` if it does not exist or one of its parents is a link or a file."""
         with suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (directory, name):
             return os.stat(name, dir_fd=directory, follow_symlinks=False)
         return None
@@ -43,7 +46,8 @@ class HostFolder:
         status = self.status(path)
         if not status or not stat.S_ISREG(status.st_mode) or status.st_size != entry.size:
             return False
-        # Where case or accents make no difference, this may be another file than the one meant.
+        # On a file system that ignores case or accents, the path may have matched a different file, so check the
+        # exact names.
         parts = path.split("/")
         if not all(name in self.names("/".join(parts[:depth])) for depth, name in enumerate(parts)):
             return False
@@ -52,7 +56,10 @@ class HostFolder:
         return False
 
     def open_in_office(self, path: str) -> bool:
-        """Word shortens long names in its lock files."""
+        """Whether Office or LibreOffice has a lock file for the path.
+
+        Word drops the first characters of long names there.
+        """
         folder, name = posixpath.split(path)
         locks = (*(f"~${name[cut:]}" for cut in (0, 1, 2)), f".~lock.{name}#")
         return not self.names(folder).isdisjoint(locks)
@@ -61,7 +68,7 @@ class HostFolder:
         if not (status := self.status(path)):
             return None
         attributes = {}
-        # macOS has no such calls, and not every file system has such attributes.
+        # Python has no xattr functions on macOS, and some file systems have no extended attributes.
         with suppress(OSError, AttributeError):
             for name in os.listxattr(self.root / path, follow_symlinks=False):
                 if name == _ACCESS_LIST or (name.startswith("user.") and name.isascii()):
@@ -76,7 +83,7 @@ class HostFolder:
         mode: int | None,
         owner: Ownership | None = None,
     ) -> None:
-        """Write a new file. With no `mode`, it gets the entry's, as `exact_mode` says."""
+        """Write a new file. If `mode` is `None`, `exact_mode` decides its permissions."""
         mode = exact_mode(entry) if mode is None else mode
         at_first = 0o600 if mode is not None else 0o777 if entry.executable else 0o666
         with self._parent(path) as (directory, name):
@@ -101,7 +108,7 @@ class HostFolder:
             _set_access(directory, os.fstat(directory).st_mode & 0o7000 | mode, owner)
 
     def link(self, source: str, target: str) -> bool:
-        """Give a file a second name. Returns False where the file system cannot."""
+        """Create a hard link. Returns False if the file system cannot."""
         with self._parent(source) as (origin, old), self._parent(target) as (destination, new):
             try:
                 os.link(old, new, src_dir_fd=origin, dst_dir_fd=destination, follow_symlinks=False)
@@ -132,13 +139,16 @@ class HostFolder:
             (os.rmdir if is_directory else os.unlink)(name, dir_fd=directory)
 
     def flush(self, folder: str) -> None:
-        """Make a directory's entries outlast a power cut, where its file system can."""
+        """Flush a directory's entries to disk, if its file system supports that."""
         with suppress(OSError), self._parent(posixpath.join(folder, "")) as (directory, _):
             os.fsync(directory)
 
     @contextmanager
     def _parent(self, path: str) -> Iterator[tuple[int, str]]:
-        """The open directory that holds `path`, which no link that appears later can redirect, and the name."""
+        """Open the directory that contains `path`, and yield its descriptor and the file's name.
+
+        Operations through the descriptor cannot be redirected by a link that is created later.
+        """
         *folders, name = path.split("/")
         directory = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -151,7 +161,9 @@ class HostFolder:
 
 
 def exact_mode(entry: Entry) -> int | None:
-    """The permissions for a new file or directory. `None`, for the usual ones, leaves them to the user's umask."""
+    """The permissions for a new file or directory, or `None` if it has the default ones and the umask should
+    decide.
+    """
     return (
         None
         if entry.mode in ((PROGRAM_MODE,) if entry.directory else (FILE_MODE, PROGRAM_MODE))
@@ -169,7 +181,10 @@ def name_beside(path: str, taken: Callable[[str], object]) -> str:
 
 
 def _set_access(descriptor: int, mode: int | None, owner: Ownership | None) -> None:
-    """Not every file system has owners and modes, and only root may give a file away."""
+    """Set the owner and mode where possible.
+
+    Some file systems have neither, and only root may change a file's owner.
+    """
     if owner and mode is not None:
         with suppress(OSError):
             os.fchown(descriptor, owner.user, -1)
@@ -178,7 +193,7 @@ def _set_access(descriptor: int, mode: int | None, owner: Ownership | None) -> N
             for name, value in owner.attributes.items():
                 os.setxattr(descriptor, name, value)
         except OSError:
-            # The group's rights were meant for other people than those who would now get them.
+            # The file may now have a different group, so give that group no more rights than everyone else has.
             mode &= ~0o070 | (mode & 0o007) << 3
     if mode is not None:
         with suppress(OSError):

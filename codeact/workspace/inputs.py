@@ -1,4 +1,4 @@
-"""Brings the user's files into a session. What the workspace has no room for is mounted read-only."""
+"""Brings the user's files into a session. Files that do not fit in the workspace are mounted read-only."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ from codeact.workspace import mounts
 from codeact.workspace.copying import copy
 from codeact.workspace.workspace import Workspace
 
-# The rest of the workspace is left for what the cells make.
+# The share of the workspace that inputs may fill. The rest is left for the files that cells write.
 _SHARE = 0.75
 _MAX_MOUNTED = 64
 _TOOL_FOLDER = re.compile("/__[^/]*/")
@@ -29,18 +29,18 @@ class _Oversized(Value):
 
 
 class _Named(Value):
-    """The hidden files and folders that the user gave by their own names."""
+    """The hidden files and folders that the user named explicitly."""
 
     names: frozenset[str] = frozenset()
 
 
 def oversized_places(log: Log) -> list[Path]:
-    """Where the files are that a stored session mounts for their size."""
+    """The host paths of the files that a stored session mounts because they are too large to copy."""
     return list((log.slot("oversized", _Oversized) or _Oversized()).files.values())
 
 
 def oversized(workspace: Workspace) -> dict[str, Path]:
-    """The files that are mounted for their size and still exist, and the logs of the databases among them."""
+    """The oversized files that still exist, and the logs of any databases among them, by mount name."""
     stored = workspace.log.slot("oversized", _Oversized) or _Oversized()
     return {
         name + suffix: Path(f"{path}{suffix}")
@@ -51,13 +51,17 @@ def oversized(workspace: Workspace) -> dict[str, Path]:
 
 
 def without_hidden(workspace: Workspace, paths: Iterable[str]) -> list[str]:
-    """The inputs that may be described to a model: not `.env` or the like, if it only came along with a folder."""
+    """The inputs that may be described to a model.
+
+    Hidden files such as `.env` are left out unless the user named them.
+    """
     named = {*(workspace.log.slot("named", _Named) or _Named()).names, *workspace.spec.mounts}
 
     def is_hidden(path: str) -> bool:
         inside = path.removeprefix("/data/")
         given = max((name for name in named if f"{inside}/".startswith(f"{name}/")), key=len, default="")
-        # The profiler also passes over the likes of __pycache__ and __MACOSX when it walks a mount itself.
+        # Also leave out folders such as __pycache__ and __MACOSX in a mount, as the profiler does when it walks
+        # one.
         return "/." in f"/{inside.removeprefix(given)}" or (
             inside != path and bool(_TOOL_FOLDER.search(inside))
         )
@@ -66,7 +70,7 @@ def without_hidden(workspace: Workspace, paths: Iterable[str]) -> list[str]:
 
 
 def add(workspace: Workspace, found: Mapping[str, Source]) -> list[str]:
-    """Copy files in as inputs. Returns where each now is, as a cell would name it."""
+    """Copy files in as inputs. Returns the path by which a cell opens each one."""
     mounted = mount_excess(workspace, found)
     for path in mounted:
         with sources.reading(found[path].place):
@@ -78,7 +82,7 @@ def add(workspace: Workspace, found: Mapping[str, Source]) -> list[str]:
     if hidden := {path for path in found if path.startswith(".") and "/" not in path}:
         earlier = workspace.log.slot("named", _Named) or _Named()
         workspace.log.set_slot("named", _Named(names=earlier.names | hidden))
-    # The copy of a file that has since outgrown the workspace would still give its old content.
+    # Remove the old copy of a file that has grown too large and is mounted, or cells would read its old content.
     outgrown = dict.fromkeys(mounted & workspace.listing.users)
     if arrivals or outgrown:
         records = workspace.folder.attached(arrivals) | outgrown if workspace.folder else {}
@@ -87,7 +91,7 @@ def add(workspace: Workspace, found: Mapping[str, Source]) -> list[str]:
 
 
 def pull(workspace: Workspace) -> list[str]:
-    """Take in what changed in the session's folder and mounts. Returns sentences on it, if any content did."""
+    """Bring in the changes to the session's folder and mounts. Returns notes that describe any changed content."""
     workspace.remount(oversized(workspace))
     return [*filter(None, [_pull_folder(workspace)]), *mounts.take_in(workspace)]
 
@@ -130,7 +134,7 @@ def mount_excess(workspace: Workspace, found: Mapping[str, Source], forget: Iter
     present, capacity = workspace.listing.files, workspace.spec.limits.workspace_bytes
     room = capacity * _SHARE - sum(entry.size for path, entry in present.items() if path not in sizes)
     excess = set()
-    # What is in the workspace stays there if it can; of the rest, the smallest go in first.
+    # Files already in the workspace stay there if they fit. Of the others, the smallest go in first.
     for path in sorted(sizes, key=lambda path: (path not in present, sizes[path])):
         spare = capacity * (1 - _SHARE) if path in present else 0
         if sizes[path] <= room + spare:

@@ -15,13 +15,13 @@ _SLOT = "mounts"
 
 
 class _Scans(Value):
-    """Each mount as the session last took it in, by its name."""
+    """The session's latest scan of each mount, by the mount's name."""
 
     mounts: dict[str, MountScan] = {}
 
 
 def take_in(workspace: Workspace) -> list[str]:
-    """Scan the mounts, and give up a container that could still see old content. Returns sentences on that."""
+    """Scan the mounts, and close the container if it could still see old content. Returns notes on the changes."""
     stored = workspace.log.slot(_SLOT, _Scans)
     before, now = stored.mounts if stored else {}, _scan(workspace)
     changed = [name for name, old in before.items() if name not in now or now[name].stamp != old.stamp]
@@ -34,8 +34,8 @@ def take_in(workspace: Workspace) -> list[str]:
                 changes=listed([describe_change(path, kind) for path, kind in changes.items()]),
             )
         )
-    # A container keeps the file or folder that it mounted, and a kernel keeps the files that it has open,
-    # even after another has taken the name.
+    # A container's mounts and a kernel's open files still refer to the old file or folder after a new one has taken
+    # its name.
     replaced = any(name not in before or scan.inode != before[name].inode for name, scan in now.items())
     if replaced or set(changes.values()) - {"created"}:
         workspace.release_sandbox()
@@ -52,7 +52,10 @@ def take_in(workspace: Workspace) -> list[str]:
 
 
 def note_late_changes(workspace: Workspace) -> None:
-    """Say if a mount changed while a task waited. The task's state has to stay as its request showed it."""
+    """Add a note if a mount changed while a task waited for approval.
+
+    The change is not applied yet, because the task's state must stay as its request showed it.
+    """
     stored, store = workspace.log.slot(_SLOT, _Scans) or _Scans(), workspace.log.database.path.parent
     for name, path in workspace.mounts.items():
         old = stored.mounts.get(name)
@@ -62,14 +65,17 @@ def note_late_changes(workspace: Workspace) -> None:
             workspace.note_once(
                 Message(
                     "/data/{name} changed while this task waited, so its results may come from the old "
-                    "content. The next task takes in the change.",
+                    "content. The next task will use the new content.",
                     name=name,
                 )
             )
 
 
 def stamps(workspace: Workspace) -> dict[str, str]:
-    """The stamp of each mounted file as of `take_in`, by its path in the sandbox. A large folder has one for all."""
+    """Each mounted file's stamp at the last `take_in`, by its path in the sandbox.
+
+    A large folder has a single stamp.
+    """
     stored = workspace.log.slot(_SLOT, _Scans) if workspace.mounts else None
     found: dict[str, str] = {}
     for name, scan in (stored.mounts if stored else _scan(workspace)).items():

@@ -18,12 +18,16 @@ from codeact.workspace.versions import spare_name, written_by_a_cell
 from codeact.workspace.workspace import Workspace
 
 SLOT = "shared folder"
-# Some file systems keep times in steps of two seconds, so a file that is newer could change and keep its time.
+# Some file systems store times in steps of two seconds, so a file newer than this can change without its time
+# changing.
 _SETTLED_NANOSECONDS = 2_000_000_000
 
 
 class _Seen(Value):
-    """A file as the folder last had it. With `shadowed`, the person's upload has its name in the session."""
+    """A file as it was last seen in the shared folder.
+
+    `shadowed` means that the session uses an upload of that name.
+    """
 
     stamp: str = ""
     content: str = ""
@@ -51,7 +55,7 @@ def shadow(workspace: Workspace, paths: Collection[str]) -> None:
 
 
 def pull(workspace: Workspace, root: PathLike) -> Pulled:
-    """Take in what was added, changed or removed under `root`, leaving out hidden files and links."""
+    """Bring in what was added, changed or removed under `root`, leaving out hidden files and links."""
     scanned = sources.scan(sources.existing(root), hidden=False)
     found = {path: source for path, source in scanned.found.items() if not source.is_directory}
     scanned.skipped = {path: why for path, why in scanned.skipped.items() if path not in scanned.links}
@@ -113,10 +117,11 @@ def pull(workspace: Workspace, root: PathLike) -> Pulled:
 
 
 def _records(workspace: Workspace, found: Collection[str]) -> dict[str, _Seen]:
-    """The stored records. A session from a store that has none yet gets them from its inputs."""
+    """The stored records. For a session from an older store, which has none, they are derived from its inputs."""
     if records := workspace.log.slot(SLOT, _Records):
         return records.files
-    # An upload is never in a subfolder. At the top, a file may be either, so it is not taken for a plain copy.
+    # Uploads are never in a subfolder. A top-level file may be an upload or a copy, so it is not assumed to be a
+    # copy.
     files = workspace.listing.files
     return {
         path: _Seen(
@@ -143,7 +148,7 @@ def _names_for_own_files(
 
 
 def _stamp(source: Source) -> str:
-    """What changes whenever the file does, even if its time is set back. It is empty if it cannot be relied on yet."""
+    """A value that changes whenever the file does, even if its time is reset. It is empty if the file is too new."""
     statuses = [status for _, status in source.parts().values()]
     if any(abs(time.time_ns() - status.st_ctime_ns) < _SETTLED_NANOSECONDS for status in statuses):
         return ""

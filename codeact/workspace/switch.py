@@ -1,7 +1,8 @@
-"""Changes many files of a folder all together or not at all.
+"""Changes many files in a folder atomically: either all the changes are made, or none.
 
-Every new file is first written to a hidden directory. Then renames switch the folder over, and what they displace
-goes to that directory too. The steps are journalled beforehand, so a failure or a kill can be taken back.
+Every new file is first written to a hidden directory, which is called staging. Renames then put the new files
+in place, and move the old ones to the hidden directory. The steps are written to a journal beforehand, so they
+can be rolled back after a failure or a crash.
 """
 
 import errno
@@ -20,7 +21,7 @@ from codeact.workspace.host_files import HostFolder, name_beside
 
 
 class ChangedMeanwhile(OSError):
-    """Another program got to a file between the planning and the switch."""
+    """Another program changed or opened a file between the planning and the switch."""
 
     def __init__(self) -> None:
         super().__init__(errno.EAGAIN, Message("another program keeps changing it"))
@@ -28,7 +29,10 @@ class ChangedMeanwhile(OSError):
 
 @dataclass
 class Step:
-    """One change to a path. `spare`, in a hidden directory, names the new file and the displaced one."""
+    """One change to a path.
+
+    `spare` is the base name, in a hidden directory, of the staged file and the displaced one.
+    """
 
     action: Literal["write", "remove", "make directory", "set mode"]
     path: str
@@ -48,12 +52,12 @@ class Step:
         return f"{self.spare}.old"
 
 
-#: A step, and what writes its staged file, makes its directory or sets its mode.
+#: A step, and the function that writes its staged file, creates its directory or sets its mode.
 Planned = tuple[Step, Callable[[], object]]
 
 
 def stamp(status: os.stat_result | None) -> list[int] | None:
-    """Tells whether a file was written to. Some file systems renumber their inodes, so those are left out."""
+    """A file's size and time, to detect writes. The inode is left out, because some file systems renumber inodes."""
     return status and [status.st_size, status.st_mtime_ns]
 
 
@@ -91,15 +95,15 @@ def switch(
 
 
 def recover(host: HostFolder, journal: SwitchJournal) -> None:
-    """Take back the journalled switch unless it was done, and clear its hidden directories away."""
+    """Roll back the switch in the journal unless it finished, and remove its hidden directories."""
     if not (found := journal.read()):
         return
     steps, done = [Step(**step) for step in json.loads(found[0])], found[1]
-    # Until all is staged, nothing else has been touched.
+    # If staging did not finish, none of the user's files was touched, so there is nothing to roll back.
     if not done and all(step.written for step in steps if step.action == "write"):
         for step in reversed(steps):
             with _naming(step.path):
-                _take_back(host, step)
+                _roll_back(host, step)
     for step in steps:
         for leftover in (step.staged, step.displaced) if step.spare else ():
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -118,7 +122,7 @@ def _take(host: HostFolder, step: Step, work: Callable[[], object]) -> None:
     elif step.expected and stamp(host.status(step.path)) != step.expected:
         raise ChangedMeanwhile
     elif step.action == "write":
-        # With a link, the name is never missing.
+        # Keep the old file with a hard link if possible, so that the path never disappears.
         if not host.link(step.path, step.displaced):
             host.rename(step.path, step.displaced)
         host.rename(step.staged, step.path)
@@ -128,8 +132,11 @@ def _take(host: HostFolder, step: Step, work: Callable[[], object]) -> None:
             raise ChangedMeanwhile
 
 
-def _take_back(host: HostFolder, step: Step) -> None:
-    """Works from what is on the disk, so it suits a step that was taken, begun, or never reached."""
+def _roll_back(host: HostFolder, step: Step) -> None:
+    """Roll back one step.
+
+    This looks at the disk, so it works whether the step was finished, begun or never reached.
+    """
     there, (folder, name) = host.status(step.path), posixpath.split(step.path)
     if step.action == "make directory":
         if there and stat.S_ISDIR(there.st_mode):
@@ -139,12 +146,13 @@ def _take_back(host: HostFolder, step: Step) -> None:
         if there and stat.S_ISDIR(there.st_mode):
             host.set_directory_mode(step.path, step.old_mode)
     elif step.action == "write":
-        # A new file that the user has edited since the kill is theirs.
+        # If the user has edited the new file since the crash, it is theirs and must be kept.
         staged = host.status(step.staged)
         ours = there and stamp(there) == step.written and (not staged or os.path.samestat(staged, there))
         if host.status(step.displaced) and (ours or not there):
             _put_back(host, step, step.path)
-        # Where case makes no difference, `there` may be the original of a file that was to be renamed.
+        # On a file system that ignores case, `there` may be the original of a file that was being renamed, so check
+        # the exact name.
         elif ours and not step.expected and name in host.names(folder):
             host.remove(step.path)
     elif host.status(step.displaced):
@@ -155,7 +163,7 @@ def _put_back(host: HostFolder, step: Step, path: str) -> None:
     try:
         host.rename(step.displaced, path)
     except (FileNotFoundError, NotADirectoryError):
-        # Its folder has gone since the kill.
+        # The file's folder was deleted after the crash, so put the file in the nearest folder that lasts.
         nearest = posixpath.dirname(posixpath.dirname(step.spare))
         host.rename(
             step.displaced, name_beside(posixpath.join(nearest, posixpath.basename(path)), host.status)
@@ -172,7 +180,7 @@ def _dump(steps: list[Step]) -> str:
 
 @contextmanager
 def _naming(path: str) -> Iterator[None]:
-    """Let an error name the user's file, and not a hidden one."""
+    """Make an error name the user's file instead of a hidden temporary one."""
     try:
         yield
     except OSError as error:

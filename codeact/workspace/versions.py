@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from codeact.workspace.workspace import Workspace
 
-# With the label, this many characters of any script fit in a file's name.
+# These lengths keep the name, with its label, within the limit on file names in any language.
 _MAX_STEM, _MAX_SUFFIX = 48, 10
 
 

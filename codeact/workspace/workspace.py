@@ -1,6 +1,7 @@
 """A session's state in the store, and the sandbox that is kept at that state.
 
-The stored head is the truth. The sandbox is only a cache of it: whenever the two may differ, it is restored.
+The head, which is the current state in the store, is the source of truth. The sandbox is only a cache of it,
+and is restored whenever the two may differ.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -72,16 +73,16 @@ class Workspace:
     def __init__(self, log: Log, blobs: Blobs, spec: SandboxSpec, folder: Path | None = None) -> None:
         self.log, self.blobs, self.spec = log, blobs, spec
         self.folder = Folder(folder, log, blobs) if folder else None
-        #: What happened beside the cells that the user and the model should know. `take_notes` empties it.
+        #: Notes for the user and the model about things that happened outside cells. `take_notes` empties the list.
         self.notes: list[str] = []
         self._noted: set[str] = set()
         self._sandbox: Future[SessionSandbox] | None = None
         self._sandbox_at: str | None = None
         self._oversized: Mapping[str, Path] = {}
         self._closed = False
-        #: A container that was started ahead, for the next sandbox. It is closed with the workspace.
+        #: A container started in advance for the next sandbox. It is closed with the workspace.
         self.spare: Spare | None = None
-        #: Whether a run was taken back, whose data may be in the store for nothing.
+        #: Whether a run was rolled back, which may have left unused data in the store.
         self.rolled_back = False
         self.head, self.state, self.listing = "", State(listing=""), Listing()
         if not log.head():
@@ -114,12 +115,12 @@ class Workspace:
         return self.folder is not None
 
     def note_once(self, note: str) -> None:
-        """Add a note, unless this opening of the session has had it."""
+        """Add a note, unless it was already given since the session was opened."""
         if self.is_news(note):
             self.notes.append(note)
 
     def is_news(self, text: str) -> bool:
-        """True only the first time that this opening of the session is asked about `text`."""
+        """Whether this is the first call with `text` since the session was opened."""
         known = text in self._noted
         self._noted.add(text)
         return not known
@@ -155,7 +156,7 @@ class Workspace:
 
     @contextmanager
     def moving_to(self, state: str) -> Iterator[None]:
-        """Make `state` the head, in one transaction with the block. The folder follows."""
+        """Make `state` the head, in one transaction with the block. Then write the changes to the user's folder."""
         try:
             with self.log.database.transaction(durable=True):
                 self.log.move_head(self.head, state)
@@ -165,7 +166,7 @@ class Workspace:
         self.write_back()
 
     def write_back(self) -> None:
-        """Bring the folder to the head. A crash may have come between a commit and this."""
+        """Update the user's folder to match the head. This also catches up after a crash that followed a commit."""
         if self.log.head() != self.head:
             self._follow_head()
         if self.folder:
@@ -174,10 +175,13 @@ class Workspace:
     def add_inputs(
         self, changes: Mapping[str, Entry | None], records: Records, inputs: Collection[str]
     ) -> None:
-        """Put the user's files into the state, or with `None` take them out. `records` are the folder's."""
+        """Add the user's files to the state, or remove those whose entry is `None`.
+
+        `records` are saved for the folder.
+        """
         files = self.listing.files
         arrivals = {path: entry for path, entry in changes.items() if entry}
-        # A file that arrives takes the place of a directory of its name, and the other way round.
+        # A new file replaces a directory with the same name, and a new directory replaces a file.
         folders = {path for path, entry in arrivals.items() if entry.directory} | parents(arrivals)
         displaced = (changes.keys() - folders) | {path for path in folders if not self._is_directory(path)}
         kept = {p: e for p, e in files.items() if displaced.isdisjoint({p, *parents([p])})}
@@ -185,9 +189,9 @@ class Workspace:
             self.log, with_parents({**kept, **arrivals}), {*self.listing.users, *inputs}
         )
         state = self.log.keep(self.state.model_copy(update={"listing": listing.key}))
-        # Where nothing goes, the kernel can stay, and with it the variables that cannot be saved.
-        # A connection to a database that was replaced would go on with the old one.
-        in_step = (
+        # If no file is removed, keep the kernel, and with it the variables that cannot be saved. The exception is a
+        # replaced database, because an open connection would keep using the old file.
+        can_keep_kernel = (
             self._sandbox_at == self.head
             and files.keys() <= listing.files.keys()
             and not any(
@@ -200,11 +204,14 @@ class Workspace:
         with self.moving_to(state):
             if self.folder:
                 self.folder.save(records)
-        if in_step:
+        if can_keep_kernel:
             self._place(arrivals, state)
 
     def before_undo(self) -> tuple[Outcome, str]:
-        """The last cell, and the state without it. Files that the user brought or changed since then stay."""
+        """The last cell, and the key of the state with that cell undone.
+
+        Files that the user has since added or changed stay.
+        """
         step = next(self.steps(), None)
         if step is None:
             raise SessionError(Message("There is no cell to undo."))
@@ -220,7 +227,8 @@ class Workspace:
                 files[path] = old.with_mode(now.mode)
             else:
                 files[path] = old
-        # What the user has put in a file's place, or in a folder that was a file, stays.
+        # A path cannot be both a file and a folder. Where the undo would make it both, keep what the user has there
+        # now.
         for path in parents(files):
             if path in files and not files[path].directory:
                 if (now := self.listing.files.get(path)) and not now.directory:
@@ -250,7 +258,7 @@ class Workspace:
         return self._sandbox
 
     def sandbox(self) -> SessionSandbox:
-        """The sandbox, at the head."""
+        """The sandbox, restored to the head if necessary."""
         try:
             sandbox = self.warm_up().result()
         except CodeActError:
@@ -266,7 +274,7 @@ class Workspace:
         return sandbox
 
     def sandbox_for_cell(self) -> SessionSandbox:
-        """The sandbox, for a cell to run in. Until `keep`, it is at no known state."""
+        """The sandbox, for running a cell. Its state counts as unknown until `keep` is called."""
         sandbox = self.sandbox()
         self._sandbox_at = None
         return sandbox
@@ -276,7 +284,10 @@ class Workspace:
         return self.sandbox_for_cell()
 
     def roll_back(self) -> None:
-        """Bring a sandbox that has left the head back now, which also ends whatever a cell left running."""
+        """Restore the sandbox to the head right away if it differs.
+
+        This also stops anything that a cell left running.
+        """
         self.rolled_back = True
         if self._sandbox and self._sandbox_at != self.head and not self._closed:
             try:
@@ -289,13 +300,16 @@ class Workspace:
         return {**self._oversized, **self.spec.mounts}
 
     def remount(self, oversized: Mapping[str, Path]) -> None:
-        """Set the files that are mounted for their size. Only a new container can have other mounts."""
+        """Set the files that are mounted because they are too large to copy.
+
+        Changing mounts needs a new container.
+        """
         if oversized != self._oversized:
             self._oversized = oversized
             self.release_sandbox()
 
     def release_sandbox(self) -> None:
-        """Give up the container. The next cell gets another."""
+        """Close the container. The next cell starts a new one."""
         sandbox, self._sandbox, self._sandbox_at = self._sandbox, None, None
         if sandbox:
             with suppress(CodeActError):
@@ -313,7 +327,7 @@ class Workspace:
         return None if spec.pool else Spare(spec.backend, spec.limits, spec.image, self.mounts)
 
     def _place(self, files: Tree, state: str) -> None:
-        """Put in the files by which the sandbox differs from `state`. If that fails, it is restored when next used."""
+        """Copy in the files that the sandbox needs to match `state`. If that fails, it is restored when next used."""
         self._sandbox_at = None
         with suppress(CodeActError):
             if files and self._sandbox:
@@ -344,5 +358,6 @@ class Workspace:
         head = self.log.head()
         state = self.log.load(head, State)
         known = self.listing if state.listing == self.state.listing else None
-        # Together or not at all: a head beside another state's files would be written to the folder.
+        # Assign all three at once. If the head were paired with another state's files, those would be written to
+        # the folder.
         self.head, self.state, self.listing = head, state, known or Listing.load(self.log, state.listing)

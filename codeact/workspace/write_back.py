@@ -1,4 +1,4 @@
-"""Plans the steps that bring a folder to a session's files, leaving alone whatever the user is working on."""
+"""Plans how to write a session's changes to the user's folder, without touching files that the user is working on."""
 
 import errno
 import os
@@ -22,7 +22,9 @@ from codeact.workspace.switch import ChangedMeanwhile, Planned, Step, stamp
 
 
 class WriteBack:
-    """The plan for the `pending` paths, at which `tree` differs from `records`. Raises `OSError` if there is none.
+    """The plan for the `pending` paths, at which `tree` differs from `records`.
+
+    Raises `OSError` if it is impossible.
 
     With `ignoring_case`, two new names that differ only in case or accents count as the same.
     """
@@ -45,7 +47,8 @@ class WriteBack:
         self._claimed: set[str] = set()
         self._made: set[str] = set()
         self._movable: dict[Entry, str] = {}
-        # The paths whose records take in the host's permissions and time once they are written.
+        # The written paths and their names on the host. Their records get the host's permissions and times
+        # afterwards.
         self._written: dict[str, str] = {}
         self._updates: dict[str, FolderRecord | None] = {}
         self.notes: list[str] = []
@@ -64,11 +67,13 @@ class WriteBack:
             elif path not in filled or self._host.status(self._place(path)):
                 self._plan_directory(path)
             else:
-                # It is made with the first file that goes into it, if one does.
+                # The folder is created along with the first file that is written into it, if there is one.
                 self._updates[path] = FolderRecord(entry=tree[path], on_host=False)
 
     def steps(self) -> list[Planned]:
-        """In an order that loses nothing if it breaks off: a file goes last, unless its name is needed."""
+        """The steps, ordered so that a crash loses nothing: files are removed last, unless their names are needed
+        earlier.
+        """
         needed = {_folded(step.path) for step, _ in self._arrivals}
         first: list[Planned] = []
         last: list[Planned] = []
@@ -122,7 +127,7 @@ class WriteBack:
             self._updates[path] = FolderRecord(entry=record.entry, deleted=True, left_alone=earlier)
             return
         else:
-            # A database goes before its logs, so that it is never seen without them.
+            # Remove a database before its logs, so that no program ever sees it without them.
             self._removals[place] = Step("remove", place, expected=stamp(status))
             self._removals.update((step.path, step) for step in self._log_removals(place, record))
             if len(record.on_disk) == 1:
@@ -178,8 +183,8 @@ class WriteBack:
         )
         if status and known and not why:
             expected = stamp(status)
-            # A database goes before its logs, so that a kill cannot leave it without them. Taking that back
-            # tells the old file from the new by their stamps.
+            # Remove a database before its logs, so that a crash cannot leave it without them. Skip this if the old
+            # and new files have the same stamp, because a rollback uses the stamps to tell them apart.
             if len(known.on_disk) > 1 and expected != [entry.size, entry.modified]:
                 self._arrivals.append((Step("remove", place, expected=expected), lambda: None))
                 expected = None
@@ -209,7 +214,7 @@ class WriteBack:
                     name=posixpath.basename(beside),
                 )
             )
-            # With nothing known of the disk, the user's version is what the next task takes in.
+            # The record has no `on_disk` entry, so the next task reads the user's version from the folder.
             self._updates[path] = self._new_record(path).model_copy(update={"left_alone": earlier or known})
             return
         self._record_written(path, place)
@@ -218,7 +223,7 @@ class WriteBack:
         moved = self._movable.pop(entry, None)
 
         def stage() -> None:
-            # A file that only moves keeps its inode, and needs no room on the disk.
+            # Use a hard link for a file that was only moved. It then keeps its inode and needs no disk space.
             if not (moved and self._host.link(moved, step.staged)):
                 self._host.write(step.staged, content(self._blobs, entry), entry, mode, owner)
 
@@ -226,7 +231,7 @@ class WriteBack:
         self._arrivals.append((step, stage))
 
     def _reason_to_leave(self, path: str, record: FolderRecord, entry: Entry | None = None) -> str | None:
-        """Why the host's file may not be deleted or, with `entry`, replaced."""
+        """Why the host's file must not be deleted (or replaced, if `entry` is given), or `None` if it may be."""
         place = self._place(path)
         logs = {step.path.removeprefix(place) for step in self._log_removals(place, record)}
         logs = {
@@ -240,10 +245,12 @@ class WriteBack:
         )
         if place in self._in_use or self._host.open_in_office(place):
             return Message("{path} is open in another program", path=path)
-        # A program that closes a database moves its log into it, which changes nothing that it holds.
+        # Closing a database merges its log into the file. The bytes change but the data does not, so that is not a
+        # conflict.
         if not as_read and (logs or not self._host.holds(place, record.entry)):
             return Message("{path} changed in the folder", path=path)
-        # Read-only by its mode, it can still be moved, deleted or made writable, as in the sandbox.
+        # A file that is read-only just because of its mode can still be moved, deleted or made writable, as in the
+        # sandbox.
         protected = record.entry.mode & 0o200 or (
             entry and not entry.mode & 0o200 and entry.chunks != record.entry.chunks
         )
@@ -270,7 +277,7 @@ class WriteBack:
             )
 
     def _is_taken(self, place: str, entry: Entry) -> bool:
-        """A database cannot take a name whose logs are still there."""
+        """Whether a name is in use. For a database, leftover logs under that name count too."""
         names = [place, *(place + suffix for suffix in databases.LOGS if self._holds_database(entry))]
         return self._spelling(place) in self._claimed or any(
             _folded(name) not in self._freed and self._host.status(name) for name in names
@@ -290,13 +297,16 @@ class WriteBack:
 
     @cached_property
     def _by_content(self) -> dict[object, str]:
-        """Empty files are told apart by their times."""
+        """The paths of the folder's files, by content. Empty files are told apart by their modification times."""
         entries = {path: r.entry for path, r in self._records.items() if r.on_disk and not r.entry.directory}
         return {key: path for path, entry in entries.items() if (key := entry.chunks or entry.modified)}
 
     @cached_property
     def _moved_folders(self) -> dict[str, str]:
-        """The old path of each folder that was renamed. It is known by something that it holds, or by its time."""
+        """The old path of each renamed folder, by its new path.
+
+        A folder is recognised by a file in it, or by its time.
+        """
         gone = {p: r.entry for p in self._pending if p not in self._tree and (r := self._agreed(p))}
         new = {path: self._tree[path] for path in self._pending if path in self._tree}
         earlier = dict(_folder_marks(gone))
@@ -332,7 +342,7 @@ class WriteBack:
         return record if record and not record.deleted else None
 
     def _place(self, path: str) -> str:
-        """The path as the host spells it."""
+        """The path with the names that it has on the host, which may not be UTF-8."""
         folder, name = posixpath.split(path)
         record = self._records.get(path)
         name = os.fsdecode(record.name) if record and record.name else name
@@ -357,7 +367,10 @@ class WriteBack:
 
 
 def _displaced_key(path: str, entry: Entry) -> str:
-    """Where a deleted file's record is kept for an undo, once another has its path. No path has two slashes."""
+    """The key under which a deleted file's record is kept for an undo, once another file has taken its path.
+
+    It contains two slashes in a row, so it cannot clash with a real path.
+    """
     return f"{path}//{'' if entry.directory else entry.modified}"
 
 
@@ -366,12 +379,12 @@ def _is_usual(entry: Entry) -> bool:
 
 
 def _changed_mode(record: FolderRecord, entry: Entry) -> int:
-    """The host's permissions for `entry`, which has others than the record's."""
+    """The permissions to set on the host when `entry` has a different mode from the record's."""
     return record.first_mode if record.first_mode and _is_usual(entry) else entry.mode
 
 
 def _folder_marks(tree: Tree) -> Iterator[tuple[object, str]]:
-    """Each thing that a folder of `tree` keeps when it is renamed, with the folder's path."""
+    """The features that identify a folder of `tree` even after a rename, each with the folder's path."""
     for path, entry in tree.items():
         folder, name = posixpath.split(path)
         if folder in tree:

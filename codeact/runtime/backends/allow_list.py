@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from codeact.messages import Message
 
-#: Where, on the container's own loopback, its programs find the proxy.
+#: The proxy's port on the container's loopback interface.
 PROXY_PORT = 61080
 
 _WEB_PORTS = (80, 443)
@@ -17,7 +17,7 @@ _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 
 class AllowedHost(NamedTuple):
-    """One entry. With `subdomains`, it stands for the names below `host`, and not for `host` itself."""
+    """One entry of the allow-list. With `subdomains`, it matches the subdomains of `host`, but not `host` itself."""
 
     host: str
     subdomains: bool
@@ -38,14 +38,14 @@ class AllowedHost(NamedTuple):
         return cls(host, bool(found[1]), (int(found[3]),) if found[3] else _WEB_PORTS)
 
     def covers(self, host: str, port: int) -> bool:
-        """Whether it allows this port of `host`, which is spelled as `plain_host` spells it."""
+        """Whether the entry allows this port of `host`. Normalise `host` with `plain_host` first."""
         if self.subdomains:
             return port in self.ports and host.endswith(f".{self.host}") and not is_address(host)
         return port in self.ports and host == self.host
 
 
 def plain_host(host: str) -> str | None:
-    """The one spelling of a name or an IP address, or `None` if it is neither."""
+    """The normal form of a host name or an IP address, or `None` if `host` is neither."""
     with suppress(ValueError):
         return None if "%" in host else str(ip_address(host.removeprefix("[").removesuffix("]")))
     with suppress(UnicodeError):
@@ -55,7 +55,7 @@ def plain_host(host: str) -> str | None:
 
 
 def is_address(host: str) -> bool:
-    """Whether it is an IP address, and not a name."""
+    """Whether `host` is an IP address rather than a name."""
     with suppress(ValueError):
         return bool(ip_address(host).version)
     return False

@@ -18,14 +18,17 @@ class Socket(Protocol):
         """Write to the container's stdin."""
 
     def recv(self, size: int) -> bytes:
-        """Read some output. No bytes means that the container has ended."""
+        """Read some output. An empty result means that the container has ended."""
 
     def close(self) -> None:
         """Disconnect. This may be called from another thread, and more than once."""
 
 
 class Container(NamedTuple):
-    """A running container. Close its socket first: Docker removes none whose output is waiting to be read."""
+    """A running container.
+
+    Close its socket before removing it: Docker does not remove a container with unread output.
+    """
 
     id: str
     socket: Socket
@@ -38,7 +41,10 @@ class Backend(Protocol):
     def launch(
         self, image: str | None, limits: Limits, mounts: Mapping[str, Path], command: Sequence[str] = ()
     ) -> Container:
-        """Start a locked-down container. With no `image` it has the default one; with no `command`, its image's."""
+        """Start a locked-down container.
+
+        `image` defaults to codeact's image, and `command` to the image's command.
+        """
 
     def capacity(self, limits: Limits) -> int:
         """How many containers with these limits fit at once."""

@@ -41,9 +41,10 @@ Size = Annotated[int | str, AfterValidator(_checked)]
 class Limits(Options):
     """What a sandbox may use.
 
-    Sizes are bytes, or spelled as Docker spells them. `timeout` is seconds a cell. Files live in memory, so
-    `disk` (by default half of `memory`) is a part of `memory`. `output` is how much of a cell's text is kept.
-    `network` is `True` for all of it, or the hosts that cells reach by HTTP and HTTPS: "host", "*.host:port".
+    Sizes are numbers of bytes, or strings such as "512m". `timeout` is in seconds per cell. Files are kept in
+    memory, so `disk` (by default half of `memory`) is a part of `memory`. `output` is how much of a cell's text
+    is kept. `network` is `True` for full access, or a list of the hosts that cells may reach by HTTP and HTTPS,
+    written as "host" or "*.host:port".
     """
 
     memory: Size = "2g"
@@ -115,7 +116,7 @@ class Limits(Options):
 
     @property
     def _spare_bytes(self) -> int:
-        """The memory that a full disk and a new kernel leave. Temporary files share it with variables."""
+        """The memory that is left beside a full disk and a new kernel. Temporary files and variables share it."""
         return self.memory_bytes - self.disk_bytes - _KERNEL_ROOM
 
 

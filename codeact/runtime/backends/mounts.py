@@ -1,4 +1,4 @@
-"""Tells whether a mounted file or folder has changed, with one `stat` a file and without reading any."""
+"""Detects whether a mounted file or folder has changed. It calls `stat` once per file, and reads none of them."""
 
 import hashlib
 import os
@@ -12,12 +12,13 @@ from codeact.values import Value
 #: A folder with more files than this has only one stamp for all of them.
 MAX_LISTED = 1000
 _SECOND = 1_000_000_000
-# File times advance in ticks: some milliseconds, or two seconds where a file system keeps only whole ones.
+# File times have a limited resolution: a few milliseconds, or up to two seconds on file systems that store whole
+# seconds.
 _FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
 
 
 class MountScan(Value):
-    """What a mount held at one moment. A stamp is a hash that changes whenever what it stands for does.
+    """What a mount held at one moment. A stamp is a hash that changes whenever the file or folder changes.
 
     `files` has the stamp of each file in a folder, or is `None` for a single file and for a folder that cannot
     be listed here. `changed_at` is when anything in the mount last changed.
@@ -43,14 +44,14 @@ def scan_mount(root: Path, store: Path) -> MountScan | None:
         if stat.S_ISDIR(status.st_mode):
             whole.update(os.fsencode(name) + b"/\0")
             continue
-        # A program can put back a file's size and modification time, but not the time of its last change.
+        # Include ctime, because a program can restore a file's size and modification time but not its ctime.
         stamp = b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         whole.update(os.fsencode(name) + b"\0" + stamp + b"\0")
         if files is not None and len(files) < MAX_LISTED and name.isprintable():
             files[name] = hashlib.sha256(stamp).hexdigest()[:16]
         else:
             files = None
-    # A second write within the same tick would get the same times. After this wait, none can.
+    # A second write within the same tick would leave the times unchanged, so wait until the tick is over.
     tick = _FINE_TICK if latest % _SECOND else _COARSE_TICK
     if 0 < (left := latest + tick - time.time_ns()) <= tick:
         time.sleep(left / _SECOND)
@@ -58,7 +59,10 @@ def scan_mount(root: Path, store: Path) -> MountScan | None:
 
 
 def _walk(root: Path, store: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Each file and folder under `root`, in a fixed order. A link stands for its target, and is not entered."""
+    """Each file and folder under `root`, in a fixed order.
+
+    A link has its target's status, but is not descended into.
+    """
     pending = [(str(root), "")]
     while pending:
         folder, prefix = pending.pop()

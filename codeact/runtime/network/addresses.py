@@ -12,7 +12,7 @@ Address = IPv4Address | IPv6Address
 
 # Link-local addresses are left out, because cloud providers serve credentials there.
 _PRIVATE = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7")
-# Cloud providers' internal services, whose addresses look public or merely private.
+# Cloud providers' internal services. Their addresses would otherwise be classed as public or private.
 _CLOUD = tuple(map(ip_network, ("168.63.129.16", "fd00:ec2::/32", "fd20:ce::/32")))
 # Older versions of Python count most of this block as public.
 _PROTOCOLS = ip_network("192.0.0.0/24")

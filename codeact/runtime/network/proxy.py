@@ -20,9 +20,11 @@ _MAX_NOTES = 10
 
 
 class CellProxy:
-    """The connections of one cell, which end with it. Each has a socket pair, with a thread at its far end.
+    """The network connections of one cell, which are closed when it ends.
 
-    `on_connection` is told whether each one is allowed, and what it is, before it is made.
+    Each connection is a socket pair: the cell's bytes go in at the near end, and a thread serves the far end.
+
+    Before each connection is made, `on_connection` is called with whether it is allowed and a description.
     """
 
     def __init__(self, entries: Sequence[str], on_connection: Callable[[bool, str], object]) -> None:
@@ -31,7 +33,7 @@ class CellProxy:
         try:
             self._cap = size_in_bytes(settings.download_size)
         except ValueError as error:
-            raise UsageError(Message("The cap on downloads is wrong: {error}.", error=error)) from None
+            raise UsageError(Message("The download size limit is invalid: {error}.", error=error)) from None
         self._open: dict[str, socket.socket] = {}
         self._outside: list[socket.socket] = []
         self._serving: set[socket.socket] = set()
@@ -41,7 +43,10 @@ class CellProxy:
         self._told: set[str] = set()
 
     def exchange(self, frame: NetworkFrame, sent: bytes) -> tuple[int | None, bytes]:
-        """Pass on what the cell sent. Returns how much was taken, or `None` at the end, and what came for it."""
+        """Forward bytes from the cell.
+
+        Returns how many were accepted (`None` once closed), and the bytes for the cell.
+        """
         if frame.new and frame.connection not in self._open:
             self._accept(frame.connection)
         if not (near := self._open.get(frame.connection)):
@@ -52,7 +57,8 @@ class CellProxy:
         except BlockingIOError:
             pass
         except OSError:
-            # The thread has answered without reading it all. The cell reads that answer once it has sent the rest.
+            # The serving thread replied without reading the whole request. Discard the rest, so that the cell goes
+            # on to read the reply.
             taken = len(sent)
         try:
             received = near.recv(CHUNK)
@@ -77,7 +83,7 @@ class CellProxy:
         return taken, received
 
     def take_notes(self) -> list[str]:
-        """The refusals that the cell's output has yet to show."""
+        """Remove and return the refusals that have not yet been added to the cell's output."""
         return [self._refusals.popleft() for _ in range(len(self._refusals))]
 
     def close(self) -> None:

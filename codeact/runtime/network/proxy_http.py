@@ -1,4 +1,4 @@
-"""The proxy's HTTP: one request a connection, which is passed on or becomes a tunnel."""
+"""The proxy's HTTP handling. Each connection carries one request, which is forwarded or opens a tunnel."""
 
 import selectors
 import socket
@@ -12,18 +12,19 @@ from codeact.messages import Message
 from codeact.runtime.backends.allow_list import plain_host
 from codeact.runtime.network.proxy_routes import Refusal, Route
 
-#: Is given a scheme, a host and a port, and connects there or raises `Refusal`.
+#: Connects to a scheme, host and port, or raises `Refusal`.
 Connect = Callable[[str, str, int], tuple[Route, socket.socket]]
 
 _PIECE = 1 << 16
-# These speak of one connection only. `Host` is written anew, so that it cannot name a site that is not listed.
+# Hop-by-hop headers are not forwarded. `Host` is rewritten, so that it cannot name a site that is not on the
+# allow-list.
 _NOT_PASSED = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"upgrade"}
 _NOT_PASSED |= {b"host", b"expect"}
 _CLOSE = (b"Connection", b"close")
 
 
 class _Peer:
-    """One side's socket, with its state of HTTP."""
+    """The socket to the cell or to the server, with its HTTP state."""
 
     def __init__(self, connection: socket.socket, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.socket, self.http = connection, h11.Connection(role)
@@ -57,7 +58,8 @@ def serve(connection: socket.socket, connect: Connect, on_refusal: Callable[[str
             _forward(cell, connect)
         except Refusal as refusal:
             on_refusal(str(refusal))
-            # Clients show the reason of the status line in their errors, and seldom the body.
+            # Put the reason in the status line too, because clients show that in their errors and seldom show the
+            # body.
             reason = str(refusal).encode("ascii", "replace")
             headers = [(b"Content-Length", b"%d" % len(reason)), _CLOSE]
             cell.send(h11.Response(status_code=refusal.status, headers=headers, reason=reason))

@@ -1,4 +1,4 @@
-"""Where the proxy may connect for a cell, and the connecting: directly, or through the user's own proxy."""
+"""Decides where the proxy may connect for a cell, and connects, directly or through the user's own proxy."""
 
 import base64
 import socket
@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 10
 
 
 class Refusal(Exception):
-    """A connection is not made. The model reads why."""
+    """A connection was refused or failed. The reason is shown to the model."""
 
     def __init__(self, reason: str, status: int = 403) -> None:
         super().__init__(reason)
@@ -25,7 +25,7 @@ class Refusal(Exception):
 
 
 class Route(NamedTuple):
-    """A checked destination. With `proxy`, that is what the host connects to."""
+    """A destination that passed the checks. If `proxy` is set, the host connects through that proxy."""
 
     host: str
     port: int
@@ -39,14 +39,17 @@ class Route(NamedTuple):
 
     @property
     def proxy_headers(self) -> list[tuple[bytes, bytes]]:
-        """The login that the user's proxy is given, if its URL has one."""
+        """The header that logs in to the user's proxy, if its URL contains a login."""
         if not self.proxy or self.proxy.username is None:
             return []
         login = f"{unquote(self.proxy.username)}:{unquote(self.proxy.password or '')}"
         return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login.encode()))]
 
     def connect(self) -> socket.socket:
-        """Connect to an address that was checked, so that a second look-up cannot give another."""
+        """Connect to one of the checked addresses.
+
+        The name is not looked up again, since that could give another address.
+        """
         places = [(address, self.port) for address in self.addresses]
         if self.proxy:
             places = [(self.proxy.hostname or "", self.proxy.port or 80)]
@@ -69,13 +72,14 @@ class Routes:
 
     def __init__(self, entries: Sequence[str], also_allowed: Sequence[str] | str) -> None:
         self._entries = entries
-        # Who lists an address means that address. A name could be made to point anywhere.
+        # A listed IP address is trusted as it is. A listed name is still checked, because it could be made to point
+        # anywhere.
         hosts = (AllowedHost.parse(entry).host for entry in entries)
         self._trusted = {host for host in hosts if is_address(host) or host == "localhost"}
         self._rule = AddressRule.allowing(also_allowed)
 
     def find(self, scheme: str, host: str, port: int) -> Route:
-        """The route to a listed host. One that is not listed is not even looked up."""
+        """The route to a host on the allow-list. Any other host is refused without a DNS lookup."""
         if not is_listed(self._entries, host, port):
             place = authority(host, port)
             raise Refusal(
@@ -91,7 +95,7 @@ class Routes:
         try:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except OSError as error:
-            # Behind a company's proxy, only that may be able to look up outside names.
+            # On a company network, the proxy may be the only machine that can look up outside names.
             if not proxy:
                 raise Refusal(
                     Message(
@@ -123,7 +127,7 @@ def _users_proxy(scheme: str, host: str, port: int) -> SplitResult | None:
     if proxy.scheme != "http":
         raise Refusal(
             Message(
-                "The user's proxy speaks {scheme}, and only an http:// one can be used.", scheme=proxy.scheme
+                "The user's proxy uses {scheme}, but only an http:// proxy can be used.", scheme=proxy.scheme
             ),
             502,
         )

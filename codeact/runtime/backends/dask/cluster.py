@@ -1,7 +1,7 @@
 """The `Backend` that runs containers on the workers of a Dask cluster.
 
-Workers only pass on a container's bytes. The gate, the model, the tools and the store stay with the caller,
-files travel as they do to any sandbox, and what comes back is validated like any container's output.
+Workers only relay a container's bytes. The gate, the model, the tools and the store stay with the caller. Files
+are sent as they are to any sandbox, and the replies are validated like any container's output.
 """
 
 import secrets
@@ -53,7 +53,7 @@ class Cluster:
         threads.start(self._heartbeat, "cluster")
 
     def capacity(self, limits: Limits) -> int:
-        """How many containers fit at once. Workers on one host are taken to share its daemon."""
+        """How many containers fit at once. Workers on the same host are assumed to share its Docker daemon."""
         workers, total = self._await_workers(), 0
         for there in _by_host(workers).values():
             with suppress(WorkerLost):
@@ -110,8 +110,8 @@ class Cluster:
     def outcome(self, worker: str, call: "Future[Any]", seconds: float | None) -> Any:
         """The result of a call that has begun. Raises `TimeoutError` after `seconds`, if given.
 
-        It raises `WorkerLost` as soon as the scheduler drops the worker, where Dask would try for half a
-        minute.
+        Raises `WorkerLost` as soon as the scheduler drops the worker. Dask itself would keep retrying for half
+        a minute.
         """
         while not wait([call], seconds or _POLL_SECONDS).done:
             if worker not in self._workers:
@@ -147,7 +147,7 @@ class Cluster:
                 self._client.close()
 
     def _ask_each_host(self, action: str, *arguments: object) -> dict[str, Any]:
-        """What one worker on each host finds there. It raises only if no worker at all can tell."""
+        """Run an action on one worker per host, and collect the results. Raises only if no worker answers."""
 
         def ask(workers: list[str]) -> Any:
             for worker in workers[:-1]:
@@ -161,7 +161,9 @@ class Cluster:
         return {host: found for host, call in answered.items() for found in call.result().values()}
 
     def _heartbeat(self) -> None:
-        """Keep the list of workers current, and renew the lease on those that have our containers."""
+        """Keep the list of workers current, and renew the lease on each worker that has run this batch's
+        containers.
+        """
         while not self._closed.is_set():
             try:
                 self._workers = dict(self._client.nthreads())
@@ -174,7 +176,10 @@ class Cluster:
             self._closed.wait(_HEARTBEAT_SECONDS)
 
     def _await_workers(self) -> dict[str, int]:
-        """Wait for workers. Returns those that have not just failed, or all if all have."""
+        """Wait until there are workers.
+
+        Returns those that have not failed recently, or all of them if every one has.
+        """
         while not (workers := self._workers):
             if time.monotonic() - self._empty_since > WORKER_WAIT_SECONDS:
                 raise DockerError(

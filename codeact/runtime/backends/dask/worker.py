@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: it starts containers on its own daemon, and passes their bytes on unread."""
+"""The code that runs on a Dask worker. It starts containers on the local daemon, and relays their bytes."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from codeact.runtime.backends.docker import containers
 from codeact.runtime.backends.docker.attach import AttachedSocket
 from codeact.runtime.backends.docker.containers import LocalDocker
 
-#: A caller that has been silent this long is taken for dead, and its containers are removed.
+#: A caller that has been silent this long is assumed to be dead, and its containers are removed.
 LEASE_SECONDS = 20.0
 _SEND_SECONDS = 30
 _READ_BYTES = 4 << 20
@@ -39,7 +39,7 @@ _lock = threading.Lock()
 
 
 async def codeact_container(action: str, *arguments: Any) -> Any:
-    """The one function that callers run here. A failure is returned, since Dask would log a raised one."""
+    """The entry point that callers run on a worker. Errors are returned, because Dask would log a raised one."""
 
     def act() -> Any:
         try:
@@ -47,7 +47,7 @@ async def codeact_container(action: str, *arguments: Any) -> Any:
         except CodeActError as error:
             return error
 
-    # Not on the worker's event loop, which has its heartbeat to keep.
+    # Use a separate thread, so that the worker's event loop stays free to send its heartbeat.
     return await asyncio.wrap_future(threads.start(act, "remote-container"))
 
 
@@ -68,11 +68,13 @@ def _launch(batch: str, *arguments: Any) -> str:
 
 
 def _exchange(container: str, number: int, data: bytes, seconds: float) -> bytes | None:
-    """Send `data`, then give what arrives within `seconds`: `None` for nothing, and no bytes for the end."""
+    """Send `data`, then return what arrives within `seconds`: `None` if nothing does, or b"" if the container
+    ended.
+    """
     if (remote := _containers.get(container)) is None:
         raise DockerError(Message("A Dask worker no longer has the job's container. Run the batch again."))
     try:
-        # Two calls may overtake each other on their way here.
+        # Calls can arrive out of order, so wait for this message's turn.
         with remote.sent:
             if not remote.sent.wait_for(lambda: remote.turn == number, _SEND_SECONDS):
                 return b""
@@ -96,7 +98,7 @@ def _end(batch: str) -> None:
     for container, remote in list(_containers.items()):
         if remote.batch == batch:
             _remove(container)
-    # A worker that was killed between making a container and starting it has left one that cannot end itself.
+    # A worker that was killed between creating a container and starting it leaves a container that never exits.
     containers.sweep()
 
 
@@ -112,7 +114,7 @@ def _await_expiry(batch: str) -> None:
 
 
 def _not_routine(record: logging.LogRecord) -> bool:
-    """Dask logs each such call, and there are several for every job."""
+    """A log filter that drops Dask's line for each call of `codeact_container`, since every job makes several."""
     return record.levelno > logging.INFO or record.args != (codeact_container.__name__,)
 
 

@@ -11,7 +11,8 @@ from codeact.errors import DockerError
 from codeact.messages import Message
 from codeact.runtime.backends.docker.engine import client
 
-# Even with no terminal, Podman would detach at the bytes of Ctrl-P, Ctrl-Q in a file.
+# Without an empty `detachKeys`, Podman detaches when a file contains the bytes of Ctrl-P, Ctrl-Q, even with no
+# terminal.
 _STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 
 _open: "weakref.WeakSet[AttachedSocket]" = weakref.WeakSet()
@@ -24,7 +25,8 @@ class AttachedSocket:
         try:
             self._attached: Any = client().api.attach_socket(container, params=_STREAMS)
         except AttributeError:
-            # The SDK takes the socket from the reply, and a reply that has ended has none.
+            # The SDK gets the socket from the HTTP response, which has none if Docker already closed the
+            # connection.
             raise DockerError(Message("Docker hung up while starting the sandbox. Try again.")) from None
         self._socket: socket.socket = getattr(self._attached, "_sock", self._attached)
         _open.add(self)
@@ -53,7 +55,10 @@ class AttachedSocket:
                 part.close()  # type: ignore[union-attr]
 
     def close_in_child(self) -> None:
-        """Close a forked child's copy of the socket, which would keep the container alive after its owner."""
+        """Close a forked child's copy of the socket.
+
+        Left open, it would keep the container alive after its owner exits.
+        """
         with suppress(OSError, AttributeError):
             os.close(self._socket.detach())
 

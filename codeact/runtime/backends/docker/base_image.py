@@ -93,7 +93,7 @@ def _import(archive: Path, name: str) -> None:
 
 
 def _mmdebstrap(scratch: Path) -> list[str]:
-    """The command that runs mmdebstrap. What the host lacks is unpacked in `scratch`, not installed."""
+    """The command that runs mmdebstrap. If the host lacks it or the keyring, they are unpacked in `scratch`."""
     program = shutil.which("mmdebstrap")
     if program and Path("/", _KEYRING).exists():
         return [program]
@@ -102,7 +102,7 @@ def _mmdebstrap(scratch: Path) -> list[str]:
             Message("A base cannot be bootstrapped either: that needs mmdebstrap and Debian's keyring.")
         )
     root = _unpack(["mmdebstrap", "debian-archive-keyring"], scratch)
-    # It looks for its own helper programs on the PATH.
+    # mmdebstrap looks for its helper programs on the PATH.
     path = os.pathsep.join([*os.get_exec_path(), str(root / "usr/bin")])
     return ["env", f"PATH={path}", "mmdebstrap", f"--keyring={root / _KEYRING}"]
 
@@ -110,12 +110,12 @@ def _mmdebstrap(scratch: Path) -> list[str]:
 def _unpack(packages: list[str], scratch: Path) -> Path:
     lists, root = scratch / "lists", scratch / "tools"
     (lists / "partial").mkdir(parents=True)
-    # With no hooks of the host's own, nothing outside `scratch` changes.
+    # Turn off the host's apt hooks, so that nothing outside `scratch` changes.
     (scratch / "apt.conf").write_text(
         f'Dir::State::Lists "{lists}"; Dir::Cache "{scratch}";\n#clear APT::Update;\n'
     )
     apt = ["apt-get", "--quiet", "--config-file", str(scratch / "apt.conf")]
-    # One unreachable source fails the update, though the others were read.
+    # The update fails if any one source is unreachable, but the lists from the other sources are still usable.
     with suppress(ImageError):
         run_tool([*apt, "update"], Message("listing the host's packages"), cwd=scratch)
     run_tool([*apt, "download", *packages], Message("fetching mmdebstrap"), cwd=scratch)

@@ -108,7 +108,10 @@ def docker_build(
     network: bool = False,
     fresh: bool = False,
 ) -> None:
-    """Build from `files`, one of them named Dockerfile, and from the folder `site`, under that name."""
+    """Build an image from `files`, which include the Dockerfile.
+
+    The folder `site` is added to the context as "site".
+    """
     with tempfile.TemporaryFile(dir=site.parent if site else None) as context:
         with tarfile.open(fileobj=context, mode="w") as tar:
             _add_files(tar, files)
@@ -142,18 +145,18 @@ def docker_build(
 
 
 def _choose_logins(pulls: bool) -> None:
-    """Have the next build use the user's logins only if it pulls, and only if they can be read.
+    """Make the next build use the user's registry logins only if it pulls an image and they can be read.
 
-    The SDK first asks every credential helper for all that it has. A public image needs none of it.
+    Before a build, the SDK asks every credential helper for all its logins, although a public image needs none.
     """
     if pulls:
-        # A helper is any program, and may be missing or say anything.
+        # A credential helper can be any program, so it may be missing or print anything.
         with suppress(Exception):
             auth.load_config().get_all_credentials()  # type: ignore[no-untyped-call]
             client().api.reload_config()
             return
     with tempfile.NamedTemporaryFile("w") as config:
-        # Given no entry at all, the SDK would go back to the user's file.
+        # Add a dummy entry, because with none the SDK falls back to the user's configuration file.
         json.dump({"auths": {"registry.invalid": {}}}, config)
         config.flush()
         client().api.reload_config(config.name)
@@ -168,7 +171,7 @@ def archive(files: Files) -> bytes:
 
 
 def _add_files(tar: tarfile.TarFile, files: Files) -> None:
-    # Docker may make a folder that is only implied unreadable to other users.
+    # Add each folder explicitly, because Docker may create an implied folder that other users cannot read.
     for folder in sorted({folder for name in files for folder in PurePosixPath(name).parents[:-1]}):
         entry = tarfile.TarInfo(str(folder))
         entry.type, entry.mode = tarfile.DIRTYPE, 0o755
@@ -180,7 +183,9 @@ def _add_files(tar: tarfile.TarFile, files: Files) -> None:
 
 
 def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    """The sandbox runs under any uid, whatever the umask of whoever built it."""
+    """Make a file readable by everyone, whatever the builder's umask was, because the sandbox can run under any
+    uid.
+    """
     entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
     entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
     # A whole number of seconds needs no extended header.

@@ -1,7 +1,7 @@
 """Creates and starts locked-down containers, and removes those whose owner is gone.
 
-A container ends by itself when its owner's end of the channel closes. The sweep is for one that cannot:
-it was never started, or is frozen.
+A container exits by itself when its owner closes the channel. The sweep removes containers that cannot do that,
+because they were never started or are frozen.
 """
 
 import functools
@@ -45,7 +45,7 @@ _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
 _CPU_PERIOD = 100_000
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
 
-# The rest is left to the daemon, and to whatever else runs beside it.
+# The share of the daemon's memory that containers may use. The rest is left for the daemon and other programs.
 _MEMORY_SHARE = 0.8
 
 
@@ -71,7 +71,7 @@ class LocalDocker:
             try:
                 return {"local": str(client().images.get(image).id)}
             except APIError:
-                # Creating a container says what is wrong.
+                # The error is reported when the container is created.
                 return {}
 
 
@@ -105,7 +105,7 @@ def remove(container: str) -> None:
             if error.status_code == 409:
                 client().api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
             elif "container state improper" in str(error.explanation):
-                # Podman gives up when the container stops by itself just before it is killed.
+                # Podman fails if the container stops by itself just before it is killed, so try again.
                 client().api.remove_container(container, force=True, v=True)
             else:
                 raise
@@ -133,14 +133,17 @@ def sweep() -> None:
 
 
 def sweep_if_due() -> None:
-    """Sweep in the background, until one sweep succeeds. The thread is no daemon, so a short program finishes it."""
+    """Start a background sweep, unless one has succeeded and nothing is left to remove.
+
+    The thread is not a daemon thread, so even a short program waits for it to finish.
+    """
     if (_unremoved or not _swept.is_set()) and not any(t.name == _SWEEPER for t in threading.enumerate()):
         threading.Thread(target=sweep, name=_SWEEPER, daemon=False).start()
 
 
 @functools.cache
 def _machine() -> str:
-    """An id for this host and its namespace of process ids. One daemon can serve several."""
+    """An id for this host and its PID namespace. One daemon can serve several hosts or namespaces."""
     namespace = 0
     with suppress(OSError):
         namespace = os.stat("/proc/self/ns/pid").st_ino
@@ -219,9 +222,9 @@ def _create(
         init=False,
         **_cpu_limit(daemon, limits.cpus),
     )
-    # The caller's own uid can read the caller's mounts.
+    # Run under the caller's uid, so that the container can read the caller's mounts.
     user = f"{os.getuid() or _UNPRIVILEGED}:{os.getgid() or _UNPRIVILEGED}"
-    # A name of our own finds the container even if the reply that holds its id is lost.
+    # Choose the name here, so that the container can be removed even if the reply with its id is lost.
     name = f"codeact-{secrets.token_hex(8)}"
     with _undone_on_failure(name):
         created: dict[str, Any] = api.create_container(
@@ -234,7 +237,7 @@ def _create(
             environment=_environment(daemon, limits),
             labels=labels(),
             host_config=host_config,
-            # Together, these make the end of the attachment the end of stdin, and so of the container.
+            # With these settings, closing the attached socket closes stdin, which ends the container.
             stdin_open=True,
             detach=False,
             tty=False,
@@ -254,12 +257,13 @@ def _undone_on_failure(name: str) -> Iterator[None]:
 
 
 def _seccomp(daemon: Daemon) -> list[str]:
-    # Only when needed: an administrator's own profile stays, and Docker before 23 does not know this name.
+    # Set a profile only if the daemon has none. That keeps an administrator's own profile, and Docker before
+    # version 23 does not know the name "builtin".
     return ["seccomp=builtin"] if daemon.seccomp_profile == "unconfined" else []
 
 
 def _cpu_limit(daemon: Daemon, cpus: float) -> dict[str, Any]:
-    # Podman accepts Docker's way of saying it, and ignores it.
+    # Podman accepts `nano_cpus` but ignores it.
     if daemon.is_podman:
         return {"cpu_period": _CPU_PERIOD, "cpu_quota": int(cpus * _CPU_PERIOD)}
     return {"nano_cpus": int(cpus * 1e9)}
@@ -268,14 +272,14 @@ def _cpu_limit(daemon: Daemon, cpus: float) -> dict[str, Any]:
 def _environment(daemon: Daemon, limits: Limits) -> dict[str, str]:
     variables = {f"{pool}_NUM_THREADS": str(math.ceil(limits.cpus)) for pool in _THREAD_POOLS}
     if daemon.is_podman:
-        # It would pass on its own, passwords included.
+        # Podman would otherwise pass its own proxy settings to the container, including their passwords.
         variables |= {spelling: "" for name in _PROXIES for spelling in (name, name.upper())}
     if limits.allowed_hosts:
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
         variables |= dict.fromkeys(names, f"http://127.0.0.1:{PROXY_PORT}")
         variables["CODEACT_PROXY_PORT"] = str(PROXY_PORT)
     if daemon.has_other_runtime(limits):
-        # By this the supervisor tells whether it runs on a kernel of its own.
+        # The supervisor compares this with the kernel that it sees, to tell whether the runtime has its own kernel.
         variables["CODEACT_ENGINE_KERNEL"] = daemon.kernel_version
     return {**variables, "USER": "sandbox"}
 
@@ -288,7 +292,7 @@ def _tmpfs_mounts(daemon: Daemon, limits: Limits) -> dict[str, str]:
         "/dev/shm": _tmpfs(daemon, limits.shm_bytes, "noexec"),
     }
     if daemon.is_podman:
-        # On a read-only root it would make these writable, with no limit.
+        # With a read-only root, Podman would otherwise make these folders writable, with no size limit.
         mounts |= dict.fromkeys(("/run", "/var/tmp"), "ro,nosuid,nodev,noexec,notmpcopyup")
     return mounts
 
@@ -296,7 +300,7 @@ def _tmpfs_mounts(daemon: Daemon, limits: Limits) -> dict[str, str]:
 def _tmpfs(daemon: Daemon, size: int, execution: str) -> str:
     options = f"rw,nosuid,nodev,{execution},mode=1777,size={size}"
     if daemon.is_podman:
-        # It refuses `nr_inodes`, so there only the limit on memory bounds the number of files.
+        # Podman refuses `nr_inodes`, so only the memory limit bounds the number of files there.
         return f"{options},notmpcopyup"
     # Each inode costs memory beyond `size`, and the host keeps an entry for each in the workspace.
     inodes = min(MAX_FILES, _FEWEST_INODES + size // _BYTES_PER_INODE)

@@ -1,4 +1,7 @@
-"""Checks that a daemon can lock a container down, and that it did: it may accept a setting and ignore it."""
+"""Checks that a daemon can lock a container down, and that it really did.
+
+Both checks are needed, because a daemon may accept a setting and then ignore it.
+"""
 
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
@@ -32,15 +35,15 @@ _SECCOMP, _MEMORY, _CPUS, _PROCESSES = (
     Message("processes"),
 )
 _OPEN_FILES = 4096
-# This counts all of a user's processes, in every container, so it is far above the limit of one.
+# This ulimit counts a user's processes across all containers, so it is far higher than one container's limit.
 _PROCESSES_PER_USER = 32768
 
 OVERRIDE_REMEDY = Message(
     "Look for what overrides it in Docker's daemon.json, or in Podman's containers.conf."
 )
-_OUTSIDE = Message("left to the runtime, which has a kernel of its own")
+_LEFT_TO_RUNTIME = Message("left to the runtime, which has a kernel of its own")
 
-#: A lock-down's name, whether it holds, and what was found or what to do.
+#: The result of checking one protection: its name, whether it is in effect, and what was found or what to do.
 Verdict = tuple[str, bool, str]
 
 
@@ -73,7 +76,7 @@ class Daemon(BaseModel):
 
     @property
     def seccomp_profile(self) -> str | None:
-        """The profile of a container that names none, or `None` if there is no seccomp at all."""
+        """The default seccomp profile for containers, or `None` if the daemon has no seccomp support."""
         for option in self.security_options or ():
             if option.startswith("name=seccomp"):
                 return option.partition("profile=")[2]
@@ -87,7 +90,8 @@ class Daemon(BaseModel):
         """The ulimits for a container, with `more` added."""
         limits = {"nofile": _OPEN_FILES, **more}
         if self.is_podman and not self.is_rootless:
-            # Its default is a million or more, and a service that may not grant that starts nothing.
+            # Podman's default is a million or more, and a service that is not allowed to grant that many cannot
+            # start any container.
             limits["nproc"] = _PROCESSES_PER_USER
         return [Ulimit(name=name, soft=limit, hard=limit) for name, limit in limits.items()]
 
@@ -100,7 +104,8 @@ class Daemon(BaseModel):
         }
         if self.cgroup_driver == "none" or (self.is_rootless and self.cgroup_version == "1"):
             return list(has)
-        # Podman's flags tell of the machine, not of what it may use, so only its containers can say.
+        # Podman's flags describe the machine, not what Podman is allowed to use, so only a running container can
+        # tell.
         return [] if self.is_podman else [name for name, present in has.items() if not present]
 
 
@@ -108,7 +113,7 @@ _described: "WeakKeyDictionary[DockerClient, Daemon]" = WeakKeyDictionary()
 
 
 def describe() -> Daemon:
-    """The selected daemon, which is asked once."""
+    """The selected daemon's description. It is fetched once and cached."""
     if (found := _described.get(docker := client())) is None:
         with docker_errors(Message("describing itself")):
             found = _described[docker] = Daemon.model_validate(docker.info())
@@ -116,10 +121,10 @@ def describe() -> Daemon:
 
 
 def require_lockdown(limits: Limits) -> Daemon:
-    """The selected daemon, unless it says that it cannot lock a container down."""
+    """The selected daemon's description. Raises `DockerError` if the daemon cannot lock a container down."""
     daemon = describe()
     if problem := _problem(daemon, limits):
-        # It is asked again next time, when it may have been mended.
+        # Forget the cached description, since the user may fix the problem before the next call.
         _described.pop(client(), None)
         raise DockerError(problem)
     return daemon
@@ -159,7 +164,8 @@ class InForce(Value):
     capabilities: list[str]
     no_new_privileges: bool
     seccomp: bool
-    #: As under gVisor, where the filter and the cgroup are around that kernel and cannot be seen from within.
+    #: True under a runtime such as gVisor. The seccomp filter and the cgroup then apply outside the container's
+    #: kernel, so they cannot be seen from inside.
     own_kernel: bool
     memory: int | None
     cpus: float | None
@@ -200,7 +206,7 @@ def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
         Message("no-new-privileges off"),
     )
     if seen.own_kernel:
-        yield from ((name, True, _OUTSIDE) for name in (_SECCOMP, _MEMORY, _CPUS, _PROCESSES))
+        yield from ((name, True, _LEFT_TO_RUNTIME) for name in (_SECCOMP, _MEMORY, _CPUS, _PROCESSES))
         return
     yield expect(_SECCOMP, seen.seccomp, Message("a filter on system calls"), Message("none"), SECCOMP_REMEDY)
     yield at_most(_MEMORY, seen.memory, limits.memory_bytes, spell_size(limits.memory_bytes))
@@ -210,7 +216,7 @@ def judge(seen: InForce, limits: Limits) -> Iterator[Verdict]:
 
 
 def expect(name: str, holds: bool, promise: str, found: object, remedy: str = OVERRIDE_REMEDY) -> Verdict:
-    """A verdict that gives `promise` if it holds, and otherwise what was found and the remedy."""
+    """A verdict whose text is `promise` if the check passed, and otherwise says what was found and how to fix it."""
     return (
         name,
         holds,

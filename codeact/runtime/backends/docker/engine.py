@@ -46,7 +46,7 @@ _CONNECTIONS = 64
 _GREETING_SECONDS = 10
 _SSH_GREETING_SECONDS = 30
 _CALL_SECONDS = 120
-# The exceptions of requests derive from OSError; those of urllib3 escape it while a reply streams.
+# The exceptions of `requests` derive from OSError. It lets urllib3's exceptions through while a reply is streaming.
 _FAILURES = (DockerException, OSError, HTTPError, HTTPException)
 
 _clients: dict[tuple[str | None, ...], docker.DockerClient] = {}
@@ -99,7 +99,7 @@ def _discover() -> docker.DockerClient:
 
 
 def _endpoints() -> list[_Endpoint]:
-    """A daemon that the user chose is the only one tried: their files must not go to another."""
+    """The daemons to try, in order. If the user chose one, only that is tried, so their files never go to another."""
     if host := os.environ.get("DOCKER_HOST"):
         return [_Endpoint(host, "DOCKER_HOST", _environment_tls())]
     name = os.environ.get("DOCKER_CONTEXT") or _active_context()
@@ -117,7 +117,7 @@ def _podman_endpoints(runtime: Path) -> list[_Endpoint]:
     sockets = (
         runtime / "podman/podman.sock",
         _PODMAN_SYSTEM_SOCKET,
-        # Those of `podman machine`, in versions 5 and 4.
+        # The sockets of `podman machine`, in versions 5 and 4.
         Path(tempfile.gettempdir(), "podman/podman-machine-default-api.sock"),
         Path.home() / ".local/share/containers/podman/machine/podman.sock",
     )
@@ -125,7 +125,7 @@ def _podman_endpoints(runtime: Path) -> list[_Endpoint]:
 
 
 def _is_trusted(socket: Path) -> bool:
-    """Whether it exists, and is ours or root's. In a shared folder, anyone could have put it there."""
+    """Whether the socket exists and belongs to this user or root. Anyone could have put one in a shared folder."""
     try:
         return socket.stat().st_uid in (0, os.getuid())
     except OSError:
@@ -145,7 +145,8 @@ def _active_context() -> str:
 
 
 def _context(name: str) -> _Endpoint:
-    # The SDK's own reader loses the contexts' folder when there is no config.json beside it.
+    # Read the context directly, because the SDK cannot find the contexts folder unless there is a config.json next
+    # to it.
     contexts, key = _config_folder() / "contexts", hashlib.sha256(os.fsencode(name)).hexdigest()
     try:
         settings = json.loads((contexts / "meta" / key / "meta.json").read_bytes())["Endpoints"]["docker"]
@@ -193,7 +194,7 @@ def _connect(endpoint: _Endpoint) -> docker.DockerClient:
             max_pool_size=_CONNECTIONS,
         )
     found.api.timeout = _CALL_SECONDS
-    # The SDK attaches to a container with no timeout at all.
+    # Without this, the SDK would attach to a container with no timeout.
     found.api.post = partial(found.api.post, timeout=_CALL_SECONDS)  # type: ignore[method-assign]
     return found
 

@@ -1,7 +1,7 @@
 """Builds the sandbox image: a base, the libraries, any extra packages, and on top the `sandbox` package.
 
-Each is an image of its own, tagged by a hash of its inputs and its parent's tag. So a stale one is never used,
-and a change to `sandbox/` rebuilds only the top layer.
+Each of these is a separate image, tagged by a hash of its inputs and its parent's tag. So an outdated image is
+never used, and a change to `sandbox/` rebuilds only the top layer.
 """
 
 import os
@@ -47,20 +47,23 @@ def ensure_image(progress: Progress | None = None) -> str:
 
 
 def runnable_image(image: str | None) -> str:
-    """The image to start for `image`: itself, or a copy with this release's `sandbox` package if it has another."""
+    """The image to start for `image`.
+
+    If its `sandbox` package is from another release, a copy is built with this one's.
+    """
     if image is None:
         return ensure_image()
     with docker_errors(Message("looking for the image {image}", image=image)):
         try:
             found = client().images.get(image).attrs
         except APIError:
-            # Creating the container says what is wrong.
+            # The error is reported when the container is created.
             return image
     layer = layer_files()
     version = layer_version(layer)
     if (found["Config"].get("Labels") or {}).get(LAYER_LABEL) == version:
         return image
-    # By its id, since the name may come to mean another image.
+    # Use the image's id, because its name may later refer to a different image.
     if not exists(tag := _sandbox_tag(version, found["Id"])):
         with _build_directory(_to_stderr):
             if not exists(tag):
@@ -85,12 +88,12 @@ def runnable_image(image: str | None) -> str:
 
 
 def build_image(extra: Sequence[str] = (), progress: Progress | None = None, force: bool = False) -> str:
-    """Build what is missing of the image that also holds the `extra` packages, and return its tag.
+    """Build the image with the `extra` packages, reusing the layers that exist, and return its tag.
 
     `force` builds everything above the base again.
     """
     extra, progress = check_packages(extra), progress or _to_stderr
-    # Read once, so that the tag names these very bytes even if someone is editing them.
+    # Read the files once, so that the tag matches the bytes that are built even if someone is editing them.
     layer, parent = layer_files(), libraries_tag(extra)
     tag = _sandbox_tag(layer_version(layer), parent)
     if exists(tag) and not force:
@@ -169,8 +172,8 @@ def _is_source(name: str) -> bool:
 
 @contextmanager
 def _build_directory(progress: Progress) -> Iterator[Path]:
-    """An empty folder to build in, held by one thread of one process at a time."""
-    # Imported here, since most starts build nothing and these cost more than the rest of the check.
+    """An empty folder to build in. A lock lets only one thread of one process use it at a time."""
+    # Imported here because most starts build nothing, and these imports take longer than the rest of the check.
     from filelock import FileLock, Timeout
     from platformdirs import user_cache_path
 

@@ -12,14 +12,15 @@ from codeact.runtime.backends.docker.base_image import base_tag
 from codeact.runtime.backends.docker.engine import client, docker_errors
 from codeact.runtime.backends.docker.image import image_tag, libraries_tag
 
-# Each is built on the next, so they are removed in this order.
+# Each image is built on the next one in this list, so they are removed in this order.
 _NAMES = ("codeact-sandbox", "codeact-libraries", "codeact-base")
 
 
 def old_images(seconds: float, in_use: Iterable[str]) -> list[str]:
     """The tags that were built over `seconds` ago, and are neither this version's nor `in_use`.
 
-    Those with extra packages are left out, since a program may name one and only its user can build it again.
+    Images with extra packages are left out, because a program may refer to one by name and only its user can
+    rebuild it.
     """
     keep = {_short(tag) for tag in (image_tag(), libraries_tag(), base_tag(), *in_use)}
     with docker_errors(Message("listing the images")):
@@ -42,7 +43,7 @@ def old_images(seconds: float, in_use: Iterable[str]) -> list[str]:
 
 
 def remove_image(tag: str) -> bool:
-    """Remove an image, unless a container has it. Returns whether it went."""
+    """Remove an image, unless a container uses it. Returns whether it was removed."""
     with docker_errors(Message("removing the image {tag}", tag=tag)):
         try:
             client().api.remove_image(tag)
@@ -54,7 +55,7 @@ def remove_image(tag: str) -> bool:
 
 
 def _short(tag: str) -> str:
-    """Podman puts a registry before the name."""
+    """The tag without the registry that Podman puts before the name."""
     return tag.removeprefix("localhost/").removeprefix("docker.io/library/")
 
 

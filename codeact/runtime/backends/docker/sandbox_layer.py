@@ -16,7 +16,7 @@ from codeact.runtime.backends.docker.enforcement import describe
 from codeact.runtime.backends.docker.engine import client, docker_errors
 
 _SITE = "usr/local/lib/python3.11/dist-packages"
-#: An image's label that says which `sandbox` package it holds. Images built on that one inherit it.
+#: The label that says which version of the `sandbox` package an image holds. Derived images inherit it.
 LAYER_LABEL = "codeact.guest"
 _STAGING = "codeact-guest"
 _INSTALL = (
@@ -40,7 +40,7 @@ def build_sandbox_layer(tag: str, parent: str, files: Files, version: str | None
         container = client().containers.create(
             parent,
             ["sh", "-c", _INSTALL],
-            # An entry point of the image's own would get the command as its arguments.
+            # Override the image's entry point, which would otherwise receive the command as its arguments.
             entrypoint=["env"] if below.get("Entrypoint") else None,
             user="0",
             network_mode="none",
@@ -67,14 +67,14 @@ def _compile(container: Container) -> None:
 
 
 def _commit(tag: str, below: dict[str, Any], container: Container, version: str) -> None:
-    # The image would otherwise run what the container ran.
+    # Restore the parent's entry point and command. Otherwise the new image would run the install command.
     changes = [f"ENTRYPOINT {json.dumps(below['Entrypoint'])}"] if below.get("Entrypoint") else []
     changes += [f"CMD {json.dumps(below.get('Cmd') or [])}", f"LABEL {LAYER_LABEL}={version}"]
     container.commit(*tag.split(":"), changes="\n".join(changes))
 
 
 def _load(tag: str, parent: str, layer: bytes, version: str) -> None:
-    """Hand Docker the finished layer. It does not open the files of the layers that it already has."""
+    """Load the finished layer into Docker. The lower layers need no data, because Docker already has them."""
     below = client().images.get(parent).attrs
     layers = [*below["RootFS"]["Layers"], f"sha256:{hashlib.sha256(layer).hexdigest()}"]
     labels = {**(below["Config"].get("Labels") or {}), LAYER_LABEL: version}

@@ -1,6 +1,7 @@
 """Reaches a daemon on another machine through the `ssh` program, as the `docker` command does.
 
-The SDK's own SSH transport offers no real socket: its reads wait for a full buffer, and cannot time out.
+The SDK's own SSH transport is not used, because it has no real socket: its reads wait for a full buffer, and
+cannot time out.
 """
 
 import errno
@@ -51,7 +52,7 @@ class _Connection(HTTPConnection):
         self.sock = ours
         with theirs:
             try:
-                # A session of its own, since Ctrl-C is to interrupt a cell and not to cut its channel.
+                # Start ssh in a new session, so that Ctrl-C interrupts the cell without killing the connection.
                 ssh = subprocess.Popen(
                     self._command,
                     stdin=theirs.fileno(),
@@ -102,7 +103,7 @@ def _command(url: str, program: str) -> list[str]:
         "ssh",
         "-T",
         *("-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_SECONDS}"),
-        # With this, `ssh` ends when the other machine is gone, and keeps an idle channel open.
+        # This makes `ssh` exit when the other machine is gone, and keeps an idle connection open.
         *("-o", f"ServerAliveInterval={_CONNECT_SECONDS}"),
         *(("-l", unquote(address.username)) if address.username else ()),
         *(("-p", str(address.port)) if address.port else ()),

@@ -1,4 +1,4 @@
-"""Fetches wheels for the image's platform on the host, where no package's code runs."""
+"""Fetches wheels for the image's platform. This runs on the host, so it never executes a package's code."""
 
 import configparser
 import os
@@ -20,12 +20,12 @@ from codeact.runtime.backends.docker.building import architecture, recipe, run_t
 _PLATFORMS = {"amd64": "x86_64-manylinux_2_36", "arm64": "aarch64-manylinux_2_36"}
 _VERSION = r" *(?:[=!~]=|[<>]=?) *[0-9][0-9a-z.+!*]*"
 _REQUIREMENT = re.compile(rf"[a-z0-9](?:[\w.-]*[a-z0-9])?(?:{_VERSION}(?: *,{_VERSION})*)?", re.I | re.A)
-# Installers take a name with such an ending for a file.
+# Installers treat a name with one of these endings as a file.
 _ARCHIVE = re.compile(r"\.(?:whl|zip|egg|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma|zst)(?![\w.-])", re.I)
 
 
 def check_packages(packages: Sequence[str]) -> list[str]:
-    """The packages in one spelling and order. Anything but a name with optional versions is refused."""
+    """The packages, normalised and sorted. Anything other than a name with optional versions is refused."""
     if isinstance(packages, str):
         packages = [packages]
     for package in packages:
@@ -42,7 +42,8 @@ def check_packages(packages: Sequence[str]) -> list[str]:
 def install_wheels(packages: Sequence[str], target: Path, present: Sequence[str] = ()) -> list[str]:
     """Unpack `packages` and what they need into `target`, leaving out the image's libraries and those `present`.
 
-    The versions chosen suit what is left out. Returns what was unpacked, each as "name==version".
+    The chosen versions are compatible with the packages that are left out. Returns the unpacked packages, each
+    as "name==version".
     """
     wanted, locked = check_packages(packages), recipe("requirements.txt").decode()
     locked = "\n".join([locked, *(_canonical(pin) for pin in check_packages(present))])
@@ -87,7 +88,7 @@ def _unpack(pins: list[str], target: Path, doing: Message) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         options = ["--no-deps", "--no-compile-bytecode", "--link-mode=copy", f"--target={target.resolve()}"]
         _uv(["install", *options, *pins], doing, Path(scratch))
-    # These launchers name the host's interpreter.
+    # Remove the launcher scripts, which point to the host's interpreter.
     shutil.rmtree(target / "bin", ignore_errors=True)
     (target / ".lock").unlink(missing_ok=True)
 
@@ -111,7 +112,7 @@ def _uv(arguments: list[str], doing: Message, scratch: Path) -> None:
 
 
 def _mirrors() -> dict[str, str]:
-    """pip's settings in uv's spelling, since uv does not read them. uv's own come first."""
+    """pip's settings as uv's environment variables, since uv does not read them. uv's own settings take priority."""
     pip = _pip_settings()
     names = {"cert": "SSL_CERT_FILE", "trusted-host": "UV_INSECURE_HOST"}
     if not _uv_names_an_index():
