@@ -81,7 +81,7 @@ def test_silence_and_floods_end_at_the_deadline(liar, lie):
         ("send('chunk', b'real'); claim('a', b'fake')", "never sent"),
         (f"claim('a', {OTHERS})", "never sent"),
         ("send('chunk', b'long'); claim('a', b'long', size=1)", "wrong size"),
-        ("claim('a'); claim('a/b')", "no folder"),
+        ("claim('a'); claim('a/b')", "without its folder"),
         ("send('call', name='anything', arguments={})", "does not belong"),
         ("send('done', value={'chunks': ['../../x']})", "could not save"),
     ],
