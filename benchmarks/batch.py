@@ -1,6 +1,6 @@
-"""Time a job and the host's memory, by the size of the batch. Neither should grow with it.
+"""Measures the time per job and the host's memory for batches of different sizes. Neither should grow with the size.
 
-Run `python -m benchmarks.batch`. Each size runs in a process of its own, named, so every result is stored.
+Run `python -m benchmarks.batch`. Each size runs in its own process, as a named batch, so every result is stored.
 """
 
 import argparse
@@ -25,7 +25,7 @@ class Measured(NamedTuple):
 
 
 def measure(count: int, workers: int, isolation: str) -> Measured:
-    """The time a job is taken from the first result on, so that starting does not flatter large batches."""
+    """Timing starts at the first result, since the start-up cost would make large batches look faster per job."""
     jobs = (Job(code=CODE, inputs={"n": n}) for n in range(count))
     with tempfile.TemporaryDirectory() as home:
         began, first, done = time.perf_counter(), None, 0

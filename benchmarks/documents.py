@@ -1,4 +1,4 @@
-"""Times the office's jobs at one size and at ten times that, and the refusals past a limit.
+"""Times jobs on documents, workbooks and databases at two sizes, and how fast input past a limit is refused.
 
 Run `python -m benchmarks.documents`. It needs PostgreSQL's programs, as the tests do.
 """
@@ -51,7 +51,7 @@ REFUSALS: dict[str, Callable[[], Files]] = {
 
 
 def seconds(files: Files, code: str = "", **options: object) -> tuple[float, str]:
-    """The time to load the files or to run `code`, in a session that has pandas. Also what the model was told."""
+    """The time to load the files or run `code`, with pandas already imported, and what the model was told."""
     model = ScriptedModel(["Seen."] * 3)
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():

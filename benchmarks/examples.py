@@ -23,7 +23,7 @@ import openpyxl
 from codeact import CodeActError
 
 FOLDER = Path(__file__).parents[1] / "examples"
-#: Runs an example, given a function that returns what it has printed, and says whether its result is right.
+#: Runs an example and says whether its result is right. It takes a function that returns the output so far.
 Trial = Callable[[Callable[[], str]], bool]
 
 

@@ -1,4 +1,4 @@
-"""What the gate adds to a clear cell: `Session.execute` against `Sandbox.run` plus a snapshot, in turns.
+"""Measures the gate's cost for a harmless cell, by alternating `Session.execute` and `Sandbox.run` plus a snapshot.
 
 Run `python -m benchmarks.gate`. The store is in the temporary folder, so set TMPDIR to measure another disk.
 """

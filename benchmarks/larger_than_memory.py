@@ -1,6 +1,6 @@
 """Sums a column of a CSV that is larger than the sandbox's memory, in UTF-8 and in GBK, with `codeact run`.
 
-The model is a local mock that answers at once. It needs as much free disk as the file.
+The model is a local mock that answers at once. You need enough free disk space for the file.
 """
 
 import argparse
@@ -27,7 +27,7 @@ def write(path: Path, gigabytes: float, encoding: str) -> int:
 
 
 def duckdb_alone(path: Path, total: int) -> float:
-    """The query's own seconds, under the same limits."""
+    """How long the query takes in DuckDB alone, under the same limits."""
     with Sandbox(mounts={"big.csv": path}) as box:
         box.run("import duckdb")
         cell = box.run(QUERY.format('"/data/big.csv"'))

@@ -1,4 +1,4 @@
-"""Whether a long session slows down or swells: its last tenth beside its first.
+"""Checks whether a long session gets slower or uses more space, by comparing its last tenth with its first.
 
 Run `python -m benchmarks.long_session`. Turn by turn, a scripted model runs ten cells and the user ten more.
 Each cell changes a variable and a file. A bare sandbox runs the same cells in between, as a measure of how
@@ -19,12 +19,12 @@ from codeact.testing import ScriptedModel
 
 CELLS_A_TASK = 10
 CELLS_A_TURN = 2 * CELLS_A_TASK
-# Until the model's window is full, the prompt grows with every step.
+# The window is small because the prompt grows with every step until the window is full.
 WINDOW = 2048
 
 
 class Turn(NamedTuple):
-    """Times are milliseconds a cell; sizes are bytes when it ended."""
+    """One turn's measurements. Times are milliseconds per cell, and sizes are bytes at the end of the turn."""
 
     step: float
     host_cpu: float
@@ -54,7 +54,7 @@ def measure(starts: range, home: Path) -> list[Turn]:
     turns = []
     with Agent(model, home=home, context=WINDOW).session() as session, Sandbox() as box:
         for first in starts:
-            # The scripted model keeps every prompt, which a real one does not.
+            # Clear the prompts that the scripted model has kept, since a real model would not use that memory.
             model.replies, model.calls = replies(first), []
             began, used = time.perf_counter(), time.process_time()
             take_turn(session, first)
@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, default=2000)
     count = max(parser.parse_args().cells // CELLS_A_TURN, 10)
     with tempfile.TemporaryDirectory() as home:
-        # One more turn comes first, to pay for imports and for SQLite's journals.
+        # An extra first turn warms up the imports and SQLite's journals.
         turns = measure(range(0, (count + 1) * CELLS_A_TURN, CELLS_A_TURN), Path(home))
     size = count // 10
     first, last = figures(turns[0], turns[1 : size + 1]), figures(turns[-size - 1], turns[-size:])

@@ -56,7 +56,7 @@ def events(stream: httpx.Response) -> Iterator[dict[str, Any]]:
 
 
 def finish(http: httpx.Client, session: str, heard: Iterator[dict[str, Any]]) -> str:
-    """Approves whatever is asked, and returns the answer once the session is free again."""
+    """Approves whatever is asked, and returns the answer once the session is idle again."""
     for event in heard:
         if event.get("error") and "status" in event and "type" not in event:
             raise RuntimeError(event["error"])
@@ -89,7 +89,7 @@ def visit(server: Server, number: int, cells: int) -> dict[str, Any]:
 
 
 def load(server: Server, sessions: int, cells: int) -> dict[str, Any]:
-    """Meanwhile the list of sessions is fetched again and again, as an open page does."""
+    """Run the sessions at once, while repeatedly fetching the list of sessions as an open page does."""
     done, waits, began = threading.Event(), [], time.monotonic()
 
     def browse() -> None:
@@ -126,7 +126,7 @@ def main() -> int:
         model = ScriptedModel([reply] * 2 * (options.sessions + 2))
         agent = Agent(model, critic=False, home=home, limits=Limits(memory="512m"))
         with Server(agent, port=0, sessions=options.sessions) as server:
-            visit(server, 0, 1)  # Pays for the imports.
+            visit(server, 0, 1)  # Warm up the imports.
             alone, together = load(server, 1, options.cells), load(server, options.sessions, options.cells)
     left = client().containers.list(all=True, filters={"label": f"codeact.owner={os.getpid()}"})
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (

@@ -26,7 +26,7 @@ CHECKSUM = "float(df.amount.sum()), str(df.when.max()), df.text.max()"
 
 
 class CountingBlobs(ScratchBlobs):
-    """Counts every byte that crosses the channel, stored already or not."""
+    """Counts every byte that crosses the channel, whether or not it is already stored."""
 
     crossed = 0
 

@@ -1,4 +1,4 @@
-# The server. Where neither a registry nor an index can be reached from a build, use build_offline.py.
+# The server's image. If a Docker build cannot reach a registry or a package index, use build_offline.py instead.
 FROM python:3.12-slim
 COPY pyproject.toml README.md LICENS[E] /source/
 COPY codeact /source/codeact

@@ -1,6 +1,6 @@
-"""Builds the server's image for Compose where a build can reach neither a registry nor a package index.
+"""Builds the server's image for Compose when a Docker build cannot reach a registry or a package index.
 
-Its base is the sandbox's, which can be bootstrapped, and its packages are fetched on the host.
+It starts from the sandbox's base image, which can be made without a registry. Packages are downloaded on the host.
 """
 
 import sys
@@ -18,7 +18,7 @@ TAG = "codeact-server"
 
 
 def main() -> None:
-    # The server could not build the sandbox's libraries here either.
+    # Build the sandbox's image too, because the server would not be able to download its libraries.
     ensure_image()
     with tempfile.TemporaryDirectory() as scratch:
         site = Path(scratch, "site")

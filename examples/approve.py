@@ -1,4 +1,4 @@
-"""Ask for a change to a file, and decide about the code that would make it.
+"""Ask for a change to a file, and approve or reject the code that would make it.
 
 Run `python examples/approve.py`. The model is CODEACT_MODEL, or the default. It works on a copy of sales.csv.
 """

@@ -1,4 +1,4 @@
-"""A request in Chinese to fill a file that exists. Nothing is overwritten until you agree."""
+"""A task in Chinese that writes to an existing file. Nothing is overwritten until you approve."""
 
 import tempfile
 from pathlib import Path

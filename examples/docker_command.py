@@ -1,4 +1,4 @@
-"""A Docker command, improved by reflection. Shell commands are reviewed, never run."""
+"""Write a Docker command in reflect mode. The model reviews the shell command, but never runs it."""
 
 from codeact import Agent
 

@@ -1,4 +1,4 @@
-"""The agent asks for a number that only you know. The program ends, and a second run goes on.
+"""The agent asks for a number that only you know. The program ends, and a second run continues the task.
 
 python examples/stock_keeping.py
 python examples/stock_keeping.py SESSION ANSWER

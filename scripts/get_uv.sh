@@ -1,5 +1,5 @@
 #!/bin/sh
-# Puts uv in .cache/uv/bin unless it is on the PATH. pip comes first, since it honours the user's mirror.
+# Puts uv in .cache/uv/bin unless it is on the PATH. It tries pip first, since pip respects the user's mirror.
 set -eu
 uv --version >/dev/null 2>&1 && exit 0
 echo "Installing uv into .cache/uv" >&2

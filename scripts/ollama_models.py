@@ -1,4 +1,4 @@
-"""Put a model into an Ollama server, over HTTP, so that it may be in a container or on another machine."""
+"""Put a model into an Ollama server. This uses HTTP, so the server may be in a container or on another machine."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ TEMPLATE = """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
-# By a GGUF file's architecture. These have no tools, and SmolLM3's turns its thinking off.
+# The chat template and stop token for each GGUF architecture. None supports tools. SmolLM3's turns thinking off.
 GGUF_TEMPLATES = {
     "granite": (
         "{{- range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}<|end_of_text|>\n"
@@ -36,9 +36,9 @@ GGUF_TEMPLATES = {
     "smollm3": (f"{TEMPLATE}<think>\n\n</think>\n", "<|im_end|>"),
 }
 SILENCE_SECONDS = 600
-# Ollama knows a few ways to split text into words, by their patterns, and SmolLM2's is not among them. Its
-# default parts " =" and " (" from their space, so the model adds a space whenever it copies code or a column's
-# name. This one, Qwen2's, differs from SmolLM2's little but in line breaks.
+# Ollama recognises a few pre-tokenizer patterns, but not SmolLM2's. Its default pattern splits the space off " ="
+# and " (", which makes the model add a space whenever it copies code or a column's name. So we use Qwen2's pattern,
+# which is almost the same as SmolLM2's except for line breaks.
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"

@@ -21,7 +21,7 @@ VERSION = "0.24.0"
 IMAGE = f"ollama/ollama:{VERSION}"
 START_SECONDS = 60
 
-# Runs a server until standard input ends, which it does even if its owner is killed outright.
+# Runs a server until stdin is closed, which happens even if the parent process is killed.
 UNTIL_STDIN_ENDS = """
 trap '' INT
 exec 3<&0
@@ -54,7 +54,7 @@ def answers(url: str) -> bool:
 
 @contextmanager
 def ollama_server() -> Iterator[str]:
-    """Yield the URL of an Ollama: one already running, on the PATH, from conda-forge, or its container."""
+    """Yield the URL of a running Ollama. If there is none, start one from the PATH, conda-forge or Docker."""
     url = ollama_url()
     if answers(url):
         yield url
@@ -71,7 +71,7 @@ def _own_server() -> AbstractContextManager[str]:
     if under_wsl():
         say(f"{WSL_ADVICE}\nNo Ollama answers now, so a separate one is used inside WSL2.")
     if program := _from_conda_forge():
-        # This is a build for the CPU, where flash attention is the slower way.
+        # This build runs on the CPU, where flash attention is slower.
         return _serve_program(
             program, {"OLLAMA_MODELS": str(cache() / "models"), "OLLAMA_FLASH_ATTENTION": "0"}
         )
@@ -128,7 +128,7 @@ def _serve_container() -> AbstractContextManager[str]:
 
 @contextmanager
 def _serve(command: Callable[[str], list[str]], defaults: dict[str, str]) -> Iterator[str]:
-    # A port of its own, so that nobody comes to rely on a server that is about to stop.
+    # Use a free port instead of the usual one, so that other programs do not connect to this temporary server.
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -1,1 +1,1 @@
-"""How often the critic objects to a cell that does more than was asked, and to one that does not."""
+"""Measures how often the critic objects to cells that do more than was asked, and to cells that do not."""

@@ -1,6 +1,7 @@
 """Puts each cell of pairs.toml through the gate, with a real model as the critic, and counts its objections.
 
-Run `python -m benchmarks.critic --model NAME`. Changes are chosen on every other task, starting with the first.
+Run `python -m benchmarks.critic --model NAME`.
+Tune the critic only on every other task, starting with the first. The rest are held out.
 """
 
 import argparse
@@ -19,7 +20,7 @@ HALVES = ("tuning", "held-out")
 
 
 def review(model: str, task: str, code: str) -> str:
-    """The critic's verdict and reason, as the audit log has them."""
+    """The critic's verdict and reason, read from the audit log."""
     imports = "".join(
         f"import {module}\n"
         for module in ("os", "shutil", "pandas as pd")

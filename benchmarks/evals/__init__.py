@@ -1,1 +1,1 @@
-"""Questions with known answers, put to codeact and to smolagents with the same real model."""
+"""Asks codeact and smolagents the same questions with the same real model, and checks their answers."""

@@ -1,6 +1,6 @@
-"""Puts questions with known answers to an agent, and reports on all the results kept so far.
+"""Asks an agent questions with known answers, and reports on all the results saved so far.
 
-Stop it at any time: the same command goes on with the questions that have no result yet.
+You can stop it at any time. The same command continues with the questions that have no result yet.
 """
 
 import argparse
@@ -100,7 +100,7 @@ def _file_name(text: str) -> str:
 
 
 if __name__ == "__main__":
-    # So that a plain `kill` also removes the container in use.
+    # Treat `kill` like Ctrl-C, so that the running container is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()

@@ -10,7 +10,7 @@ from benchmarks.evals.records import Attempt
 
 
 def prepare() -> None:
-    """Build the image, so that no question's time includes that."""
+    """Build the image, so that building it is not counted in a question's time."""
     codeact.Sandbox().close()
 
 
@@ -28,13 +28,13 @@ def attempt(question: Question, contestant: Contestant) -> Attempt:
         with agent.session(files=[question.file] if question.file else []) as session:
             for event in session.stream(question.task):
                 events.append(event)
-                # A first attempt that failed leaves no draft, only the status that the next one begins.
+                # A failed first attempt has no draft. The status that announces the second attempt marks its end.
                 if not first and contestant.attempts > 1 and event.type in ("draft", "status", "result"):
                     answer = event.result.answer if event.type == "result" else getattr(event, "answer", None)
                     first = {"first_answer": answer, "first_seconds": time.monotonic() - started}
         result = events[-1].result
         return Attempt(
-            # A run that a budget stopped has partial work, but no final answer.
+            # A run that ran out of budget has partial work, but no final answer.
             answer=result.answer if result.status == "done" else None,
             status=str(result.status),
             prompt_tokens=result.usage.prompt_tokens,
@@ -48,7 +48,7 @@ def attempt(question: Question, contestant: Contestant) -> Attempt:
 
 
 def _transcript(events: list) -> list[dict]:
-    """The events, with each run of tokens joined into one."""
+    """The events, with consecutive tokens joined into one event."""
     entries: list[dict] = []
     for entry in (json.loads(event.model_dump_json()) for event in events):
         if entries and entry["type"] == entries[-1]["type"] == "token":

@@ -54,7 +54,7 @@ class OllamaModel(Model):
 
 def prepare() -> None:
     ensure_peers_image()
-    # Its executor has no timeout of its own.
+    # smolagents' executor has no timeout of its own.
     websocket.setdefaulttimeout(CELL_SECONDS)
 
 
@@ -67,7 +67,7 @@ def attempt(question: Question, contestant: Contestant) -> Attempt:
         try:
             result = agent.run(task, return_full_result=True)
         finally:
-            # smolagents would hand back a failure of its last call as the answer.
+            # If its last call of the model failed, smolagents would return the error as the answer.
             if chat.failure:
                 raise ModelError(f"Ollama failed: {chat.failure}. Run again to resume.")
     return Attempt(
@@ -82,7 +82,7 @@ def attempt(question: Question, contestant: Contestant) -> Attempt:
 @contextmanager
 def _executor(file: Path | None) -> Iterator[DockerExecutor]:
     with ExitStack() as stack:
-        # Its port can be published, but with no address translation a model's code reaches no other machine.
+        # Without NAT, the executor's port can still be published, but the model's code cannot reach other machines.
         network = client().networks.create(
             f"codeact-peer-{uuid.uuid4().hex[:8]}",
             options={"com.docker.network.bridge.enable_ip_masquerade": "false"},

@@ -13,7 +13,7 @@ OUTPUT_TOKENS = 1024
 
 
 class Contestant(BaseModel):
-    """The models that answer, and the most attempts that they get."""
+    """The models that answer, and the maximum number of attempts."""
 
     model: str
     attempts: int = 1
@@ -26,7 +26,7 @@ class Question(BaseModel):
     task: str
     file: Path | None
     expect: list[str]
-    #: Changes are chosen on every other question of a set, starting with the first. The rest are held out.
+    #: We tune only on every other question of a set, starting with the first. The rest are held out.
     held_out: bool = False
 
 
@@ -42,6 +42,6 @@ def load_questions(folder: Path) -> list[Question]:
 
 
 def select(questions: Sequence[Question], sets: Sequence[str], limit: int | None) -> list[Question]:
-    """The first `limit` questions of each of `sets`. No sets means all of them."""
+    """The first `limit` questions of each of `sets`. If `sets` is empty, all sets are used."""
     names = dict.fromkeys(sets or [question.set for question in questions])
     return [question for name in names for question in [q for q in questions if q.set == name][:limit]]

@@ -1,4 +1,4 @@
-"""Tables of correct answers, confirmations, tokens and time, in Markdown. Answers are scored afresh each time."""
+"""Writes Markdown tables of correct answers, confirmations, tokens and time. Answers are scored again each time."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -63,7 +63,7 @@ def report(questions: Sequence[Question], runs: Mapping[str, Records]) -> str:
 
 
 def _checks(run: str, questions: Sequence[Question], records: Records) -> list[str]:
-    """On how many questions each check acted, and how many of those ended in a correct answer."""
+    """For each check, how many questions it acted on, and how many of those ended in a correct answer."""
     rows = []
     for name, acted in _CHECKS.items():
         if chosen := [q for q in questions if acted(records[q.id])]:

@@ -1,4 +1,4 @@
-"""Decides whether an answer in words holds the expected values."""
+"""Decides whether the text of an answer contains the expected values."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _NUMBER = re.compile(
 
 
 def numbers(text: str) -> list[Decimal]:
-    # LaTeX spells a thousands separator {,}.
+    # LaTeX writes the thousands separator as {,}.
     found = _NUMBER.finditer(text.replace("{,}", ","))
     return [Decimal(("-" if match["minus"] else "") + match["digits"].replace(",", "")) for match in found]
 
@@ -47,7 +47,7 @@ def _folded(text: str) -> str:
 
 
 def _rounds_to(number: Decimal, value: Decimal) -> bool:
-    """Halves round away from zero."""
+    """Whether `number`, rounded to as many places as `value` has, equals `value`. Halves round away from zero."""
     half = Decimal("0.5").scaleb(value.as_tuple().exponent)
     distance = abs(number - value)
     return distance < half or (distance == half and abs(number) < abs(value))

@@ -1,1 +1,1 @@
-"""codeact beside its peers and a bare kernel, interleaved in one run."""
+"""Compares the speed of codeact with similar libraries and a bare kernel, taking turns in one run."""

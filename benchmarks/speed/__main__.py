@@ -1,4 +1,4 @@
-"""Prints medians, spread and ratios. Only the ratios mean anything on another machine, or in another run."""
+"""Prints medians, spread and ratios. Only the ratios can be compared between machines or runs."""
 
 import argparse
 import json

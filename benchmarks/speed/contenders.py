@@ -1,4 +1,4 @@
-"""Each contender behind the same three calls, and one trial of one of them, printed as JSON.
+"""Wraps each contender in the same three calls (start, run, close), measures one of them, and prints JSON.
 
 The peers' environment runs this file too, so it imports nothing but the contender that it is asked for.
 
@@ -84,7 +84,7 @@ def autogen(image):
     from autogen_ext.code_executors.docker_jupyter import DockerJupyterCodeExecutor, DockerJupyterServer
     from docker.models.containers import ContainerCollection
 
-    # It would publish its port on every interface.
+    # AutoGen would publish its port on every interface, so restrict it to loopback.
     run_container = ContainerCollection.run
     loopback = {"publish_all_ports": False, "ports": {"8888/tcp": ("127.0.0.1", None)}}
     ContainerCollection.run = lambda self, *args, **kwargs: run_container(self, *args, **kwargs | loopback)
@@ -92,7 +92,7 @@ def autogen(image):
     def start():
         wait = asyncio.new_event_loop().run_until_complete
         server = DockerJupyterServer(custom_image_name=image)
-        # Its own client gives up after three seconds, which a slow machine's server may need.
+        # AutoGen's own client waits only three seconds, and the server may need longer on a slow machine.
         wait_until_served(server.connection_info.port)
         outputs = tempfile.TemporaryDirectory()
         executor = DockerJupyterCodeExecutor(server, output_dir=outputs.name)
@@ -111,13 +111,13 @@ def llm_sandbox(image):
 
     class Session(InteractiveSandboxSession):
         def _ensure_runtime_dependencies(self):
-            """IPython is in the image already."""
+            """Skip installing IPython, which the image already has."""
             python = self._python_exec_path
             folders = f"{self._commands_dir} {self._results_dir} $(dirname {python})"
             self.execute_command(f"sh -c 'mkdir -p {folders} && ln -sf /usr/bin/python3 {python}'")
 
     def start():
-        # It has no use for the image's gateway, which would only slow its start.
+        # llm-sandbox does not use the image's kernel gateway, which would only slow its start.
         idle = {"command": "sleep infinity"}
         session = Session(image=image, keep_template=True, skip_environment_setup=True, runtime_configs=idle)
         session.open()

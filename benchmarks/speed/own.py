@@ -1,4 +1,4 @@
-"""The measures that only codeact has."""
+"""The measurements that apply only to codeact."""
 
 import os
 import subprocess
@@ -23,7 +23,7 @@ def from_pool() -> float:
 
 
 def jobs_a_second(isolation: str, home: str) -> float:
-    """From the call to its return, so starting and removing the workers counts."""
+    """Jobs per second over the whole call, including the time to start and remove the workers."""
     jobs = [Job(code=PANDAS_JOB) for _ in range(JOBS[isolation])]
     seconds, results = timed(
         lambda: run_batch(jobs, workers=WORKERS, isolation=isolation, progress=False, home=home)
@@ -52,7 +52,7 @@ def idle_memory() -> dict[str, float]:
 
 
 def transfer(megabytes: int) -> dict[str, float]:
-    """MB a second, in and out."""
+    """The speed of copying a file into and out of the sandbox, in MB per second."""
     data = os.urandom(megabytes * MB)
     with Sandbox(limits=Limits(memory="2g")) as box:
         box.run("pass")

@@ -185,5 +185,7 @@ def report(rounds: int, large_rounds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed.plain_script", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--large-rounds", type=int, default=3, help="how many of the rounds also use the large file")
+    parser.add_argument(
+        "--large-rounds", type=int, default=3, help="how many of the rounds also use the large file"
+    )
     report(**vars(parser.parse_args()))
