@@ -7,5 +7,5 @@ NO = {"n", "no", "否", "不", "不是", "不要", "不行", "不同意", "拒�
 
 
 def typed_word(text: str) -> str:
-    """The text in lower case, with full-width letters as plain ones and no full stop."""
+    """The text in lower case, with full-width letters made plain and without a final Chinese full stop."""
     return unicodedata.normalize("NFKC", text).strip().removesuffix("。").lower()

@@ -4,11 +4,15 @@ import ast
 from collections.abc import Iterator
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import Any
 
+import typer
 from babel.messages.catalog import Catalog
 from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po, write_po
 
+from codeact.cli.app import app
+from codeact.cli.help import paragraphs
 from codeact.language import CATALOGUE
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +37,16 @@ def messages() -> dict[Id, str]:
         for path in sorted(ROOT.glob(pattern)):
             for id in ids_in(path):
                 found.setdefault(id, path.relative_to(ROOT).as_posix())
+    for id in in_help(typer.main.get_command(app)):
+        found.setdefault(id, "codeact/cli/app.py")
     return found
+
+
+def in_help(command: Any) -> Iterator[Id]:
+    """The ids of the paragraphs that describe a command and its subcommands, which come from docstrings."""
+    yield from (paragraph.id for paragraph in paragraphs(command.help))
+    for child in getattr(command, "commands", {}).values():
+        yield from in_help(child)
 
 
 def in_python(path: Path) -> Iterator[Id]:

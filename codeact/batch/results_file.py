@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codeact.batch.store import BatchStore
 from codeact.outputs.line_file import LineFile
-from codeact.outputs.output_file import Inputs, OutputFile
+from codeact.outputs.output_file import OutputFile, ProtectedFiles
 from codeact.runtime.blobs import digest_of
 from codeact.store.store import Store
 from codeact.values import Value
@@ -17,7 +17,9 @@ class _Written(Value):
     checksums: tuple[str, ...] = ()
 
 
-def results_file(path: Path, inputs: Inputs, overwrite: bool, name: str | None, jobs: str) -> LineFile:
+def results_file(
+    path: Path, inputs: ProtectedFiles, overwrite: bool, name: str | None, jobs: str
+) -> LineFile:
     """Raises unless `path` is free, may be overwritten, or is just as this batch left it.
 
     `jobs` is the path of the file of jobs. With another file, it is another batch.

@@ -11,10 +11,10 @@ import typer
 from codeact import tracing
 from codeact.cli import commands, exit_codes, recipes
 from codeact.cli.flags import Home
-from codeact.cli.help import Command, Group
+from codeact.cli.parsing import Command, Group
 from codeact.errors import CodeActError, UsageError, refuse_windows
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.langsmith_tracing import forget_langsmith_variables
 from codeact.text import one_line, visible
 
@@ -75,7 +75,7 @@ app.add_typer(image, name="image")
 
 token = typer.Typer(
     cls=Group,
-    help=Message("Issue, list, rotate and revoke the tokens of the server's people."),
+    help=Message("Issue, list, rotate and revoke the tokens of the server's users."),
     rich_markup_mode=None,
 )
 token.command("issue", cls=Command)(commands.issue)
@@ -91,7 +91,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: (
-        f"{translate('Warning:')} {one_line(translate(str(message)))}\n"
+        one_line(translate(Message("Warning: {message}", message=message))) + "\n"
     )
     sys.exit(_run(sys.argv[1:] or ["--help"]))
 
@@ -102,14 +102,10 @@ def _run(arguments: list[str]) -> int:
         status = typer.main.get_command(app).main(arguments, prog_name="codeact", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return exit_codes.INTERRUPTED
-    except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "codeact")
-        return _fail(
-            "\n".join([error.format_message(), Message("See `{command} --help`.", command=command)]),
-            error.exit_code,
-        )
     except CodeActError as error:
-        return _fail(explain(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED)
+        return _fail(
+            _with_notes(error), exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.FAILED
+        )
     except Exception as error:
         if os.environ.get("CODEACT_DEBUG"):
             raise
@@ -124,11 +120,11 @@ def _run(arguments: list[str]) -> int:
     return status if isinstance(status, int) else exit_codes.DONE
 
 
-def explain(error: Exception) -> str:
+def _with_notes(error: Exception) -> str:
     """An error's message, with its notes."""
-    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+    return joined([str(error), *getattr(error, "__notes__", ())], "\n")
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"{translate('Error:')} {visible(translate(message))}", file=sys.stderr)
+    print(visible(translate(Message("Error: {message}", message=message))), file=sys.stderr)
     return status

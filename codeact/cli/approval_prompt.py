@@ -1,4 +1,4 @@
-"""Asks the person at the terminal about a request. Only a whole, explicit choice approves."""
+"""Asks the person at the terminal about a request. Nothing but an exact, explicit choice counts as approval."""
 
 import asyncio
 import os
@@ -18,11 +18,19 @@ from prompt_toolkit.output import create_output
 from codeact import Decision, Request
 from codeact.cli.screen import Screen
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.typed_words import NO, YES, typed_word
 
 _POLL_SECONDS = 0.3
 _SYNONYMS = dict.fromkeys(YES, "a") | dict.fromkeys(NO, "r") | {"编辑": "e", "修改": "e", "稍后": "l"}
+_KINDS: dict[str, Message] = {
+    "delete": Message("delete"),
+    "overwrite": Message("overwrite"),
+    "process": Message("process"),
+    "network": Message("network"),
+    "install": Message("install"),
+    "opaque": Message("opaque"),
+}
 
 
 class DecidedElsewhere(Exception):
@@ -54,13 +62,13 @@ class ApprovalPrompt:
     def _choose(self) -> Decision | None:
         kinds = sorted({finding.kind for finding in self._request.findings} - {"tool"})
         choices = {"a": "approve", "e": "edit", "r": "reject", "s": "session", "l": "later"}
-        menu = Message("[a] approve   [e] edit   [r] reject   [l] later")
-        if kinds:
-            menu += Message("\n[s] approve, and allow {kinds} for this session", kinds=" and ".join(kinds))
-        else:
+        if not kinds:
             del choices["s"]
         words = _SYNONYMS | {word: key for key, word in choices.items()} | {key: key for key in choices}
-        self._screen.say(menu, "bold")
+        self._screen.say(Message("[a] approve   [e] edit   [r] reject   [l] later"), "bold")
+        if kinds:
+            names = joined([_KINDS[kind] for kind in kinds], Message(" and "))
+            self._screen.say(Message("[s] approve, and allow {kinds} for this session", kinds=names), "bold")
         while True:
             match words.get(typed_word(self._read(Message("Your choice: ")))):
                 case "a" | "s" as key:
@@ -96,7 +104,7 @@ class ApprovalPrompt:
 
     def _read(self, prompt: str, **options: Any) -> str:
         reader: PromptSession[str] = PromptSession(output=create_output(sys.stderr))
-        # Keys pressed before the question was there to read are no answer to it.
+        # Discard keys that were pressed before the question appeared, since they cannot be an answer to it.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         clear_typeahead(reader.input)
 

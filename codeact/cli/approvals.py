@@ -1,4 +1,4 @@
-"""What `codeact approvals`, `approve`, `reject` and `respond` do."""
+"""Implements `codeact approvals`, `approve`, `reject` and `respond`."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from codeact.cli import exit_codes
 from codeact.cli.flags import DecisionFlags
 from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, print_json
+from codeact.cli.stdout import reserved_for_results
 from codeact.errors import CodeActError, RequestError
 from codeact.messages import Message
 from codeact.outputs.output_file import check_folder
@@ -14,13 +15,13 @@ from codeact.session.stored import StoredSessions
 
 
 def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
-    """Print the requests that wait: all, or those of one request's or session's id."""
+    """Print the waiting requests. `id` limits them to one request or one session."""
     stored = StoredSessions.at(home)
     requests = [request for request in stored.waiting() if id in (None, request.id, request.session_id)]
     if id and not requests:
         stored.request(id)
         raise RequestError(
-            Message("Request {id} no longer waits. `codeact approvals` lists those that do.", id=id)
+            Message("Request {id} no longer waits. `codeact approvals` lists the waiting requests.", id=id)
         )
     if json:
         print_json(requests)
@@ -35,29 +36,30 @@ def show_waiting(id: str | None, json: bool, home: Path | None) -> None:
     Screen().say(advice if requests else Message("Nothing is waiting."), "dim")
 
 
+@reserved_for_results()
 def decide(id: str, answer: DecisionType, text: str, flags: DecisionFlags, remember: bool = False) -> int:
     """Record a decision, and resume its session unless that is open elsewhere. Returns the exit status."""
     check_folder(flags.out)
     stored = StoredSessions.at(flags.home)
     request = stored.request(id).request
-    # Asked first: an owner may act on the decision and be gone a moment later.
-    owned = not request.batch and stored.get(request.session_id).is_open()
+    # Check this before recording the decision, since a program that acts on it may exit a moment later.
+    open_elsewhere = not request.batch and stored.get(request.session_id).is_open()
     stored.decide(id, answer, text, remember=remember)
     if request.batch:
         return _recorded(
-            request, flags, Message("Run the batch {batch} again to go on.", batch=request.batch)
+            request, flags, Message("Run the batch {batch} again to continue.", batch=request.batch)
         )
-    if owned:
+    if open_elsewhere:
         return _recorded(
             request,
             flags,
             Message(
-                "Session {session_id} is open elsewhere, and goes on there.", session_id=request.session_id
+                "Session {session_id} is open elsewhere, and continues there.", session_id=request.session_id
             ),
         )
     resume = ResultPrinter(Screen(), flags, stored.home, None).command("run --resume", request.session_id)
     if flags.record_only:
-        return _recorded(request, flags, Message("To go on: {resume}", resume=resume))
+        return _recorded(request, flags, Message("To continue: {command}", command=resume))
     return _resume_task(request, flags, resume)
 
 
@@ -72,16 +74,18 @@ def _resume_task(request: Request, flags: DecisionFlags, resume: str) -> int:
         return _recorded(
             request,
             flags,
-            Message("The session cannot go on here. {error} Then: {resume}", error=error, resume=resume),
+            Message(
+                "The session cannot continue here. {error} Then run: {command}", error=error, command=resume
+            ),
         )
     with session:
         if missing := session.missing:
             why = Message(
-                "Only the session's owner has its {missing}, so that program must go on with it.",
+                "Only the program that made the session has its {missing}, so that program must continue it.",
                 missing=", ".join(missing),
             )
             return _recorded(request, flags, why)
-        Screen().say(Message("The decision is recorded. Going on with the session."), "dim")
+        Screen().say(Message("The decision is recorded. Continuing the session."), "dim")
         return run_task(agent, session, flags, None)
 
 

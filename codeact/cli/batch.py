@@ -1,13 +1,13 @@
-"""What `codeact batch` reads and writes."""
+"""Reads the jobs of `codeact batch`, and writes their results."""
 
 import secrets
 import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 from codeact import Request
 from codeact.batch.dispatch import numbered
@@ -19,11 +19,11 @@ from codeact.cli.flags import BatchFlags, GateFlags, InputFlags, OutputFlags
 from codeact.cli.given_files import given_files
 from codeact.cli.output import ResultPrinter
 from codeact.cli.screen import Screen, json_escaped
-from codeact.errors import FileError, UsageError
+from codeact.cli.stdout import result_stream
+from codeact.errors import FileError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.outputs.output_file import check_folder
 from codeact.runtime.blobs import ScratchBlobs, digest_of
-from codeact.settings import Settings
 
 _MAX_CARDS, _MAX_WARNINGS = 5, 10
 
@@ -40,7 +40,7 @@ def job_file(
                 shutil.copyfileobj(given, copy)
         except OSError as error:
             raise FileError(
-                Message("Cannot read {path}: {strerror}.", path=path, strerror=error.strerror)
+                Message("Cannot read {path}: {reason}.", path=path, reason=os_reason(error))
             ) from None
         name = "stdin" if path == "-" else path
         jobs = JobFile(copy, name, Path(path).parent, code, task, text_columns)
@@ -50,7 +50,7 @@ def job_file(
 
 
 class _TrackedJobs:
-    """The jobs, with the position of each that is in flight noted under its id."""
+    """Iterates over the jobs, and records each job's position under its id as the job is taken."""
 
     def __init__(self, jobs: JobFile | list[Job], positions: dict[int | str, int]) -> None:
         self._jobs, self._positions = jobs, positions
@@ -64,18 +64,18 @@ class _TrackedJobs:
             yield job
 
 
-class Results(AbstractContextManager["Results"]):
-    """Writes results in the jobs' order. Those that come early wait in a temporary file.
+class ResultWriter(AbstractContextManager["ResultWriter"]):
+    """Writes results in the jobs' order. A result that is ready before its turn waits in a temporary file.
 
-    `source` is the file of jobs or the recipe, and `files` are the jobs' own.
+    `source` is the file of jobs or the recipe, and `files` are the files that the jobs name.
     """
 
     def __init__(self, options: BatchFlags, flags: GateFlags, source: str, files: Iterable[Path]) -> None:
-        out, self._options, self._home = options.out, options, Settings(home=flags.home).home
+        out, self._options, self._home = options.out, options, flags.settings().home
         self._lines_to = out if out and out.suffix.lower() in (".jsonl", ".ndjson", ".json") else None
         usual = Path("codeact-out", _folder_name(options.name or f"batch-{secrets.token_hex(4)}"))
         self._folder = usual if self._lines_to or not out else out
-        self._file, self._stdout = None, sys.stdout
+        self._file, self._stdout = None, result_stream()
         if self._lines_to:
             # The shell may have given a file as stdin.
             read = ["/dev/stdin" if path == "-" else path for path in (source, options.code) if path]
@@ -84,7 +84,7 @@ class Results(AbstractContextManager["Results"]):
             self._file = results_file(self._lines_to, inputs, options.overwrite, options.name, source)
         else:
             check_folder(out)
-        self._stack, self._complete = ExitStack(), False
+        self._complete = False
         self._positions: dict[int | str, int] = {}
         self._early: dict[int, str] = {}
         self._spool, self._next = ScratchBlobs(), 0
@@ -112,25 +112,19 @@ class Results(AbstractContextManager["Results"]):
             exit_codes.DONE,
         )
 
-    def __enter__(self) -> Self:
-        """Until the end, what a host tool prints goes to stderr, so that stdout holds only results."""
-        self._stack.enter_context(redirect_stdout(sys.stderr))
-        return self
-
     def __exit__(self, *ending: object) -> None:
-        """After Ctrl-C, what has finished is still written."""
-        with self._stack:
-            for position in sorted(self._early):
-                self._write(self._spool.get(self._early[position]).decode())
-            if self._file and (beside := self._file.close(self._complete)):
-                Screen().line(
-                    Message(
-                        "{lines_to} is as it was. The results so far are in {beside}.",
-                        lines_to=self._lines_to,
-                        beside=beside,
-                    ),
-                    "yellow",
-                )
+        """Write the results that are still waiting for their turn, as they are after Ctrl-C, and close the file."""
+        for position in sorted(self._early):
+            self._write(self._spool.get(self._early[position]).decode())
+        if self._file and (beside := self._file.close(self._complete)):
+            Screen().line(
+                Message(
+                    "{path} is as it was. The results so far are in {other}.",
+                    path=self._lines_to,
+                    other=beside,
+                ),
+                "yellow",
+            )
 
     def _take(self, result: JobResult) -> None:
         self._statuses.add(_exit_status(result))
@@ -147,7 +141,7 @@ class Results(AbstractContextManager["Results"]):
             saved = result.save(self._folder / _folder_name(str(result.id)), scripts=self._options.scripts)
             self._saved += len(saved)
             withheld = [
-                Message("! Did not save {path} of job {id}: {why}.", path=path, id=result.id, why=why)
+                Message("! Did not save {path} of job {id}: {reason}.", path=path, id=result.id, reason=why)
                 for path, why in saved.withheld.items()
             ]
             self._warnings = (self._warnings + withheld)[:_MAX_WARNINGS]
@@ -163,9 +157,9 @@ class Results(AbstractContextManager["Results"]):
         except OSError as error:
             raise FileError(
                 Message(
-                    "Cannot write the results to {lines_to}: {strerror}.",
-                    lines_to=self._lines_to or "stdout",
-                    strerror=error.strerror,
+                    "Cannot write the results to {path}: {reason}.",
+                    path=self._lines_to or "stdout",
+                    reason=os_reason(error),
                 )
             ) from None
         self._next += 1
@@ -175,7 +169,7 @@ class Results(AbstractContextManager["Results"]):
         if self._saved:
             screen.line(
                 Message(
-                    "Saved {saved} of the jobs' files in {folder}", saved=self._saved, folder=self._folder
+                    "Saved {count} of the jobs' files in {folder}", count=self._saved, folder=self._folder
                 ),
                 "green",
             )
@@ -183,9 +177,9 @@ class Results(AbstractContextManager["Results"]):
             screen.line(warning, "yellow")
         for request in list(self._cards.values())[:_MAX_CARDS]:
             screen.card(request)
-            ResultPrinter(screen, OutputFlags(), self._home, None).how_to_decide(request)
+            ResultPrinter(screen, OutputFlags(), self._home, None).show_how_to_decide(request)
         if len(self._cards) > _MAX_CARDS:
-            screen.line(Message("More is waiting: `codeact approvals` lists it all."))
+            screen.line(Message("More requests are waiting. `codeact approvals` lists them all."))
         if self._cards and self._file and not self._options.name:
             screen.line(Message("Then run this batch again with --overwrite, to finish the jobs that wait."))
         elif self._cards:
@@ -201,6 +195,6 @@ def _exit_status(result: JobResult) -> int:
 
 
 def _folder_name(text: str) -> str:
-    """One plain name, which no other text gets."""
+    """A safe folder name for the text. Different texts get different names."""
     plain = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in text)[:60]
     return plain if plain == text else f"{plain}.{digest_of(text.encode(errors='replace'))[:8]}"

@@ -1,4 +1,4 @@
-"""What `codeact chat` does."""
+"""Implements `codeact chat`."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.modes.tasks.events import TaskEvent
 from codeact.options import Mode
 from codeact.outputs.output_file import checksum
@@ -44,22 +44,23 @@ _IN_CHINESE |= {
 _COMMANDS = {
     "add": ("FILE", Message("copy in a file or folder")),
     "files": ("", Message("list the session's files")),
-    "vars": ("", Message("list its variables")),
+    "vars": ("", Message("list the session's variables")),
     "run": ("CODE", Message("run your own Python, through the same gate")),
-    "undo": ("", Message("go back one cell, variables and files together")),
-    "fork": ("", Message("go on in a copy, and keep this session as it is")),
+    "undo": ("", Message("undo the last cell's changes to variables and files")),
+    "fork": ("", Message("continue in a copy, and keep this session as it is")),
     "mode": ("[MODE]", Message("show or change the mode")),
     "save": ("[FILE]", Message("write the work as a recipe, which runs again with no model")),
     "export": ("[FILE]", Message("write a report (.html, .docx, .xlsx) or a notebook (.ipynb)")),
-    "resume": ("", Message("go on with a task that waits, or that an error cut short")),
-    "cancel": ("", Message("give that task up")),
+    "resume": ("", Message("continue a task that is waiting, or that an error interrupted")),
+    "cancel": ("", Message("cancel that task")),
     "help": ("", Message("show this list")),
     "exit": ("", Message("leave; the session is kept")),
 }
 _KEYS = Message(
-    "Alt-Enter, or \\ and Enter, starts a new line. Up recalls, and Tab completes.\nCtrl-C stops the work."
+    "Alt-Enter, or \\ and Enter, starts a new line. Up recalls earlier lines, and Tab completes.\n"
+    "Ctrl-C stops the work."
 )
-_WAITING = Message("A request is waiting. /resume shows it, and /cancel gives its task up.")
+_WAITING = Message("A request is waiting. /resume shows it, and /cancel cancels its task.")
 
 
 class Chat:
@@ -77,7 +78,7 @@ class Chat:
             self._agent.home, {f"/{name}": translate(about) for name, (_, about) in _COMMANDS.items()}
         )
         with self._forks:
-            self._attempt(self._greet)
+            self._report_errors(self._greet)
             while True:
                 self._screen.say()
                 try:
@@ -89,19 +90,19 @@ class Chat:
                     break
                 if typed_word(line).removeprefix("/") in ("exit", "quit", "退出"):
                     break
-                self._attempt(partial(self._run_command, line))
+                self._report_errors(partial(self._run_command, line))
         if self._session.stored.task:
             self._screen.line(
                 Message(
-                    "To go on: {printer}",
-                    printer=self._runner.printer.command("chat --resume", self._session.id),
+                    "To continue: {command}",
+                    command=self._runner.printer.command("chat --resume", self._session.id),
                 )
             )
 
     def _enter(self, session: "Session") -> None:
         self._session, self._runner = session, TaskRunner(self._agent, session, self._output_flags)
 
-    def _attempt(self, action: Callable[[], None]) -> None:
+    def _report_errors(self, action: Callable[[], None]) -> None:
         try:
             action()
         except CodeActError as error:
@@ -121,15 +122,15 @@ class Chat:
         if session.folder:
             self._screen.line(Message("Folder: {folder}", folder=session.folder))
         if session.inputs:
-            self._screen.line(Message("Files: {inputs}", inputs=listed(session.inputs)))
-        self._screen.say(Message("Ask in words. /help lists the commands, and Ctrl-D leaves."), "dim")
+            self._screen.line(Message("Files: {names}", names=listed(session.inputs)))
+        self._screen.say(Message("Type a question. /help lists the commands, and Ctrl-D leaves."), "dim")
         past = session.history()
         if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
             show_history(self._screen, past[starts[-1] :])
         if self._session.stored.open_request:
             self._work(None)
         elif self._session.stored.unfinished:
-            self._screen.say(Message("That task was cut short. /resume goes on with it."), "yellow")
+            self._screen.say(Message("That task was interrupted. /resume continues it."), "yellow")
 
     def _run_command(self, line: str) -> None:
         found = _COMMAND.fullmatch(line)
@@ -137,7 +138,9 @@ class Chat:
             (_IN_CHINESE.get(found[1], typed_word(found[1])), found[2] or "") if found else ("", line)
         )
         if name and (name not in _COMMANDS or name == "exit"):
-            raise UsageError(Message("There is no command {line}. /help lists them.", line=line.split()[0]))
+            raise UsageError(
+                Message("There is no command {name}. /help lists the commands.", name=line.split()[0])
+            )
         if line and name in ("", "add", "run", "undo") and self._session.stored.open_request:
             raise UsageError(_WAITING)
         if not name:
@@ -146,7 +149,7 @@ class Chat:
             return
         wanted = _COMMANDS[name][0]
         if (argument and not wanted) or (wanted.isalpha() and not argument):
-            raise UsageError(f"Write it as /{name} {wanted}".strip() + ".")
+            raise UsageError(Message("Write it as {usage}.", usage=f"/{name} {wanted}".strip()))
         getattr(self, f"_do_{name}")(*[argument] * bool(wanted))
 
     def _work(self, start: Operation | None) -> None:
@@ -162,20 +165,22 @@ class Chat:
 
     def _do_add(self, argument: str) -> None:
         self._screen.line(
-            Message("Added {session}", session=listed(self._session.add(_paths(argument)))), "green"
+            Message("Added {names}", names=listed(self._session.add(_paths(argument)))), "green"
         )
 
     def _do_files(self) -> None:
         inputs, sizes = self._session.inputs, self._session.files.sizes()
         rows = [
-            (spell_size(size), translate("input" if path in inputs else Message("made here")), path)
+            (spell_size(size), translate(Message("input") if path in inputs else Message("made here")), path)
             for path, size in sizes.items()
         ]
-        rows += [("", translate("mounted"), path) for path in inputs if path not in sizes]
-        self._listing(("SIZE", "KIND", "FILE"), sorted(rows, key=lambda row: row[1:]), "files")
+        rows += [("", translate(Message("mounted")), path) for path in inputs if path not in sizes]
+        heads = (Message("SIZE"), Message("KIND"), Message("FILE"))
+        self._listing(heads, sorted(rows, key=lambda row: row[1:]), Message("There are no files yet."))
 
     def _do_vars(self) -> None:
-        self._listing(("NAME", "VALUE"), list(self._session.variables.items()), "variables")
+        rows = list(self._session.variables.items())
+        self._listing((Message("NAME"), Message("VALUE")), rows, Message("There are no variables yet."))
 
     def _do_run(self, code: str) -> None:
         self._work(lambda: self._session.execute(textwrap.dedent(code).strip()))
@@ -191,7 +196,9 @@ class Chat:
         before.close()
         self._screen.say(
             Message(
-                "Now in the fork {id}. Session {id2} is kept as it was.", id=self._session.id, id2=before.id
+                "Now in the fork {id}. Session {original} is kept as it was.",
+                id=self._session.id,
+                original=before.id,
             ),
             "green",
         )
@@ -208,8 +215,8 @@ class Chat:
                     )
                 )
             self._session.mode = cast(Mode, mode)
-        others = "" if mode else Message(" The modes are {modes}.", modes=", ".join(modes))
-        self._screen.say(Message("The mode is {mode}.{others}", mode=self._session.mode, others=others))
+        others = None if mode else Message("The modes are {modes}.", modes=", ".join(modes))
+        self._screen.say(joined([Message("The mode is {mode}.", mode=self._session.mode), others]))
 
     def _do_save(self, argument: str) -> None:
         target, overwrite = self._target(argument, ".py")
@@ -221,12 +228,12 @@ class Chat:
 
         target, overwrite = self._target(argument, ".ipynb")
         self._screen.line(
-            Message("Saved {stored}", stored=write_export(self._session.stored, target, overwrite)), "green"
+            Message("Saved {path}", path=write_export(self._session.stored, target, overwrite)), "green"
         )
         self._exported[target] = checksum(target)
 
     def _target(self, argument: str, suffix: str) -> tuple[Path, bool]:
-        """The file to write, and whether to replace it: on request, or if it is still as this chat wrote it."""
+        """The file to write, and whether to replace it: with --overwrite, or if it is this chat's own and unchanged."""
         name, asked = re.subn(r"(?<!\S)--overwrite(?!\S)", "", argument)
         target = Path(os.path.expanduser(name.strip().strip("'\"") or self._session.id))
         target = target if target.suffix else Path(f"{target}{suffix}")
@@ -240,11 +247,11 @@ class Chat:
     def _do_cancel(self) -> None:
         self._need_unfinished()
         self._session.cancel()
-        self._screen.say(Message("The task is given up. The cells that had run stay."))
+        self._screen.say(Message("The task is cancelled. The cells that have already run are kept."))
 
     def _do_help(self) -> None:
         self._screen.table(
-            ("", ""), [(f"/{name} {what}", translate(about)) for name, (what, about) in _COMMANDS.items()]
+            ("", ""), [(f"/{name} {what}", about) for name, (what, about) in _COMMANDS.items()]
         )
         self._screen.note(_KEYS, "dim", "")
 
@@ -252,15 +259,18 @@ class Chat:
         if not self._session.stored.unfinished:
             raise UsageError(Message("No task is unfinished."))
 
-    def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], what: str) -> None:
+    def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], if_empty: Message) -> None:
         if rows:
             self._screen.table(heads, rows)
         else:
-            self._screen.say(Message("There are no {what} yet.", what=what))
+            self._screen.say(if_empty)
 
 
 def _paths(argument: str) -> list[str]:
-    """One path as typed, spaces and all, or several as a shell would split them: a dropped file comes quoted."""
+    """The argument as one path, if that exists, and otherwise split as a shell would split it.
+
+    A terminal quotes the path of a file that is dragged into it.
+    """
     if os.path.exists(os.path.expanduser(whole := argument.strip())):
         return [whole]
     try:

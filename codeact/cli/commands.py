@@ -1,6 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that starting stays quick.
 
-Each command is one function. What it returns, if anything, is the exit status.
+Each command is one function. Its docstring is its help, and it returns the exit status, or `None` for success.
 """
 
 import os
@@ -27,7 +27,8 @@ from codeact.cli.flags import (
     flag,
     with_flags,
 )
-from codeact.errors import FileError, UsageError, needs_extra
+from codeact.cli.stdout import reserved_for_results
+from codeact.errors import FileError, UsageError, needs_extra, os_reason
 from codeact.language import translate
 from codeact.messages import Message
 
@@ -41,11 +42,18 @@ RequestId = Annotated[
 ]
 
 _ACTIONS = ("list", "show", "audit", "delete", "prune")
+_CHECK_STATUSES = {
+    "ok": (Message("ok"), ""),
+    "limited": (Message("limited"), "yellow"),
+    "failed": (Message("failed"), "red"),
+    "skipped": (Message("skipped"), "dim"),
+}
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help=Message("The name that the audit log records."))]
 
 
 @with_flags
+@reserved_for_results()
 def run(
     places: InputFlags,
     output_flags: OutputFlags,
@@ -61,8 +69,8 @@ def run(
 ) -> int:
     """Give the model a task.
 
-    The answer goes to stdout and the progress to stderr. With --resume and no task, the session's last
-    task is finished, or its result is given again.
+    The answer goes to stdout and the progress to stderr. With --resume and no task, this finishes the
+    session's last task, or prints its result again.
     """
     text = read_text("-") if task == ["-"] else " ".join(task or ())
     if not text.strip() and (task or plan or not resume):
@@ -78,6 +86,7 @@ def run(
 
 
 @with_flags
+@reserved_for_results()
 def execute(
     file: Annotated[
         str,
@@ -95,7 +104,7 @@ def execute(
     What it prints goes to stdout. The exit status is 1 if it fails or is rejected.
     """
     if not (code := read_text(file)).strip():
-        raise UsageError(f"There is no code in {'stdin' if file == '-' else file}.")
+        raise UsageError(Message("There is no code in {name}.", name="stdin" if file == "-" else file))
     notebook = _notebook(file, code)
     from codeact.cli.opening import opened
 
@@ -112,7 +121,7 @@ def execute(
 
 
 def _notebook(file: str, text: str) -> "Replay | None":
-    """A notebook's cells, to run in turn. As Python, its JSON would run and do nothing."""
+    """The cells to run, if the file is a notebook. Run as Python, a notebook's JSON would silently do nothing."""
     if not (file.lower().endswith(".ipynb") or (text.lstrip().startswith("{") and '"nbformat"' in text)):
         return None
     from codeact.analyst.recipes.file_format import notebook_recipe
@@ -122,7 +131,7 @@ def _notebook(file: str, text: str) -> "Replay | None":
 
 
 def read_text(file: str) -> str:
-    """The text of a file, or for "-" of stdin. A byte order mark or a coding line may name its encoding."""
+    """The text of a file, or of stdin for "-". A byte order mark or a coding line may name its encoding."""
     from importlib.util import decode_source
 
     name = "stdin" if file == "-" else file
@@ -132,7 +141,7 @@ def read_text(file: str) -> str:
         return data.decode("utf-16") if data.startswith((b"\xff\xfe", b"\xfe\xff")) else decode_source(data)
     except OSError as error:
         raise FileError(
-            Message("Cannot read {name}: {strerror}. Check the path.", name=name, strerror=error.strerror)
+            Message("Cannot read {name}: {reason}. Check the path.", name=name, reason=os_reason(error))
         ) from None
     except (SyntaxError, UnicodeError):
         raise FileError(Message("{name} is not UTF-8 text. Save it as UTF-8.", name=name)) from None
@@ -149,7 +158,7 @@ def chat(places: InputFlags, saving: SaveFlags, flags: AgentFlags, resume: Resum
 
     if not at_terminal():
         raise UsageError(
-            Message("Chat needs a terminal. In a script, use `codeact run`, with --resume to go on.")
+            Message("Chat needs a terminal. In a script, use `codeact run`, with --resume to continue.")
         )
     with opened(flags, places, saving, resume, needs_model=True) as (agent, session):
         from codeact.cli.chat import Chat
@@ -162,7 +171,7 @@ def approvals(
     json: Json = False,
     home: Home = None,
 ) -> None:
-    """Show the card of everything that waits for a person."""
+    """Show every request that is waiting for a person."""
     from codeact.cli.approvals import show_waiting
 
     show_waiting(id, json, home)
@@ -181,11 +190,11 @@ def approve(
 ) -> int:
     """Approve a request.
 
-    If a program is waiting for the decision, it goes on. Otherwise this command carries the session on,
-    where it can rebuild the session's model and tools. Edited code passes the gate again.
+    If a program is waiting for the decision, that program continues. Otherwise this command continues
+    the session, if it can load the session's model and tools. Edited code is checked by the gate again.
     """
     if edit and remember:
-        raise UsageError(Message("--remember goes with the code as it is, not with --edit."))
+        raise UsageError(Message("--remember cannot be used with --edit."))
     from codeact.cli.approvals import decide
 
     if edit is not None:
@@ -198,7 +207,8 @@ def reject(
     id: RequestId,
     flags: DecisionFlags,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="REASON", help=Message("The model is told."))
+        list[str] | None,
+        typer.Argument(metavar="REASON", help=Message("The reason, which the model is told.")),
     ] = None,
     reason: Annotated[str, flag("TEXT", Message("The same as REASON."))] = "",
 ) -> int:
@@ -226,7 +236,7 @@ def sessions(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[ACTION] [ID]", help=Message("The start of an id will do; `last` is the latest.")
+            metavar="[ACTION] [ID]", help=Message("The start of an id is enough; `last` is the latest.")
         ),
     ] = None,
     force: Annotated[
@@ -242,8 +252,8 @@ def sessions(
 
     \b
     codeact sessions               list them, the latest first
-    codeact sessions [show] ID     its set-up, tasks, cells, answers and audit log
-    codeact sessions audit ID      only the audit log, which outlasts the session
+    codeact sessions [show] ID     its configuration, tasks, cells, answers and audit log
+    codeact sessions audit ID      only the audit log, which is kept after deletion
     codeact sessions delete ID...  delete them, and the data that only they use
     codeact sessions prune         free the data that no session uses
     """
@@ -273,7 +283,7 @@ def prune(
 ) -> None:
     """Delete old sessions, and the sandbox images of earlier versions.
 
-    Sessions that are open or wait for a person stay, and so do images with extra packages.
+    Sessions that are open or waiting for a person are kept, and so are images with extra packages.
     """
     from codeact.cli.pruning import prune
 
@@ -298,10 +308,11 @@ def export(
         print(json_escaped(notebook_text(session)), end="")
         return
     target = file or Path(f"{session.id}.ipynb")
-    Screen().line(Message("Saved {session}", session=write_export(session, target, overwrite)), "green")
+    Screen().line(Message("Saved {path}", path=write_export(session, target, overwrite)), "green")
 
 
 @with_flags
+@reserved_for_results()
 def batch(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help=Message("JSON Lines or CSV; - reads it from stdin."))
@@ -318,13 +329,13 @@ def batch(
         raise UsageError(Message("Give --code or --task, not both."))
     code = read_text(options.code) if options.code else None
     from codeact.batch.running import iter_batch
-    from codeact.cli.batch import Results, job_file
+    from codeact.cli.batch import ResultWriter, job_file
 
     with (
         job_file(file, code, options.task, options.text_column or ()) as jobs,
-        Results(options, flags, file, jobs.files) as results,
+        ResultWriter(options, flags, file, jobs.files) as results,
     ):
-        # The user's own code goes to no model unless they name one.
+        # The user's own code is not sent to a model unless they name one.
         uses_model = jobs.has_tasks or flags.names_a_model
         running = iter_batch(
             results.tracking(jobs),
@@ -351,14 +362,14 @@ def serve(
         int | None, flag("N", Message("Listen on this port, not on 8765; 0 is any free one."))
     ] = None,
     allow_host: Annotated[
-        list[str] | None, flag("NAME", Message("Also answer to this name. Repeatable."))
+        list[str] | None, flag("NAME", Message("Also accept requests for this host name. Repeatable."))
     ] = None,
     max_sessions: Annotated[
         int | None, flag("N", Message("How many sessions may be open at once (20)."))
     ] = None,
     max_upload: Annotated[str | None, flag("SIZE", Message("The largest file to upload (200m)."))] = None,
     idle: Annotated[
-        float | None, flag("SECONDS", Message("When an idle session gives up its container (600)."))
+        float | None, flag("SECONDS", Message("How long an idle session keeps its container (600)."))
     ] = None,
     person_sessions: Annotated[
         int | None, flag("N", Message("How many sessions each person may have open (5)."))
@@ -447,7 +458,7 @@ def issue(
 ) -> None:
     """Print a token for a new person, NAME. Only its hash is kept, so it cannot be shown again.
 
-    Without --role, it has the role use.
+    Without --role, the person gets the role `use`.
     """
     from codeact.cli.screen import Screen
     from codeact.session.stored import StoredSessions
@@ -456,16 +467,16 @@ def issue(
     if name in StoredSessions.at(home).former_owners().values():
         Screen().say(
             Message(
-                "This name had sessions before, which this token does not reach. If it is the same "
+                "This name had sessions before, which this token cannot open. If it is the same "
                 "person, revoke the token and issue it with --inherit."
             )
         )
 
 
 def rotate(name: Name, role: Roles = None, home: Home = None) -> None:
-    """Print a new token for NAME, and end the old one.
+    """Print a new token for NAME, and revoke the old one.
 
-    The person keeps their sessions, and without --role their roles.
+    The person keeps their sessions. Without --role, they also keep their roles.
     """
     print(_tokens(home).rotate(name, _roles(role) if role else None))
 
@@ -476,16 +487,19 @@ def _roles(given: list[str]) -> list[str]:
 
 def list_tokens(home: Home = None) -> None:
     """List who has a token."""
-    from codeact.cli.screen import Screen, moment
+    from codeact.cli.screen import Screen, local_time
 
-    if rows := [(moment(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).holders()]:
-        Screen(stderr=False).table(("Issued", "Roles", "Name"), rows)
+    if rows := [(local_time(a.issued), ",".join(a.roles), a.name) for a in _tokens(home).holders()]:
+        Screen(stderr=False).table((Message("Issued"), Message("Roles"), Message("Name")), rows)
     else:
         Screen().say(Message("Nobody has a token. Issue one with `codeact token issue NAME`."))
 
 
 def revoke(name: Name, home: Home = None) -> None:
-    """End NAME's token, with its links, connections and running tasks. A running server heeds that at once."""
+    """Revoke NAME's token.
+
+    Its links, connections and running tasks end at once, even if the server is running.
+    """
     _tokens(home).revoke(name)
 
 
@@ -505,7 +519,10 @@ def mcp(
         Path | None, flag("DIR", Message("Save new files and plots here, as they are made."))
     ] = None,
 ) -> None:
-    """Give an MCP client a sandboxed Python kernel, over stdio. With --model, it takes whole questions too."""
+    """Give an MCP client a sandboxed Python kernel, over stdio.
+
+    With --model, the client can also ask whole questions.
+    """
     from codeact.cli.opening import opened
     from codeact.integrations.mcp import build_server
 
@@ -516,14 +533,12 @@ def mcp(
 
 
 def _save(out: Path, result: "Result") -> list[str]:
+    """Save a result's files, and return the lines that tell the client's model about them."""
     from codeact.text import listed, one_line
 
     saved = result.save(out)
     places = [str(Path(place).absolute()) for place in saved]
-    withheld = [
-        Message("Did not save {path}: {reason}.", path=one_line(path), reason=reason)
-        for path, reason in saved.withheld.items()
-    ]
+    withheld = [f"Did not save {one_line(path)}: {reason}." for path, reason in saved.withheld.items()]
     return [f"Saved for the user: {listed(places)}"] * bool(places) + withheld[:10]
 
 
@@ -538,7 +553,7 @@ def doctor(
 ) -> int:
     """Check Docker, the sandbox's lock-down and the model.
 
-    Whatever is wrong comes with its fix, and the exit status is then 1.
+    Each problem is shown with its fix. The exit status is 1 if there is a problem.
     """
     from rich.cells import set_cell_size
 
@@ -550,8 +565,8 @@ def doctor(
     for check in examine(Settings(model=model, base_url=base_url, image=image, home=home), bool(model)):
         checks.append(check)
         if not json:
-            style = {"ok": "", "limited": "yellow", "failed": "red", "skipped": "dim"}[check.status]
-            mark = set_cell_size(translate(check.status), 8) + set_cell_size(translate(check.name), 17)
+            status, style = _CHECK_STATUSES[check.status]
+            mark = set_cell_size(translate(status), 8) + set_cell_size(translate(check.name), 17)
             screen.note(check.detail, style, mark)
     if json:
         print_json(checks)

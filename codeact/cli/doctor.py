@@ -1,4 +1,4 @@
-"""What `codeact doctor` checks: the store, Docker, the image, the lock-down and the model."""
+"""The checks of `codeact doctor`: the store, Docker, the image, the lock-down and the model."""
 
 import os
 import secrets
@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
-from codeact.messages import Message
+from codeact.messages import Message, Text, joined
 from codeact.runtime.backends.docker import enforcement, engine
 from codeact.runtime.backends.docker.building import exists
 from codeact.runtime.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
@@ -42,45 +42,45 @@ print(json.dumps({
     "environment": list(os.environ),
 }))
 """
-# File systems that hold nothing of the host's disk.
+# File systems that hold none of the host's variables disk.
 _VIRTUAL = {"tmpfs", "proc", "devpts", "mqueue", "devtmpfs"}
 _MOST_OPEN_FILES = 65536
 _ROUNDING = 1 << 20
 
 
 class Check(Value):
-    """The result of one check. The `detail` of one that failed says how to fix it."""
+    """The result of one check. If the check failed, `detail` says how to fix the problem."""
 
-    name: str
+    name: Text
     status: Literal["ok", "limited", "failed", "skipped"]
-    detail: str
+    detail: Text
 
 
 def examine(settings: Settings, try_model: bool = False) -> Iterator[Check]:
     """Run every check, in order. With `try_model`, give the model a few tasks too."""
-    yield _check("store", lambda: _store(settings))
+    yield _check(Message("store"), lambda: _store(settings))
     yield (docker := _check("docker", _docker))
-    yield (image := _check("image", lambda: _image(settings), after=docker))
+    yield (image := _check(Message("image"), lambda: _image(settings), after=docker))
     if image.status == "ok":
         yield from _lockdown(settings)
     else:
-        yield Check(name="lock-down", status="skipped", detail=Message("it needs the image"))
+        yield Check(name=Message("lock-down"), status="skipped", detail=Message("it needs the image"))
     server = None
     if not service_of(settings.model):
         yield (server := _check("ollama", lambda: _ollama(settings)))
-    yield (model := _check("model", lambda: _model(settings, try_model), after=server))
+    yield (model := _check(Message("model"), lambda: _model(settings, try_model), after=server))
     if try_model and model.status == image.status == "ok":
-        from codeact.cli.model_trial import ModelTrial
+        from codeact.cli.model_probe import ModelProbe
 
-        for name, status, detail in ModelTrial(settings).run():
+        for name, status, detail in ModelProbe(settings).run():
             yield Check(name=name, status=status, detail=detail)
 
 
-def _check(name: str, look: Callable[[], str], after: Check | None = None) -> Check:
+def _check(name: str, run: Callable[[], str], after: Check | None = None) -> Check:
     if after and after.status != "ok":
         return Check(name=name, status="skipped", detail=Message("it needs {name}", name=after.name))
     try:
-        return Check(name=name, status="ok", detail=look())
+        return Check(name=name, status="ok", detail=run())
     except CodeActError as error:
         return Check(name=name, status="failed", detail=str(error))
 
@@ -96,8 +96,10 @@ def _store(settings: Settings) -> str:
 def _docker() -> str:
     with engine.docker_errors(Message("asking for its version")):
         about = engine.client().version()
-    name = "Podman " if enforcement.describe().is_podman else ""
-    return f"{name}{about.get('Version')} on {about.get('Os')}/{about.get('Arch')}"
+    version = joined(["Podman" if enforcement.describe().is_podman else None, about.get("Version")])
+    return Message(
+        "{version} on {platform}", version=version, platform=f"{about.get('Os')}/{about.get('Arch')}"
+    )
 
 
 def _image(settings: Settings) -> str:
@@ -111,7 +113,7 @@ def _lockdown(settings: Settings) -> Iterator[Check]:
         limits = Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
         seen = inspect_container(limits, settings.image)
     except CodeActError as error:
-        yield Check(name="lock-down", status="failed", detail=str(error))
+        yield Check(name=Message("lock-down"), status="failed", detail=str(error))
         return
     for name, holds, detail in judge(seen, limits):
         yield Check(name=name, status="ok" if holds else "failed", detail=detail)
@@ -127,7 +129,7 @@ def _ollama(settings: Settings) -> str:
     try:
         with httpx.Client(trust_env=not is_loopback(url), event_hooks={"request": [address.sign]}) as http:
             reply = http.get(f"{url}/api/version", timeout=_OLLAMA_SECONDS)
-        return f"{reply.raise_for_status().json()['version']} at {url}"
+        return Message("{version} at {url}", version=reply.raise_for_status().json()["version"], url=url)
     except (httpx.HTTPError, httpx.InvalidURL, ImportError, ValueError, LookupError, TypeError):
         raise ModelError(unreachable(url)) from None
 
@@ -144,8 +146,8 @@ def _model(settings: Settings, will_be_tried: bool) -> str:
     )
 
 
-class Inside(InForce):
-    """What a container reports of its own limits: all that every start checks, and more."""
+class ContainerReport(InForce):
+    """What a container reports about its own limits. This adds to the fields that every start checks."""
 
     interfaces: list[str]
     writable: dict[str, str]
@@ -156,13 +158,13 @@ class Inside(InForce):
     environment: list[str]
 
 
-def inspect_container(limits: Limits, image: str | None) -> Inside:
+def inspect_container(limits: Limits, image: str | None) -> ContainerReport:
     """Start a container, and have it report its limits."""
     os.environ[_CANARY] = secrets.token_hex(4)
     with Sandbox(limits=limits, image=image) as box:
         cell = box.run(_PROBE)
     try:
-        return Inside.model_validate_json(cell.stdout)
+        return ContainerReport.model_validate_json(cell.stdout)
     except ValidationError:
         raise SandboxError(
             Message(
@@ -172,24 +174,24 @@ def inspect_container(limits: Limits, image: str | None) -> Inside:
         ) from None
 
 
-def judge(seen: Inside, limits: Limits) -> Iterator[Verdict]:
-    """Say of each protection whether it is in force."""
+def judge(seen: ContainerReport, limits: Limits) -> Iterator[Verdict]:
+    """A verdict on whether each protection is in force."""
     outside = sorted(set(seen.interfaces) - {"lo"})
     on_disk = sorted(place for place, kind in seen.writable.items() if kind not in _VIRTUAL)
-    yield expect("network", not outside, Message("no interface but loopback"), outside)
+    yield expect(Message("network"), not outside, Message("no interface but loopback"), outside)
     yield expect(
         Message("file system"), not on_disk, Message("a read-only root, and only memory to write to"), on_disk
     )
     yield expect(
-        "environment",
+        Message("environment"),
         _CANARY not in seen.environment,
-        Message("nothing of the host's"),
-        Message("its variables"),
+        Message("none of the host's variables"),
+        Message("the host's variables"),
     )
     yield from enforcement.judge(seen, limits)
-    yield at_most("swap", seen.swap if seen.has_swap else 0, 0, "none")
+    yield at_most(Message("swap"), seen.swap if seen.has_swap else 0, 0, Message("none"))
     for name, size, most, spelled in (
-        ("disk", seen.disk, limits.disk_bytes + _ROUNDING, spell_size(seen.disk)),
+        (Message("disk"), seen.disk, limits.disk_bytes + _ROUNDING, spell_size(seen.disk)),
         (Message("open files"), seen.open_files, _MOST_OPEN_FILES, str(seen.open_files)),
     ):
         holds = 0 < size <= most
@@ -199,8 +201,8 @@ def judge(seen: Inside, limits: Limits) -> Iterator[Verdict]:
             spelled
             if holds
             else Message(
-                "The limit is not in force: found {spelled}. {override_remedy}",
-                spelled=spelled,
-                override_remedy=OVERRIDE_REMEDY,
+                "The limit is not in force: found {found}. {remedy}",
+                found=spelled,
+                remedy=OVERRIDE_REMEDY,
             ),
         )

@@ -6,7 +6,8 @@ A command takes a whole group as one parameter:
     def serve(flags: AgentFlags, port: int = 8000) -> None:
         agent = flags.agent()
 
-A flag that was not given is `None`, and leaves the settings, or what a resumed session has stored, in force.
+The flags for the options of `Agent` are made from `codeact.options`. Where such a flag is not given, the settings
+apply, or for a resumed session its stored configuration.
 """
 
 import functools
@@ -53,9 +54,9 @@ Home = Annotated[Path | None, flag("DIR", AGENT_OPTIONS["home"].help, "--home")]
 _CriticModel = Annotated[
     str | None, flag("NAME", Message("Another model as the critic."), section=Section.APPROVAL)
 ]
-Json = Annotated[bool, flag(None, Message("Print JSON, alone on stdout."), "--json")]
+Json = Annotated[bool, flag(None, Message("Print JSON, and nothing else, on stdout."), "--json")]
 Resume = Annotated[
-    str | None, flag("ID", Message("Go on with a stored session; `last` is the latest."), "--resume")
+    str | None, flag("ID", Message("Continue a stored session; `last` is the latest."), "--resume")
 ]
 Overwrite = Annotated[
     bool, flag(None, Message("Replace the output file if it exists, unless it is an input."), "--overwrite")
@@ -125,7 +126,7 @@ class DecisionFlags(OutputFlags):
     """The flags of `approve`, `reject` and `respond`."""
 
     record_only: Annotated[
-        bool, flag(None, Message("Record the decision, and do not carry the session on."), "--record-only")
+        bool, flag(None, Message("Record the decision, but do not continue the session."), "--record-only")
     ] = False
     home: Home = None
 
@@ -144,7 +145,7 @@ class BatchFlags:
         list[str] | None, flag("NAME", Message("A column of the CSV that is text, not numbers. Repeatable."))
     ] = None
     name: Annotated[
-        str | None, flag("NAME", Message("Store results, so that a second run does what is left."))
+        str | None, flag("NAME", Message("Store results, so that a second run does only the remaining jobs."))
     ] = None
     retry_failed: Annotated[
         bool, flag(None, Message("Also run stored jobs that failed."), "--retry-failed")
@@ -152,15 +153,20 @@ class BatchFlags:
     workers: Annotated[int | None, flag("N", Message("How many jobs run at once."))] = None
     isolation: Annotated[
         Literal["container", "process"],
-        flag("HOW", Message("container, or process: far faster, for jobs that trust each other.")),
+        flag(
+            "HOW",
+            Message(
+                "container (the default), or process, which is much faster but only for jobs that trust each other."
+            ),
+        ),
     ] = "container"
     cluster: Annotated[str | None, flag("ADDRESS", Message("Run the containers on this Dask cluster."))] = (
         None
     )
     seed: Annotated[int | None, flag("N", Message("Make each job's random numbers repeatable."))] = None
-    model_concurrency: Annotated[int | None, flag("N", Message("How many calls the model gets at once."))] = (
-        None
-    )
+    model_concurrency: Annotated[
+        int | None, flag("N", Message("How many calls to the model may run at once."))
+    ] = None
     progress: Annotated[bool, flag(None, Message("Show a progress bar on stderr."))] = True
     files: InputFiles = None
     mount: Mounts = None
@@ -244,7 +250,7 @@ class AgentFlags(GateFlags):
     without_sections = ()
 
     def interactive_attempts(self) -> int:
-        """The number of attempts in chat and on the page, where a person reads the first answer meanwhile."""
+        """The number of attempts in chat and on the page, where the first answer is shown while it is checked."""
         settings = self.settings()
         return settings.attempts if "attempts" in settings.model_fields_set else _INTERACTIVE_ATTEMPTS
 
@@ -260,7 +266,7 @@ def _annotation(option: Option[Any]) -> Any:
 
 
 def _named_url(given: str) -> tuple[str, str]:
-    """A bare URL is named after its database."""
+    """Split NAME=URL. A URL without a name is named after its database."""
     name, _, url = given.partition("=")
     return (name, url) if url and "://" not in name else (given.partition("?")[0].rpartition("/")[2], given)
 

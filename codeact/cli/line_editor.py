@@ -14,6 +14,7 @@ from prompt_toolkit.output import create_output
 
 from codeact.errors import home_errors
 from codeact.language import translate
+from codeact.messages import Message
 from codeact.options import Mode
 
 
@@ -39,7 +40,7 @@ def line_reader(home: Path, commands: Mapping[str, str]) -> PromptSession[str]:
     with home_errors(home):
         history.touch(0o600)
     return PromptSession(
-        [("bold ansicyan", translate("you> "))],
+        [("bold ansicyan", translate(Message("you> ")))],
         prompt_continuation=[("ansicyan", "...  ")],
         multiline=True,
         key_bindings=_keys(),

@@ -31,7 +31,7 @@ def at_terminal() -> bool:
 def opened(
     flags: GateFlags, places: InputFlags, saving: SaveFlags, resume: str | None, needs_model: bool
 ) -> Iterator[tuple["Agent", "Session"]]:
-    """The command's agent and session. Paths are checked first, and a new session with no task is not kept."""
+    """The command's agent and session. Paths are checked first, and a new session that gets no task is deleted."""
     for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
         sources.existing(path)
     with ExitStack() as stack:
@@ -55,7 +55,7 @@ def opened(
 
 
 def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
-    """None if an image may have to be built, which should not begin before the rest is checked."""
+    """Start a container early. Returns `None` if an image may need building, which waits for the other checks."""
     engine.client()
     settings = flags.settings()
     if settings.image or not image_exists():
@@ -69,7 +69,7 @@ def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Importing makes many objects and no garbage. Looking through them slows the start, and the exit."""
+    """Pause the garbage collector. Imports make many objects but no garbage, so scanning them only costs time."""
     gc.disable()
     try:
         yield

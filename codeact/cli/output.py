@@ -1,6 +1,6 @@
-"""Shows a result on the terminal: the answer, the files, and how to go on.
+"""Shows a result on the terminal: the answer, the files, and the command that continues the session.
 
-A full Markdown renderer would drop whatever looks like a tag, and show 2*3*4 as 234.
+Only a little Markdown is formatted. A full renderer would drop whatever looks like a tag, and show 2*3*4 as 234.
 """
 
 import re
@@ -16,8 +16,8 @@ from rich.text import Text
 from codeact import Request
 from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
-from codeact.language import translate
-from codeact.messages import Message
+from codeact.cli.stdout import result_stream
+from codeact.messages import Message, joined
 from codeact.modes.tasks.results import Files, Result
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
@@ -32,7 +32,11 @@ _STOPS = {
     "stall": Message("Stopped: the model stalled, doing the same thing again and again."),
     "mismatch": Message("Stopped: the files do not fit the recipe."),
     "failed": Message("Stopped: a cell failed."),
-    "rejected": Message("Stopped: it was rejected."),
+    "rejected": Message("Stopped: a request was rejected."),
+    "cancelled": Message("Stopped: the task was cancelled."),
+    "output": Message("Stopped: the model's answer did not have the requested format."),
+    "hazard": Message("Stopped: the critic reported a safety hazard."),
+    "forked": Message("Stopped: the task was still open when this session was forked."),
     "undelivered": Message("Stopped: the changes could not be written to the folder."),
 }
 
@@ -53,49 +57,46 @@ class ResultPrinter:
         """Print the result and save its files. `echoed` says that the code's output was already shown."""
         screen = self._screen
         if result.status == "stopped":
-            screen.line(
-                _STOPS.get(
-                    result.stop_reason or "",
-                    Message("Stopped: {stop_reason}.", stop_reason=result.stop_reason),
-                ),
-                "yellow",
-            )
+            screen.line(stop_message(result), "yellow")
         if self._output_flags.json:
             print_json(result)
         elif own_code and not echoed:
-            print(visible(_printed(result).replace("\r\n", "\n")), end="", flush=True)
+            print(visible(_printed(result).replace("\r\n", "\n")), end="", file=result_stream(), flush=True)
         elif not own_code and result.answer and result.stop_reason != "interrupted":
-            screen.say(Message("What it had so far:") if result.status == "stopped" else "", "dim")
+            screen.say(Message("The answer so far:") if result.status == "stopped" else "", "dim")
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
-            screen.line(f"! {translate(result.caution())}", "yellow")
+            screen.line(joined(["!", result.caution()]), "yellow")
         show_agreement(screen, result, result.cells)
         if result.status != "waiting":
             self.save(result)
 
-    def how_to_go_on(self, result: Result) -> None:
+    def show_next_step(self, result: Result) -> None:
         """Print the command that continues the session."""
         if result.pending and not self._output_flags.wait:
-            self.how_to_decide(result.pending)
+            self.show_how_to_decide(result.pending)
         elif result.pending:
             self._screen.line(
                 Message(
-                    "Still waiting. To go on: {value}",
-                    value=self.command("run --wait --resume", result.session_id),
+                    "Still waiting. To continue: {command}",
+                    command=self.command("run --wait --resume", result.session_id),
                 )
             )
         elif result.undelivered:
             self._screen.line(
-                Message("To try again: {value}", value=self.command("run --resume", result.session_id))
+                Message("To try again: {command}", command=self.command("run --resume", result.session_id))
             )
         elif result.status == "stopped" and "problem" not in result.details:
             self._screen.line(
-                Message("To go on: {value} 'Go on'", value=self.command("run --resume", result.session_id))
+                Message(
+                    "To continue: {command} 'Continue'",
+                    command=self.command("run --resume", result.session_id),
+                )
             )
         else:
             self._screen.line(Message("Session {session_id}", session_id=result.session_id), "dim")
 
-    def how_to_decide(self, request: Request) -> None:
+    def show_how_to_decide(self, request: Request) -> None:
         """Print the commands that answer the request."""
         if request.kind == "question":
             ways = [f"{self.command('respond', request.id)} TEXT", self.command("reject", request.id)]
@@ -107,7 +108,7 @@ class ResultPrinter:
             self._screen.line(f"  {way}")
 
     def command(self, words: str, id: str) -> str:
-        """A command that finds the same home, and saves to the same place."""
+        """A command line that uses the same home, and saves to the same folder."""
         home = ["--home", str(self._home)] if self._home != Settings().home else []
         out = ["--out", str(self._output_flags.out)] if self._output_flags.out else []
         return shlex.join(["codeact", *words.split(), id, *home, *out])
@@ -117,19 +118,26 @@ class ResultPrinter:
         out = self._output_flags.out
         if self._folder and (delivered := sorted({*result.files} - {*result.undelivered})):
             self._screen.line(
-                Message("In {folder}: {delivered}", folder=self._folder, delivered=listed(delivered)), "green"
+                Message("In {folder}: {names}", folder=self._folder, names=listed(delivered)), "green"
             )
         unsaved = result.model_copy(update={"files": Files()}) if self._folder and not out else result
         saved = unsaved.save(out or _OUT / result.session_id, scripts=self._output_flags.scripts)
         for place in saved:
-            self._screen.line(Message("Saved {place}", place=place), "green")
+            self._screen.line(Message("Saved {path}", path=place), "green")
         for path, reason in saved.withheld.items():
             self._screen.line(Message("! Did not save {path}: {reason}.", path=path, reason=reason), "yellow")
         if saved.withheld and not self._output_flags.scripts:
             again = self.command("run --scripts --resume", result.session_id)
             self._screen.line(
-                Message("  To save scripts, programs and hidden files too: {again}", again=again), "yellow"
+                Message("  To save scripts, programs and hidden files too: {command}", command=again),
+                "yellow",
             )
+
+
+def stop_message(result: Result) -> Message:
+    """The sentence that says why a task stopped."""
+    reason = result.stop_reason or ""
+    return _STOPS.get(reason, Message("Stopped: {stop_reason}.", stop_reason=reason))
 
 
 def _printed(result: Result) -> str:
@@ -141,7 +149,7 @@ def _printed(result: Result) -> str:
 
 
 def show_agreement(screen: Screen, result: Result, cells: Sequence[Cell]) -> None:
-    """Say whether attempts agreed. If none did, print each rival answer with the code that is not in `cells`."""
+    """Say whether attempts agreed. If none did, print each other answer, with its code that is not in `cells`."""
     if result.agreement():
         screen.line(result.agreement(), "green" if result.confidence == "confirmed" else "yellow")
     for other in result.alternatives if result.confidence != "confirmed" else ():

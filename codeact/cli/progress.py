@@ -1,7 +1,7 @@
 """Shows a session's events as they happen.
 
-On a terminal the model's tokens stream in a few lines at the foot, which give way to the finished reply.
-So a cell is printed only when it runs and on its card, and the answer only on stdout.
+On a terminal, the model's tokens stream through a few temporary lines at the bottom, which are erased when the
+reply is complete. As a result, a cell is printed only when it runs and on its card, and the answer only on stdout.
 """
 
 import re
@@ -17,7 +17,7 @@ from rich.text import Text
 
 from codeact.cli.screen import Screen
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, joined, plural
 from codeact.models.parsing.markup import split
 from codeact.models.parsing.replies import parse_reply
 from codeact.modes.tasks import events, tool_cells
@@ -28,6 +28,16 @@ from codeact.text import listed, one_line, visible
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
 _OUTPUT_LINES, _FOLDED_CHARACTERS, _BAR_WIDTH = 60, 40, 40
 _TOOL_CALL = re.compile(r"^\W*(?:action|行动)\W*[:：]|<tool_call>|<function|^\s*(?:```|\[?\{)", re.I | re.M)
+WORKING = Message("Working")
+_THINKING = Message("Thinking")
+_FAILURES = {
+    "timeout": Message("timeout"),
+    "interrupted": Message("interrupted"),
+    "out_of_memory": Message("out of memory"),
+    "crashed": Message("crashed"),
+}
+#: The word for each way in which a cell can change a file.
+CHANGES = {"created": Message("created"), "modified": Message("modified"), "deleted": Message("deleted")}
 _STEPS = {
     "pending": ("[ ]", "dim"),
     "running": ("[>]", "bold cyan"),
@@ -37,24 +47,28 @@ _STEPS = {
 
 
 class Progress:
-    """A listener that prints a session's events. Unless `echo`, what the user's own code prints is left for stdout."""
+    """A listener that prints a session's events.
+
+    Without `echo`, it skips what the user's own code prints, because that goes to stdout with the result.
+    """
 
     def __init__(self, screen: Screen, own_code: bool = False, echo: bool = True) -> None:
         self._screen, self._own_code, self._echo = screen, own_code, echo
         self._spinner = Spinner("dots" if screen.fancy else "line", style="cyan")
-        self._doing, self._since, self._tail = "Working", time.monotonic(), ""
+        self._doing: str = WORKING
+        self._since, self._tail = time.monotonic(), ""
         self._held, self._on_card, self._proposed = "", "", ""
         self._style, self._lines, self._cells = "", 0, 0
         self._running = False
         self._share: float | None = None
-        #: Whether a cell has run, and so its output was shown.
+        #: Whether a cell has run, in which case its output was shown.
         self.ran = False
         #: Whether a first answer is on the screen, and is being checked.
         self.checking = False
         self._plan: list[events.PlanStep] = []
 
     @contextmanager
-    def live(self, doing: str = "Working") -> Iterator[None]:
+    def live(self, doing: str = WORKING) -> Iterator[None]:
         """Within the block, show a spinner and the latest tokens."""
         self._begin(doing)
         console = self._screen.console
@@ -70,7 +84,7 @@ class Progress:
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.StatusEvent) and event.share is not None:
-            self._reading(event.text, event.share)
+            self._show_share(event.text, event.share)
             return
         if not isinstance(event, events.OutputEvent):
             self._end_output()
@@ -79,7 +93,7 @@ class Progress:
         match event:
             case events.TaskEvent():
                 self._own_code, self._plan, self._on_card = event.own_code, [], ""
-                self._begin("Starting" if event.own_code else "Thinking")
+                self._begin(Message("Starting") if event.own_code else _THINKING)
             case events.TokenEvent() | events.ReasoningEvent():
                 self._tail = (self._tail + event.text)[-_TAIL_CHARACTERS:]
             case events.ReplyEvent():
@@ -89,7 +103,7 @@ class Progress:
             case events.StatusEvent():
                 self._begin(event.text)
                 if not self._screen.console.is_interactive:
-                    self._screen.line(f"{translate(event.text)} ...", "dim")
+                    self._screen.line(joined([event.text, "..."]), "dim")
             case events.DraftEvent():
                 self._screen.say(Message("First answer, not yet checked"), "bold cyan")
                 self._screen.prose(event.answer)
@@ -108,10 +122,10 @@ class Progress:
     def _begin(self, doing: str) -> None:
         self._doing, self._since, self._tail, self._share = doing, time.monotonic(), "", None
 
-    def _reading(self, text: str, share: float) -> None:
-        """A terminal shows a bar. A log gets a line for each quarter."""
+    def _show_share(self, text: str, share: float) -> None:
+        """Show how far a long step has come: as a bar on a terminal, and otherwise as a line for each quarter."""
         if not self._screen.console.is_interactive and int(share * 4) != int((self._share or 0) * 4):
-            self._screen.line(translate(text), "dim")
+            self._screen.line(text, "dim")
         self._doing, self._share = text, share
 
     def _footer(self) -> RenderableType:
@@ -121,16 +135,15 @@ class Progress:
         )
         room = max(min(_TAIL_LINES, console.height - 3), 1)
         key = Message("Ctrl-C keeps the first answer") if self.checking else Message("Ctrl-C stops")
-        status = (
-            f"{one_line(translate(self._doing))} ({time.monotonic() - self._since:.0f} s; {translate(key)})"
-        )
-        self._spinner.update(text=Text(status, "dim"))
+        seconds = time.monotonic() - self._since
+        status = Message("{doing} ({seconds:.0f} s; {key})", doing=self._doing, seconds=seconds, key=key)
+        self._spinner.update(text=Text(one_line(translate(status)), "dim"))
         lines = (Text("  ") + line for line in list(tail)[-room:] if self._tail.strip())
         bar = [] if self._share is None else [ProgressBar(1, self._share, _BAR_WIDTH)]
         return Group(*lines, self._spinner, *bar)
 
     def _reply(self, text: str) -> None:
-        self._begin("Working")
+        self._begin(WORKING)
         reply = parse_reply(text)
         if reply.kind != "code":
             self._held = text
@@ -158,11 +171,11 @@ class Progress:
             self._screen.say(Message("Running it."), "dim")
         elif not self._own_code:
             self._cells += 1
-            self._screen.say(Message("Cell {cells}", cells=self._cells), "bold cyan")
+            self._screen.say(Message("Cell {number}", number=self._cells), "bold cyan")
             self._screen.code(tool_cells.abridged(code))
         self._on_card, self._proposed, self._lines = "", "", 0
         self._running = self.ran = True
-        self._begin("Running")
+        self._begin(Message("Running"))
 
     def _output(self, output: Output) -> None:
         failure = output["output_type"] == "error"
@@ -174,7 +187,7 @@ class Progress:
             self._tail, self._style = "", style
         plot = "image/png" in output.get("data", ())
         *lines, self._tail = (
-            self._tail + (translate(Message("[a plot]\n")) if plot else output_text(output))
+            self._tail + (translate(Message("[a plot]")) + "\n" if plot else output_text(output))
         ).split("\n")
         if len(self._tail) > _TAIL_CHARACTERS:
             lines, self._tail = [*lines, self._tail], ""
@@ -192,16 +205,23 @@ class Progress:
             self._print([self._tail] if self._tail else [])
             if self._lines > _OUTPUT_LINES:
                 self._screen.output(
-                    [translate(Message("... and {lines:,} more lines", lines=self._lines - _OUTPUT_LINES))],
+                    [
+                        translate(
+                            plural(
+                                "... and {count} more line",
+                                "... and {count:,} more lines",
+                                self._lines - _OUTPUT_LINES,
+                            )
+                        )
+                    ],
                     "dim",
                 )
             self._running = False
-            self._begin("Working")
+            self._begin(WORKING)
 
     def _cell(self, cell: Cell) -> None:
-        for line, style in remarks(cell):
-            self._screen.line(f"  {line}", style)
-        self._begin("Working" if self._own_code else "Thinking")
+        show_remarks(self._screen, cell)
+        self._begin(WORKING if self._own_code else _THINKING)
 
     def _note(self, text: str) -> None:
         if self._proposed:
@@ -211,10 +231,10 @@ class Progress:
         self._screen.note(text)
 
     def _steps(self, steps: list[events.PlanStep]) -> None:
-        """A new plan is printed whole; after that, only the steps whose state changed."""
+        """Print a new plan in full, or else only the steps whose state has changed."""
         same = self._is_current(steps)
         if not same:
-            self._screen.say(Message("New plan") if self._plan else "Plan", "bold cyan")
+            self._screen.say(Message("New plan") if self._plan else Message("Plan"), "bold cyan")
         for index, step in enumerate(steps):
             if not same or step.state != self._plan[index].state:
                 show_step(self._screen, index + 1, step)
@@ -230,16 +250,28 @@ def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:
     screen.prose(" ".join(step.text.split()), style, f"  {mark} {number}. ")
 
 
-def remarks(cell: Cell) -> Iterator[tuple[str, str]]:
-    """What there is to say of a cell beside its output, each line with its style."""
-    if cell.status not in ("ok", "error"):
-        yield f"{cell.status.replace('_', ' ')}: {cell.error.message if cell.error else ''}", "red"
-    for kind in ("created", "modified", "deleted"):
+def show_remarks(screen: Screen, cell: Cell) -> None:
+    """Print why a cell was stopped, if it was, and which files it changed."""
+    if failure := _FAILURES.get(cell.status):
+        problem = cell.error.message if cell.error else ""
+        screen.line(indented(Message("{subject}: {problem}", subject=failure, problem=problem)), "red")
+    for kind, word in CHANGES.items():
         if paths := [change.path for change in cell.changes if change.kind == kind]:
-            yield f"{translate(kind)} {listed(paths)}", "dim"
+            screen.line(indented(joined([word, listed(paths)])), "dim")
 
 
-def folded(reasoning: str) -> str:
-    """One line that stands for a model's reasoning."""
+def indented(text: str, width: int = 2) -> str:
+    """The text in the reader's language, after `width` spaces."""
+    return " " * width + translate(text)
+
+
+def folded(reasoning: str) -> Message:
+    """A one-line summary of a model's reasoning: how it starts, and how long it is."""
     start = one_line(" ".join(reasoning.split())[:_FOLDED_CHARACTERS])
-    return f"Thought: {start}{'...' * (len(reasoning) > _FOLDED_CHARACTERS)} ({len(reasoning):,} characters)"
+    start += "..." if len(reasoning) > _FOLDED_CHARACTERS else ""
+    return plural(
+        "Thought: {start} ({count} character)",
+        "Thought: {start} ({count:,} characters)",
+        len(reasoning),
+        start=start,
+    )

@@ -1,9 +1,9 @@
-"""What `codeact prune` does."""
+"""Implements `codeact prune`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
-from codeact.cli.screen import Screen, moment, print_json
+from codeact.cli.screen import Screen, local_time, print_json
 from codeact.errors import DockerError, SessionError, UsageError
 from codeact.messages import Message
 from codeact.runtime.backends.docker.old_images import old_images, remove_image
@@ -15,7 +15,7 @@ _DAY = 24 * 3600
 
 
 def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None) -> None:
-    """Delete the sessions and the images that are older than `days`, and say which stay and why."""
+    """Delete the sessions and the images that are older than `days`, and say why any were kept."""
     if not days >= 0:
         raise UsageError(Message("--days is a number of days, 0 or more."))
     sessions, now = StoredSessions.at(home), datetime.now(UTC)
@@ -34,11 +34,11 @@ def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None
             screen.line(Message("Kept session {id}. {reason}", id=info.id, reason=reason), "yellow")
         else:
             deleted.append(info.id)
-            about = f"{info.id} ({moment(info.updated)})"
+            used = local_time(info.updated)
             screen.line(
-                Message("Would delete session {about}.", about=about)
+                Message("Would delete session {id} ({time}).", id=info.id, time=used)
                 if dry_run
-                else Message("Deleted session {about}.", about=about)
+                else Message("Deleted session {id} ({time}).", id=info.id, time=used)
             )
     setups = (sessions.get(info.id).setup for info in sessions.summaries() if info.id not in deleted)
     in_use = {Settings().image, *(setup.image for setup in setups if setup)}
@@ -56,7 +56,7 @@ def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None
         screen.line(Message("No more images were removed. {error}", error=error), "yellow")
     if not dry_run:
         freed += sessions.prune()
-        screen.line(Message("Freed {freed} in the store.", freed=spell_size(freed)))
+        screen.line(Message("Freed {size} in the store.", size=spell_size(freed)))
     elif not deleted and not images:
         screen.say(Message("Nothing would be removed."))
     if json:
@@ -69,5 +69,5 @@ def _reason_to_keep(session: StoredSession, force: bool) -> str:
     if session.open_request:
         return Message("It has a request that was not acted on.")
     if not force and (sentences := session.only_copies().sentences()):
-        return Message("{sentences} --force deletes it all the same.", sentences=sentences[0])
+        return Message("{warning} --force deletes it anyway.", warning=sentences[0])
     return ""

@@ -22,6 +22,7 @@ from codeact.cli.flags import (
     flag,
     with_flags,
 )
+from codeact.cli.stdout import reserved_for_results
 from codeact.errors import UsageError
 from codeact.messages import Message
 
@@ -41,7 +42,7 @@ def save(
 ) -> int:
     """Write a session's work as a recipe, which runs again with no model.
 
-    It is replayed once. The exit status is 1 if that does not give the same results.
+    The recipe is replayed once as a check. The exit status is 1 if the replay gives different results.
     """
     from codeact.agent import Agent
     from codeact.cli.screen import Screen
@@ -69,14 +70,15 @@ def save_recipe(screen: "Screen", session: "Session", file: Path, overwrite: boo
         screen.note(note)
     screen.line(
         Message(
-            "To run it on new files: {value}",
-            value=shlex.join(["codeact", "replay", str(saved.path), "-f", "FILE"]),
+            "To run it on new files: {command}",
+            command=shlex.join(["codeact", "replay", str(saved.path), "-f", "FILE"]),
         )
     )
     return saved.reproduced
 
 
 @with_flags
+@reserved_for_results()
 def replay(
     recipe: Annotated[
         Path, typer.Argument(metavar="RECIPE", help=Message("A file that /save or `codeact save` wrote."))
@@ -96,13 +98,18 @@ def replay(
     ] = None,
     overwrite: Overwrite = False,
     force: Annotated[
-        bool, flag(None, Message("Go on where the meaning is only in doubt, with a note."), "--force")
+        bool, flag(None, Message("Continue with a note when a file's meaning is only in doubt."), "--force")
     ] = False,
     repair: Annotated[
-        bool, flag(None, Message("Have a model propose a change, as a card."), "--repair")
+        bool,
+        flag(
+            None,
+            Message("If the files do not fit, have a model propose a fix for you to approve."),
+            "--repair",
+        ),
     ] = False,
     each: Annotated[
-        bool, flag(None, Message("Replay it on each file by itself, as a batch."), "--each")
+        bool, flag(None, Message("Replay the recipe on each file separately, as a batch."), "--each")
     ] = False,
     workers: Annotated[int | None, flag("N", Message("How many jobs run at once."))] = None,
     cluster: Annotated[
@@ -161,9 +168,7 @@ def replay(
         if report and status == exit_codes.DONE:
             from codeact.cli.screen import Screen
 
-            Screen().line(
-                Message("Saved {session}", session=session.report(report, overwrite=overwrite)), "green"
-            )
+            Screen().line(Message("Saved {path}", path=session.report(report, overwrite=overwrite)), "green")
         return status
 
 
@@ -172,7 +177,7 @@ def _joins_documents(recipe: "Recipe") -> bool:
 
 
 def _files(given: list[Path]) -> tuple[list[Path], dict[str, Path]]:
-    """The files without a role, and those with one."""
+    """Split the files into plain paths and those given as ROLE=PATH."""
     paths, roles = [], {}
     for path in given:
         role, _, rest = str(path).partition("=")
@@ -183,23 +188,23 @@ def _files(given: list[Path]) -> tuple[list[Path], dict[str, Path]]:
     return paths, roles
 
 
-def _parameters(given: list[str], usual: Mapping[str, object]) -> dict[str, Any]:
-    """A value is text if the recipe's own is, and otherwise JSON."""
+def _parameters(given: list[str], defaults: Mapping[str, object]) -> dict[str, Any]:
+    """Parse NAME=VALUE pairs. A value is text if the recipe's default is text, and otherwise JSON."""
     values: dict[str, Any] = {}
     for item in given:
         name, found, text = item.partition("=")
         if not found:
             raise UsageError(Message("Give a parameter as NAME=VALUE, not as {item}.", item=item))
         values[name] = text
-        if not isinstance(usual.get(name, ""), str):
+        if not isinstance(defaults.get(name, ""), str):
             with suppress(ValueError):
                 values[name] = json.loads(text)
-            if isinstance(values[name], str) and usual[name] is not None:
+            if isinstance(values[name], str) and defaults[name] is not None:
                 raise UsageError(
                     Message(
-                        "The parameter {name} takes a value like {json}, not {text}.",
+                        "The parameter {name} takes a value like {example}, not {text}.",
                         name=name,
-                        json=json.dumps(usual[name])[:80],
+                        example=json.dumps(defaults[name])[:80],
                         text=text,
                     )
                 )
@@ -216,13 +221,13 @@ def _batch(
 ) -> int:
     from codeact.batch.jobs import Job
     from codeact.batch.running import iter_batch
-    from codeact.cli.batch import Results
+    from codeact.cli.batch import ResultWriter
 
     jobs = [
         Job(recipe=recipe, files=[path], inputs=parameters, id=str(path)[-200:])
         for path in dict.fromkeys(paths)
     ]
-    with Results(options, flags, str(recipe), paths) as results:
+    with ResultWriter(options, flags, str(recipe), paths) as results:
         agent = flags.without_critic().agent()
         keywords: dict[str, Any] = {
             "workers": options.workers,

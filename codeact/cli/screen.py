@@ -1,18 +1,22 @@
-"""The terminal. All text passes `visible` here, and none is ever read as markup."""
+"""Prints to the terminal. All text is escaped with `visible`, and none is ever read as markup.
+
+Only a `Message` is translated, so what a user or a model wrote is always shown as it is.
+"""
 
 import json
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
 from codeact import Request
+from codeact.cli.stdout import result_stream
 from codeact.language import translate
 from codeact.text import code_lines, one_line, visible
 
@@ -22,30 +26,37 @@ _MAX_HIGHLIGHTED = 50_000
 
 
 class Screen:
-    """One stream: stderr, or stdout. Only on a terminal are lines folded and coloured."""
+    """Prints to stderr or to stdout. Lines are wrapped and coloured only on a terminal."""
 
     def __init__(self, stderr: bool = True) -> None:
-        self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self.console = Console(
+            file=None if stderr else result_stream(),
+            stderr=stderr,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            soft_wrap=True,
+        )
         self.terminal = self.console.is_terminal
         self.fancy = self.terminal and not self.console.options.ascii_only
 
     def say(self, text: str = "", style: str = "") -> None:
-        """Print our own text, in the reader's language."""
+        """Print one of codeact's messages, in the reader's language."""
         self.console.print(Text(visible(translate(text)), style), soft_wrap=True)
 
     def line(self, text: str, style: str = "") -> None:
-        """Print text as one line, so that no name or message in it can start a line of its own."""
-        self.say(one_line(text), style)
+        """Print a message as one line, so that a line break in a name cannot fake another message."""
+        self.say(one_line(translate(text)), style)
 
     def note(self, text: str, style: str = "yellow", mark: str = "! ") -> None:
-        """Print a note or an error of ours, which may have several lines."""
+        """Print one of codeact's notes or errors, which may have several lines."""
         self.prose(translate(text), style, mark)
 
     def prose(self, text: str, style: str = "", mark: str = "  ") -> None:
         """Print text that codeact did not write itself, indented."""
         lines = [Text(line, style) for line in visible(text.strip()).splitlines()]
-        self.beside(Text(mark, style), lines[:1], Text(" " * len(mark)))
-        self.beside(Text(" " * len(mark)), lines[1:])
+        self.beside(Text(mark, style), lines[:1], Text(" " * cell_len(mark)))
+        self.beside(Text(" " * cell_len(mark)), lines[1:])
 
     def code(self, code: str) -> None:
         """Print Python, highlighted on a terminal."""
@@ -75,7 +86,7 @@ class Screen:
         self.say()
 
     def beside(self, margin: Text, lines: Iterable[Text], folded: Text | None = None) -> None:
-        """Print lines beside a margin. A long one folds inside it, so its end cannot pass for codeact's own."""
+        """Print lines after a margin. A wrapped line gets the margin too, so it cannot pass for codeact's text."""
         folded = margin if folded is None else folded
         width, rows = max(self.console.width - max(margin.cell_len, folded.cell_len), 10), []
         for line in lines:
@@ -86,8 +97,8 @@ class Screen:
             self.console.print(Text("\n").join(rows), soft_wrap=True)
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Print a table. Only the last column folds in a narrow terminal, so ids stay whole."""
-        cells = [[one_line(str(cell)) for cell in row] for row in rows]
+        """Print a table. Only the last column wraps in a narrow terminal, so ids stay whole."""
+        cells = [[one_line(translate(str(cell))) for cell in row] for row in rows]
         table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(heads))
         for number, head in enumerate(heads, 1):
             table.add_column(translate(head), no_wrap=number < len(heads), overflow="fold")
@@ -100,8 +111,8 @@ class Screen:
             self.console.print(line)
 
 
-def moment(at: datetime, seconds: bool = False) -> str:
-    """A time in the local zone, as text."""
+def local_time(at: datetime, seconds: bool = False) -> str:
+    """A time as text, in the local time zone."""
     return at.astimezone().strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
 
 
@@ -109,18 +120,24 @@ def print_json(value: Any) -> None:
     """Print a value as JSON on stdout."""
     from pydantic_core import to_json
 
-    print(json_escaped(to_json(value, indent=2, inf_nan_mode="constants").decode()), flush=True)
+    print(
+        json_escaped(to_json(value, indent=2, inf_nan_mode="constants").decode()),
+        file=result_stream(),
+        flush=True,
+    )
 
 
 def json_escaped(text: str) -> str:
-    """The same JSON, with escapes for the characters that a terminal would act on or stdout cannot carry.
+    """The same JSON, with escapes for the characters that a terminal would act on or stdout cannot encode.
 
     JSON has no NaN or infinity. NaN is a missing number, so it becomes null. An infinity is not missing, and
     becomes the text "Infinity" or "-Infinity".
     """
-    spelled = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}
-    text = re.sub(r'"(?:[^"\\]++|\\.)*+"|NaN|-?Infinity', lambda found: spelled.get(found[0], found[0]), text)
-    unicode = sys.stdout.encoding.lower().startswith("utf")
+    replacements = {"NaN": "null", "Infinity": '"Infinity"', "-Infinity": '"-Infinity"'}
+    text = re.sub(
+        r'"(?:[^"\\]++|\\.)*+"|NaN|-?Infinity', lambda found: replacements.get(found[0], found[0]), text
+    )
+    unicode = result_stream().encoding.lower().startswith("utf")
 
     def escape(found: re.Match[str]) -> str:
         return found[0] if unicode and visible(found[0]) == found[0] else json.dumps(found[0])[1:-1]

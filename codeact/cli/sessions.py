@@ -1,4 +1,4 @@
-"""What `codeact sessions` does. None of it needs a container, or a lock on a session that it only reads."""
+"""Implements `codeact sessions`. It starts no container, and takes no lock on a session that it only reads."""
 
 import sys
 from collections.abc import Iterable
@@ -7,12 +7,12 @@ from pathlib import Path
 import typer
 
 from codeact import AuditEntry
-from codeact.cli.output import show_agreement
-from codeact.cli.progress import folded, remarks, show_step
-from codeact.cli.screen import Screen, moment, print_json
+from codeact.cli.output import show_agreement, stop_message
+from codeact.cli.progress import CHANGES, folded, indented, show_remarks, show_step
+from codeact.cli.screen import Screen, local_time, print_json
 from codeact.errors import SessionError
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.modes.tasks import events
 from codeact.modes.tasks.config import SessionConfig
 from codeact.runtime.backends.limits import spell_size
@@ -21,10 +21,27 @@ from codeact.session.stored import StoredSessions
 from codeact.typed_words import YES, typed_word
 
 _OUTPUT_CHARACTERS = 2000
+_EVENTS = {
+    "asked": Message("asked"),
+    "decided": Message("decided"),
+    "committed": Message("committed"),
+    "refused": Message("refused"),
+    "sent_back": Message("sent back"),
+    "tool_called": Message("tool called"),
+    "undone": Message("undone"),
+    "connected": Message("connected"),
+    "not_connected": Message("not connected"),
+}
+_DECISIONS = {
+    "approve": Message("approve"),
+    "edit": Message("edit"),
+    "reject": Message("reject"),
+    "respond": Message("respond"),
+}
 
 
 class SessionCommands:
-    """The actions of `codeact sessions`. Each `do_` method is one."""
+    """The actions of `codeact sessions`. Each has a method whose name starts with `do_`."""
 
     def __init__(self, home: Path | None, json: bool, force: bool = False, reasoning: bool = False) -> None:
         self._force, self._reasoning = force, reasoning
@@ -36,10 +53,11 @@ class SessionCommands:
             print_json(sessions)
         elif sessions:
             rows = [
-                (s.id, moment(s.updated), s.cells, translate("waiting") * s.waiting, s.title)
+                (s.id, local_time(s.updated), s.cells, Message("waiting") if s.waiting else "", s.title)
                 for s in sessions
             ]
-            self._screen.table(("ID", "UPDATED", "CELLS", "STATE", "TITLE"), rows)
+            heads = (Message("ID"), Message("UPDATED"), Message("CELLS"), Message("STATE"), Message("TITLE"))
+            self._screen.table(heads, rows)
         else:
             Screen().say(Message("There are no sessions yet. `codeact run` or `codeact chat` starts one."))
 
@@ -54,12 +72,13 @@ class SessionCommands:
             return
         self._screen.line(Message("Session {id}", id=session.id), "bold")
         if setup:
-            self._screen.table(("", ""), _settings(setup))
+            self._screen.table(("", ""), _config_rows(setup))
         show_history(self._screen, session.history(), self._reasoning)
         if pending:
             self._screen.card(pending)
         if entries:
-            self._screen.say(Message("\nAudit log"), "bold")
+            self._screen.say()
+            self._screen.say(Message("Audit log"), "bold")
             self._audit(entries)
 
     def do_audit(self, given: str) -> None:
@@ -74,8 +93,8 @@ class SessionCommands:
         if busy := [id for id in ids if self._stored.get(id).is_open()]:
             raise SessionError(
                 Message(
-                    "Session {busy} is open elsewhere. Close it there first. Nothing was deleted.",
-                    busy=busy[0],
+                    "Session {id} is open elsewhere. Close it there first. Nothing was deleted.",
+                    id=busy[0],
                 )
             )
         self._warn_of_only_copies(ids)
@@ -84,7 +103,7 @@ class SessionCommands:
             print_json({"deleted": ids, "freed": freed})
         else:
             self._screen.line(
-                Message("Deleted {ids}, which freed {freed}.", ids=", ".join(ids), freed=spell_size(freed))
+                Message("Deleted {ids}, which freed {size}.", ids=", ".join(ids), size=spell_size(freed))
             )
 
     def do_prune(self) -> None:
@@ -92,7 +111,7 @@ class SessionCommands:
         if self._json:
             print_json({"freed": freed})
         else:
-            self._screen.line(Message("Freed {freed}.", freed=spell_size(freed)))
+            self._screen.line(Message("Freed {size}.", size=spell_size(freed)))
 
     def _warn_of_only_copies(self, ids: list[str]) -> None:
         copies = {id: self._stored.get(id).only_copies() for id in ids}
@@ -107,57 +126,66 @@ class SessionCommands:
             return
         if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
             answer = typer.prompt(
-                translate(Message("Delete all the same? [y/N]")), "", show_default=False, err=True
+                translate(Message("Delete anyway? [y/N]")), "", show_default=False, err=True
             )
             if typed_word(answer) not in YES:
                 raise SessionError(Message("Nothing was deleted."))
         elif blocked := [id for id in ids if copies[id].undelivered]:
             raise SessionError(
                 Message(
-                    "Nothing was deleted. Deliver the files with `codeact run --resume {blocked}`, or add "
+                    "Nothing was deleted. Deliver the files with `codeact run --resume {id}`, or add "
                     "--force.",
-                    blocked=blocked[0],
+                    id=blocked[0],
                 )
             )
 
     def _audit(self, entries: list[AuditEntry]) -> None:
         for entry in entries:
-            event = ": ".join(map(translate, filter(None, [entry.event.replace("_", " "), entry.decision])))
-            facts = {"by": entry.by, "code": entry.code_hash[:12], "request": entry.request}
-            named = [f"{translate(name)} {value}" for name, value in facts.items() if value]
-            self._screen.line("  ".join([moment(entry.at, seconds=True), event, *named]))
-            effects = [f"{translate(effect.kind)} {effect.path}" for effect in entry.effects]
+            event = _EVENTS[entry.event]
+            if entry.decision:
+                decision = _DECISIONS.get(entry.decision, entry.decision)
+                event = Message("{event}: {decision}", event=event, decision=decision)
+            facts = [
+                entry.by and Message("by {name}", name=entry.by),
+                entry.code_hash and Message("code {hash}", hash=entry.code_hash[:12]),
+                entry.request and Message("request {id}", id=entry.request),
+            ]
+            self._screen.line(joined([local_time(entry.at, seconds=True), event, *facts], "  "))
+            effects = [joined([CHANGES[effect.kind], effect.path]) for effect in entry.effects]
             verdict = entry.verdict and Message("critic: {verdict}", verdict=entry.verdict)
             details = [] if entry.event == "decided" else [*entry.findings, verdict, *effects]
             for detail in filter(None, [*details, entry.detail]):
-                self._screen.line(f"    {detail}", "dim")
+                self._screen.line(indented(detail, 4), "dim")
 
 
-def _settings(setup: SessionConfig) -> list[tuple[str, object]]:
-    policy, limits = setup.policy, setup.limits
-    rules = {"allow": policy.allow, "deny": policy.deny, "ask about": policy.ask_tools}
-    listed = [f"{name} {', '.join(kinds)}" for name, kinds in rules.items() if kinds]
+def _config_rows(config: SessionConfig) -> list[tuple[str, object]]:
+    policy, limits = config.policy, config.limits
+    # The values are shown as the flags take them, so they are not translated.
+    rules = [
+        Message("ask {when}", when=policy.ask),
+        Message("allow {kinds}", kinds=", ".join(policy.allow)) if policy.allow else None,
+        Message("deny {kinds}", kinds=", ".join(policy.deny)) if policy.deny else None,
+        Message("ask about {tools}", tools=", ".join(policy.ask_tools)) if policy.ask_tools else None,
+    ]
     rows = {
-        "model": setup.model,
-        "mode": setup.mode,
-        "policy": "; ".join([f"ask {policy.ask}", *listed]),
-        "limits": translate(
-            Message(
-                "{memory_bytes} of memory, {timeout:g} s a cell",
-                memory_bytes=spell_size(limits.memory_bytes),
-                timeout=limits.timeout,
-            )
+        Message("model"): config.model,
+        Message("mode"): config.mode,
+        Message("policy"): joined(rules, "; "),
+        Message("limits"): Message(
+            "{memory} of memory, {seconds:g} s a cell",
+            memory=spell_size(limits.memory_bytes),
+            seconds=limits.timeout,
         ),
-        "folder": setup.folder,
-        "mounts": ", ".join(f"/data/{name} = {path}" for name, path in setup.mounts.items()),
-        "tools": ", ".join(setup.tools),
-        "image": setup.image,
+        Message("folder"): config.folder,
+        Message("mounts"): ", ".join(f"/data/{name} = {path}" for name, path in config.mounts.items()),
+        Message("tools"): ", ".join(config.tools),
+        Message("image"): config.image,
     }
-    return [(f"  {translate(name)}", value) for name, value in rows.items() if value]
+    return [(indented(name), value) for name, value in rows.items() if value]
 
 
 def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool = False) -> None:
-    """Print a session's past tasks, cells and answers. The model's `reasoning` is folded unless asked for."""
+    """Print a session's past tasks, cells and answers. Without `reasoning`, the model's thoughts take one line."""
     own_code, cells = False, 0
     plan: list[events.PlanStep] = []
     own_cells: list[Cell] = []
@@ -165,14 +193,16 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
         match event:
             case events.TaskEvent():
                 own_code, plan, own_cells = event.own_code, [], []
-                screen.say(Message("\nYour own code") if own_code else "\nTask", "bold")
+                screen.say()
+                screen.say(Message("Your own code") if own_code else Message("Task"), "bold")
                 screen.prose("" if own_code else event.text)
             case events.ReplyEvent(reasoning=thought) if thought:
                 screen.prose(thought if reasoning else translate(folded(thought)), "dim")
             case events.CellEvent():
                 cells += 1
                 own_cells.append(event.cell)
-                screen.say(f"Cell {cells}{' (undone)' if event.undone else ''}", "bold cyan")
+                undone = Message("Cell {number} (undone)", number=cells)
+                screen.say(undone if event.undone else Message("Cell {number}", number=cells), "bold cyan")
                 _show_cell(screen, event.cell)
             case events.NoteEvent():
                 screen.note(event.text)
@@ -181,12 +211,7 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
             case events.ResultEvent(result=result) if not own_code:
                 for number, step in enumerate(plan, 1):
                     show_step(screen, number, step)
-                screen.line(
-                    "Answer"
-                    if result.status == "done"
-                    else Message("Stopped: {stop_reason}", stop_reason=result.stop_reason),
-                    "bold",
-                )
+                screen.line(Message("Answer") if result.status == "done" else stop_message(result), "bold")
                 screen.prose(result.answer or "")
                 if result.ungrounded:
                     screen.note(result.caution())
@@ -198,5 +223,4 @@ def _show_cell(screen: Screen, cell: Cell) -> None:
     if text := clip(cell.text, _OUTPUT_CHARACTERS).rstrip("\n"):
         screen.output(text.split("\n"))
     screen.output([translate(Message("[a plot]"))] * len(cell.images))
-    for line, style in remarks(cell):
-        screen.line(f"  {line}", style)
+    show_remarks(screen, cell)

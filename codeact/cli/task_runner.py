@@ -11,8 +11,9 @@ from codeact.cli import exit_codes
 from codeact.cli.flags import OutputFlags
 from codeact.cli.opening import at_terminal
 from codeact.cli.output import ResultPrinter
-from codeact.cli.progress import Progress
+from codeact.cli.progress import WORKING, Progress
 from codeact.cli.screen import Screen
+from codeact.cli.stdout import result_stream
 from codeact.errors import CodeActError, RequestError, UsageError
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
@@ -27,14 +28,14 @@ _BUDGETS = ("steps", "seconds", "tokens", "stall")
 
 
 def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start: Operation | None) -> int:
-    """Do one task, or with no `start` finish the last, and print its result. Returns the exit status."""
+    """Run a task and print its result. Without `start`, finish the last task. Returns the exit status."""
     runner = TaskRunner(agent, session, output_flags)
     try:
         if start and session.stored.open_request:
             earlier = runner.follow(None)
             if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
                 runner.screen.say(
-                    Message("The new task was not begun, since the last one did not finish."), "yellow"
+                    Message("The new task was not started, because the last one did not finish."), "yellow"
                 )
                 return runner.deliver(earlier)
             # With --json, stdout holds one result: the new task's.
@@ -43,7 +44,8 @@ def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start:
     except KeyboardInterrupt:
         runner.screen.say(
             Message(
-                "Interrupted. To go on: {printer}", printer=runner.printer.command("run --resume", session.id)
+                "Interrupted. To continue: {command}",
+                command=runner.printer.command("run --resume", session.id),
             )
         )
         return exit_codes.INTERRUPTED
@@ -51,7 +53,8 @@ def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start:
         if session.stored.unfinished and not isinstance(error, UsageError):
             error.add_note(
                 Message(
-                    "Then go on with: {printer}", printer=runner.printer.command("run --resume", session.id)
+                    "Then continue with: {command}",
+                    command=runner.printer.command("run --resume", session.id),
                 )
             )
         raise
@@ -63,7 +66,7 @@ class TaskRunner:
     def __init__(self, agent: "Agent", session: Session, output_flags: OutputFlags) -> None:
         self._session, self._output_flags = session, output_flags
         self.screen = Screen()
-        echo = sys.stdout.isatty() and sys.stderr.isatty() and not output_flags.json
+        echo = result_stream().isatty() and sys.stderr.isatty() and not output_flags.json
         self.printer = ResultPrinter(self.screen, output_flags, agent.home, session.folder)
         self._progress = Progress(self.screen, self._own_code, echo)
         self._echo, self._interrupted = echo, False
@@ -73,7 +76,7 @@ class TaskRunner:
         return (task := self._session.stored.task) is not None and not (task.mode or task.replay)
 
     def follow(self, start: Operation | None) -> Result:
-        """Work until the task ends, or waits for a decision that is not to be had here."""
+        """Run until the task ends, or until it needs a decision that nobody can make here."""
         self._progress.ran = self._progress.checking = self._interrupted = False
         return answer_requests(self._run_on_thread(start or partial(self._session.wait, 0)), self._ask)
 
@@ -82,9 +85,9 @@ class TaskRunner:
         self.printer.show(result, self._own_code, echoed=self._echo and self._progress.ran)
 
     def deliver(self, result: Result) -> int:
-        """Show the result and how to go on. Returns the exit status."""
+        """Show the result and the next step. Returns the exit status."""
         self.show(result)
-        self.printer.how_to_go_on(result)
+        self.printer.show_next_step(result)
         if result.status == "waiting":
             return exit_codes.WAITING
         if result.stop_reason == "interrupted" or (self._interrupted and self._own_code):
@@ -97,13 +100,13 @@ class TaskRunner:
         return exit_codes.DONE if succeeded else exit_codes.FAILED
 
     def _ask(self, request: Request) -> Result | None:
-        """Show the card, get a decision if one is to be had, and go on."""
+        """Show the card and continue once it is decided. Returns `None` if the request is left waiting."""
         self.screen.card(request)
         self._progress.card_shown(request.code)
         if self._interrupted:
             return None
         if self._output_flags.wait:
-            self.printer.how_to_decide(request)
+            self.printer.show_how_to_decide(request)
             return self._run_on_thread(self._session.wait, Message("Waiting for a decision"))
         if at_terminal() and self._prompt(request):
             return self._run_on_thread(partial(self._session.wait, 0))
@@ -126,8 +129,8 @@ class TaskRunner:
             self.screen.line(str(error), "yellow")
         return True
 
-    def _run_on_thread(self, work: Operation, doing: str = "Working") -> Result:
-        """Run the work on a thread, so that Ctrl-C stops it in good order, not at whatever line it is on."""
+    def _run_on_thread(self, work: Operation, doing: Message = WORKING) -> Result:
+        """Run the work on another thread, so that Ctrl-C stops it cleanly and not at an arbitrary line."""
 
         def run() -> Result:
             with self._session.interrupted_by(lambda: self._interrupted):

@@ -1,5 +1,5 @@
-"""Writes files for the user. Nothing here replaces a file unasked, and nothing replaces an input.
+"""Writes files for the user. An existing file is replaced only on request, and an input never is.
 
 A file that the user names, such as a report, goes through `OutputFile`, which refuses a name that is taken. The
-files that cells made go through `save_files`, which gives such a file another name.
+files that cells made go through `save_files`, which picks another name if one is taken.
 """

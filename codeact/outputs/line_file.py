@@ -12,9 +12,9 @@ from codeact.outputs.output_file import OutputFile
 
 
 class LineFile:
-    """A new file grows as lines come. One that exists is replaced only when the last line has come.
+    """Writes a new file line by line. An existing file is replaced only after the last line.
 
-    `remember` gets the checksum that the file is about to have, before each change to it.
+    Before each change to the file, `remember` is called with the checksum that the file is about to have.
     """
 
     def __init__(self, output: OutputFile, remember: Callable[[str], None]) -> None:
@@ -35,7 +35,10 @@ class LineFile:
         self._file.flush()
 
     def close(self, complete: bool) -> Path | None:
-        """End the file. Lines that cannot take the place of an older file are saved beside it, at the path returned."""
+        """Finish the file.
+
+        Lines that are not `complete` never replace an existing file. They are saved beside it, at the path returned.
+        """
         if self._file is None:
             return None
         with self._file as file:
@@ -50,7 +53,7 @@ class LineFile:
             except CodeActError as error:
                 file.seek(0)
                 error.add_note(
-                    Message("The new results are in {output}.", output=self._output.write_beside(file))
+                    Message("The new results are in {path}.", path=self._output.write_beside(file))
                 )
                 raise
         return None

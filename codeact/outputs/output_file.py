@@ -1,4 +1,4 @@
-"""The rule for a file that the user has named: it is replaced only on request, and never if it is an input."""
+"""Writes a file that the user has named. It is replaced only on request, and never if it is an input."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from codeact.errors import FileError, UsageError
+from codeact.errors import FileError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.runtime.manifest import Entry
 from codeact.runtime.sources import PARTIAL, PathLike
@@ -18,19 +18,19 @@ from codeact.workspace.host_files import HostFolder, name_beside
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """What an output must never replace.
+class ProtectedFiles:
+    """The files that an output must never replace: the inputs, the store and the settings.
 
-    `home` is the store. A folder among `places` stands for all that it holds. `names` are those of inputs whose
-    place is not known, and stand for every file of that name.
+    `home` is the store. A folder in `places` protects everything inside it. `names` are the names of inputs whose
+    location is unknown, and protect every file with that name.
     """
 
     home: Path
     places: Collection[PathLike] = ()
     names: Collection[str] = ()
 
-    def role_of(self, path: Path) -> str | None:
-        """Why the file must stay, as the end of a sentence, or `None` if it is no input."""
+    def refusal(self, path: Path) -> Message | None:
+        """The message that says why the file may not be replaced, or `None` if it is not protected."""
         real = Path(os.path.realpath(path))
         # Files are compared by identity, so that no link and no other spelling of a path makes a difference.
         around = {
@@ -38,34 +38,41 @@ class Inputs:
         }
         around.discard(None)
         if _identity(self.home) in around or _identity(config_path()) in around:
-            return Message("belongs to codeact's store or settings")
+            return Message(
+                "{path} belongs to codeact's store or settings, so it is never replaced. Choose another name.",
+                path=path,
+            )
         if any(_identity(place) in around for place in self.places):
-            return Message("is an input")
-        return (
-            Message("has the name of an input")
-            if path.name in self.names or real.name in self.names
-            else None
-        )
+            return Message("{path} is an input, so it is never replaced. Choose another name.", path=path)
+        if path.name in self.names or real.name in self.names:
+            return Message(
+                "{path} has the name of an input, so it is never replaced. Choose another name.", path=path
+            )
+        return None
 
 
 class OutputFile:
-    """A file to write. Making one checks the name, so make it before the work; writing checks it again.
+    """A file to write. The constructor checks the name, so call it before the work. Writing checks the name again.
 
-    `earlier` are the `checksum`s of what the same piece of work wrote there before. A file that still has one of
-    them may be replaced without `overwrite`.
+    `earlier` holds the checksums of what the same job wrote to this path before. A file that still has one of
+    these checksums may be replaced without `overwrite`.
     """
 
     def __init__(
-        self, path: PathLike, inputs: Inputs, overwrite: bool = False, earlier: Collection[str] = ()
+        self,
+        path: PathLike,
+        protected: ProtectedFiles,
+        overwrite: bool = False,
+        earlier: Collection[str] = (),
     ) -> None:
         self.path = Path(os.path.expanduser(path))
-        self._inputs, self._overwrite, self._earlier = inputs, overwrite, earlier
+        self._protected, self._overwrite, self._earlier = protected, overwrite, earlier
         check_folder(self.path.parent)
         with self._errors():
             self._replaces()
 
     def write(self, content: Iterable[bytes]) -> Path:
-        """Write the whole file, or else leave what is there as it was. Returns its path."""
+        """Write the file atomically: on an error, the existing file is unchanged. Returns its path."""
         with self._errors(), self._draft(content) as (host, draft):
             if self._replaces():
                 host.rename(draft, self.path.name)
@@ -74,12 +81,12 @@ class OutputFile:
         return self.path
 
     def write_beside(self, content: Iterable[bytes]) -> Path:
-        """Write the file under a name like its own that is free, and return that path."""
+        """Write the file under a similar name that is free, and return that path."""
         with self._errors(), self._draft(content) as (host, draft):
             return self.path.with_name(publish_beside(host, draft, self.path.name, host.status))
 
     def create(self) -> int | None:
-        """The descriptor of the new, empty file, for content that grows. `None` if the name is taken."""
+        """Create the file empty and return its descriptor, or return `None` if the name is taken."""
         with self._errors():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
@@ -87,16 +94,14 @@ class OutputFile:
         return None
 
     def _replaces(self) -> bool:
-        """Whether something has the name. Raises if that may not be replaced."""
+        """Whether writing would replace an existing file. Raises an error if that file may not be replaced."""
         path = self.path
         try:
             is_link = stat.S_ISLNK(os.lstat(path).st_mode)
         except FileNotFoundError:
             return False
-        if role := self._inputs.role_of(path):
-            raise UsageError(
-                Message("{path} {role}, so it is never replaced. Choose another name.", path=path, role=role)
-            )
+        if refusal := self._protected.refusal(path):
+            raise UsageError(refusal)
         if os.path.exists(path) and not os.path.isfile(path):
             raise UsageError(Message("{path} is a folder or a special file. Choose another name.", path=path))
         if not self._overwrite and (is_link or not self._earlier or checksum(path) not in self._earlier):
@@ -107,7 +112,7 @@ class OutputFile:
 
     @contextmanager
     def _draft(self, content: Iterable[bytes]) -> Iterator[tuple[HostFolder, str]]:
-        """The content in a hidden file beside the output, with the permissions of the file that is there."""
+        """Write the content to a hidden file beside the output, with the permissions of the existing file."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         host, name = HostFolder(self.path.parent), self.path.name
         old = host.status(name)
@@ -130,7 +135,7 @@ class OutputFile:
             ) from None
         except OSError as error:
             raise FileError(
-                Message("Cannot write {path}: {strerror}.", path=self.path, strerror=error.strerror)
+                Message("Cannot write {path}: {reason}.", path=self.path, reason=os_reason(error))
             ) from None
 
 
@@ -158,7 +163,7 @@ def checksum(path: Path) -> str:
 
 @contextmanager
 def draft_in(host: HostFolder, folder: str) -> Iterator[str]:
-    """A hidden name under which to write a file until it is whole. Nothing has that name after the block."""
+    """A hidden name for a file that is still being written. If the file is left there, it is removed afterwards."""
     draft = os.path.join(folder, PARTIAL + secrets.token_hex(6))
     try:
         yield draft
@@ -168,7 +173,7 @@ def draft_in(host: HostFolder, folder: str) -> Iterator[str]:
 
 
 def publish_beside(host: HostFolder, draft: str, path: str, taken: Callable[[str], object]) -> str:
-    """Give a draft the name `path` or, if that is taken, one like it. Returns the name."""
+    """Give a draft the name `path` or, if that is taken, a similar name. Returns the name."""
     while True:
         with suppress(FileExistsError):
             host.publish(draft, name := name_beside(path, taken) if taken(path) else path)

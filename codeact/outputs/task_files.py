@@ -1,4 +1,4 @@
-"""Writes a task's files and plots into a directory, by the rules that hold for a session's folder."""
+"""Writes a task's files and plots into a directory, with the same safety rules as for a session's folder."""
 
 import io
 import os
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from codeact.errors import FileError
+from codeact.errors import FileError, os_reason
 from codeact.messages import Message
 from codeact.outputs.output_file import draft_in, publish_beside
 from codeact.runtime import databases
@@ -20,7 +20,7 @@ from codeact.workspace.host_files import HostFolder
 
 
 class Saved(list[Path]):
-    """The paths written. `withheld` maps each file that was not to the reason."""
+    """The paths that were written. `withheld` maps each file that was not saved to the reason."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +30,7 @@ class Saved(list[Path]):
 def save_files(
     root: Path, files: Mapping[str, Entry], blobs: Blobs, plots: Sequence[bytes], scripts: bool
 ) -> Saved:
+    """Write the files and plots into `root`. Scripts, programs and hidden files are saved only with `scripts`."""
     saved, scratch = Saved(), ScratchBlobs()
     items: list[tuple[str, Entry, Blobs]] = [(path, entry, blobs) for path, entry in files.items()]
     items += [
@@ -40,7 +41,7 @@ def save_files(
             root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FileError(
-            Message("Cannot make the folder {root}: {strerror}.", root=root, strerror=error.strerror)
+            Message("Cannot make the folder {root}: {reason}.", root=root, reason=os_reason(error))
         ) from None
     host = HostFolder(root)
     for path, entry, source in items:
@@ -52,14 +53,14 @@ def save_files(
             try:
                 saved.append(root / (path if host.holds(path, entry) else _create(host, path, entry, source)))
             except NotADirectoryError as error:
-                saved.withheld[path] = str(error.strerror)
+                saved.withheld[path] = os_reason(error)
             except OSError as error:
                 raise FileError(
                     Message(
-                        "Cannot write {path} in {root}: {strerror}.",
+                        "Cannot write {path} in {root}: {reason}.",
                         path=one_line(path),
                         root=root,
-                        strerror=error.strerror,
+                        reason=os_reason(error),
                     )
                 ) from None
     return saved

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from codeact.modes.tasks.config import SessionConfig, StoredPath, tool_files
-from codeact.outputs.output_file import Inputs
+from codeact.outputs.output_file import ProtectedFiles
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.sources import PathLike
 from codeact.store.log import Log, dump
@@ -29,10 +29,10 @@ def record(log: Log, places: Mapping[str, PathLike]) -> None:
         log.append(f"origins {digest_of(dump(origins).encode())}", "origins", origins)
 
 
-def inputs_of(log: Log, home: Path) -> Inputs:
+def inputs_of(log: Log, home: Path) -> ProtectedFiles:
     """All that the session reads from the host."""
     if not log.head() or not (setup := log.slot("setup", SessionConfig)):
-        return Inputs(home)
+        return ProtectedFiles(home)
     given = head_listing(log).inputs
     known = [item for origins in log.entries("origins", _Origins) for item in origins.places.items()]
     known += [(name, setup.folder / name) for name in given if setup.folder]
@@ -40,4 +40,4 @@ def inputs_of(log: Log, home: Path) -> Inputs:
     mounts = [*setup.mounts.values(), *oversized_places(log)]
     places: list[PathLike] = [*(place for _, place in known), *mounts, *tool_files(setup.tools.values())]
     # The place of an input is unknown if it was uploaded, has been moved, or was stored without one.
-    return Inputs(home, places, {posixpath.basename(name) for name in given if name not in found})
+    return ProtectedFiles(home, places, {posixpath.basename(name) for name in given if name not in found})

@@ -68,7 +68,7 @@ def test_a_conversation(codeact, ollama, tmp_path):
     assert "Run this code?" in chat.terminal.enter("Your choice:", "later")
     chat.terminal.see(PROMPT)
     assert "A request is waiting" in chat("Anything else")
-    assert "given up" in chat("/cancel")
+    assert "is cancelled" in chat("/cancel")
 
     original, fork = re.search(r"session (\w+)", chat.greeting)[1], re.search(r"fork (\w+)", chat("/fork"))[1]
     assert "The mode is react." in chat("/mode react")

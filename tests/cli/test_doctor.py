@@ -7,7 +7,7 @@ from codeact.cli import doctor
 from codeact.runtime.backends.docker.image import image_tag
 from tests.mock_ollama import Turn
 
-LOCKED = doctor.Inside(
+LOCKED = doctor.ContainerReport(
     uid=1000,
     capabilities=["00"],
     no_new_privileges=True,

@@ -41,7 +41,7 @@ WRITING = re.compile(
     r"|nbformat\.write"
 )
 #: The flags and arguments that name a place to read. Any other path must be walked below.
-READ = {"home", "files", "folder", "more", "recipe", "mcp_config", "chat_folder", "mount", "code", "edit"}
+READ = {"home", "files", "folder", "more", "recipe", "mcp_servers", "chat_folder", "mount", "code", "edit"}
 READ |= {"exec file", "batch file"}
 NAMED_FILES = {
     "save file": ("save last {}", ".py"),
@@ -121,7 +121,7 @@ def template(tmp_path_factory):
 
 
 @pytest.fixture
-def command(template, monkeypatch, capsys):
+def command(template, monkeypatch, capfd):
     """Runs a command in this process, and returns its exit status and its stderr."""
     monkeypatch.chdir(template[0])
     monkeypatch.setenv("CODEACT_HOME", str(template[0] / "home"))
@@ -132,7 +132,7 @@ def command(template, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["codeact", *line.replace(" last ", f" {template[1]} ").split()])
         with pytest.raises(SystemExit) as ending:
             main()
-        return ending.value.code, capsys.readouterr().err
+        return ending.value.code, capfd.readouterr().err
 
     return run
 

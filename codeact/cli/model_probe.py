@@ -1,4 +1,4 @@
-"""What `codeact doctor --model` tries on a model: code, Chinese, tool calls, JSON and thinking, and how fast it is."""
+"""Tries a model for `codeact doctor --model`: its thinking, speed, code, Chinese, tool calls and JSON."""
 
 import re
 import tempfile
@@ -11,11 +11,11 @@ from pydantic import BaseModel
 
 from codeact import Agent, Budget, Policy
 from codeact.errors import CodeActError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.model import Cancelled, Completion, Model, NoToolCalling
 from codeact.settings import Settings, service_of
 
-_TRIAL_SECONDS = 120
+_PROBE_SECONDS = 120
 _SLOW_TOKENS_A_SECOND = 15
 _WEATHER = {
     "type": "function",
@@ -25,8 +25,9 @@ _WEATHER = {
         "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
     },
 }
-#: Whether it works, and what to tell the user.
-Finding = tuple[bool, str]
+_CODE, _CHINESE, _TOOL_CALLS = Message("code"), Message("Chinese"), Message("tool calls")
+#: Whether the model passed a check, and what to tell the user.
+_Outcome = tuple[bool, Message]
 
 
 class _Order(BaseModel):
@@ -34,8 +35,8 @@ class _Order(BaseModel):
     count: int
 
 
-class ModelTrial:
-    """A few short tasks for one model. What it cannot do is reported as `limited`, which is no fault."""
+class ModelProbe:
+    """A few short tasks for one model. A task that it cannot do is reported as `limited`, not as a failure."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -44,29 +45,29 @@ class ModelTrial:
         self._thinks, self._speed = False, 0.0
 
     def run(self) -> Iterator[tuple[str, Literal["ok", "limited", "failed"], str]]:
-        """Each trial's name, status and detail, and then the settings to use."""
-        trials: dict[str, Callable[[], Finding]] = {
-            "thinking": self._think,
-            "speed": self._time,
-            "code": lambda: self._compute("Compute 4127 * 3319.", 4127 * 3319),
-            "Chinese": lambda: self._compute("每箱 37 件，269 箱一共多少件？", 37 * 269),
-            "tool calls": self._call_tool,
+        """Yield each check's name, status and detail, and then the settings to use."""
+        checks: dict[str, Callable[[], _Outcome]] = {
+            Message("thinking"): self._think,
+            Message("speed"): self._time,
+            _CODE: lambda: self._compute("Compute 4127 * 3319.", 4127 * 3319),
+            _CHINESE: lambda: self._compute("每箱 37 件，269 箱一共多少件？", 37 * 269),
+            _TOOL_CALLS: self._call_tool,
             "JSON": self._give_json,
         }
         works = {}
-        for name, trial in trials.items():
+        for name, check in checks.items():
             try:
-                works[name], detail = trial()
+                works[name], detail = check()
             except Cancelled:
                 works[name], detail = (
                     False,
-                    Message("no result in {trial_seconds} s", trial_seconds=_TRIAL_SECONDS),
+                    Message("no result in {seconds} s", seconds=_PROBE_SECONDS),
                 )
             except CodeActError as error:
                 yield name, "failed", str(error)
                 return
             yield name, "ok" if works[name] else "limited", detail
-        yield "settings", "ok", " ".join(self._advice(works)) or Message("the defaults")
+        yield Message("settings"), "ok", joined(self._advice(works)) or Message("the defaults")
 
     def _model(self) -> Model:
         return Model(self._settings.model, base_url=self._settings.base_url, thinking=self._thinking)
@@ -82,7 +83,7 @@ class ModelTrial:
             cancelled=_deadline(),
         )
 
-    def _think(self) -> Finding:
+    def _think(self) -> _Outcome:
         thoughts: list[str] = []
         pieces: list[str] = []
         late = _deadline()
@@ -104,7 +105,7 @@ class ModelTrial:
             "it replies without thinking"
         )
 
-    def _time(self) -> Finding:
+    def _time(self) -> _Outcome:
         began, times = time.monotonic(), []
         reply = self._ask("Count from 1 to 15, on one line.", lambda _: times.append(time.monotonic()))
         first = times[0] if times else began
@@ -113,7 +114,7 @@ class ModelTrial:
             "{speed:.0f} tokens a second, after {first:.1f} s", speed=self._speed, first=first - began
         )
 
-    def _compute(self, task: str, expected: int) -> Finding:
+    def _compute(self, task: str, expected: int) -> _Outcome:
         settings, began = self._settings, time.monotonic()
         with tempfile.TemporaryDirectory() as home:
             result = Agent(
@@ -123,8 +124,14 @@ class ModelTrial:
                 image=settings.image,
                 thinking=self._thinking,
                 attempts=1,
+                # The result should depend on the model, not on what else the user has configured.
+                instructions="",
+                verify=False,
+                tools=(),
+                databases={},
+                mcp_servers={},
                 policy=Policy(ask="never"),
-                budget=Budget(steps=4, seconds=_TRIAL_SECONDS),
+                budget=Budget(steps=4, seconds=_PROBE_SECONDS),
                 home=home,
             ).run(task)
         answer = result.answer if result.status == "done" and result.answer else ""
@@ -134,16 +141,16 @@ class ModelTrial:
             return False, Message("its code was right, but its answer was not")
         if not task.isascii() and not re.search("[一-鿿]", answer):
             return False, Message("it was right, but did not answer in Chinese")
-        return True, Message("right, in {time:.0f} s", time=time.monotonic() - began)
+        return True, Message("right, in {seconds:.0f} s", seconds=time.monotonic() - began)
 
-    def _call_tool(self) -> Finding:
+    def _call_tool(self) -> _Outcome:
         try:
             offered = self._model().supports_tools
             calls = self._ask("What is the weather in Oslo?", tools=True).tool_calls if offered else ()
         except NoToolCalling:
             offered, calls = False, ()
         if any(call.name == "weather" and "Oslo" in str(call.args.get("city")) for call in calls):
-            return True, "native"
+            return True, Message("native")
         return (
             False,
             Message("it did not make the call")
@@ -151,17 +158,21 @@ class ModelTrial:
             else Message("not native, so tools are described in the prompt"),
         )
 
-    def _give_json(self) -> Finding:
+    def _give_json(self) -> _Outcome:
         task = 'Ann orders three lamps. Reply with only JSON: {"item": string, "count": integer}'
         order, _ = self._model().ask_for(_Order, [HumanMessage(task)], tries=1, cancelled=_deadline())
-        return (True, "right") if order and order.count == 3 else (False, Message("unreadable or wrong"))
+        return (
+            (True, Message("right"))
+            if order and order.count == 3
+            else (False, Message("unreadable or wrong"))
+        )
 
     def _advice(self, works: dict[str, bool]) -> Iterator[str]:
-        if not works["code"]:
+        if not works[_CODE]:
             yield Message("Use another model: every mode needs code.")
-        if not works["Chinese"]:
+        if not works[_CHINESE]:
             yield Message("Ask in English.")
-        if not works[Message("tool calls")]:
+        if not works[_TOOL_CALLS]:
             yield Message("Prefer --mode codeact.")
         if not works["JSON"]:
             yield Message("Pass --no-critic, and avoid the modes auto, replan and reflect.")
@@ -173,5 +184,5 @@ class ModelTrial:
 
 
 def _deadline() -> Callable[[], bool]:
-    until = time.monotonic() + _TRIAL_SECONDS
+    until = time.monotonic() + _PROBE_SECONDS
     return lambda: time.monotonic() > until
