@@ -6,9 +6,9 @@ import sys
 from sandbox.environment import fix_hash_seed
 
 fix_hash_seed("sandbox")
-# Importing makes many objects and no garbage; collecting meanwhile only slows the start.
+# Imports create many objects but no garbage, so collecting during them would only slow the start.
 gc.disable()
-# No debugger can attach here, and importing one takes a third of a kernel's start-up time.
+# No debugger can attach here, and importing debugpy would take a third of a kernel's start-up time.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
 from sandbox.supervisor import main  # noqa: E402

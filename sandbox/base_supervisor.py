@@ -1,4 +1,4 @@
-"""The base of a container's first process, which serves the host's requests and reports changed files."""
+"""The base class for a container's first process, which serves the host's requests and reports changed files."""
 
 import gc
 import importlib
@@ -33,7 +33,8 @@ class BaseSupervisor:
     @classmethod
     def main(cls) -> NoReturn:
         processes.set_dumpable(False)
-        # PID 1 receives only the signals that it handles. Without this handler, no cell can interrupt it.
+        # PID 1 receives only the signals that it has a handler for. Removing Python's SIGINT handler means that no
+        # cell can interrupt this process.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         host = Host()
         start = host.receive()
@@ -42,7 +43,7 @@ class BaseSupervisor:
         gc.disable()
         for module in start["preload"]:
             importlib.import_module(module)
-        # A collection in a forked process then leaves these pages shared.
+        # Freezing keeps a forked process's garbage collector from touching, and so copying, these memory pages.
         gc.freeze()
         gc.enable()
         supervisor = cls(host, start["capacity"])
@@ -68,7 +69,7 @@ class BaseSupervisor:
         return self._host.receive()
 
     def _ask_host(self, request: Frame, body: bytes) -> tuple[Frame, bytes]:
-        """Pass on a running cell's call of a tool, or the bytes of one of its connections."""
+        """Forward a running cell's tool call, or data from one of its network connections, to the host."""
         if request["kind"] == "network":
             return self._host.ask("network", body, **network.fields(request))
         answer, _ = self._host.ask("call", name=str(request["name"]), arguments=dict(request["arguments"]))

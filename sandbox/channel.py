@@ -1,4 +1,4 @@
-"""The supervisor's end of the channel: the container's own stdin and stdout."""
+"""The supervisor's end of the channel to the host, which uses the container's stdin and stdout."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ class Host:
 
     def __init__(self) -> None:
         self.reader, self._writer = os.dup(0), os.dup(1)
-        # A stray print must not land among the frames.
+        # Point the standard streams at /dev/null, so that a stray print cannot corrupt the frames.
         null = os.open(os.devnull, os.O_RDWR)
         os.dup2(null, 0)
         os.dup2(null, 1)

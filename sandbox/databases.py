@@ -26,23 +26,26 @@ _COMMENTED = ("schemas", "tables", "columns", "views", "indexes", "sequences", "
 
 @dataclass
 class _Copy:
-    """A merged copy of a database. `original` is the digest of the file and the logs that it stands for."""
+    """A copy of a database with its logs merged in.
+
+    `original` is the digest of the file and logs that were copied.
+    """
 
     original: str
     file: BinaryIO
 
 
 class Databases:
-    """The databases in a workspace. `copies` has merged copies of those that cannot be merged in place."""
+    """The databases in a workspace. `copies` holds a merged copy of each database that cannot be merged in place."""
 
     def __init__(self, root: str) -> None:
         self._root = root
         self.copies: dict[str, BinaryIO] = {}
-        # By the inode of the original.
+        # The key is the inode of the original file.
         self._copied: dict[int, _Copy] = {}
 
     def sidecars(self, paths: Collection[str], gone: Collection[str]) -> dict[str, list[str]]:
-        """Group the sidecar files among `paths` by database. A database may be a deleted one, in `gone`."""
+        """Group the sidecar files among `paths` by their database. `gone` lists databases that have been deleted."""
         found: dict[str, list[str]] = {}
         for path in [path for path in paths if path.endswith(tuple(_SIDECARS))]:
             suffix = next(suffix for suffix in _SIDECARS if path.endswith(suffix))
@@ -53,16 +56,17 @@ class Databases:
         return found
 
     def merge_logs(self, databases: Collection[str], found: Mapping[str, os.stat_result]) -> set[str]:
-        """Checkpoint each database, and return those that failed.
+        """Checkpoint each database, and return the paths of those that failed.
 
-        One that a cell's transaction has locked is copied, and the copy is checkpointed. DuckDB never writes the same
-        bytes twice, so a copy stands for its file among `found`, under any name, until what that holds changes.
+        If a cell's transaction has locked a database, the database is copied and the copy is checkpointed. DuckDB
+        writes different bytes each time, so the same copy is reported for that file, even after a rename, until
+        the database's content changes. `found` has the status of every file in the workspace.
         """
         earlier, self._copied, self.copies, failed = self._copied, {}, {}, set()
         for main in {*databases, *(path for path, status in found.items() if status.st_ino in earlier)}:
             place, inode = f"{self._root}/{main}", found[main].st_ino
             try:
-                if inode in earlier and self._stands_for(earlier[inode], place):
+                if inode in earlier and self._is_current(earlier[inode], place):
                     self._copied[inode] = earlier.pop(inode)
                 elif main in databases and _logs(place) and not _checkpointed(place):
                     self._copied[inode] = _Copy(_digest(place), self._copy(place))
@@ -75,14 +79,14 @@ class Databases:
             copy.file.close()
         return failed
 
-    def _stands_for(self, copy: _Copy, place: str) -> bool:
+    def _is_current(self, copy: _Copy, place: str) -> bool:
         if not (engine := _engine(place)):
             return False
         digest = _digest(place)
-        # Closing a connection moves the log into the file.
+        # Closing a connection merges the log into the file, which changes the bytes but not the content.
         if digest != copy.original and engine == "duckdb" and not _logs(place):
             with suppress(OSError, forks.Failed), tempfile.TemporaryDirectory(dir=self._root) as folder:
-                if forks.call(lambda _: _hold_the_same(copy.file, place, folder), _CHECKPOINT_SECONDS):
+                if forks.call(lambda _: _same_content(copy.file, place, folder), _CHECKPOINT_SECONDS):
                     copy.original = digest
         return digest == copy.original
 
@@ -116,14 +120,14 @@ def _checkpointed(place: str) -> bool:
     return not _logs(place)
 
 
-def _hold_the_same(copy: BinaryIO, place: str, folder: str) -> bool:
+def _same_content(copy: BinaryIO, place: str, folder: str) -> bool:
     """Whether two DuckDB files have the same schema, rows and comments. `folder` is for scratch files."""
     with open(place, "rb") as original:
         return _export(copy, folder) == _export(original, folder)
 
 
 def _export(database: BinaryIO, folder: str) -> list[object]:
-    """The digests of the files that DuckDB exports, and the comments, which it leaves out."""
+    """Export a database, and return the digests of the exported files and the comments, which exports omit."""
     database.seek(0)
     with open(f"{folder}/copy", "wb") as file:
         shutil.copyfileobj(database, file)
@@ -137,7 +141,7 @@ def _export(database: BinaryIO, folder: str) -> list[object]:
 
 
 def _logs(place: str) -> list[str]:
-    """The suffixes of the logs that hold something. SQLite may end a journal by zeroing its header."""
+    """The suffixes of the database's non-empty logs. A SQLite journal with a zeroed header counts as empty."""
     return [suffix for suffix in _LOGS if (_start(place + suffix) or b"").strip(b"\0")]
 
 

@@ -35,7 +35,7 @@ def check_shape(value: object) -> None:
 
 
 def decode(read: Callable[[int], bytes]) -> tuple[Frame, bytes]:
-    """Read one frame. Raises `EOFError` if the stream ends, and `ValueError` if the data is no frame."""
+    """Read one frame. Raises `EOFError` if the stream ends, and `ValueError` if the data is not a frame."""
     head, body = _LENGTHS.unpack(_exactly(read, _LENGTHS.size))
     if head > MAX_HEAD or body > CHUNK:
         raise ValueError("oversized frame")

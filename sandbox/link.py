@@ -1,6 +1,6 @@
 """The socket over which a kernel, or any process that it starts, sends requests to the supervisor.
 
-Each request has a connection of its own, so a process that dies halfway garbles nothing.
+Each request uses its own connection, so a process that dies in the middle of one cannot corrupt the others.
 """
 
 import socket
@@ -35,7 +35,7 @@ def listen() -> socket.socket:
 
 
 def serve(listener: socket.socket, handler: Handler) -> None:
-    """Answer one request. One that is cut short or malformed is dropped."""
+    """Answer one request. An incomplete or malformed request is dropped."""
     with suppress(Exception), listener.accept()[0] as peer:
         peer.settimeout(_TIMEOUT_SECONDS)
         peer.sendall(frames.encode(*handler(*frames.decode(peer.recv))))

@@ -32,7 +32,7 @@ def limit(*names: str) -> int | None:
 
 
 def _words(*names: str) -> list[str]:
-    # Under cgroup v2, a container with no cgroup namespace sees the whole tree, and its own place in it.
+    # Under cgroup v2, a container without a cgroup namespace sees the whole tree, so look in its own folder first.
     own = ""
     with suppress(OSError):
         own = f"\n{Path('/proc/self/cgroup').read_text()}".partition("\n0::")[2].partition("\n")[0]

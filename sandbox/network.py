@@ -1,6 +1,6 @@
-"""Carries the bytes of connections to the proxy's port over the link, to the proxy on the host and back.
+"""Relays connections to the sandbox's proxy port over the link, to the real proxy on the host.
 
-It checks nothing: a cell could replace it, so the host does.
+Nothing is checked here, since a cell could replace this code. The host does all the checking.
 """
 
 import os
@@ -14,19 +14,19 @@ from sandbox import link
 from sandbox.frames import Frame
 
 _PIECE = 1 << 17
-# The host speaks only when asked, so a quiet connection asks less and less often.
+# The host sends data only when it is polled. An idle connection polls less and less often.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 
 
 def start() -> None:
-    """Listen in this process, if the sandbox has an allow-list."""
+    """Listen on the proxy port in this process, if the sandbox has an allow-list."""
     if port := os.environ.get("CODEACT_PROXY_PORT"):
         listener = socket.create_server(("127.0.0.1", int(port)))
         threading.Thread(target=_accept, args=(listener,), daemon=True).start()
 
 
 def fields(request: Frame) -> Frame:
-    """What the host's frame has of a request that came over the link."""
+    """The fields of a request from the link that are forwarded to the host."""
     return {
         "connection": str(request["connection"])[:100],
         "new": bool(request["new"]),
@@ -38,10 +38,10 @@ def _accept(listener: socket.socket) -> None:
     while True:
         client, _ = listener.accept()
         with suppress(RuntimeError):
-            threading.Thread(target=_carry, args=(client,), daemon=True).start()
+            threading.Thread(target=_relay_connection, args=(client,), daemon=True).start()
 
 
-def _carry(client: socket.socket) -> None:
+def _relay_connection(client: socket.socket) -> None:
     name, new, unsent, pause = secrets.token_hex(8), True, b"", _SHORTEST_PAUSE
     readable = select.poll()
     readable.register(client, select.POLLIN)
@@ -57,7 +57,7 @@ def _carry(client: socket.socket) -> None:
             if (taken := answer.get("taken")) is None:
                 return
             new, unsent = False, unsent[taken:]
-            # If it has hung up, the next round tells the host.
+            # If the client has disconnected, the next iteration tells the host.
             with suppress(ConnectionError):
                 client.sendall(received)
             pause = 0 if taken or received else min(max(2 * pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)

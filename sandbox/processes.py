@@ -17,13 +17,13 @@ _CGROUP = "/sys/fs/cgroup"
 
 
 def set_dumpable(dumpable: bool) -> None:
-    """While a process is not dumpable, others of its uid cannot open its descriptors or its memory."""
+    """Set whether other processes of the same user may open this process's file descriptors and memory."""
     if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
         raise OSError("prctl(PR_SET_DUMPABLE) was refused")
 
 
 def raise_oom_score(score: int) -> None:
-    """When memory runs out, the process with the highest score is the one that is killed."""
+    """Set this process's OOM score. When memory runs out, Linux kills the process with the highest score."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(str(score))
 
@@ -37,7 +37,7 @@ def leave_supervisor(stdout: int, stderr: int, *extra: int) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number, descriptor in enumerate((stdout, stderr, *extra), 1):
         os.dup2(descriptor, number, inheritable=number < 3)
-    # The channel to the host closes here, before the process can be reached through /proc.
+    # Close the channel to the host before `set_dumpable` lets other processes reach this one through /proc.
     os.closerange(3 + len(extra), os.sysconf("SC_OPEN_MAX"))
     os.setsid()
     set_dumpable(True)
@@ -87,7 +87,7 @@ def kill_all() -> None:
 
 
 def kill_all_but(kept: int) -> None:
-    """Kill every other process except `kept`. All are stopped first, so a fork bomb cannot regrow."""
+    """Kill every other process except `kept`. All are stopped first, so that a fork bomb cannot grow back."""
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGSTOP)
         others = {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid(), kept}

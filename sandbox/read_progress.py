@@ -1,4 +1,4 @@
-"""Tells how far the kernel has read through a large mounted file, from what Linux counts."""
+"""Reports how far the kernel has read through a large mounted file, using Linux's count of bytes read."""
 
 import os
 import re
@@ -10,19 +10,22 @@ from sandbox.frames import Frame
 
 SECONDS = 0.5
 _LARGE_BYTES = 200 << 20
-# Other files are counted too, so this share of the file is too little to mean that a pass has begun.
+# The count includes other files too, so a new pass over the file is assumed only after this fraction of its size.
 _SLACK = 0.01
 
 
 class ReadProgress:
-    """Watches one request of the kernel with this process id."""
+    """Watches the kernel with this process id while it runs one cell."""
 
     def __init__(self, pid: int) -> None:
         self._proc, self._looked = Path(f"/proc/{pid}"), time.monotonic()
         self._before = self._bytes_read()
 
     def report(self) -> Frame | None:
-        """The file and the share of it that this pass has read, if it is time to look and one is open."""
+        """The open large file, and the fraction of it that has been read in the current pass.
+
+        Returns `None` if no such file is open, or if the last check was less than `SECONDS` ago.
+        """
         if time.monotonic() - self._looked < SECONDS:
             return None
         self._looked = time.monotonic()

@@ -21,7 +21,7 @@ from sandbox.kernel import app
 _PIPE_BYTES = 1 << 16
 
 
-# Text is held this long, so that the pieces of one print arrive as one output.
+# Text is buffered for this long, so that the pieces of one `print` arrive as one output.
 _HOLD_SECONDS = 0.01
 _HOLD_CHARACTERS = 1 << 16
 _OUTPUTS = {"execute_result", "display_data", "error"}
@@ -41,7 +41,7 @@ class KernelProcess:
         self.pid = os.fork()
         if not self.pid:
             _become_kernel(connection, tools, stdout[1], stderr[1], receipts[0])
-        # The write ends stay open here too, so a cell that closes its own never makes these read as ended.
+        # Keep the write ends open here too, so that the pipes never report end of file if a cell closes its own.
         self._descriptors = [*stdout, *stderr, *receipts]
         self._receipts = receipts[1]
         self.pipes = {stdout[0]: "stdout", stderr[0]: "stderr"}
@@ -68,11 +68,12 @@ class KernelProcess:
         return str(message["header"]["msg_id"])
 
     def message(self) -> Frame:
-        """The next message on iopub, which must be waiting."""
+        """Read the next message on iopub. Call this only when one is waiting."""
         assert self.iopub is not None
         _, parts = self._client.session.feed_identities(self.iopub.recv_multipart())
         message: Frame = self._client.session.deserialize(parts)
-        # The kernel greets each subscriber; until then, what it publishes would be lost.
+        # The kernel sends each new subscriber a welcome message. Anything that it published before that would be
+        # lost.
         self.ready = True
         return message
 
@@ -90,7 +91,10 @@ class KernelProcess:
             os.killpg(self.pid, signal.SIGINT)
 
     def close(self) -> None:
-        """End the kernel and all that it started. No ZeroMQ state may be alive at the next fork."""
+        """End the kernel and every process that it started.
+
+        ZeroMQ's state is destroyed too, since it is unsafe to fork.
+        """
         processes.kill_all()
         self._context.destroy(linger=0)
         for descriptor in self._descriptors:
@@ -169,7 +173,8 @@ class Relay:
                 self._host.send("progress", **progress)
             killed = op == "kill"
             self._interrupting |= op == "interrupt"
-            # A kernel ignores the signal until it has begun the cell. A fork bomb can leave it no time to say so.
+            # A kernel ignores the signal until it has started the cell. During a fork bomb, it may get no CPU time to
+            # report that it has started.
             if self._interrupting and (self._begun or self._reached_process_limit()):
                 self._interrupting = False
                 self.kernel.interrupt()
@@ -184,7 +189,7 @@ class Relay:
         return ending
 
     def flush(self) -> None:
-        """Pass on all that the cell has written so far."""
+        """Send the host everything that the cell has written so far."""
         self._drain()
         self._flush()
 
@@ -269,5 +274,5 @@ class Relay:
 
 
 def refuse(request: Frame, body: bytes) -> tuple[Frame, bytes]:
-    """Answer a tool call that was made while no cell runs with an error."""
+    """Return an error for a tool call that was made while no cell is running."""
     return {"error": {"name": "RuntimeError", "message": "Tools can be called only while a cell runs."}}, b""

@@ -1,4 +1,4 @@
-"""Explains a failure that came from a full disk, or from temporary files that took the memory."""
+"""Explains failures that were caused by a full disk, or by temporary files that used up the memory."""
 
 import errno
 import os
@@ -11,7 +11,10 @@ _NO_SPACE = (errno.ENOSPC, errno.EFBIG)
 
 
 def ran_out(error: BaseException | None) -> bool:
-    """Whether the error, or one that led to it, is a lack of space. A worker's error arrives only as text."""
+    """Whether the error or one of its causes is a lack of disk space.
+
+    The text is checked too, because an error from a worker process arrives only as text.
+    """
     for _ in range(_MOST_CAUSES):
         if error is None:
             break
@@ -35,5 +38,5 @@ def temporary_megabytes() -> int:
 
 
 def full_folder() -> str | None:
-    """The writable folder that has next to no room left, if there is one."""
+    """The writable folder that has less than 1 MB free, if there is one."""
     return next((name for name in (*_TEMPORARY, "/workspace") if shutil.disk_usage(name).free < _MB), None)

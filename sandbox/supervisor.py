@@ -55,7 +55,7 @@ class Supervisor(BaseSupervisor):
         return reply
 
     def place(self, files: dict[str, Entry], held: bool) -> Frame:
-        """Write files from the host into the workspace. `held` says that the host keeps their chunks."""
+        """Write files from the host into the workspace. `held` means that the host has stored their chunks."""
         try:
             self._workspace.place(files, self._host.fetch)
         finally:
@@ -120,7 +120,7 @@ class Supervisor(BaseSupervisor):
         if request["kind"] == "fetch":
             return {}, self._host.fetch(str(request["digest"]))
         if request["kind"] == "alive":
-            # An empty report tells the host that loading is still going on.
+            # An empty report tells the host that loading is still making progress.
             self._host.send("files", files={})
             return {}, b""
         if request["kind"] != "chunk":
@@ -132,7 +132,7 @@ class Supervisor(BaseSupervisor):
         return self._relay.idle()
 
     def _free_processes(self) -> Frame:
-        """End a fork bomb, if there is one. Returns the cause if the kernel dies meanwhile."""
+        """End a fork bomb, if there is one. If the kernel dies in the process, returns the cause."""
         self._relay.stop_fork_bomb()
         if not self._relay.hit_process_limit:
             return {}
@@ -146,6 +146,6 @@ class Supervisor(BaseSupervisor):
 
 
 def main() -> NoReturn:
-    # matplotlib reads this as it is imported, which may be before a kernel would set it.
+    # matplotlib reads this variable when it is imported, which may happen before the kernel sets it.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     Supervisor.main()

@@ -15,12 +15,12 @@ from sandbox.frames import CHUNK
 from sandbox.messages import Message
 
 ROOT = "/workspace"
-#: For our own files that are too large for /tmp. What it holds is never reported, so it is not kept.
-UNKEPT = ".codeact/unkept"
+#: A folder for our own temporary files that are too large for /tmp. Its contents are never reported or saved.
+UNSAVED_FOLDER = ".codeact/unkept"
 _SCRATCH = ("/tmp", "/dev/shm")
 _MAX_PATH = 1024
 _MAX_NAMED = 10
-# File times tick coarsely: a write this soon after a change may leave them as they were.
+# File timestamps are coarse: a second write within this time may leave them unchanged.
 _TICK_NS = 20_000_000
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
@@ -42,7 +42,7 @@ class Workspace:
         self._began = time.time_ns() - _TICK_NS
         self._hashed: dict[str, _Hashed] = {}
         self._databases = Databases(ROOT)
-        # Each path as it was last reported or placed.
+        # The entry for each path, as it was last reported to the host or received from it.
         self._known: dict[str, Entry] = {}
         self._deleted_databases: set[str] = set()
         self._renamed: list[str] = []
@@ -51,11 +51,14 @@ class Workspace:
         self.left_out: list[str] = []
 
     def changes(self, sink: Sink | None = None) -> dict[str, Entry | None]:
-        """What differs from the last report. A `sink` gets every chunk, so every file is read again."""
+        """The changes since the last report.
+
+        With a `sink`, every file is read again and each chunk is passed to it.
+        """
         found = dict(_walk(ROOT))
         if self._rename_undecodable(found):
             found = dict(_walk(ROOT))
-        found = {path: status for path, status in found.items() if not path.startswith(UNKEPT)}
+        found = {path: status for path, status in found.items() if not path.startswith(UNSAVED_FOLDER)}
         self.left_out = []
         self._leave_out_logs(found)
         now = self._entries(found, sink)
@@ -65,7 +68,7 @@ class Workspace:
         return delta
 
     def take_notes(self) -> list[str]:
-        """Notes on files that will not reach the user as they were written. Each file is named only once."""
+        """Return notes about files that were not kept or were renamed. Each file is mentioned only once."""
         temporary = [f"{root}/{path}" for root in _SCRATCH for path in _visible_files(root)]
         notes: list[str] = []
         if paths := [path for path in temporary if path not in self._noted]:
@@ -102,13 +105,13 @@ class Workspace:
                 os.makedirs(target, exist_ok=True)
             elif not self._holds(path, entry):
                 _write(target, entry, fetch)
-        # Afterwards, since writing a file changes the time of its folder.
+        # Set the metadata last, since writing a file changes its folder's modification time.
         for path, entry in files.items():
             _set_metadata(f"{ROOT}/{path}", entry)
             self._known[path] = entry
 
     def restore(self, files: dict[str, Entry], fetch: Callable[[str], bytes]) -> None:
-        """Make the workspace hold exactly `files`. Those that it already holds are not fetched again."""
+        """Make the workspace hold exactly `files`. Files that are already there are not fetched again."""
         self._hashed, self._known, self._deleted_databases, self._noted = {}, {}, set(), set()
         self._databases.merge_logs((), {})
         for path, status in reversed(list(_walk(ROOT))):
@@ -138,7 +141,7 @@ class Workspace:
         return entries
 
     def _entry(self, path: str, content: Entry, status: os.stat_result, now: int) -> Entry:
-        """A file's entry in the report. One that was rewritten with the same bytes keeps its earlier time."""
+        """A file's entry in the report. A file that was rewritten with the same bytes keeps its earlier timestamp."""
         earlier, modified = self._known.get(path), status.st_mtime_ns
         if earlier and earlier.get("chunks") == content.get("chunks") and self._began <= modified <= now:
             modified = earlier["modified"]
@@ -171,7 +174,7 @@ class Workspace:
         """Merge each database's logs into it, and drop them from `found`. Logs that cannot be merged stay."""
         gone = (self._known.keys() | self._deleted_databases) - found.keys()
         sidecars = self._databases.sidecars(found, gone)
-        # Files that came from the host stay as they came, until something writes to them.
+        # Leave a database and its logs exactly as the host sent them, until something writes to them.
         for main, paths in list(sidecars.items()):
             group = [*paths, main] if main in found else paths
             if all(path in self._known and self._holds(path, self._known[path]) for path in group):
@@ -246,7 +249,7 @@ def _hash(chunks: Iterable[bytes], sink: Sink | None) -> Entry:
 
 
 def _write(target: str, entry: Entry, fetch: Callable[[str], bytes]) -> None:
-    """Write beside the target and rename, so that a full disk leaves the old content whole."""
+    """Write to a temporary file and rename it, so that a full disk leaves the old content intact."""
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(Message("it is a directory or a special file"))
     os.makedirs(os.path.dirname(target), exist_ok=True)

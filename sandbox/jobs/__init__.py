@@ -1,1 +1,1 @@
-"""Runs batch jobs: each in a process forked from a warm interpreter, with no kernel."""
+"""Runs batch jobs without a kernel. Each job's process is forked from one that has the libraries imported."""

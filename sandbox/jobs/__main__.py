@@ -6,7 +6,7 @@ import os
 from sandbox.environment import fix_hash_seed
 
 fix_hash_seed("sandbox.jobs")
-# Importing makes many objects and no garbage; collecting meanwhile only slows the start.
+# Imports create many objects but no garbage, so collecting during them would only slow the start.
 gc.disable()
 os.environ["MPLBACKEND"] = "agg"
 

@@ -21,7 +21,7 @@ from sandbox.seeding import seed_all
 from sandbox.workspace import ROOT
 
 VALUE = "application/vnd.codeact.result"
-# Tracebacks show the lines of a file that is named like a cell.
+# This name matches `tracebacks.CELL_FILE`, so tracebacks show the job's lines as they show a cell's.
 _FILE = "<ipython-job>"
 
 

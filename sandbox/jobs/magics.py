@@ -1,4 +1,4 @@
-"""IPython's syntax in a job, so that a cell which works in a session works in a batch."""
+"""Supports IPython's syntax in a job, so that code that works in a session also works in a batch."""
 
 import subprocess
 import sys

@@ -66,15 +66,15 @@ class JobSupervisor(BaseSupervisor):
 
 
 def _freeze_heap() -> None:
-    # A collection in a job would otherwise touch, and so copy, every page of the libraries.
+    # Otherwise a job's garbage collector would touch, and so copy, every memory page of the libraries.
     gc.freeze()
     gc.enable()
 
 
 class JobProcess:
-    """One job's process: forks it, forwards its output and serves its tool calls.
+    """Forks one job's process, forwards its output and serves its tool calls.
 
-    `children` is a descriptor that becomes readable when a child ends.
+    `children` is a file descriptor that becomes readable when a child process ends.
     """
 
     def __init__(self, host: Host, children: int, ask_host: link.Handler) -> None:
@@ -83,13 +83,13 @@ class JobProcess:
         self._reported = False
 
     def run(self, code: str, job: Frame) -> Frame:
-        """Run the job, then kill every process that it left. Returns `{}`, or the cause if it died."""
+        """Run the job, then kill every process that it left running. Returns `{}`, or the cause if the job died."""
         oom_kills, stdout, stderr = processes.oom_kills(), os.pipe(), os.pipe()
         for name, (reader, _) in (("stdout", stdout), ("stderr", stderr)):
             os.set_blocking(reader, False)
             self._pipes[reader] = name, codecs.getincrementaldecoder("utf-8")("replace")
         try:
-            # A listener for each job, so that no request of one is left waiting for the next.
+            # Each job gets a new listener, so that the next job never receives a request left over from this one.
             with link.listen() as listener:
                 if not (pid := os.fork()):
                     become_job(code, job, stdout[1], stderr[1])

@@ -98,7 +98,7 @@ def _from_library(value: Any) -> object:
 
 
 def _records(frame: Any) -> list[dict[object, object]]:
-    """One dict a row. An index that is more than row numbers becomes columns."""
+    """Convert a DataFrame to one dict per row. The index becomes columns, unless it only numbers the rows."""
     index, columns = frame.index, list(frame.columns)
     if len(set(columns)) < len(columns):
         raise ResultError("result has a data frame in which two columns have the same name. Rename one.")

@@ -1,11 +1,11 @@
-"""ipykernel, set up for a container: it keeps no files or history, and serves a few extra requests."""
+"""Configures ipykernel for a container: it keeps no files or history, and serves a few extra requests."""
 
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-# Each kernel would import these. Here they are imported once, before the fork.
+# Every kernel needs these modules. Importing them here means that they load only once, before the fork.
 import ipykernel.debugger  # noqa: F401
 import IPython.core.completerlib
 import IPython.core.debugger
@@ -64,7 +64,7 @@ class Kernel(IPythonKernel):
         analyst.before_cell()
         reply = await super().do_execute(code, silent, allow_stdin=False)
         if os.getpid() != self._pid:
-            os._exit(0)  # A child that the cell forked must not go on as a second kernel.
+            os._exit(0)  # A child that the cell forked must not continue as a second kernel.
         checkpoint_duckdb(live_globals())
         if warnings := analyst.after_cell():
             self._reply({"warnings": warnings}, self.get_parent())
@@ -96,7 +96,7 @@ class App(IPKernelApp):
     """
 
     def parse_command_line(self, argv: Any = None) -> None:
-        """There is none, and building its parser is a fifth of a kernel's start."""
+        """Skip this: there is no command line, and building its parser takes a fifth of a kernel's start-up time."""
 
     def init_connection_file(self) -> None:
         pass
@@ -111,7 +111,7 @@ class App(IPKernelApp):
         pass
 
     def load_config_file(self, *arguments: Any, **options: Any) -> None:
-        """A file that a cell left behind must not run in the next kernel."""
+        """Load no configuration files, since one that a cell left behind would run in the next kernel."""
 
 
 def run(connection: Frame, offered: list[Frame]) -> None:
@@ -132,7 +132,7 @@ def run(connection: Frame, offered: list[Frame]) -> None:
     app.initialize([])
     app.shell.user_ns_hidden.update(app.shell.user_ns)  # type: ignore[union-attr]
     tools.install(offered)
-    # A kernel forked from a warm supervisor would otherwise share its random stream with the next.
+    # Without reseeding, every kernel forked from this supervisor would produce the same random numbers.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     os.chdir(ROOT)

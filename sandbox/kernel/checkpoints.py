@@ -1,4 +1,4 @@
-"""Looks after the database connections that cells keep open, which no other process can do."""
+"""Checks and checkpoints the database connections that cells keep open. Only the kernel can reach them."""
 
 import os
 import sys
@@ -9,7 +9,10 @@ from sandbox.messages import Message
 
 
 def uncommitted(variables: dict[str, Any]) -> list[str]:
-    """A note on each SQLite file with an open transaction. Python begins one unasked, and never commits it."""
+    """Return a note for each SQLite file that has uncommitted changes.
+
+    Python's sqlite3 module begins a transaction implicitly, but never commits it.
+    """
     kind, notes = getattr(sys.modules.get("sqlite3"), "Connection", None), list[str]()
     for name, connection in [item for item in list(variables.items()) if type(item[1]) is kind]:
         with suppress(Exception):
@@ -28,11 +31,14 @@ def uncommitted(variables: dict[str, Any]) -> list[str]:
 
 
 def checkpoint_duckdb(variables: dict[str, Any]) -> None:
-    """Without this, closing a connection in a later cell would change the file a second time."""
+    """Merge the logs of the open DuckDB databases into their files.
+
+    Otherwise, closing a connection in a later cell would change the file a second time.
+    """
     if not (kind := getattr(sys.modules.get("duckdb"), "DuckDBPyConnection", None)):
         return
     for connection in [value for value in list(variables.values()) if type(value) is kind]:
-        # A cursor leaves the connection's own results and transaction alone.
+        # Use a cursor, so that the connection's own results and transaction are not affected.
         with suppress(Exception), connection.cursor() as cursor:
             attached = (
                 "SELECT database_name, path FROM duckdb_databases() WHERE NOT readonly AND path NOT NULL"

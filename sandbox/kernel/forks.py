@@ -18,7 +18,7 @@ from sandbox.messages import Message, to_data
 
 
 def install() -> None:
-    """Wrap `os.fork`, so that it loses no interrupt and children are killed first when memory runs out."""
+    """Wrap `os.fork`, so that no interrupt is lost and child processes are killed first when memory runs out."""
     plain_fork, plain_hook = os.fork, sys.unraisablehook
     interrupted = False
 
@@ -30,7 +30,10 @@ def install() -> None:
             plain_hook(unraisable)
 
     def fork() -> int:
-        """Python drops an interrupt that arrives in a fork's hooks, as nearly all do in a loop of forks."""
+        """Fork, and raise any `KeyboardInterrupt` that arrived while the fork's hooks were running.
+
+        Python discards such an interrupt, and in a loop of forks that is when nearly all interrupts arrive.
+        """
         nonlocal interrupted
         interrupted = False
         try:
@@ -46,7 +49,10 @@ def install() -> None:
 
 
 class Progress:
-    """A forked process's position and count of steps, in shared memory that its parent can read."""
+    """A forked process's progress, in shared memory that its parent can read.
+
+    `position` says which item the process is working on. `ticks` keeps rising as long as it makes progress.
+    """
 
     def __init__(self) -> None:
         self._shared = memoryview(mmap.mmap(-1, 16)).cast("q")
@@ -69,7 +75,7 @@ class Progress:
 
 
 class Failed(Exception):
-    """The forked copy hung or crashed. `position` is the last one that it reported."""
+    """The forked process hung or crashed. `position` is the last position that it reported."""
 
     def __init__(self, hung: bool, position: int) -> None:
         super().__init__(Message("it took too long") if hung else Message("it crashed or ran out of memory"))
@@ -102,7 +108,7 @@ def call(work: Callable[[Progress], object], idle_timeout: float) -> Any:
 
 def _work(work: Callable[[Progress], object], progress: Progress, writer: int) -> NoReturn:
     try:
-        # A collection would touch, and so copy, every page of the kernel.
+        # Garbage collection would touch, and so copy, every memory page of the kernel.
         gc.disable()
         write_all(writer, json.dumps(to_data(work(progress))).encode() + b"\n")
     finally:

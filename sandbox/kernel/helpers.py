@@ -1,4 +1,4 @@
-"""The functions for workbooks and documents that cells call without importing them. Each loads on first use."""
+"""Gives cells the built-in functions for workbooks and documents. Each is imported when it is first called."""
 
 import builtins
 import importlib
@@ -10,7 +10,10 @@ _MODULES = {name: module for module, names in HELPERS.items() for name in names}
 
 
 class Helper:
-    """Stands for the function of this name. Importing that at once would load pandas into every kernel."""
+    """A lazy proxy for the function with this name.
+
+    Importing the function early would load pandas in every kernel.
+    """
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
@@ -20,5 +23,5 @@ class Helper:
 
 
 def install() -> None:
-    """Make them builtins, so that they survive clearing variables and hide none of the user's."""
+    """Add the helpers to `builtins`, so that they survive `%reset` and never replace a user's variable."""
     vars(builtins).update({name: Helper(name) for name in _MODULES})

@@ -1,4 +1,4 @@
-"""Calls a function when a library is first imported, so that a kernel need not import it to set it up."""
+"""Calls a function when a library is first imported, so that a kernel can configure it without importing it."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ SetUp = Callable[[Any], object]
 
 
 def when_imported(name: str, set_up: SetUp) -> None:
-    """Call `set_up` with the module: now if it is loaded, or else at the end of its import."""
+    """Call `set_up` with the module: immediately if it is already imported, and otherwise after its import."""
     if name in sys.modules:
         set_up(sys.modules[name])
     else:

@@ -1,4 +1,4 @@
-"""Sets up libraries for a model's code: figures print whole, and what a script would do works in a cell."""
+"""Configures libraries for a model's code, so that numbers print in full and ordinary scripts work in a cell."""
 
 import asyncio
 import functools
@@ -12,7 +12,7 @@ from IPython.display import display_png
 from sandbox.kernel.imports import SetUp, when_imported
 from sandbox.namespace import library_settings
 
-# A float holds no more; further digits are the noise of its sums.
+# A float has about this many significant digits. Any further digits are rounding noise.
 _DIGITS = 15
 _SMALLEST, _LARGEST = 1e-4, 1e16
 _NO_WRAPPING = 100_000
@@ -43,12 +43,12 @@ def _set_up_pandas(pandas: Any) -> None:
     shown = pandas.options.display
     shown.max_columns, shown.max_colwidth, shown.width = None, None, _NO_WRAPPING
     shown.float_format = lambda number: _spell(number, shown.precision, trim="0")
-    # The image's pandas never changes, so news of later versions would only fill the model's window.
+    # The image's version of pandas is fixed, so warnings about future versions would only waste the model's context.
     warnings.filterwarnings("ignore", category=pandas.errors.PandasChangeWarning)
 
 
 def _spell(number: float, decimals: int, trim: Any) -> str:
-    """A number with all its whole digits and up to `decimals` others. Only extreme ones get an exponent."""
+    """Format a number with up to `decimals` decimals. Only very large or very small numbers get an exponent."""
     import numpy
 
     if isinstance(number, complex) or not math.isfinite(number):
@@ -60,7 +60,7 @@ def _spell(number: float, decimals: int, trim: Any) -> str:
 
 
 def _show_plots_on_any_backend(pyplot: Any) -> None:
-    """After `matplotlib.use("Agg")`, matplotlib's own `show` draws nothing."""
+    """Make `pyplot.show` display figures even after `matplotlib.use("Agg")`, when it would normally do nothing."""
     original = pyplot.show
 
     @functools.wraps(original)
@@ -77,7 +77,10 @@ def _show_plots_on_any_backend(pyplot: Any) -> None:
 
 
 def _allow_asyncio_run() -> None:
-    """A cell runs inside the kernel's event loop. Letting that loop nest slows it, so it waits for the first need."""
+    """Make `asyncio.run` work in a cell, which already runs inside the kernel's event loop.
+
+    Allowing nested loops slows the kernel, so that is turned on only when a cell first calls `asyncio.run`.
+    """
     original = asyncio.run
 
     @functools.wraps(original)

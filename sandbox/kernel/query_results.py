@@ -1,4 +1,4 @@
-"""Makes a DataFrame of the rows that the host's `query` tool delivers."""
+"""Builds a DataFrame from the rows that the host's `query` tool delivers."""
 
 import os
 from typing import Any
@@ -14,7 +14,7 @@ _FLOAT_DIGITS = 15
 
 
 def read_result(path: str, columns: list[str]) -> pd.DataFrame:
-    """Read and delete the file, in which each batch of rows has the types that its own values needed."""
+    """Read the result file and delete it. A column's type may differ from one batch of rows to the next."""
     batches = []
     try:
         with pa.OSFile(f"{ROOT}/{path}") as file:
@@ -35,17 +35,17 @@ def _series(parts: list[Any]) -> pd.Series:
         return pd.Series([cell for part in parts for cell in part.column(0).to_pylist()], dtype=object)
     if pa.types.is_decimal(column.type):
         column = _numbers(column)
-    # As floats, long identifiers would lose digits.
+    # Use nullable types for columns with missing values. As floats, long identifiers would lose digits.
     gapped = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()} if column.null_count else {}
     return column.to_pandas(date_as_object=False, types_mapper=gapped.get)
 
 
 def _numbers(column: Any) -> Any:
-    """Decimals as integers or floats, which pandas can compute with, unless that would change their digits."""
+    """Convert decimals to integers or floats, which pandas can compute with, unless that would lose digits."""
     largest, scale = pc.max(pc.abs(column)).as_py() or 0, column.type.scale
     if not scale:
         return column.cast(pa.int64()) if largest < 2**63 else column
-    # A quotient, such as an average, has as many decimals as the server cared to work out.
+    # The server chooses how many decimals a quotient, such as an average, has. So at most four decimals have to fit.
     if len(str(int(largest))) + min(scale, 4) > _FLOAT_DIGITS:
         return column
     return column.cast(pa.string()).cast(pa.float64())

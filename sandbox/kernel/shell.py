@@ -17,7 +17,7 @@ _MAX_RICH = 8 << 20
 
 
 def _bounded(data: dict[str, Any]) -> dict[str, Any]:
-    """Limit an output's size. Long text loses its middle; a large picture or page is left out whole."""
+    """Limit an output's size. Long text is cut in the middle, and a large picture or HTML page is dropped."""
     kept = {mime: _sendable(item) for mime, item in data.items() if not _longer(item, _MAX_RICH)}
     text = data.get("text/plain", "")
     if _longer(text, _MAX_TEXT):
@@ -57,7 +57,7 @@ class Shell(ZMQInteractiveShell):
         self._pid = os.getpid()
         # Scripts end with exit(); that should end the cell, not the kernel.
         self.user_ns.update(exit=sys.exit, quit=sys.exit)
-        # IPython's advice to someone at a terminal would end up in a cell's output.
+        # IPython's advice for terminal users would otherwise appear in a cell's output.
         warnings.filterwarnings("ignore", "Output cache limit|To exit: use", UserWarning)
 
     def init_virtualenv(self) -> None:
@@ -82,5 +82,5 @@ class Shell(ZMQInteractiveShell):
         self.showtraceback()
 
     def system(self, cmd: str) -> None:
-        """Run `!command` on the kernel's own stdout and stderr. IPython's terminal would merge the two."""
+        """Run `!command` with the kernel's own stdout and stderr. IPython's pseudo-terminal would merge the two."""
         self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)

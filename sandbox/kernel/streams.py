@@ -1,8 +1,8 @@
 """Keeps the kernel's stdout and stderr as real file descriptors, which the supervisor reads.
 
-Child processes and C code therefore need no capturing, what was printed survives a crash, and a full
-pipe slows a cell that prints without end. Order across the pipes and the displays is kept by waiting
-until the supervisor has taken what came before.
+This has three benefits: output from child processes and C code needs no special capturing, printed text survives a
+crash, and a full pipe slows down a cell that prints endlessly. To keep stdout, stderr and displays in order, each
+waits until the supervisor has read the earlier output.
 """
 
 import ctypes
@@ -26,7 +26,7 @@ _UNBUFFERED = 2
 
 
 class _Ordered(io.RawIOBase):
-    """An output stream that lets the other stream be read before it writes, which keeps them in order."""
+    """An output stream that waits for the other stream to be read before it writes, which keeps the two in order."""
 
     def __init__(self, descriptor: int, other: int, name: str) -> None:
         self._descriptor, self._other, self.name = descriptor, other, name
@@ -64,7 +64,7 @@ def install() -> None:
 
 
 def await_receipt() -> None:
-    """Wait until the supervisor has a display that was just published."""
+    """Wait until the supervisor confirms that it has received the display that was just published."""
     with suppress(OSError):
         if select.select([_RECEIPTS], [], [], _TIMEOUT_SECONDS)[0]:
             os.read(_RECEIPTS, 4096)

@@ -1,4 +1,4 @@
-"""A table that is too large for memory, as pieces that can be looped over again and again."""
+"""A table that is too large for memory, as a sequence of DataFrames that can be looped over many times."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,7 +10,10 @@ from sandbox.workspace import ROOT
 
 @dataclass(repr=False)
 class Chunks:
-    """Each loop runs `call` afresh. pandas' own reader would give a second loop no rows, and so a sum of 0."""
+    """Runs `call` again for each loop.
+
+    pandas' own reader would give a second loop no rows, so its sums would be 0.
+    """
 
     call: str
     variable: str

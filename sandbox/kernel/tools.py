@@ -1,4 +1,4 @@
-"""Proxies through which cells call host tools. They are builtins, so they survive clearing variables."""
+"""The proxies through which cells call host tools. They are builtins, so they survive `%reset`."""
 
 import builtins
 import importlib
@@ -14,7 +14,7 @@ from sandbox.frames import Frame
 class Tool:
     """A function in the sandbox that sends its arguments to a host tool and returns the answer."""
 
-    # Stored sessions hold tools that were pickled without it.
+    # This default is for tools in stored sessions that were pickled without the attribute.
     _gives_table = False
 
     def __init__(self, name: str, doc: str, parameters: list[str], gives_table: bool = False) -> None:
@@ -34,7 +34,7 @@ class Tool:
         except ValueError as error:
             raise ValueError(f"{self.__name__}() cannot take that argument: {error}") from None
         answer, _ = link.request("call", name=self.__name__, arguments=arguments)
-        # The tool may have delivered packages.
+        # The tool may have installed packages.
         importlib.invalidate_caches()
         if "error" in answer:
             raise _exception(answer["error"]["name"])(answer["error"]["message"])
@@ -52,7 +52,7 @@ def install(offered: list[Frame]) -> None:
 
     for tool in offered:
         if tool["name"] in vars(builtins):
-            # Libraries need the real builtin, so only cells get the tool.
+            # The tool has the name of a builtin. Libraries need the real builtin, so only cells get the tool.
             shell: Any = get_ipython()
             shell.push({tool["name"]: Tool(**tool)}, interactive=False)
         else:

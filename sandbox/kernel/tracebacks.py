@@ -111,7 +111,7 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
     if not wanted or not columns:
         return ""
     if wanted in columns:
-        # Another table has it, which is how a merge of two goes wrong.
+        # Some other table has this column. That is the usual mistake in a merge of two tables.
         used = set(re.findall(r"\w+", " ".join(_frames(error))))
         lacking = (
             (n, t) for n, t in _tables(namespace).items() if n in used and wanted not in map(str, t.columns)
@@ -128,7 +128,7 @@ def _hint(error: BaseException, namespace: dict[str, Any]) -> str:
 
 
 def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
-    """The fix for a value of a column that was used as the name of a column or a row."""
+    """A hint for code that used one of a table's values as if it were a column name or a row label."""
     for name, table in _tables(namespace).items():
         for column, cells in table.iloc[:_MAX_CANDIDATES, :_MAX_LISTED].items():
             if any(isinstance(cell, str) and cell == wanted for cell in cells):
@@ -138,7 +138,7 @@ def _row_heading(wanted: str, namespace: dict[str, Any]) -> str:
 
 
 def _conversion(error: BaseException, namespace: dict[str, Any]) -> str:
-    """The fix for computing with a column that the cell names, and that holds figures as text."""
+    """A hint for code that computed with a column whose numbers are stored as text."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
     code = "".join(line for file in set(files) if CELL_FILE.search(file) for line in linecache.getlines(file))
     for name, table in _tables(namespace).items():

@@ -1,4 +1,4 @@
 """Saves the kernel's variables as chunks, and loads them again.
 
-Stored snapshots name functions of this package, so those functions keep their names and arguments.
+Stored snapshots refer to this package's functions by name, so those functions must keep their names and arguments.
 """

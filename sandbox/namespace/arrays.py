@@ -1,6 +1,6 @@
 """Saves large arrays directly as chunks, outside the pickle stream.
 
-So they are never copied whole, and an unchanged array gives the same chunks whatever changed around it.
+This avoids copying a whole array, and an unchanged array gives the same chunks even if other variables change.
 """
 
 import copyreg
@@ -13,7 +13,7 @@ from sandbox.frames import CHUNK
 from sandbox.namespace import chunks, views
 
 _OBJECTS_A_SLICE = 1 << 15
-# Values that cannot change, so it does not matter that they come back as copies.
+# These types are immutable, so it does not matter that their values are loaded as copies.
 _ATOMS = {
     "builtins": {"str", "bytes", "int", "float", "bool", "complex", "NoneType"},
     "datetime": {"date", "datetime", "time", "timedelta"},
@@ -21,7 +21,7 @@ _ATOMS = {
     "numpy": {"float64", "int64", "str_", "bool"},
     "pandas": {"Timestamp", "Timedelta", "NaTType", "NAType"},
 }
-# Arrow's data never changes, so equal buffers load as one, and tables that shared memory do so again.
+# Arrow buffers are immutable, so equal buffers are loaded only once. Tables that shared memory then share it again.
 _buffers: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 
 
@@ -35,12 +35,12 @@ def reduce(value: Any, sender: chunks.Sender) -> Any:
     if issubclass(kind, _class("pyarrow", "Buffer")) and value.size >= chunks.SMALL:
         return load_buffer, (value.size, sender.send(value))
     if issubclass(kind, _class("pandas.arrays", "ArrowExtensionArray")):
-        # pandas would join the column into a copy. Only a small slice of a large column gains by that.
+        # pandas would pickle a concatenated copy of the column, which only helps for a small slice of a large column.
         column = value.__arrow_array__()
         if column.nbytes >= chunks.SMALL and column.nbytes * 2 >= column.get_total_buffer_size():
             return copyreg.__newobj__, (kind,), vars(value), None, None, set_attributes  # type: ignore[attr-defined]
     if kind is _class("pandas.core.internals.managers", "SingleBlockManager"):
-        # A series would otherwise be saved without its block.
+        # By default a Series is pickled without its block, and so would bypass `views.load_block`.
         return kind, (value.blocks[0], value.axes[0])
     if issubclass(kind, _class("pandas._libs.internals", "Block")):
         return views.load_block, value.__reduce__()
@@ -48,7 +48,7 @@ def reduce(value: Any, sender: chunks.Sender) -> Any:
 
 
 def _class(module: str, name: str) -> Any:
-    """The class if its library is loaded. If not, nothing can be an instance of it."""
+    """Return the class if its library is imported, and otherwise `()`, which no type matches."""
     return getattr(sys.modules.get(module), name, ())
 
 

@@ -11,7 +11,7 @@ from sandbox.frames import CHUNK
 from sandbox.messages import Message
 from sandbox.namespace import watchdog
 
-# Anything smaller travels inside the index, where it costs no chunk of its own.
+# Data smaller than this is stored inside the snapshot's index rather than in a chunk of its own.
 SMALL = 1 << 15
 
 Stored = bytes | list[str]
@@ -67,7 +67,10 @@ class Writer:
         self._sender.tick()
 
     def finish(self) -> Stored:
-        """End a variable. Each starts a chunk afresh, so one that grows does not shift the others."""
+        """Finish a variable.
+
+        Each variable starts a new chunk, so one that grows does not change the others' chunks.
+        """
         pending, digests = bytes(self._pending), self._digests
         self.discard()
         return digests + self._sender.send(pending) if digests or len(pending) >= SMALL else pending
@@ -92,7 +95,7 @@ def fill(target: Any, digests: list[str]) -> None:
 
 
 def reader(parts: Iterable[Stored]) -> io.BufferedReader:
-    """One file over the parts, fetching each chunk when it is reached."""
+    """A file that reads the parts in order, and fetches each chunk only when it is needed."""
     pieces = (piece for part in parts for piece in ([part] if isinstance(part, bytes) else fetch(part)))
     return io.BufferedReader(_Joined(pieces))
 

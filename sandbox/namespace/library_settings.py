@@ -21,7 +21,7 @@ class Access(NamedTuple):
 
 
 def _attributes(owner: Callable[[Any], object], *names: str) -> Access:
-    """Settings that are attributes of one object."""
+    """Access to settings that are attributes of one object."""
 
     def write(module: Any, values: Values) -> None:
         for name, value in values.items():
@@ -35,7 +35,7 @@ def _copied(value: Any) -> Any:
 
 
 def _functions(**pairs: tuple[str, str]) -> Access:
-    """Settings that each have a function to get them and one to set them."""
+    """Access to settings that each have a getter and a setter function."""
     return Access(
         lambda module: {name: getattr(module, get)() for name, (get, _) in pairs.items()},
         lambda module, values: [getattr(module, pairs[name][1])(value) for name, value in values.items()],
@@ -52,11 +52,11 @@ def _pandas_options(group: Any, kind: type, prefix: str = "") -> Iterator[tuple[
 
 def _write_numpy(numpy: Any, values: Values) -> None:
     numpy.seterr(**values.pop("errors", {}))
-    # A call that does not name the formatter would reset it.
+    # Pass all the options, since `set_printoptions` resets the formatter if it is not given.
     numpy.set_printoptions(**{**numpy.get_printoptions(), **values})
 
 
-#: The modules whose settings are kept. Snapshots hold these names, and those of the settings.
+#: The modules whose settings are saved. Snapshots store these module names and the settings' names.
 LIBRARIES = {
     "locale": Access(
         lambda locale: {"all": locale.setlocale(locale.LC_ALL)},
@@ -86,7 +86,7 @@ _defaults: dict[str, Values] = {}
 
 
 def note_defaults(library: str) -> None:
-    """Note a library's settings before a cell can change them. Only changes are saved."""
+    """Record a library's settings before a cell can change them, so that only the changes need to be saved."""
     _defaults[library] = _read(library)
 
 
@@ -112,6 +112,6 @@ def restore(settings: list[tuple[str, str, bytes]]) -> None:
 
 
 def _read(library: str) -> Values:
-    # Reading a deprecated option warns.
+    # Reading a deprecated option would print a warning.
     with warnings.catch_warnings(action="ignore"):
         return LIBRARIES[library].read(sys.modules[library])

@@ -1,6 +1,6 @@
-"""Saves a large table that is still as it was loaded as its file and its call, so that its data is stored once.
+"""Saves a large, unchanged input table as a reference to its file and loading call, to avoid storing it twice.
 
-The snapshot names the file's chunks itself. So the table comes back even if the file has since been replaced.
+The snapshot refers to the file's chunks, so the table can be restored even if the file has since been replaced.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ _origins: dict[int, tuple[_Origin, str]] = {}
 
 
 def remember(table: Any, call: str, variable: str, path: str) -> None:
-    """Note that `call` has just read the workspace file `path` into `table`."""
+    """Record that `call` has just read the workspace file `path` into `table`."""
     with contextlib.suppress(OSError):
         _remember(table, _Origin(call, variable, path, _digests(path)))
 
@@ -46,7 +46,7 @@ def reduce(value: Any, sender: chunks.Sender) -> Any:
 
 
 def load_table(call: str, variable: str, path: str, digests: list[str]) -> Any:
-    """Stored snapshots name this function."""
+    """Load a table again from its file's chunks. Stored snapshots refer to this function by name."""
     scope: dict[str, Any] = {}
     with contextlib.ExitStack() as stack:
         stack.enter_context(watchdog.paused())
@@ -63,7 +63,10 @@ def load_table(call: str, variable: str, path: str, digests: list[str]) -> Any:
 
 
 def fingerprint(table: Any) -> str:
-    """A quick hash of a table's memory, or nothing. Equal tables may get different ones."""
+    """A quick hash of a table's memory, or "" if its types are not supported.
+
+    Equal tables may get different hashes.
+    """
     import numpy
     import pandas as pd
     import pyarrow

@@ -1,4 +1,4 @@
-"""Loads saved variables into a new kernel. One that no longer loads is left out, and named."""
+"""Loads saved variables into a new kernel. A variable that fails to load is skipped and reported."""
 
 import gc
 import importlib

@@ -32,7 +32,7 @@ def current_name(module: str) -> str:
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles a kernel's variables. One instance does them all, so an object with two names stays one."""
+    """Pickles a kernel's variables. One instance pickles them all, so two names for one object still share it."""
 
     memo: Any
 
@@ -81,7 +81,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _reduce_cell(cell: types.CellType) -> Any:
-    """Closures that share a cell go on sharing it."""
+    """Pickle a closure cell as an object of its own, so that closures that shared it still do after loading."""
     try:
         return load_cell, (), {"cell_contents": cell.cell_contents}, None, None, set_fields
     except ValueError:
@@ -91,7 +91,7 @@ def _reduce_cell(cell: types.CellType) -> Any:
 def _reduce_file(file: Any) -> Any:
     if not file.closed:
         raise TypeError(Message("an open file"))
-    # `with open(...) as f` leaves one behind; it holds nothing, so it is not worth reporting as lost.
+    # `with open(...) as f` leaves a closed file in `f`. It holds no data, so it is not worth reporting as lost.
     return load_closed_file, ()
 
 

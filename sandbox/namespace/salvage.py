@@ -1,8 +1,8 @@
-"""The fallback loader: it skips what fails to load, and whatever killed an earlier kernel.
+"""The fallback loader. It skips whatever fails to load, and whatever crashed an earlier kernel.
 
-All variables are one stream of pickles, in which later ones refer to earlier objects by number. So a bad
-variable cannot be cut out: the stream is read to its end, with a placeholder for each object that cannot be
-made.
+All the variables form one stream of pickles, in which later pickles refer to earlier objects by number. So a bad
+variable cannot be removed from the stream. Instead the whole stream is read, and each object that cannot be
+created is replaced by a placeholder.
 """
 
 import gc
@@ -19,13 +19,14 @@ from sandbox.kernel.forks import Progress
 from sandbox.namespace import chunks, watchdog
 from sandbox.namespace.pickler import current_name, live_globals
 
-#: Where loading is: in step n (from 1), between the steps of variable -n (from -1), or nowhere known (0).
-#: It is made before any kernel is forked, so the supervisor can read it after one has died.
+#: How far loading has got. A positive n means step n, a negative -n means between the steps of variable n, and 0
+#: means unknown. It is created before any kernel is forked, so the supervisor can read it after a kernel has died.
 POSITION = Progress()
 
-# After this many crashes or hangs of one kind in one variable, the rest of that kind are not tried.
+# After this many crashes or hangs in steps of one kind, the variable's other steps of that kind are skipped.
 _MAX_FATAL_STEPS = 3
-# What is still built of a variable that did not fit in memory, since others may share its small parts.
+# When a variable did not fit in memory, its parts below these sizes are still loaded, since other variables may share
+# them.
 _SMALL_ITEMS, _SMALL_BYTES = 1000, 1 << 16
 
 
@@ -84,7 +85,10 @@ _LENGTH_BYTES = {
 
 
 def _shared_objects(stream: io.BufferedReader) -> set[int]:
-    """The numbers of the objects that are referred to again. `pickletools.genops` would hold each value whole."""
+    """The numbers of the objects that the stream refers to more than once.
+
+    This avoids `pickletools.genops`, which would read each value into memory, however large.
+    """
     numbers = set()
     while opcode := stream.read(1):
         size = _ARGUMENT_BYTES[opcode[0]]
@@ -145,7 +149,7 @@ class _Salvager(pickle._Unpickler):
         return loaded
 
     def _forget(self, value: object) -> None:
-        """Release a lost value that a later variable refers to. That variable is lost too."""
+        """Free a lost value that a later variable refers to. The later variable will be lost too."""
         for number, shared in self.memo.items():
             if shared is value:
                 self.memo[number] = self.spoil(_Broken())
@@ -181,11 +185,11 @@ def _may_hold_others(item: object) -> bool:
 
 
 def _kind(subject: object) -> int:
-    """Equal for the steps that call the same function or class, or that fill objects of the same class."""
+    """A key that groups the steps that call the same function or class, or that fill objects of the same class."""
     return id(subject if callable(subject) else type(subject))
 
 
-def _making(opcode: bytes, operands: int) -> None:
+def _guard_creation(opcode: bytes, operands: int) -> None:
     """Guard an opcode that replaces the top of the stack with one object."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
@@ -199,7 +203,7 @@ def _making(opcode: bytes, operands: int) -> None:
     _Salvager.dispatch[opcode[0]] = load
 
 
-def _filling(opcode: bytes, operands: int | None) -> None:
+def _guard_insertion(opcode: bytes, operands: int | None) -> None:
     """Guard an opcode that adds the top of the stack to a container. `None` means all since the mark."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
@@ -209,7 +213,7 @@ def _filling(opcode: bytes, operands: int | None) -> None:
         height = len(stack) - (operands or 0)
         container = stack[height - 1]
         full = self.too_large and type(container) in (list, dict, set) and len(container) >= _SMALL_ITEMS
-        # A step that is left out is still counted, or the later ones would get other numbers.
+        # A skipped step is still counted, so that the later steps keep their numbers.
         if not self.steps.attempt(lambda: None if full else plain(self), (opcode, _kind(container))) or full:
             del self.metastack[marks - (not operands) :], stack[height:]
             self.stack, self.append = stack, stack.append  # type: ignore[attr-defined]
@@ -224,7 +228,7 @@ def _load_frozenset(self: _Salvager) -> None:
         self.stack.append(self.spoil(_Broken()))
 
 
-def _long_value(opcode: bytes, length_bytes: int, make: Callable[[bytes], object]) -> None:
+def _guard_long_value(opcode: bytes, length_bytes: int, make: Callable[[bytes], object]) -> None:
     """Guard an opcode that is followed by text or bytes of any length."""
     plain: Callable[[Any], None] = pickle._Unpickler.dispatch[opcode[0]]
 
@@ -247,14 +251,14 @@ def _text(data: bytes) -> str:
 _Salvager.dispatch[pickle.MEMOIZE[0]] = _Salvager.memoize
 _Salvager.dispatch[pickle.FROZENSET[0]] = _load_frozenset
 for _opcode in (pickle.STACK_GLOBAL, pickle.REDUCE, pickle.NEWOBJ, pickle.BUILD):
-    _making(_opcode, 2)
-_making(pickle.NEWOBJ_EX, 3)
+    _guard_creation(_opcode, 2)
+_guard_creation(pickle.NEWOBJ_EX, 3)
 for _opcode in (pickle.APPENDS, pickle.SETITEMS, pickle.ADDITEMS):
-    _filling(_opcode, None)
-_filling(pickle.APPEND, 1)
-_filling(pickle.SETITEM, 2)
-_long_value(pickle.BINBYTES, 4, bytes)
-_long_value(pickle.BINBYTES8, 8, bytes)
-_long_value(pickle.BYTEARRAY8, 8, bytearray)
-_long_value(pickle.BINUNICODE, 4, _text)
-_long_value(pickle.BINUNICODE8, 8, _text)
+    _guard_insertion(_opcode, None)
+_guard_insertion(pickle.APPEND, 1)
+_guard_insertion(pickle.SETITEM, 2)
+_guard_long_value(pickle.BINBYTES, 4, bytes)
+_guard_long_value(pickle.BINBYTES8, 8, bytes)
+_guard_long_value(pickle.BYTEARRAY8, 8, bytearray)
+_guard_long_value(pickle.BINUNICODE, 4, _text)
+_guard_long_value(pickle.BINUNICODE8, 8, _text)

@@ -1,4 +1,4 @@
-"""Saves the variables from a forked copy of the kernel. One that fails is left out, and named."""
+"""Saves the variables from a forked copy of the kernel. A variable that fails is skipped and reported."""
 
 import pickle
 import random
@@ -20,7 +20,7 @@ _LONG = 1000
 _MAX_DESCRIBED = 200
 _IPYTHON_NAMES = {"_", "__", "___", "_i", "_ii", "_iii", "_exit_code", "__warningregistry__"}
 
-# Variables that hung the copy. Waiting is slow, so each is retried only after its name is reassigned.
+# The variables that made saving hang. Waiting for a timeout is slow, so each is retried only after it is reassigned.
 _hung: dict[str, int] = {}
 
 
@@ -51,7 +51,10 @@ def save(held: list[str], room: int) -> Frame:
 
 
 def _variables() -> dict[str, Any]:
-    """The user's variables, long ones first: pickle numbers objects in order, and a shift changes chunks."""
+    """The user's variables, with the long ones first.
+
+    Pickle numbers objects in order, so a change in an earlier variable would change the chunks of a long one.
+    """
     shell: Any = get_ipython()
     hidden = shell.user_ns_hidden
     own = [

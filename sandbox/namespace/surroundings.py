@@ -1,4 +1,7 @@
-"""Saves and restores the kernel's other state: directory, paths, imports, random states, libraries' settings."""
+"""Saves and restores the kernel's state other than variables.
+
+That is the working directory, `sys.path`, environment variables, imports, random states and library settings.
+"""
 
 import importlib
 import os
@@ -23,7 +26,7 @@ def directory() -> str:
 
 
 def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]:
-    """Pickle each part of that state. `random_state` is passed in, since a fork reseeds `random`."""
+    """Pickle each part of the kernel's state. `random_state` is passed in, since a fork reseeds `random`."""
     packages = {v.__name__ for v in variables.values() if type(v) is types.ModuleType}
     parts: dict[str, Callable[[], object]] = {
         "directory": directory,
@@ -43,7 +46,7 @@ def capture(variables: dict[str, Any], random_state: object) -> dict[str, bytes]
 
 
 def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> None:
-    """Restore what loading the variables may depend on."""
+    """Restore the state that the variables may need in order to load. Call this before loading them."""
     _apply(captured, "directory", os.chdir)
     _apply(captured, "path", lambda path: sys.path.extend(p for p in path if p not in sys.path))
     _apply(captured, "environment", os.environ.update)
@@ -53,7 +56,7 @@ def prepare(captured: dict[str, bytes], try_import: Callable[[str], object]) -> 
 
 
 def finish(captured: dict[str, bytes]) -> None:
-    """Restore what loading the variables may have changed."""
+    """Restore the state that loading the variables could change. Call this after loading them."""
     _apply(captured, "plots", lambda changed: importlib.import_module("matplotlib").rcParams.update(changed))
     _apply(captured, "settings", library_settings.restore)
     _apply(captured, "random", random.setstate)
@@ -70,12 +73,12 @@ _FIRST_ENVIRONMENT: dict[str, str] = {}
 
 
 def note_environment() -> None:
-    """Note the environment variables before a cell can change them."""
+    """Record the environment variables before a cell can change them."""
     _FIRST_ENVIRONMENT.update(os.environ)
 
 
 def _changed_environment() -> dict[str, str]:
-    """Only changes are kept: the rest describes this container, and the next may differ."""
+    """The environment variables that cells changed. The others describe this container, and the next may differ."""
     return {name: value for name, value in os.environ.items() if _FIRST_ENVIRONMENT.get(name) != value}
 
 

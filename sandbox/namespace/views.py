@@ -1,4 +1,4 @@
-"""Saves array views so that they share memory again when loaded. As copies they might not fit."""
+"""Saves array views so that they share memory again when loaded. Separate copies might not fit in memory."""
 
 from collections.abc import Callable
 from typing import Any

@@ -21,7 +21,7 @@ def tick() -> None:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """For our own work that is long and cannot report. The host's deadline still holds."""
+    """Pause the watchdog during our own slow work that cannot report progress. The host's deadline still applies."""
     global _paused
     _paused = True
     faulthandler.cancel_dump_traceback_later()
@@ -34,14 +34,14 @@ def paused() -> Iterator[None]:
 
 @contextmanager
 def watching(seconds: int) -> Iterator[None]:
-    """Raise `Stuck` in the block whenever it goes `seconds` with no `tick` and no new import.
+    """Raise `Stuck` in the block whenever `seconds` pass with no `tick` and no new import.
 
-    C code never sees that, and other code may swallow it, so after twice as long the process ends.
+    C code never sees that exception, and Python code may swallow it, so the process exits after twice as long.
     """
     modules, quiet_seconds = len(sys.modules), 0
 
     def reset_exit_timer() -> None:
-        # Its timer is a thread that needs no GIL.
+        # faulthandler's timer runs in a thread that does not need the GIL.
         faulthandler.dump_traceback_later(2 * seconds, exit=True, file=2)
 
     def check(*_: object) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from codeact.analyst.tables.profiles import MAX_PROFILES, Column, Profile
 from codeact.models.usage import estimate_tokens
 
-#: With this after its name, a cell gets the rows that loading left out of a table.
+#: A cell can add this suffix to a table's variable name to get the rows that loading left out.
 SET_ASIDE = "_set_aside"
 _SAMPLE = "Its description is from a sample of rows. Compute every answer from all of them."
 
@@ -27,7 +27,10 @@ class _Detail:
 
 
 def describe(profiles: Sequence[Profile], budget_tokens: int = 600, whole_tokens: int = 0) -> str:
-    """The fullest text that fits the budget. With the small tables whole, it may take `whole_tokens`."""
+    """The most detailed description that fits in `budget_tokens`.
+
+    If a description that shows every row of the small tables fits in `whole_tokens`, that one is used instead.
+    """
     groups: dict[object, list[Profile]] = {}
     for profile in profiles:
         names = tuple(column.name for column in profile.columns)
@@ -161,7 +164,7 @@ def _columns(group: list[Profile], detail: _Detail) -> str:
 
 
 def _merged(same: tuple[Column, ...]) -> Column:
-    """One description that is true of this column in every file."""
+    """Combine the descriptions of the same column in several files into one that is true of them all."""
     if len(same) == 1:
         return same[0]
     samples = tuple(dict.fromkeys(sample for column in same for sample in column.samples))

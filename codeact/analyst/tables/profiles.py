@@ -73,11 +73,11 @@ class Profile(Value):
     """The sheet or table, in a file that has several."""
     size: _Count | None = None
     sources: Annotated[tuple[_Name, ...], _first(MAX_PROFILES)] = ()
-    """The input files that it comes from, if those are documents or an archive."""
+    """The input files that the table comes from, if they are documents or an archive."""
     call: _Source = ""
-    """Source, with its imports, that leaves the table in `variable`."""
+    """Python code, including its imports, that loads the table into `variable`."""
     set_aside: _Source = ""
-    """Source that leaves in `df` the rows that `call` leaves out."""
+    """Python code that puts the rows that `call` leaves out into `df`."""
     variable: Annotated[str, Field(pattern=r"^(df|rel|chunks)[0-9]{0,4}$")] = "df"
     rows: _Count | None = None
     estimated: bool = False
@@ -86,12 +86,12 @@ class Profile(Value):
     cells: Annotated[tuple[tuple[_Line, ...], ...], _first(50)] = ()
     """Every row of a small table."""
     changes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
-    """What loading leaves out or renames. These are among the warnings too."""
+    """What loading leaves out or renames. These messages are also in `warnings`."""
     unit: _Line = ""
-    """The scale and the currency that the table's title states, as in "万 元". `units` has those of its columns."""
+    """The scale and currency that the table's title states, as in "万 元". `units` has the same for each column."""
     units: dict[_Name, _Line] = {}
     plain_read: _Line = ""
-    """How the table is worse when the file is read without `call`."""
+    """What goes wrong if the file is read with pandas' defaults instead of `call`. This text is for the model."""
     needs_only_format: bool = False
     """Whether the right encoding and separator are all that pandas needs to read the file correctly."""
     warnings: Annotated[tuple[_Sentence, ...], _first(20)] = ()
@@ -99,7 +99,7 @@ class Profile(Value):
     """The warnings that mean that the table may be wrong or incomplete. The others only say how it was read."""
     notes: Annotated[tuple[_Sentence, ...], _first(5)] = ()
     about: _Sentence = ""
-    """What a file that holds no table is."""
+    """A short description of a file that holds no table."""
     error: _Sentence = ""
     """Why the file cannot be read."""
     unlisted: _Count = 0
@@ -124,5 +124,5 @@ def _read(item: object) -> Profile | None:
 
 
 def renamed(call: str, old: str, new: str) -> str:
-    """The call, leaving its table in the variable `new`."""
+    """Rewrite a loading call so that it uses the variable `new` instead of `old`."""
     return _NAME.sub(lambda match: new if match[1] == old else match[0], call)

@@ -1,4 +1,4 @@
-"""Finds the lines, and the tables without rules, among the words that are placed on a page."""
+"""Groups the words on a page into lines of text, and into tables that have no ruled lines."""
 
 import re
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from sandbox.analyst.tables.grid import is_value
 
 _LABELLED = re.compile(r"[^\d:：]{1,24}[:：](?!//)")
 _LEADER = re.compile(r"^[.…]+$|\.{4,}$")
-# In heights of the text.
+# These gaps are measured in multiples of the text's height.
 _COLUMN_GAP, _TABLE_GAP, _WRAP_GAP = 0.75, 2.6, 0.5
 Span = tuple[float, float]
 
 
 class Word(NamedTuple):
-    """A word, or several that stand close together, and its box."""
+    """A word, or a phrase of words that are close together, with its bounding box."""
 
     text: str
     left: float
@@ -37,8 +37,8 @@ class Block:
 
 
 def blocks(words: list[Word], carried: list[Span]) -> Iterator[Block]:
-    """A page's lines and tables. `carried` are the columns of a table that may go on from the page before."""
-    # Dots that lead the eye along a row would join its cells.
+    """A page's lines and tables. `carried` has the columns of a table that may continue from the previous page."""
+    # Remove dot leaders, which would otherwise join the cells of a row.
     words = [word._replace(text=text) for word in words if (text := _LEADER.sub("", word.text))]
     for run in _runs(_lines(words)):
         yield from _split_off_text(run, carried)
@@ -59,7 +59,7 @@ def _phrases(line: list[Word]) -> list[Word]:
     groups = [[line[0]]]
     for word in line[1:]:
         last = groups[-1][-1]
-        # A currency sign may stand at the far side of its column.
+        # A currency sign may be aligned to the left of its column, far from its number.
         if word.left - last.right < _COLUMN_GAP * (bottom - top) or last.text in ("$", "€", "£", "¥", "￥"):
             groups[-1].append(word)
         else:
@@ -74,7 +74,7 @@ def _gap(above: list[Word], below: list[Word]) -> float:
 
 
 def _runs(lines: list[list[Word]]) -> Iterator[list[list[Word]]]:
-    """The lines, cut at wide gaps and around those that read `label: value`."""
+    """Split the lines into runs, at wide vertical gaps and around lines of the form `label: value`."""
     run: list[list[Word]] = []
     for line in lines:
         if run and (_gap(run[-1], line) > _TABLE_GAP or _is_labelled(line) or _is_labelled(run[-1])):
@@ -91,7 +91,7 @@ def _is_labelled(line: list[Word]) -> bool:
 
 
 def _split_off_text(run: list[list[Word]], carried: list[Span]) -> Iterator[Block]:
-    """A run's table, with the lines before and after it as text. A heading across its columns ends it."""
+    """Split a run of lines into tables and the text around them. A heading that spans columns ends a table."""
     while run:
         columns = _columns(run, carried)
         start = next((n for n, line in enumerate(run) if len(line) >= max(2, len(columns) / 2)), len(run))
@@ -113,7 +113,7 @@ def _as_text(line: list[Word]) -> Block:
 
 
 def _columns(run: list[list[Word]], carried: list[Span]) -> list[Span]:
-    """Where the columns lie, going by the lines that have the most cells."""
+    """The columns' positions, taken from the lines that have the most cells."""
     most = max(map(len, run))
     fullest = [line for line in run if len(line) == most]
     places = [[_overlapped(word, carried) for word in line] for line in fullest]
@@ -133,14 +133,17 @@ def _crosses(line: list[Word], columns: list[Span]) -> bool:
 
 
 def _wraps(above: list[Word], line: list[Word], columns: list[Span]) -> bool:
-    """Whether a line is the rest of the text in a cell above."""
+    """Whether a line continues the wrapped text of a cell in the line above."""
     worded = not any(is_value(word.text) for word in line)
     inset = len(columns) > 2 or _place(line[0], columns, set()) > 0
     return worded and inset and len(line) < len(above) + (len(above) == 1) and _gap(above, line) < _WRAP_GAP
 
 
 def _place(word: Word, columns: list[Span], taken: set[int]) -> int:
-    """A word's column. Between two, a number belongs to the left one, since numbers are set flush right."""
+    """The index of a word's column.
+
+    A number between two columns goes to the left one, as numbers are right-aligned.
+    """
     distances = [max(left - word.right, word.left - right) for left, right in columns]
     nearest = distances.index(min(distances))
     left = max(0, sum(right <= word.left for _, right in columns) - 1)
@@ -151,7 +154,8 @@ def _rows(lines: list[list[Word]], columns: list[Span]) -> list[list[str]]:
     rows: list[list[str]] = []
     gaps = sorted(_gap(above, line) for above, line in pairwise(lines) if len(line) > 1)
     for number, line in enumerate(lines):
-        # Where all rows stand close, a line in the first column may be a section's heading.
+        # If all the rows are close together, a line in the first column may be a section heading rather than wrapped
+        # text.
         heading = _place(line[0], columns, set()) == 0 and bool(gaps) and gaps[len(gaps) // 2] < _WRAP_GAP
         if not (rows and _wraps(lines[number - 1], line, columns) and not heading):
             rows.append([""] * len(columns))
@@ -163,7 +167,7 @@ def _rows(lines: list[list[Word]], columns: list[Span]) -> list[list[str]]:
 
 
 def _is_table(rows: list[list[str]], continues: bool) -> bool:
-    """Prose in two columns is none."""
+    """Whether the rows are a real table, rather than prose that is laid out in columns."""
     if len(rows) < 2 - continues:
         return False
     figured = any(sum(map(is_value, column)) * 2 >= len(rows) for column in list(zip(*rows, strict=True))[1:])

@@ -1,4 +1,4 @@
-"""What is read from a document, whatever its format."""
+"""The text and tables of a document, in a form that does not depend on its file format."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
 @dataclass
 class Table:
-    """A table's cells as text. It stands before the document's line number `position`."""
+    """A table's cells as text. The table comes just before the document's line with the index `position`."""
 
     page: int
     position: int
@@ -25,7 +25,11 @@ class Table:
 
 @dataclass
 class Document:
-    """Pages count from 1. A slide is a page, and a Word file has those at which Word last broke it."""
+    """A document's lines and tables.
+
+    Pages are numbered from 1. Each slide is a page. A Word file's pages follow the page breaks that Word last
+    saved.
+    """
 
     lines: list[Line] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
@@ -36,7 +40,7 @@ class Document:
             self.lines.append(Line(page, text))
 
     def add_table(self, page: int, rows: list[list[str]]) -> None:
-        """Add a table or, if it is only a frame around text, its lines."""
+        """Add a table. If it has only one row or one column, it is just a box around text, and is added as lines."""
         rows = [row for row in rows if any(row)]
         if len(rows) > 1 and (width := max(map(len, rows))) > 1:
             self.tables.append(
@@ -47,14 +51,14 @@ class Document:
                 self.add_line(page, "\t".join(filter(None, row)))
 
     def text(self) -> str:
-        """All of it in reading order, with bars between a table's cells."""
+        """The whole document in reading order, with `|` between the cells of a table."""
         lines = [(2 * number + 1, line.text) for number, line in enumerate(self.lines)]
         lines += [(2 * table.position, " | ".join(row)) for table in self.tables for row in table.rows]
         return "\n".join(text for _, text in sorted(lines, key=lambda item: item[0]))
 
 
 def joined(parts: list[str]) -> str:
-    """Words or wrapped lines as one text. Chinese has no spaces between them."""
+    """Join words or wrapped lines with spaces, except next to Chinese characters."""
     pieces: list[str] = []
     for part in filter(None, map(str.strip, parts)):
         spaced = pieces and max(pieces[-1][-1], part[0]) < "\u2e80"
@@ -63,6 +67,9 @@ def joined(parts: list[str]) -> str:
 
 
 def merged_down(rows: list[list[str]], column: int) -> str:
-    """The text for a cell that is merged with the one above, in the last of `rows`. An amount counts only once."""
+    """The text for a cell that is merged with the cell above it, which is in the last of `rows`.
+
+    Labels are repeated. Amounts are not, so that they are counted only once.
+    """
     above = rows[-1][column] if rows and column < len(rows[-1]) else ""
     return "" if len(rows) == 1 or (column and numbers.parse(above)) else above

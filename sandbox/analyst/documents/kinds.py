@@ -1,9 +1,9 @@
-"""Tells documents from other files."""
+"""Recognises which files are documents."""
 
 import os
 from contextlib import suppress
 
-#: With more pictures than this among the inputs, they are taken for photographs and are not read unasked.
+#: If the inputs have more pictures than this, they are assumed to be photographs, and are read only on request.
 MAX_PICTURES = 20
 _SUFFIXES = {
     ".pdf": "pdf",
@@ -17,7 +17,7 @@ _SUFFIXES |= dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".
 
 
 def document_kind(path: str) -> str:
-    """ "pdf", "word", "slides" or "picture". Empty for any other file."""
+    """Return "pdf", "word", "slides" or "picture", or "" for any other file."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:

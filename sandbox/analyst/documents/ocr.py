@@ -36,7 +36,7 @@ def words(picture: Image.Image) -> list[Word]:
 
 
 def _cleaned(picture: Image.Image) -> Image.Image:
-    """The picture straightened, and without rules, which Tesseract takes for letters."""
+    """Straighten the picture and remove its ruled lines, which Tesseract would mistake for letters."""
     from scipy import ndimage
 
     picture.draft("L", (LONGEST_SIDE, LONGEST_SIDE))
@@ -51,14 +51,14 @@ def _cleaned(picture: Image.Image) -> Image.Image:
     if len(ys):
         step = len(ys) // 100_000 + 1
         heights = (np.round(ys[::step] - xs[::step] * np.tan(np.radians(a))).astype(int) for a in _ANGLES)
-        # Ink falls into the fewest rows when the lines are level.
+        # At the angle where the lines of text are level, the ink is concentrated in the fewest rows of pixels.
         sharpness = [np.square(np.bincount(rows - rows.min())).sum() for rows in heights]
         grey = grey.rotate(_ANGLES[np.argmax(sharpness)], Image.Resampling.BICUBIC, fillcolor=paper)
     pixels = np.array(grey)
     ink = pixels < paper * 0.85
     across = ndimage.grey_opening(ndimage.maximum_filter(ink, (3, 1)), (1, max(size) // 20))
     down = ndimage.grey_opening(ndimage.maximum_filter(ink, (1, 3)), (max(size) // 32, 1))
-    # A shaded area is long too, but is not thin.
+    # Keep shaded areas. They are long like ruled lines, but not thin.
     shaded = ndimage.grey_opening(ink, (15, 15))
     pixels[ndimage.maximum_filter(across | down, 3) & ~shaded] = paper
     return Image.fromarray(pixels)
@@ -77,7 +77,7 @@ def _recognise(page: Image.Image) -> tuple[list[Word], float]:
     found, confidences, top, bottom = [], [], 0, 0
     for row in csv.DictReader(io.StringIO(done.stdout.decode()), delimiter="\t", quoting=csv.QUOTE_NONE):
         left, y, width, height = (int(row[name]) for name in ("left", "top", "width", "height"))
-        # A line's box is surer than its words'.
+        # Take the top and bottom from the line's box (level 4), which is more reliable than each word's own box.
         if row["level"] == "4":
             top, bottom = y, y + height
         elif text := row["text"].strip():

@@ -10,12 +10,15 @@ from sandbox.analyst.workbooks.package import Element, Package, local_name
 from sandbox.messages import Message
 
 _SIGNS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Deleted text, the copy of a text box for old readers, a phonetic guide, and a paragraph's settings.
+# Elements to skip: deleted or moved text, the fallback copy of a text box, phonetic guides and paragraph settings.
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt", "pPr"}
 
 
 def read_word(path: str) -> Document:
-    """Tracked changes count as accepted. python-docx would leave out their text, and that of text boxes."""
+    """Read a Word file, treating tracked changes as accepted.
+
+    This reads the XML directly, since python-docx leaves out tracked insertions and text boxes.
+    """
     package, document, page = _open(path), Document(), 1
     main = main_part(package)
     if not main or (body := package.xml(main).find("{*}body")) is None:
@@ -39,7 +42,7 @@ def read_word(path: str) -> Document:
 
 
 def read_slides(path: str) -> Document:
-    """Each slide's text, tables and notes. A chart gives its data as a table."""
+    """Read each slide's text, tables and notes. A chart's data becomes a table."""
     from pptx import Presentation
 
     _open(path)
@@ -65,7 +68,7 @@ def _open(path: str) -> Package:
 
 
 def _inside(parent: Element, names: set[str]) -> Iterator[Element]:
-    """The outermost elements of these names, through any content controls around them."""
+    """The outermost elements with these names, even if they are wrapped in content controls."""
     for child in parent:
         if local_name(child) in names:
             yield child
@@ -122,7 +125,7 @@ def _shapes(shapes: Any) -> Iterator[Any]:
 
 
 def _chart_rows(chart: Element) -> list[list[str]]:
-    """From the XML, since python-pptx refuses some kinds of chart."""
+    """A chart's data as rows. It is read from the XML, since python-pptx does not support every kind of chart."""
 
     def points(series: Element, *names: str) -> dict[str, str]:
         found = (point for name in names for point in series.iterfind(f"{{*}}{name}//{{*}}pt"))

@@ -1,4 +1,4 @@
-"""Reads PDF files and scans, page by page. A table that goes on over several pages becomes one."""
+"""Reads PDF files and scans, page by page. A table that continues over several pages is joined into one."""
 
 import logging
 from bisect import bisect
@@ -20,7 +20,7 @@ from sandbox.analyst.tables.totals import is_bare_total
 from sandbox.messages import Message
 
 MAX_PAGES, MAX_SCANNED_PAGES = 500, 50
-# A page's header and footer may stand between the two parts of a table.
+# This many lines of a page's header or footer may come between the two parts of a table.
 _MARGIN_LINES = 3
 _THICKEST_RULE = 3
 
@@ -87,7 +87,11 @@ def _check_scans(count: int) -> None:
 
 
 def _is_scan(page: Any) -> bool:
-    """Whether a page is a picture, with at most a stamp of real text or a scanner's own unseen reading of it."""
+    """Whether a page needs OCR.
+
+    A scanned page may still have a little real text, such as a stamp, or invisible text from the scanner's own
+    OCR.
+    """
     text = page.get_textpage().get_text_bounded().strip()
     width, height = page.get_size()
     boxes = (item.get_bounds() for item in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
@@ -101,7 +105,7 @@ def _is_scan(page: Any) -> bool:
 
 
 def _printed(page: Any, carried: list[Span]) -> list[Block] | None:
-    """The blocks of a page that has text. None if its fonts do not say which letters they draw."""
+    """The blocks of a page that has text. Returns `None` if its fonts do not map their glyphs to characters."""
     if sum(char["text"].startswith("(cid:") for char in page.chars) * 5 > len(page.chars):
         return None
     page = page.filter(_is_content)
@@ -119,7 +123,7 @@ def _printed(page: Any, carried: list[Span]) -> list[Block] | None:
 
 
 def _is_content(item: dict[str, Any]) -> Any:
-    """Shading is no rule, and a slanted watermark is no text."""
+    """Whether to keep an object. Shading would be mistaken for ruled lines, and a slanted watermark for text."""
     if item["object_type"] == "char":
         along, up = (abs(part) for part in item["matrix"][:2])
         return bool(min(along, up) < 0.1 * max(along, up))
@@ -135,14 +139,18 @@ def _within(word: Word, box: tuple[float, ...]) -> bool:
 
 
 def _extends_sideways(table: Any, outside: list[Word]) -> bool:
-    """Whether each row has words beside it, as when only the inner columns are ruled."""
+    """Whether most rows have words outside the table's box, as happens when only the inner columns are ruled."""
     middles = sorted((word.top + word.bottom) / 2 for word in outside)
     beside = sum(bisect(middles, row.bbox[1]) < bisect(middles, row.bbox[3]) for row in table.rows)
     return beside >= max(2, 0.8 * len(table.rows))
 
 
 def _ruled(table: Any) -> Block | None:
-    """A table whose rules surround each cell. One with a frame only is left to be found by its columns."""
+    """Read a table that has ruled lines around every cell.
+
+    Returns `None` for a table that only has an outer border. `blocks` finds such a table from the positions of its
+    words.
+    """
     texts = table.extract(x_tolerance_ratio=0.2)
     cells = [cell.split("\n") for row in texts for cell in row if cell]
     if len(table.columns) < 2 or any(sum(map(bool, map(numbers.parse, c))) > 1 for c in cells):
@@ -185,7 +193,7 @@ class _Pages:
                 self.carried = block.columns if len(found) - number - 1 <= _MARGIN_LINES else []
 
     def _extend(self, page: int, rows: list[list[str]]) -> bool:
-        """Add the rows to the last table, if they go on from it."""
+        """Add the rows to the previous table if they continue it, and return whether they did."""
         table = self.document.tables[-1]
         if len(rows[0]) != len(table.rows[0]) or any(map(is_bare_total, table.rows[-1])):
             return False

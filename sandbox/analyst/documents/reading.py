@@ -1,4 +1,4 @@
-"""Opens a document of any format, and keeps what was read, since OCR is slow."""
+"""Opens a document of any format. The result is cached, since OCR is slow."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Gives documents' tables as CSV text for pandas, and joins like documents, such as invoices, into one table."""
+"""Converts documents' tables to CSV for pandas, and combines similar documents, such as invoices, into one table."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ _MAX_FIELDS, _LIKE = 12, 0.75
 
 @dataclass
 class Found:
-    """A table of a document, cut into its headings, its records, and the totals under them."""
+    """A table of a document, split into its headings, its data rows and the totals below them."""
 
     path: str
     index: int
@@ -42,10 +42,10 @@ def document_table(path: str, index: int) -> io.StringIO:
 
 
 def document_rows(paths: list[str], headings: list[str]) -> io.StringIO:
-    """The records of each table with these headings, after its file's name and its document's fields."""
+    """The rows of every table with these headings. Each row starts with its file's name and its document's fields."""
     items = _with_fields(paths, headings)
     names = _usual(fields for _, fields in items)
-    # An amount of the whole document would be counted once for each of its rows.
+    # Leave out amounts that belong to the whole document. They would be repeated in each row, and inflate a sum.
     amounts = {name for _, fields in items for name, text in fields.items() if _is_amount(name, text)}
     names = [name for name in names if name not in {*amounts, *headings}]
     rows = [
@@ -65,7 +65,7 @@ def document_fields(paths: list[str], headings: list[str] | None = None) -> io.S
 
 
 def document_lines(paths: list[str]) -> pd.DataFrame:
-    """The documents' text outside their tables, a line or paragraph in each row."""
+    """The documents' text outside their tables, with one line or paragraph per row."""
     rows = [(file_name(path), *line) for path in paths for line in open_document(path).lines]
     frame = pd.DataFrame(rows, columns=["source_file", "page", "text"])
     return frame if len(paths) > 1 else frame.drop(columns="source_file")
@@ -80,8 +80,8 @@ def file_name(path: str) -> str:
     return path.shown if isinstance(path, Member) else path
 
 
-def like_tables(documents: dict[str, Document]) -> list[list[Found]]:
-    """The tables, grouped by their headings. OCR may misspell those, so a scan's need only be near."""
+def similar_tables(documents: dict[str, Document]) -> list[list[Found]]:
+    """Group the tables by their headings. OCR may misspell headings, so in a scan they only need to be similar."""
     groups: list[list[Found]] = []
     for path, document in sorted(documents.items(), key=lambda item: item[1].scanned):
         for found in _found(path, document):
@@ -91,7 +91,7 @@ def like_tables(documents: dict[str, Document]) -> list[list[Found]]:
 
 
 def is_form(table: Table) -> bool:
-    """Whether its cells are labels and their values, rather than records under a header."""
+    """Whether the table is a form of labels and values, rather than rows of data under a header."""
     labels, first = [cell for row in table.rows for cell in row[::2] if cell], table.rows[0]
     if len(first) not in (2, 4) or len(table.rows) > _MAX_FIELDS or any(map(is_value, labels)):
         return False
@@ -108,7 +108,8 @@ def _found(path: str, document: Document) -> Iterator[Found]:
         headings, records = joined_names(grid, layout, len(table.rows[0])), table.rows[layout.body :]
         usual = max((sum(map(bool, row)) for row in records), default=0)
         end = len(records)
-        # From the first total on, if only short rows follow: tax, discount, the amount due.
+        # The totals section starts at the first total that is followed only by short rows, such as tax or the amount
+        # due.
         for number in reversed(range(1, len(records))):
             cells = [cell for cell in records[number] if cell]
             if TOTAL.fullmatch(cells[0]) and (len(cells) < usual or usual == 2):
@@ -155,7 +156,7 @@ def _with_fields(paths: list[str], headings: list[str] | None) -> list[tuple[Fou
 
 
 def _fields(document: Document, pages: range) -> Fields:
-    """The first line, and the values that have a label."""
+    """A document's fields on these pages: its first line as the title, and each value that has a label."""
     lines = [line.text.split("\t") for line in document.lines if line.page in pages]
     fields = {"title": lines[0][0][:80]} if lines and not _pairs(lines[0][:1]) else {}
     for parts in lines:
@@ -188,7 +189,7 @@ def _is_amount(name: str, text: str) -> bool:
 
 
 def _usual(documents: Iterable[Fields]) -> list[str]:
-    """The labels that at least half of the documents have, and every total."""
+    """The labels that at least half of the documents have, plus the labels of totals."""
     listed = list(documents)
     uses = Counter(name for fields in listed for name in fields)
     usual = [

@@ -33,7 +33,8 @@ def _profile(paths: list[str], seconds: float) -> object:
 
     def work(progress: forks.Progress) -> object:
         os.chdir(ROOT)
-        # Reading a PDF makes much garbage that only a collection frees. A table's rows are none, so it is seldom.
+        # Reading a PDF creates reference cycles that only the garbage collector frees. Reading a table creates many
+        # objects that are not garbage, so a high threshold keeps collections rare.
         gc.freeze()
         gc.set_threshold(100_000)
         gc.enable()
@@ -63,6 +64,6 @@ ACTIONS: dict[str, Callable[..., object]] = {
     "fingerprints": tables.fingerprints,
     "matches": tables.matches,
     "measure": tables.measure,
-    "shown tables": shown_tables.whole,
+    "shown tables": shown_tables.as_json,
     "last cut table": shown_tables.last_cut_table,
 }

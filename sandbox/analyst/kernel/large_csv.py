@@ -1,4 +1,4 @@
-"""Reads a large CSV file on several threads with Arrow, wherever that gives what pandas would."""
+"""Reads a large CSV file with Arrow's multithreaded reader, in the cases where the result is the same as pandas'."""
 
 import mmap
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 _LARGE_BYTES, _SAMPLE_ROWS = 20 << 20, 20_000
 _TYPES = {"int64": "int64", "float64": "float64", "str": "large_string"}
-# What pandas documents as missing.
+# The values that pandas reads as missing by default, according to its documentation.
 _MISSING = (
     *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"),
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
@@ -17,9 +17,9 @@ _MISSING = (
 
 @contextmanager
 def threaded_reading() -> Iterator[list[str]]:
-    """Within the block, `pandas.read_csv` tries Arrow first. So the call that loads a table stays plain pandas.
+    """Make `pandas.read_csv` try Arrow first within the block, so that loading calls can stay plain pandas code.
 
-    It gives a list, which gets the path of each large file that is read.
+    Yields a list that collects the path of each large file that is read.
     """
     import pandas as pd
 
@@ -29,7 +29,7 @@ def threaded_reading() -> Iterator[list[str]]:
         if is_large := isinstance(source, str) and os.path.getsize(source) >= _LARGE_BYTES:
             paths.append(source)
         if is_large and options.keys() <= {"sep", "dtype"}:
-            # Arrow refuses a value of another type than the sample's, and a row of another length.
+            # Arrow raises an error if a value's type differs from the sample's, or if rows differ in length.
             with suppress(ValueError, OSError):
                 if (table := _with_arrow(source, options, plain)) is not None:
                     return table
@@ -52,7 +52,7 @@ def _with_arrow(path: str, options: dict[str, Any], plain: Callable[..., Any]) -
     if len(types) < 2 or not all(types.values()):
         return None
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        # Only Arrow reads hexadecimal as a number, and only pandas ends a text at NUL.
+        # The readers differ in two ways: Arrow reads hexadecimal as a number, and pandas ends a string at a NUL.
         if data.find(b"\0") >= 0 or any(data.find(x) >= 0 and data.find(b"0" + x) >= 0 for x in (b"x", b"X")):
             return None
         quoted = data.find(b'"') >= 0

@@ -1,4 +1,4 @@
-"""One-line mends for the idioms of pandas 1 and 2 and NumPy 1, which models learnt and which now raise."""
+"""Suggests fixes for code written for pandas 1 or 2 or NumPy 1, which models often write and which fails here."""
 
 import re
 
@@ -6,7 +6,7 @@ _NUMERIC_ONLY = (
     "text columns are not left out by themselves. Pass numeric_only=True, or select numeric columns first."
 )
 
-# By a pattern for the error's last line. Errors whose own message gives the mend are not here.
+# Each key is a pattern for the error's last line. Errors whose own message explains the fix are not listed.
 _FIXES = {
     r"'(DataFrame|Series)' object has no attribute 'append'": "use pd.concat([first, second]).",
     r"'DataFrame' object has no attribute 'applymap'": "use df.map(function).",
@@ -34,7 +34,7 @@ _FIXES = {
     r"assignment destination is read-only": "change a .copy() of the array, or assign with df.loc.",
     r"This event loop is already running": "use `await`, or asyncio.run.",
 }
-# These errors have other causes too, so they count only within the named function of pandas.
+# These errors have other causes too, so each fix applies only if the error came from the named pandas function.
 _FIXES_WITHIN = {
     ("corr", r"could not convert string to float"): _NUMERIC_ONLY,
     ("cov", r"could not convert string to float"): _NUMERIC_ONLY,
@@ -47,7 +47,7 @@ _FIXES_WITHIN = {
 
 
 def suggested_fix(message: str, functions: list[str]) -> str:
-    """The mend for an error, or nothing. `functions` are the qualified names of pandas' frames in its traceback."""
+    """The fix for an error, or "". `functions` has the qualified names of the pandas functions in its traceback."""
     names = {*functions, *(name.rpartition(".")[2] for name in functions)}
     within = {pattern: text for (name, pattern), text in _FIXES_WITHIN.items() if name in names}
     return next((text for pattern, text in (_FIXES | within).items() if re.search(pattern, message)), "")

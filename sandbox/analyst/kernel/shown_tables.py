@@ -1,4 +1,4 @@
-"""Keeps the tables that the latest cell printed, so that a report can have them whole."""
+"""Records the tables that the latest cell printed, so that a report can show them in full."""
 
 import functools
 import hashlib
@@ -6,13 +6,13 @@ import json
 from typing import Any
 
 _MAX_TABLES, _MAX_CELLS, _MAX_COLUMNS, _MAX_CHARACTERS = 6, 200_000, 1000, 6_000_000
-#: Each with the text that it gave.
+#: Each printed table, with the text that was printed for it.
 _shown: list[tuple[Any, str]] = []
 _last_cut: list[Any] = []
 
 
 def watch(pandas: Any) -> None:
-    """From now on, keep each table that is turned into text."""
+    """Patch pandas to record each table that is converted to text."""
     for kind in (pandas.DataFrame, pandas.Series):
         for name in ("to_string", "to_markdown"):
             setattr(kind, name, _keeping(getattr(kind, name)))
@@ -23,8 +23,8 @@ def forget() -> None:
     _shown.clear()
 
 
-def whole(seconds: float) -> str:
-    """The tables as JSON, each with its `columns`, its `rows`, and the `count` of the rows that it has in all."""
+def as_json(seconds: float) -> str:
+    """The recorded tables as JSON. Each has its `columns`, `rows`, printed `text` and total `count` of rows."""
     tables, room = [], _MAX_CHARACTERS
     for shown, text in _shown:
         table = _as_frame(shown)
@@ -41,7 +41,7 @@ def whole(seconds: float) -> str:
 
 
 def last_cut_table(seconds: float) -> str:
-    """A hash of the last table that was printed with rows left out, whatever their order and the columns' names."""
+    """A hash of the last table that was printed with rows omitted. It ignores row order and column names."""
     if not _last_cut:
         return ""
     cells = _as_frame(_last_cut[0]).map(
@@ -66,7 +66,7 @@ def _keeping(show: Any) -> Any:
 
 
 def _as_frame(table: Any) -> Any:
-    """The table with its index as columns, unless that only numbers its rows."""
+    """The table as a DataFrame with its index as columns, unless the index only numbers the rows."""
     frame = table.to_frame("" if table.name is None else table.name) if table.ndim == 1 else table
     numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
     names = ["" if name is None else name for name in frame.index.names]

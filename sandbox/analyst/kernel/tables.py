@@ -21,7 +21,7 @@ _relations: dict[str, object] = {}
 
 
 def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str, dict[str, str]]:
-    """Delete the variables in `replace`, then run each call and keep its table. A name in use is left alone."""
+    """Delete the variables in `replace`, then run each call and store its table. Existing variables are kept."""
     results = {}
     for name in replace:
         live_globals().pop(name, None)
@@ -31,7 +31,8 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
             continue
         scope: dict[str, Any] = {}
         try:
-            # Catching the warnings would also undo the filters that are set when pandas is imported.
+            # Hide warnings by redirecting stderr. `catch_warnings` would also undo the filters that importing pandas
+            # sets.
             with (
                 contextlib.chdir(ROOT),
                 contextlib.redirect_stderr(io.StringIO()),
@@ -56,7 +57,7 @@ def load(calls: dict[str, str], replace: list[str], seconds: float) -> dict[str,
 
 
 def fingerprints(names: list[str], seconds: float) -> object:
-    """A hash of each of these variables that exists. It is empty for one that is no table."""
+    """A hash of each of these variables that exists. The hash is "" for a variable that is not a table."""
     present = [name for name in names if name in live_globals()]
     return forks.call(lambda _: {name: _fingerprint(live_globals()[name]) for name in present}, seconds)
 
@@ -73,7 +74,7 @@ def matches(names: list[str], question: str, seconds: float) -> object:
 
 
 def measure(names: list[str], code: str, seconds: float) -> object:
-    """For each column of these tables: its type, the size of its numbers, and which of its values the code names."""
+    """Describe each column of these tables: its type, its typical magnitude, and which of its values the code uses."""
 
     def work(progress: forks.Progress) -> object:
         import pandas as pd

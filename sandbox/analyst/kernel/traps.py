@@ -1,6 +1,6 @@
-"""Warns of pandas calls that succeed with a wrong result, such as a filter that matches nothing.
+"""Warns about pandas calls that succeed but probably give a wrong result, such as a filter that matches nothing.
 
-The calls are only watched: each returns what pandas returns, so a cell gives the same result outside the sandbox.
+The calls are only observed. Each returns what pandas returns, so a cell gives the same result outside the sandbox.
 """
 
 import difflib
@@ -43,12 +43,12 @@ _CHAINED = Message(
     "df[column].fillna(...) with no inplace, or df.loc[rows, column] = value."
 )
 
-# What each checked call gave, by its place in the code.
+# The results of the checks, by the call's position in the code: its file, line and bytecode offset.
 _found: dict[tuple[str, int, int], list[_Warning | None]] = {}
 
 
 def take_warnings() -> list[str]:
-    """The cell's warnings. A call in a loop or a function counts only if it went wrong each time."""
+    """Return and clear the cell's warnings. A call that ran several times is reported only if every check failed."""
     lines: dict[_Warning, int] = {}
     for (_, line, _), found in _found.items():
         if found[0] and all(found):
@@ -83,7 +83,7 @@ def watch(pandas: Any) -> None:
         (pandas, "merge", _rows_multiplied),
         (frame, "merge", _rows_multiplied),
         (pandas.StringDtype, "__eq__", lambda _, __, other: _TEXT_DTYPE if _is_object(other) else None),
-        # Python makes a warning before it consults the filters, so this sees one that a cell has silenced.
+        # Python creates a warning object before it checks the filters, so this works even if a cell silenced it.
         (pandas.errors.ChainedAssignmentError, "__init__", lambda *_: _CHAINED),
     ]
     for owner, names, check in checks:
@@ -96,7 +96,7 @@ def _watched(original: Callable[..., Any], check: Check, depth: int) -> Callable
 
     @functools.wraps(original)
     def watched(*arguments: Any, **options: Any) -> Any:
-        # `query` looks for @names that many frames up.
+        # `query` looks up @variables `level` frames up the stack, and this wrapper adds one frame.
         level = {"level": options.get("level", 0) + 1} if reads_variables else {}
         result = original(*arguments, **options | level)
         with suppress(Exception):
@@ -125,7 +125,11 @@ def _equal_to_nothing(mask: Any, column: Any, value: Any) -> _Warning | None:
 
 
 def _none_of(mask: Any, column: Any, values: list[Any]) -> _Warning | None:
-    """No number being equal to another is an ordinary result. With text on either side it is mostly a misspelling."""
+    """Warn if none of the values is in the column.
+
+    This applies only when text is involved, where the usual cause is a misspelling. Finding no equal number is
+    normal.
+    """
     import pandas
 
     if column.empty or mask.any() or not values or not all(map(pandas.api.types.is_scalar, values)):
@@ -198,7 +202,7 @@ def _text_or_total(column: Any) -> str | None:
 
 
 def _text_in_table(table: Any) -> str | None:
-    """A wider table is mostly summed with `numeric_only`, or for some of its columns."""
+    """Check a table of one column. A wider table is usually summed with `numeric_only`, or for only some columns."""
     return _numbers_as_text(table.iloc[:, 0]) if table.shape[1] == 1 else None
 
 
@@ -218,7 +222,7 @@ def _numbers_as_text(column: Any) -> str | None:
 
 
 def _is_figure(text: str) -> bool:
-    """Figures that were summed as text are joined, signs and all. A date is no figure."""
+    """Whether the text is a number, or several numbers that `sum` concatenated. Dates do not count."""
     return bool(_FIGURE.match(text)) and not re.search(r"\d[-/:年]\d{1,2}(\D|$)|[^\W\d万亿元]", text)
 
 
@@ -249,7 +253,7 @@ def _pattern_taken_as_text(result: Any, text: Any, pat: Any, *_: Any, **options:
 
 
 def _total_among_values(column: Any) -> str | None:
-    """Whether the largest value is the sum of the others, or half of it where there are subtotals too."""
+    """Warn if the largest value looks like a total: the sum of the others, or half of that if there are subtotals."""
     if column.dtype.kind not in "iuf" or len(values := column.dropna()) < 3:
         return None
     at = int(values.argmax())

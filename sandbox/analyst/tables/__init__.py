@@ -1,4 +1,4 @@
-"""Describe input files, with the pandas call that reads each one correctly."""
+"""Describes input files, and works out the pandas call that reads each one correctly."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from typing import Any
 def profile_files(
     paths: list[str], progress: Callable[[int], object] = int, fatal: Mapping[int, str] | None = None
 ) -> list[dict[str, Any]]:
-    """One JSON-able record for each table in the files or folders, or for each file that holds none."""
+    """One JSON-serialisable record for each table in the files or folders, and for each file that has no table."""
     # Imported late, so that importing this package does not load pandas.
     from sandbox.analyst.tables.files import profile_all
 

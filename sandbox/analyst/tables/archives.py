@@ -1,4 +1,4 @@
-"""Lists and unpacks what a zip archive holds."""
+"""Lists and unpacks the files in a zip archive."""
 
 import functools
 import hashlib
@@ -10,14 +10,14 @@ from pathlib import Path
 from sandbox.analyst.tables.encoding import detect
 from sandbox.analyst.tables.plan import Unreadable
 from sandbox.messages import Message
-from sandbox.workspace import ROOT, UNKEPT
+from sandbox.workspace import ROOT, UNSAVED_FOLDER
 
 MAX_MEMBERS = 1000
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 
 
 class Member(str):
-    """The path of an unpacked file. Its `repr` is the call that unpacks it, so it reads right in a loading call."""
+    """The path of an unpacked file. Its `repr` is the call that unpacks it, so it can be used in a loading call."""
 
     archive: str
     name: str
@@ -31,12 +31,12 @@ class Member(str):
 
 
 def is_archive(path: str) -> bool:
-    """Whether it is a plain zip archive, rather than a format that is built on one."""
+    """Whether the file is a plain zip archive, rather than a zip-based format such as xlsx."""
     return path.lower().endswith(".zip") and zipfile.is_zipfile(path)
 
 
 def members(archive: str) -> list[str]:
-    """The names of the files in an archive. One that is past the limits is refused."""
+    """The names of the files in an archive. Raises `Unreadable` if it is empty or exceeds the limits."""
     entries = _open(archive)[1]
     if not entries:
         raise Unreadable(Message("the archive is empty"))
@@ -67,9 +67,9 @@ def unzipped(archive: str, name: str) -> Member:
         raise FileNotFoundError(f"{archive!r} holds no {name!r}. It holds {list(entries)[:20]}")
     if entry.flag_bits & _ENCRYPTED:
         raise Unreadable(Message("it is password-protected"))
-    # The member's own name decides only the suffix, so it cannot lead anywhere else.
+    # Only the suffix comes from the member's name, so a name such as `../x` cannot write outside the folder.
     key = hashlib.sha256(repr((archive, name, entry.CRC, entry.file_size)).encode()).hexdigest()[:20]
-    target = Path(ROOT, UNKEPT, key + "".join(Path(name).suffixes[-2:])[-20:])
+    target = Path(ROOT, UNSAVED_FOLDER, key + "".join(Path(name).suffixes[-2:])[-20:])
     if not (target.exists() and target.stat().st_size == entry.file_size):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -93,7 +93,7 @@ def _open(archive: str) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
 def _read_index(archive: str, *version: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     opened = zipfile.ZipFile(archive)
     files = [entry for entry in opened.infolist() if not entry.is_dir()]
-    # Windows writes names in its own code page, and macOS in UTF-8, and neither says which.
+    # Windows writes names in its local code page and macOS writes UTF-8, and neither records the encoding.
     raw = {entry: entry.orig_filename.encode("cp437") for entry in files if not entry.flag_bits & _UTF8_NAME}
     encoding = detect(b"\n".join(raw.values()) + b"\n")
     named = {

@@ -1,4 +1,4 @@
-"""Give each column its right type, with reader options where they suffice and steps where they do not."""
+"""Gives each column the right type, with reader options where possible and with conversion steps otherwise."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ class Column:
 
     name: str
     expression: str = ""
-    """Source that converts the column, which is written as `@`."""
+    """Python code that converts the column. `@` stands for the column."""
     text: bool = False
     """Whether pandas must be stopped from reading it as numbers."""
     spelling: numbers.Spelling | None = None
@@ -85,14 +85,17 @@ def _examine(plan: Plan, name: str, series: pd.Series) -> Column:
     if not values:
         column.placeholders = []
     elif not (_date(plan, column, values) or _identifier(plan, column, forms) or _number(column, forms)):
-        column.warn(_remarked(values) or column.warning)
+        column.warn(_numbers_with_remarks(values) or column.warning)
         _text(column, values)
     column.integers = not column.placeholders and not series.isna().any() and _integers(forms)
     return column
 
 
 def _forms(values: list[Any]) -> list[str]:
-    """Of many plainly written numbers, the first of each length and form. Those say all about how to read them."""
+    """For a long column of plain numbers, pick one example of each length and format.
+
+    The examples are enough to decide how to read the column. Returns `[]` for any other column.
+    """
     if len(values) < _MANY_VALUES or infer_dtype(values) != "string" or not _plain(values[0]):
         return []
     texts = pd.Series(values, dtype="str")
@@ -184,7 +187,7 @@ def _plain(item: object) -> bool:
     return isinstance(item, str) and _PLAIN.fullmatch(item) is not None
 
 
-def _remarked(values: list[Any]) -> Message | None:
+def _numbers_with_remarks(values: list[Any]) -> Message | None:
     """A warning for numbers such as 12 (est.) or 12*, which `errors="coerce"` would silently drop."""
     others = [item for item in values if not isinstance(item, int | float) and not _plain(item)]
     if not others or not all(_REMARKED.fullmatch(str(item)) for item in others):
@@ -202,13 +205,13 @@ def _text(column: Column, values: list[Any]) -> None:
     if any(item != item.strip() for item in values):
         column.expression = "@.str.strip()"
     if len(values) <= 50 and not column.warning:
-        column.warn(_respelled([item.strip() for item in values]))
+        column.warn(_inconsistent_spelling([item.strip() for item in values]))
     if not column.warning and sum(map(dates.is_date, values[:100])) >= 0.7 * len(values[:100]):
         odd = [item for item in values if not dates.is_date(item)]
         column.warn(Message("{columns} is text, not dates, because of {values}.", values=listed(odd, 2)))
 
 
-def _respelled(categories: list[str]) -> Message | None:
+def _inconsistent_spelling(categories: list[str]) -> Message | None:
     """A warning if one category has two spellings, which would be counted separately."""
     seen: dict[str, str] = {}
     for text in categories:
@@ -223,7 +226,7 @@ def _respelled(categories: list[str]) -> Message | None:
 
 
 def _decimal(spellings: list[numbers.Spelling]) -> str:
-    """The table's decimal mark, or nothing when no column settles it."""
+    """The table's decimal mark, or "" if its columns are ambiguous or disagree."""
     point = any(not spelling.comma for spelling in spellings)
     comma = any(not spelling.point for spelling in spellings)
     return "" if point == comma else "." if point else ","
@@ -245,7 +248,7 @@ def _csv_options(plan: Plan, columns: list[Column], decimal: str) -> None:
         if len(groups) == 1 and (group := groups.pop()).isascii():
             plan.options["thousands"] = group
     formats = {c.date.format for c in columns if c.date and c.date.format and not c.placeholders}
-    # The reader would take the dots of a date for thousands separators.
+    # With `thousands` set, the reader could mistake the dots in a date for thousands separators.
     if len(formats) == 1 and not (plan.positions or plan.steps or "thousands" in plan.options):
         parsed = [c for c in columns if c.date and c.date.format and not c.placeholders]
         if plan.rows is None and "engine" not in plan.options:
@@ -255,7 +258,7 @@ def _csv_options(plan: Plan, columns: list[Column], decimal: str) -> None:
 
 
 def _placeholders(plan: Plan, columns: list[Column], raw: pd.DataFrame) -> None:
-    """Have the reader take marks such as '-' for missing, unless a text column uses them too."""
+    """Make the reader treat placeholders such as '-' as missing, unless a text column contains them too."""
     marks = sorted({mark for column in columns if column.spelling for mark in column.placeholders})
     others = [column.name for column in columns if not column.spelling]
     if marks and plan.kind != "typed" and not raw[others].isin(marks).any(axis=None):
@@ -269,7 +272,7 @@ def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: 
     if unit := "%" if "%" in spelling.powers else unit_in(" ".join(spelling.currencies)):
         plan.units.setdefault(column.name, unit)
     doubtful = "," in spelling.separators or plan.options.get("sep") == ";"
-    # Those who write in Chinese, or count in these currencies, use a decimal point.
+    # Chinese tables, and amounts in these currencies, use a decimal point.
     doubtful &= mark == "," or not re.search("[一-鿿¥$£]", column.name + "".join(spelling.currencies))
     if spelling.example and spelling.point and spelling.comma and not decimal and doubtful:
         example = quote(spelling.example)
@@ -299,7 +302,7 @@ def _as_number(plan: Plan, column: Column, spelling: numbers.Spelling, decimal: 
 
 
 def _add_steps(plan: Plan, columns: list[Column]) -> None:
-    """Add the conversions that work on the real values, and warn of those that do not."""
+    """Try each conversion on the real values. Add a step if it works, and a warning if it fails."""
     frame = plan.frame()
     groups = defaultdict(list)
     for column in (column for column in columns if column.expression):

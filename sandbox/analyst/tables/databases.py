@@ -19,7 +19,7 @@ _TOO_LARGE = Message("Too large: only 1000 rows are loaded. Filter and aggregate
 
 
 def sqlite_tables(path: str) -> Tables:
-    # Immutable, so that not even a journal file appears beside the user's database.
+    # Open it as immutable, so that SQLite creates no journal file beside the user's database.
     address = f"file:{escape(path)}?immutable=1"
     connect = (
         f"sqlite3.connect({path!r})"

@@ -36,7 +36,7 @@ class Dates:
     """How to convert a column of dates."""
 
     expression: str = ""
-    """Source that turns the column `@` into dates; empty when it is left as text."""
+    """Python code that converts the column `@` to dates. It is empty if the column is left as it is."""
     format: str = ""
     warning: Message | None = None
     """A warning whose `{columns}` placeholder is filled in later."""
@@ -50,7 +50,7 @@ def is_date(text: str) -> bool:
 
 
 def recognise(name: str, values: list[Any], epoch: str) -> Dates | None:
-    """How to read a column with these distinct values, or None when they are not all dates."""
+    """How to read a column with these distinct values, or `None` if they are not all dates."""
     named = bool(NAMED.search(name))
     texts, serials = [], []
     for item in values:
@@ -94,7 +94,10 @@ def _serial(name: str, serials: list[float], epoch: str) -> Dates | None:
 
 
 def _order(texts: list[str]) -> tuple[str | None, Message | None]:
-    """Whether day or month comes first: empty when it does not matter, None when it cannot be told."""
+    """The order of day and month, and a warning.
+
+    The order is "" if it does not matter and `None` if it is unclear.
+    """
     pairs = [[int(part) for part in re.split(r"\D+", text)[:2]] for text in texts]
     day_first, month_first = any(a > 12 for a, _ in pairs), any(b > 12 for _, b in pairs)
     if not texts:

@@ -29,7 +29,10 @@ _SEPARATORS = "\t;|,"
 
 
 def csv_tables(path: str, text: Text, expected: bool) -> Tables:
-    """The tables in a text file. `expected` means that the suffix implies one, even of one column."""
+    """The tables in a text file.
+
+    `expected` means that the file's suffix implies a table, even with only one column.
+    """
     csv.field_size_limit(SAMPLE_BYTES)
     content = text.text.removeprefix("\ufeff")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?[\r\n]', content, re.IGNORECASE)
@@ -48,7 +51,8 @@ def csv_tables(path: str, text: Text, expected: bool) -> Tables:
         plan.warnings.append(Message("The file holds NUL characters; text after one may be cut off."))
     grid = Grid(_records(plan, content, sep, quoting))
     if "\r" in content and "\n" not in content:
-        # When it skips rows, pandas' own parser miscounts the empty lines and first fields of such a file.
+        # If lines end in a bare carriage return, pandas' C parser miscounts empty lines and first fields when it
+        # skips rows.
         plan.options |= {"engine": "python"} if text.lines is None else {"lineterminator": "\r"}
     if declared:
         grid.rows[0] = []
@@ -85,7 +89,7 @@ def _complete(plan: Plan, grid: Grid, lines: int | None, layout: Layout | None =
 
 
 def _load(data: bytes, earlier: dict[str, pd.DataFrame], options: dict[str, Any]) -> pd.DataFrame:
-    """A plan is tried several times with the same options, so the last few results are kept in `earlier`."""
+    """Read the sample. A plan is often run again with the same options, so `earlier` caches the last two results."""
     if (key := repr(options)) not in earlier:
         if len(earlier) > 1:
             del earlier[next(iter(earlier))]
@@ -115,7 +119,7 @@ def _quoting(content: str) -> dict[str, Any]:
 
 
 def _separator(content: str, expected: bool, quoting: dict[str, Any]) -> str:
-    """The mark that splits the most lines, the header among them, into the same number of fields."""
+    """The separator that splits the most lines, including the header, into the same number of fields."""
     best, best_score = ",", (0.0, False, 0)
     for sep in _SEPARATORS:
         rows = [row for row in _split(content[:200_000], sep, 200, skipinitialspace=True, **quoting) if row]

@@ -1,4 +1,4 @@
-"""Plans the reading of documents' tables and text. Like tables in several documents become one."""
+"""Plans how to read documents' tables and text. Similar tables in several documents are combined into one."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -16,14 +16,14 @@ from sandbox.messages import Message
 Plans = Iterator[tuple[list[str], str | None, Callable[[], Plan]]]
 _SHORT_TEXT = 250
 _TWO_FIGURES = re.compile(r"[-\d,]*\d[.,]\d+( [-\d.,]+)+")
-# This many like tables in one file are documents of their own, such as a batch of invoices.
+# If one file has this many similar tables, each is treated as a separate document, as in a batch of invoices.
 _BATCH = 4
 
 
 def document_plans(documents: dict[str, Document], unread: list[str]) -> Plans:
-    """The tables in the documents. `unread` are those that could not be read, and so are in none."""
+    """The tables in the documents. `unread` lists the documents that could not be read, which no table includes."""
     groups = [
-        group for group in tables.like_tables(documents) if len(_paths(group)) > 1 or len(group) >= _BATCH
+        group for group in tables.similar_tables(documents) if len(_paths(group)) > 1 or len(group) >= _BATCH
     ]
     joined = {(found.path, found.index) for group in groups for found in group}
     covered = {path for path, _ in joined}

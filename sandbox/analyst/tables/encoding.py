@@ -1,4 +1,4 @@
-"""Find a text file's encoding, and load only its start when it is too long to load whole."""
+"""Detects a text file's encoding and reads the file, or only its start if it is large."""
 
 import codecs
 import gzip
@@ -37,7 +37,7 @@ class Text:
     warning: str = ""
     damaged: bool = False
     lines: int | None = None
-    """The lines of the whole file, set only when `text` is a part of it."""
+    """The number of lines in the whole file. It is set only when `text` is just the start."""
     estimated: bool = False
 
 
@@ -112,7 +112,8 @@ def detect(data: bytes) -> str:
         sample = data[: 1 << 18]
         if wide := from_bytes(sample, cp_isolation=["utf-16-le", "utf-16-be"]).best():
             return codecs.lookup(wide.encoding).name
-    # The library gives up at one damaged byte, and takes a few Chinese words for another language.
+    # Try these two first. charset_normalizer rejects an encoding for one bad byte, and misidentifies short Chinese
+    # text.
     for name, common_part, odds in (("utf-8", "utf-8", 5), ("gb18030", "gb2312", 20)):
         text = data.decode(common_part, "replace")
         if text.count("\ufffd") * odds <= len(text) - len(text.encode("ascii", "ignore")):

@@ -1,4 +1,4 @@
-"""Walks the input files and what their archives hold, and profiles each within limits on time and number."""
+"""Profiles the input files, including those inside archives, within limits on time and on the number of files."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ from sandbox.analyst.tables.summary import summarise
 from sandbox.messages import Message
 
 Record = dict[str, Any]
-#: Called now and then with the number of the file that is being read.
+#: A function that is called regularly with the index of the file that is being read.
 Progress = Callable[[int], object]
 _SECONDS, _DOCUMENT_SECONDS = 20, 420
 _MAX_TABLES = 200
@@ -29,9 +29,10 @@ _MAX_FILES = 1000
 
 
 def profile_all(paths: list[str], progress: Progress, fatal: Mapping[int, str]) -> list[Record]:
-    """One record for each table in `paths`, or for each file that has none.
+    """One record for each table in `paths`, and for each file that has no table.
 
-    `fatal` has the files, by number, that ended an earlier try, each with the cause.
+    `fatal` maps the index of each file that crashed or hung an earlier attempt to the cause. Those files are not
+    read.
     """
     files = _walk(paths)
     listed = list(islice(files, _MAX_FILES))
@@ -51,7 +52,7 @@ def profile_all(paths: list[str], progress: Progress, fatal: Mapping[int, str]) 
 
 
 class _Profiler:
-    """Collects the records. Documents wait until all are read, since like ones make one table."""
+    """Collects the records. Documents are profiled last, since similar documents are combined into one table."""
 
     def __init__(self, pictures: int) -> None:
         self.records: list[Record] = []
@@ -137,7 +138,7 @@ class _Profiler:
 
     @contextmanager
     def _reporting(self, record: Record) -> Iterator[None]:
-        """A damaged file can make a reader raise anything. That is reported for the file, and the rest go on."""
+        """Record any error as this file's result and continue. A damaged file can make a reader raise anything."""
         try:
             yield
         except Exception as error:

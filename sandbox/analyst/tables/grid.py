@@ -25,14 +25,14 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
-    """Rows of cells. The grid of one table among several keeps its row numbers: the rows above it are empty."""
+    """Rows of cells. When a grid is cut out of a larger one, the rows above it are left empty to keep row numbers."""
 
     rows: list[list[str]]
     merges: list[Merge] = field(default_factory=list)
     top: int = 0
     has_more_below: bool = False
     columns: range | None = None
-    """The file's columns that it is cut to, if it is."""
+    """The range of the file's columns that this grid covers, or `None` for all of them."""
 
     @cached_property
     def width(self) -> int:
@@ -49,7 +49,7 @@ class Grid:
         votes: dict[int, int] = {}
         for row in range(start, min(start + count, len(self.rows))):
             cells = self.filled(row)
-            # A section's heading may stand in any column.
+            # Skip section headings, which may be in any column.
             if len(cells) == 1 and self.width > 2 and not is_value(cells[min(cells)]):
                 continue
             for index, cell in cells.items():
@@ -77,7 +77,7 @@ class Grid:
 
 
 def is_value(cell: str) -> bool:
-    """Whether it is a number or a date."""
+    """Whether the cell is a number or a date."""
     return numbers.parse(cell) is not None or dates.is_date(cell)
 
 
@@ -86,7 +86,7 @@ def is_year(cell: str) -> bool:
 
 
 def is_period(cell: str) -> bool:
-    """Whether it could head a column of figures as a time does: 2024, FY23, 31 Dec 2024, 期末余额."""
+    """Whether the cell names a period that could be a column heading, such as 2024, FY23, 31 Dec 2024 or 期末余额."""
     if numbers.parse(cell):
         return is_year(cell)
     return len(cell) < 50 and (dates.is_date(cell) or _PERIOD.fullmatch(cell) is not None)

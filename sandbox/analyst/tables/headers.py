@@ -1,4 +1,4 @@
-"""Sets the reader's options that reach a table in its file, and names its columns."""
+"""Sets the reader options that select a table within its file, and names the table's columns."""
 
 import re
 from typing import Any
@@ -17,7 +17,8 @@ _QUOTED = 60
 def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
     """Set the options that skip to the data and name its columns."""
     depth = layout.body - layout.start
-    # The reader would number a heading that the table beside it has too.
+    # For tables side by side, give the names explicitly. pandas would add a number to a heading that both tables
+    # have.
     joined = depth > 1 or bool(depth and grid.columns)
     if plan.kind == "html":
         plan.options["header"] = max(0, layout.body - 1)
@@ -26,7 +27,7 @@ def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
     if grid.columns:
         plan.options["usecols"] = grid.columns
     if grid.has_more_below:
-        # The reader of text does not count empty lines.
+        # `read_csv` does not count empty lines towards `nrows`.
         rows = [
             row
             for row in grid.rows[layout.body : layout.end]
@@ -49,10 +50,10 @@ def follow_layout(plan: Plan, grid: Grid, layout: Layout) -> None:
 
 
 def _quote_outside(plan: Plan, grid: Grid, layout: Layout) -> None:
-    """Quote the lines above and below the table. What is too long for that is set aside."""
+    """Quote the lines above and below the table. If they are too long to quote in full, set them aside too."""
     for above, rows in ((True, range(grid.top, layout.start)), (False, range(layout.end, len(grid.rows)))):
         lines = [" ".join(grid.filled(row).values()) for row in rows if grid.filled(row)]
-        # A note below may speak of any sum, so there only a line on units counts.
+        # A note below the table may mention any amount, so use it only if it is explicitly about units.
         stated = [line for line in lines if above or re.search("(?i)单位|單位|\\b(units?|in)\\b", line)]
         plan.units[""] = plan.units.get("") or unit_in(" ".join(stated))
         if len(" ".join(lines)) > _QUOTED:
@@ -86,7 +87,7 @@ def _check_header(plan: Plan, cells: dict[int, str]) -> None:
 
 
 def _name_covered_columns(plan: Plan, spans: list[Merge]) -> None:
-    """A heading that is merged over several columns names each that has values, as a repeated heading would."""
+    """Name the non-empty columns under a merged heading as pandas names repeated headings: `Sales.1`, `Sales.2`."""
     if not spans:
         return
     frame = plan.frame()
@@ -141,7 +142,7 @@ def joined_names(grid: Grid, layout: Layout, width: int) -> list[str]:
 
 
 class _Computed(list[str]):
-    """Names that appear in the call as the source that computes them."""
+    """A list of names whose `repr` is the code that computes them, so that the loading call contains that code."""
 
     source = ""
 
@@ -150,7 +151,10 @@ class _Computed(list[str]):
 
 
 def _shortest(plan: Plan, layout: Layout, names: list[str]) -> list[str]:
-    """A wide table's names would fill the prompt, so the call reads them from the file when it can."""
+    """The names, or code that reads them from the file if that is shorter.
+
+    A wide table's names would fill the prompt.
+    """
     options: dict[str, Any] = {
         name: plan.options[name] for name in ("sep", "encoding", "header", "usecols") if name in plan.options
     }

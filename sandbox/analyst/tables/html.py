@@ -1,4 +1,4 @@
-"""HTML tables, which many systems export under the name `.xls`."""
+"""Plans how to read HTML tables, which many systems export with the suffix `.xls`."""
 
 import io
 import re
@@ -25,7 +25,7 @@ def tables(path: str, text: Text) -> Tables:
             Message("it is an XML Spreadsheet 2003, which pandas does not read; save it as xlsx")
         )
     page = html.document_fromstring(text.text.encode(), parser=html.HTMLParser(encoding="utf-8"))
-    # The tables that pandas counts, so that the index in the call is right.
+    # Count tables the way pandas does, so that the index in the loading call is right.
     found = [table for table in page.iter("table") if table.text_content().strip() and _shown(table)]
     chosen = [(index, table) for index, table in enumerate(found) if table.find(".//table") is None]
     if not chosen:

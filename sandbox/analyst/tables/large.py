@@ -1,4 +1,4 @@
-"""Reading calls for tables that do not fit in memory."""
+"""Builds the loading calls for tables that do not fit in memory."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""Find the table in a grid of cells: the title above it, its header rows, the notes below it."""
+"""Finds the table in a grid of cells: the title above it, its header rows and the notes below it."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Layout:
 
 
 def _all_labelled(cells: dict[int, str]) -> bool:
-    """Whether every cell reads like 制表人：张三."""
+    """Whether every cell has the form `label: value`, such as 制表人：张三."""
     return len(cells) > 1 and all(_LABEL.match(cell) and cell[-1] not in ":：" for cell in cells.values())
 
 
@@ -47,7 +47,7 @@ def find_layout(grid: Grid, whole: bool) -> Layout:
     while body - start < 4 and _continues(grid, body - 1):
         body += 1
     if body == start + 1 and _is_data(grid, start):
-        # A line of data under a sparse first line: that line was the header after all.
+        # If data comes straight after a first line that looked like a title, that first line is really the header.
         start, body = (
             (first, first + 1) if len(grid.filled(first)) > 1 and start == first + 1 else (start, start)
         )
@@ -60,7 +60,7 @@ def _is_preamble(grid: Grid, row: int) -> bool:
         return True
     below = next((found for r in range(row + 1, row + 5) if (found := grid.filled(r))), {})
     texts = list(cells.values())
-    if grid.width == 1 or _heads_figures(grid, row, below):
+    if grid.width == 1 or _is_statement_header(grid, row, below):
         return False
     if _is_metadata(cells, below) and _continues(grid, row):
         return True
@@ -83,8 +83,8 @@ def _is_preamble(grid: Grid, row: int) -> bool:
     return shorter or (len(cells) <= grid.width / 2 and not _continues(grid, row))
 
 
-def _heads_figures(grid: Grid, row: int, below: dict[int, str]) -> bool:
-    """Whether the row names the columns of figures and leaves the labels unnamed, as in a balance sheet."""
+def _is_statement_header(grid: Grid, row: int, below: dict[int, str]) -> bool:
+    """Whether the row has headings for the number columns but none for the label column, as in a balance sheet."""
     cells, measures = grid.filled(row), grid.measures(row + 2)
     heads = [cell for index, cell in cells.items() if index in measures]
     if not heads or 0 in cells or len(heads) * 2 < len(measures) or any(map(_LABEL.match, heads)):
@@ -95,7 +95,7 @@ def _heads_figures(grid: Grid, row: int, below: dict[int, str]) -> bool:
 
 
 def _is_metadata(cells: dict[int, str], below: dict[int, str]) -> bool:
-    """Whether a line says where the file came from, and the next is a whole header by itself."""
+    """Whether a line is export information, such as a timestamp, and the next line is a complete header."""
     whole = cells.keys() <= below.keys() and len(set(below.values())) == len(below) and min(below) in cells
     return whole and any(_METADATA.search(cell) or _LABEL.match(cell) for cell in cells.values())
 
@@ -117,7 +117,7 @@ def _continues(grid: Grid, row: int) -> bool:
     gaps = {i for i in below if i > min(above, default=0) and above.get(i) in (None, above.get(i - 1))}
     if gaps & (words | years) & measures and not (set(below) - words) & measures - years - set(above):
         return bool(words & measures) or len(years) * 2 >= len(measures) - 1
-    # A first record whose figures all say 'pending' is not a header.
+    # A first data row that has the same word, such as 'pending', in every number column is not part of the header.
     record = bool(words - measures) and len({below.get(index) for index in measures}) == 1
     return len(measures) > 1 and measures <= words and below != above and not record
 
@@ -147,7 +147,7 @@ def _is_data(grid: Grid, row: int) -> bool:
 
 
 def _is_scale(texts: list[str]) -> bool:
-    """Whether the numbers rise as headings do: sizes, weeks, or the positions that pandas writes."""
+    """Whether the numbers increase like column headings, such as sizes, week numbers or pandas' default 0, 1, 2."""
     sizes = [size for text in texts if (size := numbers.value(text)) is not None]
     steps = [b - a for a, b in pairwise(sizes)]
     if not sizes or len(sizes) < len(texts):
@@ -156,7 +156,7 @@ def _is_scale(texts: list[str]) -> bool:
 
 
 def _resembles(cells: dict[int, str], later: list[dict[int, str]]) -> bool:
-    """Whether a row of words is like those below it: a value recurs, or a code has their shape."""
+    """Whether a row of text looks like the data below it: its values recur, or its codes have the same format."""
     signs = set()
     for index, cell in cells.items():
         column = [other[index] for other in later if index in other]

@@ -9,7 +9,7 @@ import pandas as pd
 
 _MAX_VALUES, _MAX_LENGTH = 200_000, 80
 _MAX_MATCHES, _MAX_A_COLUMN = 10, 4
-# A word that more values than this share points to none of them.
+# A word is rare if at most this many values contain it. A more common word does not identify a value.
 _RARE = 3
 _CHINESE = "㐀-鿿"
 _TERM = re.compile(rf"(?=([{_CHINESE}]{{2}}))|([^\W_{_CHINESE}]+)")
@@ -35,7 +35,11 @@ def matching_values(tables: dict[str, Any], question: str) -> list[list[str]]:
 
 
 def _best(values: list[str], asked: set[str]) -> list[tuple[tuple[float, int], str]]:
-    """A value matches if the question has most of its terms, a third with a rare one, or two rare ones."""
+    """The values that best match the question's terms, with their scores.
+
+    A value matches if the question has most of its terms, or a third of them including a rare one, or two rare
+    ones.
+    """
     sharing = {value: terms for value in values if (terms := _terms(value)) & asked}
     uses = Counter(term for terms in sharing.values() for term in terms & asked)
     scored = []
@@ -48,7 +52,7 @@ def _best(values: list[str], asked: set[str]) -> list[tuple[tuple[float, int], s
 
 
 def _terms(text: str) -> set[str]:
-    """The words of a text. Chinese has no spaces, so each pair of neighbouring characters counts as one."""
+    """The words of a text. Chinese has no spaces, so each pair of adjacent characters counts as a word."""
     plain = re.sub(
         rf"(?<=[{_CHINESE}])\s+(?=[{_CHINESE}])", "", unicodedata.normalize("NFKC", text).casefold()
     )

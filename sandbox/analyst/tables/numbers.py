@@ -29,7 +29,7 @@ def normal(text: str) -> str:
 
 
 def is_placeholder(text: str) -> bool:
-    """Whether the text is a mark for a missing value."""
+    """Whether the text is a placeholder for a missing value."""
     return normal(text).lower() in PLACEHOLDERS
 
 
@@ -42,7 +42,7 @@ def parse(text: str) -> re.Match[str] | None:
 
 
 def value(text: str) -> float | None:
-    """The number that one cell most likely spells."""
+    """The most likely numeric value of one cell, or `None` if it is not a number."""
     if not (match := parse(text)):
         return None
     digits = match["digits"]
@@ -94,7 +94,7 @@ class Spelling:
             self.extras["(.+)-$"] = r"-\1"
 
     def expression(self, decimal: str, coerce: bool) -> str:
-        """Source that turns the column `@` into numbers."""
+        """Python code that converts the column `@` to numbers."""
         noise = sorted((self.separators - {decimal}) | self.currencies, key=lambda mark: (-len(mark), mark))
         changes = {}
         if noise:

@@ -13,7 +13,7 @@ import pandas as pd
 from sandbox.messages import Message, english
 
 SAMPLE_BYTES = 8 << 20
-#: The column in which a line from above or below a table is set aside.
+#: The column of the set-aside rows that holds the text from above or below a table.
 OUTSIDE = "outside the table"
 
 
@@ -27,7 +27,7 @@ class Unreadable(Exception):
 
 
 class NoTable(Exception):
-    """The file is sound but holds no table; the message says what it is."""
+    """The file is valid but holds no table. The message says what kind of file it is."""
 
 
 @dataclass
@@ -36,15 +36,15 @@ class Plan:
 
     kind: Literal["csv", "excel", "html", "typed"]
     reader: str
-    """The call up to its options, without the closing bracket."""
+    """The start of the call, without its options or its closing bracket."""
     load: Callable[[dict[str, Any]], pd.DataFrame]
-    """What `reader` gives with these options, without loading a huge file whole."""
+    """Returns what `reader` would with these options, but for a huge file only a sample."""
     options: dict[str, Any] = field(default_factory=dict)
     closing: str = ")"
     imports: list[str] = field(default_factory=list)
     steps: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
-    """What loading leaves out or renames, of which the user is told too."""
+    """What loading leaves out or renames. These messages go to the user as well as the model."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
@@ -56,20 +56,20 @@ class Plan:
     subjects: dict[str, list[str]] = field(default_factory=dict)
     """The names of the columns that a warning is about, for each warning about particular columns."""
     rows: int | None = None
-    """The size of the whole table, set only when `load` gives a part of it."""
+    """The number of rows in the whole table. It is set only when `load` returns a sample."""
     estimated: bool = False
     positions: dict[str, int] = field(default_factory=dict)
-    """Where each column stands, set only when a step renames the columns."""
+    """The position of each column. It is set only when a step renames the columns."""
     epoch: str = "1899-12-30"
     set_aside: list[dict[str, Any]] = field(default_factory=list)
     """The rows that loading leaves out."""
     units: dict[str, str] = field(default_factory=dict)
-    """The unit of each column that states one, and under "" that of the whole table."""
+    """The unit of each column that states one. The key "" has the unit of the whole table."""
     plain_read: str = ""
-    """How the table is worse when the file is read plainly, if the options and steps do not show that."""
+    """What goes wrong if the file is read with pandas' defaults, when the options and steps do not show that."""
 
     def copy(self) -> "Plan":
-        """A plan that can be built up apart from this one."""
+        """A copy that can be changed without affecting this plan."""
         return replace(self, **{name: copy(item) for name, item in vars(self).items() if name != "load"})
 
     def explain(self, message: Message) -> None:
@@ -98,13 +98,13 @@ class Plan:
         return apply(self.steps, self.load(self.options | more))
 
     def raw(self) -> pd.DataFrame:
-        """The frame with its cells as the file spells them."""
+        """The DataFrame with its cells as they are written in the file, without type conversion."""
         if self.kind == "html":
             return self.frame(converters=dict.fromkeys(range(self.load(self.options).shape[1]), str))
         return self.frame() if self.kind == "typed" else self.frame(dtype=object)
 
     def keep_text(self, name: str) -> None:
-        """Have the reader leave this column as text."""
+        """Make the reader keep this column as text."""
         if self.kind != "typed":
             option = "converters" if self.kind == "html" else "dtype"
             self.options.setdefault(option, {})[self.positions.get(name, name)] = str
@@ -132,7 +132,7 @@ Tables = Iterator[tuple[str | None, Callable[[], Plan]]]
 
 
 def failing(error: Exception) -> Callable[[], Plan]:
-    """What stands among `Tables` for one that could not be read."""
+    """A planning function that raises `error`, to use in `Tables` for a table that could not be read."""
 
     def make() -> Plan:
         raise error
@@ -141,7 +141,7 @@ def failing(error: Exception) -> Callable[[], Plan]:
 
 
 def apply(steps: list[str], frame: pd.DataFrame) -> pd.DataFrame:
-    """Run steps, in which text from the file appears only as literals, on a copy of the frame."""
+    """Run the steps on a copy of the frame. Text from the file appears in the steps only as literals."""
     scope = {"pd": pd, "df": frame.copy(deep=False)}
     exec("\n".join(map(_statement, steps)), scope)
     return scope["df"]
@@ -152,7 +152,7 @@ def _statement(step: str) -> str:
 
 
 def arguments(options: dict[str, Any]) -> str:
-    """The options as source for keyword arguments, each after a comma."""
+    """The options as Python keyword arguments, each preceded by a comma."""
     return "".join(f", {name}={_literal(value)}" for name, value in options.items())
 
 

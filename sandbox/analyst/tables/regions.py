@@ -1,4 +1,4 @@
-"""Cuts a grid that holds several tables, above or beside each other, into one grid for each."""
+"""Splits a grid that holds several tables, stacked or side by side, into one grid for each table."""
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
@@ -12,13 +12,13 @@ _MAX_TITLE_ROWS = 6
 
 
 def separate_tables(grid: Grid) -> list[Grid]:
-    """A grid for each table. One with more than `MAX_TABLES` is a list in sections, and stays whole."""
+    """A grid for each table. A grid with more than `MAX_TABLES` parts is treated as one table with sections."""
     parts = [part for band in _stacked(grid) for block in _side_by_side(band) for part in _restacked(block)]
     return parts if 1 < len(parts) <= MAX_TABLES else [grid]
 
 
 def table_names(parts: list[Grid]) -> list[str]:
-    """Each table's title or, if that does not tell them apart, its number."""
+    """Each table's title, or its number if the title is missing or not unique."""
     titles = [_title(part)[:40] for part in parts]
     return [
         title if title and titles.count(title) == 1 else f"table {n}" for n, title in enumerate(titles, 1)
@@ -45,7 +45,7 @@ def _stacked(grid: Grid) -> list[Grid]:
 
 
 def _next_table(grid: Grid) -> int:
-    """The row at which the second table's title or header stands, or 0."""
+    """The row where the second table's title or header begins, or 0 if there is no second table."""
     layout = find_layout(grid, whole=False)
     header = grid.filled(layout.start)
     titles = {text for row in range(grid.top, layout.start) for text in grid.filled(row).values()}
@@ -54,14 +54,14 @@ def _next_table(grid: Grid) -> int:
             continue
         top = _top(grid, row, layout.body)
         new_titles = {text for above in range(top, row) for text in grid.filled(above).values()} - titles
-        # The same header under the same title, or under a page's number, is the same table going on.
+        # A repeated header with no new title, or with only a page number above it, continues the same table.
         if grid.filled(row) != header or any(not NOTE.match(text) for text in new_titles):
             return top
     return 0
 
 
 def _after_breaks(grid: Grid, body: int) -> Iterator[int]:
-    """The rows that follow a record and then a gap, a title, or a change in the number of fields."""
+    """The rows where a new table could begin: after a gap, a title, or a change in the number of fields."""
     records, broken, fields = 0, False, 0
     for number in range(body, len(grid.rows) - 1):
         row = grid.rows[number]
@@ -87,7 +87,7 @@ def _is_header(grid: Grid, row: int, body: int, header: dict[int, str]) -> bool:
         return False
     below = [found for later in range(row + 1, row + 6) if len(found := grid.filled(later)) > 1]
     if measures := grid.measures(row + 1, 5):
-        # A date above dates, or a year above years, begins a record.
+        # A date above other dates, or a year above other years, is data rather than a heading.
         alike = any(is_period(cells.get(i, "")) and is_period(below[0].get(i, "")) for i in measures if below)
         return bool(below) and not alike and len(measures & cells.keys()) * 2 >= len(measures)
     return (
@@ -98,7 +98,7 @@ def _is_header(grid: Grid, row: int, body: int, header: dict[int, str]) -> bool:
 
 
 def _top(grid: Grid, header: int, body: int) -> int:
-    """The first of the title rows above a header. A note belongs to the table before."""
+    """The first of the title rows above a header. A footnote belongs to the previous table."""
     top = header
     for row in range(header - 1, max(body, header - _MAX_TITLE_ROWS - 1), -1):
         texts = list(grid.filled(row).values())
@@ -119,11 +119,11 @@ def _side_by_side(grid: Grid) -> list[Grid]:
     if not 1 < len(runs) <= MAX_TABLES or min(map(len, runs)) < 2:
         return [grid]
     blocks = [grid.part(rows, range(run[0], run[-1] + 1)) for run in runs]
-    return blocks if all(_stand_apart(left, right) for left, right in pairwise(blocks)) else [grid]
+    return blocks if all(_are_separate(left, right) for left, right in pairwise(blocks)) else [grid]
 
 
-def _stand_apart(left: Grid, right: Grid) -> bool:
-    """Whether two blocks are tables of their own. An empty column may also just space out one table."""
+def _are_separate(left: Grid, right: Grid) -> bool:
+    """Whether two blocks are separate tables, rather than one table with an empty column for spacing."""
     shapes = []
     for block in (left, right):
         filled = [row for row in range(block.top, len(block.rows)) if len(block.filled(row)) > 1]

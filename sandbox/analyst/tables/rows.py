@@ -56,7 +56,7 @@ def fix_rows(plan: Plan, grid: Grid, layout: Layout) -> pd.DataFrame:
 
 
 def _record(plan: Plan, cells: dict[str, Any]) -> dict[str, Any]:
-    """A row's cells, with its figures as numbers."""
+    """A row's non-empty cells, with formatted numbers converted to floats."""
     marks = str.maketrans(".,", ",.") if plan.options.get("sep") == ";" else {}
     record: dict[str, Any] = {}
     for name, cell in cells.items():
@@ -95,7 +95,7 @@ def _repeated(raw: pd.DataFrame, lines: list[list[str]]) -> dict[int, tuple[str,
         for index, *cells in suspects.itertuples(name=None)
         if [str(cell).strip() for cell in cells if pd.notna(cell)] in lines
     }
-    # Rows are left out by their label, so one that a record has too must stay.
+    # Rows are filtered out by their label, so keep a row if a data row has the same label.
     shared = set(suspects[name].drop(index=list(repeats)))
     return {index: place for index, place in repeats.items() if place[1] not in shared}
 
@@ -115,7 +115,10 @@ def _drop(plan: Plan, raw: pd.DataFrame, unwanted: dict[int, tuple[str, str]]) -
 
 
 def _drop_tail(plan: Plan, raw: pd.DataFrame, unwanted: dict[int, tuple[str, str]]) -> bool:
-    """Skipping the last rows is shorter than a filter, and lets the reader find the types."""
+    """Try to drop the unwanted rows by skipping the end of the file, and return whether that worked.
+
+    This makes a shorter call than a filter does, and lets the reader infer the columns' types.
+    """
     if plan.kind == "html" or plan.rows is not None:
         return False
     before = dict(plan.options)
@@ -166,7 +169,7 @@ def _fill_merged(plan: Plan, grid: Grid, layout: Layout, raw: pd.DataFrame, unwa
 
 
 def _is_amount(name: str, raw: pd.DataFrame) -> bool:
-    """Whether a column holds amounts. Filling one down would count it once for each row."""
+    """Whether a column holds amounts. Filling an amount down into its merged cells would count it several times."""
     key = (
         IDENTIFIER.search(name)
         or dates.NAMED.search(name)
@@ -177,7 +180,7 @@ def _is_amount(name: str, raw: pd.DataFrame) -> bool:
 
 
 def _warn_of_gaps(plan: Plan, raw: pd.DataFrame) -> None:
-    """A sheet with merged cells that was saved as CSV names each group in its first row only."""
+    """Warn if the first column names each group only in its first row, as when merged cells are saved as CSV."""
     if raw.shape[1] < 2 or len(raw) < 3:
         return
     first = raw.iloc[:, 0]
@@ -188,7 +191,7 @@ def _warn_of_gaps(plan: Plan, raw: pd.DataFrame) -> None:
 
 
 def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
-    """Name a row that looks like a header, where the table was not cut."""
+    """Warn about a row that looks like the header of a second table that was not split off."""
     measures, header = grid.measures(layout.body), grid.filled(layout.body - 1)
     titles = [grid.filled(row) for row in range(grid.top, layout.start)]
     for row in range(layout.body + 2, min(layout.end - 1, 5000)):
@@ -211,7 +214,7 @@ def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
 
 
 def _warn_of_na_code(plan: Plan, grid: Grid, layout: Layout) -> None:
-    """Among codes of two letters, NA is more likely Namibia or North America than a gap."""
+    """Warn about NA among two-letter codes, where it probably means Namibia or North America rather than missing."""
     rows = grid.rows[layout.body : layout.end][:5000]
     for index in sorted({row.index("NA") for row in rows if "NA" in row}):
         codes = {row[index] for row in rows if index < len(row)} - {"", "NA"}

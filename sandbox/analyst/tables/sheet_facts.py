@@ -1,4 +1,4 @@
-"""Reads what a DataFrame does not show of a sheet: its size, merged cells, and formulas without results."""
+"""Reads the facts about a sheet that a DataFrame lacks: its size, merged cells, and formulas without results."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,7 +22,10 @@ _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 @dataclass
 class SheetFacts:
-    """`formats` has the number formats in each column's first rows."""
+    """What is known about a sheet besides its values.
+
+    `formats` has the number formats in each column's first rows.
+    """
 
     height: int = 0
     width: int = 1
@@ -53,7 +56,7 @@ def xlsx_facts(xml: IO[bytes]) -> SheetFacts:
     sheet, chunk = SheetFacts(), b""
     merges: set[bytes] = set()
     while xml.tell() < _MAX_XML and (more := xml.read(4 << 20)):
-        # Up to the end of a row, so that no cell is cut.
+        # Process only complete rows, so that no cell is split between two chunks.
         whole, end, chunk = (
             (chunk + more).rpartition(b"row>") if len(more) == 4 << 20 else (chunk + more, b"", b"")
         )
@@ -74,7 +77,7 @@ def xlsx_facts(xml: IO[bytes]) -> SheetFacts:
 
 
 def has_escapes(xml: bytes) -> bool:
-    """Whether it spells a character as Excel does a carriage return, `_x000D_`. openpyxl leaves those in the text."""
+    """Whether the XML has Excel's escapes, such as `_x000D_` for a carriage return. openpyxl does not decode them."""
     return _ESCAPE.search(xml) is not None
 
 

@@ -1,4 +1,4 @@
-"""Builds the record that describes a table: its size, and each column's type, gaps and sample values."""
+"""Builds the record that describes a table: its size, and each column's type, missing values and samples."""
 
 import re
 from collections import Counter
@@ -67,7 +67,7 @@ def _subjects(plan: Plan, warning: str) -> list[str]:
 
 
 def _tidy_names(plan: Plan) -> pd.DataFrame:
-    """Add a step that takes stray white space out of the columns' names, unless two would then be the same."""
+    """Add a step that removes stray white space from column names, unless two names would become the same."""
     frame = plan.frame()
     tidy = {name: _tidy(name) for name in frame.columns if isinstance(name, str)}
     uses = Counter(tidy.values())
@@ -86,7 +86,7 @@ def _tidy_names(plan: Plan) -> pd.DataFrame:
 
 
 def _set_aside(plan: Plan) -> str:
-    """Source that leaves in `df` the rows that loading leaves out."""
+    """Python code that puts the rows that loading leaves out into `df`."""
     rows = plan.set_aside
     while len(literal := repr(rows)) > _MAX_SET_ASIDE:
         rows = rows[len(rows) // 2 + 1 :]
@@ -102,13 +102,13 @@ def _set_aside(plan: Plan) -> str:
 
 
 def _tidy(name: str) -> str:
-    """Chinese headings are padded, as in 姓  名, and wrapped in the middle of a word."""
+    """Remove stray white space. Chinese headings are often padded, as in 姓  名, or wrapped in the middle of a word."""
     unwrapped = re.sub(r"(?<=[^\x00-\x7f])[\r\n]+(?=[^\x00-\x7f])|[\u200b\ufeff]", "", name)
     return _SPACE_IN_CHINESE.sub("", " ".join(unwrapped.split()))
 
 
 def _cells(frame: pd.DataFrame) -> list[list[str]]:
-    """A small table's cells as text. A larger one gives none."""
+    """A small table's cells as text, or `[]` for a larger table."""
     if len(frame) > _SMALL_ROWS or frame.size > _SMALL_CHARACTERS // 2:
         return []
     texts = frame.astype(object).map(_text, na_action="ignore").fillna("")
@@ -122,7 +122,7 @@ def _text(cell: object) -> str:
 
 
 def _plain_read(plan: Plan, frame: pd.DataFrame) -> str:
-    """How the table is worse when the file is read with no options. Empty if it is the same."""
+    """What goes wrong if the file is read with only its encoding and separator, or "" if nothing does."""
     if plan.plain_read or plan.kind not in ("csv", "excel") or not (plan.options or plan.steps):
         return plan.plain_read
     try:
@@ -154,7 +154,7 @@ def _column(name: str, series: pd.Series, whole: bool) -> dict[str, Any]:
         complete = few and whole and kind != "object"
         samples = [str(value) for value in distinct[: _CATEGORIES if few else 1]]
         if not few and len(samples[0]) > 20 and sum(map(str.isdigit, samples[0])) < 4:
-            return column  # The start of a sentence tells nothing of how to use the column.
+            return column  # A truncated sentence would not help the model to use the column.
         column |= {
             "samples": [text if len(text) <= 24 else text[:24] + "…" for text in samples],
             "complete": complete,

@@ -1,4 +1,4 @@
-"""Tells the rows that total others from those that only have such a word in their label."""
+"""Distinguishes real total rows from data rows that only have a word such as "total" in their label."""
 
 import re
 from collections import Counter
@@ -27,12 +27,12 @@ Labels = dict[int, tuple[str, str]]
 
 
 def is_bare_total(label: str) -> bool:
-    """Whether the label says no more than that its row is a total."""
+    """Whether the label is just a word such as "Total" or "小计", rather than a name such as "Total assets"."""
     return bool(_EXACT.fullmatch(label.strip()) or _CERTAIN.fullmatch(label.strip()))
 
 
 def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
-    """The total rows to leave out. Those that stay, and those that the numbers do not confirm, get a warning."""
+    """The total rows to leave out. Adds a warning for totals that are kept, and for possible totals."""
     found: Labels = {}
     for name in raw.columns[:8]:
         words = (v for v in raw[name].dropna().unique() if isinstance(v, str) and v.strip("0123456789.-"))
@@ -40,7 +40,7 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
         for index, label in raw[name][raw[name].isin(labels)].items():
             found.setdefault(index, (name, label))
     if not found:
-        _warn_of_bare_total(plan, raw)
+        _warn_of_unlabelled_total(plan, raw)
         return {}
     figures = _figures(raw)
     data = figures.drop(index=list(found))
@@ -48,7 +48,7 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
         return {}
     found = dict(sorted(found.items()))
     proven = _proven(raw, figures, data, {index: label for index, (_, label) in found.items()})
-    # A group of one row proves nothing by itself, but its label ends like those of the proven ones.
+    # The sum of a one-row group cannot confirm a subtotal, so accept labels that end like the confirmed ones.
     endings = {label.strip()[-2:] for label in proven}
     totals = {
         index: place for index, place in found.items() if place[1] in proven or _ends(place[1], endings)
@@ -63,7 +63,7 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
         )
         return {}
     named = [index for index, (_, label) in totals.items() if not is_bare_total(label)]
-    # One row that is filled in like any other may add up by chance.
+    # A single row that is filled in like the data rows may equal their sum by chance.
     if len(totals) == len(named) == 1 and _is_full(raw, data, named[0]):
         doubtful, totals = list(totals.values()), {}
     else:
@@ -82,7 +82,7 @@ def find_totals(plan: Plan, raw: pd.DataFrame) -> Labels:
 
 
 def _is_statement(raw: pd.DataFrame, data: pd.DataFrame, found: Labels, totals: Labels) -> bool:
-    """Whether the totals are figures in their own right, as in a balance sheet, rather than the sums of a list."""
+    """Whether the totals are meaningful items, as in a balance sheet, rather than just the sums of a list."""
     named = {index: label for index, (_, label) in found.items() if not _EXACT.fullmatch(label.strip())}
     records = data.dropna(how="all").index
     if not named.keys() & totals.keys() or (max(found) not in named and max(found) > records[-1]):
@@ -95,14 +95,17 @@ def _is_statement(raw: pd.DataFrame, data: pd.DataFrame, found: Labels, totals: 
 
 
 def _is_full(raw: pd.DataFrame, data: pd.DataFrame, index: int) -> bool:
-    """Whether the row has words beside its label, and no gap where the records have none."""
+    """Whether the row looks like data: it has text besides its label, and fills every column that data rows fill."""
     usual = raw.loc[data.index].notna().mean() > 0.9
     worded = [name for name in data.columns if usual[name] and data[name].isna().all()]
     return len(worded) > 1 and bool(raw.loc[index, usual].notna().all())
 
 
 def _suspect(raw: pd.DataFrame, figures: pd.DataFrame, index: int, label: str) -> bool:
-    """Whether there is more than a word to suggest a total: a bare label, gaps, or the last and largest figure."""
+    """Whether an unconfirmed total is worth a warning.
+
+    It is if its label is just "Total", if it has empty cells, or if it is the last row and has the largest number.
+    """
     if not re.search(f"{_CHINESE}|(?i:total)", label):
         return False
     if (
@@ -115,7 +118,10 @@ def _suspect(raw: pd.DataFrame, figures: pd.DataFrame, index: int, label: str) -
 
 
 def _proven(raw: pd.DataFrame, figures: pd.DataFrame, data: pd.DataFrame, labels: dict[int, str]) -> set[str]:
-    """The labels that mark totals. Most of a label's rows must show it, as one may add up by chance."""
+    """The labels that mark totals.
+
+    Most rows with a label must look like totals, since one row may add up by chance.
+    """
     votes: Counter[str] = Counter()
     rows = list(labels)
     for index in rows[:200] + rows[200:][-1:]:
@@ -129,7 +135,7 @@ def _proven(raw: pd.DataFrame, figures: pd.DataFrame, data: pd.DataFrame, labels
     return {label for label, vote in votes.items() if vote > 0}
 
 
-def _warn_of_bare_total(plan: Plan, raw: pd.DataFrame) -> None:
+def _warn_of_unlabelled_total(plan: Plan, raw: pd.DataFrame) -> None:
     if len(raw) < 4 or pd.notna(raw.iloc[-1, 0]) or raw.iloc[:-1, 0].isna().any():
         return
     figures = _figures(raw.loc[:, raw.iloc[-1].notna()].iloc[:, :5])

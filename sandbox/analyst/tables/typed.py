@@ -1,4 +1,4 @@
-"""Formats that carry their own structure: Parquet, JSON and JSON Lines."""
+"""Plans how to read the formats that store their own structure: Parquet, JSON and JSON Lines."""
 
 import io
 import json
@@ -18,7 +18,7 @@ _MAX_CELLS = 500_000
 
 
 def typed_plan(reader: str, frame: pd.DataFrame, rows: int | None = None, **fields: Any) -> Plan:
-    """The plan for a reader that gives `frame`, or a table of `rows` rows that begins with it."""
+    """The plan for a reader that returns `frame`. If `frame` is only a sample, `rows` is the full number of rows."""
     plan = Plan("typed", reader, lambda _: frame, rows=rows if rows and rows > len(frame) else None, **fields)
     if any(frame.index.names):
         plan.steps.append(".reset_index()")
@@ -30,7 +30,7 @@ def typed_plan(reader: str, frame: pd.DataFrame, rows: int | None = None, **fiel
 
 
 def parquet_bytes(path: str) -> int:
-    """Roughly what the table takes in memory, which the packed file says little about."""
+    """Roughly how much memory the table needs. The size of the compressed file is a poor guide to that."""
     meta = pq.read_metadata(path)
     packed = sum(meta.row_group(group).total_byte_size for group in range(meta.num_row_groups))
     return int(max(packed, meta.num_rows * meta.num_columns * 4))
@@ -101,7 +101,7 @@ def _nested(data: object, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 
 
 def _is_flat(records: list[dict[str, Any]]) -> bool:
-    """Whether `read_json` will do: it neither opens nested objects nor takes huge integers."""
+    """Whether `read_json` can read the records. It does not flatten nested objects, and it rejects huge integers."""
     if len({key for record in records for key in record}) * len(records) > 20 * _MAX_CELLS:
         raise NoTable(Message("JSON records with too many different keys to make a table"))
     values = (item for record in records for item in record.values())
@@ -141,7 +141,7 @@ def _plan_lines(path: str, text: Text, content: str) -> Plan:
 def _plan_flat(path: str, text: Text, content: str, options: dict[str, Any]) -> Plan:
     read = partial(pd.read_json, **options)
     frame = read(io.StringIO(content, newline=None))
-    # Left to itself, read_json makes numbers of '007' and guesses the order of day and month.
+    # By default, read_json converts '007' to a number and guesses the order of day and month.
     for careful in ({"dtype": False}, {"convert_dates": False}):
         read = partial(read, **careful)
         faithful = read(io.StringIO(content, newline=None))
@@ -153,6 +153,6 @@ def _plan_flat(path: str, text: Text, content: str, options: dict[str, Any]) -> 
 
 
 def _epoch_dates(faithful: pd.DataFrame, guessed: pd.DataFrame) -> bool:
-    """Whether the two differ only in timestamps, which is how pandas itself writes dates to JSON."""
+    """Whether the two frames differ only in numeric timestamps, which is how pandas itself writes dates to JSON."""
     changed = [name for name in faithful.columns if not faithful[name].equals(guessed[name])]
     return all(guessed[name].dtype.kind == "M" and faithful[name].dtype.kind in "if" for name in changed)

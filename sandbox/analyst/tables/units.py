@@ -1,4 +1,4 @@
-"""Reads the unit that a title or a row of units states. It is a scale and a currency, with a space between."""
+"""Reads the unit that a title or a row of units states, as a scale and a currency separated by a space."""
 
 import re
 
@@ -25,7 +25,7 @@ _STATED = re.compile(
 
 
 def unit_in(text: str) -> str:
-    """Such as "万 元", " USD" or "thousands ". Empty if the text states none."""
+    """The unit that the text states, such as "万 元", " USD" or "thousands ". Returns "" if it states none."""
     scale, currency = (
         next((name for name, pattern in kinds.items() if re.search(pattern, text, re.IGNORECASE)), "")
         for kinds in (_SCALES, _CURRENCIES)

@@ -70,7 +70,7 @@ def xlsx_tables(path: str, package: Package) -> Tables:
         raise NoTable(Message("a workbook too large to examine; read it with openpyxl's read_only mode"))
     root = package.xml(main)
     facts = {name: xlsx_facts(package.open(part)) for name, part in parts.items()}
-    # Some programs write 0 for every result, and leave the work to Excel.
+    # Some programs save 0 as every formula's result, and rely on Excel to recalculate when it opens the file.
     zeros = root.find("{*}calcPr[@fullCalcOnLoad]") is not None and not any(
         f.other_results for f in facts.values()
     )
@@ -137,7 +137,7 @@ def _sheet_tables(start: Plan, book: pd.ExcelFile, name: str, sheet: SheetFacts)
     try:
         for title, make in _plans(start, book, name, sheet):
             yield " / ".join(filter(None, [name * several, title])) or None, make
-    # One sheet that cannot be read does not hide the others.
+    # An unreadable sheet must not stop the other sheets from being read.
     except Exception as error:
         yield name if several else None, failing(error)
 
@@ -168,7 +168,7 @@ def _complete(start: Plan, grid: Grid, sheet: SheetFacts, whole: bool) -> Plan:
             Message("The end of the sheet was not examined; check df.tail() for total rows and notes.")
         )
     if grid.has_more_below and not grid.columns:
-        # How wide pandas takes the sheet to be depends on the rows that it reads.
+        # Fix the columns, since the width that pandas infers depends on which rows it reads.
         used = (max(grid.filled(row), default=0) for row in range(layout.start, layout.end))
         plan.options["usecols"] = range(max(used) + 1)
     follow_layout(plan, grid, layout)
@@ -185,13 +185,13 @@ def _text(cell: object) -> str:
 
 
 def _load(cells: list[list[Any]], options: dict[str, Any]) -> pd.DataFrame:
-    """What `read_excel` does with a sheet's cells, without unpacking the workbook again."""
+    """Parse a sheet's cells as `read_excel` would, without unpacking the workbook again."""
     rows = [list(row) for row in cells]
     return TextParser(rows, **({"header": 0, "skip_blank_lines": False} | options)).read(options.get("nrows"))
 
 
 def _restore_zeros(plan: Plan, sheet: SheetFacts) -> None:
-    """A number format such as 00000 shows leading zeros that the cell does not hold."""
+    """Add a step that restores the leading zeros that a format such as 00000 shows but the cell does not hold."""
     for index, formats in sheet.formats.items():
         if len(formats) == 1 and re.fullmatch("0{3,}", form := min(formats)):
             names, frame = list(plan.positions or plan.load(plan.options).columns), plan.frame()

@@ -29,20 +29,20 @@ _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "define
 
 
 class WorkbookError(ValueError):
-    """An edit cannot be made. The file is as it was."""
+    """An edit cannot be made. The file is unchanged."""
 
 
 class ErrorValue(str):
     """A cell's error, such as #DIV/0!."""
 
 
-#: What a cell holds. A date is a number.
+#: A cell's value. Dates are stored as numbers.
 Value = float | bool | str | None
 Position = tuple[int, int]
 
 
 def sheet_parts(package: Package) -> dict[str, str]:
-    """Each worksheet's name, to its part."""
+    """Map each worksheet's name to its part in the package."""
     main = main_part(package)
     parts = package.related(main, "worksheet")
     listed = package.xml(main).iterfind("{*}sheets/{*}sheet")
@@ -50,7 +50,7 @@ def sheet_parts(package: Package) -> dict[str, str]:
 
 
 def main_part(package: Package) -> str:
-    """The part that says what kind of Office file this is. Empty if it is none."""
+    """The main part of an Office file, such as `xl/workbook.xml`. Returns "" if the package is not an Office file."""
     return next(iter(package.related("", "officeDocument").values()), "")
 
 
@@ -85,7 +85,7 @@ class Book:
         return [_text(item) for part in parts for item in self.package.xml(part).iterfind("{*}si")]
 
     def find(self, name: str) -> "Sheet | None":
-        """The sheet of this name, in any case."""
+        """The sheet with this name, ignoring case."""
         return next((s for title, s in self.sheets.items() if title.casefold() == name.casefold()), None)
 
     def add_sheet(self, name: str) -> "Sheet":
@@ -107,7 +107,7 @@ class Book:
         return self.sheets[name]
 
     def calculate_on_opening(self) -> None:
-        """Have Excel work out every formula when it opens the file."""
+        """Make Excel recalculate every formula when it opens the file."""
         if (settings := self.root.find("{*}calcPr")) is None:
             before = [child for child in self.root if local_name(child) in _BEFORE_CALCULATION]
             before[-1].addnext(settings := new_element(self.root, "calcPr"))
@@ -150,7 +150,7 @@ class Sheet:
         return list(map(self.book.package.xml, self.book.package.related(self.part, kind).values()))
 
     def forget_positions(self) -> None:
-        """Call this after rows have moved."""
+        """Clear the cached positions of rows, cells and merges. Call this after rows have moved."""
         for name in ("rows", "cells", "merges", "_row_order"):
             vars(self).pop(name, None)
 
@@ -181,7 +181,10 @@ class Sheet:
         return self.cells[position].find("{*}f") if position in self.cells else None
 
     def formulas(self) -> Iterator[tuple[Position, str]]:
-        """The text of each formula. Excel stores a filled one only in its first cell."""
+        """The text of each formula.
+
+        Excel stores a shared formula only in its first cell, so the others are derived.
+        """
         found = [(at, f) for at, cell in self.cells.items() if (f := cell.find("{*}f")) is not None]
         firsts = {f.get("si"): (at, f.text) for at, f in found if f.get("t") == "shared" and f.text}
         for (row, column), element in found:
@@ -191,8 +194,8 @@ class Sheet:
             else:
                 yield (row, column), element.text or ""
 
-    def spell_out(self) -> None:
-        """Give every row and cell its address, and every filled formula its own text, so each can change alone."""
+    def expand_addresses_and_formulas(self) -> None:
+        """Give every row and cell its address and expand shared formulas, so that each can change on its own."""
         for number, row in self.rows.items():
             row.set("r", str(number))
         for position, cell in self.cells.items():
@@ -210,7 +213,7 @@ class Sheet:
         }
 
     def row(self, number: int) -> Element:
-        """A row's element, which is made if there is none."""
+        """A row's element, which is created if it does not exist."""
         if number not in self.rows:
             data, place = self.root.find("{*}sheetData"), bisect_left(self._row_order, number)
             self.rows[number] = row = new_element(data, "row", r=str(number))
@@ -222,7 +225,10 @@ class Sheet:
         return self.rows[number]
 
     def cell(self, position: Position) -> Element:
-        """A cell's element. One that is made has the style of its row or column, as in Excel."""
+        """A cell's element, which is created if needed.
+
+        A new cell gets the style of its row or column, as in Excel.
+        """
         if position not in self.cells:
             (number, column), row = position, self.row(position[0])
             row.attrib.pop("spans", None)
@@ -238,7 +244,7 @@ class Sheet:
         return self.cells[position]
 
     def set_constant(self, position: Position, value: Value) -> None:
-        """Put a value in a cell, in place of any formula. Its style stays."""
+        """Put a value in a cell, replacing any formula. The cell keeps its style."""
         cell = self._emptied(position)
         if isinstance(value, str) and not isinstance(value, ErrorValue):
             cell.set("t", "inlineStr")
@@ -255,7 +261,7 @@ class Sheet:
         return element
 
     def set_result(self, position: Position, value: Value) -> None:
-        """Set a cell's saved result. With None, it has none."""
+        """Set a cell's saved result, or remove it if `value` is `None`."""
         cell = self.cell(position)
         etree.strip_elements(cell, "{*}v", "{*}is")
         cell.attrib.pop("t", None)

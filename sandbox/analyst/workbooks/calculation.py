@@ -1,7 +1,8 @@
-"""Works out formulas' results with formualizer, and saves only those that can be trusted.
+"""Calculates formulas with formualizer, and saves only the results that can be trusted.
 
-No engine equals Excel. So the engine first calculates the workbook as it was. Where it does not give Excel's saved
-result, that result stays while the formula's inputs are unchanged, and is taken out once they change.
+No engine matches Excel exactly, so the engine first calculates the unedited workbook. If its result for a formula
+differs from the one that Excel saved, the engine is not trusted for that formula. Excel's result is then kept
+while the formula's inputs are unchanged, and removed once they change.
 """
 
 import io
@@ -14,7 +15,7 @@ import formualizer
 
 from sandbox.analyst.workbooks.book import Book, ErrorValue, Position, Sheet, Value
 from sandbox.analyst.workbooks.package import Element
-from sandbox.analyst.workbooks.references import Area, Corner, reaches_further, references
+from sandbox.analyst.workbooks.references import Area, Corner, has_indirect_references, references
 
 #: The engine's result for a cell, or None if it has none.
 Results = Callable[[str, Position], Value]
@@ -30,14 +31,17 @@ def calculate(data: bytes) -> Results:
 
     def result(sheet: str, at: Position) -> Value:
         value = sheets[sheet].value(at)
-        # Any other error, such as #NAME?, says what the engine cannot do.
+        # Any other error, such as #NAME?, means that the engine does not support the formula.
         return None if isinstance(value, ErrorValue) and value not in _ERRORS.values() else value
 
     return result
 
 
 def _calculate_leniently(data: bytes) -> Results:
-    """The first way refuses a whole workbook for one unusual part. This one does not, but knows no Excel tables."""
+    """Calculate a workbook that `recalculate_xlsx_bytes` rejects, as it does for a single unusual part.
+
+    This method accepts such workbooks, but does not support Excel tables.
+    """
     try:
         engine = formualizer.load_workbook_bytes(data)
         engine.set_temporal_egress("serial")
@@ -55,23 +59,23 @@ def _calculate_leniently(data: bytes) -> Results:
 
 
 def recalculated(path: str) -> io.BytesIO:
-    """The workbook with a result for each formula that the engine can work out. The file is not changed."""
+    """A copy of the workbook with a result for each formula that can be calculated. The file is not changed."""
     book = Book(data := Path(path).read_bytes(), repr(path))
     Recalculation(book, data).finish(data)
     return io.BytesIO(book.package.to_bytes())
 
 
 class Recalculation:
-    """Keeps a workbook's results right through an edit. Make it before the edit, and `finish` it after."""
+    """Keeps formula results correct through an edit. Create it before the edit, and call `finish` afterwards."""
 
     def __init__(self, book: Book, data: bytes) -> None:
         self._book = book
         self._changed: dict[str, dict[int, list[int]]] = {}
-        # These are elements, which stay the same as rows move.
-        self._doubted: set[Element] = set()
+        # These sets hold XML elements rather than addresses, since addresses change when rows move.
+        self._distrusted: set[Element] = set()
         self._edited: set[Element] = set()
         saved = [(sheet, at, sheet.value(at)) for sheet in book.sheets.values() for at, _ in _computed(sheet)]
-        # Some programs write 0 for every result, and leave the work to Excel.
+        # Some programs save 0 as every formula's result, and rely on Excel to recalculate when it opens the file.
         if (
             all(value == 0 for *_, value in saved)
             and book.root.find("{*}calcPr[@fullCalcOnLoad]") is not None
@@ -80,16 +84,18 @@ class Recalculation:
                 sheet.set_result(at, None)
         elif saved := [item for item in saved if item[2] is not None]:
             results = calculate(data)
-            self._doubted = {s.cells[at] for s, at, value in saved if not _same(value, results(s.name, at))}
+            self._distrusted = {
+                s.cells[at] for s, at, value in saved if not _same(value, results(s.name, at))
+            }
 
     def edited(self, cell: Element) -> None:
-        """Record that a cell was given another value or formula, or that its formula covers other cells."""
+        """Record that a cell's value or formula changed, or that its formula refers to a different range."""
         self._edited.add(cell)
 
     def replaced(self, cell: Element) -> None:
-        """Record that a cell holds something new, to which no doubt about its old formula applies."""
+        """Record that a cell has new content, so any distrust of its old formula does not apply."""
         self._edited.add(cell)
-        self._doubted.discard(cell)
+        self._distrusted.discard(cell)
 
     def finish(self, data: bytes | None = None) -> list[str]:
         """Save the new results. Returns the addresses of the formulas that are left without one."""
@@ -100,17 +106,18 @@ class Recalculation:
         for sheet in self._book.sheets.values():
             for position in (at for at, cell in sheet.cells.items() if cell in self._edited):
                 self._mark(sheet, position)
-        doubted, trusted = [], []
+        distrusted, trusted = [], []
         for sheet, at, formula in computed:
-            if sheet.cells[at] in self._doubted:
-                doubted.append((sheet, at, formula))
+            if sheet.cells[at] in self._distrusted:
+                distrusted.append((sheet, at, formula))
                 continue
             if not _same(sheet.value(at), new := results(sheet.name, at)):
                 sheet.set_result(at, new)
                 self._mark(sheet, at)
             trusted.append((sheet, at, formula))
-        self._clear_dependants(doubted)
-        # What the engine made of a result that is missing, as IFERROR does, is wrong too.
+        self._clear_dependants(distrusted)
+        # Also clear results that depend on a missing result. A formula such as IFERROR would hide the gap with a
+        # wrong value.
         self._changed = {}
         for sheet, at, _ in computed:
             if sheet.value(at) is None:
@@ -123,7 +130,7 @@ class Recalculation:
         return missing
 
     def _clear_dependants(self, formulas: list[tuple[Sheet, Position, str]]) -> None:
-        """Take out the result of each of these formulas that reads a marked cell, directly or through the others."""
+        """Remove the result of each of these formulas that depends on a marked cell, directly or through the others."""
         while self._changed and formulas:
             left = []
             for sheet, at, formula in formulas:
@@ -134,7 +141,7 @@ class Recalculation:
                     left.append((sheet, at, formula))
             if len(left) == len(formulas):
                 return
-            # In turns from each end, so that a chain is followed in one pass whichever way it runs.
+            # Alternate the direction, so that a chain of formulas is cleared quickly whichever way it runs.
             formulas = left[::-1]
 
     def _mark(self, sheet: Sheet, position: Position) -> None:
@@ -142,7 +149,7 @@ class Recalculation:
 
     def _reads_marked(self, sheet: Sheet, formula: str) -> bool:
         found = references(formula)
-        return reaches_further(formula) or any(
+        return has_indirect_references(formula) or any(
             self._is_marked(name or sheet.name, area) for name, area in found
         )
 

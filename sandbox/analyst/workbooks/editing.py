@@ -1,4 +1,7 @@
-"""The functions with which cells edit a workbook. Each saves the file and prints what it did, or changes nothing."""
+"""The functions that cells use to edit a workbook.
+
+Each either saves the file and prints what it did, or changes nothing.
+"""
 
 import os
 import re
@@ -20,7 +23,7 @@ from sandbox.analyst.workbooks.tables import SheetTable, as_text, find_table
 
 PathLike = str | os.PathLike[str]
 _SHOWN = 8
-# A file has these newer functions under a prefix. Without it, Excel shows #NAME?.
+# In the file, these newer functions need the prefix `_xlfn.`. Without it, Excel shows #NAME?.
 _NEWER = re.compile(
     r'"(?:[^"]|"")*"|(?<![\w.])(XLOOKUP|XMATCH|IFS|IFNA|SWITCH|MAXIFS|MINIFS|CONCAT|TEXTJOIN|TEXTBEFORE|TEXTAFTER'
     r"|DAYS|ISOWEEKNUM|XOR|NUMBERVALUE|(?:STDEV|VAR)\.[SP]|(?:PERCENTILE|QUARTILE)\.(?:INC|EXC)|RANK\.(?:EQ|AVG))(?=\()",
@@ -49,7 +52,7 @@ def update_rows(
 ) -> None:
     """Write a DataFrame's values into the workbook's rows that have the same `key`, by default its first column.
 
-    Only cells that differ are changed. Formulas stay, and so does a cell whose new value is missing.
+    Only cells that differ are changed. Formulas are kept, and a cell is not changed if its new value is missing.
     """
     frame = _frame(rows)
     keys = _listed(key or [name for name in frame.index.names if name] or frame.columns[:1])
@@ -93,7 +96,7 @@ def update_rows(
 
 
 def add_rows(path: PathLike, rows: Any, sheet: str | None = None, before: int | None = None) -> None:
-    """Add rows to a table, above its total or else `before` a row number. They take its formats and formulas."""
+    """Add rows to a table, above its total or `before` a row number. They copy the table's formats and formulas."""
     frame = _frame(rows)
     named = not isinstance(frame.columns, pd.RangeIndex)
     with _editing(path) as edit:
@@ -116,7 +119,7 @@ def add_rows(path: PathLike, rows: Any, sheet: str | None = None, before: int | 
 def delete_rows(
     path: PathLike, rows: Any, key: str | list[str] | None = None, sheet: str | None = None
 ) -> None:
-    """Delete rows of a workbook: those that have the same `key` as a DataFrame's, or else a list of row numbers."""
+    """Delete rows from a workbook. Give a DataFrame and the `key` to match its rows by, or a list of row numbers."""
     with _editing(path) as edit:
         if key is None:
             if isinstance(rows, pd.DataFrame | pd.Series | pd.Index):
@@ -194,10 +197,10 @@ class _Edit:
         """Make a sheet ready to be changed."""
         if sheet.name not in self.touched:
             self.touched[sheet.name] = sheet
-            sheet.spell_out()
+            sheet.expand_addresses_and_formulas()
 
     def shown_at(self, sheet: Sheet, position: Position) -> Position:
-        """The cell whose value shows at a position: itself, or the first of its merged cells."""
+        """The cell whose value is shown at a position. For merged cells, that is the top left one."""
         if sheet.name not in self._covers:
             self._covers[sheet.name] = _covered(sheet)
         return self._covers[sheet.name].get(position, position)
@@ -242,11 +245,11 @@ def _editing(path: PathLike) -> Iterator[_Edit]:
         return
     for sheet in edit.touched.values():
         sheet.update_dimension()
-    # This lists the formulas by address. Excel makes it again, and refuses one that is out of date.
+    # The calculation chain lists formulas by address. Excel rebuilds a missing chain, but rejects an outdated one.
     edit.book.package.remove(edit.book.part, "calcChain")
     if missing := edit.results.finish():
         edit.remarks.append(f"These formulas have no result until Excel opens the file: {_some(missing)}.")
-    # It is whole before it takes the workbook's place, even if the disk fills.
+    # Write a temporary file and rename it, so that a full disk cannot leave the workbook half written.
     target = Path(path).resolve()
     draft = target.with_name(f".{os.getpid()}.saving")
     try:
@@ -260,7 +263,7 @@ def _editing(path: PathLike) -> Iterator[_Edit]:
 
 
 def _insert(edit: _Edit, table: SheetTable, at: int, count: int) -> None:
-    """Make room for new records, each a copy of its neighbour without the values."""
+    """Insert empty rows for new records. Each copies the formats and formulas of a neighbouring record."""
     sheet, records = table.sheet, table.records
     is_first = bool(records) and at == records.start
     joins_above = not is_first and (at == records.stop or at in table.totals)
@@ -318,7 +321,7 @@ def _rows_by_key(table: SheetTable, keys: list[str]) -> dict[tuple[str, ...], li
 
 
 def _covered(sheet: Sheet) -> dict[Position, Position]:
-    """The first cell of its merge, for each merged cell."""
+    """Map each merged cell to the top left cell of its merged area."""
     bottom = max(sheet.rows, default=0)
     return {
         (row, column): (area.rows[0], area.columns[0])
@@ -329,7 +332,7 @@ def _covered(sheet: Sheet) -> dict[Position, Position]:
 
 
 def _key_text(value: Any) -> str:
-    """A key in one spelling. A sheet may hold 7, formatted as 007, where the DataFrame has the text."""
+    """Normalise a key for comparison. A sheet may hold the number 7, shown as 007, where the DataFrame has '007'."""
     text = value.strip() if isinstance(value, str) else as_text(value).removesuffix(" 00:00:00")
     return text.lstrip("0") or "0" if text.isdigit() else text
 

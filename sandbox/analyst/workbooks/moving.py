@@ -11,9 +11,9 @@ from sandbox.analyst.workbooks.references import LAST_ROW, Area, Corner, rewrite
 
 _FORMULAS = {"f", "formula", "formula1", "formula2", "definedName"}
 _FORMULAS |= {"calculatedColumnFormula", "totalsRowFormula"}
-# These cover rows of a table, and so take in the rows that are added to it.
+# These elements cover a table's rows, so their ranges grow when rows are added to the table.
 _GROWING = {"table", "autoFilter", "sortState", "sortCondition", "worksheetSource"}
-# These mean nothing without their cells.
+# These container elements are removed when their last child is removed.
 _HOLDERS = {"mergeCells", "dataValidations", "hyperlinks", "ignoredErrors", "protectedRanges", "sparklines"}
 _HOLDERS |= {"conditionalFormattings", "sparklineGroups"}
 _VML_ROW = re.compile(rb"(<\w+:Row>\s*)(\d+)")
@@ -22,10 +22,10 @@ _VML_ANCHOR = re.compile(rb"(<\w+:Anchor>)([\d,\s]+)")
 
 @dataclass(frozen=True)
 class Insertion:
-    """`count` new rows, the first of which is row `at`.
+    """An insertion of `count` rows, the first of which becomes row `at`.
 
-    With `joins`, a range that ends just above them, or else begins just below, takes them in. `records` are the rows
-    of the table that they are added to.
+    With `joins_above`, a range that ends just above the new rows grows to include them. With `joins_below`, so
+    does a range that begins just below them. `records` has the data rows of the table that they are added to.
     """
 
     at: int
@@ -43,7 +43,8 @@ class Insertion:
     def area(self, area: Area, grows: bool, own_row: int = 0) -> Area | None:
         top, bottom = area.rows[0], area.rows[-1]
         grows &= area.is_range and (top < bottom or len(self.records) == 1)
-        # A running total within the table ends at its own row. A share of the whole has a fixed end.
+        # Do not extend a running total, whose range ends at its own row. Do extend a range with a fixed end, as in a
+        # share of the total.
         grows &= own_row not in self.records or area.last.fixed_row or not self.joins_above
         if grows and self.joins_above and bottom == self.at - 1:
             return area.with_rows(top, bottom + self.count)
@@ -58,7 +59,7 @@ class Insertion:
 
 
 class Deletion:
-    """Rows that are taken out."""
+    """A deletion of rows."""
 
     def __init__(self, rows: Collection[int]) -> None:
         self._gone, self._order = set(rows), sorted(set(rows))
@@ -80,15 +81,15 @@ Move = Insertion | Deletion
 
 
 def move_rows(sheet: Sheet, move: Move, on_resized: Callable[[Element], object]) -> None:
-    """Make the move in `sheet`. `on_resized` gets each cell whose formula now covers more or fewer rows."""
+    """Insert or delete rows in `sheet`. `on_resized` is called with each cell whose formula's range changes size."""
     book, package = sheet.book, sheet.book.package
     _check(sheet, move)
-    sheet.spell_out()
+    sheet.expand_addresses_and_formulas()
     for other in book.sheets.values():
         if other is not sheet and any(
             sheet.name.casefold() in f.replace("''", "'").casefold() for _, f in other.formulas()
         ):
-            other.spell_out()
+            other.expand_addresses_and_formulas()
         drawings = package.related(other.part, "drawing").values()
         for root in (other.root, *other.related("table")):
             _move_formulas(root, sheet.name, other is sheet, move, on_resized)
@@ -116,7 +117,7 @@ def move_rows(sheet: Sheet, move: Move, on_resized: Callable[[Element], object])
 
 
 def _check(sheet: Sheet, move: Move) -> None:
-    """Refuse what Excel refuses."""
+    """Raise `WorkbookError` for a change that Excel itself would refuse."""
     pivots = [Area.parse(root.find("{*}location").get("ref")) for root in sheet.related("pivotTable")]
     for what, areas in (("array formula", sheet.arrays().values()), ("pivot table", pivots)):
         for area in areas:
@@ -142,7 +143,7 @@ def _check(sheet: Sheet, move: Move) -> None:
 def _move_formulas(
     root: Element, name: str, is_own: bool, move: Move, on_resized: Callable[[Element], object]
 ) -> None:
-    """Rewrite the formulas under `root` that refer to the sheet `name`. With `is_own`, `root` belongs to that sheet."""
+    """Rewrite the formulas under `root` that refer to the sheet `name`. `is_own` means that `root` is part of it."""
 
     def moved(formula: str, cell: Element | None) -> str:
         own_row = int(cell.getparent().get("r")) if cell is not None and is_own else 0
@@ -228,7 +229,7 @@ def _move_anchors(root: Element, move: Move) -> None:
 
 
 def _moved_notes(drawing: bytes, move: Move) -> bytes:
-    """The boxes of comments are in VML, which is often not well-formed XML."""
+    """Move the boxes of comments. This uses regular expressions, since their VML is often not well-formed XML."""
 
     def row(text: bytes) -> bytes:
         return b"%d" % (move.nearest(int(text) + 1) - 1)

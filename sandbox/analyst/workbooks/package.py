@@ -50,23 +50,23 @@ class Package:
         return part.lower() in self._stored
 
     def size(self, part: str) -> int:
-        """The bytes that a stored part unpacks to."""
+        """The unpacked size of a stored part, in bytes."""
         return self._archive.getinfo(self._stored[part.lower()]).file_size
 
     def unpacked(self) -> int:
-        """The bytes that all the parts unpack to."""
+        """The unpacked size of all the parts, in bytes."""
         return sum(item.file_size for item in self._archive.infolist())
 
     def unpacked_xml(self) -> int:
-        """The bytes that all the XML parts unpack to."""
+        """The unpacked size of all the XML parts, in bytes."""
         return sum(item.file_size for item in self._archive.infolist() if item.filename.endswith(".xml"))
 
     def open(self, part: str) -> IO[bytes]:
-        """A part as it is stored."""
+        """Open a part as it is stored in the file, without any changes."""
         return self._archive.open(self._stored[part.lower()])
 
     def read(self, part: str) -> bytes:
-        """A part that is not XML."""
+        """Read a part's bytes. Use `xml` for a part that is edited as XML."""
         return self._written.get(part.lower()) or self._archive.read(self._stored[part.lower()])
 
     def write(self, part: str, data: bytes) -> None:
@@ -99,7 +99,7 @@ class Package:
         return link_id
 
     def remove(self, source: str, kind: str) -> None:
-        """Take out the parts of one kind that `source` links to."""
+        """Remove the parts of one kind that `source` links to."""
         for link, part in list(self._links(source, kind)):
             link.getparent().remove(link)
             del self._stored[part.lower()]
@@ -108,7 +108,7 @@ class Package:
                     entry.getparent().remove(entry)
 
     def to_bytes(self) -> bytes:
-        """The file as it is now."""
+        """The file's bytes, including all changes."""
         with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for key, name in self._stored.items():
                 data = _serialised(self._trees[key]) if key in self._trees else None

@@ -16,12 +16,12 @@ _TOKEN = re.compile(
     r"|[0-9.]+(?:[Ee][-+]?[0-9]+)?(?![\w!])|(?P<word>[\w.\\]+\(?)"
 )
 _CORNER = re.compile(r"(?:(\$?)([A-Za-z]+))?(?:(\$?)([0-9]+))?")
-# These reach cells that the formula's text does not name.
+# These functions read cells whose addresses are not in the formula's text.
 _INDIRECT = re.compile(r"(?i)(INDIRECT|OFFSET|.*ANCHORARRAY|GETPIVOTDATA)\(")
 
 
 class Corner(NamedTuple):
-    """One end of an area. In a whole row the column is 0, and in a whole column the row is."""
+    """One corner of an area. The column is 0 in a reference to whole rows, and the row is 0 for whole columns."""
 
     row: int
     column: int
@@ -86,7 +86,7 @@ def rewrite(formula: str, change: Change) -> str:
 
 
 def copied(formula: str, down: int, right: int = 0) -> str:
-    """The formula as it is when filled into another cell."""
+    """The formula as Excel would adjust it when it is copied `down` and `right` by this many cells."""
 
     def corner(end: Corner) -> Corner:
         row = end.row if end.fixed_row or not end.row else (end.row + down - 1) % LAST_ROW + 1
@@ -103,8 +103,8 @@ def references(formula: str) -> list[tuple[str, Area]]:
     return [(_sheet(found), area) for found in _TOKEN.finditer(formula) if (area := _area(found))]
 
 
-def reaches_further(formula: str) -> bool:
-    """Whether it may read other cells than its `references`: by a name, a table, a span of sheets or INDIRECT."""
+def has_indirect_references(formula: str) -> bool:
+    """Whether a formula may read cells beyond its `references`, through a name, table, sheet range or INDIRECT."""
     for found in _TOKEN.finditer(formula):
         word = found["word"] or ""
         named = word and not word.endswith("(") and word.upper() not in ("TRUE", "FALSE")

@@ -1,4 +1,4 @@
-"""A workbook's cell styles, as far as dates need them."""
+"""Reads and adds the cell styles that are needed to show dates."""
 
 from copy import deepcopy
 
@@ -28,7 +28,10 @@ class Styles:
         return style in self._dated
 
     def for_date(self, style: int, number_format: int) -> int | None:
-        """The style itself if it shows dates, or else a copy that does. None if the workbook has no styles."""
+        """The index of a style like `style` that shows dates, added if necessary.
+
+        `None` if the workbook has no styles.
+        """
         if self._styles is None or style >= len(self._styles):
             return None
         if style not in self._dated and (style, number_format) not in self._made:

@@ -62,7 +62,7 @@ def tables_of(sheet: Sheet) -> Iterator[SheetTable]:
 
 
 def as_text(value: Value) -> str:
-    """A value as it is typed."""
+    """A value as a person would type it."""
     return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
@@ -70,7 +70,7 @@ def _grid(sheet: Sheet) -> Grid:
     rows: list[list[str]] = []
     for row, column in sorted(sheet.cells):
         value = sheet.value((row, column))
-        # A formula with no result yet stands for a figure.
+        # Treat a formula that has no result yet as a number.
         if (
             text := "0"
             if value is None and sheet.formula((row, column)) is not None

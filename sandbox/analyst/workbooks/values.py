@@ -20,7 +20,7 @@ _DATES = datetime.date | datetime.time | datetime.timedelta
 
 
 def plain(value: Any) -> Any:
-    """A value as a plain Python one, or None where it is missing."""
+    """Convert a value to a built-in Python type, or to `None` if it is missing."""
     if isinstance(value, pd.Series) and len(value) == 1:
         value = value.iloc[0]
     if not pd.api.types.is_scalar(value):
@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
         return str(value)
     if math.isinf(value):
         raise WorkbookError("a cell cannot hold infinity")
-    # Excel keeps 15 digits, which would spoil a long identifier.
+    # Excel keeps only 15 digits of a number, so a longer identifier is stored as text.
     return str(value) if isinstance(value, numbers.Integral) and abs(int(value)) >= 10**15 else float(value)
 
 
@@ -67,7 +67,7 @@ def write(sheet: Sheet, position: Position, value: Any) -> None:
 
 
 def read(sheet: Sheet, position: Position) -> Any:
-    """A cell's value, with a date as a date."""
+    """A cell's value. A number that is formatted as a date is returned as a date."""
     value = sheet.value(position)
     if (
         type(value) is float
@@ -79,14 +79,14 @@ def read(sheet: Sheet, position: Position) -> Any:
 
 
 def shown(value: Any) -> str:
-    """A `plain` value, for a message."""
+    """Format a `plain` value for a message."""
     if isinstance(value, _DATES):
         return str(value).removesuffix(" 00:00:00")
     return repr(value) if isinstance(value, str) else as_text(value) or "empty"
 
 
 def loads_as(sheet: Sheet, position: Position, value: Any) -> bool:
-    """Whether a `plain` value is what the cell holds, or what loading makes of that, such as 15000 of 1.5万."""
+    """Whether a `plain` value equals the cell's value, before or after loading converts it (1.5万 loads as 15000)."""
     held: Value = sheet.value(position)
     if isinstance(value, _DATES) and isinstance(held, float) and held < 1e7:
         return math.isclose(held, to_excel(value, sheet.book.epoch), abs_tol=1e-5, rel_tol=0)
