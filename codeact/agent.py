@@ -145,7 +145,7 @@ class Agent:
         """
         check_ask_tools(self.setup.policy.ask_tools, self.tools)
         root = self._check_folder(folder) if folder else None
-        places = {"folder": root, "mounts": sources.check_mounts(mounts)}
+        places = {"folder": root, "mounts": sources.mounts_as_given(mounts)}
         files = () if files is None else files
         files = list(files) if isinstance(files, Iterable) and not isinstance(files, str) else [files]
         sources.gather(files, on_note=lambda note: None)

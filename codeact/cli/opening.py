@@ -94,7 +94,8 @@ def _resume(flags: GateFlags, places: InputFlags, given: str) -> tuple["Agent", 
     setup = stored.setup
     folder = places.folder and sources.existing(places.folder)
     mounts = sources.check_mounts(places.mounts())
-    if setup and (folder not in (None, setup.folder) or mounts.items() - setup.mounts.items()):
+    known = {name: path.resolve() for name, path in setup.mounts.items()} if setup else {}
+    if setup and (folder not in (None, setup.folder) or mounts.items() - known.items()):
         raise UsageError(
             Message("A session keeps the folder and mounts that it began with. Add files with --file.")
         )

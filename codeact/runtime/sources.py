@@ -175,6 +175,12 @@ def check_mounts(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
     return {name: mountable(existing(path)) for name, path in (mounts or {}).items()}
 
 
+def mounts_as_given(mounts: Mapping[str, PathLike] | None) -> dict[str, Path]:
+    """Like `check_mounts`, but links are kept, so that a session can follow one such as `latest.csv`."""
+    check_mounts(mounts)
+    return {name: mountable(Path(path).expanduser().absolute()) for name, path in (mounts or {}).items()}
+
+
 def mountable(place: Path) -> Path:
     """Return `place`, or raise `FileError` if Docker cannot mount it."""
     if _NOT_UTF8.search(str(place)):

@@ -4,6 +4,7 @@ The head, which is the current state in the store, is the source of truth. The s
 and is restored whenever the two may differ.
 """
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -297,7 +298,9 @@ class Workspace:
 
     @property
     def mounts(self) -> dict[str, Path]:
-        return {**self._oversized, **self.spec.mounts}
+        """Where each mount is now. Links are resolved each time, because one may have been pointed elsewhere."""
+        given = {name: Path(os.path.realpath(path)) for name, path in self.spec.mounts.items()}
+        return {**self._oversized, **given}
 
     def remount(self, oversized: Mapping[str, Path]) -> None:
         """Set the files that are mounted because they are too large to copy.

@@ -141,3 +141,13 @@ def test_hidden_files_are_described_only_if_given_by_name(data, tmp_path, way):
         with session.fork() as fork:
             ask(fork, model, "print(1)")
     assert "SECRET" not in heard(model) and "Oslo" in heard(model) and "101" in heard(model)
+
+
+def test_a_mounted_link_is_followed_when_it_is_pointed_elsewhere(data):
+    (agent, model), link = scripted(), data / "latest.csv"
+    link.symlink_to("a.csv")
+    with agent.session(mounts={"latest.csv": link}) as session:
+        assert ask(session, model, TOTAL).cells[0].stdout == "111\n"
+        (data / "b.csv").write_text("n\n900\n9\n")
+        link.unlink(), link.symlink_to("b.csv")
+        assert ask(session, model, TOTAL).cells[0].stdout == "909\n"
