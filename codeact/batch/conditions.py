@@ -26,6 +26,7 @@ from codeact.runtime.backends.limits import Limits
 from codeact.runtime.backends.mounts import MountScan
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.host_tools import Tool
+from codeact.runtime.time_zone import user_time_zone
 from codeact.workspace.workspace import SandboxSpec
 
 if TYPE_CHECKING:
@@ -107,6 +108,7 @@ class BatchConditions:
         self._common = {
             "image": _hash(spec.image),
             "network": _hash(spec.limits.network),
+            "time zone": _hash(user_time_zone()),
             "limits": _hash(spec.limits.model_dump(exclude_defaults=True)),
             "policy": _hash(policy.model_dump(exclude_defaults=True)),
         }

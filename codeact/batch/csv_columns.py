@@ -39,6 +39,15 @@ _DIGITS = {
 }
 # A leading zero, more digits than a float holds, a telephone number and an IP address are not quantities.
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+\d{7,}|\d{1,3}(\.\d{1,3}){3}")
+_UNITS = (
+    "k|K|M|mn?|bn?|[kmµ]?g|[kcm]m[23²³]?|m[23²³]|m?[lL]|t|lbs?|oz|ft|in|mi|h|hrs?|min|m?s|pcs|[KMGT]B|k?Wh?|°[CF]?"
+    "|[公市]?斤|千?克|吨|[千厘毫]?米|公里|平方?米|毫?升|件|个|只|台|箱|人|次|天|小时|分钟|块"
+)
+#: A number with a unit that is not converted, such as `12.5 kg`, `1.5k` or `$5/h`. It must not pass for plain text.
+_WITH_A_UNIT = re.compile(
+    rf"[-+]?(?:(?:{_CURRENCY}) ?)?\d[\d.,' ]{{0,30}}(?:{'|'.join(_POWERS)})?"
+    rf"(?:(?:{_UNITS})|(?:{_CURRENCY}|{_UNITS})? ?(?:/|每|per ) ?[^\W\d]{{1,12}})"
+)
 _PART_NUMBER = re.compile(r"\d+E\d+")
 #: How a spreadsheet is told to keep a cell as text.
 _QUOTED = re.compile(r'="([^"]*)"')
@@ -93,7 +102,7 @@ class _Column:
         if _IDENTIFIER.fullmatch(text) or _QUOTED.fullmatch(text):
             self.first.setdefault("identifier", cell)
         elif not (number := _number(text)):
-            self.first.setdefault("text", cell)
+            self.first.setdefault("with a unit" if _WITH_A_UNIT.fullmatch(text) else "text", cell)
         else:
             self.first.setdefault("number", cell)
             self.first.setdefault("share" if number.is_share else "amount", cell)
@@ -109,11 +118,16 @@ class _Column:
     @property
     def is_text(self) -> bool:
         """Whole numbers beside an identifier are identifiers too, as 10001 is beside 02134."""
+        if self.first.keys() == {"with a unit"}:
+            return False
         return "number" not in self.first or ("identifier" in self.first and "quantity" not in self.first)
 
     def check(self) -> None:
         """Raise unless all its cells are numbers of one kind."""
         first = self.first
+        if odd := first.get("with a unit"):
+            problem = Message("has a unit, so it is not a number")
+            raise ColumnError(self.name, odd, problem, Message("Move the unit to the column's heading"))
         if odd := first.get("text") or first.get("identifier"):
             problem = Message(
                 "is not a number, but {first} is", first=first.get("quantity") or first["number"]

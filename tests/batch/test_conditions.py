@@ -93,3 +93,11 @@ def test_a_changed_tool_or_policy_runs_again_only_the_jobs_that_it_decided(run):
     first = run(jobs, agent=old, **options)
     assert statuses(first) == ["ok", "ok", "rejected"]
     assert values(run(jobs, agent=new, **options)) == [2, first[1].value, 0]
+
+
+def test_a_job_runs_again_in_another_time_zone(run, monkeypatch):
+    job, hours = Job(code="import datetime\nresult = datetime.datetime.fromtimestamp(0).hour"), []
+    for zone in ("UTC", "Asia/Shanghai"):
+        monkeypatch.setenv("CODEACT_TIMEZONE", zone)
+        hours += values(run([job], name="hours", limits=SMALL))
+    assert hours == [0, 8]

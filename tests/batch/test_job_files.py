@@ -65,6 +65,9 @@ def test_a_column_is_read_as_a_person_reads_it(cells, values):
         (["1.5", "2,5"], "line 3: '2,5' .* another decimal mark"),
         (["$3", "€3"], "line 3: '€3' .* another currency"),
         (["5", "5%"], "line 3: '5%' .* another unit"),
+        (["30元/件", "45元/件"], "line 2: '30元/件' .* has a unit"),
+        (["$5/h", "1.5k"], "line 2: '.5/h' .* has a unit"),
+        (["12.5 kg", "3"], "line 2: '12.5 kg' .* has a unit"),
     ],
 )
 def test_a_doubtful_column_is_refused_unless_it_is_named_as_text(cells, fault):
@@ -80,3 +83,8 @@ def test_other_columns_show_the_decimal_mark():
         inputs("a;b\n1.200;2\n")
     with pytest.raises(UsageError, match="no column 'c'"):
         inputs("a,b\n1,2\n", ["c"])
+
+
+@pytest.mark.parametrize("cells", [["1月", "2月"], ["1st", "2nd"], ["12 Main St", "4B"], ["3M", "IBM"]])
+def test_names_that_begin_with_a_digit_are_text(cells):
+    assert [row["n"] for row in inputs(column(cells))] == cells
