@@ -22,6 +22,8 @@ _ONLY_FIGURES = re.compile(r"[\d\s.,:/+|-]*")
 _SHORT_NUMBER = re.compile(r"\d{1,18}")
 #: States with different words count as progress only if at least this many in a row resemble each other.
 _LONG_RUN = 5
+#: Text with plain carriage returns may be rows of data, so it counts as progress only after this many similar states.
+_LONG_PLAIN_RUN = 40
 _LONGEST_LINE = 1 << 16
 
 
@@ -98,10 +100,10 @@ class ProgressLines:
         state, settled = self._state, ""
         if not state.strip() or (self._redrawn and not self._written):
             return ""
-        if self._run and self._same_words(self._run[-1], state):
+        if self._run and self._animated and self._same_words(self._run[-1], state):
             self.dropped += self._run.pop() != state
         elif self._run:
-            related = self._resemble(self._run[-1], state)
+            related = self._resemble(self._run[-1], state) or self._same_words(self._run[-1], state)
             # A counter's last state is replaced by what follows it, as "99%" is by "Done".
             if self._run_length > len(self._run) == 1:
                 self.dropped += 1
@@ -110,7 +112,7 @@ class ProgressLines:
                 settled = "".join(f"{earlier}\n" for earlier in self._run)
                 self._run, self._run_length = [], 0
         self._run_length += 1
-        if self._run_length >= _LONG_RUN:
+        if self._run_length >= (_LONG_RUN if self._animated else _LONG_PLAIN_RUN):
             self.dropped += len(self._run)
             self._run = []
         self._run.append(state)

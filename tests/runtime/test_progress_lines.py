@@ -29,8 +29,14 @@ def collected(text, seed):
     [
         ("".join(f"\r{n}/3000" for n in range(1, 3001)) + "\n7\n", "3000/3000\n7\n", "2,999"),
         ("".join(f"{n}\r" for n in range(50)), "49\n", "49"),
-        ("".join(f"已处理 {n:,} 行\r" for n in range(990, 1010)) + "\n", "已处理 1,009 行\r\n", "19"),
-        ("".join(f"Reading {name}.csv\r" for name in "abcdefg") + "\n", "Reading g.csv\r\n", "6"),
+        ("".join(f"已处理 {n:,} 行\r" for n in range(960, 1010)) + "\n", "已处理 1,009 行\r\n", "49"),
+        ("".join(f"Reading {name}.csv\r" for name in "abcdefg" * 7) + "\n", "Reading g.csv\r\n", "48"),
+        (
+            "Invoice 1001 paid 300\rInvoice 1002 paid 450\n",
+            "Invoice 1001 paid 300\nInvoice 1002 paid 450\n",
+            None,
+        ),
+        ("Q1 12.5%\rQ2 13.5%\rQ3 9.0%\n", "Q1 12.5%\nQ2 13.5%\nQ3 9.0%\n", None),
         ("Wait |\b/\b-\b\\\b|\n", "Wait |\n", "4"),
         ("Done:  1%\b\b\b50%\b\b\b99%\n", "Done: 99%\n", "2"),
         ("1%\x1b[2K\x1b[1G2%\r\x1b[K3%\r\x1b[KDone\n", "Done\n", "3"),
@@ -45,7 +51,7 @@ def collected(text, seed):
         ("Deleting pay.csv\r\x1b[2KDeleting nothing\n", "Deleting pay.csv\nDeleting nothing\n", None),
         ("secret\b\b\b\b\b\bpublic\n", "secret\npublic\n", None),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_progress_is_reduced_and_counted_and_other_text_is_kept(printed, shown, dropped):
     for seed in range(8):
