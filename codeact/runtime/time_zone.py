@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from io import BytesIO
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -33,6 +33,14 @@ def user_time_zone() -> str:
                 "Cannot determine your time zone: {error}. Correct TZ, or set CODEACT_TIMEZONE.", error=error
             )
         ) from None
+
+
+def utc_offset_minutes() -> int:
+    """How far the cells' time zone is ahead of UTC now."""
+    zone = user_time_zone()
+    # Only `TZ` or the system can give a rule, and this process then follows that rule too.
+    now = datetime.now().astimezone() if _RULE.fullmatch(zone) else datetime.now(ZoneInfo(zone))
+    return (now.utcoffset() or timedelta()) // timedelta(minutes=1)
 
 
 def _zone_in(path: Path) -> str:

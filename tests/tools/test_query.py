@@ -292,3 +292,10 @@ def test_a_bad_address_is_refused_without_being_shown(databases, cause):
     with pytest.raises(UsageError, match=cause) as raised:
         Agent(databases=databases)
     assert "s3cr" not in str(raised.value)
+
+
+def test_a_query_uses_the_time_zone_of_the_cells(server, session, monkeypatch):
+    monkeypatch.setenv("CODEACT_TIMEZONE", "Asia/Shanghai")
+    moment = {"postgresql": "to_timestamp(1796061600)", "mysql": "from_unixtime(1796061600)"}[server.kind]
+    code = f"str(query('erp', 'select cast({moment} as date) as d').d[0])[:10]"
+    assert value(session, code) == "'2026-12-01'"

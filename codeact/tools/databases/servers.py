@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import URL, NullPool, create_engine, make_url
 
 from codeact.messages import Message
+from codeact.runtime.time_zone import user_time_zone, utc_offset_minutes
 from codeact.tools.databases import side_effects
 
 _CONNECT_SECONDS = 10
@@ -52,7 +53,7 @@ class Server(ABC):
 
     @abstractmethod
     def begin(self, seconds: float) -> None:
-        """Begin the transaction, with a time limit that the server enforces."""
+        """Begin the transaction, in the cells' time zone and with a time limit that the server enforces."""
 
     @abstractmethod
     def streaming_cursor(self) -> Any:
@@ -116,6 +117,7 @@ class _PostgreSQL(Server):
         self.rows(
             f"SET LOCAL statement_timeout = {int(seconds * 1000) + 1}; SET LOCAL cursor_tuple_fraction = 1"
         )
+        self.rows("SELECT set_config('TimeZone', %s, true)", [user_time_zone()])
 
     def streaming_cursor(self) -> Any:
         return self._connection.cursor("codeact")
@@ -162,6 +164,7 @@ class _MySQL(Server):
             "MariaDB": f"max_statement_time = {seconds}",
             "MySQL": f"max_execution_time = {int(seconds * 1000) + 1}",
         }
+        self._use_time_zone()
         self._connection.rollback()
         # Some statements commit implicitly and so end the transaction. Make the whole session read-only too.
         for sql in (
@@ -170,6 +173,20 @@ class _MySQL(Server):
             "START TRANSACTION READ ONLY",
         ):
             self.rows(sql)
+
+    def _use_time_zone(self) -> None:
+        """Use the cells' time zone. A server knows zones by name only if its administrator has loaded their tables."""
+        zone, minutes = user_time_zone(), utc_offset_minutes()
+        ((is_known, servers_minutes),) = self.rows(
+            "SELECT CONVERT_TZ(NOW(), '+00:00', %s) IS NOT NULL, TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW())",
+            [zone],
+        )
+        if is_known:
+            self.rows("SET time_zone = %s", [zone])
+        # A fixed offset ignores daylight saving, so the server's own zone is better if it has the same offset.
+        elif servers_minutes != minutes:
+            hours, rest = divmod(abs(minutes), 60)
+            self.rows("SET time_zone = %s", [f"{'-' if minutes < 0 else '+'}{hours:02}:{rest:02}"])
 
     def streaming_cursor(self) -> Any:
         from pymysql.cursors import SSCursor
