@@ -78,3 +78,8 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc
+
+
+def without_link_secrets(text: str) -> str:
+    """The text with the server's file links disabled. A chat's replies hold such links, and they need no token."""
+    return re.sub(r"(/links/[\w-]+/)[0-9a-f]{40}\b", r"\1hidden", text)

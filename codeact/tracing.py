@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from codeact.credentials import without_link_secrets
 from codeact.errors import UsageError, needs_extra
 from codeact.messages import Message
 
@@ -56,7 +57,7 @@ class Span:
         """
         for name, value in attributes.items() if self.wants_content else ():
             text = value if isinstance(value, str) else _as_json(value)
-            self.set({name: text[:_MAX_CONTENT].encode(errors="replace").decode()})
+            self.set({name: without_link_secrets(text)[:_MAX_CONTENT].encode(errors="replace").decode()})
 
     def fail(self, kind: str) -> None:
         """Mark the span as failed. The error's message is not recorded, because it may quote the user's data."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from codeact.errors import FileError
+from codeact.file_names import spare_name
 from codeact.messages import Message, joined
 from codeact.runtime import sources
 from codeact.runtime.blobs import digest_of
@@ -14,7 +15,7 @@ from codeact.text import listed, one_line
 from codeact.values import Value
 from codeact.workspace import inputs
 from codeact.workspace.copying import copy
-from codeact.workspace.versions import spare_name, written_by_a_cell
+from codeact.workspace.versions import written_by_a_cell
 from codeact.workspace.workspace import Workspace
 
 SLOT = "shared folder"

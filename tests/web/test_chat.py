@@ -437,3 +437,17 @@ def test_the_pipe_asks_in_its_dialog(serve, monkeypatch, answer, left):
         assert text.startswith("Over.") and later == "Next." and len(site.get("sessions")) == 1
     else:
         assert "Decide in the inbox" in text and session["waiting"]
+
+
+def test_two_attachments_with_one_name_are_both_kept(serve):
+    chat, files = Chat(serve()), [file("w.csv", b"n\n111\n"), file("w.csv", b"n\n222\n")]
+    code = "print('<<' + open('w (earlier).csv').read().split()[1], open('w.csv').read().split()[1] + '>>')"
+    reply = chat.prints(code, files=files)
+    assert "111 222" in reply and "Two attachments are named w.csv" in reply
+
+
+def test_a_model_is_not_given_the_secret_of_a_link(serve):
+    site, secret = serve("Pay"), "5" * 40
+    quoted = [{"role": "user", "content": f"Name this: {site.url}/links/abc123/{secret}/pay.txt"}]
+    client(site).chat.completions.create(model="codeact-plain", messages=quoted)
+    assert "pay.txt" in heard(site.model) and secret not in heard(site.model)

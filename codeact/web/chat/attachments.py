@@ -35,6 +35,14 @@ class Attachments:
             if upload.digest not in had or (upload.digest in lately and not self._has_moved(upload))
         ]
 
+    def namesakes(self) -> list[Upload]:
+        """New files that would be lost, because a later file in the same message has the same name."""
+        found: dict[str, Upload] = {}
+        for exchange in self._exchanges[self._start :]:
+            seen = {*self._known, *(upload.digest for upload in newest([exchange]))}
+            found |= {upload.digest: upload for upload in exchange.uploads if upload.digest not in seen}
+        return list(found.values())
+
     def moved(self) -> list[Upload]:
         """The files that the client has carried over from an earlier message to the latest one."""
         new = self.new()

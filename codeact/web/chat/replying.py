@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codeact import Request
+from codeact.credentials import without_link_secrets
 from codeact.errors import RequestError, home_errors
+from codeact.file_names import spare_name
 from codeact.messages import Message
 from codeact.models.usage import Usage
 from codeact.modes.tasks.events import Event, NoteEvent
@@ -174,7 +176,8 @@ class Replier:
             f"User: {each.question}\nAssistant: {each.reply}" for each in self._exchanges[covered:-1]
         )
         if missed:
-            session.tell(Message("Earlier in this chat:\n{messages}", messages=clip(missed, _MAX_TOLD)))
+            told = clip(without_link_secrets(missed), _MAX_TOLD)
+            session.tell(Message("Earlier in this chat:\n{messages}", messages=told))
         if not before and missed:
             self._remark(Message("This chat has a new session, without any earlier variables."))
         if len(missed) > _MAX_TOLD:
@@ -197,12 +200,16 @@ class Replier:
                         kept=one_line(kept),
                     )
                 )
-            with (
-                home_errors(self._manager.sessions.home),
-                tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder,
-            ):
-                Path(folder, upload.name).write_bytes(upload.data)
-                uploads.add(self._manager, session, Path(folder, upload.name), replace=True)
+            self._add_file(session, upload.name, upload.data)
+        for upload in files.namesakes():
+            self._add_file(session, spare := spare_name(upload.name, session.files), upload.data)
+            self._remark(
+                Message(
+                    "Two attachments are named {name}. The earlier one was added as {spare}.",
+                    name=one_line(upload.name),
+                    spare=one_line(spare),
+                )
+            )
         # Open WebUI is known to resend files. With another client, the user may have attached the file again.
         for upload in files.moved():
             if not upload.id and not self._has_chat_id and _differs(session, upload):
@@ -213,6 +220,14 @@ class Replier:
                         name=one_line(upload.name),
                     )
                 )
+
+    def _add_file(self, session: Session, name: str, data: bytes) -> None:
+        with (
+            home_errors(self._manager.sessions.home),
+            tempfile.TemporaryDirectory(prefix="codeact-upload-") as folder,
+        ):
+            Path(folder, name).write_bytes(data)
+            uploads.add(self._manager, session, Path(folder, name), replace=True)
 
     def _remark_on_unused(self, session: Session) -> None:
         """Tell the user if their client sent excerpts, file names or tools that are not used."""

@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from langchain_core.messages import convert_to_messages
 
 from codeact import threads
+from codeact.credentials import without_link_secrets
 from codeact.errors import UsageError
 from codeact.language import READER
 from codeact.messages import Message
@@ -129,7 +130,7 @@ async def _stream(work: Work, asked: ChatRequest, head: dict[str, Any]) -> Async
 
 def _plain_reply(manager: SessionManager, asked: ChatRequest, stop: Callable[[], bool]) -> Reply:
     messages = convert_to_messages(
-        (message.role.replace("developer", "system"), message.text)
+        (message.role.replace("developer", "system"), without_link_secrets(message.text))
         for message in asked.messages
         if message.role in _ROLES
     )
