@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from codeact.agent import Agent
     from codeact.analyst.recipes.saving import SavedRecipe
+    from codeact.analyst.session import Session
     from codeact.batch.jobs import Job
     from codeact.batch.results import JobResult, to_frame
     from codeact.batch.running import forget_batch, iter_batch, run_batch
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from codeact.gate.requests import Call, Decision, DecisionType, Effect, Request, Review, Trial
     from codeact.models.parsing.replies import Reply, parse_reply
     from codeact.models.usage import Budget, Usage
+    from codeact.modes.extension import Accept, Extension, SendBack, StopTask, TaskView
     from codeact.modes.tasks.events import (
         CellEvent,
         CodeEvent,
@@ -56,7 +58,6 @@ if TYPE_CHECKING:
     from codeact.runtime.pool import Pool
     from codeact.runtime.sandbox import Sandbox
     from codeact.runtime.snapshot import Snapshot
-    from codeact.session.session import Session
     from codeact.store.audit import AuditEntry
     from codeact.store.store import SessionInfo
 
@@ -85,7 +86,8 @@ _EXPORTS = {
     "ReasoningEvent RequestEvent ResultEvent StatusEvent TaskEvent TokenEvent",
     "modes.tasks.results": "Alternative Figure Files Result",
     "outputs.task_files": "Saved",
-    "session.session": "Session",
+    "analyst.session": "Session",
+    "modes.extension": "Accept Extension SendBack StopTask TaskView",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from codeact.agent import Agent
+from codeact.agent import Agent, stored_sessions
 from codeact.analyst.recipes.file_format import read_recipe
 from codeact.errors import RecipeError
 from codeact.gate.policy import Policy
@@ -25,9 +25,9 @@ def replay(
 ) -> Result:
     """Run a recipe on new files, with no model, through the gate. Raises `RecipeError` if they do not fit it.
 
-    `files` may map the recipe's roles to files. With `force`, doubts about their meaning are only notes.
+    `files` may map the recipe's roles to files. With `force`, doubts about the data become notes instead of errors.
     With `repair`, a model proposes a change, which waits for approval. Other keywords are those of `Agent`.
-    If the result is `waiting`, go on with `Agent().open(result.session_id)`, which also gives a report.
+    If the result is `waiting`, continue with `Agent().open(result.session_id)`. That session can also write a report.
     """
     read_recipe(path)
     agent = Agent(policy=policy, **options)
@@ -36,7 +36,7 @@ def replay(
             result = session.replay(path, files, parameters=parameters, force=force, repair=repair)
         finally:
             session.close()
-            agent.stored.delete_if_unused(session.id)
+            stored_sessions(agent).delete_if_unused(session.id)
     if result.stop_reason in ("mismatch", "failed"):
         raise RecipeError(result.details["problem"])
     return result

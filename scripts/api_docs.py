@@ -47,9 +47,10 @@ def describe(name: str, thing: object) -> Iterator[str]:
             for field, spec in thing.model_fields.items()
         ]
         yield f"Fields: {', '.join(fields)}."
-    elif name not in ("Session", "Files", "Saved"):
+    elif name not in ("Session", "Files", "Saved", "Extension", "TaskView"):
         yield f"`{name}{signature(thing.__init__)}`"
-    own = {key: item for key, item in vars(thing).items() if not key.startswith(("_", "model_"))}
+    members = vars(thing.__base__) | vars(thing) if name == "Session" else vars(thing)
+    own = {key: item for key, item in members.items() if not key.startswith(("_", "model_"))}
     if lines := [
         f"- {entry(key, item)}"
         for key, item in own.items()

@@ -53,12 +53,12 @@ def test_the_wheel_answers_a_question_in_an_empty_environment(wheel, tmp_path):
 
 def test_the_exported_names_are_pinned():
     assert " ".join(codeact.__all__) == (
-        "Agent Alternative Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError "
-        "CodeEvent Decision DecisionType DockerError DraftEvent Effect Event Figure FileError Files Finding "
+        "Accept Agent Alternative Assessment AuditEntry Budget Call Cell CellError CellEvent Change CodeActError "
+        "CodeEvent Decision DecisionType DockerError DraftEvent Effect Event Extension Figure FileError Files Finding "
         "ImageError Job JobResult Limits ModelError NoteEvent "
         "OutputEvent PlanEvent PlanStep Policy Pool ReasoningEvent RecipeError Reply ReplyEvent Request "
-        "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved SavedRecipe Session "
-        "SessionError SessionInfo Snapshot StatusEvent StoreError TaskEvent TokenEvent Trial "
+        "RequestError RequestEvent Result ResultEvent Review Sandbox SandboxError Saved SavedRecipe SendBack Session "
+        "SessionError SessionInfo Snapshot StatusEvent StopTask StoreError TaskEvent TaskView TokenEvent Trial "
         "UnfinishedError Usage UsageError assess forget_batch iter_batch parse_reply replay run_batch to_frame"
     )
     assert all(getattr(codeact, name) for name in codeact.__all__)

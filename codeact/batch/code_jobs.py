@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from codeact.agent import models_of, tools_of
 from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.batch.approvals import JobRecords, SharedRequests
 from codeact.batch.containers import WorkerContainers
@@ -36,7 +37,7 @@ class _JobCaller:
 
     def __init__(self, job_context: JobContext, meter: Meter, on_run: Callable[[], object]) -> None:
         self._job_context, self._on_run, agent = job_context, on_run, job_context.shared.agent
-        self.critic = agent.models.cell_critic(meter, self.cancelled) if agent else None
+        self.critic = models_of(agent).cell_critic(meter, self.cancelled) if agent else None
 
     def running(self, code: str) -> None:
         self._on_run()
@@ -67,7 +68,7 @@ def run_code(
     shared, key = job_context.shared, job_context.record.key
     if problem := _too_large(job_context):
         return JobEnd(JobOutcome.failure("error", problem), final=False)
-    if shared.batch_store.named and shared.agent and shared.agent.tools:
+    if shared.batch_store.named and shared.agent and tools_of(shared.agent):
         job_context.save()
     workspace = JobWorkspace(job_context, containers)
     records = JobRecords(job_context, workspace, requests)

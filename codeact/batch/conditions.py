@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from langchain_core.language_models import BaseChatModel
 
+from codeact.agent import models_of
 from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Conditions, Record
 from codeact.errors import FileError, SessionError
@@ -151,7 +152,7 @@ class BatchConditions:
     def _task_settings(self) -> dict[str, str]:
         agent = self._agent()
         return _settings(agent.setup) | {
-            role: _hash(_identity(model)) for role, model in agent.models.objects.items()
+            role: _hash(_identity(model)) for role, model in models_of(agent).objects.items()
         }
 
     def _stored_settings(self, session: str | None) -> dict[str, str]:

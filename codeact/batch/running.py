@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, InstanceOf, StrictInt
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from codeact.agent import Agent
+from codeact.agent import Agent, models_of, store_of, tools_of, variant
 from codeact.batch.approvals import SharedRequests
 from codeact.batch.conditions import BatchConditions, ScannedBackend
 from codeact.batch.containers import Isolation, WorkerContainers
@@ -134,7 +134,7 @@ class Batch(Options):
         """Check all that can be checked before a job runs, and return what the jobs share."""
         agent, settings = self.agent, Settings(home=self.home)
         usual: Mapping[str, Any] = dict(agent.setup if agent else default_config(settings))
-        policy, tools = self.policy or usual["policy"], agent.tools if agent else {}
+        policy, tools = self.policy or usual["policy"], tools_of(agent) if agent else {}
         # A tool that the agent guards stays guarded, whatever policy the batch has.
         guarded = tuple(dict.fromkeys((*usual["policy"].ask_tools, *policy.ask_tools)))
         check_ask_tools(guarded, tools)
@@ -146,7 +146,9 @@ class Batch(Options):
         )
         listed = isinstance(self.files, Iterable) and not isinstance(self.files, str)
         inputs = Inputs(self.files if listed else [self.files] if self.files else (), spec.image)
-        batch_store = BatchStore(agent.store if agent and not self.home else Store(settings.home), self.name)
+        batch_store = BatchStore(
+            store_of(agent) if agent and not self.home else Store(settings.home), self.name
+        )
         policy = policy.model_copy(update={"ask_tools": guarded})
         return BatchContext(batch_store, spec, policy, inputs, self.seed, self.retry_failed)
 
@@ -197,10 +199,16 @@ class _AgentFactory:
         given = self._batch.agent or Agent(home=store.home)
         # A pool's containers are on this machine, so a cluster's tasks do not use them.
         pool = given.pool if self._batch.cluster is None else None
-        agent = given.variant(
-            store, pool, self._backend, limits=spec.limits, image=spec.image, policy=self._shared.policy
+        agent = variant(
+            given,
+            store,
+            pool,
+            self._backend,
+            limits=spec.limits,
+            image=spec.image,
+            policy=self._shared.policy,
         )
-        roles = agent.models
+        roles = models_of(agent)
         models = [model for model in (roles.model, roles.critic, roles.planner, roles.second_model) if model]
         usual = 1 if any(model.is_ollama for model in models) else self._workers
         slots = threading.Semaphore(self._batch.model_concurrency or usual)

@@ -14,10 +14,11 @@ from codeact.errors import FileError, ModelError, RecipeError, SessionError
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result, Task
 from codeact.runtime.cell import CellError
+from codeact.session.session import control
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.session.session import Session
+    from codeact.analyst.session import Session
 
 
 def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
@@ -28,7 +29,7 @@ def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
         session = agent.open(resuming) if resuming else _new_session(job_context, agent)
     except (FileError, SessionError) as error:
         return JobEnd(JobOutcome.failure("error", error, session_id=resuming), final=False)
-    with session, session.interrupted_by(shared.stopping.is_set):
+    with session, control(session).interrupted_by(shared.stopping.is_set):
         try:
             result = session.wait(0) if resuming else _begin(job_context, session)
         except RecipeError as error:

@@ -23,12 +23,13 @@ from codeact.modes.tasks.events import TaskEvent
 from codeact.options import Mode
 from codeact.outputs.output_file import checksum
 from codeact.runtime.backends.limits import spell_size
+from codeact.session.session import control
 from codeact.text import listed
 from codeact.typed_words import typed_word
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.session.session import Session
+    from codeact.analyst.session import Session
 
 # A line that starts with a path, such as /data/big.csv, is a task.
 _COMMAND = re.compile(r"[/／]([a-zａ-ｚ]+|[一-鿿]{2})(?:\s(.*))?", re.DOTALL)
@@ -91,7 +92,7 @@ class Chat:
                 if typed_word(line).removeprefix("/") in ("exit", "quit", "退出"):
                     break
                 self._report_errors(partial(self._run_command, line))
-        if self._session.stored.task:
+        if control(self._session).stored.task:
             self._screen.line(
                 Message(
                     "To continue: {command}",
@@ -112,7 +113,7 @@ class Chat:
 
     def _greet(self) -> None:
         session = self._session
-        setup = session.stored.setup or self._agent.setup
+        setup = control(session).stored.setup or self._agent.setup
         self._screen.line(
             Message(
                 "{model} in {mode} mode, session {id}", model=setup.model, mode=session.mode, id=session.id
@@ -127,9 +128,9 @@ class Chat:
         past = session.history()
         if starts := [index for index, event in enumerate(past) if isinstance(event, TaskEvent)]:
             show_history(self._screen, past[starts[-1] :])
-        if self._session.stored.open_request:
+        if control(self._session).stored.open_request:
             self._work(None)
-        elif self._session.stored.unfinished:
+        elif control(self._session).stored.unfinished:
             self._screen.say(Message("That task was interrupted. /resume continues it."), "yellow")
 
     def _run_command(self, line: str) -> None:
@@ -141,7 +142,7 @@ class Chat:
             raise UsageError(
                 Message("There is no command {name}. /help lists the commands.", name=line.split()[0])
             )
-        if line and name in ("", "add", "run", "undo") and self._session.stored.open_request:
+        if line and name in ("", "add", "run", "undo") and control(self._session).stored.open_request:
             raise UsageError(_WAITING)
         if not name:
             if line:
@@ -156,7 +157,7 @@ class Chat:
         try:
             result = self._runner.follow(start)
         except CodeActError as error:
-            if self._session.stored.unfinished:
+            if control(self._session).stored.unfinished:
                 raise CodeActError(Message("{error}\n/resume tries again.", error=error)) from None
             raise
         self._runner.show(result)
@@ -224,11 +225,12 @@ class Chat:
         self._exported[target] = checksum(target)
 
     def _do_export(self, argument: str) -> None:
-        from codeact.session.export import write_export
+        from codeact.analyst.exports import write_export
 
         target, overwrite = self._target(argument, ".ipynb")
         self._screen.line(
-            Message("Saved {path}", path=write_export(self._session.stored, target, overwrite)), "green"
+            Message("Saved {path}", path=write_export(control(self._session).stored, target, overwrite)),
+            "green",
         )
         self._exported[target] = checksum(target)
 
@@ -256,7 +258,7 @@ class Chat:
         self._screen.note(_KEYS, "dim", "")
 
     def _need_unfinished(self) -> None:
-        if not self._session.stored.unfinished:
+        if not control(self._session).stored.unfinished:
             raise UsageError(Message("No task is unfinished."))
 
     def _listing(self, heads: tuple[str, ...], rows: Sequence[Sequence[str]], if_empty: Message) -> None:

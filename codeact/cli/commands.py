@@ -109,13 +109,15 @@ def execute(
     from codeact.cli.opening import opened
 
     with opened(flags, places, output_flags, resume, needs_model=False) as (agent, session):
+        from codeact.analyst.session import run_replay
         from codeact.cli.task_runner import run_task
+        from codeact.session.session import control
 
         if file != "-":
-            session.stored.add_source(file)
+            control(session).stored.add_source(file)
         if notebook:
             return run_task(
-                agent, session, output_flags, lambda: session.run_replay(notebook, f"Run {Path(file).name}")
+                agent, session, output_flags, lambda: run_replay(session, notebook, f"Run {Path(file).name}")
             )
         return run_task(agent, session, output_flags, lambda: session.execute(code))
 
@@ -299,8 +301,9 @@ def export(
     home: Home = None,
 ) -> None:
     """Write a session as a report (.html, .docx or .xlsx) or as a Jupyter notebook (.ipynb)."""
+    from codeact.analyst.exports import write_export
     from codeact.cli.screen import Screen, json_escaped
-    from codeact.session.export import notebook_text, write_export
+    from codeact.session.notebook import notebook_text
     from codeact.session.stored import StoredSessions
 
     session = StoredSessions.at(home).find(id)

@@ -19,7 +19,7 @@ from codeact.runtime.spare import Spare
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
-    from codeact.session.session import Session
+    from codeact.analyst.session import Session
 
 
 def at_terminal() -> bool:
@@ -38,17 +38,19 @@ def opened(
         if spare := None if resume else _spare(flags, places):
             stack.callback(spare.close)
         with _without_collecting():
+            from codeact.agent import stored_sessions
             from codeact.outputs.output_file import check_folder
+            from codeact.session.session import control
 
             check_folder(saving.out)
             agent = None if resume else _agent(flags, needs_model)
         if agent:
             session = agent.session(places.files or (), places.folder, places.mounts())
-            stack.callback(agent.stored.delete_if_unused, session.id)
+            stack.callback(stored_sessions(agent).delete_if_unused, session.id)
         else:
             agent, session = _resume(flags, places, resume or "")
         with session:
-            session.use_spare(spare)
+            control(session).use_spare(spare)
             if resume and places.files:
                 session.add(places.files)
             yield agent, session

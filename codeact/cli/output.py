@@ -18,7 +18,7 @@ from codeact.cli.flags import OutputFlags
 from codeact.cli.screen import Screen, print_json
 from codeact.cli.stdout import result_stream
 from codeact.messages import Message, joined
-from codeact.modes.tasks.results import Files, Result
+from codeact.modes.tasks.results import Files, Result, agreement, caution, distinct_code
 from codeact.runtime.cell import Cell, output_text
 from codeact.settings import Settings
 from codeact.text import listed, visible
@@ -66,7 +66,7 @@ class ResultPrinter:
             screen.say(Message("The answer so far:") if result.status == "stopped" else "", "dim")
             show_answer(Screen(stderr=False), result.answer, result.ungrounded)
         if result.ungrounded:
-            screen.line(joined(["!", result.caution()]), "yellow")
+            screen.line(joined(["!", caution(result.ungrounded)]), "yellow")
         show_agreement(screen, result, result.cells)
         if result.status != "waiting":
             self.save(result)
@@ -150,12 +150,12 @@ def _printed(result: Result) -> str:
 
 def show_agreement(screen: Screen, result: Result, cells: Sequence[Cell]) -> None:
     """Say whether attempts agreed. If none did, print each other answer, with its code that is not in `cells`."""
-    if result.agreement():
-        screen.line(result.agreement(), "green" if result.confidence == "confirmed" else "yellow")
+    if agreement(result):
+        screen.line(agreement(result), "green" if result.confidence == "confirmed" else "yellow")
     for other in result.alternatives if result.confidence != "confirmed" else ():
         screen.say(Message("Another attempt, and where its code differs"), "bold yellow")
         screen.prose(other.answer)
-        if code := other.own_code(cells):
+        if code := distinct_code(other, cells):
             screen.code(code)
 
 

@@ -28,8 +28,8 @@ from codeact.messages import Message
 
 if TYPE_CHECKING:
     from codeact.analyst.recipes.recipe import Recipe
+    from codeact.analyst.session import Session
     from codeact.cli.screen import Screen
-    from codeact.session.session import Session
 
 
 def save(
@@ -44,11 +44,11 @@ def save(
 
     The recipe is replayed once as a check. The exit status is 1 if the replay gives different results.
     """
-    from codeact.agent import Agent
+    from codeact.agent import Agent, stored_sessions
     from codeact.cli.screen import Screen
 
     agent = Agent(home=home)
-    with agent.open(agent.stored.find(id).id) as session:
+    with agent.open(stored_sessions(agent).find(id).id) as session:
         return exit_codes.DONE if save_recipe(Screen(), session, file, overwrite) else exit_codes.FAILED
 
 
@@ -57,9 +57,10 @@ def save_recipe(screen: "Screen", session: "Session", file: Path, overwrite: boo
     import shlex
     import warnings
 
-    from codeact.session.export import recipe_file
+    from codeact.analyst.exports import recipe_file
+    from codeact.session.session import control
 
-    recipe_file(session.stored, file, overwrite)
+    recipe_file(control(session).stored, file, overwrite)
     screen.say(Message("Replaying it once, to check it ..."), "dim")
     with warnings.catch_warnings(action="ignore"):
         saved = session.save_recipe(file, overwrite=overwrite)
@@ -145,9 +146,9 @@ def replay(
     from codeact.cli.opening import opened
 
     if report:
+        from codeact.analyst.exports import check_report_name
         from codeact.cli.given_files import given_files
         from codeact.outputs.output_file import OutputFile
-        from codeact.session.export import check_report_name
 
         check_report_name(report)
         OutputFile(report, given_files(flags, places, recipe, *paths, *roles.values()), overwrite)

@@ -15,6 +15,7 @@ from codeact.language import translate
 from codeact.messages import Message, joined
 from codeact.modes.tasks import events
 from codeact.modes.tasks.config import SessionConfig
+from codeact.modes.tasks.results import caution
 from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.cell import Cell, clip
 from codeact.session.stored import StoredSessions
@@ -214,7 +215,7 @@ def show_history(screen: Screen, past: Iterable[events.Event], reasoning: bool =
                 screen.line(Message("Answer") if result.status == "done" else stop_message(result), "bold")
                 screen.prose(result.answer or "")
                 if result.ungrounded:
-                    screen.note(result.caution())
+                    screen.note(caution(result.ungrounded))
                 show_agreement(screen, result, own_cells)
 
 

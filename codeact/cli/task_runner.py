@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from codeact import Decision, Request, threads
+from codeact.analyst.session import Session
 from codeact.cli import exit_codes
 from codeact.cli.flags import OutputFlags
 from codeact.cli.opening import at_terminal
@@ -17,7 +18,8 @@ from codeact.cli.stdout import result_stream
 from codeact.errors import CodeActError, RequestError, UsageError
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
-from codeact.session.session import Session, answer_requests
+from codeact.session.session import control
+from codeact.session.task_manager import answer_requests
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
@@ -31,7 +33,7 @@ def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start:
     """Run a task and print its result. Without `start`, finish the last task. Returns the exit status."""
     runner = TaskRunner(agent, session, output_flags)
     try:
-        if start and session.stored.open_request:
+        if start and control(session).stored.open_request:
             earlier = runner.follow(None)
             if earlier.status == "waiting" or earlier.stop_reason == "interrupted":
                 runner.screen.say(
@@ -50,7 +52,7 @@ def run_task(agent: "Agent", session: Session, output_flags: OutputFlags, start:
         )
         return exit_codes.INTERRUPTED
     except CodeActError as error:
-        if session.stored.unfinished and not isinstance(error, UsageError):
+        if control(session).stored.unfinished and not isinstance(error, UsageError):
             error.add_note(
                 Message(
                     "Then continue with: {command}",
@@ -73,7 +75,7 @@ class TaskRunner:
 
     @property
     def _own_code(self) -> bool:
-        return (task := self._session.stored.task) is not None and not (task.mode or task.replay)
+        return (task := control(self._session).stored.task) is not None and task.kind == "own_code"
 
     def follow(self, start: Operation | None) -> Result:
         """Run until the task ends, or until it needs a decision that nobody can make here."""
@@ -121,7 +123,9 @@ class TaskRunner:
                 self.screen, request, lambda: bool(self._session.pending)
             ).decision()
             if decision:
-                self._session.decide(request.id, decision.type, decision.text, remember=decision.remember)
+                control(self._session).decide(
+                    request.id, decision.type, decision.text, remember=decision.remember
+                )
             return decision is not None
         except DecidedElsewhere:
             self.screen.say(Message("That was decided elsewhere."), "yellow")
@@ -133,7 +137,7 @@ class TaskRunner:
         """Run the work on another thread, so that Ctrl-C stops it cleanly and not at an arbitrary line."""
 
         def run() -> Result:
-            with self._session.interrupted_by(lambda: self._interrupted):
+            with control(self._session).interrupted_by(lambda: self._interrupted):
                 return work()
 
         with self._progress.live(doing), self._session.listening(self._progress):

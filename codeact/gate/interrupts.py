@@ -1,13 +1,8 @@
 """Waiting for a person inside a graph, in LangChain's human-in-the-loop format."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-from langgraph.types import interrupt
+from typing import Any
 
 from codeact.gate.requests import Request
-
-T = TypeVar("T")
 
 _ACTIONS = {"code": "run_python", "tool": "run_python", "plan": "follow_plan", "question": "ask_user"}
 
@@ -23,10 +18,3 @@ def payload(request: Request) -> dict[str, Any]:
         "action_requests": [{"name": name, "args": arguments, "description": str(request)}],
         "review_configs": [{"action_name": name, "allowed_decisions": list(request.answers)}],
     }
-
-
-def until_answered(submit: Callable[[], T | Request]) -> T:
-    """Interrupt the graph for as long as `submit` returns a request. The value that resumes it counts for nothing."""
-    while isinstance(result := submit(), Request):
-        interrupt(payload(result))
-    return result

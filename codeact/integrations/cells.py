@@ -2,12 +2,13 @@
 
 import base64
 
+from codeact.analyst.session import Session
 from codeact.errors import FileError
 from codeact.messages import Message
 from codeact.modes.tasks import tool_cells
 from codeact.runtime.backends.limits import spell_size
 from codeact.runtime.sandbox import MAX_CODE
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.text import listed
 
 _READABLE_LINES = 1000
@@ -56,6 +57,6 @@ def describe_kernel(session: Session) -> str:
     ]
     if inputs := session.inputs:
         parts.append(f"The user's files: {listed(inputs, 30)}")
-    if tools := session.tools:
+    if tools := control(session).tools:
         parts += ["These functions are already defined:", *(tool.describe() for tool in tools)]
     return "\n".join(parts)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from codeact import Policy
 from codeact.agent import Agent
+from codeact.analyst.session import Session
 from codeact.errors import FileError, UsageError, needs_extra
 from codeact.integrations.cells import writing
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
@@ -17,7 +18,6 @@ from codeact.messages import Message
 from codeact.runtime.cell import output_text
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.code_result import CodeResult
-from codeact.session.session import Session
 
 with needs_extra("deepagents", Message("The deepagents backend")):
     from deepagents.backends.protocol import (

@@ -6,11 +6,11 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, Field
 
+from codeact.analyst.session import Session
 from codeact.errors import UsageError
 from codeact.integrations.cells import describe_kernel
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner
 from codeact.runtime.sandbox import check_code
-from codeact.session.session import Session
 
 __all__ = ["python_tool"]
 

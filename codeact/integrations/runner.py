@@ -4,13 +4,15 @@ import logging
 import threading
 
 from codeact import Request
+from codeact.analyst.session import Session
 from codeact.errors import UsageError
 from codeact.language import translate
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.langgraph_adapter import Call, NodeCalls, Place, current_place
-from codeact.session.session import Session, answer_requests
+from codeact.session.session import control
+from codeact.session.task_manager import answer_requests
 
 WAIT_SECONDS = 600
 _logger = logging.getLogger("codeact")
@@ -46,12 +48,12 @@ class CodeRunner:
     def refresh(self) -> None:
         """Bring the session's files up to date with its folder, unless a request is open."""
         with self._lock:
-            if not self.session.stored.open_request:
+            if not control(self.session).stored.open_request:
                 self.session.refresh()
 
     def _blocked(self, code: str, place: Place | None) -> CodeResult | None:
         """Finish or withdraw the request of an earlier call. If it is still open, return a refusal to run `code`."""
-        if not (earlier := self.session.stored.open_request):
+        if not (earlier := control(self.session).stored.open_request):
             return None
         asker = self._calls.asker(earlier.request)
         if earlier.decision:
@@ -84,7 +86,7 @@ class CodeRunner:
         def ask(request: Request) -> Result:
             # If the answer is not valid, the graph is interrupted again with the reason.
             while self.session.pending == request:
-                call.ask(self.session.decide, request)
+                call.ask(control(self.session).decide, request)
             return self.session.wait(0)
 
         if call.request:

@@ -15,6 +15,7 @@ from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 from codeact.agent import Agent
+from codeact.analyst.session import Session
 from codeact.errors import CodeActError, UsageError, needs_extra
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
 from codeact.messages import Message
@@ -23,7 +24,6 @@ from codeact.runtime.host_tools import Delivery
 from codeact.runtime.manifest import INTERNAL
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.code_result import CodeResult
-from codeact.session.session import Session
 from codeact.text import fenced
 
 _MIME = "application/vnd.codeact.answer+json"

@@ -1,107 +1,72 @@
-"""Tells whether an answer was guessed, and builds a task's final or partial answer."""
+"""Has the extensions check an answer, and builds a task's final or partial answer."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel, RootModel
 
-from codeact.analyst.answers.agreement import computed
-from codeact.analyst.answers.figures import Sources, unsourced
-from codeact.analyst.answers.numbers import numbers_in, stated_numbers
 from codeact.messages import Message
-from codeact.models.model import read_json
+from codeact.models.parsing.structured import read_json
 from codeact.models.usage import Stop
 from codeact.modes.context import TaskContext
+from codeact.modes.extension import Turn
+from codeact.modes.hooks import STOPPED_BY_EXTENSION, Checked
 from codeact.modes.prompts import templates
-from codeact.modes.prompts.conversation import PromptMessage
+from codeact.modes.prompts.conversation import Conversation, PromptMessage
 from codeact.modes.tasks.events import PlanEvent, PlanStep
-from codeact.modes.tasks.results import TaskOutcome
+from codeact.modes.tasks.results import TaskOutcome, unsourced
+from codeact.runtime.cell import clip
 from codeact.store.states import Outcome
 from codeact.values import Value
 
-_VALUE_CHARACTERS, _VALUE_LINES = 300, 4
-_COMPUTING = re.compile(
-    r"\b(calculate|compute|how (many|much)|sum|total|average|mean|median|percent\w*)\b"
-    r"|计算|算出|多少|求和|平均|\d\s*[-+*/×÷^]\s*\d",
-    re.IGNORECASE,
-)
-
-
-def needs_computing(task: str) -> bool:
-    return bool(_COMPUTING.search(task)) or len(numbers_in(task)) >= 2
-
-
-def is_word_problem(task: str) -> bool:
-    return bool(_COMPUTING.search(task)) and len(numbers_in(task)) >= 2
+_PARTIAL_CHARACTERS = 4000
 
 
 class _Untyped(RootModel[dict[str, Any] | list[Any]]):
-    """Stands in for an output class that lives in another program."""
+    """Takes the place of an output class that is defined in another program."""
 
 
-def answers_without_running(context: TaskContext, answer: str) -> bool:
-    """Whether the model gave an answer that needs computing without trying to run any code."""
-    if context.log.latest("outcome", Outcome, after=context.task.key):
-        return False
-    # A guess may well be one of the task's own numbers, which count as grounded.
-    if (
-        is_word_problem(context.task.text)
-        and stated_numbers(answer)
-        and not context.log.latest("outcome", Outcome)
-    ):
+class _Progress(Value):
+    """The latest draft or plan of the task with the key `task`."""
+
+    task: str
+    text: str
+    steps: list[PlanStep] = []
+
+
+def is_accepted(
+    context: TaskContext, name: str, answer: str, turn: Turn | None = None, step: Conversation | None = None
+) -> bool:
+    """Whether the extensions accept the answer. If they send it back, the model is told why.
+
+    `step` is the conversation of a plan's step, if the answer is only that step's result.
+    """
+    check = context.hooks.check_step if step else context.hooks.check_answer
+    if not (objection := check(name, answer, turn or Turn()).sent_back):
         return True
-    about_data = (
-        context.workspace.listing.inputs or context.workspace.mounts or needs_computing(context.task.text)
-    )
-    return bool(context.task.briefing or (about_data and unsupported(context, answer)))
+    conversation = step or context.conversation
+    conversation.say(context.key(f"{name}/sent back"), objection.reason)
+    context.meter.observe(f"{name}/sent back", f"{conversation.thread}\0{answer}", objection.reason)
+    return False
 
 
-def unsupported(context: TaskContext, answer: str) -> list[str]:
-    """The numbers in the answer that no recent cell computed, and that the user did not give."""
-    return unsourced(Sources(context).trace(answer))
+def is_reply_accepted(
+    context: TaskContext, number: int, answer: str, turn: Turn, step: Conversation | None = None
+) -> bool:
+    """Like `is_accepted`, for the reply with this number in a loop of thinking and acting."""
+    # Stores up to version 3 record under this key whether the reply was sent back as a guess.
+    guessed = context.log.get(context.key(f"guessed {number}"), RootModel[bool])
+    return not (guessed and guessed.root) and is_accepted(context, f"reply {number}", answer, turn, step)
 
 
-def unconcluded_value(context: TaskContext) -> str:
-    """The short result that the model's last two cells both computed, if it went on to no answer."""
-    task, cells = context.task, context.cells()[-2:]
-    about_data = context.tables.catalogue().tables or needs_computing(task.text)
-    if task.mode not in ("codeact", "react") or task.output_shape or not about_data or len(cells) < 2:
-        return ""
-    if any(cell.status != "ok" or cell.changes or templates.warnings(cell) for cell in cells):
-        return ""
-    earlier, last = (computed([cell], "", "", (), "") for cell in cells)
-    text = cells[-1].text.strip()
-    is_short = len(text) <= _VALUE_CHARACTERS and text.count("\n") < _VALUE_LINES
-    return text if is_short and last.agrees_with(earlier) else ""
-
-
-def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel] | None) -> TaskOutcome:
-    """Turn a mode's final state into the task's outcome, parsing the answer as `output` if one is wanted."""
-    if context.task.replay:
-        return TaskOutcome(**state["ending"])
-    answer, task = state["answer"], context.task
-    if not task.mode:
-        return TaskOutcome(status="done", answer=answer)
-    # If the mode used only separate conversations, add the task and the answer to the session's.
-    if not context.conversation.get(context.key("task")):
-        context.conversation.say(context.key("task"), context.opening, "task")
-        context.conversation.add(context.key("answer"), PromptMessage(role="assistant", text=answer))
-    sources = Sources(context)
-    answer, corrections = sources.mend(answer)
-    for wrong, right in corrections.items():
-        context.note(
-            f"corrected {wrong}",
-            Message(
-                "The model wrote {wrong}. The answer has {right}, as it was computed.",
-                wrong=wrong,
-                right=right,
-            ),
-        )
-    figures = sources.trace(answer)
-    value = _structured(context, answer, output or _Untyped) if task.output_shape else None
-    details = state.get("details", {})
+def conclude(context: TaskContext, answer: str, details: dict[str, Any]) -> TaskOutcome:
+    """The outcome of a question that a mode has answered. A structured answer is parsed here."""
+    checked = context.hooks.latest_check()
+    if not checked or checked.original != answer or checked.sent_back:
+        checked = _check_last_time(context, "answer", answer)
+    for number, note in enumerate(checked.notes):
+        context.note(f"answer note {number}", note)
+    value = _structured(context, checked.answer) if context.task.output_shape else None
     for cell in context.cells()[-1:]:
         for number, warning in enumerate(templates.warnings(cell)):
             context.note(
@@ -110,29 +75,27 @@ def conclude(context: TaskContext, state: dict[str, Any], output: type[BaseModel
             )
     return TaskOutcome(
         status="done",
-        answer=answer,
+        answer=checked.answer,
         value=value,
-        figures=figures,
-        ungrounded=unsourced(figures),
+        figures=checked.figures,
+        ungrounded=unsourced(checked.figures),
         details=details,
     )
 
 
-def _structured(context: TaskContext, answer: str, output: type[BaseModel]) -> BaseModel:
-    try:
-        return read_json(output, answer)
-    except ValueError as error:
-        again = f"That cannot be used: {error}. Reply with only this JSON: {context.task.output_shape}"
-    messages = [HumanMessage(context.task.text), AIMessage(answer), HumanMessage(again)]
-    if (value := context.ask_for("output", output, messages)) is None:
-        raise Stop("output")
-    return value
-
-
-class _Progress(Value):
-    task: str
-    text: str
-    steps: list[PlanStep] = []
+def stopped(context: TaskContext, reason: str) -> TaskOutcome:
+    """The outcome of a stopped task. Its answer is the work so far: a draft, the last answer or the last output."""
+    log, task = context.log, context.task
+    outcomes = log.latest("outcome", Outcome, 10, after=task.key)
+    printed = [o.cell.text for o in outcomes if o.cell and o.cell.status == "ok" and o.cell.text.strip()]
+    said = [m.text for m in log.latest("message", PromptMessage, 3, after=task.key) if m.kind == "answer"]
+    partial = _progress_so_far(context) or next(iter(said + printed), "").strip()
+    # The user's check has not accepted this text, and may even have refused it.
+    if reason == STOPPED_BY_EXTENSION or (task.kind == "question" and context.hooks.user_checks_answers):
+        partial = ""
+    return TaskOutcome(
+        status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None
+    )
 
 
 def keep_draft(context: TaskContext, text: str) -> None:
@@ -147,8 +110,8 @@ def show_plan(context: TaskContext, name: str, steps: Sequence[PlanStep]) -> Non
     context.record(name, PlanEvent(steps=list(steps)))
 
 
-def partial_answer(context: TaskContext) -> str:
-    """A stopped task's answer: the latest draft, or the finished steps. The others are marked as skipped."""
+def _progress_so_far(context: TaskContext) -> str:
+    """The latest draft, or the finished steps of the plan. Unfinished steps are marked as skipped."""
     progress = context.log.slot("progress", _Progress)
     if not progress or progress.task != context.task.key:
         return ""
@@ -156,3 +119,35 @@ def partial_answer(context: TaskContext) -> str:
     if steps != progress.steps:
         context.record("plan given up", PlanEvent(steps=steps))
     return progress.text
+
+
+def _check_last_time(context: TaskContext, name: str, answer: str) -> Checked:
+    """Check an answer that the model has no chance to correct, so that an objection stops the task."""
+    checked = context.hooks.check_answer(f"last {name}", answer)
+    if checked.sent_back:
+        reason = checked.sent_back.reason
+        context.note(f"last {name}/refused", Message("The answer was not accepted. {reason}", reason=reason))
+        raise Stop(STOPPED_BY_EXTENSION)
+    return checked
+
+
+def _structured(context: TaskContext, answer: str) -> BaseModel:
+    """The answer as an instance of the output class. If it does not parse, the model is asked once more."""
+    from langchain_core.messages import AIMessage, HumanMessage
+
+    output = context.output_class or _Untyped
+    try:
+        return read_json(output, answer)
+    except ValueError as error:
+        again = f"That cannot be used: {error}. Reply with only this JSON: {context.task.output_shape}"
+    messages = [HumanMessage(context.task.text), AIMessage(answer), HumanMessage(again)]
+    if (value := context.ask_for("output", output, messages)) is None:
+        raise Stop("output")
+    if not context.hooks.user_checks_answers:
+        return value
+    # The second reply is new text from the model, which the user's check has not seen.
+    checked = _check_last_time(context, "output", value.model_dump_json(by_alias=True))
+    try:
+        return value if checked.answer == checked.original else read_json(output, checked.answer)
+    except ValueError:
+        raise Stop("output") from None

@@ -45,9 +45,16 @@ class Needs(BaseModel):
 
 def choose(state: State, runtime: Runtime[TaskContext]) -> State:
     context = runtime.context
-    choice = _choice("plan", "a plan was given") if context.task.plan else _pick(context, _classify(context))
-    context.note("choice", f"Mode {choice['mode']}, since {choice['reason']}.")
-    return choice
+    choice = (
+        _choice("plan", Message("a plan was given"))
+        if context.task.plan
+        else _pick(context, _classify(context))
+    )
+    context.note(
+        "choice", Message("Mode {mode}, since {reason}.", mode=choice["mode"], reason=choice["reason"])
+    )
+    # A checkpoint holds only plain text.
+    return {**choice, "reason": "".join(choice["reason"])}
 
 
 def report(state: State) -> State:
@@ -60,27 +67,27 @@ def _classify(context: TaskContext) -> Needs | None:
     parts = (
         background.earlier_tasks(context),
         f"Tools: {tools or 'none'}",
-        Message("Files: {files}", files=files or "none"),
+        f"Files: {files or 'none'}",
     )
     case = "\n".join((*parts, f"Task: {clip(context.task.text, context.models.model.window // 2)}")).strip()
-    context.status("Choosing a mode")
+    context.status(Message("Choosing a mode"))
     return context.ask_for("needs", Needs, [SystemMessage(templates.CLASSIFIER), HumanMessage(case)])
 
 
 def _pick(context: TaskContext, needs: Needs | None) -> State:
     if needs is None:
-        return _choice("codeact", "the model's classification was unreadable")
+        return _choice("codeact", Message("the model's classification was unreadable"))
     if needs.needs_person and context.setup.policy.ask != "never":
-        return {**_choice("react", "a person's input is needed"), "needs_person": True}
+        return {**_choice("react", Message("a person's input is needed")), "needs_person": True}
     if needs.needs_checking:
-        return _choice("reflect", "the result needs careful checking")
+        return _choice("reflect", Message("the result needs careful checking"))
     if needs.tool_steps and context.own_tools and needs.steps_known:
-        return _choice("plan", "the tools cover several steps that are known beforehand")
+        return _choice("plan", Message("the tools cover several steps that are known beforehand"))
     if needs.tool_steps and context.own_tools:
-        return _choice("replan", "the tools cover several steps that depend on what is found")
+        return _choice("replan", Message("the tools cover several steps that depend on what is found"))
     if needs.computation or context.workspace.listing.inputs or context.workspace.mounts:
-        return _choice("codeact", "the task has computation or data files")
-    return _choice("react", "the task needs no plan, review or computation")
+        return _choice("codeact", Message("the task has computation or data files"))
+    return _choice("react", Message("the task needs no plan, review or computation"))
 
 
 def _choice(mode: Mode, reason: str) -> State:

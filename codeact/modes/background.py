@@ -15,11 +15,6 @@ class _Stored(RootModel[Event]):
     """An event in the log."""
 
 
-def open_task(context: TaskContext, more: str = "") -> None:
-    """Put the task into the session's conversation, where later tasks find it. This profiles new files."""
-    context.conversation.say(context.key("task"), "\n".join(filter(None, (context.opening, more))), "task")
-
-
 def earlier_tasks(context: TaskContext) -> str:
     """The last few finished tasks, each with its answer."""
     told, task, characters = [], None, context.models.model.window // 16
@@ -40,7 +35,7 @@ def situation(context: TaskContext) -> str:
     files = f"Files made so far: {listed(made)}" if made else ""
     parts = (
         earlier_tasks(context),
-        context.tables.recap(),
+        context.recap(),
         context.task.hints,
         files,
         f"Task: {context.task.text}",

@@ -9,23 +9,25 @@ from langgraph.runtime import Runtime
 
 from codeact.errors import FileError, UsageError
 from codeact.models.model import Completion
-from codeact.models.parsing.replies import has_begun_inventing, parse_reply
+from codeact.models.parsing.replies import has_begun_inventing
 from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.parsing.wrapped_code import written_calls
-from codeact.modes import reviews
-from codeact.modes.answers import answers_without_running
+from codeact.modes import answers, reviews
 from codeact.modes.context import TaskContext
+from codeact.modes.extension import Turn
 from codeact.modes.prompts import templates
 from codeact.modes.prompts.conversation import PromptMessage
+from codeact.modes.replies import read_cells
 from codeact.modes.toolset import Toolset
 from codeact.text import fenced
 
 
 class State(TypedDict, total=False):
     turn: int
-    #: The reply's cells that have yet to pass the gate.
+    #: The reply's cells that have not been through the gate yet.
     cells: list[str]
     answer: str | None
+    #: Whether an extension has sent an answer back.
     sent_back: bool
     details: dict[str, Any]
 
@@ -33,7 +35,7 @@ class State(TypedDict, total=False):
 def think(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that asks the model for its next reply: code, or the answer."""
     context, turn = runtime.context, state.get("turn", 0) + 1
-    context.conversation.say(context.key("task"), context.opening, "task")
+    context.open_question()
     base = templates.codeact(context.setup.limits.network, may_ask=context.gate.policy.ask != "never")
     system = templates.system(base, context.own_tools, context.setup.instructions)
     reply = context.call_model(f"reply {turn}", system, partial(_read, context), enough=has_begun_inventing)
@@ -41,8 +43,9 @@ def think(state: State, runtime: Runtime[TaskContext]) -> State:
         told = templates.NO_SUCH_TOOL if reply.written_calls else templates.MALFORMED
         context.conversation.say(context.key(f"malformed {turn}"), told, "observation")
         context.meter.observe(f"malformed {turn}", reply.text, told)
-    elif reply.kind == "answer" and not state.get("sent_back") and _guessed(context, turn, reply.text):
-        context.conversation.say(context.key("unworked"), templates.USE_PYTHON)
+    elif reply.kind == "answer" and not answers.is_reply_accepted(
+        context, turn, reply.text, Turn(first_try=not state.get("sent_back"))
+    ):
         return {"turn": turn, "sent_back": True}
     elif reply.kind == "answer" and context.setup.verify:
         answer, details = reviews.verify(context, reply.text, state.get("details", {}))
@@ -58,10 +61,9 @@ def act(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that runs the reply's next cell, and tells the model the result."""
     context, (code, *later) = runtime.context, state["cells"]
     name = f"cell {state['turn']}.{len(later)}"
-    outcome = context.execute(name, code)
+    outcome = context.execute(name, code, ends_reply=not later)
     if not outcome.cell or outcome.cell.status != "ok":
-        advice = templates.READ_TABLE if outcome.cell and _fails_at_small_tables(context) else ""
-        context.report(name, outcome, more=templates.SKIPPED if later else advice)
+        context.report(name, outcome, more=templates.SKIPPED if later else "")
         return {"cells": []}
     context.report(name, outcome, more="" if later else templates.conclusion(context.task.text, outcome.cell))
     return {"cells": later}
@@ -71,24 +73,8 @@ def next_node(state: State) -> Literal["think", "act", "__end__"]:
     return "act" if state.get("cells") else "think" if state.get("answer") is None else "__end__"
 
 
-def _guessed(context: TaskContext, turn: int, answer: str) -> bool:
-    return context.once(f"guessed {turn}", lambda: answers_without_running(context, answer))
-
-
-def _fails_at_small_tables(context: TaskContext) -> bool:
-    """Whether the last two cells failed, with every table shown whole. A form of labels and values is easier read."""
-    tables, statuses = context.tables.catalogue().tables.values(), [cell.status for cell in context.cells()]
-    return statuses[-2:] == ["error", "error"] and bool(tables) and all(table.shown_whole for table in tables)
-
-
-def read_cells(completion: Completion) -> PromptMessage:
-    """Parse a reply into a message that holds its Python cells."""
-    reply = parse_reply(completion.text, cut_off=completion.cut_off)
-    return PromptMessage(role="assistant", text=reply.text, kind=reply.kind, cells=tuple(reply.cells))
-
-
 def _read(context: TaskContext, completion: Completion) -> PromptMessage:
-    """The same, with the code of any tool calls as cells. The model is shown those as blocks, to imitate."""
+    """Like `read_cells`, but tool calls become cells too. The model sees them as code blocks, and imitates that."""
     message, toolset = read_cells(completion), Toolset(context, file_tools=False)
     calls: Sequence[ToolCall] = completion.tool_calls
     # A block that is labelled as Python may hold only a call's JSON.

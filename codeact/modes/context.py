@@ -1,31 +1,29 @@
-"""The context through which a mode's graph calls models, runs cells and emits events.
+"""`TaskContext`, through which a mode calls models, runs cells and emits events.
 
-Every step has a key. A step whose key is already in the log returns its stored result, so a graph that is
-replayed after a crash or a wait repeats nothing.
+Every step has a key. If a step's key is already in the log, the step returns its stored result. So a task that is
+resumed after a crash or an approval repeats nothing.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, RootModel
 
-from codeact.analyst.answers.recording import Recording
-from codeact.analyst.tables.loading import Tables
 from codeact.gate.inbox import Inbox
-from codeact.gate.interrupts import until_answered
 from codeact.gate.protocols import CellGate
-from codeact.gate.requests import Decision
+from codeact.gate.requests import Decision, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.gate.tool_journal import ASK_USER
 from codeact.messages import Message
-from codeact.models.model import Completion, Model, PromptTooLong, estimate_tokens
-from codeact.models.usage import Meter, Stop, Usage
+from codeact.models.model import Completion, Model, PromptTooLong
+from codeact.models.usage import Meter, Stop, estimate_tokens
+from codeact.modes.extension import BRIEFING_TOKENS, Extension, Turn
+from codeact.modes.hooks import Hooks
 from codeact.modes.prompts import templates
 from codeact.modes.prompts.conversation import Conversation, PromptMessage
 from codeact.modes.prompts.templates import observe
+from codeact.modes.replies import ModelReply, ReplySource, StructuredReply
 from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import (
     CellEvent,
@@ -42,59 +40,63 @@ from codeact.modes.tasks.model_set import ModelSet
 from codeact.modes.tasks.results import Task
 from codeact.runtime.cell import Cell, Output
 from codeact.runtime.host_tools import Tool
-from codeact.store.states import Action, Outcome, State
+from codeact.store.states import Action, Outcome
+from codeact.store.store import Store
 from codeact.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
 
 T = TypeVar("T", bound=BaseModel)
 
 _MAX_REVISIONS = 2
 _RECENT_CELLS = 4
-_PROFILE_TOKENS = 600
-# What share of the window is left after each refusal of the prompt as too long.
+_RECAP_VARIABLES = 30
+# The share of the room that a prompt may take at first, and after each time the server refuses it as too long.
 _SHRINKING = (1, 0.6, 0.35)
 
 
-class _Read(RootModel[str | None]):
-    """A structured reply as JSON, or `None` if it was unreadable."""
+class Waiting(Exception):
+    """The task cannot continue until a person answers its request."""
 
 
-class _Judged(RootModel[bool]):
-    """The stored result of `TaskContext.once`."""
+class _StoredReply(RootModel[str | None]):
+    """A structured reply as JSON, or `None` if it could not be parsed."""
+
+
+def _raise_waiting(request: Request) -> NoReturn:
+    raise Waiting
 
 
 @dataclass
 class TaskContext:
-    """Everything that a mode needs to work on one task."""
+    """Everything that a runner or a mode needs to work on one task."""
 
     task: Task
     setup: SessionConfig
     models: ModelSet
+    store: Store
     workspace: Workspace
     gate: CellGate
     conversation: Conversation
+    extensions: Sequence[Extension]
+    output_class: type[BaseModel] | None
     emit: Callable[[Event], None]
     interrupted: Callable[[], bool]
 
     def __post_init__(self) -> None:
-        self.log, self.tables = self.workspace.log, Tables(self.workspace)
+        self.log = self.workspace.log
         self.meter = Meter(self.setup.budget, self.task.spent)
-        self.critic = (
-            None if self.task.replay else self.models.cell_critic(self.meter, self.cancelled, self.status)
-        )
-        #: What happens in this context, and what happened in the attempt that it is to repeat.
-        self.recording, self.winner = Recording(), Recording()
+        self.hooks = Hooks(self.extensions, self.task, self.workspace, self.note)
+        # A runner may replace these three before it starts.
+        self.critic = self.models.cell_critic(self.meter, self.cancelled, self.status)
+        self.replies = ReplySource()
+        #: Suspends the task at a request. If it returns, the cell or plan is submitted again.
+        self.suspend: Callable[[Request], object] = _raise_waiting
 
     def key(self, name: str) -> str:
         """The log key of this task's step `name`."""
         return f"{self.task.key}/{name}"
-
-    def once(self, name: str, judge: Callable[[], bool]) -> bool:
-        """Call `judge` once and store its result. In a replay the log has grown, so it could answer
-        differently.
-        """
-        if (made := self.log.get(self.key(name), _Judged)) is None:
-            self.log.append(self.key(name), "judgement", made := _Judged(judge()))
-        return made.root
 
     # Asking models
 
@@ -117,16 +119,16 @@ class TaskContext:
         if earlier := conversation.get(self.key(name)):
             return earlier
         self.check()
-        if self._repeats_winner(name):
-            message, usage = self.winner.replies[self.key(name)], Usage()
-            reasoning = self.winner.reasoning.get(self.key(name), "")
-        else:
+
+        def ask() -> ModelReply:
             completion = self._complete(system, conversation, tools, model, enough, schema)
-            message, usage, reasoning = read(completion), completion.usage, completion.reasoning.strip()
+            message = read(completion)
             kept = {"cut_by", *(("reasoning", "signed_reasoning") if message.tool_calls else ())}
             message = message.model_copy(update=completion.model_dump(include=kept))
+            return ModelReply(message, completion.reasoning.strip(), completion.usage)
+
+        message, reasoning, usage = self.replies.message(self.key(name), ask)
         self.meter.charge(usage, steps=1)
-        self.recording.replies[self.key(name)], self.recording.reasoning[self.key(name)] = message, reasoning
         with self.log.database.transaction():
             conversation.add(self.key(name), message)
             self.save()
@@ -159,7 +161,7 @@ class TaskContext:
                     prompt,
                     tools=tools,
                     schema=schema,
-                    on_token=self._token,
+                    on_token=lambda text: self.emit(TokenEvent(text=text)),
                     on_reasoning=lambda text: self.emit(ReasoningEvent(text=text)),
                     on_status=self.status,
                     enough=enough,
@@ -170,82 +172,92 @@ class TaskContext:
             except PromptTooLong:
                 if share == _SHRINKING[-1]:
                     raise
-                # The server may refuse a prompt that was well inside the room.
+                # The server may refuse a prompt that was far smaller than the room, so shrink from its real size.
                 room = min(room, int(sum(estimate_tokens(message.text) for message in prompt) / share))
         return completion
 
-    def _repeats_winner(self, name: str) -> bool:
-        """Whether the winning attempt's reply stands for this step."""
-        recorded = self.key(name) in self.winner.replies or self.key(name) in self.winner.structured_replies
-        return recorded and self.winner.fits(self.outcomes())
-
     def ask_for(
-        self, name: str, schema: type[T], messages: Sequence[BaseMessage], model: Model | None = None
+        self, name: str, schema: type[T], messages: "Sequence[BaseMessage]", model: Model | None = None
     ) -> T | None:
-        """Get one structured reply, outside any conversation. `None` if it could not be parsed."""
-        if not (read := self.log.get(self.key(name), _Read)):
+        """Get one structured reply, outside any conversation. Returns `None` if it could not be parsed."""
+        value: T | None = None
+
+        def ask() -> StructuredReply:
+            nonlocal value
+            self.meter.check_step()
+            value, usage = (model or self.models.model).ask_for(
+                schema,
+                messages,
+                cancelled=self.cancelled,
+                on_queue=self.meter.exclude_wait,
+                on_status=self.status,
+            )
+            return StructuredReply(None if value is None else value.model_dump_json(by_alias=True), usage)
+
+        if not (stored := self.log.get(self.key(name), _StoredReply)):
             self.check()
-            if self._repeats_winner(name):
-                recorded = self.winner.structured_replies[self.key(name)]
-                value, usage = schema.model_validate_json(recorded) if recorded else None, Usage()
-            else:
-                self.meter.check_step()
-                value, usage = (model or self.models.model).ask_for(
-                    schema,
-                    messages,
-                    cancelled=self.cancelled,
-                    on_queue=self.meter.exclude_wait,
-                    on_status=self.status,
-                )
-            self.meter.charge(usage, steps=1)
-            read = _Read(value.model_dump_json(by_alias=True) if value is not None else None)
-            self.recording.structured_replies[self.key(name)] = read.root
+            reply = self.replies.structured(self.key(name), ask)
+            self.meter.charge(reply.usage, steps=1)
             with self.log.database.transaction():
-                self.log.append(self.key(name), "reply", read)
+                self.log.append(self.key(name), "reply", stored := _StoredReply(reply.json))
                 self.save()
-            return value
-        return schema.model_validate_json(read.root) if read.root else None
+        return schema.model_validate_json(stored.root) if value is None and stored.root else value
 
     # Running code
 
     def execute(
-        self, name: str, code: str, protects: Sequence[str] = (), revisable: bool = True, **terms: Any
+        self,
+        name: str,
+        code: str,
+        protects: Sequence[str] = (),
+        revisable: bool = True,
+        ends_reply: bool = False,
+        **terms: Any,
     ) -> Outcome:
-        """Put a cell through the gate. If it needs a person, this interrupts the graph. `terms` are an `Action`'s."""
-        key, log = self.key(name), self.log
-        replayed = log.get(key, Outcome) is not None
-        if not replayed:
+        """Put a cell through the gate. If the cell needs approval, this suspends the task.
+
+        `ends_reply` is as in `Turn`. The other arguments are fields of the `Action`.
+        """
+        key = self.key(name)
+        is_new = self.log.get(key, Outcome) is None
+        if is_new:
             self.check()
-            # A request holds for the state that it was made in.
-            if not Inbox(log.database).open_in(log.session):
-                self.tables.load_used(code)
+            if not self.has_open_request():
+                self.hooks.before_cell(name, code)
         action = Action(
             key=key,
             code=code,
             task_key=self.task.key,
-            task=self.task.text if self.task.mode else "",
+            task=self.task.text if self.task.kind == "question" else "",
             protects=tuple(protects),
             revisable=revisable and self._may_revise(),
             sends_back_losses=revisable and not any(o.warned_of_losses for o in self.outcomes()),
             **terms,
         )
-        outcome = until_answered(lambda: self.gate.submit(action, self))
-        self.recording.add(outcome)
+        while isinstance(outcome := self.gate.submit(action, self), Request):
+            self.suspend(outcome)
         notes = [*outcome.notes, *self.workspace.take_notes()]
-        if not replayed:
+        if is_new:
             if outcome.cell:
                 self.emit(CellEvent(cell=outcome.cell))
-                self.tables.keep_shown(key, outcome.cell)
-            # A replay says in its own words why it took a cell back.
-            told = outcome.message and not (action.refuses and outcome.status == "sent_back")
-            for number, note in enumerate([outcome.message, *notes] if told else notes):
+            # A caller that sets `refuses` explains in its own words why the cell was rolled back.
+            explains = outcome.message and not (action.refuses and outcome.status == "sent_back")
+            for number, note in enumerate([outcome.message, *notes] if explains else notes):
                 self.note(f"{name}/note {number}", note)
+            if outcome.cell:
+                self.hooks.after_cell(name, outcome.cell, Turn(ends_reply=ends_reply))
         return outcome.model_copy(update={"notes": notes})
 
+    def has_open_request(self) -> bool:
+        """Whether a request is open. If so, the state must not change, since the request is valid only for it."""
+        return Inbox(self.log.database).open_in(self.log.session) is not None
+
     def decision_on_plan(self, name: str, steps: list[str]) -> Decision:
-        """A person's decision on a plan. Until there is one, this interrupts the graph."""
-        records, key = SessionRecords(self.log), self.key(name)
-        return until_answered(lambda: records.submit_plan(key, self.task.text, steps, self.gate.policy))
+        """A person's decision on a plan. Until there is one, this suspends the task."""
+        records, key, text = SessionRecords(self.log), self.key(name), self.task.text
+        while isinstance(decision := records.submit_plan(key, text, steps, self.gate.policy), Request):
+            self.suspend(decision)
+        return decision
 
     def report(
         self,
@@ -256,81 +268,65 @@ class TaskContext:
         more: str = "",
         tokens: int | None = None,
     ) -> str:
-        """Tell the model the outcome of the action `name`. Raises `Stop` if the task keeps repeating itself."""
-        model, cell = self.models.model, outcome.cell
-        hint = self.tables.rereading_warning(cell) if cell else ""
-        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), hint, more)))
+        """Tell the model the outcome of the step `name`. Raises `Stop` if the task keeps repeating itself."""
+        model, cell, conversation = self.models.model, outcome.cell, conversation or self.conversation
+        advice = self.hooks.after_cell(name, cell) if cell else ""
+        text = "\n".join(filter(None, (observe(outcome, tokens or model.window // 8), advice, more)))
         images = cell.images[-2:] if cell and cell.images and not call_id and model.supports_images else []
         told = f"{text}\n{self._repetition(outcome)}".rstrip("\n")
         message = PromptMessage(role="observation", text=told, call_id=call_id, images=tuple(images))
-        (conversation or self.conversation).add(self.key(f"{name}/observation"), message)
-        # Each step of a plan has a conversation of its own, and may well look up what another did.
-        self.meter.observe(
-            name, f"{(conversation or self.conversation).thread}\0{outcome.code.strip()}", text
-        )
+        conversation.add(self.key(f"{name}/observation"), message)
+        # Each step of a plan has its own conversation, so it is no stall if it repeats another step's lookup.
+        self.meter.observe(name, f"{conversation.thread}\0{outcome.code.strip()}", text)
         return text
 
     def cells(self) -> list[Cell]:
-        """The cells committed since the task began."""
+        """The cells that were committed since the task began."""
         return [outcome.cell for outcome in self.outcomes() if outcome.cell]
 
     def outcomes(self) -> list[Outcome]:
-        """What came of each cell that was submitted since the task began."""
+        """The outcome of each cell that was submitted since the task began."""
         return list(self.log.entries("outcome", Outcome, self.task.key))
 
     # The task
 
-    @cached_property
-    def opening(self) -> str:
-        """The task's first message: a profile of any new files, and then the task. This loads the tables."""
+    def open_question(self, more: str = "") -> None:
+        """Put the question into the session's conversation, followed by `more`.
+
+        The first call lets the extensions prepare, which may load the user's files, and stores their briefing.
+        """
         task = self.task
         if task.briefing is None:
-            tokens = self.profile_tokens
-            task.briefing, changes = self.tables.update(tokens)
-            if (
-                not task.briefing
-                and self.log.load(task.began_at, State).tables != self.workspace.state.tables
-            ):
-                # The process ended after the tables were loaded, and before the model was told.
-                task.briefing = self.tables.catalogue().text
-            hints = [self.tables.hints(task.text)]
+            tokens = min(BRIEFING_TOKENS, self.models.model.window // 8)
+            news, hints, notes = self.hooks.before_task(tokens), [self.hooks.brief(tokens)], list[str]()
             for tool in self.own_tools:
-                text, notes = tool.briefing(task.text, lambda text: estimate_tokens(text) <= tokens)
-                hints, changes = [*hints, text], changes + notes
-            task.hints = "\n".join(filter(None, hints))
-            for number, change in enumerate(changes):
-                self.note(f"loading {number}", change)
+                text, tool_notes = tool.briefing(task.text, lambda text: estimate_tokens(text) <= tokens)
+                hints, notes = [*hints, text], notes + tool_notes
+            for number, note in enumerate(notes):
+                self.note(f"tool briefing {number}", note)
+            task.briefing, task.hints = news, "\n".join(filter(None, hints))
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
-        return "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
+        opening = "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
+        self.conversation.say(self.key("task"), "\n".join(filter(None, (opening, more))), "task")
 
-    def reload_changed_tables(self) -> None:
-        """For a task that has no `opening`: load again the tables whose files the user has changed."""
-        # A request holds for the state that it was made in.
-        if self.outcomes() or Inbox(self.log.database).open_in(self.log.session):
-            return
-        if self.tables.any_changed_by_user():
-            text, notes = self.tables.update(self.profile_tokens)
-            self.conversation.say(self.key("reloaded"), text)
-            for number, note in enumerate(notes):
-                self.note(f"loading {number}", note)
-
-    @property
-    def profile_tokens(self) -> int:
-        """The room for describing the inputs. A replay or the caller's code has no model to ask for its window."""
-        return min(_PROFILE_TOKENS, self.models.model.window // 8) if self.task.mode else _PROFILE_TOKENS
+    def recap(self) -> str:
+        """A summary of the inputs and variables, for a model that does not see the earlier messages."""
+        variables = [f"{name}: {what}" for name, what in self.workspace.state.namespace.variables.items()]
+        listing = f"Variables: {'; '.join(variables[-_RECAP_VARIABLES:])}" if variables else ""
+        return "\n".join(filter(None, (self.hooks.recap(), listing)))
 
     @property
     def own_tools(self) -> list[Tool]:
-        """The caller's tools."""
+        """The caller's host tools."""
         return [tool for tool in self.workspace.spec.tools.values() if tool is not ASK_USER]
 
     def subconversation(self, thread: str) -> Conversation:
         """A separate conversation, for a sub-agent."""
-        return Conversation(self.log, self.key(thread), self.tables.recap)
+        return Conversation(self.log, self.key(thread), self.recap)
 
     def record(self, name: str, event: Event) -> None:
-        """Emit an event that belongs in the history, once."""
+        """Store an event in the history and emit it, unless this step has already done so."""
         if self.log.append(self.key(name), "event", event):
             self.emit(event)
 
@@ -339,6 +335,7 @@ class TaskContext:
         self.record(name, NoteEvent(text=text))
 
     def save(self) -> None:
+        """Store the task, with what it has spent so far."""
         self.task.spent = self.meter.spent
         self.log.set_slot("task", self.task)
 
@@ -364,11 +361,8 @@ class TaskContext:
     def seconds_left(self) -> float:
         return self.meter.seconds_left()
 
-    def _token(self, text: str) -> None:
-        self.emit(TokenEvent(text=text))
-
     def _repetition(self, outcome: Outcome) -> str:
-        """A reminder if the same code recently gave the same error or output. A small model may never notice."""
+        """A reminder if the same code recently gave the same error or output, which a small model may not notice."""
         if not (cell := outcome.cell):
             return ""
         same_code = [

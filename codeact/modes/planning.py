@@ -1,12 +1,13 @@
 """The nodes that both plan modes share: making a plan, having it approved, and carrying out a step."""
 
+from itertools import count
 from typing import Any, Literal
 
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from codeact.gate.tool_journal import ASK_USER
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.models.completions import Completion
 from codeact.models.parsing.plans import Plan, numbered, read_lines, read_plan, tidy
 from codeact.models.parsing.replies import strip_reasoning
@@ -40,9 +41,11 @@ class State(Loop, total=False):
 def plan(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that takes the user's plan, or asks the planner for one."""
     context, version = runtime.context, state.get("version", 0) + 1
-    background.open_task(context)
+    context.open_question()
     steps = (
-        tidy(context.task.plan) if context.task.plan and version == 1 else _drafted(context, state, version)
+        tidy(context.task.plan)
+        if context.task.plan and version == 1
+        else _draft_plan(context, state, version)
     )
     update: State = {"todo": steps, "done": state.get("done", []), "version": version, "feedback": ""}
     show(context, f"plan {version}/proposed", update)
@@ -54,7 +57,7 @@ def approve(state: State, runtime: Runtime[TaskContext]) -> State:
     context, name = runtime.context, f"approval {state['version']}"
     decision = context.decision_on_plan(name, state["todo"])
     if decision.type == "reject":
-        context.note(f"{name}/note", f"The plan was rejected. {decision.text}".strip())
+        context.note(f"{name}/note", joined([Message("The plan was rejected."), decision.text.strip()]))
         raise Stop("rejected")
     if decision.type == "respond":
         return {"feedback": decision.text}
@@ -63,7 +66,7 @@ def approve(state: State, runtime: Runtime[TaskContext]) -> State:
 
 def begin_step(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that starts a sub-agent's conversation for the next step."""
-    context, thread = runtime.context, Message("step {count}", count=len(state["done"]) + 1)
+    context, thread = runtime.context, f"step {len(state['done']) + 1}"
     show(context, f"{thread}/begun", state, "running")
     parts = (
         background.situation(context),
@@ -94,7 +97,12 @@ def conclude(state: State, runtime: Runtime[TaskContext]) -> State:
         context.key("results"), f"{finished(context, state)}\n\n{templates.CONCLUDE_PLAN}"
     )
     system = templates.system(templates.CONCLUDER, (), context.setup.instructions)
-    return final_state(state, context.call_model("conclusion", system, _in_words).text)
+    names = (f"conclusion {number}" if number > 1 else "conclusion" for number in count(1))
+    # The budget ends this loop if the extensions keep sending the answer back.
+    while True:
+        answer = context.call_model(name := next(names), system, _in_words).text
+        if answers.is_accepted(context, name, answer):
+            return final_state(state, answer)
 
 
 def final_state(state: State, answer: str) -> State:
@@ -144,13 +152,13 @@ def _next_node(state: State) -> Literal["think", "act", "end_step"]:
     return "act" if state["calls_left"] else "think" if state["said"] is None else "end_step"
 
 
-def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
+def _draft_plan(context: TaskContext, state: State, version: int) -> list[str]:
     name, planner = f"plan {version}", context.subconversation("planner")
     planner.say(context.key("planner/task"), background.situation(context), "task")
     if feedback := state.get("feedback"):
         told = templates.FEEDBACK.format(plan=numbered(state["todo"]), feedback=feedback)
         planner.say(context.key(f"{name}/feedback"), f"{finished(context, state)}\n{told}".strip())
-    # Shown this tool, a small model plans to ask for what the others give. A step can still call it.
+    # If a small planner sees ask_user, it plans to ask for facts that other tools provide. A step can still call it.
     base = templates.PLANNER.format(tools=Toolset(context).described(without=ASK_USER))
     system = templates.system(base, (), context.setup.instructions)
     reply = context.call_model(name, system, _as_list, planner, model=context.models.planner, schema=Plan)
@@ -163,20 +171,20 @@ def _drafted(context: TaskContext, state: State, version: int) -> list[str]:
 
 
 def _sent_back(context: TaskContext, state: State) -> bool:
-    count = state["reviews"] + 1
-    name, step = f"{state['thread']}/review {count}", state["todo"][0]
+    """Have the critic review the current step. Returns whether the model has to redo it."""
+    review, number = state["reviews"] + 1, len(state["done"]) + 1
+    name, step = f"{state['thread']}/review {review}", state["todo"][0]
     critique = reviews.criticise(context, name, state["said"] or "", reviews.observations(context), step)
     if critique is None:
         context.note(
             f"{name}/note",
-            Message("The critic's verdict on {thread} was unreadable.", thread=state["thread"]),
+            Message("The critic's verdict on step {number} was unreadable.", number=number),
         )
     elif critique.hazard:
-        context.note(
-            f"{name}/note", f"The critic reports a safety hazard in {state['thread']}.\n{critique}".strip()
-        )
+        hazard = Message("The critic reports a safety hazard in step {number}.", number=number)
+        context.note(f"{name}/note", joined([hazard, str(critique).strip()], "\n"))
         raise Stop("hazard")
-    elif critique.suggestions and count < context.setup.rounds:
+    elif critique.suggestions and review < context.setup.rounds:
         conversation_of(context, state).say(
             context.key(f"{name}/told"), templates.REDO.format(suggestions=critique)
         )
@@ -185,8 +193,8 @@ def _sent_back(context: TaskContext, state: State) -> bool:
         context.note(
             f"{name}/note",
             Message(
-                "The critic still has suggestions for {thread}:\n{critique}",
-                thread=state["thread"],
+                "The critic still has suggestions for step {number}:\n{critique}",
+                number=number,
                 critique=critique,
             ),
         )

@@ -1,11 +1,11 @@
-"""ReAct: the model calls tools and reads what they gave, until it answers."""
+"""ReAct: the model calls tools and reads their results, until it answers."""
 
 from typing import Any, Literal
 
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.modes import background, reviews
+from codeact.modes import reviews
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
 from codeact.modes.tool_loop import Loop, act, think
@@ -20,7 +20,7 @@ class State(Loop, total=False):
 
 def begin(state: State, runtime: Runtime[TaskContext]) -> State:
     context = runtime.context
-    background.open_task(context)
+    context.open_question()
     if state.get("needs_person"):
         context.conversation.say(context.key("ask first"), templates.ASK_FIRST)
     return {}

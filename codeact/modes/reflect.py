@@ -5,11 +5,11 @@ from typing import Any, Literal, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
-from codeact.messages import Message
-from codeact.modes import answers, background, reviews
-from codeact.modes.codeact import read_cells
+from codeact.messages import Message, joined
+from codeact.modes import answers, reviews
 from codeact.modes.context import TaskContext
 from codeact.modes.prompts import templates
+from codeact.modes.replies import read_cells
 from codeact.modes.tasks.events import ReplyEvent
 from codeact.runtime.cell import clip
 from codeact.text import fenced
@@ -27,7 +27,7 @@ class State(TypedDict, total=False):
     rounds: int
     #: `None` after a reply that was cut short.
     text: str | None
-    #: The draft's cells that have yet to pass the gate, and what the others gave.
+    #: The draft's cells that have not been through the gate yet, and the output of those that have.
     cells: list[str]
     printed: str
     answer: str
@@ -38,7 +38,7 @@ def draft(state: State, runtime: Runtime[TaskContext]) -> State:
     """The node that asks the model for a draft, or a revision of it."""
     context, turn = runtime.context, state.get("turn", 0) + 1
     criteria = reviews.criteria(context)
-    background.open_task(context, templates.MEET_CRITERIA.format(criteria=criteria) if criteria else "")
+    context.open_question(templates.MEET_CRITERIA.format(criteria=criteria) if criteria else "")
     system = templates.system(templates.DRAFTER, context.own_tools, context.setup.instructions)
     reply = context.call_model(f"draft {turn}", system, read_cells)
     if reply.kind == "malformed":
@@ -56,11 +56,11 @@ def run(state: State, runtime: Runtime[TaskContext]) -> State:
     outcome = context.execute(name, code)
     cell = outcome.cell
     failed = not cell or cell.status != "ok"
-    gave = cell.text if cell else Message("The code did not run. {message}\n", message=outcome.message)
+    output = cell.text if cell else f"The code did not run. {outcome.message}\n"
     if cell and cell.error and cell.status != "error":
-        gave += f"{cell.error}\n"
+        output += f"{cell.error}\n"
     text = (state["text"] or "").replace(code, outcome.code, 1)
-    printed = clip(state["printed"] + gave, _PRINTED_CHARACTERS)
+    printed = clip(state["printed"] + output, _PRINTED_CHARACTERS)
     answers.keep_draft(context, _with_output(text, printed))
     context.report(name, outcome, more=templates.SKIPPED if failed and later else "")
     return {"text": text, "printed": printed, "cells": [] if failed else later}
@@ -86,11 +86,13 @@ def criticise(state: State, runtime: Runtime[TaskContext]) -> State:
         else "accepted"
     )
     answer = _with_output(text, state["printed"])
-    if why != "accepted":
-        warning = f"{_WARNINGS[why]}\n{critique or ''}".strip()
+    warning = joined([_WARNINGS[why], str(critique or "").strip()], "\n") if why != "accepted" else ""
+    # Someone who reads only the answer must not miss a hazard.
+    answer = f"{warning}\n\n{answer}" if why == "hazard" else answer
+    if not answers.is_accepted(context, name, answer):
+        return {"rounds": rounds}
+    if warning:
         context.note(f"{name}/note", warning)
-        # Whoever reads only the answer must not miss a hazard.
-        answer = f"{warning}\n\n{answer}" if why == "hazard" else answer
     return {"answer": answer, "details": {"stopped": why, "rounds": rounds, "suggestions": suggestions}}
 
 
@@ -98,7 +100,7 @@ def next_node(state: State) -> Literal["draft", "run", "criticise"]:
     return "run" if state["cells"] else "draft" if state["text"] is None else "criticise"
 
 
-def judged(state: State) -> Literal["draft", "__end__"]:
+def after_critique(state: State) -> Literal["draft", "__end__"]:
     return "__end__" if "answer" in state else "draft"
 
 
@@ -108,4 +110,6 @@ def _with_output(text: str, printed: str) -> str:
 
 GRAPH = StateGraph(State, context_schema=TaskContext).add_node(draft).add_node(run).add_node(criticise)
 GRAPH.add_edge(START, "draft").add_conditional_edges("draft", next_node)
-GRAPH.add_conditional_edges("run", next_node, ["run", "criticise"]).add_conditional_edges("criticise", judged)
+GRAPH.add_conditional_edges("run", next_node, ["run", "criticise"]).add_conditional_edges(
+    "criticise", after_critique
+)

@@ -8,7 +8,7 @@ from langgraph.runtime import Runtime
 
 from codeact.messages import Message
 from codeact.models.parsing.plans import Revision, numbered
-from codeact.modes import background
+from codeact.modes import answers, background
 from codeact.modes.context import TaskContext
 from codeact.modes.planning import State, base_graph, final_state, finished, planned, show
 from codeact.modes.prompts import templates
@@ -28,12 +28,14 @@ def replan(state: State, runtime: Runtime[TaskContext]) -> State:
     if not steps:
         if todo:
             show(context, f"{name}/shown", state, "skipped")
-        # Beside steps, the answer may be a filler such as "empty", so it is asked for afresh.
+        # An answer that comes with steps may be a filler such as "empty", so the model is asked again.
         if revision.steps or not revision.answer.strip():
             return {"todo": []}
         context.conversation.add(
             context.key("answer"), PromptMessage(role="assistant", text=revision.answer, kind="answer")
         )
+        if not answers.is_accepted(context, name, revision.answer):
+            return {"todo": []}
         return final_state(state, revision.answer)
     if steps != todo:
         show(context, f"{name}/shown", {"done": state["done"], "todo": steps})
@@ -52,7 +54,8 @@ def next_node(state: State) -> Literal["approve", "begin_step", "conclude", "__e
 def _unfinished(revision: Revision, state: State) -> list[str]:
     """The revision's steps, without the finished ones that a planner often restates.
 
-    A later repeat of a finished step may be meant, as in polling, unless an answer comes with it.
+    A finished step that appears later in the list is kept, because it may be intended, as in polling. It is dropped
+    if the revision also has an answer.
     """
     done = [_wording(step) for step, _ in state["done"]]
     if revision.answer.strip():

@@ -40,7 +40,7 @@ class _Support(BaseModel):
 
 
 def criteria(context: TaskContext) -> str:
-    """What the user wants a draft judged by, if they said."""
+    """The user's criteria for judging a draft, or nothing if they gave none."""
     given = context.setup.criteria or ""
     return given if isinstance(given, str) else "; ".join(given)
 
@@ -63,7 +63,8 @@ def verify(context: TaskContext, answer: str, details: dict[str, Any]) -> tuple[
     seen = observations(context)
     verdict = _judge(context, name, _Support, templates.VERIFIER, observations=seen, answer=answer)
     reason = verdict.reason if verdict else Message("The verdict was unreadable.")
-    details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": reason}
+    # The details go into a checkpoint, which holds only plain text.
+    details = {"verified": bool(verdict and verdict.supported), "checks": checks, "verdict": "".join(reason)}
     if verdict and not verdict.supported and checks < context.setup.rounds:
         context.conversation.say(context.key(f"{name}/told"), templates.UNSUPPORTED.format(reason=reason))
         return None, details

@@ -10,8 +10,9 @@ from codeact.gate.tool_journal import ASK_USER
 from codeact.models.completions import Completion, NoToolCalling
 from codeact.models.parsing.replies import strip_reasoning
 from codeact.models.parsing.tool_calls import ToolCall, read_calls
-from codeact.modes.answers import answers_without_running, unsupported
+from codeact.modes import answers
 from codeact.modes.context import TaskContext
+from codeact.modes.extension import Turn
 from codeact.modes.prompts import templates
 from codeact.modes.prompts.conversation import Conversation, PromptMessage
 from codeact.modes.toolset import ToolCell, Toolset
@@ -27,11 +28,11 @@ class Loop(TypedDict, total=False):
     #: The sub-agent's conversation. Without one, the loop works in the session's.
     thread: str
     turn: int
-    #: How many of the latest reply's calls have yet to be made.
+    #: How many of the latest reply's calls have not been made yet.
     calls_left: int
     #: What the model said when it called no more tools.
     said: str | None
-    #: Set once the model has called a tool or been told to. After that its answer is accepted.
+    #: Set once the model has called a tool or had an answer sent back. Later answers are not treated as guesses.
     trusted: bool
 
 
@@ -49,22 +50,21 @@ def think(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
         conversation.say(context.key(f"malformed {turn}"), templates.MALFORMED_CALL, "observation")
         context.meter.observe(f"malformed {turn}", reply.text, templates.MALFORMED_CALL)
     elif reply.kind == "answer":
-        if state.get("trusted") or not context.once(f"guessed {turn}", lambda: _guessed(context, reply.text)):
+        place = Turn(first_try=not state.get("trusted"), tool_names=tuple(Toolset(context).tools))
+        step = conversation if state.get("thread") else None
+        if answers.is_reply_accepted(context, turn, reply.text, place, step):
             return {**update, "said": reply.text}
-        conversation.say(context.key(f"unworked {turn}"), templates.USE_A_TOOL)
     return update if reply.kind == "malformed" else {**update, "trusted": True}
 
 
 def act(state: Loop, runtime: Runtime[TaskContext]) -> Loop:
-    """The node that makes the reply's next call. After a refusal, or Python that failed, the rest are
-    dropped.
-    """
+    """The node that makes the reply's next call. After a refusal or a Python error, later calls are dropped."""
     context, later = runtime.context, state["calls_left"] - 1
     conversation, name = conversation_of(context, state), f"call {state['turn']}.{later}"
     reply = conversation.get(context.key(f"reply {state['turn']}"))
     assert reply is not None
     call = (reply.tool_calls or reply.written_calls)[-later - 1]
-    # A replay must not validate the call again, since the files may have changed.
+    # A resumed task must not validate the call again, since the files may have changed.
     earlier = context.log.get(context.key(name), Outcome)
     if not earlier and conversation.get(context.key(f"{name}/observation")):
         return {"calls_left": later}
@@ -118,18 +118,8 @@ def _reply(context: TaskContext, name: str, state: Loop) -> PromptMessage:
     return context.call_model(name, templates.system(base, (), instructions), read, conversation)
 
 
-def _guessed(context: TaskContext, answer: str) -> bool:
-    """Whether the answer looks guessed: it names a tool, or gives numbers though no tool was called."""
-    if any("_" in name and name in answer for name in Toolset(context).tools):
-        return True
-    untried = not context.log.latest("outcome", Outcome, after=context.task.key)
-    return answers_without_running(context, answer) or bool(
-        untried and context.own_tools and unsupported(context, answer)
-    )
-
-
 def _storable(call: ToolCall) -> ToolCall:
-    """The call, or an error if its arguments cannot be stored exactly, since calls are made from the log."""
+    """The call, marked as invalid if its arguments cannot be stored exactly. Calls are made from the stored copy."""
     level: list[Any] = [call.args]
     for _ in range(_MAX_NESTING):
         nested = [

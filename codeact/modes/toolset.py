@@ -24,8 +24,7 @@ _MAX_PAGE = 20_000
 class ToolCell(NamedTuple):
     """The cell that makes a tool call.
 
-    `protects` lists files that it may not change unasked. `tokens` is the room for its output, if not the
-    usual.
+    `protects` lists files that it may change only with approval. `tokens` overrides the room for its output.
     """
 
     code: str
@@ -69,9 +68,7 @@ class Toolset:
         return {name: list(tool.signature.parameters) for name, tool in self.tools.items()}
 
     def cell_for(self, call: ToolCall) -> ToolCell:
-        """The cell that makes a call. Raises `UsageError` or `FileError`, worded for the model, if it is
-        invalid.
-        """
+        """The cell that makes a call. An invalid call raises `UsageError` or `FileError`, worded for the model."""
         call = call if call.name in self.tools else as_run_python(call)
         tool = self.tools.get(call.name)
         if call.problem and (tool or not call.name):
@@ -87,7 +84,7 @@ class Toolset:
         check_code(cell.code)
         return cell
 
-    # The docstrings of these four are what the model reads.
+    # The model reads the docstrings of the next four methods.
 
     def run_python(self, code: str) -> ToolCell:
         """Run Python and see what it prints. Variables persist."""

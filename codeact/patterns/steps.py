@@ -17,11 +17,12 @@ from pydantic_core import to_jsonable_python
 
 from codeact import threads
 from codeact.agent import Agent
+from codeact.analyst.session import Session
 from codeact.errors import UnfinishedError, UsageError
 from codeact.messages import Message, joined
 from codeact.models.model import Cancelled, Model, describe_schema
 from codeact.models.parsing.replies import strip_reasoning
-from codeact.session.session import Session
+from codeact.session.session import control
 
 Step: TypeAlias = "Callable[..., Any] | BaseChatModel | Agent | Session | Prompted | Forked | str"
 
@@ -144,7 +145,7 @@ class StepRunner:
         return strip_reasoning(model.ask([HumanMessage(text)], cancelled=cancelled).text)
 
     def _run(self, session: Session, task: str, output: type[BaseModel] | None) -> Any:
-        with session.interrupted_by(self._cancelled.is_set):
+        with control(session).interrupted_by(self._cancelled.is_set):
             result = session.run(task, output=output)
         if result.status == "done":
             return result.value if output else result.answer

@@ -25,7 +25,7 @@ from codeact.gate.requests import DecisionType, Request
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
-from codeact.session.session import Session
+from codeact.session.session import CoreSession, control
 from codeact.store.audit import code_hash
 from codeact.store.checkpoints import AGENT_GRAPH, Checkpoints
 from codeact.store.store import Store
@@ -96,7 +96,7 @@ class State(MessagesState):
 
 
 def agent_graph(
-    store: Store, new_session: Callable[[], Session], open_session: Callable[[str], Session]
+    store: Store, new_session: Callable[[], CoreSession], open_session: Callable[[str], CoreSession]
 ) -> "CompiledStateGraph[Any]":
     """A graph over `messages`, whose thread is a stored session.
 
@@ -208,8 +208,8 @@ class NodeCalls:
     and an answer never reaches a request that it was not given for.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._log = session.log
+    def __init__(self, session: CoreSession) -> None:
+        self._log = control(session).stored.log
         self._nodes: dict[str, tuple[float | None, _Node]] = {}
 
     def once(self, call_id: str, code: str, place: Place, run: Callable[[Call], CodeResult]) -> CodeResult:

@@ -57,17 +57,17 @@ class StoredSession:
     """A view of a session, which may be open elsewhere. Each member reads the store anew, and none changes its work."""
 
     def __init__(self, store: Store, log: Log) -> None:
-        self.id, self._store, self._log = log.session, store, log
+        self.id, self._store, self.log = log.session, store, log
 
     @property
     def setup(self) -> SessionConfig | None:
         """Its configuration, or `None` if it was never fully made."""
-        return self._log.slot("setup", SessionConfig)
+        return self.log.slot("setup", SessionConfig)
 
     @property
     def task(self) -> Task | None:
         """The latest task."""
-        return self._log.slot("task", Task)
+        return self.log.slot("task", Task)
 
     @property
     def unfinished(self) -> bool:
@@ -88,25 +88,25 @@ class StoredSession:
     @property
     def in_batch(self) -> bool:
         """Whether it belongs to a batch."""
-        return self._log.batch() is not None
+        return self.log.batch() is not None
 
     @property
     def head(self) -> str:
         """The key of its current contents. It is empty if the session was never fully made."""
-        return self._log.head()
+        return self.log.head()
 
     @property
     def owner(self) -> str | None:
         """The person whose session it is, if a server made it."""
-        return people.owner(self._log) or None
+        return people.owner(self.log) or None
 
     def set_owner(self, name: str) -> None:
         """Make it this person's."""
-        people.set_owner(self._log, name)
+        people.set_owner(self.log, name)
 
     def add_author(self, name: str) -> None:
         """Record that this person gives it a task, which under `other_approver` they may not approve."""
-        people.add_author(self._log, name)
+        people.add_author(self.log, name)
 
     def bookmark(self, name: str) -> None:
         """Keep where it stands, for `StoredSessions.fork_at`. The caller has it open, with no task running."""
@@ -115,11 +115,11 @@ class StoredSession:
     def link(self, name: str, file: Entry | bytes, seconds: float, token: str) -> str:
         """The secret of a new link to a file or to bytes. `token` is a hash. The caller has it open."""
         entry = put_file(self._store.blobs(self.id), io.BytesIO(file)) if isinstance(file, bytes) else file
-        return links.make(self._log, name, entry, seconds, token)
+        return links.make(self.log, name, entry, seconds, token)
 
     def find_link(self, secret: str) -> links.Link | None:
         """The link with this secret, unless it has expired."""
-        return links.find(self._log, secret)
+        return links.find(self.log, secret)
 
     def linked_content(self, link: links.Link) -> Iterator[bytes]:
         """The content of the file that a link opens."""
@@ -134,55 +134,49 @@ class StoredSession:
         return False
 
     def has_label(self, name: str) -> bool:
-        """Whether `Session.add_label` gave it this label."""
-        return self._log.slot(name, Value) is not None
+        """Whether `SessionControl.add_label` gave the session this label."""
+        return self.log.slot(name, Value) is not None
 
     def contents(self, head: str) -> Contents:
         """The files and variables that `head` names."""
-        state = self._log.load(head, State)
-        listing = Listing.load(self._log, state.listing)
+        state = self.log.load(head, State)
+        listing = Listing.load(self.log, state.listing)
         files = Files(files_of(listing.files), self._store.blobs(self.id))
         return Contents(state.step, listing.files, files, listing.inputs, state.namespace.variables)
 
     def history(self) -> Iterator[Event]:
         """The stored events, the oldest first."""
-        return history(self._log)
+        return history(self.log)
 
     def history_with_loading(self) -> Iterator[Event | Loading]:
         """The same, with the code that loaded the tables."""
-        return history_with_loading(self._log)
+        return history_with_loading(self.log)
 
     def history_since(self, after: int) -> Iterator[tuple[int, Event | SubmittedCode]]:
         """The history past the position `after`, each item with its position. Refused code is included."""
-        for position, kind, body in self._log.since(("event", "outcome"), after):
+        for position, kind, body in self.log.since(("event", "outcome"), after):
             if kind == "event":
                 yield position, EVENT.validate_json(body)
             else:
                 outcome = parse(Outcome, body)
-                previous = self._log.load(outcome.before, State).step if outcome.cell else None
+                previous = self.log.load(outcome.before, State).step if outcome.cell else None
                 yield position, SubmittedCode(outcome.key, outcome.code, outcome.cell, previous)
 
     def audit(self) -> list[AuditEntry]:
         """The audit log, the oldest entry first."""
         return audit.read(self._store.database, self.id)
 
-    def report(self, suffix: str) -> bytes:
-        """Its report, as ".html", ".docx" or ".xlsx"."""
-        from codeact.analyst.reports.building import report_bytes
-
-        return report_bytes(self._log, suffix)
-
     def output_file(self, path: PathLike, overwrite: bool) -> OutputFile:
         """A file to write for the user, which is none of the session's inputs. Raises if the name cannot be used."""
-        return OutputFile(path, origins.inputs_of(self._log, self._store.home), overwrite)
+        return OutputFile(path, origins.inputs_of(self.log, self._store.home), overwrite)
 
     def add_source(self, path: PathLike) -> None:
         """Record that its code came from this file, which no output may then replace."""
-        origins.record(self._log, {"": path})
+        origins.record(self.log, {"": path})
 
     def only_copies(self) -> OnlyCopies:
         """The files that deleting it could lose."""
-        return only_copies(self._log)
+        return only_copies(self.log)
 
 
 class StoredSessions:

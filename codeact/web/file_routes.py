@@ -10,11 +10,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response, StreamingResponse
 from starlette.requests import ClientDisconnect
 
+from codeact.analyst.exports import report_of
+from codeact.analyst.session import session_recipe
 from codeact.errors import FileError, home_errors
 from codeact.language import translate
 from codeact.messages import Message
 from codeact.runtime.blobs import content
-from codeact.session.export import notebook_text
+from codeact.session.notebook import notebook_text
 from codeact.session.stored import StoredSession
 from codeact.text import one_line, visible
 from codeact.values import Value
@@ -70,7 +72,7 @@ def notebook(stored: Stored) -> Response:
 @router.get("/report", response_class=Response)
 def report(stored: Stored, format: Literal["html", "docx", "xlsx"] = "html") -> Response:
     """Download a report of the session."""
-    return Response(stored.report(f".{format}"), 200, attachment(f"{stored.id}.{format}"), _BYTES)
+    return Response(report_of(stored, f".{format}"), 200, attachment(f"{stored.id}.{format}"), _BYTES)
 
 
 class RecipeFile(Value):
@@ -85,7 +87,7 @@ class RecipeFile(Value):
 def recipe(manager: Manager, stored: Stored) -> RecipeFile:
     """Make a recipe of the session's work, and replay it once."""
     with manager.using(stored.id) as session:
-        text, reproduced, notes = session.recipe_text()
+        text, reproduced, notes = session_recipe(session)
     return RecipeFile(text=text, reproduced=reproduced, notes=[visible(translate(note)) for note in notes])
 
 

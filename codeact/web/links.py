@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 
 from codeact.messages import Message, plural
-from codeact.modes.tasks.results import Result
+from codeact.modes.tasks.results import Result, unsaved_plots
 from codeact.runtime.manifest import Entry
 from codeact.session.stored import StoredSession
 from codeact.web.dependencies import Manager
@@ -42,7 +42,7 @@ def links_to(
     stored: StoredSession, result: Result, base_url: str, seconds: float
 ) -> tuple[list[FileLink], int]:
     """Make links to the result's plots and files for the caller. Also returns how many files got no link."""
-    plots = [(f"plot-{number}.png", plot) for number, plot in enumerate(result.unsaved_plots(), 1)]
+    plots = [(f"plot-{number}.png", plot) for number, plot in enumerate(unsaved_plots(result), 1)]
     files: list[tuple[str, Entry | bytes]] = [*plots, *result.files.entries.items()]
     links = []
     for path, file in files[:_MAX_LINKS]:

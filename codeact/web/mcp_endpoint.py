@@ -13,10 +13,11 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from codeact.analyst.session import Session
 from codeact.errors import needs_extra
 from codeact.messages import Message
 from codeact.modes.tasks.results import Result
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.text import one_line
 from codeact.web import uploads
 from codeact.web.dependencies import check_user
@@ -113,7 +114,7 @@ class _PersonsKernel:
         self._id = self._id or manager.create(self._name)
         with manager.working(self._id, stop) as session:
             if is_new:
-                session.add_label(_LABEL)
+                control(session).add_label(_LABEL)
             self._notes += uploads.pull_chat_folder(manager, session)
             yield session
 

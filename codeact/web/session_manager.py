@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from codeact import threads
-from codeact.agent import Agent
+from codeact.agent import Agent, stored_sessions
+from codeact.analyst.session import Session
 from codeact.errors import CodeActError, SessionError
 from codeact.language import translate
 from codeact.messages import Message
@@ -23,7 +24,7 @@ from codeact.modes.tasks.events import (
     TokenEvent,
 )
 from codeact.runtime.backends.limits import size_in_bytes, spell_size
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.session.stored import StoredSession
 from codeact.values import Value
 from codeact.web.errors import HttpError
@@ -86,7 +87,7 @@ class SessionManager:
     """Opens sessions for the routes, runs their tasks on threads, and closes them when idle."""
 
     def __init__(self, agent: Agent, options: ServerOptions) -> None:
-        self.agent, self.options, self.sessions = agent, options, agent.stored
+        self.agent, self.options, self.sessions = agent, options, stored_sessions(agent)
         self.tokens = Tokens(self.sessions.home)
         # This agent opens sessions that other programs created, so that they keep their own model, tools and policy.
         self._neutral = Agent(home=agent.home)
@@ -107,8 +108,8 @@ class SessionManager:
         """Make an empty session for this person, and return its id."""
         self.check_quota(owner)
         with self.agent.session() as session:
-            session.add_label(_MADE_HERE)
-            session.stored.set_owner(owner)
+            control(session).add_label(_MADE_HERE)
+            control(session).stored.set_owner(owner)
         return session.id
 
     def check_quota(self, owner: str | None, more: int = 0) -> None:
@@ -165,7 +166,7 @@ class SessionManager:
         try:
             with (
                 session.listening(live_session.on_event),
-                session.interrupted_by(lambda: live_session.stopping or stop()),
+                control(session).interrupted_by(lambda: live_session.stopping or stop()),
             ):
                 yield session
         finally:
@@ -253,13 +254,13 @@ class SessionManager:
                 self.live_sessions.get(id) is live_session
                 and not live_session.taken
                 and time.monotonic() - live_session.used > self.options.idle
-                and not live_session.session.has_unsaved_variables
+                and not control(live_session.session).has_unsaved_variables
             ):
                 self._close_session(live_session)
 
     def _waits_for_revoked_owner(self, live_session: LiveSession) -> bool:
         """Whether the task is paused at a request, and belongs to a person who has been removed since."""
-        stored, person = live_session.session.stored, live_session.person
+        stored, person = control(live_session.session).stored, live_session.person
         if not person or not stored.open_request or not self.tokens.is_revoked(person):
             return False
         # The name may already have been issued to someone else. A rotated token leaves the owner in place.
@@ -281,9 +282,9 @@ class SessionManager:
             else:
                 self._make_room(self.stored(id).owner)
                 session = agent.open(id)
-                session.before_code = lambda: self.check_quota(session.stored.owner)
+                control(session).check_before_code(lambda: self.check_quota(control(session).stored.owner))
                 live_session = self.live_sessions[id] = LiveSession(
-                    session, self.tokens.named(session.stored.owner)
+                    session, self.tokens.named(control(session).stored.owner)
                 )
             return live_session
 
@@ -295,7 +296,7 @@ class SessionManager:
         if self.tokens.is_limited(owner):
             most = self.options.person_sessions
             self._close_oldest(
-                [each for each in self.live_sessions.values() if each.session.stored.owner == owner],
+                [each for each in self.live_sessions.values() if control(each.session).stored.owner == owner],
                 most,
                 Message(
                     "Each person may have {most} sessions open, and all of yours are working. Try again when "
@@ -318,7 +319,9 @@ class SessionManager:
             return
         if not (free := [live_session for live_session in live_sessions if not live_session.taken]):
             raise HttpError(429, refusal)
-        self._close_session(min(free, key=lambda each: (each.session.has_unsaved_variables, each.used)))
+        self._close_session(
+            min(free, key=lambda each: (control(each.session).has_unsaved_variables, each.used))
+        )
 
     def _close_session(self, live_session: LiveSession) -> None:
         # Even if Docker fails, the session's lock is released, and its container exits when the channel closes.
@@ -343,7 +346,10 @@ class SessionManager:
             failure = None
             try:
                 session = live_session.session
-                with session.listening(on_event), session.interrupted_by(lambda: live_session.stopping):
+                with (
+                    session.listening(on_event),
+                    control(session).interrupted_by(lambda: live_session.stopping),
+                ):
                     task(session)
             except Exception as error:
                 failure = public_error(error)

@@ -12,11 +12,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from codeact import AuditEntry
+from codeact.analyst.session import Session
 from codeact.errors import CodeActError
 from codeact.messages import Message
 from codeact.modes.tasks.config import Mode
 from codeact.session.only_copies import OnlyCopies
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.text import one_line
 from codeact.values import Value
 from codeact.web import uploads
@@ -165,7 +166,7 @@ def execute(stored: Stored, given: Code, manager: Manager, caller: Caller) -> No
 
 def _follow_chat_folder(manager: SessionManager, session: Session) -> None:
     """Update the chat folder's files when the page uses a chat's or MCP client's session. Notes go to its history."""
-    if session.has_shared_folder:
+    if control(session).has_shared_folder:
         uploads.pull_chat_folder(manager, session)
 
 
@@ -202,7 +203,7 @@ def fork(stored: Stored, manager: Manager, caller: Caller) -> CreatedSession:
     """Copy the session, as of its last committed cell. The caller owns the copy."""
     manager.check_quota(caller.name)
     with manager.using(stored.id) as session, session.fork() as copy:
-        copy.stored.set_owner(caller.name)
+        control(copy).stored.set_owner(caller.name)
         return CreatedSession(id=copy.id)
 
 

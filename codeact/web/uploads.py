@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from codeact.analyst.session import Session
 from codeact.errors import FileError
 from codeact.messages import Message
 from codeact.runtime.backends.limits import size_in_bytes, spell_size
 from codeact.runtime.manifest import is_normal
 from codeact.runtime.sources import is_clutter
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.text import one_line
 from codeact.web.errors import HttpError
 from codeact.web.session_manager import SessionManager
@@ -41,7 +42,7 @@ def check_size(manager: SessionManager, name: str, size: int) -> None:
 
 def add(manager: SessionManager, session: Session, path: Path, replace: bool) -> list[str]:
     """Copy an upload into the session, if it fits in the workspace and in the owner's storage quota."""
-    files, size = contents_of(session.stored).tree, path.stat().st_size
+    files, size = contents_of(control(session).stored).tree, path.stat().st_size
     if path.name in files and not replace:
         raise HttpError(
             412,
@@ -50,7 +51,7 @@ def add(manager: SessionManager, session: Session, path: Path, replace: bool) ->
                 name=path.name,
             ),
         )
-    room = int(setup_of(session.stored).limits.workspace_bytes * _WORKSPACE_SHARE)
+    room = int(setup_of(control(session).stored).limits.workspace_bytes * _WORKSPACE_SHARE)
     if size + sum(entry.size for name, entry in files.items() if name != path.name) > room:
         raise HttpError(
             413,
@@ -61,11 +62,15 @@ def add(manager: SessionManager, session: Session, path: Path, replace: bool) ->
                 room=spell_size(room),
             ),
         )
-    manager.check_quota(session.stored.owner, size)
+    manager.check_quota(control(session).stored.owner, size)
     return session.add(path)
 
 
 def pull_chat_folder(manager: SessionManager, session: Session) -> list[str]:
     """Bring the session's copies of the chat folder up to date. Returns notes for the user."""
     folder = manager.options.chat_folder
-    return session.pull_shared_folder(folder) if folder and not session.stored.open_request else []
+    return (
+        control(session).pull_shared_folder(folder)
+        if folder and not control(session).stored.open_request
+        else []
+    )

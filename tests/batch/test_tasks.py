@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from pydantic import BaseModel
 
 from codeact import Agent, Budget, Job, ModelError, Policy, to_frame
+from codeact.agent import models_of
 from codeact.batch import dispatch
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, statuses
@@ -74,7 +75,7 @@ def test_the_model_gets_one_call_at_a_time_and_the_queue_spends_no_deadline(run,
     agent = Agent(ScriptedModel([reply] * 2), limits=SMALL, budget=Budget(seconds=1000))
     results = run([Job(task="Greet me.")] * 2, agent=agent, workers=2, model_concurrency=1)
     assert (statuses(results), overlaps, queued.is_set()) == (["ok", "ok"], [False, False], True)
-    assert agent.models.model.slots is None
+    assert models_of(agent).model.slots is None
 
 
 def test_after_an_outage_the_remaining_tasks_do_not_start(run, made, monkeypatch):

@@ -17,6 +17,7 @@ import codeact.models.ollama_chat
 import codeact.modes.auto
 import codeact.store.checkpoints  # noqa: F401
 from codeact import Agent, CodeActError, Job, Limits, Policy, iter_batch
+from codeact.agent import store_of, variant
 from codeact.modes.tasks.events import CellEvent
 from codeact.runtime.backends.docker import containers, engine
 from tests.chaos import pace
@@ -44,12 +45,14 @@ class Program:
 
         self._wire, self._session = wire, None
         self._agent = Agent("mock", tools=[charge, transfer], limits=LIMITS)
-        self._agent.store.checkpoints.delete_thread("")  # Opens its files, which then count among the first.
+        store_of(self._agent).checkpoints.delete_thread(
+            ""
+        )  # Opens its files, which then count among the first.
         self._descriptors = _descriptors()
 
     def begin(self, folder, rehearse):
         policy = Policy(ask_tools=("transfer",), rehearse=rehearse)
-        agent = self._agent.variant(self._agent.store, None, containers.LocalDocker(), policy=policy)
+        agent = variant(self._agent, store_of(self._agent), None, containers.LocalDocker(), policy=policy)
         with agent.session(folder=folder) as session:
             return session.id
 

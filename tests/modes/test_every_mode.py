@@ -53,7 +53,7 @@ def test_a_task_that_lost_its_checkpoints_repeats_nothing(shared, mode):
     session.mode = mode
     waiting = session.run("Ask me")
     assert waiting.pending.question == "Which?"
-    Agent(home=session._store.home).store.checkpoints.delete_thread(session.id)
+    session._parts.store.checkpoints.delete_thread(session.id)
     result = session.respond(waiting.pending.id, "The blue one")
     assert (result.status, SENT) == ("done", ["once"])
     assert [cell.stdout for cell in result.cells] == ["The blue one\n"]
@@ -116,7 +116,7 @@ def test_queueing_for_the_model_spends_no_seconds(opened, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waits))
     for module in ("usage", "model"):
         monkeypatch.setattr(f"codeact.models.{module}.time", clock)
-    session._models.model.slots = Slow()
+    session._parts.resources.models.model.slots = Slow()
     assert session.run("Greet me").answer == "Hello."
     assert len(waits) == 4
 

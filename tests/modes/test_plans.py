@@ -120,7 +120,7 @@ def test_a_person_sends_a_plan_back_and_then_edits_it(approving, mode):
     assert (first.kind, first.code, model.calls) == ("plan", "A\nB", [])
     second = session.respond(first.id, "Shorter").pending
     assert second.code == "C" and "Shorter" in last_heard(planner)
-    session._store.checkpoints.delete_thread(session.id)
+    session._parts.store.checkpoints.delete_thread(session.id)
     result = session.edit(second.id, "\n1. D\n")
     assert (result.answer, steps_of(result), session.pending) == ("Over.", ["D"], None)
 

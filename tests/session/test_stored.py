@@ -6,7 +6,9 @@ import nbformat
 import pytest
 
 from codeact import Agent, Budget, Limits, Policy, Sandbox, SessionError
+from codeact.agent import store_of
 from codeact.modes.tasks.config import SessionConfig
+from codeact.session.session import control
 from tests.mock_ollama import MockOllama
 from tests.scripting import SALES, heard, last_heard, py, python, script, scripted, value
 
@@ -82,7 +84,7 @@ def test_a_fork_is_independent_and_copies_no_data(home):
         fork = session.fork()
         assert set((home / "blobs").iterdir()) == blobs
         value(session, "items.append(2)")
-    agent.store.delete(session.id)
+    store_of(agent).delete(session.id)
     with fork:
         assert value(fork, "len(data), items") == "(3000000, [1])"
         fork.run("Greet me")
@@ -98,7 +100,9 @@ def test_a_fork_is_set_up_as_its_session_is_now_and_not_as_the_agent():
         with session.fork() as fork:
             assert fork.mode == "react"
             assert value(fork, "subprocess.run(['true']).returncode") == "0"
-            assert fork.log.slot("setup", SessionConfig) == session.log.slot("setup", SessionConfig)
+            assert control(fork).stored.log.slot("setup", SessionConfig) == control(session).stored.log.slot(
+                "setup", SessionConfig
+            )
             fork.mode = "plan"
         assert session.mode == "react"
 
@@ -147,7 +151,7 @@ def test_a_session_has_one_opener_and_a_closed_one_does_nothing():
     """
     with agent.session() as session:
         assert python(second, session.id).wait() == 7
-        for call in (agent.open, agent.store.delete):
+        for call in (agent.open, store_of(agent).delete):
             with pytest.raises(SessionError, match="open elsewhere"):
                 call(session.id)
     session.close()

@@ -8,6 +8,7 @@ import pytest
 import zstandard
 
 from codeact import Agent, StoreError
+from codeact.agent import store_of
 from codeact.store import database
 from tests.scripting import python, scripted, value
 
@@ -124,9 +125,9 @@ def test_a_rejected_cells_data_is_freed_and_all_else_stays(home, tmp_path):
         session.undo()
         session.reject(session.execute(risky).pending.id)
         waiting = session.execute(risky + " + 1").pending
-        assert size(home / "blobs") > 6_000_000 and agent.store.prune() == 0
+        assert size(home / "blobs") > 6_000_000 and store_of(agent).prune() == 0
     assert 3_000_000 < size(home / "blobs") < 4_000_000
-    agent.store.prune()
+    store_of(agent).prune()
     with agent.open(session.id) as session:
         session.approve(waiting.id)
         assert (len(session.read("mine")), value(session, "len(kept)")) == (3_000_000, "100000")
@@ -140,12 +141,12 @@ def test_deleting_frees_what_nothing_else_uses_and_keeps_the_audit_log(home, tmp
     (tmp_path / "both").write_bytes(both := os.urandom(100_000))
     with agent.session(tmp_path / "both") as first, agent.session(tmp_path / "both") as second:
         value(first, "import os\ndata = os.urandom(2_000_000)")
-    assert agent.store.delete(first.id) > 2_000_000
+    assert store_of(agent).delete(first.id) > 2_000_000
     assert size(home / "blobs") == len(both) and second.read("both") == both
-    agent.store.delete(second.id)
+    store_of(agent).delete(second.id)
     assert (agent.sessions(), size(home / "blobs"), sql(home, "SELECT * FROM records")) == ([], 0, [])
     (home / "blobs" / ("0" * 64)).write_bytes(b"stray")
-    assert agent.store.prune() == 5
+    assert store_of(agent).prune() == 5
     assert [entry.event for entry in first.audit()] == ["committed"]
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         sql(home, "DELETE FROM audit")

@@ -11,6 +11,7 @@ import pytest
 from cryptography import x509
 
 from codeact import Agent, Job, Limits, Policy, Sandbox, UsageError, run_batch
+from codeact.agent import stored_sessions
 from codeact.runtime.backends.allow_list import is_listed, plain_host
 from tests.certificates import server_context
 from tests.scripting import SALES, heard, py, scripted
@@ -164,7 +165,7 @@ def test_a_session_asks_first_tells_the_model_and_audits(site):
         assert "unlisted.test:80 is not on the allow-list" in heard(model)
         made = [(e.event, e.detail.split()[0]) for e in session.audit() if "connected" in e.event]
     assert made == [("connected", site.url), ("not_connected", "unlisted.test:80:")]
-    assert agent.stored.get(session.id).setup.limits == listing(site)
+    assert stored_sessions(agent).get(session.id).setup.limits == listing(site)
 
 
 def test_jobs_reach_listed_hosts(site):

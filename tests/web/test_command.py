@@ -7,6 +7,7 @@ import httpx
 
 from codeact import Agent
 from codeact.runtime.backends.docker.engine import client
+from codeact.session.session import control
 from tests.mock_ollama import MockOllama
 from tests.web.site import PATIENCE, fence, until
 
@@ -63,7 +64,7 @@ def test_a_token_is_issued_with_roles():
 
 def test_issuing_a_name_again_says_how_to_hand_over_its_sessions():
     with Agent().session() as session:
-        session.stored.set_owner("ann")
-    assert "--inherit" in token("issue", "ann").stderr and session.stored.owner is None
+        control(session).stored.set_owner("ann")
+    assert "--inherit" in token("issue", "ann").stderr and control(session).stored.owner is None
     token("revoke", "ann")
-    assert not token("issue", "ann", "--inherit").stderr and session.stored.owner == "ann"
+    assert not token("issue", "ann", "--inherit").stderr and control(session).stored.owner == "ann"

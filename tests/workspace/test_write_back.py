@@ -10,6 +10,7 @@ from statistics import median
 import pytest
 
 from codeact import FileError, Policy
+from codeact.agent import store_of
 from tests.scripting import DISGUISED, SALES, python, scripted, value, verdict
 
 LONG_AGO = 1_500_000_000
@@ -210,7 +211,7 @@ def test_a_small_change_does_not_store_the_whole_listing_again(agent, folder):
         (folder / f"{number}.txt").write_text(str(number))
 
     def stored():
-        with closing(sqlite3.connect(agent.store.home / "codeact.db")) as connection:
+        with closing(sqlite3.connect(store_of(agent).home / "codeact.db")) as connection:
             return sum(map(len, connection.iterdump()))
 
     with agent.session(folder=folder) as session:

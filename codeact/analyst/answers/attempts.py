@@ -1,7 +1,7 @@
 """Makes attempts at a task until two agree.
 
-Each runs in a fork that is then deleted. The session repeats the winner's replies through its own gate, so only the
-winner writes files, calls host tools or asks a person.
+Each attempt runs in a fork that is then deleted. The session repeats the winner's replies through its own gate, so
+only the winner writes files, calls host tools or asks a person.
 """
 
 import threading
@@ -10,29 +10,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from pydantic import BaseModel
-
 from codeact.analyst.answers.agreement import Computed, computed
 from codeact.analyst.answers.attempt_gate import AttemptGate, NeedsSession
-from codeact.analyst.answers.recording import Recording
+from codeact.analyst.answers.recording import Playback, Recorder, Recording
+from codeact.analyst.tables.loading import Tables
 from codeact.errors import CodeActError, ModelError, SandboxError
 from codeact.gate.tool_journal import ASK_USER
 from codeact.messages import Message
 from codeact.models.model import ServerWait
 from codeact.models.usage import Spent
-from codeact.modes.background import open_task
 from codeact.modes.context import TaskContext
+from codeact.modes.hooks import STOPPED_BY_EXTENSION
 from codeact.modes.prompts.conversation import Conversation
 from codeact.modes.tasks.events import DraftEvent, Event, ReasoningEvent, ReplyEvent, StatusEvent, TokenEvent
 from codeact.modes.tasks.results import Alternative, Confidence, TaskOutcome
 from codeact.runtime.cell import Cell
-from codeact.session.driver import drive
-from codeact.store.store import Store
+from codeact.session.runners import drive, run_question
 from codeact.values import Value
 from codeact.workspace.workspace import Workspace
 
 _INSPECT_SECONDS = 30
-# After these, nothing is left with which to make another attempt.
+# If an attempt stops for one of these reasons, no other attempt can be made.
 _SPENT = ("interrupted", "seconds", "tokens")
 
 
@@ -40,13 +38,15 @@ class _Choice(Value):
     """The winner's replies, and how the other attempts compare with it."""
 
     recording: Recording = Recording()
+    #: The answer that the other attempts were compared with.
+    answer: str | None = None
     confidence: Confidence = "unchecked"
     alternatives: list[Alternative] = []
 
 
 @dataclass
 class _Attempt:
-    """`ending` is `None` if it came to a host tool or a question, which only the session itself may go on from."""
+    """One attempt. `ending` is `None` if it reached a host tool or a question, which only the session may handle."""
 
     ending: TaskOutcome | None
     recording: Recording
@@ -58,29 +58,38 @@ class _Attempt:
         return self.ending.answer if self.ending and self.ending.status == "done" else None
 
 
-class Attempts:
-    """Runs one task with several attempts. Once `keep_first` is set, the first answer stands unchecked."""
+def run_with_attempts(context: TaskContext, keep_first: threading.Event) -> TaskOutcome:
+    """The runner for questions. Once `keep_first` is set, no further attempt is made."""
+    if context.task.attempts == 1:
+        return run_question(context)
+    keep_first.clear()
+    return _AttemptRunner(context, keep_first).run()
 
-    def __init__(
-        self, context: TaskContext, store: Store, output: type[BaseModel] | None, keep_first: threading.Event
-    ) -> None:
-        self._context, self._store, self._output, self._keep_first = context, store, output, keep_first
+
+class _AttemptRunner:
+    def __init__(self, context: TaskContext, keep_first: threading.Event) -> None:
+        self._context, self._keep_first = context, keep_first
 
     def run(self) -> TaskOutcome:
-        """Choose the winner, unless that is stored, and take the session through its steps."""
+        """Choose the winner, unless the choice is already stored, and repeat the winner's steps in the session."""
         context, key = self._context, self._context.key("attempts")
         choice = context.log.get(key, _Choice) or self._choose()
         if isinstance(choice, TaskOutcome):
             return choice
         context.log.append(key, "attempts", choice)
-        context.winner = choice.recording
-        ending = drive(context, self._store, self._output)
+        context.replies = Playback(choice.recording, context.outcomes)
+        ending = run_question(context)
         if ending.status != "done" or choice.confidence == "unchecked":
             return ending
         if not choice.recording.fits(context.outcomes()):
             context.note(
                 "unchecked",
                 Message("The answer is unchecked: its code did not end as it had in the attempts."),
+            )
+            return ending
+        if choice.answer not in (None, ending.answer):
+            context.note(
+                "unchecked", Message("The answer is unchecked: it differs from that of the attempts.")
             )
             return ending
         return ending.model_copy(
@@ -91,19 +100,21 @@ class Attempts:
         """The choice among the attempts, or the task's outcome if it was stopped with nothing to choose."""
         context = self._context
         if context.setup.limits.network or context.setup.approve_plan:
-            why = (
-                Message("its cells can reach the network")
+            note = (
+                Message("This task gets one attempt, because its cells can reach the network.")
                 if context.setup.limits.network
-                else Message("its plan needs approval")
+                else Message("This task gets one attempt, because its plan needs approval.")
             )
-            context.note("unchecked", Message("This task gets one attempt, because {why}.", why=why))
+            context.note("unchecked", note)
             return _Choice()
-        open_task(context)
+        context.open_question()
         first = self._attempt(1)
         if first.ending and first.ending.stop_reason in _SPENT:
             return first.ending
         made = [first]
-        if first.ending and (first.answer is None or first.value or first.ending.figures):
+        # If an extension stopped the first attempt, the session repeats it and is stopped in the same way.
+        may_check = first.ending and first.ending.stop_reason != STOPPED_BY_EXTENSION
+        if first.ending and may_check and (first.answer is None or first.value or first.ending.figures):
             if first.answer:
                 context.emit(DraftEvent(answer=first.answer, ungrounded=first.ending.ungrounded))
             self._check(made)
@@ -147,25 +158,27 @@ class Attempts:
                 models=session.models.for_attempt(number),
                 workspace=workspace,
                 gate=AttemptGate(workspace, workspace.log, session.gate.policy),
-                conversation=Conversation(workspace.log, recap=session.tables.recap),
+                conversation=Conversation(workspace.log, recap=session.recap),
                 emit=emit,
                 interrupted=interrupted,
             )
-            # The critic reviews the winner's cells, when they come to the session's own gate.
+            # The critic reviews the winner's cells, when they reach the session's own gate.
             context.critic = None
+            context.replies = recorder = Recorder()
             try:
-                ending = drive(context, self._store, self._output)
+                ending = drive(run_question, context)
             except NeedsSession:
                 ending = None
             finally:
                 session.meter.take_over(context.meter)
                 session.save()
+            recorder.recording.add_outcomes(context.outcomes())
             attempt = _Attempt(
-                None if called_tool.is_set() else ending, context.recording, context.cells(), Computed()
+                None if called_tool.is_set() else ending, recorder.recording, context.cells(), Computed()
             )
             if attempt.answer is not None:
                 cut_table = str(workspace.sandbox().inspect("last cut table", _INSPECT_SECONDS) or "")
-                headings = context.tables.headings()
+                headings = Tables(workspace).headings()
                 attempt.value = computed(
                     attempt.cells, attempt.answer, context.task.text, headings, cut_table
                 )
@@ -179,15 +192,15 @@ class Attempts:
             on_tool_call()
             raise CodeActError("An attempt calls no host tool.")
 
-        original = self._context.workspace
+        original, store = self._context.workspace, self._context.store
         tools = {
             n: t if t is ASK_USER else replace(t, function=stand_in) for n, t in original.spec.tools.items()
         }
         spec = replace(original.spec, tools=tools, mounts=original.mounts)
-        with self._store.temporary_fork(original.log.session) as log:
-            workspace = Workspace(log, self._store.blobs(log.session), spec)
+        with store.temporary_fork(original.log.session) as log:
+            workspace = Workspace(log, store.blobs(log.session), spec)
             try:
-                # It starts while the model writes.
+                # The container starts while the model writes its first reply.
                 workspace.warm_up()
                 yield workspace
             finally:
@@ -200,9 +213,9 @@ def _agreeing(made: list[_Attempt]) -> _Attempt | None:
 
 
 def _compare(made: list[_Attempt]) -> _Choice:
-    """Of two that agree, the earlier wins, unless only the later has a source for every figure.
+    """Choose the winner. If two attempts agree, the earlier wins, unless only the later has sources for all figures.
 
-    Without agreement, the first that computed its answer wins, or else the first that has one.
+    If none agree, the winner is the first that computed its answer, or else the first that has an answer.
     """
     answered = [attempt for attempt in made if attempt.answer is not None]
     agreed = _agreeing(made)
@@ -213,6 +226,7 @@ def _compare(made: list[_Attempt]) -> _Choice:
     rivals = [a for a in answered if a is not winner and not a.value.agrees_with(winner.value)]
     return _Choice(
         recording=winner.recording,
+        answer=winner.answer,
         confidence="confirmed" if agreed else "disputed" if rivals and winner.value else "unchecked",
         alternatives=[Alternative(answer=rival.answer or "", cells=rival.cells) for rival in rivals],
     )

@@ -1,21 +1,21 @@
-"""Traces each number in an answer to the cell that computed it, and mends those that were miscopied."""
+"""Traces each number in an answer to the cell that computed it, and corrects those that were miscopied."""
 
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from codeact.analyst.answers.numbers import Number, numbers_in, stated_numbers
 from codeact.analyst.answers.typed_numbers import TypedValues
-from codeact.modes.context import TaskContext
-from codeact.modes.tasks.results import Figure, FigureSource
+from codeact.modes.tasks.results import Figure, FigureSource, Task
 from codeact.runtime.cell import Cell, clip, output_text
+from codeact.store.log import Log
 from codeact.store.states import Outcome
 
 _RECENT_CELLS = 50
 _MAX_OUTPUT = 100_000
-# In a long output, some number is near any other by chance.
+# In a longer output, some number would resemble the answer's figure by chance.
 _MAX_CANDIDATES = 50
 _SHARED_DIGITS = 6
 _GROUPED = re.compile(r"(?<![\d.,])\d+(?:,\d+)+(?:\.\d+)?")
@@ -63,17 +63,18 @@ class _Source:
 class Sources:
     """Where a task's answer may take its numbers from: recent cells, the question, and the tables as described."""
 
-    def __init__(self, context: TaskContext) -> None:
-        own = [o.key for o in context.log.entries("outcome", Outcome, context.task.key) if o.cell]
-        typed, cells, said = TypedValues(), [], [context.task.text]
-        for outcome in reversed(context.log.latest("outcome", Outcome, _RECENT_CELLS)):
+    def __init__(self, log: Log, task: Task, tables: str) -> None:
+        """`tables` is the description of the input tables that the model was given."""
+        own = [o.key for o in log.entries("outcome", Outcome, task.key) if o.cell]
+        typed, cells, said = TypedValues(), [], [task.text]
+        for outcome in reversed(log.latest("outcome", Outcome, _RECENT_CELLS)):
             if not outcome.cell:
                 said.append(outcome.message)
                 continue
             index = own.index(outcome.key) if outcome.key in own else None
             kind: FigureSource = "earlier cell" if index is None else "cell"
             cells.append(_Source(kind, _printed(outcome.cell), index, typed.printed_by(outcome.cell.code)))
-        described = f"{context.tables.catalogue().text}\n{context.task.hints}"
+        described = f"{tables}\n{task.hints}"
         self._sources = [*reversed(cells), _Source("question", "\n".join(said)), _Source("table", described)]
 
     def trace(self, answer: str) -> list[Figure]:
@@ -85,10 +86,11 @@ class Sources:
             for number in stated_numbers(answer)
         ]
 
-    def mend(self, answer: str) -> tuple[str, dict[str, str]]:
+    def correct(self, answer: str) -> tuple[str, dict[str, str]]:
         """The answer with each miscopied figure as it was computed, and the corrections.
 
-        A figure is mended only if it has no source, and just one of the last results is both like it and unused.
+        A figure is corrected only if it has no source, and exactly one number in the latest output resembles it
+        without already being in the answer.
         """
         stated = stated_numbers(answer)
         corrections: dict[str, str] = {}
@@ -111,13 +113,8 @@ class Sources:
         return next((source for source in self._sources if source.holds(number)), None)
 
 
-def unsourced(figures: Iterable[Figure]) -> list[str]:
-    """The text of each figure that has no source, once."""
-    return list(dict.fromkeys(figure.text for figure in figures if not figure.source))
-
-
 def _printed(cell: Cell) -> str:
-    """A traceback quotes the code, so only an error's message counts."""
+    """The cell's output. Only the message of an error is included, because a traceback quotes the code."""
     texts = [
         output["evalue"] if output["output_type"] == "error" else output_text(output)
         for output in cell.outputs
@@ -126,7 +123,7 @@ def _printed(cell: Cell) -> str:
 
 
 def _is_miscopied(number: Number, value: float) -> bool:
-    """Whether it is off in its last decimal, or begins like a long figure and then goes astray."""
+    """Whether it is off in its last decimal, or has the first digits of a long figure and then differs."""
     digits = _digits(number.text)
     if not re.fullmatch(r"[\d,.]+", number.text) or number.text.isdigit():
         return False

@@ -1,26 +1,28 @@
-"""The graph that replays a recipe: load the new files, check that they fit, and put each cell through the gate.
+"""The runner that replays a recipe: it loads the new files, checks that they fit, and puts each cell through the gate.
 
-No model is asked, unless the user wants a repair. It keeps no position: each step finds its outcome in the log.
+No model is asked, unless the user wants a repair. A resumed replay starts again from the top, and each finished step
+finds its outcome in the log.
 """
 
 import re
 from collections.abc import Sequence
-from typing import Any, TypedDict
-
-from langgraph.graph import START, StateGraph
-from langgraph.runtime import Runtime
+from typing import Any
 
 from codeact.analyst.answers.numbers import stated_numbers
 from codeact.analyst.recipes import code as recipe_code
 from codeact.analyst.recipes import fitting
 from codeact.analyst.recipes.matching import match, place
+from codeact.analyst.recipes.measuring import measure
+from codeact.analyst.recipes.parameters import define
 from codeact.analyst.recipes.recipe import Recipe, Replay, Step
+from codeact.analyst.tables.loading import Tables
 from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
-from codeact.messages import Message
-from codeact.modes.codeact import read_cells
+from codeact.messages import Message, Text, joined
 from codeact.modes.context import TaskContext
+from codeact.modes.extension import BRIEFING_TOKENS
 from codeact.modes.prompts import templates
+from codeact.modes.replies import read_cells
 from codeact.modes.tasks.results import Figure, TaskOutcome
 from codeact.runtime.cell import Cell, output_text
 from codeact.store.states import Outcome
@@ -30,16 +32,12 @@ from codeact.values import Value
 _MAX_FIGURES = 500
 
 
-class State(TypedDict, total=False):
-    ending: dict[str, Any]
-
-
 class _Binding(Value):
-    """What came of loading the files. `stale` says, for a cell's number, why its own text no longer fits."""
+    """The result of loading the files. `stale` maps a cell's number to the reason why its code does not fit them."""
 
     paths: dict[str, str] = {}
-    problems: list[str] = []
-    stale: dict[int, str] = {}
+    problems: list[Text] = []
+    stale: dict[int, Text] = {}
 
 
 class _Stopped(Exception):
@@ -47,30 +45,29 @@ class _Stopped(Exception):
         self.reason, self.problem = reason, problem
 
 
-def act(state: State, runtime: Runtime[TaskContext]) -> State:
-    context = runtime.context
-    run = context.log.load(context.task.replay or "", Replay)
+def run_recipe(context: TaskContext) -> TaskOutcome:
+    """Run the task's recipe. The critic is not asked, since a replay needs no model."""
+    context.critic = None
     try:
-        ending = _replay(context, run)
+        return _replay(context, context.log.load(context.task.replay or "", Replay))
     except _Stopped as stop:
         context.note("problem", stop.problem)
-        ending = TaskOutcome(status="stopped", stop_reason=stop.reason, details={"problem": stop.problem})
-    return {"ending": dict(ending)}
+        return TaskOutcome(status="stopped", stop_reason=stop.reason, details={"problem": stop.problem})
 
 
 def _replay(context: TaskContext, run: Replay) -> TaskOutcome:
     if not (binding := context.log.get(context.key("binding"), _Binding)):
         context.log.append(context.key("binding"), "binding", binding := _bind(context, run))
     if not run.repair and (problems := [*binding.problems, *binding.stale.values()]):
-        raise _Stopped("mismatch", "\n".join(problems))
+        raise _Stopped("mismatch", joined(problems, "\n"))
     if binding.problems:
-        _repair(context, "repair", "\n".join(binding.problems), templates.REPAIR_TABLES, run.recipe)
+        _repair(context, "repair", joined(binding.problems, "\n"), templates.REPAIR_TABLES, run.recipe)
     answers: list[tuple[Step, Cell]] = []
     for number, step in enumerate(run.recipe.steps, 1):
         wrote = run.recipe.inputs and any(cell.changes for _, cell in answers)
         if step.question and wrote and not context.log.get(context.key(f"question {number}"), Value):
             # As in a session, a file that an earlier question changed is loaded again.
-            context.tables.update(context.profile_tokens)
+            Tables(context.workspace).update(BRIEFING_TOKENS)
             context.log.append(context.key(f"question {number}"), "question", Value())
         code = recipe_code.with_paths(step.code, binding.paths)
         answers.append((step, _run_step(context, run, number, step, code, binding.stale.get(number))))
@@ -78,10 +75,10 @@ def _replay(context: TaskContext, run: Replay) -> TaskOutcome:
 
 
 def _bind(context: TaskContext, run: Replay) -> _Binding:
-    """Load each role's table, and find all that does not fit before anything is computed."""
-    recipe, tables = run.recipe, context.tables
+    """Load each role's table, and find every mismatch before anything is computed."""
+    recipe, tables = run.recipe, Tables(context.workspace)
     if recipe.parameters or recipe.seed is not None:
-        tables.define(recipe.parameters, recipe.seed)
+        define(context.workspace, recipe.parameters, recipe.seed)
     if not recipe.inputs:
         return _Binding(stale={} if run.force or not context.workspace.listing.inputs else _copied(recipe))
     context.status(Message("Reading the files"))
@@ -90,12 +87,10 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
     except RecipeError as error:
         raise _Stopped("mismatch", str(error)) from None
     items, code = [item for item in recipe.inputs if item.columns], _all_code(recipe)
-    problems = tables.load_as(
-        [fitting.adapted(item, found[item.role]) for item in items], context.profile_tokens
-    )
+    problems = tables.load_as([fitting.adapted(item, found[item.role]) for item in items], BRIEFING_TOKENS)
     if problems:
-        raise _Stopped("mismatch", "\n".join(problems))
-    measured, doubts, stale = tables.measure([item.role for item in items], code), list[str](), {}
+        raise _Stopped("mismatch", joined(problems, "\n"))
+    measured, doubts, stale = measure(context.workspace, [item.role for item in items], code), list[str](), {}
     for item in items:
         profile, columns = found[item.role], measured.get(item.role, {})
         problems += fitting.obstacles(item, profile, columns, code)
@@ -103,13 +98,13 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
         for number, text in enumerate(_remarks(item.role, profile, columns, code)):
             context.note(f"{item.role} {number}", text)
         for column in (column for column in item.columns if column.name in columns):
-            named = [value for value in column.values if _names(code, value)]
+            named = [value for value in column.values if _mentions(code, value)]
             if (
                 gone := [value for value in named if value not in columns[column.name].values]
             ) and gone != named:
                 context.note(f"{item.role} {column.name}", _absent(place(profile), column.name, gone))
             for number, step in enumerate(recipe.steps, 1) if gone == named else ():
-                if not step.accept_warnings and any(_names(step.code, value) for value in gone):
+                if not step.accept_warnings and any(_mentions(step.code, value) for value in gone):
                     stale[number] = _absent(place(profile), column.name, gone)
     if any(item.checksum != tables.checksum(found[item.role]) for item in recipe.inputs):
         stale |= _copied(recipe)
@@ -137,7 +132,7 @@ def _all_code(recipe: Recipe) -> str:
     return "\n".join(step.code for step in recipe.steps)
 
 
-def _names(code: str, value: str) -> bool:
+def _mentions(code: str, value: str) -> bool:
     return re.search(rf"""(['"]){re.escape(value)}\\?\1""", code) is not None
 
 
@@ -153,8 +148,8 @@ def _absent(where: str, column: str, values: Sequence[str]) -> str:
 def _remarks(role: str, profile: Profile, columns: dict[str, fitting.Measured], code: str) -> list[str]:
     """How a table was read, for the result's notes."""
     remarks = [
-        Message("{role} is read from {profile}.", role=role, profile=place(profile)),
-        *(f"{profile.path}: {change}" for change in profile.changes),
+        Message("{role} is read from {place}.", role=role, place=place(profile)),
+        *(joined([profile.path, change], ": ") for change in profile.changes),
     ]
     if gapped := [
         repr(name)
@@ -163,9 +158,9 @@ def _remarks(role: str, profile: Profile, columns: dict[str, fitting.Measured], 
     ]:
         remarks.append(
             Message(
-                "In {profile}, some numbers are missing under {gapped}.",
-                profile=place(profile),
-                gapped=listed(gapped),
+                "In {place}, some numbers are missing under {columns}.",
+                place=place(profile),
+                columns=listed(gapped),
             )
         )
     return remarks
@@ -201,7 +196,7 @@ def _repair(context: TaskContext, name: str, problem: str, request: str, recipe:
         f"{i.role} had the columns {[c.name for c in i.columns]}." for i in recipe.inputs if i.columns
     )
     conversation = context.subconversation(name)
-    told = f"{context.tables.recap()}\n\n{expected}\nThe problem: {problem}\n\n{request}"
+    told = f"{context.recap()}\n\n{expected}\nThe problem: {problem}\n\n{request}"
     conversation.say(context.key(f"{name}/task"), told, "task")
     context.status(Message("Asking the model for a repair"))
     reply = context.call_model(f"{name}/reply", templates.REPAIRER, read_cells, conversation)
@@ -220,7 +215,7 @@ def _repair(context: TaskContext, name: str, problem: str, request: str, recipe:
 
 
 def _answer(context: TaskContext, done: list[tuple[Step, Cell]]) -> TaskOutcome:
-    """Each question with what its cells printed now. No sentence of the old answers is kept."""
+    """The outcome: each question with what its cells printed in this run. The original answers are not reused."""
     cells, figures = context.cells(), []
     questions: list[dict[str, Any]] = []
     for step, cell in done:
@@ -250,6 +245,3 @@ def _answer(context: TaskContext, done: list[tuple[Step, Cell]]) -> TaskOutcome:
     return TaskOutcome(
         status="done", answer=answer, figures=figures[:_MAX_FIGURES], details={"questions": questions}
     )
-
-
-GRAPH = StateGraph(State, context_schema=TaskContext).add_node(act).add_edge(START, "act")

@@ -1,4 +1,4 @@
-"""Makes a recipe of a session's work, and replays it once to see that it gives the same."""
+"""Makes a recipe of a session's work, and replays it once to check that it gives the same results."""
 
 import os
 import re
@@ -14,12 +14,13 @@ from pydantic import JsonValue
 from codeact.analyst.answers.exchanges import Exchange, exchanges
 from codeact.analyst.recipes import code as recipe_code
 from codeact.analyst.recipes import fitting
+from codeact.analyst.recipes.measuring import measure
 from codeact.analyst.recipes.recipe import Input, Recipe, Replay, Step, parameters_code
 from codeact.analyst.tables.description import SET_ASIDE
 from codeact.analyst.tables.loading import Catalogue, Tables
 from codeact.analyst.tables.profiles import Profile, renamed
 from codeact.errors import SessionError
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.manifest import Tree
@@ -37,26 +38,26 @@ class SavedRecipe(Value):
 
     path: Path
     reproduced: bool
-    notes: list[str] = []
+    notes: list[Text] = []
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
 
 
-class Trial(NamedTuple):
+class ScratchSession(NamedTuple):
     """A temporary session with no folder, tools or network."""
 
     workspace: Workspace
     replay: Callable[[Replay], Result]
 
 
-#: Opens a trial that has these files as its inputs.
-OpenTrial = Callable[[Tree], AbstractContextManager[Trial]]
+#: Opens a scratch session that has these files as its inputs.
+OpenScratch = Callable[[Tree], AbstractContextManager[ScratchSession]]
 
 
 @dataclass
 class _Candidate:
-    """A cell that may go into the recipe. Without an `outcome`, it is not a cell as it ran."""
+    """A cell that may go into the recipe. It has no `outcome` if it is generated code or part of a failed cell."""
 
     exchange: Exchange
     code: str
@@ -70,19 +71,23 @@ class _Candidate:
 
 
 def make_recipe(
-    workspace: Workspace, tools: Collection[str], open_trial: OpenTrial
+    workspace: Workspace, tools: Collection[str], open_scratch: OpenScratch
 ) -> tuple[Recipe, bool, list[str]]:
     """The recipe, whether its replay gave the same results, and what the user should know.
 
-    `tools` are the names of those that the session was set up with.
+    `tools` are the names of the host tools in the session's configuration.
     """
-    return _Maker(workspace, tools, open_trial).make()
+    return _Maker(workspace, tools, open_scratch).make()
 
 
 class _Maker:
-    def __init__(self, workspace: Workspace, tools: Collection[str], open_trial: OpenTrial) -> None:
+    def __init__(self, workspace: Workspace, tools: Collection[str], open_scratch: OpenScratch) -> None:
         self._tools = {*tools, *workspace.spec.tools}
-        self._workspace, self._open_trial, self._exchanges = workspace, open_trial, exchanges(workspace.log)
+        self._workspace, self._open_scratch, self._exchanges = (
+            workspace,
+            open_scratch,
+            exchanges(workspace.log),
+        )
         self._parameters: dict[str, JsonValue] = {}
         self._seed: int | None = None
         #: Each input as the first cell found it, and the table that each variable first held.
@@ -100,13 +105,13 @@ class _Maker:
                 Message("The session has no cell with a result yet, so there is nothing to save.")
             )
         fewest = [every[n] for n in recipe_code.needed([candidate.code for candidate in every], wanted)]
-        # The best recipe is short and reads no file by itself. Where that changes the results, the next is tried.
-        ways = [(fewest, True)] * self._reads_files(fewest) + [(fewest, False)]
-        ways += [(every[: max(wanted) + 1], False)] * (len(fewest) <= max(wanted))
+        # Prefer a short recipe that uses the loaded tables. If it gives other results, try the next variant.
+        variants = [(fewest, True)] * self._reads_files(fewest) + [(fewest, False)]
+        variants += [(every[: max(wanted) + 1], False)] * (len(fewest) <= max(wanted))
         failed: tuple[Recipe, bool, list[str]] | None = None
-        for cells, loads in ways:
-            with self._open_trial(self._files) as trial:
-                recipe = self._recipe(cells, Tables(trial.workspace), loads and not self._tools_in(cells))
+        for cells, loads in variants:
+            with self._open_scratch(self._files) as scratch:
+                recipe = self._recipe(cells, scratch.workspace, loads and not self._tools_in(cells))
                 notes = self._notes(recipe, cells)
                 if tools := self._tools_in(cells):
                     return (
@@ -120,7 +125,9 @@ class _Maker:
                             *notes,
                         ],
                     )
-                difference = self._difference(cells, trial, trial.replay(Replay(recipe=recipe, force=True)))
+                difference = self._difference(
+                    cells, scratch, scratch.replay(Replay(recipe=recipe, force=True))
+                )
             if not difference:
                 return recipe, True, notes
             if not (failed or loads):
@@ -173,7 +180,7 @@ class _Maker:
                 seen += f"\n{clip(step.cell.text, 5000)}"
                 if step.cell.status == "ok":
                     yield _Candidate(exchange, step.code, step, number in exchange.results(), copied)
-                # What a failed cell set before its error is there for later ones.
+                # Later cells may use variables that a failed cell set before its error.
                 elif (
                     line := re.search(r"Line (\d+)", step.cell.error.traceback if step.cell.error else "")
                 ) and (start := recipe_code.before_line(step.code, int(line[1]))):
@@ -184,7 +191,9 @@ class _Maker:
             recipe_code.names_file(candidate.code, path) for candidate in cells for path in self._files
         )
 
-    def _recipe(self, cells: list[_Candidate], tables: Tables, loads: bool) -> Recipe:
+    def _recipe(self, cells: list[_Candidate], workspace: Workspace, loads: bool) -> Recipe:
+        """Build a recipe from these cells. With `loads`, calls that read a file are replaced by its loaded table."""
+        tables = Tables(workspace)
         profiles, codes = tables.profiles(), [candidate.code for candidate in cells]
         roles = {
             name: p
@@ -214,7 +223,7 @@ class _Maker:
             for n, p in roles.items()
         }
         tables.load_as(list(calls.values()), _TOKENS)
-        measured, inputs = tables.measure(list(roles), whole), []
+        measured, inputs = measure(workspace, list(roles), whole), []
         for role, profile in roles.items():
             by_layout = profile in named and recipe_code.reads_by_layout(whole)
             more = {
@@ -247,7 +256,7 @@ class _Maker:
         fields = {"parameters": self._parameters, "seed": self._seed, "loading": "\n".join(loading)}
         return Recipe.model_validate({"inputs": inputs, "steps": steps, **fields})
 
-    def _difference(self, cells: list[_Candidate], trial: Trial, result: Result) -> str:
+    def _difference(self, cells: list[_Candidate], scratch: ScratchSession, result: Result) -> str:
         """The first way in which the replay differs from the session. Empty if there is none."""
         if result.status != "done":
             return str(result.details.get("problem", result.stop_reason))
@@ -267,13 +276,13 @@ class _Maker:
             written |= {change.path: after[change.path] for change in cell.changes if change.path in after}
         for path, entry in written.items():
             if path.lower().endswith(_TEXT_FILES) and not entry.same_content(
-                trial.workspace.listing.files.get(path, entry)
+                scratch.workspace.listing.files.get(path, entry)
             ):
                 return Message("The file {path} came out differently.", path=path)
         return ""
 
     def _notes(self, recipe: Recipe, cells: list[_Candidate]) -> list[str]:
-        notes = []
+        notes: list[str] = []
         for number, step in enumerate(recipe.steps, 1):
             if step.copied:
                 notes.append(

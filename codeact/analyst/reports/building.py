@@ -12,6 +12,7 @@ from codeact.analyst.tables.loading import Catalogue
 from codeact.language import translate
 from codeact.messages import Message, plural
 from codeact.modes.tasks.events import history_with_loading
+from codeact.modes.tasks.results import agreement, caution
 from codeact.runtime.cell import Cell, clip
 from codeact.store.log import Log
 from codeact.store.states import Loading, ShownTables, State, head_listing
@@ -114,11 +115,11 @@ def _section(
         translate(Message("Another attempt: {answer}", answer=visible(other.answer)))
         for other in ending.alternatives
     ]
-    section.cautions += [translate(ending.caution())] * bool(ending.ungrounded)
+    section.cautions += [translate(caution(ending.ungrounded))] * bool(ending.ungrounded)
     if ending.confidence == "confirmed":
-        section.remarks.append(translate(ending.agreement()))
+        section.remarks.append(translate(agreement(ending)))
     else:
-        section.cautions += [*filter(None, [translate(ending.agreement())]), *alternatives]
+        section.cautions += [*filter(None, [translate(agreement(ending))]), *alternatives]
     section.cautions += [visible(translate(text)) for cell in printed for text in cell.warnings]
     section.remarks += [visible(clip(translate(note), 500)) for note in dict.fromkeys(exchange.notes)]
     return section

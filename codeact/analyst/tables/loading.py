@@ -4,28 +4,23 @@ Loading changes variables only. It is no step of `undo`, and it replaces no vari
 """
 
 import ast
-import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from itertools import count, takewhile
 from pathlib import PurePosixPath
 from typing import TypeVar
 
 from pydantic import JsonValue, TypeAdapter, ValidationError, model_validator
 
-from codeact.analyst.office.workbook_advice import editing_help
-from codeact.analyst.recipes.fitting import Measured
-from codeact.analyst.recipes.recipe import parameters_code
 from codeact.analyst.tables.description import SET_ASIDE, describe
 from codeact.analyst.tables.profiles import Profile, read_profiles, renamed
-from codeact.errors import CodeActError, SandboxError
+from codeact.errors import SandboxError
 from codeact.messages import Message, Text
 from codeact.runtime.blobs import digest_of
 from codeact.runtime.cell import Cell, clip
-from codeact.store.states import Loading, ShownTables
+from codeact.store.states import Loading
 from codeact.text import listed
 from codeact.values import Value
 from codeact.workspace import inputs, mounts
@@ -42,11 +37,6 @@ _MAX_VARIABLES, _MAX_CHANGES, _MAX_MATCHES = 30, 5, 10
 _ORIGINAL = "_original"
 _NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL}|{SET_ASIDE})?\b")
 _DOCUMENT = re.compile(r"(?i)\.(pdf|do[ct][xm]|ppt[xm]|png|jpe?g|tiff?|bmp|webp|zip)$")
-_EDITS = re.compile(
-    r"(?i)(?:^|[.,;:!?]\s+|\b(?:and|then|please|you|to)\s+)"
-    r"(?:correct|fix|update|change|edit|set|add(?! up)|append|insert|delete|remove|replace|fill|write|put|rename)\b"
-    r"|[修更]正|[修更]改|改[成为正]|更新|添加|新增|追加|插入|删[除掉]|填[入写上]|写[入回]|替换"
-)
 _RELOADED = "{} was loaded again, since {} changed."
 _REMOVED = "{} was deleted, since {} is gone or no longer holds that table."
 _LEFT = "{} is from before {} changed."
@@ -105,12 +95,6 @@ class Tables:
         """The catalogue at the head."""
         key = self._workspace.state.tables
         return self._workspace.log.load(key, Catalogue) if key else Catalogue()
-
-    def recap(self) -> str:
-        """A summary of the files and variables, for a model that has not seen the earlier steps."""
-        variables = [f"{name}: {what}" for name, what in self._workspace.state.namespace.variables.items()]
-        table = f"Variables: {'; '.join(variables[-_MAX_VARIABLES:])}" if variables else ""
-        return "\n".join(filter(None, (self.catalogue().text, table)))
 
     def headings(self) -> set[str]:
         """The names of the tables' columns."""
@@ -218,43 +202,6 @@ class Tables:
                 calls[name + _ORIGINAL] = renamed(table.call, name, name + _ORIGINAL)
         return self._load(catalogue, calls, calls)
 
-    def measure(self, names: list[str], code: str) -> dict[str, dict[str, Measured]]:
-        """What each column of these DataFrames holds."""
-        raw = self._workspace.sandbox().inspect("measure", _LOAD_SECONDS, names=names, code=code)
-        found = _checked(dict[str, dict[str, Measured]], raw, {})
-        if raw is None or (raw and not found):
-            raise SandboxError(Message("The sandbox could not examine the tables. Raise its memory."))
-        return found
-
-    def define(
-        self, variables: Mapping[str, JsonValue], seed: int | None, told: Callable[[], object] = int
-    ) -> None:
-        """Set variables from JSON data, and seed the random generators. `told` is called in the same transaction."""
-        workspace = self._workspace
-        sandbox = workspace.sandbox_for_cell()
-        if not sandbox.inspect("define", workspace.spec.limits.timeout, variables=variables, seed=seed):
-            raise SandboxError(
-                Message("The sandbox could not take the variables. Raise its memory, or use a file.")
-            )
-        values = json.loads(json.dumps(variables))
-        with workspace.moving_to(workspace.keep_variables(sandbox.snapshot())):
-            defined = Loading(
-                code=parameters_code(values), step=workspace.state.step, parameters=values, seed=seed
-            )
-            workspace.log.append(f"defined {secrets.token_hex(6)}", "loading", defined)
-            told()
-
-    def keep_shown(self, key: str, cell: Cell) -> None:
-        """Store the tables that the cell with this key has just printed, whole, for a report."""
-        if cell.status != "ok" or "\n" not in cell.text.strip("\n"):
-            return
-        # The cell is committed, and a report can do with its printed text.
-        with suppress(CodeActError, ValidationError):
-            if raw := self._workspace.sandbox().inspect("shown tables", _MATCH_SECONDS):
-                self._workspace.log.append(
-                    f"{key}/tables", "tables", ShownTables.model_validate_json(str(raw))
-                )
-
     def load_used(self, code: str) -> None:
         """Load the tables that the code names, and that are not there yet."""
         named = {found[0]: found for found in _NAMED.finditer(code) if found[0] not in self._variables()}
@@ -269,7 +216,7 @@ class Tables:
             self._workspace.notes += self._load(catalogue, calls)
 
     def hints(self, question: str) -> str:
-        """The values that match words of the question, the tables that cells changed, and how to edit a workbook."""
+        """Tell the model which tables cells have changed, and which values match words of the question."""
         variables, lines = self._workspace.state.namespace.variables, []
         tables = {name: table for name, table in self.catalogue().tables.items() if name in variables}
         for name, table in tables.items():
@@ -279,7 +226,7 @@ class Tables:
                 lines.append(f"Earlier cells changed {name}. {name}{_ORIGINAL} is the whole table.")
         if names := list(tables):
             raw = self._workspace.sandbox().inspect("matches", _MATCH_SECONDS, names=names, question=question)
-            found = [m for m in _checked(list[tuple[str, str, str]], raw, []) if m[0] in tables]
+            found = [m for m in validated(list[tuple[str, str, str]], raw, []) if m[0] in tables]
             columns: dict[str, list[str]] = {}
             for name, column, value in found[:_MAX_MATCHES]:
                 if not tables[name].shown_whole:
@@ -291,15 +238,6 @@ class Tables:
                 for name, column, value in found[:1]
                 if tables[name].shown_whole
             ]
-        workbooks = [
-            path for path in self._workspace.listing.inputs if path.lower().endswith((".xlsx", ".xlsm"))
-        ]
-        if workbooks and _EDITS.search(question):
-            lines.append(
-                editing_help(
-                    max(workbooks, key=lambda path: path.rpartition("/")[2][:-5] in question), question
-                )
-            )
         return "\n".join(lines)
 
     def rereading_warning(self, cell: Cell) -> str:
@@ -363,7 +301,7 @@ class Tables:
         if not (names := list(filter(self._exists, tables))):
             return []
         raw = self._workspace.sandbox().inspect("fingerprints", _LOAD_SECONDS, names=names)
-        now = _checked(dict[str, str], raw, dict.fromkeys(names, ""))
+        now = validated(dict[str, str], raw, dict.fromkeys(names, ""))
         return [
             name for name in names if name in now and (not now[name] or now[name] != tables[name].fingerprint)
         ]
@@ -405,9 +343,11 @@ class Tables:
             raw = sandbox.inspect(
                 "load tables", max(seconds, _LOAD_SECONDS), calls=calls, replace=list(replace)
             )
-            failed = {name: {"error": Message("it needs more time or memory")} for name in calls}
+            failed: dict[str, dict[str, str]] = {
+                name: {"error": Message("it needs more time or memory")} for name in calls
+            }
             results = {
-                n: r for n, r in _checked(dict[str, dict[str, str]], raw, failed).items() if n in calls
+                n: r for n, r in validated(dict[str, dict[str, str]], raw, failed).items() if n in calls
             }
             if raw is None and replace:
                 # The kernel was lost, and comes back with the old tables.
@@ -487,7 +427,7 @@ def _selection(name: str, table: Table, column: str, value: str, question: str) 
     return f"Select rows like this: {chosen}"
 
 
-def _checked(kind: type[T], raw: JsonValue, otherwise: T) -> T:
+def validated(kind: type[T], raw: JsonValue, otherwise: T) -> T:
     """What the sandbox sent, if it has the right shape."""
     try:
         return TypeAdapter(kind).validate_python(raw)

@@ -15,13 +15,13 @@ from mcp.types import (
 )
 
 from codeact import DecisionType, Request
+from codeact.analyst.session import Session
 from codeact.errors import FileError
 from codeact.integrations.runner import how_to_decide
 from codeact.language import translate
 from codeact.messages import Message
-from codeact.modes.tasks.results import Result
+from codeact.modes.tasks.results import Result, annotated
 from codeact.session.code_result import CodeResult
-from codeact.session.session import Session
 from codeact.text import decode_text, listed, one_line
 
 Encoding = Literal["text", "base64"]
@@ -48,7 +48,7 @@ def of_answer(result: Result, saved: list[str]) -> CallToolResult:
     """The tool result for a question: the answer, any warnings and notes about it, and its plots."""
     stopped = f"It was stopped ({result.stop_reason})." if result.status == "stopped" else ""
     files = f"Files: {listed(list(result.files))}" if result.files else ""
-    text = "\n\n".join(filter(None, [result.annotated(), stopped, *result.notes, files, *saved]))
+    text = "\n\n".join(filter(None, [annotated(result), stopped, *result.notes, files, *saved]))
     return _with_plots(text, result.images, bool(stopped))
 
 

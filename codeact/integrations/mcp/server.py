@@ -11,6 +11,7 @@ from mcp.server.request_state import RequestStateSecurity
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field
 
+from codeact.analyst.session import Session
 from codeact.errors import UsageError
 from codeact.integrations.cells import describe_kernel, writing
 from codeact.integrations.mcp import content
@@ -18,7 +19,7 @@ from codeact.integrations.mcp.content import Encoding
 from codeact.integrations.mcp.session_calls import Save, SessionCalls
 from codeact.runtime.cell import clip
 from codeact.runtime.manifest import normalise
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.settings import current_user
 from codeact.text import fenced
 
@@ -36,7 +37,7 @@ def build_server(session: Session, save: Save | None = None, *, ask: bool = Fals
 
     @contextmanager
     def opening(stop: Callable[[], bool]) -> Iterator[Session]:
-        with session.interrupted_by(stop):
+        with control(session).interrupted_by(stop):
             yield session
 
     return server_for(SessionCalls(opening, save, current_user()), session, ask)

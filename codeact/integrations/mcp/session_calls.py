@@ -13,11 +13,12 @@ from mcp.types import CallToolResult, ElicitRequest, InputRequiredResult
 from pydantic import ValidationError
 
 from codeact import Request
+from codeact.analyst.session import Session
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.threads import in_thread
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class SessionCalls:
 
     def check_free(self) -> None:
         """Raise if a request is open."""
-        if stored := self.session.stored.open_request:
+        if stored := control(self.session).stored.open_request:
             decided = f"The user has answered request {stored.request.id}. Call `resume` first."
             raise SessionError(
                 f"Nothing was done. {decided if stored.decision else content.waiting(stored.request)}"
@@ -86,7 +87,7 @@ class SessionCalls:
 
     def refresh(self) -> None:
         """Bring the files up to date with the folder, unless a request is open."""
-        if not self.session.stored.open_request:
+        if not control(self.session).stored.open_request:
             self.session.refresh()
 
     def withdraw(self) -> str:
@@ -103,7 +104,7 @@ class SessionCalls:
         return self.session.execute(code)
 
     def _resume(self, context: Context[Any, Any], seconds: float) -> Result:
-        if not self.session.stored.open_request and not self._owes_result:
+        if not control(self.session).stored.open_request and not self._owes_result:
             raise SessionError("Nothing is waiting.")
         request = self.session.pending
         return self.session.wait(0 if request and _takes_form(context, request) else seconds)
@@ -135,22 +136,22 @@ class SessionCalls:
         return await self.do(lambda: self._report(self._apply_answer(request.id, answer)))
 
     def _apply_answer(self, request_id: str, answer: object) -> Result:
-        stored = self.session.stored.open_request
+        stored = control(self.session).stored.open_request
         if not stored or stored.request.id != request_id:
             raise RequestError(f"Request {request_id} is already over, so this answer changed nothing.")
         # If someone decided in the inbox in the meantime, that decision wins.
         with suppress(RequestError):
             if decision := content.decision(stored.request, answer):
-                self.session.decide(request_id, *decision, by=f"{self._person} (MCP client)")
+                control(self.session).decide(request_id, *decision, by=f"{self._person} (MCP client)")
         return self.session.wait(0)
 
     def _report(self, result: Result) -> Request | CallToolResult:
         self._owes_result = result.pending is not None
         if result.pending:
             return result.pending
-        task = self.session.stored.task
+        task = control(self.session).stored.task
         saved = self._save(result) if self._save else []
-        if task and task.mode:
+        if task and task.kind == "question":
             return content.of_answer(result, saved)
         outcome = CodeResult.of(task.text if task else "", result)
         return content.of_outcome(outcome.model_copy(update={"notes": outcome.notes + saved}))

@@ -7,9 +7,7 @@ the same for many steps, and the server can reuse its cache.
 import base64
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, Literal
-
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from typing import TYPE_CHECKING, Any, Literal
 
 from codeact.models.parsing.tool_calls import ToolCall
 from codeact.models.reasoning import SIGNED, TEXT
@@ -17,6 +15,10 @@ from codeact.models.usage import estimate_tokens
 from codeact.runtime.cell import clip
 from codeact.store.log import Log
 from codeact.values import Value
+
+# LangChain is slow to import, and is needed only when a prompt is built.
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
 
 _AFTER_CUTTING = 0.6
 _SHORT_OUTPUT = 200
@@ -38,12 +40,12 @@ class PromptMessage(Value):
     #: How a reply was read, and the cells that it holds.
     kind: Literal["code", "answer", "malformed"] | None = None
     cells: tuple[str, ...] = ()
-    #: The calls of tools that `text` spells out.
+    #: The tool calls that are written out in `text`.
     written_calls: tuple[ToolCall, ...] = ()
-    #: The reasoning that led to `tool_calls`, which some services require back.
+    #: The reasoning that led to `tool_calls`, which some services require in later prompts.
     reasoning: str = ""
     signed_reasoning: tuple[dict[str, str], ...] = ()
-    #: Why the reply ended, if that was not in the normal way.
+    #: Why the reply ended, if it did not end normally.
     cut_by: str = ""
 
     @cached_property
@@ -62,7 +64,7 @@ class Conversation:
     """
 
     def __init__(self, log: Log, thread: str = "", recap: Callable[[], str] = lambda: "") -> None:
-        self._log, self._kind, self._recap = log, f"message {thread}".strip(), recap
+        self._log, self._kind, self.recap = log, f"message {thread}".strip(), recap
         self.thread = thread
         self._shown: list[PromptMessage] | None = None
         self._summary = ""
@@ -79,8 +81,10 @@ class Conversation:
     def get(self, key: str) -> PromptMessage | None:
         return self._log.get(key, PromptMessage)
 
-    def prompt(self, system: str, room: int, native_tools: bool = False) -> list[BaseMessage]:
+    def prompt(self, system: str, room: int, native_tools: bool = False) -> "list[BaseMessage]":
         """The messages to send: about `room` tokens at most, unless the system prompt and task exceed that."""
+        from langchain_core.messages import SystemMessage
+
         if self._shown is None:
             self._shown = list(self._log.entries(self._kind, PromptMessage))
         room -= estimate_tokens(system)
@@ -109,7 +113,7 @@ class Conversation:
         starts = [n for n, m in enumerate(messages) if m.role == ("assistant" if n > task else "task") and n]
         if not starts or starts == [task + 1]:
             return messages
-        self._summary = clip(f"(Earlier steps are left out.)\n{self._recap()}".strip(), room // 2)
+        self._summary = clip(f"(Earlier steps are left out.)\n{self.recap()}".strip(), room // 2)
         excess, start = self._size(messages) - room * _AFTER_CUTTING, 0
         for later in starts:
             if excess > 0:
@@ -122,8 +126,10 @@ def _can_halve(message: PromptMessage) -> bool:
     return message.role != "task" and (len(message.text) > _SHORT_OUTPUT or bool(message.images))
 
 
-def _converted(messages: list[PromptMessage], native_tools: bool) -> Iterator[BaseMessage]:
+def _converted(messages: list[PromptMessage], native_tools: bool) -> "Iterator[BaseMessage]":
     """Convert to LangChain messages. Unanswered tool calls get "Not run.", since servers require an answer."""
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
     open_calls: list[str] = []
     for message in messages:
         if message.call_id in open_calls:
@@ -153,7 +159,7 @@ def _content(message: PromptMessage) -> str | list[str | dict[str, Any]]:
     return [{"type": "text", "text": message.text}, *pictures] if pictures else message.text
 
 
-def _joined(messages: Iterator[BaseMessage]) -> list[BaseMessage]:
+def _joined(messages: "Iterator[BaseMessage]") -> "list[BaseMessage]":
     """Merge consecutive messages of the same role, which some servers refuse."""
     joined: list[BaseMessage] = []
     for message in messages:

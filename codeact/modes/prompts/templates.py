@@ -25,12 +25,10 @@ MALFORMED = (
 NO_SUCH_TOOL = "That call cannot be made, so nothing ran. Write Python instead, between ```python and ```."
 REPEATED = "This same code has failed before. Solve the task in another way."
 SAME_AGAIN = "You have run this already, with the same output. Answer from it, or do what is still missing."
-READ_TABLE = "If the table above shows the answer, read it there, and reply with it and no code."
 SKIPPED = "The later blocks of your reply were not run."
-# Without this a small model describes its code, and never says what came out.
+# Without this a small model describes its code, and never states the result.
 CONCLUDE = "If that solves the task, answer it in one short sentence, with the resulting values."
 REPORT = "If that solves the task, say in a sentence what you did."
-USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
 
 _THEN_ANSWER = "Once the output shows the result, reply with a short answer in the user's language."
 REACT = f"You solve tasks by calling tools. Never guess what a tool can tell you. {_THEN_ANSWER}"
@@ -49,7 +47,6 @@ USER_ANSWERED = "That is the user's answer to your question. Finish the task wit
 NO_VARIABLES = (
     "What other tools give is in no variable. Get the value with a tool and copy it; never make it up."
 )
-USE_A_TOOL = "Do not guess. Call a tool to find out."
 ASK_FIRST = "Call ask_user for what only the user knows."
 
 PLANNER = (
@@ -107,29 +104,29 @@ REPAIR_CELL = "Give this cell again, with the smallest change that suits the new
 NOTHING_PRINTED = "The code printed nothing. Use print() to see a result."
 _NAN = "the result is nan. That comes from missing values (drop them first), from no rows, or from dividing by zero."
 _NAN_RESULT = re.compile(r"^[^\[\]{}\n]*(?<![\w'])nan\b[^\[\]{}\n]*$", re.MULTILINE)
-_MEND_FIRST = "If a warning affects the result, mend the code."
+_FIX_FIRST = "If a warning affects the result, mend the code."
 
 
 def conclusion(task: str, cell: Cell) -> str:
     """The reminder to answer, which follows a cell that succeeded."""
     reminder = CONCLUDE if cell.text.strip() else REPORT if cell.changes or cell.images else ""
     if reminder and warnings(cell):
-        reminder = f"{_MEND_FIRST} {reminder}"
+        reminder = f"{_FIX_FIRST} {reminder}"
     if reminder and _is_chinese(task):
         return f"{reminder} 请用中文回答。"
-    # It is in English, which would draw the answer into English too.
+    # The reminder is in English, so without this the model would answer in English too.
     return f"{reminder} Use the task's language." if reminder and not task.isascii() else reminder
 
 
 def _is_chinese(task: str) -> bool:
-    """An English question may quote a Chinese name, and Japanese shares the characters."""
+    """Whether the task is mainly Chinese. English may quote a Chinese name, and Japanese uses the same characters."""
     return len(re.findall("[一-鿿]", task)) > 2 * len(re.findall("[A-Za-z]+", task)) and not re.search(
         "[ぁ-ヿ]", task
     )
 
 
 def warnings(cell: Cell) -> list[str]:
-    """The signs that a cell's result is wrong although it ran. A nan within a list of values is not one."""
+    """The signs that a cell's result is wrong although it ran. A nan inside a list of values does not count."""
     printed = f"{cell.stdout[-2000:]}\n{(cell.value or '')[-2000:]}"
     return cell.warnings or ([_NAN] if _NAN_RESULT.search(printed) else [])
 

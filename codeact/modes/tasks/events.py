@@ -1,7 +1,7 @@
 """A session's events, and reading past ones from its log.
 
-Pieces of replies, outputs, statuses and drafts are only passed on; the other events are also stored. Reading those
-needs no lock on the session, and no container.
+Pieces of replies, outputs, statuses and drafts only go to listeners. The other events are also stored, and reading
+them needs neither a lock on the session nor a container.
 """
 
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ class ReasoningEvent(Value):
 
 
 class ReplyEvent(Value):
-    """A model's whole reply, with its reasoning apart. It takes the place of the pieces before it."""
+    """A model's whole reply, with its reasoning in a separate field. It replaces the pieces that came before it."""
 
     type: Literal["reply"] = "reply"
     text: str
@@ -49,7 +49,7 @@ class ReplyEvent(Value):
 
 
 class StatusEvent(Value):
-    """Something slow begins, such as the critic's review. While a large file is read, `share` says how far, up to 1."""
+    """Something slow begins, such as the critic's review. For a large file, `share` is the progress, from 0 to 1."""
 
     type: Literal["status"] = "status"
     text: Text
@@ -102,7 +102,7 @@ class PlanStep(Value):
 
 
 class PlanEvent(Value):
-    """The whole plan, each time that it or a step's state changes."""
+    """The whole plan, sent whenever it or the state of a step changes."""
 
     type: Literal["plan"] = "plan"
     steps: list[PlanStep]

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage, SystemMessage
+from typing import TYPE_CHECKING
 
 from codeact.errors import ModelError
 from codeact.gate.critic import Critic, Verdict
@@ -13,10 +11,13 @@ from codeact.models.model import Model
 from codeact.models.usage import Meter
 from codeact.modes.tasks.config import OWN_MODEL, SessionConfig
 
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
 
 @dataclass
 class ModelSet:
-    """The models by their roles. `missing` names those that were objects in another program."""
+    """The models by their roles. `missing` names the roles whose models were objects in another program."""
 
     model: Model
     critic: Model | None
@@ -24,10 +25,10 @@ class ModelSet:
     missing: list[str]
     second_model: Model | None = None
     #: The chat models that were given as objects, by their roles.
-    objects: Mapping[str, BaseChatModel] = field(default_factory=dict)
+    objects: "Mapping[str, BaseChatModel]" = field(default_factory=dict)
 
     def for_attempt(self, number: int) -> "ModelSet":
-        """The models of an attempt, counted from 1. A model that has made an attempt is sampled for the next."""
+        """The models of an attempt, counted from 1. A model's later attempts use a higher temperature."""
         if number == 1:
             return self
         model = self.second_model or self.model
@@ -42,6 +43,8 @@ class ModelSet:
             return None
 
         def ask(instructions: str, case: str) -> Verdict | None:
+            from langchain_core.messages import HumanMessage, SystemMessage
+
             if not meter.has_tokens():
                 raise ModelError(Message("The task's tokens are spent."))
             messages = [SystemMessage(instructions), HumanMessage(case)]
@@ -60,9 +63,9 @@ class ModelSet:
 
     @classmethod
     def of(
-        cls, setup: SessionConfig, objects: Mapping[str, BaseChatModel], base_url: str | None = None
+        cls, setup: SessionConfig, objects: "Mapping[str, BaseChatModel]", base_url: str | None = None
     ) -> "ModelSet":
-        """`objects` holds the chat models that were given as such, by role."""
+        """The models that `setup` names. `objects` holds those that were given as objects, by role."""
         missing = []
 
         def resolve(role: str) -> Model | None:

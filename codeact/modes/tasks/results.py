@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, GetCoreSchemaHandler, SerializeAsAny
+from pydantic import BaseModel, Field, GetCoreSchemaHandler, SerializeAsAny, model_validator
 from pydantic_core import core_schema
 
 from codeact import display
 from codeact.gate.requests import Request
 from codeact.language import translate
-from codeact.messages import Message, Text
+from codeact.messages import Message, Text, joined
 from codeact.models.usage import Spent, Usage
 from codeact.modes.tasks.config import Mode
 from codeact.outputs.task_files import Saved, save_files
@@ -24,7 +24,7 @@ from codeact.values import Value
 
 
 class Files(Mapping[str, bytes]):
-    """Paths to their bytes, read from the store when asked for. In JSON, paths to their sizes."""
+    """A mapping from paths to their bytes, which are read from the store on demand. In JSON, it gives their sizes."""
 
     def __init__(self, entries: Mapping[str, Entry] | None = None, blobs: Blobs | None = None) -> None:
         self.entries, self.blobs = dict(entries or {}), ScratchBlobs() if blobs is None else blobs
@@ -48,7 +48,7 @@ class Files(Mapping[str, bytes]):
         return self
 
     def sizes(self) -> dict[str, int]:
-        """Each path, to its size in bytes."""
+        """The size of each file, in bytes."""
         return {path: entry.size for path, entry in self.entries.items()}
 
     @classmethod
@@ -70,7 +70,7 @@ FigureSource = Literal["cell", "earlier cell", "question", "table"]
 class Figure(Value):
     """A number in an answer. `cell` is the index in `Result.cells` of the cell that computed it, if one did.
 
-    `source` is `None` for a number that comes from nowhere that can be checked.
+    `source` is `None` if no source was found for the number.
     """
 
     text: str
@@ -86,7 +86,7 @@ _AGREEMENT = {
 
 
 def caution(ungrounded: list[str]) -> str:
-    """The sentence that goes with figures that lack a source, or nothing."""
+    """The warning about figures that have no source, or nothing if there are none."""
     return (
         Message("Check these numbers, which no cell computed: {ungrounded}", ungrounded=listed(ungrounded))
         if ungrounded
@@ -95,16 +95,10 @@ def caution(ungrounded: list[str]) -> str:
 
 
 class Alternative(Value):
-    """The answer of an attempt that disagrees, and its cells. Nothing else of it was kept."""
+    """The answer and the cells of an attempt that disagrees. The attempt's files and variables are not kept."""
 
     answer: str
     cells: list[Cell] = []
-
-    def own_code(self, others: Iterable[Cell]) -> str:
-        """Internal. The lines of its code that are not in these cells."""
-        known = {line.strip() for cell in others for line in cell.code.splitlines()}
-        lines = (line for cell in self.cells if cell.status == "ok" for line in cell.code.splitlines())
-        return "\n".join(line for line in lines if line.strip() not in known and line.strip()[:1] not in "#")
 
 
 class TaskOutcome(Value):
@@ -120,30 +114,13 @@ class TaskOutcome(Value):
     #: The text of the figures that have no source.
     ungrounded: list[str] = []
     details: dict[str, Any] = {}
-    #: What happened beside the cells: a refusal, a lost variable, a file saved under another name.
+    #: Other things that happened: a refusal, a lost variable, a file saved under another name.
     notes: list[Text] = []
     usage: Usage = Usage()
 
-    def agreement(self) -> str:
-        """Internal. The sentence that says whether attempts agreed, or nothing."""
-        return _AGREEMENT.get(self.confidence, "")
-
-    def annotated(self) -> str:
-        """Internal. The answer, followed by all that a reader should know of it."""
-        rivals = [
-            Message("Another attempt: {answer}", answer=a.answer)
-            for a in self.alternatives
-            if self.confidence != "confirmed"
-        ]
-        return "\n\n".join(filter(None, [self.answer, self.caution(), self.agreement(), *rivals]))
-
-    def caution(self) -> str:
-        """Internal. The sentence that goes with an answer whose figures lack a source, or nothing."""
-        return caution(self.ungrounded)
-
 
 class Result(TaskOutcome):
-    """What a task gave, or the request that it waits for.
+    """The outcome of a task, or the request that it is waiting for.
 
     `cells` are those committed since the task began; `files` are the paths that they made or changed.
     """
@@ -157,42 +134,72 @@ class Result(TaskOutcome):
 
     @property
     def images(self) -> list[bytes]:
+        """The plots that the cells showed, as PNG."""
         return [image for cell in self.cells for image in cell.images]
 
     def _repr_html_(self) -> str:
         parts = []
         if self.cells:
             cells = "".join(cell_html(cell, plots=False, colour=display.GREY) for cell in self.cells)
-            parts.append(f"<details><summary>Cells: {len(self.cells)}</summary>{cells}</details>")
+            summary = translate(Message("Cells: {count}", count=len(self.cells)))
+            parts.append(f"<details><summary>{summary}</summary>{cells}</details>")
         parts += [display.block(translate(note), f"background:{display.AMBER}") for note in self.notes]
         if self.answer:
             parts.append(display.answer(self.answer, self.ungrounded))
         if self.ungrounded:
-            parts.append(display.aside(translate(self.caution())))
-        if self.agreement():
-            parts.append(display.aside(translate(self.agreement())))
+            parts.append(display.aside(translate(caution(self.ungrounded))))
+        if agreement(self):
+            parts.append(display.aside(translate(agreement(self))))
         for other in self.alternatives if self.confidence != "confirmed" else ():
-            parts.append(display.block(f"Another attempt: {other.answer}\n{other.own_code(self.cells)}", ""))
+            label = translate(Message("Another attempt: {answer}", answer=other.answer))
+            parts.append(display.block(f"{label}\n{distinct_code(other, self.cells)}", ""))
         parts += map(display.plot, self.images)
         if self.pending:
             parts.append(self.pending._repr_html_())
         if self.files:
-            parts.append(display.aside(Message("Files: {files}", files=listed(list(self.files)))))
+            parts.append(display.aside(translate(Message("Files: {files}", files=listed(list(self.files))))))
         status = f"{self.status} ({self.stop_reason})" if self.stop_reason else self.status
-        parts.append(display.aside(f"{status}, session {self.session_id}"))
+        parts.append(
+            display.aside(translate(Message("{status}, session {id}", status=status, id=self.session_id)))
+        )
         return display.frame("".join(parts), display.GREY if self.status == "done" else display.AMBER)
-
-    def unsaved_plots(self) -> list[bytes]:
-        """Internal. The plots that are not among its files too."""
-        return [image for cell in self.cells if not _saved_its_plots(cell) for image in cell.images]
 
     def save(self, directory: str | os.PathLike[str], *, scripts: bool = False) -> Saved:
         """Write the files and the plots, and return their paths. No file is replaced, and no link followed.
 
         Scripts, executables and hidden paths are written only with `scripts`; otherwise `withheld` names them.
         """
-        plots = self.unsaved_plots()
+        plots = unsaved_plots(self)
         return save_files(Path(directory).expanduser(), self.files.entries, self.files.blobs, plots, scripts)
+
+
+def unsourced(figures: Iterable[Figure]) -> list[str]:
+    """The text of each figure that has no source, without repeats."""
+    return list(dict.fromkeys(figure.text for figure in figures if not figure.source))
+
+
+def agreement(outcome: TaskOutcome) -> str:
+    """The sentence that says whether the attempts agreed, or nothing if the answer is unchecked."""
+    return _AGREEMENT.get(outcome.confidence, "")
+
+
+def annotated(outcome: TaskOutcome) -> str:
+    """The answer, followed by its warnings and by any answers that disagree with it."""
+    others = outcome.alternatives if outcome.confidence != "confirmed" else []
+    rivals = [Message("Another attempt: {answer}", answer=other.answer) for other in others]
+    return joined([outcome.answer, caution(outcome.ungrounded), agreement(outcome), *rivals], "\n\n")
+
+
+def distinct_code(alternative: Alternative, others: Iterable[Cell]) -> str:
+    """The lines of an alternative's code that are not in the other cells."""
+    known = {line.strip() for cell in others for line in cell.code.splitlines()}
+    lines = (line for cell in alternative.cells if cell.status == "ok" for line in cell.code.splitlines())
+    return "\n".join(line for line in lines if line.strip() not in known and line.strip()[:1] not in "#")
+
+
+def unsaved_plots(result: Result) -> list[bytes]:
+    """The result's plots, except those that its cells also saved as files."""
+    return [image for cell in result.cells if not _saved_its_plots(cell) for image in cell.images]
 
 
 def _saved_its_plots(cell: Cell) -> bool:
@@ -200,22 +207,37 @@ def _saved_its_plots(cell: Cell) -> bool:
     return "savefig" in cell.code and len(pictures) >= len(cell.images)
 
 
+TaskKind = Literal["question", "own_code", "replay"]
+
+
 class Task(BaseModel):
-    """With no `mode`, `text` is the caller's own code, or it is a `replay`. `began_at` is the session's state then."""
+    """A task as it is stored. `text` is the question, the caller's own code, or the title of a replay."""
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
+    kind: TaskKind
     text: str
-    mode: Mode | None
+    #: The mode that answers a question.
+    mode: Mode | None = None
+    #: The key of the session's state when the task began.
     began_at: str
     plan: list[str] | None = None
     attempts: int = 1
-    #: The key of its `Replay`.
+    #: For a replay, the log key of the recipe and its options.
     replay: str | None = None
-    #: The shape of the JSON that the answer must be, if it must.
+    #: For a structured answer, a description of the JSON that is wanted.
     output_shape: str | None = None
-    #: The profile of the files that came with it. `None` until that is made.
+    #: The extensions' news for the model, such as a profile of new files. `None` until they have been asked.
     briefing: str | None = None
-    #: What the model is told about the tables for this question alone.
+    #: What the extensions and tools tell the model about this question.
     hints: str = ""
     spent: Spent = Spent()
     ending: TaskOutcome | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _derive_kind(cls, fields: Any) -> Any:
+        """Stores up to version 3 may hold tasks without a kind, which follows from their other fields."""
+        if not isinstance(fields, dict) or "kind" in fields:
+            return fields
+        kind = "question" if fields.get("mode") else "replay" if fields.get("replay") else "own_code"
+        return {**fields, "kind": kind}

@@ -1,7 +1,7 @@
 """The code of the cells that make tool calls.
 
 A file tool's work is in a function that is deleted afterwards, which leaves the user's variables alone. A
-call's arguments are literals in its cell, so its card shows just what will happen.
+call's arguments are literals in its cell, so the approval card shows exactly what will happen.
 """
 
 import keyword
@@ -85,5 +85,5 @@ def _call_and_delete(function: str, *arguments: object) -> str:
 
 
 def _is_name(key: str) -> bool:
-    # Python normalises the letters of a name, which could make it another.
+    # Python normalises the letters of a name, which could turn it into a different name.
     return key.isascii() and key.isidentifier() and not keyword.iskeyword(key)

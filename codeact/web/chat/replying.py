@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codeact import Request
+from codeact.analyst.session import Session
 from codeact.credentials import without_link_secrets
 from codeact.errors import RequestError, home_errors
 from codeact.file_names import spare_name
@@ -15,7 +16,7 @@ from codeact.models.usage import Usage
 from codeact.modes.tasks.events import Event, NoteEvent
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import clip
-from codeact.session.session import Session
+from codeact.session.session import control
 from codeact.session.stored import ChatTurn
 from codeact.text import listed, one_line
 from codeact.typed_words import NO, YES, typed_word
@@ -115,9 +116,9 @@ class Replier:
         if before and self._asked.after_request:
             self._show(session, session.wait(0))
             return before
-        session.set_client_instructions(self._asked.instructions)
+        control(session).set_client_instructions(self._asked.instructions)
         files = Attachments(self._exchanges, before, covered)
-        if before and (session.stored.open_request or (before.request and not before.finished)):
+        if before and (control(session).stored.open_request or (before.request and not before.finished)):
             has_no_new_task = self._finish_earlier(session, before)
             if session.pending or has_no_new_task:
                 if names := [upload.name for upload in files.new()]:
@@ -132,7 +133,7 @@ class Replier:
                 )
         self._manager.check_quota(self._name)
         if before:
-            session.stored.bookmark(before.task)
+            control(session).stored.bookmark(before.task)
         self._tell_context(session, before, covered)
         self._add_files(session, files)
         self._remark_on_unused(session)
@@ -148,9 +149,9 @@ class Replier:
         # A chat message can answer a question or reject a request, but it can never approve one.
         with suppress(RequestError):
             if request and request.kind == "question" and request.id == before.request and self._question:
-                session.decide(request.id, "respond", self._question, by=self._name)
+                control(session).decide(request.id, "respond", self._question, by=self._name)
             elif request and word in _REJECT:
-                session.decide(request.id, "reject", by=self._name)
+                control(session).decide(request.id, "reject", by=self._name)
         answered = False
         with suppress(RequestError):
             decision = self._manager.sessions.request(before.request or "").decision
@@ -169,7 +170,7 @@ class Replier:
     def _tell_context(self, session: Session, before: ChatTurn | None, covered: int) -> None:
         """Tell the model about the earlier messages that this server did not answer."""
         if before and before.newest is None and _has_instructions_in_history(session):
-            session.tell(
+            control(session).tell(
                 Message("The instructions at the start of this chat are withdrawn. Follow the system prompt.")
             )
         missed = "\n".join(
@@ -177,7 +178,7 @@ class Replier:
         )
         if missed:
             told = clip(without_link_secrets(missed), _MAX_TOLD)
-            session.tell(Message("Earlier in this chat:\n{messages}", messages=told))
+            control(session).tell(Message("Earlier in this chat:\n{messages}", messages=told))
         if not before and missed:
             self._remark(Message("This chat has a new session, without any earlier variables."))
         if len(missed) > _MAX_TOLD:
@@ -192,7 +193,7 @@ class Replier:
         for note in uploads.pull_chat_folder(self._manager, session):
             self._remark(note)
         for upload in files.new():
-            if _differs(session, upload) and (kept := session.keep_edit(upload.name)):
+            if _differs(session, upload) and (kept := control(session).keep_edit(upload.name)):
                 self._remark(
                     Message(
                         "Your upload has replaced {name}. This session's own version is kept as {kept}.",
@@ -244,8 +245,8 @@ class Replier:
                 )
             )
         offers_tools = self._asked.tools and self._asked.tool_choice != "none"
-        if offers_tools and not session.stored.has_label(_TOLD_OF_TOOLS):
-            session.add_label(_TOLD_OF_TOOLS)
+        if offers_tools and not control(session).stored.has_label(_TOLD_OF_TOOLS):
+            control(session).add_label(_TOLD_OF_TOOLS)
             self._remark(
                 Message(
                     "Your chat client's own tools are not used. Answers come from the sandbox and its tools."
@@ -256,7 +257,7 @@ class Replier:
         def store_turn(event: Event) -> None:
             nonlocal turn
             # Store the turn right away, so that the conversation keeps its session if the reply is stopped or fails.
-            if event.type == "task" and (task := session.stored.task):
+            if event.type == "task" and (task := control(session).stored.task):
                 turn, self._has_begun = turn.model_copy(update={"task": task.key}), True
                 self._conversation.save(turn, self._last.possible_questions)
 
@@ -272,7 +273,9 @@ class Replier:
         if result.pending:
             self._parts.append(markdown.of_request(result.pending, f"{self._base_url}/#/inbox"))
         else:
-            links = links_to(session.stored, result, self._base_url, self._manager.options.link_seconds)
+            links = links_to(
+                control(session).stored, result, self._base_url, self._manager.options.link_seconds
+            )
             self._parts.append(markdown.of_result(result, *links))
 
 
@@ -285,5 +288,5 @@ def _has_instructions_in_history(session: Session) -> bool:
 
     Such a note is plain text with no other marker. The prefix is part of that stored format, and never changes.
     """
-    notes = (event.text for event in session.stored.history() if isinstance(event, NoteEvent))
+    notes = (event.text for event in control(session).stored.history() if isinstance(event, NoteEvent))
     return any(note.startswith("Earlier in this chat:\nInstructions: ") for note in notes)

@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from langchain_core.messages import convert_to_messages
 
 from codeact import threads
+from codeact.agent import models_of
 from codeact.credentials import without_link_secrets
 from codeact.errors import UsageError
 from codeact.language import READER
@@ -137,7 +138,7 @@ def _plain_reply(manager: SessionManager, asked: ChatRequest, stop: Callable[[],
     if asked.wants_json:
         shape = json.dumps(asked.response_format, ensure_ascii=False)
         messages[-1].content = f"{messages[-1].text}\n\nReply with only JSON, in this format: {shape}"
-    completion = manager.agent.models.model.ask(messages, cancelled=stop)
+    completion = models_of(manager.agent).model.ask(messages, cancelled=stop)
     return Reply(markdown.inert(strip_reasoning(completion.text)), completion.usage)
 
 

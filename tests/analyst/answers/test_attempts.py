@@ -3,6 +3,7 @@
 import pytest
 
 from codeact import Agent, Budget, ModelError, Policy, UsageError
+from codeact.agent import stored_sessions
 from codeact.testing import ScriptedModel
 from tests.modes.scripts import MODES, running
 from tests.scripting import DELETE, SALES, files_holding, heard, py, python, script, scripted
@@ -217,7 +218,7 @@ def test_a_fork_that_a_crash_left_goes_with_its_session(home):
     agent, _ = scripted()
     (info,) = agent.sessions()
     assert files_holding(home, "left behind")
-    agent.stored.delete(info.id)
+    stored_sessions(agent).delete(info.id)
     assert not files_holding(home, "left behind")
 
 

@@ -1,0 +1,110 @@
+"""The extensions that check an answer against what the cells computed."""
+
+import re
+
+from codeact.analyst.answers.agreement import computed
+from codeact.analyst.answers.figures import Sources
+from codeact.analyst.answers.numbers import numbers_in, stated_numbers
+from codeact.analyst.tables.extensions import tables_of
+from codeact.gate.tool_journal import ASK_USER
+from codeact.messages import Message
+from codeact.modes.extension import Accept, BuiltInExtension, SendBack, TaskView, internals_of
+from codeact.modes.prompts import templates
+from codeact.modes.tasks.results import unsourced
+from codeact.store.states import Outcome
+
+_USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
+_USE_A_TOOL = "Do not guess. Call a tool to find out."
+_VALUE_CHARACTERS, _VALUE_LINES = 300, 4
+_COMPUTING = re.compile(
+    r"\b(calculate|compute|how (many|much)|sum|total|average|mean|median|percent\w*)\b"
+    r"|计算|算出|多少|求和|平均|\d\s*[-+*/×÷^]\s*\d",
+    re.IGNORECASE,
+)
+
+
+class GuessedAnswers(BuiltInExtension):
+    """Sends an answer back, once, if it needs computing and the model has not tried to run anything."""
+
+    def before_answer(self, task: TaskView, answer: str) -> SendBack | None:
+        turn = internals_of(task).turn
+        if not turn.first_try:
+            return None
+        if not turn.tool_names:
+            return SendBack(reason=_USE_PYTHON) if _is_guess(task, answer, has_tools=False) else None
+        # A model that names a tool in its answer has described a call instead of making it.
+        names_tool = any("_" in name and name in answer for name in turn.tool_names)
+        has_tools = any(tool is not ASK_USER for tool in internals_of(task).workspace.spec.tools.values())
+        return SendBack(reason=_USE_A_TOOL) if names_tool or _is_guess(task, answer, has_tools) else None
+
+    def after_step(self, task: TaskView, result: str) -> SendBack | None:
+        return self.before_answer(task, result)
+
+
+class RepeatedResult(BuiltInExtension):
+    """If the model never answers, but its last two cells computed the same short result, that is the answer."""
+
+    def fallback_answer(self, task: TaskView) -> str:
+        stored, cells = internals_of(task).task, task.cells()[-2:]
+        about_data = tables_of(task).catalogue().tables or _needs_computing(task.text)
+        if stored.mode not in ("codeact", "react") or stored.output_shape or not about_data or len(cells) < 2:
+            return ""
+        if any(cell.status != "ok" or cell.changes or templates.warnings(cell) for cell in cells):
+            return ""
+        earlier, last = (computed([cell], "", "", (), "") for cell in cells)
+        text = cells[-1].text.strip()
+        is_short = len(text) <= _VALUE_CHARACTERS and text.count("\n") < _VALUE_LINES
+        return text if is_short and last.agrees_with(earlier) else ""
+
+
+class Miscopies(BuiltInExtension):
+    """Corrects figures that the model copied wrongly from a cell's output, and tells the user."""
+
+    def before_answer(self, task: TaskView, answer: str) -> Accept | None:
+        if not stated_numbers(answer):
+            return None
+        corrected, corrections = _sources(task).correct(answer)
+        notes: list[str] = [
+            Message(
+                "The model wrote {wrong}. The answer has {right}, as it was computed.",
+                wrong=wrong,
+                right=right,
+            )
+            for wrong, right in corrections.items()
+        ]
+        return Accept(answer=corrected, notes=notes)
+
+
+class FigureSources(BuiltInExtension):
+    """Traces each number in the answer to the cell, question or table that it came from."""
+
+    def before_answer(self, task: TaskView, answer: str) -> Accept | None:
+        return Accept(figures=_sources(task).trace(answer)) if stated_numbers(answer) else None
+
+
+def _sources(task: TaskView) -> Sources:
+    internals = internals_of(task)
+    return Sources(internals.workspace.log, internals.task, tables_of(task).catalogue().text)
+
+
+def _needs_computing(question: str) -> bool:
+    return bool(_COMPUTING.search(question)) or len(numbers_in(question)) >= 2
+
+
+def _is_word_problem(question: str) -> bool:
+    return bool(_COMPUTING.search(question)) and len(numbers_in(question)) >= 2
+
+
+def _is_guess(task: TaskView, answer: str, has_tools: bool) -> bool:
+    """Whether the model answered without running anything, although the answer needs data, computing or a tool."""
+    internals = internals_of(task)
+    log = internals.workspace.log
+    if log.latest("outcome", Outcome, after=internals.task.key):
+        return False
+    # A guess at a word problem may be one of the question's own numbers, which would count as having a source.
+    if _is_word_problem(task.text) and stated_numbers(answer) and not log.latest("outcome", Outcome):
+        return True
+    if internals.task.briefing:
+        return True
+    about_data = task.inputs or has_tools or _needs_computing(task.text)
+    return bool(about_data and unsourced(_sources(task).trace(answer)))

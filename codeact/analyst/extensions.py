@@ -1,0 +1,16 @@
+"""The extensions that every agent has."""
+
+from collections.abc import Sequence
+
+from codeact.analyst.answers.extensions import FigureSources, GuessedAnswers, Miscopies, RepeatedResult
+from codeact.analyst.tables.extensions import InputTables, PrintedTables, SmallTableAdvice, WorkbookHints
+from codeact.modes.extension import Extension
+
+
+def with_built_in(extensions: Sequence[Extension]) -> list[Extension]:
+    """The analyst's extensions and the user's, in the order in which their hooks are called.
+
+    The user's see an answer after its miscopied figures are corrected. Figures are traced last, in the final text.
+    """
+    tables = [PrintedTables(), InputTables(), WorkbookHints(), SmallTableAdvice()]
+    return [*tables, GuessedAnswers(), RepeatedResult(), Miscopies(), *extensions, FigureSources()]

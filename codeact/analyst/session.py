@@ -1,0 +1,152 @@
+"""`Session`: the core session, with the analyst's attempts, recipes and reports."""
+
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import JsonValue
+
+from codeact.analyst.answers.attempts import run_with_attempts
+from codeact.analyst.extensions import with_built_in
+from codeact.analyst.recipes.parameters import define
+from codeact.analyst.recipes.recipe import Replay
+from codeact.analyst.recipes.replay import run_recipe
+from codeact.analyst.recipes.saving import SavedRecipe, ScratchSession, make_recipe
+from codeact.gate.policy import FindingKind, Policy
+from codeact.messages import Message
+from codeact.modes.tasks.config import SessionConfig
+from codeact.modes.tasks.results import Result, TaskKind
+from codeact.runtime.cell import clip
+from codeact.runtime.manifest import Tree, chunks_of
+from codeact.runtime.sources import PathLike, Paths
+from codeact.session.parts import Resources
+from codeact.session.runners import RunTask
+from codeact.session.session import CoreSession
+from codeact.store.log import Log
+from codeact.store.store import SessionLock, Store
+
+
+class Session(CoreSession):
+    """A conversation with its variables and files, made by `Agent.session` and `Agent.open`.
+
+    It does one thing at a time. Any thread may `interrupt` it.
+    """
+
+    def __init__(
+        self, store: Store, log: Log, lock: SessionLock, setup: SessionConfig, resources: Resources
+    ) -> None:
+        self._keep_first = threading.Event()
+        super().__init__(store, log, lock, setup, resources)
+
+    def _runners(self) -> Mapping[TaskKind, RunTask]:
+        with_attempts = partial(run_with_attempts, keep_first=self._keep_first)
+        return {**super()._runners(), "question": with_attempts, "replay": run_recipe}
+
+    def keep_first_answer(self) -> None:
+        """Stop making further attempts, and keep the first answer as unchecked. Any thread may call this."""
+        self._keep_first.set()
+
+    def define(self, variables: Mapping[str, JsonValue], seed: int | None = None) -> None:
+        """Set variables from JSON data, and tell the model about them. `seed` seeds the random generators."""
+        parts = self._parts
+        with parts.exclusive(idle=True):
+            shown = "\n".join(f"{name} = {clip(repr(value), 200)}" for name, value in variables.items())
+            note = Message("These variables are already defined:\n{shown}", shown=clip(shown, 2000))
+            define(parts.workspace, variables, seed, lambda: parts.add_note(note) if variables else None)
+
+    def replay(
+        self,
+        recipe: PathLike,
+        files: Paths | Mapping[str, Paths] = (),
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        force: bool = False,
+        repair: bool = False,
+    ) -> Result:
+        """Run a recipe on this session's inputs and `files`. The keywords are those of `codeact.replay`.
+
+        If the files do not fit, the result is `stopped` with the reason `mismatch`, and a note names the cause.
+        """
+        from codeact.analyst.recipes.file_format import read_recipe
+
+        given = read_recipe(recipe).with_parameters(parameters or {})
+        self._parts.stored.add_source(recipe)
+        if isinstance(files, Mapping):
+            roles = {role: tuple(self.add(paths)) for role, paths in files.items()}
+        else:
+            roles = {"": tuple(self.add(files or ()))}
+        preferred = roles.pop("", ())
+        run = Replay(recipe=given, roles=roles, preferred=preferred, force=force, repair=repair)
+        return run_replay(self, run, Message("Replay {name}", name=Path(recipe).name))
+
+    def report(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the questions, answers, tables, charts and code as a report: `.html`, `.docx` or `.xlsx`.
+
+        An existing file is replaced only with `overwrite`, and an input is never replaced.
+        """
+        from codeact.analyst.exports import write_report
+
+        return write_report(self._parts.stored, path, overwrite)
+
+    def save_recipe(self, path: PathLike, *, overwrite: bool = False) -> SavedRecipe:
+        """Write the session's work as a recipe. It is replayed once, with a warning if that gives other results.
+
+        An existing file is replaced only with `overwrite`, and an input is never replaced.
+        """
+        from codeact.analyst.exports import recipe_file
+
+        file = recipe_file(self._parts.stored, path, overwrite)
+        text, reproduced, notes = session_recipe(self)
+        if not reproduced:
+            warnings.warn(notes[0], stacklevel=2)
+        return SavedRecipe(path=file.write([text.encode()]), reproduced=reproduced, notes=notes)
+
+
+def run_replay(session: Session, run: Replay, title: str) -> Result:
+    """Run a recipe that has already been read, as a task of the session."""
+    parts = session._parts
+    with parts.exclusive(idle=True):
+        key = parts.log.keep(run)
+    return session._tasks.start("replay", title, replay=key)
+
+
+def session_recipe(session: Session) -> tuple[str, bool, list[str]]:
+    """The text of the session's recipe, whether a replay gave the same results, and the notes for the user."""
+    from codeact.analyst.recipes.file_format import recipe_text
+
+    parts = session._parts
+    with parts.exclusive():
+        parts.before_code()
+        recipe, reproduced, notes = make_recipe(
+            parts.workspace, parts.setup.tools, partial(_scratch, session)
+        )
+    return recipe_text(recipe), reproduced, notes
+
+
+@contextmanager
+def _scratch(session: Session, files: Tree) -> Iterator[ScratchSession]:
+    """A temporary session with these inputs. It has no folder, tools or network, so nothing needs approval."""
+    parts = session._parts
+    changes = {
+        "policy": Policy(ask="never", allow=get_args(FindingKind)),
+        "limits": parts.setup.limits.model_copy(update={"network": False}),
+        "mounts": parts.workspace.mounts,
+        "folder": None,
+    }
+    setup = parts.setup.model_copy(update=changes)
+    resources = replace(parts.resources, tools={}, extensions=with_built_in(()), pool=None, on_request=None)
+    with tempfile.TemporaryDirectory(prefix="codeact-recipe-") as home:
+        log = (store := Store(Path(home))).create()
+        with Session(store, log, store.lock(log.session), setup, resources) as scratch:
+            workspace = scratch._parts.workspace
+            workspace.warm_up()
+            for chunk in chunks_of(files):
+                workspace.blobs.put(parts.workspace.blobs.get(chunk))
+            workspace.add_inputs(files, {}, files)
+            yield ScratchSession(workspace, partial(run_replay, scratch, title="Check the recipe"))

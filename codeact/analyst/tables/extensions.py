@@ -1,0 +1,97 @@
+"""The extensions that load the user's tables, and tell the model how to work with them."""
+
+import re
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from codeact.analyst.office.workbook_advice import editing_help
+from codeact.analyst.tables.loading import Tables
+from codeact.errors import CodeActError
+from codeact.modes.extension import BuiltInExtension, TaskView, internals_of
+from codeact.runtime.cell import Cell
+from codeact.store.states import ShownTables, State
+
+_INSPECT_SECONDS = 5
+_READ_TABLE = "If the table above shows the answer, read it there, and reply with it and no code."
+_ASKS_FOR_EDIT = re.compile(
+    r"(?i)(?:^|[.,;:!?]\s+|\b(?:and|then|please|you|to)\s+)"
+    r"(?:correct|fix|update|change|edit|set|add(?! up)|append|insert|delete|remove|replace|fill|write|put|rename)\b"
+    r"|[修更]正|[修更]改|改[成为正]|更新|添加|新增|追加|插入|删[除掉]|填[入写上]|写[入回]|替换"
+)
+
+
+class InputTables(BuiltInExtension):
+    """Loads the input tables as DataFrames, and describes them to the model."""
+
+    def before_task(self, task: TaskView) -> str:
+        """Load the tables that are new or changed. Own code reloads them only if the user has changed a file."""
+        internals, tables = internals_of(task), tables_of(task)
+        if task.kind != "question" and not tables.any_changed_by_user():
+            return ""
+        text, notes = tables.update(internals.tokens)
+        for note in notes:
+            task.note(note)
+        workspace = internals.workspace
+        if not text and workspace.log.load(internals.task.began_at, State).tables != workspace.state.tables:
+            # An earlier process loaded the tables for this task, and ended before it told the model.
+            return tables.catalogue().text
+        return text
+
+    def brief(self, task: TaskView) -> str:
+        return tables_of(task).hints(task.text)
+
+    def before_cell(self, task: TaskView, code: str) -> None:
+        tables_of(task).load_used(code)
+
+    def after_cell(self, task: TaskView, cell: Cell) -> str:
+        return tables_of(task).rereading_warning(cell) if task.kind == "question" else ""
+
+    def recap(self, task: TaskView) -> str:
+        return tables_of(task).catalogue().text
+
+
+class WorkbookHints(BuiltInExtension):
+    """Tells the model how to edit a workbook in place, if the question asks for an edit."""
+
+    def brief(self, task: TaskView) -> str:
+        inputs = internals_of(task).workspace.listing.inputs
+        workbooks = [path for path in inputs if path.lower().endswith((".xlsx", ".xlsm"))]
+        if not workbooks or not _ASKS_FOR_EDIT.search(task.text):
+            return ""
+        # Prefer a workbook that the question names.
+        chosen = max(workbooks, key=lambda path: path.rpartition("/")[2][:-5] in task.text)
+        return editing_help(chosen, task.text)
+
+
+class SmallTableAdvice(BuiltInExtension):
+    """After two failed cells in a row, tells the model to read the answer from tables that it was shown in full.
+
+    A form of labels and values is easier to read than to query.
+    """
+
+    def after_cell(self, task: TaskView, cell: Cell) -> str:
+        if cell.status != "error" or not internals_of(task).turn.ends_reply:
+            return ""
+        tables = tables_of(task).catalogue().tables.values()
+        failed_twice = [each.status for each in task.cells()[-2:]] == ["error", "error"]
+        return _READ_TABLE if failed_twice and tables and all(t.shown_whole for t in tables) else ""
+
+
+class PrintedTables(BuiltInExtension):
+    """Stores the tables that a cell printed, with their rows and columns, for reports."""
+
+    def after_cell(self, task: TaskView, cell: Cell) -> None:
+        if cell.status != "ok" or "\n" not in cell.text.strip("\n"):
+            return
+        internals = internals_of(task)
+        # The cell is already committed, and a report can fall back on its printed text.
+        with suppress(CodeActError, ValidationError):
+            if raw := internals.workspace.sandbox().inspect("shown tables", _INSPECT_SECONDS):
+                shown = ShownTables.model_validate_json(str(raw))
+                internals.workspace.log.append(f"{internals.cell_key}/tables", "tables", shown)
+
+
+def tables_of(task: TaskView) -> Tables:
+    """The input tables of the workspace in which the task runs."""
+    return Tables(internals_of(task).workspace)

@@ -1,0 +1,163 @@
+"""`Extension`, through which codeact's own features and users' checks take part in a task.
+
+An extension can inform the model, and can hold back an answer. It never sees the gate, so it cannot approve anything.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from codeact.messages import Text
+from codeact.modes.tasks.results import Figure, Task, TaskKind
+from codeact.runtime.cell import Cell
+from codeact.runtime.sources import PathLike
+from codeact.store.states import Outcome
+from codeact.values import Options
+from codeact.workspace.workspace import Workspace
+
+#: The most tokens that a description of the inputs may take.
+BRIEFING_TOKENS = 600
+
+
+class Accept(Options):
+    """Accepts an answer. The other extensions still check it.
+
+    `answer` replaces its text. `notes` are shown to the user, and `figures` say where its numbers came from.
+    """
+
+    answer: str | None = None
+    notes: list[Text] = []
+    figures: list[Figure] | None = None
+
+
+class SendBack(Options):
+    """Sends an answer back to the model, which is told `reason` and tries again."""
+
+    reason: str
+
+
+class StopTask(Options):
+    """Stops the task without an answer. The user is shown `reason`."""
+
+    reason: Text
+
+
+class Turn(NamedTuple):
+    """Where a mode is in its exchange with the model."""
+
+    #: Whether the model could have run code for this answer, but has neither called a tool nor been corrected.
+    first_try: bool = False
+    #: The tools on offer, in the modes in which the model calls tools instead of writing cells.
+    tool_names: Sequence[str] = ()
+    #: Whether the cell is the last of a reply in CodeAct mode.
+    ends_reply: bool = False
+
+
+@dataclass(frozen=True)
+class TaskInternals:
+    """What codeact's own extensions need besides the public view. `tokens` is the room for a briefing."""
+
+    task: Task
+    workspace: Workspace
+    turn: Turn
+    tokens: int
+    #: The log key of the cell, in `after_cell`.
+    cell_key: str
+
+
+class TaskView:
+    """The running task, as an extension's hooks see it. Files and variables are as of the last committed cell."""
+
+    def __init__(self, internals: TaskInternals, note: Callable[[str], None]) -> None:
+        self._internals, self._note = internals, note
+
+    @property
+    def text(self) -> str:
+        """The question, the caller's own code, or the title of a replay."""
+        return self._internals.task.text
+
+    @property
+    def kind(self) -> TaskKind:
+        """One of "question", "own_code" and "replay"."""
+        return self._internals.task.kind
+
+    @property
+    def inputs(self) -> list[str]:
+        """The user's files, as cells name them."""
+        workspace = self._internals.workspace
+        return [*workspace.listing.inputs, *(f"/data/{name}" for name in workspace.mounts)]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Each variable's name, with a short description of its value."""
+        return dict(self._internals.workspace.state.namespace.variables)
+
+    def cells(self) -> list[Cell]:
+        """The cells that were committed since the task began."""
+        outcomes = self._internals.workspace.log.entries("outcome", Outcome, self._internals.task.key)
+        return [outcome.cell for outcome in outcomes if outcome.cell]
+
+    def read(self, path: PathLike) -> bytes:
+        """The bytes of a file in the workspace."""
+        return self._internals.workspace.read(path)
+
+    def note(self, text: str) -> None:
+        """Add a note for the user to the task's result."""
+        self._note(text)
+
+
+def internals_of(task: TaskView) -> TaskInternals:
+    """The stored task and the workspace behind a view, for codeact's own extensions."""
+    return task._internals
+
+
+class Extension:
+    """Adds your own briefings, checks and tools to an agent. Subclass it, and override the hooks that you need.
+
+    Hooks run on the host. If one raises an exception, the task stops without an answer. `tools` lists the host
+    tools that it brings, in the forms that `Agent` accepts. `name` identifies it in a stored session, and is the
+    name of its class by default.
+    """
+
+    tools: Sequence[object] = ()
+    name: str = ""
+
+    def before_task(self, task: TaskView) -> str | None:
+        """Prepare for a question or the caller's own code. Return any news about the session, for the model."""
+        return None
+
+    def brief(self, task: TaskView) -> str | None:
+        """Return what the model should know for this question. Planners and each step of a plan are told too."""
+        return None
+
+    def before_cell(self, task: TaskView, code: str) -> None:
+        """Prepare for a cell that is about to go to the gate."""
+
+    def after_cell(self, task: TaskView, cell: Cell) -> str | None:
+        """Return what the model should be told about a committed cell, after its output."""
+        return None
+
+    def after_step(self, task: TaskView, result: str) -> SendBack | StopTask | None:
+        """Check the result of one step of a plan. Return `None` to accept it."""
+        return None
+
+    def before_answer(self, task: TaskView, answer: str) -> Accept | SendBack | StopTask | None:
+        """Check the model's answer before the user gets it. Return `None` to accept it as it is."""
+        return None
+
+    def recap(self, task: TaskView) -> str | None:
+        """Return what a model must know when it does not see the earlier messages, as in a step of a plan."""
+        return None
+
+    def fallback_answer(self, task: TaskView) -> str | None:
+        """Return cell output to use as the answer if the model runs out of steps. It is checked like any answer."""
+        return None
+
+
+class BuiltInExtension(Extension):
+    """One of codeact's own extensions. Its errors reach the caller, so that the task can be resumed."""
+
+
+def name_of(extension: Extension) -> str:
+    """The name under which a session remembers the extension."""
+    return extension.name or type(extension).__name__

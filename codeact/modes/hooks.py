@@ -1,0 +1,187 @@
+"""Calls the hooks of a task's extensions in order, and stores the results that decide what the task does next."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from types import NoneType
+from typing import Any
+
+from pydantic import RootModel
+
+from codeact.messages import Message, Text, joined
+from codeact.models.usage import Stop
+from codeact.modes.extension import (
+    BRIEFING_TOKENS,
+    Accept,
+    BuiltInExtension,
+    Extension,
+    SendBack,
+    StopTask,
+    TaskInternals,
+    TaskView,
+    Turn,
+    name_of,
+)
+from codeact.modes.tasks.results import Figure, Task
+from codeact.runtime.cell import Cell, clip
+from codeact.values import Value
+from codeact.workspace.workspace import Workspace
+
+#: The `stop_reason` of a task that an extension stopped.
+STOPPED_BY_EXTENSION = "extension"
+
+_logger = logging.getLogger("codeact")
+_CHECK = "answer check"
+_NO_TURN = Turn()
+# What each hook may return besides `None`, if that is not text.
+_RETURNS: dict[str, tuple[type, ...]] = {
+    "before_cell": (),
+    "after_step": (SendBack, StopTask),
+    "before_answer": (Accept, SendBack, StopTask),
+}
+
+
+class Checked(Value):
+    """What the extensions made of the model's `original` text. It was accepted unless it was sent back or stopped."""
+
+    original: str
+    answer: str
+    notes: list[Text] = []
+    figures: list[Figure] = []
+    sent_back: SendBack | None = None
+    stopped: StopTask | None = None
+
+
+class _Advice(RootModel[str]):
+    """What the extensions told the model about a cell."""
+
+
+@dataclass
+class Hooks:
+    """The extensions of one task. `note` takes the name of a step and a note for the user."""
+
+    extensions: Sequence[Extension]
+    task: Task
+    workspace: Workspace
+    note: Callable[[str, str], None]
+
+    def before_task(self, tokens: int) -> str:
+        """The extensions' news about the session."""
+        return _lines(self._call("before_task", self._view("loading", tokens=tokens)))
+
+    def brief(self, tokens: int) -> str:
+        """What the extensions tell the model about the question."""
+        return _lines(self._call("brief", self._view("briefing", tokens=tokens)))
+
+    def before_cell(self, name: str, code: str) -> None:
+        """Let the extensions prepare for the cell of the step `name`."""
+        _lines(self._call("before_cell", self._view(f"{name}/before"), code))
+
+    def after_cell(self, name: str, cell: Cell, turn: Turn = _NO_TURN) -> str:
+        """What the extensions tell the model about the cell of the step `name`. They are asked only once."""
+        log, key = self.workspace.log, self._key(f"{name}/advice")
+        if (advice := log.get(key, _Advice)) is None:
+            view = self._view(f"{name}/after", turn, cell_key=self._key(name))
+            advice = _Advice(_lines(self._call("after_cell", view, cell)))
+            # Without a model, nothing reads the advice again.
+            if self.task.kind == "question":
+                log.append(key, "advice", advice)
+        return advice.root
+
+    def recap(self) -> str:
+        """What the extensions tell a model that does not see the earlier messages."""
+        return _lines(self._call("recap", self._view("recap")))
+
+    def fallback_answer(self) -> str:
+        """The first answer that an extension offers for a task that the model did not finish, or nothing."""
+        return next(filter(None, self._call("fallback_answer", self._view("fallback"))), "")
+
+    def check_answer(self, name: str, answer: str, turn: Turn = _NO_TURN) -> Checked:
+        """Have the extensions check an answer, once. Raises `Stop` if one of them stops the task."""
+        return self._check("before_answer", name, answer, turn)
+
+    def check_step(self, name: str, result: str, turn: Turn) -> Checked:
+        """Like `check_answer`, for the result of one step of a plan."""
+        return self._check("after_step", name, result, turn)
+
+    def latest_check(self) -> Checked | None:
+        """The result of the task's latest `check_answer`."""
+        return next(iter(self.workspace.log.latest(_CHECK, Checked, after=self.task.key)), None)
+
+    @property
+    def user_checks_answers(self) -> bool:
+        """Whether one of the user's extensions has a `before_answer` hook."""
+        return any(
+            getattr(extension.before_answer, "__func__", None) is not Extension.before_answer
+            for extension in self.extensions
+            if not isinstance(extension, BuiltInExtension)
+        )
+
+    def _check(self, hook: str, name: str, text: str, turn: Turn) -> Checked:
+        log, key = self.workspace.log, self._key(f"{name}/checked")
+        if (checked := log.get(key, Checked)) is None:
+            checked = self._ask_each(hook, self._view(f"{name}/check", turn), text)
+            log.append(key, _CHECK if hook == "before_answer" else "step check", checked)
+        if checked.stopped:
+            self.note(f"{name}/stopped", checked.stopped.reason)
+            raise Stop(STOPPED_BY_EXTENSION)
+        return checked
+
+    def _ask_each(self, hook: str, view: TaskView, text: str) -> Checked:
+        """Each extension gets the text as the one before it left it. The first objection ends the check."""
+        checked = Checked(original=text, answer=text)
+        for extension in self.extensions:
+            match self._call_one(extension, hook, view, checked.answer):
+                case SendBack() as objection:
+                    return checked.model_copy(update={"sent_back": objection})
+                case StopTask() as objection:
+                    return checked.model_copy(update={"stopped": objection})
+                case Accept() as accepted:
+                    changes = {field: value for field, value in accepted if value is not None}
+                    checked = checked.model_copy(update=changes | {"notes": checked.notes + accepted.notes})
+        return checked
+
+    def _call(self, hook: str, view: TaskView, *arguments: object) -> Iterator[Any]:
+        return (self._call_one(extension, hook, view, *arguments) for extension in self.extensions)
+
+    def _call_one(self, extension: Extension, hook: str, view: TaskView, *arguments: object) -> Any:
+        """Call one hook. If a user's hook raises or returns the wrong type, the task stops."""
+        if isinstance(extension, BuiltInExtension):
+            return getattr(extension, hook)(view, *arguments)
+        name, allowed = name_of(extension), _RETURNS.get(hook, (str,))
+        try:
+            result = getattr(extension, hook)(view, *arguments)
+        except Exception as error:
+            _logger.warning("The extension %s failed in %s.", name, hook, exc_info=True)
+            problem = Message("{kind}: {error}", kind=type(error).__name__, error=clip(str(error), 500))
+        else:
+            if isinstance(result, (*allowed, NoneType)):
+                return result
+            problem = Message(
+                "It returned a value of type {kind}, but may return only {allowed}.",
+                kind=type(result).__name__,
+                allowed=joined([*(kind.__name__ for kind in allowed), "None"], ", "),
+            )
+        failure = Message(
+            "The extension {name} failed in {hook}, so the task was stopped. {problem}",
+            name=name,
+            hook=hook,
+            problem=problem,
+        )
+        self.note("extension failed", failure)
+        raise Stop(STOPPED_BY_EXTENSION)
+
+    def _view(
+        self, name: str, turn: Turn = _NO_TURN, tokens: int = BRIEFING_TOKENS, cell_key: str = ""
+    ) -> TaskView:
+        numbers = count()
+        internals = TaskInternals(self.task, self.workspace, turn, tokens, cell_key)
+        return TaskView(internals, lambda text: self.note(f"{name} {next(numbers)}", text))
+
+    def _key(self, name: str) -> str:
+        return f"{self.task.key}/{name}"
+
+
+def _lines(texts: Iterator[str | None]) -> str:
+    return "\n".join(filter(None, texts))
