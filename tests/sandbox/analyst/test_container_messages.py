@@ -5,6 +5,7 @@ import pytest
 from codeact.analyst.tables.loading import Table
 from codeact.analyst.tables.profiles import read_profiles
 from codeact.language import translate
+from codeact.runtime.managed_sandbox import ManagedSandbox
 
 SALES = """Unit: thousands
 Q1. Final,share,cost
@@ -19,10 +20,11 @@ def chinese(monkeypatch):
     monkeypatch.setenv("CODEACT_LANG", "zh")
 
 
-def test_a_profile_has_messages_and_says_which_are_doubts(box):
-    box.write("sales.csv", SALES.encode())
-    box.write("empty.csv", b"")
-    sales, empty = read_profiles(box.inspect("profile", 60, paths=["sales.csv", "empty.csv"]))
+def test_a_profile_has_messages_and_says_which_are_doubts():
+    with ManagedSandbox() as box:
+        box.write("sales.csv", SALES.encode())
+        box.write("empty.csv", b"")
+        sales, empty = read_profiles(box.inspect("profile", 60, paths=["sales.csv", "empty.csv"]))
     assert sales.warnings == (
         "Above the table: 'Unit: thousands'",
         "'Q1. Final' is text, not numbers, because of 'loading'.",
