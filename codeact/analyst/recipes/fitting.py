@@ -1,14 +1,18 @@
-"""Says whether a new table means what a recipe's old one did, and makes it the same in all that changes no meaning."""
+"""Checks whether a new table means the same as the table that a recipe was saved with.
+
+Differences that do not affect the meaning, such as the order of the columns, are removed.
+"""
 
 import difflib
 import re
 from collections.abc import Iterator, Mapping
 
 from codeact.analyst.recipes.code import uses_every_column
+from codeact.analyst.recipes.doubt_keys import doubt_key
 from codeact.analyst.recipes.matching import place, plain_name
 from codeact.analyst.recipes.recipe import Column, Input, Kind
 from codeact.analyst.tables.profiles import Profile, renamed
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.blobs import digest_of
 from codeact.text import listed
 from codeact.values import Value
@@ -20,9 +24,7 @@ _KINDS: dict[str, Kind] = {
     "str": "text",
     "category": "text",
 }
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_ABOUT_COLUMNS = re.compile(rf"(?:(?:{_QUOTED.pattern})(?:, )?)+ (?!and \d)")
-# Between units, figures change at least this much. Between months they seldom do.
+# A change of unit multiplies the figures by at least this factor. Ordinary changes from month to month rarely do.
 _OTHER_UNIT, _OTHER_PERCENTAGES = 700, 20
 _CONVERSIONS = {
     ("text", "date"): "@.astype(str).mask(@.isna())",
@@ -32,7 +34,7 @@ _CONVERSIONS = {
 
 
 class Measured(Value):
-    """What the sandbox finds in a loaded column. `values` are those that the code names."""
+    """What the sandbox finds in a loaded column. `values` are the column's values that the code mentions."""
 
     type: Kind
     typical: float | None = None
@@ -50,7 +52,7 @@ def as_input(role: str, profile: Profile, measured: Mapping[str, Measured], code
         columns.append(
             Column(name=column.name, type=kind, unit=unit, typical=found.typical, values=found.values)
         )
-    accepted = tuple(dict.fromkeys(map(_kind_of_doubt, _doubts(profile, code))))
+    accepted = tuple(dict.fromkeys(map(doubt_key, _doubts(profile, code))))
     return Input(
         role=role,
         file=profile.path,
@@ -62,13 +64,13 @@ def as_input(role: str, profile: Profile, measured: Mapping[str, Measured], code
 
 
 def layout_of(profile: Profile) -> str:
-    """A hash of how a table lies in its file."""
+    """A hash of a table's layout in its file."""
     call = renamed(profile.call, profile.variable, "df").replace(repr(profile.path), "")
     return digest_of(repr((call, [column.name for column in profile.columns])).encode())[:12]
 
 
 def adapted(item: Input, profile: Profile) -> Profile:
-    """The profile, with a call that gives the table the old one's variable, names, order of columns and types."""
+    """A profile whose loading code gives the new table the old table's variable, column names, order and types."""
     role, lines = item.role, [renamed(profile.call, profile.variable, item.role)]
     if role.startswith("df") and profile.variable.startswith("df"):
         names = _new_names(item, profile)
@@ -91,7 +93,7 @@ def adapted(item: Input, profile: Profile) -> Profile:
 
 
 def obstacles(item: Input, profile: Profile, measured: Mapping[str, Measured], code: str) -> Iterator[str]:
-    """Why the code cannot work on the loaded table: it lacks a column, or a column is of another type."""
+    """Why the code cannot work on the loaded table: it lacks a column, or a column has a different type."""
     where = place(profile)
     if not profile.variable.startswith(("df", item.role.rstrip("0123456789"))):
         yield Message(
@@ -105,34 +107,30 @@ def obstacles(item: Input, profile: Profile, measured: Mapping[str, Measured], c
             others = [name for name in present if name not in {old.name for old in item.columns}]
             near = difflib.get_close_matches(column.name, others, 1, 0.4) or others or present
             yield Message(
-                "{where} has no column {name!r}. It has {near}.",
+                "{where} has no column {name!r}. It has {names}.",
                 where=where,
                 name=column.name,
-                near=listed([repr(name) for name in near]),
+                names=listed([repr(name) for name in near]),
             )
         elif (found := measured.get(column.name)) and column.type != "other":
             name = _new_names(item, profile).get(column.name, column.name)
-            why = next((f" {text}" for text in profile.warnings if repr(name) in text), "")
+            why = next((doubt.text for doubt in profile.doubts if name in doubt.columns), "")
             if not found.filled and column.type != "text":
                 yield Message("In {where}, the column {name!r} has no values.", where=where, name=name)
             elif found.filled and found.type != column.type == "number":
-                yield Message(
-                    "In {where}, the column {name!r} has text among its numbers.{why}",
-                    where=where,
-                    name=name,
-                    why=why,
+                problem = Message(
+                    "In {where}, the column {name!r} has text among its numbers.", where=where, name=name
                 )
+                yield joined([problem, why])
             elif found.filled and found.type != column.type == "date":
-                yield Message(
-                    "In {where}, the column {name!r} does not hold only dates, as it did.{why}",
-                    where=where,
-                    name=name,
-                    why=why,
+                problem = Message(
+                    "In {where}, the column {name!r} has values that are not dates.", where=where, name=name
                 )
+                yield joined([problem, why])
 
 
 def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code: str) -> Iterator[str]:
-    """Why the table may mean something else than the old one: its units, its size, or doubts about reading it."""
+    """Why the new table may not mean the same as the old one: its units, its figures' size, or doubts about it."""
     where, names = place(profile), _new_names(item, profile)
     if _differ(item.unit, profile.unit):
         yield _other_unit(where, item.unit, profile.unit)
@@ -147,20 +145,20 @@ def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code
         elif factor >= (_OTHER_PERCENTAGES if ("%" in unit) != ("%" in column.unit) else _OTHER_UNIT):
             yield (
                 Message(
-                    "In {where}, {name!r} is typically about {typical:g}, and was about {typical2:g}. Its "
+                    "In {where}, {name!r} is typically about {now:g}, and was about {was:g}. Its "
                     "unit may have changed.",
                     where=where,
                     name=column.name,
-                    typical=typical,
-                    typical2=column.typical,
+                    now=typical,
+                    was=column.typical,
                 )
             )
     extra = [repr(column.name) for column in profile.columns if column.name not in names.values()]
     if extra and len(names) == len(item.columns) and uses_every_column(code):
         yield Message(
-            "{where} has new columns ({extra}), and the code works on every column.",
+            "{where} has new columns ({names}), and the code works on every column.",
             where=where,
-            extra=listed(extra),
+            names=listed(extra),
         )
     if item.layout and item.layout != layout_of(profile):
         yield Message(
@@ -170,12 +168,14 @@ def doubts(item: Input, profile: Profile, measured: Mapping[str, Measured], code
         )
     used = " ".join([code, *(new for old, new in names.items() if _is_used(old, code))])
     yield from (
-        f"{where}: {text}" for text in _doubts(profile, used) if _kind_of_doubt(text) not in item.accepted
+        Message("{where}: {doubt}", where=where, doubt=text)
+        for text in _doubts(profile, used)
+        if doubt_key(text) not in item.accepted
     )
 
 
 def _new_names(item: Input, profile: Profile) -> dict[str, str]:
-    """Each old column that is still there, to its name in the new table."""
+    """Map each old column that still exists to its name in the new table."""
     olds, news = [column.name for column in item.columns], [column.name for column in profile.columns]
     spelled = {plain_name(name): name for name in news if name not in olds}
     found = {name: name if name in news else spelled.pop(plain_name(name), None) for name in olds}
@@ -193,16 +193,8 @@ def _doubts(profile: Profile, code: str) -> Iterator[str]:
             yield doubt.text
 
 
-def _kind_of_doubt(text: str) -> str:
-    """A warning without its examples and counts, which differ from file to file."""
-    about = found[0] if (found := _ABOUT_COLUMNS.match(text)) else ""
-    return about + re.sub(
-        r"…(, …| and … more)*", "…", re.sub(rf"{_QUOTED.pattern}|\d+", "…", text[len(about) :])
-    )
-
-
 def _differ(old: str, new: str) -> bool:
-    """A unit is a scale and a currency, as in "万 元". A currency that is not stated may be any."""
+    """A unit is a scale and a currency, as in "万 元". An unstated currency matches any currency."""
     (scale, _, currency), (new_scale, _, new_currency) = old.partition(" "), new.partition(" ")
     return scale != new_scale or bool(currency and new_currency and currency != new_currency)
 
