@@ -175,9 +175,9 @@ class SessionParts:
         """Tell the model and the user about something that happened between tasks."""
         self.emit(self.store_note(text))
 
-    def store_note(self, text: str) -> NoteEvent:
+    def store_note(self, text: str, *, is_undo: bool = False) -> NoteEvent:
         """Like `add_note`, but return the event instead of emitting it, for use inside a transaction."""
-        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text)
+        key, event = f"told {secrets.token_hex(6)}", NoteEvent(text=text, is_undo=is_undo)
         self.log.append(f"{key}/shown", "event", event)
         self.conversation.say(key, text)
         return event

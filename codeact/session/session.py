@@ -231,7 +231,7 @@ class CoreSession:
                 "The user undid this cell. Variables and files are as they were before it.\n{code}", code=code
             )
             with workspace.moving_to(state):
-                note = parts.store_note(text)
+                note = parts.store_note(text, is_undo=True)
                 entry = AuditEntry(event="undone", code_hash=code_hash(step.code), by=by or current_user())
                 audit.record(parts.log.database, self.id, entry)
             parts.emit(note)

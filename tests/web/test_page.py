@@ -74,6 +74,7 @@ def test_upload_ask_plot_approve_reload_undo_and_fork(serve, visit):
 
     button(page, "Undo").click()
     expect(page.locator(".cell.undone")).to_contain_text("emptied")
+    expect(page.locator(".note").last).to_contain_text("A cell was undone.")
     assert downloaded(page, file) == SALES.read_bytes()
     notebook = json.loads(downloaded(page, button(page, "Notebook")))
     code = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]

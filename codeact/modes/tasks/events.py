@@ -91,6 +91,8 @@ class NoteEvent(Value):
 
     type: Literal["note"] = "note"
     text: Text
+    #: Whether the note reports that a cell was undone.
+    is_undo: bool = False
 
 
 class PlanStep(Value):

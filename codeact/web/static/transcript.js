@@ -34,7 +34,8 @@ export class Transcript {
       case "unrun":
         return this.last?.item.type !== "request" && unrunCell(item.lines);
       case "note":
-        return el("p.note", item.text);
+        // The text of an undo is written for the model, and quotes code that the page already shows.
+        return el("p.note", item.is_undo ? t("A cell was undone. Variables and files are as they were before it.") : item.text);
       case "plan":
         if (this.plan) return void fill(this.plan, plan(item.steps));
         return (this.plan = el("div.plan", plan(item.steps)));

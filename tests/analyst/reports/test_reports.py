@@ -1,5 +1,7 @@
 """Reports as HTML, Word and Excel."""
 
+import re
+
 import docx
 import openpyxl
 import pytest
@@ -62,6 +64,16 @@ def test_the_reader_gets_their_language(reported, monkeypatch):
     monkeypatch.setenv("CODEACT_LANG", "zh")
     text = reported[1]("zh.html").read_text()
     assert "加载时略去了合计行" in text and "8888 [无来源]" in text
+
+
+def test_a_chinese_report_has_no_english_of_ours(reported, monkeypatch):
+    monkeypatch.setenv("CODEACT_LANG", "zh")
+    page = html.fromstring(reported[1]("whole.html").read_bytes())
+    ours = page.xpath("//h1 | //h3 | //li | //caption | //p[@class='small' or @class='caution']")
+    texts = [*(node.text_content() for node in ours), *page.xpath("//@alt | //h2[last()]/text()")]
+    texts += openpyxl.load_workbook(reported[1]("whole.xlsx")).sheetnames
+    words = set(re.findall(r"\b[A-Za-z]{3,}\b", " ".join(texts), re.ASCII))
+    assert words == {"csv", "Total", "chart", "png"}
 
 
 def test_an_unknown_suffix_is_refused(reported):
