@@ -5,6 +5,7 @@ and `--large-rounds 0` leaves out the file of 5 million rows.
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -19,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+import codeact
 from benchmarks.speed.contenders import expect, timed
 from codeact import Agent
 from codeact.testing import ScriptedModel
@@ -142,6 +144,9 @@ def in_session(path: Path, total: int) -> Iterator[tuple[str, float]]:
 
 
 def report(rounds: int, large_rounds: int) -> None:
+    # pip compiles a package as it installs it, as it did pandas. In a checkout with PYTHONDONTWRITEBYTECODE set,
+    # every start would compile codeact's source again, which no installation does.
+    compileall.compile_dir(Path(codeact.__file__).parent, quiet=1)
     ratios, seconds = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
@@ -153,7 +158,7 @@ def report(rounds: int, large_rounds: int) -> None:
         earlier, recipe = Path(folder, "earlier.csv"), Path(folder, "recipe.py")
         write_sales(earlier, SMALL_ROWS, seed=1)
         save_recipe(earlier, recipe)
-        # Warm up, so that no round pays for compiling modules or building the image.
+        # Warm up, so that no round pays for building the image or for a cold disk cache.
         run(small, totals[small])
         execute(small, totals[small])
         replay(recipe, small, totals[small])
