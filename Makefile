@@ -63,6 +63,7 @@ messages: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m scripts.api_docs
 	$(BIN)/python -m scripts.command_docs
+	$(BIN)/python -m scripts.settings_docs
 	$(BIN)/python -m scripts.mode_diagrams
 
 .venv/installed: pyproject.toml requirements-dev.txt

@@ -42,7 +42,7 @@ print(json.dumps({
     "environment": list(os.environ),
 }))
 """
-# File systems that hold none of the host's variables disk.
+# File systems that are not backed by the host's disk.
 _VIRTUAL = {"tmpfs", "proc", "devpts", "mqueue", "devtmpfs"}
 _MOST_OPEN_FILES = 65536
 _ROUNDING = 1 << 20

@@ -26,6 +26,8 @@ MAY_WRITE = {
     "store/": "the store",
     "web/tokens.py": "the store",
     "cli/line_editor.py": "the store",
+    "cli/stdout.py": "a copy of stdout",
+    "cli/help.py": "Typer's formatter, which is no file",
     "runtime/backends/docker/": "the cache in which images are built",
     "runtime/databases.py": "a temporary copy",
     "cli/approval_prompt.py": "a temporary file for the editor",

@@ -143,3 +143,12 @@ def test_reasoning_is_folded_and_can_be_read_whole(codeact, ollama):
     assert "briefly" in whole and "\x1b" not in whole
     codeact("run", "Again", "--resume", "last", "--no-thinking")
     assert [chat["think"] for chat in ollama.chats] == [True, False]
+
+
+def test_what_a_host_tool_prints_stays_out_of_the_json(codeact, tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import os\nprint('loading')\ndef rate():\n    print('called')\n    os.system('echo child')\n    return 7\n"
+    )
+    ran = codeact("exec", "-", "--json", "--tool", "noisy.py:rate", "--no-critic", stdin="print(rate())")
+    assert json.loads(ran.stdout)["cells"][0]["stdout"] == "7\n"
+    assert {"loading", "called", "child"} <= set(ran.stderr.split())
