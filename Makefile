@@ -5,7 +5,7 @@ export PATH := $(PATH):$(CURDIR)/.cache/uv/bin
 UV := env uv
 WITH_MODEL := $(BIN)/python scripts/local_model.py $(if $(MODEL),--model $(MODEL)) --
 
-.PHONY: demo test test-quick test-lowest lint fuzz chaos bench eval docs messages
+.PHONY: demo test test-quick test-lowest lint fuzz chaos bench eval docs messages screenshots
 
 demo: .venv/installed
 	@$(BIN)/codeact image build >/dev/null
@@ -56,6 +56,10 @@ bench: .venv/installed
 
 eval: .venv/installed
 	$(WITH_MODEL) $(BIN)/python -m benchmarks.evals $(ARGS)
+
+screenshots: .venv/installed
+	$(BIN)/codeact image build
+	$(BIN)/python -m scripts.screenshots
 
 messages: .venv/installed
 	$(BIN)/python -m scripts.messages
