@@ -9,9 +9,10 @@ pass the parts as values of another `Message`, or use `joined`.
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import PlainSerializer, PlainValidator, SerializationInfo, WithJsonSchema
+if TYPE_CHECKING:
+    from pydantic import GetCoreSchemaHandler, SerializationInfo
 
 #: A value's place in an id, such as `{path}`, `{name!r}` or `{count:,}`. Other braces are ordinary text.
 PLACEHOLDER = re.compile(r"\{(\w+)(!r)?(?::([^{}]*))?\}")
@@ -138,7 +139,7 @@ def _formatted(wording: str, values: Mapping[str, object]) -> dict[str, str]:
     return texts
 
 
-def _serialized(text: str, info: SerializationInfo) -> Any:
+def _serialized(text: str, info: "SerializationInfo") -> Any:
     return to_data(text) if info.context == AS_DATA else text
 
 
@@ -146,7 +147,16 @@ def _validated(data: object) -> str:
     return from_data(data)
 
 
+class _KeepsMessages:
+    """Tells pydantic how to handle a `Text`. It imports pydantic only when used, so that `codeact --help` need not."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: "GetCoreSchemaHandler") -> Any:
+        from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+        hooks = PlainValidator(_validated), PlainSerializer(_serialized), WithJsonSchema({"type": "string"})
+        return handler.generate_schema(Annotated[str, *hooks])
+
+
 #: The type of a model's field that may hold a `Message`. A field of type `str` would keep only the English.
-Text = Annotated[
-    str, PlainValidator(_validated), PlainSerializer(_serialized), WithJsonSchema({"type": "string"})
-]
+Text = Annotated[str, _KeepsMessages]

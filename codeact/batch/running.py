@@ -133,6 +133,9 @@ class Batch(Options):
     def prepare(self) -> BatchContext:
         """Check all that can be checked before a job runs, and return what the jobs share."""
         agent, settings = self.agent, Settings(home=self.home)
+        if not agent and (settings.tools or settings.mcp_servers):
+            # Only an agent can load the tools that the settings name.
+            agent = Agent(home=self.home)
         usual: Mapping[str, Any] = dict(agent.setup if agent else default_config(settings))
         policy, tools = self.policy or usual["policy"], tools_of(agent) if agent else {}
         # A tool that the agent guards stays guarded, whatever policy the batch has.

@@ -12,7 +12,7 @@ from codeact.modes import background
 from codeact.modes.context import TaskContext
 from codeact.modes.graphs import builder
 from codeact.modes.prompts import templates
-from codeact.modes.tasks.config import Mode
+from codeact.options import Mode
 from codeact.runtime.cell import clip
 from codeact.text import listed
 

@@ -13,7 +13,7 @@ from langgraph.types import interrupt
 from codeact.errors import CodeActError
 from codeact.gate.interrupts import payload
 from codeact.modes.context import TaskContext, Waiting
-from codeact.modes.tasks.config import Mode
+from codeact.options import Mode
 
 
 def builder(mode: Mode) -> "StateGraph[Any, Any]":

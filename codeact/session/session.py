@@ -17,9 +17,10 @@ from codeact.errors import FileError, SessionError, UsageError
 from codeact.gate.requests import DecisionType, Request
 from codeact.messages import Message
 from codeact.models.parsing.structured import describe_schema
-from codeact.modes.tasks.config import Mode, SessionConfig
+from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import Event, Listener
 from codeact.modes.tasks.results import Files, Result, TaskKind, TaskOutcome
+from codeact.options import Mode
 from codeact.runtime import sources
 from codeact.runtime.cell import Cell, clip
 from codeact.runtime.manifest import files_of

@@ -2,7 +2,7 @@
 
 from pydantic import DirectoryPath, Field
 
-from codeact.modes.tasks.config import MAX_ATTEMPTS
+from codeact.options import MAX_ATTEMPTS
 from codeact.runtime.backends.limits import Size
 from codeact.values import Options
 

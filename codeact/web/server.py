@@ -25,7 +25,7 @@ from codeact.agent import Agent
 from codeact.errors import CodeActError, UsageError, os_reason
 from codeact.messages import Message
 from codeact.models.langsmith_tracing import without_langsmith
-from codeact.modes.tasks.config import Mode
+from codeact.options import Mode
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.values import Value
 from codeact.web import file_routes, links, mcp_endpoint, page_messages, request_routes, session_routes

@@ -15,7 +15,7 @@ from codeact import AuditEntry
 from codeact.analyst.session import Session
 from codeact.errors import CodeActError
 from codeact.messages import Message
-from codeact.modes.tasks.config import Mode
+from codeact.options import Mode
 from codeact.session.only_copies import OnlyCopies
 from codeact.session.session import control
 from codeact.text import one_line

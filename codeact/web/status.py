@@ -9,8 +9,9 @@ from fastapi.sse import ServerSentEvent
 
 from codeact.language import translate
 from codeact.messages import Message
-from codeact.modes.tasks.config import Mode, SessionConfig
+from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.events import Event
+from codeact.options import Mode
 from codeact.session.stored import Contents, StoredSession
 from codeact.text import one_line
 from codeact.values import Value

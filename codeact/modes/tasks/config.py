@@ -13,8 +13,6 @@ from codeact.credentials import without_credentials
 from codeact.gate.policy import Policy
 from codeact.models.usage import Budget
 from codeact.options import AGENT_OPTIONS, StoredOptions, declared, merge, part_fields
-from codeact.options import MAX_ATTEMPTS as MAX_ATTEMPTS
-from codeact.options import Mode as Mode
 from codeact.runtime.backends.limits import Limits
 from codeact.settings import Settings
 from codeact.values import Options

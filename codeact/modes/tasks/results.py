@@ -14,7 +14,7 @@ from codeact.gate.requests import Request
 from codeact.language import translate
 from codeact.messages import Message, Text, joined
 from codeact.models.usage import Spent, Usage
-from codeact.modes.tasks.config import Mode
+from codeact.options import Mode
 from codeact.outputs.task_files import Saved, save_files
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content
 from codeact.runtime.cell import Cell, cell_html
