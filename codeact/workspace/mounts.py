@@ -26,7 +26,7 @@ def take_in(workspace: Workspace) -> list[str]:
     before, now = stored.mounts if stored else {}, _scan(workspace)
     changed = [name for name, old in before.items() if name not in now or now[name].stamp != old.stamp]
     changes = dict(change for name in changed for change in _changes(name, before[name], now.get(name)))
-    notes = []
+    notes: list[str] = []
     if changes:
         notes.append(
             Message(
