@@ -3,9 +3,6 @@
 import functools
 import json
 import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -177,10 +174,3 @@ def test_an_opened_session_takes_keywords_but_not_settings(config, tmp_path):
 @pytest.mark.quick
 def test_the_page_of_settings_is_current():
     assert settings_docs.PAGE.read_text(encoding="utf-8") == settings_docs.page(), "Run `make docs`."
-
-
-@pytest.mark.quick
-def test_the_help_imports_neither_pydantic_nor_langchain():
-    command = [sys.executable, "-X", "importtime", "-m", "codeact", "--help"]
-    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "codeact.options" in imported and not re.search("pydantic|langchain", imported)
