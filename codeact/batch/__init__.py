@@ -1,1 +1,1 @@
-"""Many jobs, on this machine or on a Dask cluster."""
+"""Runs many jobs, on this machine or on a Dask cluster."""

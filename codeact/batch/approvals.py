@@ -1,7 +1,7 @@
-"""Approval in a batch: one request for all the jobs that ask the same thing.
+"""Approval in a batch: all the jobs that need the same approval share one request.
 
-The request is a draft while jobs join it, and nobody sees it. Once it is stored it never changes, so an answer
-covers exactly the jobs that it counts. Each job still goes through the gate by itself.
+While jobs are joining a request it is a draft, and nobody sees it. A stored request never changes, so an answer covers
+exactly the jobs that the request counted. Each job still goes through the gate by itself.
 """
 
 import json
@@ -18,10 +18,10 @@ from codeact.batch.job_workspace import JobWorkspace
 from codeact.batch.results import JobOutcome
 from codeact.batch.store import BatchStore, WaitingJob
 from codeact.gate.cell_state import CellState
-from codeact.gate.policy import Policy
-from codeact.gate.protocols import OpenRequest
+from codeact.gate.policy import KIND_NAMES, FindingKind, Policy
+from codeact.gate.protocols import OpenRequest, RequestSharing
 from codeact.gate.requests import Decision, Request
-from codeact.messages import Message
+from codeact.messages import Message, joined, plural
 from codeact.models.usage import Budget, Meter, Spent
 from codeact.runtime.cell import clip
 from codeact.store import audit
@@ -44,13 +44,13 @@ class Coverage(BaseModel):
 
 
 class RequestDraft:
-    """A shared request that jobs can still join. With `before_running`, they join it without having run."""
+    """A shared request that jobs can still join. If `before_running` is true, they join without running first."""
 
     def __init__(self, request: Request, first: JobContext, before_running: bool) -> None:
         self.request, self.before_running, self._first = request, before_running, first.id
         self.count, self.joined_at = 0, time.monotonic()
         self._ids: list[str] = []
-        # For each input, some of its values: one more than is shown, to tell whether there are others.
+        # Some values of each input. One more is kept than is shown, which tells whether there are others.
         self._values: dict[str, dict[str, None]] = {}
         self._more_names = False
 
@@ -73,36 +73,42 @@ class RequestDraft:
 
     def remarks(self) -> Iterator[str]:
         """The lines that tell a person which jobs the request covers, and how their inputs differ."""
-        rest = (
-            Message(" and {count} more", count=self.count - len(self._ids))
-            if self.count > len(self._ids)
-            else ""
+        ids = listed(self._ids, _MAX_VALUES)
+        if self.count > len(self._ids):
+            ids = Message("{names} and {count:,} more", names=ids, count=self.count - len(self._ids))
+        yield plural(
+            "This covers {count} job: {ids}.",
+            "This covers {count} jobs with the same code: {ids}.",
+            self.count,
+            ids=ids,
         )
-        jobs = "1 job" if self.count == 1 else Message("{count} jobs with the same code", count=self.count)
-        yield f"This covers {jobs}: {listed(self._ids, _MAX_VALUES)}{rest}."
-        for name, seen in self._values.items():
-            values = list(seen)
-            if len(values) == 1:
-                yield f"  {name} = {clip(values[0], _LONG)}"
-            else:
-                others = Message(", and others that are not shown") if len(values) > _MAX_VALUES else ""
-                yield f"  {name} varies: {', '.join(clip(v, _SHORT) for v in values[:_MAX_VALUES])}{others}"
+        details = [_describe_input(name, list(seen)) for name, seen in self._values.items()]
         if self._more_names:
-            yield Message("  There are further inputs, which are not shown.")
+            details.append(Message("There are further inputs, which are not shown."))
+        yield from (joined(["  ", detail], "") for detail in details)
         if self.request.trial:
             waiting = (
-                Message(" The others run once you approve.") if self.before_running and self.count > 1 else ""
+                Message("The others run once you approve.") if self.before_running and self.count > 1 else ""
             )
-            yield Message("Job {first} is the one shown.{waiting}", first=self._first, waiting=waiting)
+            yield joined([Message("Job {id} is the one shown.", id=self._first), waiting])
         if self.count > 1 and (kinds := changes_offered(self.request)):
             yield Message(
-                "Approving lets each job {kinds} its copies of your files, never the originals.",
-                kinds=" and ".join(kinds),
+                "Approving lets each job {actions} its copies of your files, never the originals.",
+                actions=joined((KIND_NAMES[kind] for kind in kinds), Message(" and ")),
             )
+
+
+def _describe_input(name: str, values: list[str]) -> str:
+    if len(values) == 1:
+        return joined([name, "=", clip(values[0], _LONG)])
+    shown = joined((clip(value, _SHORT) for value in values[:_MAX_VALUES]), ", ")
+    if len(values) > _MAX_VALUES:
+        return Message("{name} varies: {values}, and others that are not shown", name=name, values=shown)
+    return Message("{name} varies: {values}", name=name, values=shown)
 
 
 class SharedRequests:
-    """A batch's draft requests, by `grouping_key`. The worker threads share it."""
+    """A batch's draft requests, by `grouping_key`. The worker threads share this object."""
 
     def __init__(self, batch_store: BatchStore) -> None:
         self._batch_store = batch_store
@@ -112,7 +118,7 @@ class SharedRequests:
 
     @contextmanager
     def drafting(self, grouping_key: str) -> Iterator[None]:
-        """A lock on one key, so that other jobs wait for this one's request instead of running to make their own."""
+        """Lock a key, so that other jobs wait for this job's request instead of running to make their own."""
         with self._changed:
             self._changed.wait_for(lambda: grouping_key not in self._drafting)
             self._drafting.add(grouping_key)
@@ -142,7 +148,7 @@ class SharedRequests:
             draft.add(job_context)
 
     def file(self, all_assessed: bool, all_ended: bool) -> list[Request]:
-        """Store and return the drafts that no more jobs can join, and those that have waited long enough for more."""
+        """Store and return the drafts that no more jobs can join, and those that have waited long enough."""
         filed = []
         with self._changed:
             for grouping_key, draft in list(self._drafts.items()):
@@ -159,13 +165,13 @@ class SharedRequests:
         return batch_store.inbox.get(request.id).request
 
 
-def changes_offered(request: Request) -> list[Any]:
+def changes_offered(request: Request) -> list[FindingKind]:
     """The kinds of change to inputs that the request shows."""
     return sorted({finding.kind for finding in request.findings} & {"delete", "overwrite"})
 
 
-class JobRecords:
-    """The gate's records for one code job. The audit log has the job as `BATCH/ID`.
+class JobRecords(RequestSharing):
+    """The gate's records for one code job. The audit log lists the job as `BATCH/ID`.
 
     `locks` holds the job's lock on drafting a request: close it when the job leaves the gate. `meter` counts
     the critic's tokens.
@@ -181,14 +187,6 @@ class JobRecords:
         self.locks = ExitStack()
         #: Whether the job has joined a request that is still a draft.
         self.drafted = False
-
-    def outcome(self, action: Action) -> Outcome | None:
-        """Always `None`: a job that has ended keeps its result, and does not come to the gate again."""
-        return None
-
-    def rejection(self, action: Action) -> Decision | None:
-        """Always `None`: a job is one cell, which a rejection ends."""
-        return None
 
     def open_request(self, action: Action) -> OpenRequest | None:
         """The request that an earlier run of the batch left for this job, if it still applies."""
@@ -228,29 +226,29 @@ class JobRecords:
         audit.record(self.log.database, self.session, entry)
 
     def _earlier_request(self) -> OpenRequest | None:
-        """The request of an earlier run, if it still holds."""
+        """The request from an earlier run, if it still applies."""
         shared = self._job_context.shared
         if not (waiting := self._job_context.record.parked) or not (
             filed := shared.batch_store.request_of(waiting)
         ):
             return None
-        # Under another policy, an open question may not arise at all.
+        # If the policy has changed, an unanswered request may not be needed at all.
         if waiting.terms != shared.terms or (
             not filed.decision and parse(Policy, waiting.policy) != shared.policy
         ):
             return None
-        # The record was found by the job's fingerprint, so the job starts from the state that it asked in.
+        # The record was found by the job's fingerprint, so the job starts in the same state as when it asked.
         cell = parse(CellState, waiting.passage).model_copy(update={"asked_at": self._workspace.head})
-        # Each job writes other content, and only to copies. So the answer covers the kinds of change shown.
+        # Each job writes different content, and only to copies, so the answer covers the kinds of change shown.
         allows = changes_offered(filed.request) if parse(Coverage, filed.context).jobs > 1 else []
         return OpenRequest(filed.request, filed.decision, cell, tuple(allows))
 
 
 def grouping_key(request: Request, cell: CellState, job_context: JobContext) -> str:
-    """A text that is equal for the jobs that one answer can cover."""
+    """A key that is equal for the jobs that one answer can cover. It does not depend on how findings are worded."""
     late = _found_by_running(cell)
     findings = request.findings if late else cell.findings
-    # Where the code does not say what it will do, the data does.
+    # What opaque code does depends on its data, so only jobs with the same data can share an answer.
     data = job_context.data_digest if any(finding.kind == "opaque" for finding in cell.findings) else None
     call = cell.permit.call.model_dump() if cell.permit else None
     found = sorted({(finding.kind, finding.line) for finding in findings})
@@ -258,5 +256,5 @@ def grouping_key(request: Request, cell: CellState, job_context: JobContext) -> 
 
 
 def _found_by_running(cell: CellState) -> bool:
-    """Whether the job was cleared to run, and is held for what it then did."""
-    return cell.cleared and bool(cell.after)
+    """Whether the job was cleared to run, and needs approval only because of what it then did."""
+    return cell.phase == "cleared_and_held"

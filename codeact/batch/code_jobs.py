@@ -17,7 +17,7 @@ from codeact.messages import Message
 from codeact.models.completions import Cancelled
 from codeact.models.usage import Meter
 from codeact.runtime.backends.limits import spell_size
-from codeact.runtime.cell import Cell, CellError, Output
+from codeact.runtime.cell import Cell, CellError
 from codeact.store.states import Action
 from codeact.workspace.hazards import as_data
 
@@ -25,7 +25,7 @@ _VALUE = "application/vnd.codeact.result"
 
 
 class JobEnd(NamedTuple):
-    """How one run of a job ended. A job that is not `final` is taken up again by the next run of its batch."""
+    """How one run of a job ended. A job that is not `final` is tried again by the next run of its batch."""
 
     finish: JobOutcome
     pending: Request | None = None
@@ -33,7 +33,7 @@ class JobEnd(NamedTuple):
 
 
 class _JobCaller:
-    """The gate's `CellContext` for a job. Nobody follows its output, and only the batch's end stops it."""
+    """The gate's `CellCaller` for a job. The job is cancelled only when the batch is stopped."""
 
     def __init__(self, job_context: JobContext, meter: Meter, on_run: Callable[[], object]) -> None:
         self._job_context, self._on_run, agent = job_context, on_run, job_context.shared.agent
@@ -42,20 +42,11 @@ class _JobCaller:
     def running(self, code: str) -> None:
         self._on_run()
 
-    def output(self, output: Output) -> None:
-        pass
-
-    def status(self, text: str) -> None:
-        pass
-
     def cancelled(self) -> bool:
         return self._job_context.shared.stopping.is_set()
 
     def check(self) -> None:
         self._job_context.check()
-
-    def seconds_left(self) -> float:
-        return float("inf")
 
 
 def run_code(
@@ -64,7 +55,7 @@ def run_code(
     requests: SharedRequests,
     on_run: Callable[[], object],
 ) -> JobEnd | None:
-    """Submit a code job to the gate. Returns `None` if it has joined a request that is still a draft."""
+    """Submit a code job to the gate. Returns `None` if the job joined a request that is still a draft."""
     shared, key = job_context.shared, job_context.record.key
     if problem := _too_large(job_context):
         return JobEnd(JobOutcome.failure("error", problem), final=False)
@@ -101,20 +92,12 @@ def run_code(
 
 def _finish(cell: Cell) -> JobOutcome:
     values = [output["data"].get(_VALUE) for output in cell.outputs if "data" in output]
-    error = cell.error
-    if error and cell.status != "error":
-        # The sandbox goes on to speak of kernels and later cells, and a job has neither.
-        cause = error.message.partition(". ")[0].removesuffix(".")
-        message = cause.replace(Message("The cell"), Message("The job")).replace(
-            Message("The kernel"), Message("The job")
-        )
-        error = error.model_copy(update={"message": f"{message}."})
     return JobOutcome(
         status=cell.status,
         value=values[-1] if cell.status == "ok" and values and values[-1] else "null",
         stdout=cell.stdout,
         stderr=cell.stderr,
-        error=error,
+        error=cell.error,
         seconds=cell.seconds,
     )
 

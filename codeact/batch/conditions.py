@@ -1,6 +1,6 @@
-"""What decides a job's result beside the job itself: the mounts, the image, the tools and the agent's set-up.
+"""The conditions that affect a job's result, apart from the job itself: mounts, image, tools and agent configuration.
 
-A stored result, or an approval, is used only while these are as they were. Only hashes are stored.
+A stored result or approval is reused only while these conditions are unchanged. Only their hashes are stored.
 """
 
 import inspect
@@ -38,7 +38,7 @@ _TASK_SETTINGS = (
     *("base_url", "temperature", "context", "thinking", "instructions", "mode", "attempts"),
     *("run_all_steps", "reflect_steps", "verify", "rounds", "criteria"),
 )
-# The names under which LangChain's chat models keep what they are, and how they sample.
+# The attributes in which LangChain's chat models keep their identity and their sampling settings.
 _MODEL_FIELDS = (
     *(
         "name",
@@ -52,7 +52,7 @@ _MODEL_FIELDS = (
     ),
     *("temperature", "top_p", "top_k", "seed", "max_tokens", "num_ctx", "reasoning", "reasoning_effort"),
 )
-# These change no result, except one that they cut short.
+# A change to one of these settings matters only to jobs that ended with one of the listed statuses.
 _ONLY_FOR = {
     "limits": ("timeout", "out_of_memory", "crashed"),
     "budget": ("stopped",),
@@ -61,14 +61,14 @@ _ONLY_FOR = {
 
 
 class ScannedBackend:
-    """A `Backend` that scans each of a batch's mounts once, however many of its tasks ask."""
+    """A `Backend` that scans each of a batch's mounts once, however many tasks use the mount."""
 
     def __init__(self, backend: Backend, mounts: Mapping[str, Path], store: Path) -> None:
         self._backend = backend
         self.scans = {path: backend.scan(path, store) for path in mounts.values()}
         if gone := [path for path, found in self.scans.items() if not found]:
             raise FileError(
-                Message("No worker has the mount {gone}. Each needs it at that path.", gone=gone[0])
+                Message("No worker has the mount {path}. Each needs it at that path.", path=gone[0])
             )
 
     def launch(
@@ -115,17 +115,17 @@ class BatchConditions:
         }
 
     def of(self, job: Job) -> Conditions:
-        """The conditions under which this job runs. Of the tools, code has only those that it names."""
+        """The conditions under which this job runs. For a code job, only the tools that the code names count."""
         names = set(re.findall(r"\w+", job.code)) if job.code is not None else self._tools.keys()
         tools = {"tools": _hash([found for name, found in self._tools.items() if name in names])}
         settings = self._common | tools | (self._task_settings if job.task else {})
         return Conditions(settings=settings, by_machine=self._by_machine)
 
     def changed(self, job: Job, record: Record, now: Conditions) -> list[str]:
-        """The names of the conditions that have changed since the record was stored, and that matter to it."""
+        """The names of the conditions that have changed since the record was stored, and that affect this job."""
         then, status = record.conditions, record.finish.status if record.finish else None
         if then is None:
-            # Stores of earlier releases have no conditions, but the batch's age and a task's session tell of some.
+            # This record was stored without conditions. The batch's age and a task's session reveal some of them.
             if self._changed_at > self._batch_store.created:
                 return ["mounts"]
             then = Conditions(settings=self._stored_settings(record.session) if job.task else {})
@@ -143,7 +143,7 @@ class BatchConditions:
     def _tools(self) -> dict[str, str]:
         tools = sorted(self._spec.tools.items())
         return {
-            name: _hash([name, _written(tool), _servers(tool)])
+            name: _hash([name, _tool_source(tool), _servers(tool)])
             for name, tool in tools
             if name != ASK_USER.name
         }
@@ -163,7 +163,7 @@ class BatchConditions:
 
 
 def _settings(setup: SessionConfig) -> dict[str, str]:
-    """The hashes of what decides a task. A model that is an object is left out, since the set-up has no name for it."""
+    """The hashes of the settings that affect a task. A model given as an object has no name, so it is left out."""
     named = [role for role in _ROLES if getattr(setup, role) != OWN_MODEL]
     found = {name: _hash(getattr(setup, name)) for name in (*named, *_TASK_SETTINGS)}
     return found | {"budget": _hash(setup.budget.model_dump(exclude_defaults=True))}
@@ -174,8 +174,8 @@ def _identity(model: BaseChatModel) -> list[object]:
     return [type(model).__name__, {n: v for n, v in fields.items() if isinstance(v, str | int | float)}]
 
 
-def _written(tool: Tool) -> object:
-    """What the user wrote of a tool. Codeact's own source would make each upgrade a change."""
+def _tool_source(tool: Tool) -> object:
+    """The source of a user's tool. Built-in tools give only their parameters, so that upgrading is not a change."""
     source = ""
     if not str(getattr(tool.function, "__module__", "")).startswith("codeact."):
         with suppress(OSError, TypeError):
@@ -190,7 +190,7 @@ def _servers(tool: Tool) -> dict[str, str]:
 
 
 def _agree(then: dict[str, str], now: dict[str, str]) -> bool:
-    """Whether no machine has something else than it had. Workers may come and go, as long as one copy is known."""
+    """Whether every known machine still has the same stamp. Workers may come and go, if one stamp stays in use."""
     kept = all(then.get(machine, stamp) == stamp for machine, stamp in now.items())
     return kept and not set(then.values()).isdisjoint(now.values())
 

@@ -18,7 +18,7 @@ Isolation = Literal["container", "process"]
 
 _COMMAND = ("python", "-I", "-m", "sandbox.jobs")
 _IMPORT_SECONDS = 120
-# Those that are slow to import, and safe to fork afterwards.
+# The libraries that are slow to import, and after which it is still safe to fork.
 _LIBRARY = re.compile(
     r"^(?:import|from) +((?:numpy|pandas|matplotlib|scipy|sklearn|statsmodels|seaborn|openpyxl)\b[\w.]*)",
     re.M,
@@ -33,7 +33,7 @@ class JobConnection(SandboxConnection):
         self._imported: set[str] = set()
 
     def warm(self, modules: list[str]) -> None:
-        """Import those of the modules that the container has not imported yet."""
+        """Import any of these modules that the container has not imported yet."""
         if missing := [module for module in modules if module not in self._imported]:
             self.request("warm", modules=missing)
             self.finish(silence=_IMPORT_SECONDS)
@@ -43,7 +43,7 @@ class JobConnection(SandboxConnection):
 class WorkerContainers:
     """Starts, reuses and removes the containers of one worker thread.
 
-    `more_to_come` says whether a container that is started ahead would be used.
+    `more_to_come` says whether more jobs are queued, so that it is worth starting a container in advance.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class WorkerContainers:
                 self._next = threads.start(lambda: self._start(limits, modules), "job-start")
             yield connection
         except BaseException:
-            # Whatever ended this one may have taken the next too.
+            # Whatever ended this container may also have ended the one that was started in advance.
             connection.close()
             self.close()
             raise
@@ -80,7 +80,7 @@ class WorkerContainers:
 
     @contextmanager
     def unshared(self, code: str) -> Iterator[SandboxConnection]:
-        """A container for one job alone, whatever the isolation: for flagged code that nobody has approved yet."""
+        """A container that no other job uses, whatever the isolation, for flagged code that is not approved yet."""
         limits = self._spec.limits
         connection = self._start(limits, _libraries(code, limits))
         try:
@@ -107,7 +107,7 @@ class WorkerContainers:
         return connection
 
     def _remove(self, connection: SandboxConnection) -> None:
-        """Remove a container in the background. Waiting for the one before keeps used ones from piling up."""
+        """Remove a container in the background. It first waits for the previous removal, so that none pile up."""
         self._await_removal()
         self._removal = threads.start(connection.close, "job-removal")
 

@@ -1,7 +1,7 @@
 """Decides whether each column of a CSV of jobs holds numbers or text, and reads its cells.
 
 A number that stayed text would give wrong results with no error, since `"45" * 3` is `"454545"`. So a column is
-all numbers or all text, and one that could be either is refused.
+all numbers or all text, and a column that could be either is refused.
 """
 
 import re
@@ -37,7 +37,7 @@ _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(([,' ]\d{3})+|(,\d\d)+,\d{3}))(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
 }
-# A leading zero, more digits than a float holds, a telephone number and an IP address are not quantities.
+# Identifiers that look like numbers: a leading zero, more digits than a float holds, a phone number or an IP address.
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+\d{7,}|\d{1,3}(\.\d{1,3}){3}")
 _UNITS = (
     "k|K|M|mn?|bn?|[kmµ]?g|[kcm]m[23²³]?|m[23²³]|m?[lL]|t|lbs?|oz|ft|in|mi|h|hrs?|min|m?s|pcs|[KMGT]B|k?Wh?|°[CF]?"
@@ -49,12 +49,12 @@ _WITH_A_UNIT = re.compile(
     rf"(?:(?:{_UNITS})|(?:{_CURRENCY}|{_UNITS})? ?(?:/|每|per ) ?[^\W\d]{{1,12}})"
 )
 _PART_NUMBER = re.compile(r"\d+E\d+")
-#: How a spreadsheet is told to keep a cell as text.
+#: The formula that makes a spreadsheet keep a cell as text.
 _QUOTED = re.compile(r'="([^"]*)"')
 
 
 class _Number(NamedTuple):
-    """`values` has what it is worth with each decimal mark that it can be read with."""
+    """A parsed number. `values` maps each decimal mark that could apply to the number's value with that mark."""
 
     values: dict[str, int | float]
     currency: str | None
@@ -70,18 +70,17 @@ class _Cell(NamedTuple):
 
 
 class ColumnError(UsageError):
-    """A column that is neither clearly numbers nor clearly text. `line` is that of the cell to look at."""
+    """A column that is neither clearly numbers nor clearly text. `line` is the line of the cell at fault."""
 
-    def __init__(self, column: str, cell: _Cell, problem: str, advice: str) -> None:
+    def __init__(self, column: str, cell: _Cell, problem: Message, advice: Message) -> None:
+        subject = Message("{text!r} in the column {column!r}", text=cell.text[:40], column=column)
         super().__init__(
             Message(
-                "{text!r} in the column {column!r} {problem}. {advice}. If the column is text, add "
-                "--text-column {column2!r}",
-                text=cell.text[:40],
-                column=column,
+                "{cell} {problem}. {advice}. If the column is text, add --text-column {column!r}",
+                cell=subject,
                 problem=problem,
                 advice=advice,
-                column2=column,
+                column=column,
             )
         )
         self.line = cell.line
@@ -89,7 +88,7 @@ class ColumnError(UsageError):
 
 @dataclass
 class _Column:
-    """The first cell of each sort that a column has."""
+    """A summary of one column. `first` holds the first cell of each sort, such as text or number."""
 
     name: str
     first: dict[str, _Cell] = field(default_factory=dict)
@@ -117,20 +116,20 @@ class _Column:
 
     @property
     def is_text(self) -> bool:
-        """Whole numbers beside an identifier are identifiers too, as 10001 is beside 02134."""
+        """Whole numbers in a column with an identifier are identifiers too, like 10001 next to 02134."""
         if self.first.keys() == {"with a unit"}:
             return False
         return "number" not in self.first or ("identifier" in self.first and "quantity" not in self.first)
 
     def check(self) -> None:
-        """Raise unless all its cells are numbers of one kind."""
+        """Raise unless all the cells are numbers of one kind."""
         first = self.first
         if odd := first.get("with a unit"):
             problem = Message("has a unit, so it is not a number")
             raise ColumnError(self.name, odd, problem, Message("Move the unit to the column's heading"))
         if odd := first.get("text") or first.get("identifier"):
             problem = Message(
-                "is not a number, but {first} is", first=first.get("quantity") or first["number"]
+                "is not a number, but {other} is", other=first.get("quantity") or first["number"]
             )
             raise ColumnError(
                 self.name, odd, problem, Message("Write a number there, or leave the cell empty")
@@ -138,15 +137,15 @@ class _Column:
         shares = [first[sort] for sort in ("amount", "share") if sort in first]
         for what, cells in (
             (Message("decimal mark"), [*self.marks.values()]),
-            ("currency", [*self.currencies.values()]),
-            ("unit", sorted(shares)),
+            (Message("currency"), [*self.currencies.values()]),
+            (Message("unit"), sorted(shares)),
         ):
             if len(cells) > 1:
-                problem = Message("has another {what} than {cells}", what=what, cells=cells[0])
+                problem = Message("has another {what} than {other}", what=what, other=cells[0])
                 raise ColumnError(self.name, cells[1], problem, Message("Write them all in the same way"))
 
     def decimal_mark(self, in_file: set[str], delimiter: str) -> str:
-        """Its decimal mark. `in_file` are those that the file's columns show."""
+        """The column's decimal mark. `in_file` holds the marks that the file's columns clearly use."""
         if self.marks:
             return next(iter(self.marks))
         with_comma = self.first.get("either with a comma")
@@ -154,15 +153,13 @@ class _Column:
             return "."
         if in_file == {","} and delimiter != ",":
             return ","
-        # Files with semicolons come from where 1.234 is a thousand and more.
+        # Files with semicolons usually come from countries where 1.234 means 1234.
         plain = not with_comma and delimiter != ";"
         if "," not in in_file and (in_file or plain or self.currencies.keys() & _WRITTEN_WITH_A_POINT):
             return "."
         number = _number(_normal(doubtful.text))
         assert number
-        problem = Message(
-            "could be {values} or {values2}", values=number.values["."], values2=number.values[","]
-        )
+        problem = Message("could be {one} or {other}", one=number.values["."], other=number.values[","])
         advice = Message("Write it with no thousands separator, or with another count of decimals")
         raise ColumnError(self.name, doubtful, problem, advice)
 
@@ -170,7 +167,7 @@ class _Column:
 def column_readers(
     rows: Iterable[tuple[int, dict[str, str]]], delimiter: str, as_text: Collection[str]
 ) -> dict[str, CellReader]:
-    """For each column, the function that reads its cells. `rows` come with the numbers of their lines."""
+    """For each column, the function that reads its cells. Each row comes with its line number."""
     columns: dict[str, _Column] = {}
     for line, cells in rows:
         for name, text in cells.items():

@@ -21,6 +21,7 @@ from codeact.batch.store import Record
 from codeact.batch.task_jobs import run_task
 from codeact.errors import DockerError, FileError, SandboxError, UsageError
 from codeact.gate.requests import Request
+from codeact.language import translate
 from codeact.messages import Message
 from codeact.store.batches import SeenIds
 from codeact.text import listed
@@ -32,7 +33,7 @@ TRIES = 3
 RETRY_SECONDS = 0.5
 OUTAGE_JOBS = 10
 
-_IN_FLIGHT_A_WORKER = 3
+_IN_FLIGHT_PER_WORKER = 3
 _POLL_SECONDS = 0.2
 _logger = logging.getLogger("codeact")
 
@@ -41,7 +42,7 @@ NumberedResult = tuple[int, JobResult]
 
 
 class _Outage:
-    """Counts the jobs in a row that found a service down. After enough of them, the rest need not try."""
+    """Counts consecutive jobs that found a service down. After `OUTAGE_JOBS` of them, the rest fail at once."""
 
     def __init__(self) -> None:
         self._count, self._last = 0, JobOutcome(status="stopped")
@@ -55,10 +56,10 @@ class _Outage:
         return JobEnd(JobOutcome(status=self._last.status, error=self._last.error), final=False)
 
 
-class Attempts:
-    """Gets each job's result, from the store or by running it, with retries. The worker threads share it.
+class JobRunner:
+    """Gets each job's result, from the store or by running it, with retries. The worker threads share this object.
 
-    `agent` returns the agent for tasks, which is made when one is first needed.
+    `agent` returns the agent for tasks, and creates it on first use.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Attempts:
         agent: Callable[[], "Agent"],
     ) -> None:
         self._shared, self._conditions, self._requests, self._agent = shared, conditions, requests, agent
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._docker, self._model = _Outage(), _Outage()
         self._has_started = False
 
@@ -86,9 +87,12 @@ class Attempts:
             job_context = JobContext(shared, self._conditions, job, position)
         except FileError as error:
             return result_of(JobEnd(JobOutcome.failure("error", error)))
-        if news := [name for name in job_context.changed if name not in self._told]:
-            self._told.update(news)
-            _logger.warning("Stored jobs run again, since this has changed: %s.", listed(news))
+        if unreported := [name for name in job_context.changed if name not in self._reported]:
+            self._reported.update(unreported)
+            warning = Message(
+                "Stored jobs run again, since this has changed: {conditions}.", conditions=listed(unreported)
+            )
+            _logger.warning(translate(warning))
         if job_context.record.finish:
             stored = result_of(JobEnd(job_context.record.finish))
             if stored.status == "ok" or not shared.retry_failed:
@@ -166,17 +170,17 @@ class Dispatcher:
     def __init__(
         self,
         shared: BatchContext,
-        attempts: Attempts,
+        runner: JobRunner,
         requests: SharedRequests,
         workers: int,
         new_containers: Callable[[Callable[[], bool]], WorkerContainers],
     ) -> None:
-        self._shared, self._attempts, self._requests = shared, attempts, requests
+        self._shared, self._runner, self._requests = shared, runner, requests
         self._workers, self._new_containers = workers, new_containers
         self._queued: SimpleQueue[tuple[int, Job] | None] = SimpleQueue()
         self._ended: SimpleQueue[tuple[int, JobResult | BaseException | None]] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        # The jobs in flight, and those of them that the gate has yet to let run.
+        # How many jobs are in flight, and the positions of those that have not started running yet.
         self._in_flight = 0
         self._unassessed: set[int] = set()
         self._exhausted = False
@@ -196,8 +200,8 @@ class Dispatcher:
             raise self._bad_input
 
     def _feed(self, source: Iterator[tuple[int, Job]]) -> bool:
-        """Queue more jobs, and return whether any is in flight. If the source fails, those it gave still finish."""
-        while not self._exhausted and self._in_flight < self._workers * _IN_FLIGHT_A_WORKER:
+        """Queue more jobs, and return whether any is in flight. If the source raises, the queued jobs still finish."""
+        while not self._exhausted and self._in_flight < self._workers * _IN_FLIGHT_PER_WORKER:
             try:
                 position, job = next(source)
             except Exception as error:
@@ -250,9 +254,7 @@ class Dispatcher:
         self, position: int, job: Job, containers: WorkerContainers
     ) -> JobResult | BaseException | None:
         try:
-            return self._attempts.result(
-                job, position, containers, lambda: self._unassessed.discard(position)
-            )
+            return self._runner.result(job, position, containers, lambda: self._unassessed.discard(position))
         except BatchStopped:
             raise
         except BaseException as error:
@@ -262,7 +264,7 @@ class Dispatcher:
         self._shared.stopping.set()
         for _ in self._threads:
             self._queued.put(None)
-        # Once Python is ending, other threads never run again; containers then end with their channels.
+        # During interpreter shutdown other threads never run again. Containers then stop when their channels close.
         if not sys.is_finalizing():
             for thread in self._threads:
                 thread.join()

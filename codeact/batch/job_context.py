@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 
 class BatchStopped(Exception):
-    """The batch is being stopped. The job is left as it was."""
+    """The batch is being stopped. The job's record is left unchanged."""
 
 
 class Inputs:
-    """A copy of input files, made when they are read. It stays out of the store, unless a job returns one of them."""
+    """A temporary copy of input files. A file is put in the store only if a job returns it."""
 
     def __init__(self, paths: Iterable[PathLike], image: str | None) -> None:
         self.paths, self.blobs = list(paths), ScratchBlobs()
@@ -42,7 +42,7 @@ class Inputs:
 
 @dataclass
 class BatchContext:
-    """What all of a batch's jobs share. `agent` is the batch's copy of the caller's; code jobs need none."""
+    """What all of a batch's jobs share. `agent` is a copy of the caller's agent. Code jobs do not need one."""
 
     batch_store: BatchStore
     spec: SandboxSpec
@@ -55,7 +55,7 @@ class BatchContext:
 
     @property
     def terms(self) -> str:
-        """A hash of the network, image and tools. An answer holds only while these stay the same."""
+        """A hash of the network, image and tools. An approval is valid only while these stay the same."""
         return _digest([self.spec.limits.network, self.spec.image, sorted(self.spec.tools)])
 
 
@@ -129,7 +129,7 @@ class JobBlobs:
         return any(digest in place for place in self._places)
 
     def keep(self, digests: Iterable[str]) -> None:
-        """Put these chunks in the batch's store. The container does not send those of a copied input."""
+        """Put these chunks in the batch's store. The container does not send back chunks that an input already has."""
         for digest in digests:
             if digest not in self._store:
                 self._store.put(self.get(digest))

@@ -1,10 +1,14 @@
-"""A code job's workspace. Its states live in memory, and its run keeps no variables."""
+"""A code job's workspace. Its states are kept in memory.
+
+Each run starts from the job's inputs, and its variables and processes end with it, so nothing needs rolling back.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from codeact.batch.containers import WorkerContainers
 from codeact.batch.job_context import JobBlobs, JobContext
+from codeact.messages import Message
 from codeact.runtime import transfers
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.blobs import Blobs
@@ -36,12 +40,8 @@ class JobWorkspace:
             dict(sorted(with_parents(job_context.files).items())), frozenset(job_context.files)
         )
 
-    def committed_code(self) -> Iterator[str]:
-        """Nothing, since a job is one cell."""
-        return iter(())
-
     def runner(self, alone: bool) -> Runner:
-        """What runs the job's code: with `alone`, in a container that no other job uses."""
+        """The runner for the job's code. If `alone` is true, it uses a container that no other job uses."""
         return _JobRun(
             self._job_context, self, self._containers.unshared if alone else self._containers.connection
         )
@@ -64,12 +64,9 @@ class JobWorkspace:
         yield
         self.head, self.listing = state, self.listing_at(state)
 
-    def roll_back(self) -> None:
-        """Do nothing: each run starts from the job's inputs, and its processes end with it."""
-
 
 class _JobRun:
-    """One run of a job's code. It holds a container only while it runs, and saves the files before giving it back."""
+    """One run of a job's code. It holds a container only while it runs, and saves the files before releasing it."""
 
     def __init__(
         self,
@@ -96,12 +93,14 @@ class _JobRun:
         outputs = Outputs(size_in_bytes(spec.limits.output), on_output)
         with self._lease(code) as connection:
             transfers.restore(connection, self._state, blobs)
-            run = Execution(connection, blobs, code, timeout, outputs, on_call, cancelled, on_connection)
+            run = Execution(
+                connection, blobs, code, timeout, outputs, on_call, cancelled, on_connection, is_job=True
+            )
             cell = run.follow(
                 job={"inputs": job_context.job.inputs, "seed": job_context.seed, "tools": tools}
             )
             if connection.closed and cell.status == "crashed":
-                raise ConnectionLost("The job's container ended, or stopped answering.")
+                raise ConnectionLost(Message("The job's container ended, or stopped answering."))
             if not cell.restarted and connection.files != self._state.files:
                 self._state = transfers.snapshot(connection, blobs)
         return cell

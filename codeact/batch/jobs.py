@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from pydantic import BaseModel, StrictInt, StrictStr, field_validator, model_validator
+from pydantic import BaseModel, StrictInt, StrictStr, ValidationError, field_validator, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from codeact.batch.csv_columns import CellReader, ColumnError, column_readers
@@ -19,7 +19,7 @@ from codeact.errors import UsageError
 from codeact.gate.diff.texts import TextFile
 from codeact.messages import Message
 from codeact.runtime.sandbox import check_code
-from codeact.values import Options
+from codeact.values import Options, explain
 
 MAX_INPUT_BYTES = 8_000_000
 _MAX_ID = 200
@@ -37,7 +37,7 @@ Row = dict[str, Any]
 class Job(Options):
     """One item of a batch: `code`, whose variable `result` is its value, a `task` for the agent, or a `recipe`.
 
-    `inputs` become variables, by way of JSON. With a pydantic class as `output`, the value is an instance of
+    `inputs` are passed as JSON and become variables. If `output` is a pydantic class, the value is an instance of
     it. `id` defaults to the job's position. A recipe is replayed on `files`, with `inputs` as its parameters.
     """
 
@@ -66,7 +66,7 @@ class Job(Options):
     @field_validator("inputs")
     @classmethod
     def _as_data(cls, inputs: dict[str, Any]) -> dict[str, Any]:
-        """A copy, so that a dict which the caller fills again for the next job does not change this one."""
+        """Copy the inputs, so that the caller can reuse the dict for the next job without changing this job."""
         plain, size = {}, 0
         for name, value in inputs.items():
             if not is_variable(name):
@@ -84,9 +84,9 @@ class Job(Options):
         if size > MAX_INPUT_BYTES:
             raise ValueError(
                 Message(
-                    "{size:,} bytes are over the limit of {max_input_bytes:,}. Give a file",
+                    "{size:,} bytes are over the limit of {limit:,}. Give a file",
                     size=size,
-                    max_input_bytes=MAX_INPUT_BYTES,
+                    limit=MAX_INPUT_BYTES,
                 )
             )
         return plain
@@ -97,7 +97,7 @@ class Job(Options):
         given = given.item() if hasattr(given, "item") else given
         if given is not None and (type(given) not in (int, str) or not 0 < len(str(given)) <= _MAX_ID):
             raise ValueError(
-                Message("give a whole number, or text of 1 to {max_id} characters", max_id=_MAX_ID)
+                Message("give a whole number, or text of 1 to {limit} characters", limit=_MAX_ID)
             )
         str(given).encode()
         return given
@@ -106,7 +106,9 @@ class Job(Options):
     def _one_kind(self) -> Self:
         if [self.code, self.task, self.recipe].count(None) != 2:
             raise ValueError(
-                Message("give either `code` or `task`") + Message(", or `recipe`") * (self.recipe is not None)
+                Message("give either `code` or `task`")
+                if self.recipe is None
+                else Message("give either `code` or `task`, or `recipe`")
             )
         if self.task is not None and not self.task.strip():
             raise ValueError(Message("the task is empty. Say in words what to do"))
@@ -116,7 +118,7 @@ class Job(Options):
 
 def is_variable(name: str) -> bool:
     """Whether an input can have this name."""
-    # Python reads names in this normal form, so code could not reach one that is spelled otherwise.
+    # Python normalises names to NFKC, so code could never refer to a name in any other form.
     normal = unicodedata.is_normalized("NFKC", name)
     return name.isidentifier() and normal and not keyword.iskeyword(name) and not name.startswith("__")
 
@@ -129,7 +131,7 @@ def _plain(value: Any) -> object:
     if hasattr(value, "dtype") and hasattr(value, "tolist"):
         return (value.astype("M8[us]") if str(value.dtype) == "datetime64[ns]" else value).tolist()
     if isinstance(value, set | frozenset):
-        # In one order, or the job would look changed to the next process.
+        # Sort the set, or the job's fingerprint would differ in the next process.
         return sorted(value, key=repr)
     if isinstance(value, range):
         return list(value)
@@ -138,17 +140,17 @@ def _plain(value: Any) -> object:
             return to_jsonable_python(value, inf_nan_mode="constants")
         except PydanticSerializationError:
             pass
-    raise TypeError(Message("it holds a value of type {name}", name=type(value).__name__))
+    raise TypeError(Message("it holds a value of type {type}", type=type(value).__name__))
 
 
 class JobFile:
     """The jobs in a JSON Lines or CSV file.
 
-    Each line or row is a job. Whatever it has beside id, code, task, files and inputs is an input too.
+    Each line or row is a job. Any field other than id, code, task, files and inputs is an input too.
 
-    `code` or `task` is for the rows that have neither. Files are looked for in `folder`, then where the program
-    runs. `text_columns` are those of a CSV that stay text, whatever they hold. Each iteration reads the file anew,
-    so its size does not matter.
+    `code` or `task` is the default for rows that have neither. Files are looked up in `folder`, and then in the
+    current directory. `text_columns` are CSV columns that are always read as text. Each iteration reads the file
+    again instead of keeping it in memory, so it can be any size.
     """
 
     def __init__(
@@ -161,7 +163,7 @@ class JobFile:
         text_columns: Collection[str] = (),
     ) -> None:
         self._file, self._name, self._folder = file, name, folder
-        self._usual = {"code": code, "task": task}
+        self._defaults = {"code": code, "task": task}
         self._encoding, self._mark = self._detect()
         self._text_columns = text_columns
         self._readers: dict[str, CellReader] = {}
@@ -186,7 +188,10 @@ class JobFile:
             try:
                 yield self._job(row)
             except UsageError as error:
-                raise self._fault(number, str(error).removeprefix("Job: ")) from None
+                # `Job` adds its own name to a validation error, which means nothing to the author of a file.
+                invalid = error.__context__
+                problem = explain(invalid) if isinstance(invalid, ValidationError) else str(error)
+                raise self._error_at(number, problem) from None
 
     def _job(self, row: Row) -> Job:
         inputs = {} if row.get("inputs") is None else row["inputs"]
@@ -202,11 +207,11 @@ class JobFile:
                         Message("two inputs would both be the variable {name}. Rename one", name=name)
                     )
                 inputs[name] = value
-        own = {kind: row[kind] for kind in self._usual if row.get(kind) is not None}
-        if not own and not any(self._usual.values()):
+        own = {kind: row[kind] for kind in self._defaults if row.get(kind) is not None}
+        if not own and not any(self._defaults.values()):
             raise UsageError(Message("it has no `code` and no `task`. Add one, or give --code or --task"))
         return Job(
-            **(own or self._usual), inputs=inputs, files=list(map(self._find, files)), id=row.get("id")
+            **(own or self._defaults), inputs=inputs, files=list(map(self._find, files)), id=row.get("id")
         )
 
     def _objects(self) -> Iterator[tuple[int, Row]]:
@@ -218,10 +223,13 @@ class JobFile:
             except (ValueError, RecursionError) as error:
                 row = error
             if not isinstance(row, dict):
-                why = f" ({getattr(row, 'msg', row)})" if isinstance(row, Exception) else ""
-                raise self._fault(
-                    number, Message("it is not a JSON object{why}. Write one job a line", why=why)
-                )
+                problem = Message("it is not a JSON object. Write one job a line")
+                if isinstance(row, Exception):
+                    problem = Message(
+                        "it is not a JSON object ({reason}). Write one job a line",
+                        reason=getattr(row, "msg", row),
+                    )
+                raise self._error_at(number, problem)
             yield number, row
 
     def _rows(self, header: str) -> Iterator[tuple[int, Row]]:
@@ -234,7 +242,7 @@ class JobFile:
             try:
                 row["inputs"] = json.loads(row.get("inputs") or "null")
             except (ValueError, RecursionError):
-                raise self._fault(number, Message("`inputs` is a JSON object")) from None
+                raise self._error_at(number, Message("`inputs` is a JSON object")) from None
             row["files"] = [path.strip() for path in (row.get("files") or "").split(";") if path.strip()]
             yield number, row
 
@@ -256,11 +264,11 @@ class JobFile:
         try:
             return column_readers(self._cells(delimiter), delimiter, as_text)
         except ColumnError as error:
-            raise self._fault(error.line, str(error)) from None
+            raise self._error_at(error.line, str(error)) from None
 
     def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))
-        # Where the header has a space after each delimiter, such spaces are no part of the cells either.
+        # If the header has a space after each delimiter, strip such spaces from the cells too.
         first = next((line for line in self._lines() if line.strip()), "")
         spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ")
         reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
@@ -270,18 +278,17 @@ class JobFile:
                 header = next(filled, [])
             names = [name.strip() for name in header]
             if len(set(filter(None, names))) < len(list(filter(None, names))):
-                raise self._fault(reader.line_num, Message("two columns have the same name. Rename one"))
+                raise self._error_at(reader.line_num, Message("two columns have the same name. Rename one"))
             for cells in filled:
                 named = list(zip(names + [""] * len(cells), cells + [""] * len(names), strict=True))
                 if any(cell and not name for name, cell in named):
-                    advice = Message("Check the quotes, and that the names are in the first row")
-                    raise self._fault(
-                        reader.line_num,
-                        Message("a cell has no column name above it. {advice}", advice=advice),
+                    problem = Message(
+                        "a cell has no column name above it. Check the quotes, and that the names are in the first row"
                     )
+                    raise self._error_at(reader.line_num, problem)
                 yield reader.line_num, {name: cell for name, cell in named if name}
         except csv.Error as error:
-            raise self._fault(reader.line_num, Message("it is not CSV ({error})", error=error)) from None
+            raise self._error_at(reader.line_num, Message("it is not CSV ({error})", error=error)) from None
 
     def _lines(self) -> Iterator[str]:
         self._file.seek(self._mark)
@@ -319,14 +326,14 @@ class JobFile:
         beside = self._folder / path
         return beside if os.path.exists(beside) else Path(path)
 
-    def _fault(self, line: int, problem: str) -> UsageError:
-        return UsageError(
-            Message(
-                "{name}, line {line}: {problem}.",
-                name=self._name,
-                line=line,
-                problem=problem.removesuffix("."),
+    def _error_at(self, line: int, problem: str) -> UsageError:
+        # The problem may or may not be a whole sentence.
+        if problem.endswith("."):
+            return UsageError(
+                Message("{name}, line {line}: {problem}", name=self._name, line=line, problem=problem)
             )
+        return UsageError(
+            Message("{name}, line {line}: {problem}.", name=self._name, line=line, problem=problem)
         )
 
 

@@ -18,6 +18,7 @@ from codeact.outputs.task_files import Saved, save_files
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import CellError, Status
 from codeact.runtime.manifest import Entry
+from codeact.text import shortened
 from codeact.values import Value, explain
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class _Report(Value):
 class JobResult(_Report):
     """The result of one job.
 
-    `files` are those that the job made or changed. Only a task has an `answer` and a `session_id`.
+    `files` are those that the job made or changed. Only a task job has an `answer` and a `session_id`.
     """
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
@@ -77,7 +78,7 @@ class JobOutcome(_Report):
         output: type[BaseModel] | None = None,
         pending: Request | None = None,
     ) -> JobResult:
-        """The `JobResult` for the caller. A value that does not fit `output` makes it an error."""
+        """The `JobResult` for the caller. If the value does not fit `output`, the status is "error"."""
         fields = {**dict(self), "value": None, "files": Files(self.files, blobs)}
         try:
             if output and self.status == "ok":
@@ -89,16 +90,18 @@ class JobOutcome(_Report):
             wanted = output.__name__ if output else "JSON"
             problem = CellError(
                 name="ResultError",
-                message=Message("The value is not valid {wanted}: {why}", wanted=wanted, why=why[:500]),
+                message=Message(
+                    "The value is not valid {type}: {reason}", type=wanted, reason=shortened(why, 500)
+                ),
             )
             fields.update(status="error", error=problem)
         return JobResult(id=id, inputs=inputs, pending=pending, **fields)
 
 
 def to_frame(results: Iterable[JobResult]) -> "pandas.DataFrame":
-    """The results as a data frame, with one row a job, failures included.
+    """The results as a data frame, with one row per job, including failed jobs.
 
-    Inputs are columns, and so are the keys of a value that is a dict. Where a name is taken, the column is
+    Inputs are columns, and so are the keys of a value that is a dict. If a name is already in use, the column is
     `input.NAME` or `value.NAME`.
     """
     try:

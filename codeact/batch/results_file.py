@@ -1,4 +1,4 @@
-"""The file that a batch's results go to. A named batch knows its own, so that it can be run again."""
+"""The file that a batch's results go to. A named batch recognises its own file, so it can be run again."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from codeact.values import Value
 
 
 class _Written(Value):
-    """The checksums of the file before and after the latest write, since a kill may come between the two."""
+    """The checksums of the file before and after the latest write, since the process may be killed mid-write."""
 
     checksums: tuple[str, ...] = ()
 
@@ -20,9 +20,9 @@ class _Written(Value):
 def results_file(
     path: Path, inputs: ProtectedFiles, overwrite: bool, name: str | None, jobs: str
 ) -> LineFile:
-    """Raises unless `path` is free, may be overwritten, or is just as this batch left it.
+    """Open the results file. Raises unless `path` is unused, may be overwritten, or is as this batch left it.
 
-    `jobs` is the path of the file of jobs. With another file, it is another batch.
+    `jobs` is the path of the jobs file. A run with a different jobs file does not own the earlier results.
     """
     if name is None:
         return LineFile(OutputFile(path, inputs, overwrite), lambda checksum: None)

@@ -16,7 +16,7 @@ from codeact.agent import Agent, models_of, store_of, tools_of, variant
 from codeact.batch.approvals import SharedRequests
 from codeact.batch.conditions import BatchConditions, ScannedBackend
 from codeact.batch.containers import Isolation, WorkerContainers
-from codeact.batch.dispatch import Attempts, Dispatcher, NumberedResult, numbered
+from codeact.batch.dispatch import Dispatcher, JobRunner, NumberedResult, numbered
 from codeact.batch.job_context import BatchContext, Inputs
 from codeact.batch.jobs import Job
 from codeact.batch.results import JobResult
@@ -24,7 +24,8 @@ from codeact.batch.store import BatchStore
 from codeact.errors import UsageError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER, check_ask_tools
-from codeact.messages import Message
+from codeact.language import translate
+from codeact.messages import Message, joined
 from codeact.modes.tasks.config import default_config
 from codeact.runtime import sources
 from codeact.runtime.backends.base import Backend
@@ -61,27 +62,27 @@ class Keywords(TypedDict, total=False):
 def run_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> list[JobResult]:
     """Run many jobs, and return their results in the jobs' order. A job that fails is a result, not an exception.
 
-    - `agent`: does the tasks, and lends code jobs its tools, critic, policy and limits.
-    - `workers`: how many jobs run at once; by default, what fits Docker's cores and memory.
-    - `isolation`: "container" gives each job an unused one. "process" is far faster, for jobs that trust each other.
+    - `agent`: runs the task jobs. Code jobs use its tools, critic, policy and limits.
+    - `workers`: how many jobs run at once; by default, as many as Docker's cores and memory allow.
+    - `isolation`: "container" gives each job a new container. "process" is far faster, for jobs that trust each other.
     - `name`: stores results as they finish, so that the same call later runs only what is left.
-    - `retry_failed`: also runs the stored jobs that did not end well.
+    - `retry_failed`: also reruns the stored jobs that failed.
     - `cluster`: the address of a Dask scheduler, or a client.
-    - `seed`: each job's random streams then follow from it and the job's id.
+    - `seed`: seeds each job's random numbers, together with the job's id.
     - `model_concurrency`: how many calls the model gets at once; 1 for Ollama.
     - `files`, `mounts`: given to every job.
     - `limits`, `policy`, `image`, `home`: as for `Agent`.
     - `progress`: whether to show a bar on stderr.
     """
     listed = list(_checked(jobs))
-    # A wrong job at the end of a list should not be found only after the others have run.
+    # Check every job first, so that an invalid job at the end is not found only after the others have run.
     deque(numbered(listed), maxlen=0)
     with closing(_start(listed, keywords)) as results:
         return [result for _, result in sorted(results, key=lambda pair: pair[0])]
 
 
 def iter_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> Generator[JobResult, None, None]:
-    """Like `run_batch`, but yields results as they finish. Jobs are taken only as workers come free for them."""
+    """Like `run_batch`, but yields results as they finish. Jobs are read only as workers become free."""
     numbered_results = _start(_checked(jobs), keywords)
 
     def results() -> Generator[JobResult, None, None]:
@@ -92,7 +93,7 @@ def iter_batch(jobs: Iterable[Job], **keywords: Unpack[Keywords]) -> Generator[J
 
 
 def forget_batch(name: str | None = None, *, home: PathLike | None = None) -> None:
-    """Delete a batch's results, files, requests and sessions. With no name, those of all unnamed batches."""
+    """Delete a batch's results, files, requests and sessions. Without a name, this deletes all unnamed batches."""
     BatchStore(Store(Settings(home=home).home), name).delete()
 
 
@@ -104,13 +105,13 @@ def _start(jobs: Iterable[Job], keywords: Keywords) -> Generator[NumberedResult,
 def _checked(jobs: Iterable[Job]) -> Iterable[Job]:
     if isinstance(jobs, Job | str | Mapping) or not isinstance(jobs, Iterable):
         raise UsageError(
-            Message("A batch takes a list or a generator of Job, not a {name}.", name=type(jobs).__name__)
+            Message("A batch takes a list or a generator of Job, not a {type}.", type=type(jobs).__name__)
         )
     return jobs
 
 
 class Batch(Options):
-    """The keywords of `run_batch`. What is `None` comes from the agent, and failing that from the settings."""
+    """The keywords of `run_batch`. A value of `None` is taken from the agent, or else from the settings."""
 
     model_config = ConfigDict(protected_namespaces=())
 
@@ -131,7 +132,7 @@ class Batch(Options):
     mounts: Any = None
 
     def prepare(self) -> BatchContext:
-        """Check all that can be checked before a job runs, and return what the jobs share."""
+        """Validate the options before any job runs, and return what the jobs share."""
         agent, settings = self.agent, Settings(home=self.home)
         if not agent and (settings.tools or settings.mcp_servers):
             # Only an agent can load the tools that the settings name.
@@ -174,10 +175,14 @@ class Batch(Options):
             requests = SharedRequests(shared.batch_store)
             new_containers = partial(WorkerContainers, backend, shared.spec, self.isolation)
             dispatcher = Dispatcher(
-                shared, Attempts(shared, conditions, requests, agent), requests, workers, new_containers
+                shared, JobRunner(shared, conditions, requests, agent), requests, workers, new_containers
             )
             total = len(jobs) if isinstance(jobs, Sized) else None
-            count = stack.enter_context(progress_bar(self.name or "jobs", total)) if self.progress else None
+            count = (
+                stack.enter_context(progress_bar(self.name or translate(Message("jobs")), total))
+                if self.progress
+                else None
+            )
             for position, result in stack.enter_context(closing(dispatcher.run(jobs))):
                 if count:
                     count(result)
@@ -185,7 +190,7 @@ class Batch(Options):
 
 
 class _AgentFactory:
-    """Gives the batch's own copy of the agent. With none given, the first task makes the default one."""
+    """Returns the batch's own copy of the agent. If no agent was given, the first task creates a default one."""
 
     def __init__(self, batch: Batch, shared: BatchContext, backend: Backend, workers: int) -> None:
         self._batch, self._shared, self._backend, self._workers = batch, shared, backend, workers
@@ -222,7 +227,7 @@ class _AgentFactory:
 
 @contextmanager
 def progress_bar(name: str, total: int | None) -> Iterator[Callable[[JobResult], None]]:
-    """A progress bar. Yields the function that counts a result. Off a terminal, only the last state is printed."""
+    """A progress bar. Yields the function that counts a result. Without a terminal, only the final state is printed."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
@@ -240,17 +245,9 @@ def progress_bar(name: str, total: int | None) -> Iterator[Callable[[JobResult],
     def count(result: JobResult) -> None:
         counts[result.status if result.status in ("ok", "waiting") else "failed"] += 1
         rate = counts.total() / (monotonic() - began)
-        waiting = Message(", {waiting} waiting", waiting=counts["waiting"]) if counts["waiting"] else ""
-        bar.update(
-            task,
-            advance=1,
-            tally=Message(
-                "{rate:.2f} jobs/s, {failed} failed{waiting}",
-                rate=rate,
-                failed=counts["failed"],
-                waiting=waiting,
-            ),
-        )
+        waiting = Message("{count} waiting", count=counts["waiting"]) if counts["waiting"] else ""
+        speed = Message("{rate:.2f} jobs/s, {failed} failed", rate=rate, failed=counts["failed"])
+        bar.update(task, advance=1, tally=translate(joined([speed, waiting], ", ")))
 
     with bar:
         yield count

@@ -1,6 +1,6 @@
 """What a batch has stored: its results, and the jobs that wait for a person.
 
-Batches with no name share one store, in which a job stays only while it waits or is unfinished.
+Unnamed batches share one store, which keeps a job only while it is waiting or unfinished.
 """
 
 import secrets
@@ -26,8 +26,8 @@ _MAX_NAME = 200
 class WaitingJob(BaseModel):
     """A code job that waits for a decision.
 
-    `passage` (its `CellState`) and `kept` (its workspace's states) are what the gate needs to go on. `terms`
-    and `policy` are those under which it asked. `label` is the JSON of its position, id and inputs.
+    The gate continues from `passage`, which is the job's `CellState`, and `kept`, which holds its workspace's states.
+    `terms` and `policy` are those that applied when the job asked. `label` is its position, id and inputs as JSON.
     """
 
     request: str
@@ -40,16 +40,16 @@ class WaitingJob(BaseModel):
 
 
 class Conditions(BaseModel):
-    """Hashes of what a job ran under, by name. Those of the mounts and the image are for each machine."""
+    """The hash of each condition that a job ran under. Mounts and the image have a hash for each machine."""
 
     settings: dict[str, str] = {}
     by_machine: dict[str, dict[str, str]] = {}
 
 
 class Record(BaseModel):
-    """What is stored of a job: a task's `session`, `parked` while it waits, and `finish` once it has ended.
+    """A stored job. A task has a `session`, a waiting job has `parked`, and a job that has ended has `finish`.
 
-    `key` names this attempt at the job, so that one which is resumed repeats no call of a host tool.
+    `key` identifies this run of the job, so that a resumed run does not repeat a host tool call.
     """
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
@@ -68,8 +68,8 @@ class BatchStore:
         ):
             raise UsageError(
                 Message(
-                    "A batch's name is one line of 1 to {max_name} characters, not {name!r:.80}.",
-                    max_name=_MAX_NAME,
+                    "A batch's name is one line of 1 to {limit} characters, not {name!r:.80}.",
+                    limit=_MAX_NAME,
                     name=name,
                 )
             )
@@ -84,7 +84,7 @@ class BatchStore:
         )
 
     def open(self) -> SessionLock | None:
-        """Create the batch if it is new. Returns a named batch's lock, since that runs in one place at a time."""
+        """Create the batch if it is new. A named batch runs in only one place at a time, so its lock is returned."""
         self._table.create()
         try:
             return self.store.lock(self.id) if self.named else None
@@ -104,9 +104,9 @@ class BatchStore:
         return parse(Record, body) if body else None
 
     def write(self, job: str, fingerprint: str, record: Record | None) -> None:
-        """Replace or delete the job's record. A request that then covers no job is closed."""
+        """Replace or delete the job's record. If that leaves a request without any job, close it."""
         with self.database.transaction():
-            # Unnamed batches share their ids, so there another fingerprint is another job.
+            # Unnamed batches reuse job ids, so for them a different fingerprint means a different job.
             earlier = self._table.remove_job(job, None if self.named else fingerprint)
             if record:
                 request = record.parked.request if record.parked else None
@@ -127,7 +127,7 @@ class BatchStore:
             yield from (record.parked for record in records if record.parked)
 
     def add_session(self, session: str) -> None:
-        """Mark a task's session as the batch's, so that it is deleted with it and not listed among the others."""
+        """Mark a task's session as belonging to the batch, so that it is unlisted and is deleted with the batch."""
         self._table.add_session(session)
 
     def delete(self) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def run_task(job_context: JobContext, agent: "Agent") -> JobEnd:
     """Run a task job in a new session, or resume the one that an earlier run began."""
     began, shared = time.monotonic(), job_context.shared
-    resuming = _under_way(job_context)
+    resuming = _resumable_session(job_context)
     try:
         session = agent.open(resuming) if resuming else _new_session(job_context, agent)
     except (FileError, SessionError) as error:
@@ -53,8 +53,8 @@ def _begin(job_context: JobContext, session: "Session") -> Result:
     return session.run(job.task or "", output=job.output)
 
 
-def _under_way(job_context: JobContext) -> str | None:
-    """The session that an earlier attempt began, if its task can go on or has its answer."""
+def _resumable_session(job_context: JobContext) -> str | None:
+    """The session that an earlier run began, if its task can continue or has finished."""
     with suppress(SessionError):
         session = job_context.record.session
         task = job_context.shared.batch_store.store.log(session).slot("task", Task) if session else None

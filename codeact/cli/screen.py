@@ -17,6 +17,7 @@ from rich.text import Text
 
 from codeact import Request
 from codeact.cli.stdout import result_stream
+from codeact.gate.requests import card_lines
 from codeact.language import translate
 from codeact.text import code_lines, one_line, visible
 
@@ -76,7 +77,7 @@ class Screen:
     def card(self, request: Request) -> None:
         """Print a request's card."""
         self.say()
-        for role, line in request.card_lines():
+        for role, line in card_lines(request):
             margin = _CARD_MARGIN.match(line)
             cut, style = margin.end() if margin else 0, _CARD_STYLES.get(role, "")
             if role == "quoted":

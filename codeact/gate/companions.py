@@ -10,7 +10,7 @@ from codeact.runtime import databases
 from codeact.runtime.manifest import parents
 
 _RASTERS = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2")
-# A sidecar with this extension belongs to the file of the same stem with one of those.
+# Maps a sidecar's extension to the possible extensions of its main file, which has the same stem.
 _BY_STEM = {
     **dict.fromkeys((".shx", ".dbf", ".qix", ".sbn", ".sbx"), (".shp",)),
     **dict.fromkeys((".cpg", ".dbt", ".fpt", ".cdx", ".mdx"), (".dbf", ".shp")),
@@ -20,11 +20,11 @@ _BY_STEM = {
     ".laccdb": (".accdb",),
     ".ldb": (".mdb",),
 }
-# These are added to the whole name.
+# These sidecars are named by adding an ending to the main file's whole name.
 _ENDINGS = (*databases.SIDECARS, ".aux.xml", ".ovr", ".msk", ".xmp", "-metadata.json", ".bai", ".fai", ".tbi")
 _LOCK_OR_CHECKSUM = re.compile(r"~\$(.+)|\.~lock\.(.+)#|\.(.+)\.crc")
 _COLUMNAR = (".parquet", ".pq", ".orc", ".avro", ".arrow", ".feather")
-# Where a match starts, the path of the dataset's folder ends.
+# Matches the part of a path that marks a dataset. What comes before the match is the dataset's folder.
 _DATASET_MARK = re.compile(
     r"(^|/)((_delta_log|\.hoodie|_versions)/|metadata/[^/]+\.metadata\.json$|[^/=]+=[^/]*/"
     r"|(_success|_metadata|_common_metadata|\.zarray|\.zgroup|zarr\.json|part[-._]\d[^/]*)$)"
@@ -62,7 +62,7 @@ class Companions:
             return Message("the text tables beside it")
         if dataset := min(parents([lower]) & self._datasets.keys(), default=None):
             return "/".join(self._datasets[dataset].split("/")[: dataset.count("/") + 1]) + "/"
-        # Results have to go somewhere, so at the top only what looks like a part counts.
+        # Results are saved in the top folder too, so a file there counts only if it looks like a part of the dataset.
         like_a_part = _DATASET_MARK.search(lower) or _extension(lower) in self._extensions[""] & {*_COLUMNAR}
         return Message("the dataset in this folder") if "" in self._datasets and like_a_part else None
 

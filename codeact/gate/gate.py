@@ -1,12 +1,13 @@
 """Every cell is checked here before its changes are committed.
 
-A cell runs once, on copies. If it needs a person, what it did is held, and their yes commits exactly that. A cell that
-could reach outside the sandbox gets its yes first.
+A cell runs once, on copies of the files. If it needs approval, its changes are held, and approving commits exactly
+those changes. A cell that could reach outside the sandbox needs approval before it runs.
 
-The gate keeps no position of its own. A cell that is submitted again finds its outcome or its open request in the
-store, so nothing commits twice, whatever is resumed or repeated.
+The gate keeps no progress in memory. When a cell is submitted again, the gate finds its outcome or its open request
+in the store, so a resumed or repeated step never commits twice.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,8 +20,17 @@ from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.critic import criticise
 from codeact.gate.effects import Effects
 from codeact.gate.formats import FileFormat
-from codeact.gate.policy import Finding, Policy
-from codeact.gate.protocols import CellContext, CellRecords, CellWorkspace, OpenRequest
+from codeact.gate.policy import NOBODY_TO_ASK, Finding, Policy, labelled
+from codeact.gate.protocols import (
+    CellCaller,
+    CellHistory,
+    CellRecords,
+    CellWorkspace,
+    LastingKernel,
+    OpenRequest,
+    RequestSharing,
+    Supervisor,
+)
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
 from codeact.messages import Message, joined
@@ -30,7 +40,7 @@ from codeact.runtime.snapshot import Snapshot
 from codeact.store import people
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.states import Action, Outcome, SentBackFor
-from codeact.text import listed
+from codeact.text import listed, shortened
 from codeact.workspace.workspace import Runner
 
 _RESTORED = Message("Variables and files were restored to how they were before this cell.")
@@ -38,7 +48,7 @@ _MAX_LISTED, _MAX_OUTPUT = 100, 1500
 _ONLY_A_QUESTION = re.compile(
     r"""(print\()?ask_user\((?:question=)?(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")\)(?(1)\))"""
 )
-# A shell command that fails raises nothing, so only its output tells.
+# A shell command that fails raises nothing, so only its output shows the failure.
 _FAILED_OFFLINE = re.compile(
     r": (command )?not found|No module named '?pip|Network is unreachable|failure in name resolution"
     r"|Name or service not known|Could not resolve host|No matching distribution"
@@ -81,12 +91,15 @@ class Gate:
     ) -> None:
         self._workspace, self._records, self.policy, self._on_policy = workspace, records, policy, on_policy
         self.formats = formats
+        self._kernel = workspace if isinstance(workspace, LastingKernel) else None
+        self._history = records if isinstance(records, CellHistory) else None
+        self._sharing = records if isinstance(records, RequestSharing) else None
         self._analyser: Analyser | None = None
         self._analysed_step: str | None = None
 
-    def submit(self, action: Action, context: CellContext) -> Outcome | Request:
+    def submit(self, action: Action, context: CellCaller) -> Outcome | Request:
         """Commit or refuse the cell, or return the request that it waits for. Submit it again after the answer."""
-        if outcome := self._records.outcome(action):
+        if self._history and (outcome := self._history.outcome(action)):
             return outcome
         with tracing.span("gate") as span:
             result = self._submit(action, context)
@@ -96,28 +109,28 @@ class Gate:
             span.set({"codeact.gate.outcome": "asked" if isinstance(result, Request) else result.status})
             return result
 
-    def _submit(self, action: Action, context: CellContext) -> Outcome | Request:
+    def _submit(self, action: Action, context: CellCaller) -> Outcome | Request:
         asked = self._records.open_request(action)
         if asked and not asked.decision:
             return asked.request
-        cell = asked.cell if asked else CellState(action=action, code=action.code)
+        cell = asked.cell if asked else CellState(action=action, code=action.code, phase="submitted")
         decision = asked.decision if asked else None
         try:
             if asked and decision:
-                self._follow(cell, asked, decision)
-            if cell.after:
+                self._apply_decision(cell, asked, decision)
+            if cell.phase == "approved":
                 return self._commit(cell)
-            if not cell.cleared and (request := self._assess(cell)):
-                if self._records.is_covered(request, cell):
+            if cell.phase == "submitted" and (request := self._assess(cell)):
+                if self._is_covered(request, cell):
                     return self._ask(cell, request)
                 if self._workspace.spec.limits.network or not self.policy.rehearse:
                     return self._ask(cell, self._reviewed(cell, request, None, context))
             return self._run(cell, context)
         except _Refused as refusal:
-            if cell.after:
-                self._workspace.roll_back()
+            if cell.held:
+                self._roll_back()
             cell.decided_by = refusal.by
-            message = " ".join([refusal.message.strip(), *_already_called(cell)])
+            message = joined([refusal.message, *_already_called(cell)])
             outcome = self._outcome(
                 cell, refusal.status, message=message, sent_back_for=refusal.sent_back_for
             )
@@ -126,9 +139,9 @@ class Gate:
     # Before the run
 
     def _assess(self, cell: CellState) -> Request | None:
-        """The request for a flagged cell. Any other is cleared to run."""
-        if not cell.edited and (earlier := self._records.rejection(cell.action)):
-            raise _Refused(Message("The user has already rejected this code. {text}", text=earlier.text))
+        """Analyse the cell. Returns a request if it is flagged, and otherwise clears it to run."""
+        if not cell.edited and self._history and (earlier := self._history.rejection(cell.action)):
+            raise _Refused(joined([Message("The user has already rejected this code."), _words(earlier)]))
         listing = self._workspace.listing
         inputs = {*listing.inputs, *cell.action.protects}
         directory = self._workspace.state.namespace.directory.removeprefix("/workspace").removeprefix("/")
@@ -143,25 +156,28 @@ class Gate:
             and not _ONLY_A_QUESTION.fullmatch(cell.code.strip())
         )
         if not flags and not always:
-            cell.cleared = True
+            cell.phase = "cleared"
             return None
+        cell.phase = "flagged"
         request = self._request(cell, "code")
         self._check_policy(flags)
         if self.policy.ask == "never":
-            raise _Refused(Message("The policy lets nobody be asked to approve it."), by="policy")
+            raise _Refused(NOBODY_TO_ASK, by="policy")
         return request
 
-    def _follow(self, cell: CellState, asked: OpenRequest, decision: Decision) -> None:
+    def _apply_decision(self, cell: CellState, asked: OpenRequest, decision: Decision) -> None:
         """Act on a person's answer: refuse the cell, clear it, or start over."""
         cell.request = request = asked.request
         if decision.type == "reject":
-            what = (
-                Message("would not answer") if request.kind == "question" else Message("rejected this code")
+            refusal = (
+                Message("The user would not answer.")
+                if request.kind == "question"
+                else Message("The user rejected this code.")
             )
-            raise _Refused(Message("The user {what}. {text}", what=what, text=decision.text), by=decision.by)
+            raise _Refused(joined([refusal, _words(decision)]), by=decision.by)
         if decision.type == "edit" or cell.asked_at != self._workspace.head or request.code != cell.code:
-            if cell.after:
-                self._workspace.roll_back()
+            if cell.held:
+                self._roll_back()
             if decision.type == "edit":
                 cell.editors = [*cell.editors, decision.by]
             cell.start_over(decision.text if decision.type == "edit" else cell.code)
@@ -170,9 +186,9 @@ class Gate:
             cell.permit = cell.permit.model_copy(update={"reply": decision.text})
         elif decision.type != "approve":
             raise _Refused(
-                Message("The user replied instead: {text}", text=decision.text), "answered", decision.by
+                Message("The user replied instead: {text}", text=_words(decision)), "answered", decision.by
             )
-        # The session may have been opened with another policy since it asked.
+        # The session may have been reopened with a different policy since the request was made.
         elif denied := self.policy.denied(request.findings):
             raise _forbidden(denied)
         else:
@@ -180,12 +196,12 @@ class Gate:
             if decision.remember:
                 self.policy = self.policy.allowing(f.kind for f in request.findings if f.kind != "tool")
                 self._on_policy(self.policy)
-        cell.cleared = True
+        cell.approve()
 
     # The run
 
-    def _run(self, cell: CellState, context: CellContext) -> Outcome | Request:
-        """Run the cell. Unless it is cleared, it gets no further than its first call of a host tool."""
+    def _run(self, cell: CellState, context: CellCaller) -> Outcome | Request:
+        """Run the cell. A cell that is not cleared is stopped at its first host tool call."""
         workspace, records = self._workspace, self._records
         tools = workspace.spec.tools
         journal = Journal(records.log, records.session, workspace.blobs, tools, self.policy, cell)
@@ -196,25 +212,25 @@ class Gate:
         ran = sandbox.run(
             cell.code,
             timeout,
-            context.output,
+            context.output if isinstance(context, Supervisor) else None,
             on_call=journal.answer,
             cancelled=context.cancelled,
             on_connection=journal.record_connection,
         )
         cell.called = list(dict.fromkeys([*cell.called, *journal.made]))[:_MAX_LISTED]
         if journal.diverged:
-            workspace.roll_back()
+            self._roll_back()
             raise _Refused(journal.diverged)
         if not cell.cleared and context.cancelled():
-            workspace.roll_back()
+            self._roll_back()
             context.check()
         if journal.wanted and cell.cleared:
-            workspace.roll_back()
+            self._roll_back()
             return self._ask_about_call(cell, journal.wanted)
         if journal.wanted:
             files = self._files_so_far(sandbox)
-            workspace.roll_back()
-            return self._ask_to_go_on(cell, journal.wanted, ran, files, context)
+            self._roll_back()
+            return self._ask_to_continue(cell, journal.wanted, ran, files, context)
         try:
             snapshot = None if ran.restarted else sandbox.snapshot()
         except SandboxError as error:
@@ -225,13 +241,17 @@ class Gate:
         return self._check_effects(cell, context)
 
     def _keep(self, cell: CellState, ran: Cell, snapshot: Snapshot | None) -> None:
-        """Store what the run left. With no snapshot, that is the state before it."""
-        cell.after = self._workspace.keep(snapshot, cell.action.key)
-        cell.cell = ran
-        cell.notes = [*snapshot.notes, *self._unsaved(snapshot)] if snapshot else [_RESTORED]
+        """Store the state that the run left. Without a snapshot, that is the state from before the run."""
+        after = self._workspace.keep(snapshot, cell.action.key)
+        notes = [*snapshot.notes, *self._unsaved(snapshot)] if snapshot else [_RESTORED]
+        cell.hold(ran, after, notes, restored=not snapshot)
 
-    def _check_effects(self, cell: CellState, context: CellContext) -> Outcome | Request:
-        """Commit the run, or hold it. Consent for files rests on what the run did, never on the analysis."""
+    def _roll_back(self) -> None:
+        if self._kernel:
+            self._kernel.roll_back()
+
+    def _check_effects(self, cell: CellState, context: CellCaller) -> Outcome | Request:
+        """Commit the run or ask about it. Whether files need consent depends on what it did, never on the analysis."""
         assert cell.cell is not None
         effects = Effects(
             self._workspace, cell.action, self._workspace.listing_at(cell.after).files, self.formats
@@ -240,7 +260,7 @@ class Gate:
         beyond = effects.beyond(cell.consent, self.policy)
         if cell.action.refuses and (ran.error or (ran.warnings and cell.action.refuses == "warnings")):
             raise _Refused(
-                str(ran.error or " ".join(ran.warnings))[:1000], "sent_back", sent_back_for="errors"
+                shortened(str(ran.error or joined(ran.warnings)), 1000), "sent_back", sent_back_for="errors"
             )
         with self._rolling_back_on_error():
             self._send_back_losses(cell, effects)
@@ -258,7 +278,8 @@ class Gate:
             return self._commit(cell)
         harmless = not cell.cleared and not effects.changes and not effects.guarded
         if harmless and self.policy.ask != "always" and (failed := _as_failed(cell, ran)):
-            # The files show that it overwrote and deleted nothing. They cannot show what else it left running.
+            # The files prove that the failed cell overwrote and deleted nothing. If it was flagged for anything else,
+            # it may have left something running, so its changes to the kernel are discarded.
             if any(finding.kind not in ("overwrite", "delete") for finding in self._flags(cell)):
                 self._keep(cell, failed, None)
             return self._commit(cell)
@@ -266,8 +287,8 @@ class Gate:
         found = beyond if cell.cleared else _further_findings(cell, effects)
         request = self._request(cell, "code", found, trial=_trial(ran, "held"))
         self._check_policy(beyond)
-        # Describing a database takes a container, which is wasted if another cell's card is the one shown.
-        if cell.cleared and self._records.is_covered(request, cell):
+        # Describing the changes can be slow, so skip that if the person will see another cell's card.
+        if cell.cleared and self._is_covered(request, cell):
             return self._ask(cell, request)
         with self._rolling_back_on_error():
             cell.request = request = request.model_copy(update={"effects": effects.described()})
@@ -282,7 +303,7 @@ class Gate:
             # `_submit` rolls a refused cell back.
             raise
         except BaseException:
-            self._workspace.roll_back()
+            self._roll_back()
             raise
 
     def _send_back_losses(self, cell: CellState, effects: Effects) -> None:
@@ -307,10 +328,10 @@ class Gate:
 
     # Asking
 
-    def _ask_to_go_on(
-        self, cell: CellState, wanted: ToolApproval, ran: Cell, files: Tree, context: CellContext
+    def _ask_to_continue(
+        self, cell: CellState, wanted: ToolApproval, ran: Cell, files: Tree, context: CellCaller
     ) -> Request:
-        """Ask about a flagged cell that came to a host tool. A yes covers the changes up to there, and that call."""
+        """Ask about a flagged cell that stopped at a host tool. Approval covers the changes so far and that call."""
         effects, name = Effects(self._workspace, cell.action, files, self.formats), wanted.call.name
         cell.consent = effects.consent()
         asks = wanted.reason or name in guarded_tools(self._workspace.spec.tools, self.policy)
@@ -348,8 +369,8 @@ class Gate:
         more: list[Finding] | None = None,
         **fields: object,
     ) -> Request:
-        """Draft the cell's request. It has the analysis's findings, and `more`."""
-        barred = self.policy.other_approver and kind != "question"
+        """Draft the cell's request, with the findings of the analysis and those in `more`."""
+        needs_other_approver = self.policy.other_approver and kind != "question"
         cell.request = Request(
             kind=kind,
             session_id=self._records.session,
@@ -361,25 +382,31 @@ class Gate:
                 *filter(None, [cell.action.review, cell.permit and cell.permit.reason]),
             ],
             call=cell.permit.call if cell.permit else None,
-            authors=sorted({*people.authors(self._records.log), *cell.editors}) if barred else [],
+            authors=sorted({*people.authors(self._records.log), *cell.editors})
+            if needs_other_approver
+            else [],
         ).model_copy(update=fields)
         return cell.request
 
     def _reviewed(
-        self, cell: CellState, request: Request, effects: Effects | None, context: CellContext
+        self, cell: CellState, request: Request, effects: Effects | None, context: CellCaller
     ) -> Request:
         if not request.findings or not (critic := context.critic):
             return request
-        context.status(Message("Asking the critic"))
+        if isinstance(context, Supervisor):
+            context.status(Message("Asking the critic"))
         review = criticise(critic, request, effects)
         cell.request = request.model_copy(update={"review": review})
         if review.verdict == "revise" and cell.action.revisable and not cell.edited:
             raise _Refused(
-                Message("A reviewer asks for a better version: {reason}", reason=review.reason),
+                Message("A reviewer asks for a better version: {reason}", reason=review.reason.rstrip()),
                 "sent_back",
                 sent_back_for="review",
             )
         return cell.request
+
+    def _is_covered(self, request: Request, cell: CellState) -> bool:
+        return bool(self._sharing and self._sharing.is_covered(request, cell))
 
     def _ask(self, cell: CellState, request: Request) -> Request:
         cell.asked_at = self._workspace.head
@@ -387,7 +414,7 @@ class Gate:
         return request
 
     def _check_policy(self, findings: list[Finding]) -> None:
-        """Refuse what the policy denies, and all that would have asked where nobody is to be asked."""
+        """Refuse the cell if the policy denies a finding. With `ask="never"`, any of the findings refuses it."""
         if refused := findings if self.policy.ask == "never" else self.policy.denied(findings):
             raise _forbidden(refused)
 
@@ -403,8 +430,8 @@ class Gate:
             self._finish(cell, outcome, None)
         analyser.learn(cell.code)
         self._analysed_step = outcome.key
-        if _RESTORED in cell.notes:
-            self._workspace.roll_back()
+        if cell.restored:
+            self._roll_back()
         return outcome
 
     def _outcome(
@@ -420,35 +447,46 @@ class Gate:
             event="refused" if outcome.status == "answered" else outcome.status,
             code_hash=code_hash(outcome.code),
             request=request.id if request and cell.asked_at else None,
-            findings=[f"{f.kind}: {f.message}" for f in (request.findings if request else cell.findings)],
+            findings=[labelled(f) for f in (request.findings if request else cell.findings)],
             verdict=str(request.review) if request and request.review else None,
             by=cell.decided_by or ("policy" if cell.findings and cell.cleared and outcome.cell else None),
             effects=outcome.cell.changes if outcome.cell else [],
-            detail=outcome.cell.status if outcome.cell else outcome.message[:1000],
+            detail=outcome.cell.status if outcome.cell else shortened(outcome.message, 1000),
         )
         self._records.finish(cell, outcome, entry, decision)
         return outcome
 
     def _unsaved(self, snapshot: Snapshot) -> list[str]:
         earlier = self._workspace.state.namespace.skipped
-        new = [f"{name} ({why})" for name, why in snapshot.namespace.skipped.items() if name not in earlier]
+        new = [
+            Message("{variable} ({reason})", variable=name, reason=why)
+            for name, why in snapshot.namespace.skipped.items()
+            if name not in earlier
+        ]
         note = Message(
-            "These variables cannot be saved, so an undo or a restart loses them: {new}.", new=listed(new)
+            "These variables cannot be saved, so an undo or a restart loses them: {names}.", names=listed(new)
         )
         return [note] if new else []
 
     def _analysis(self) -> Analyser:
-        """An analyser that knows the committed cells. It is built anew after an undo, and in a new process."""
+        """An analyser that knows the committed cells. It is rebuilt after an undo, and in a new process."""
         workspace = self._workspace
         if self._analyser is None or self._analysed_step != workspace.state.step:
             self._analyser = Analyser(guarded_tools(workspace.spec.tools, self.policy))
-            for code in reversed(list(workspace.committed_code())):
+            for code in reversed(list(self._kernel.committed_code() if self._kernel else ())):
                 self._analyser.learn(code)
             self._analysed_step = workspace.state.step
         return self._analyser
 
-    def _timeout(self, context: CellContext) -> float:
-        return max(min(self._workspace.spec.limits.timeout, context.seconds_left()), 0.01)
+    def _timeout(self, context: CellCaller) -> float:
+        left = context.seconds_left() if isinstance(context, Supervisor) else math.inf
+        return max(min(self._workspace.spec.limits.timeout, left), 0.01)
+
+
+def _words(decision: Decision) -> str:
+    """What the person wrote. Text that is already trimmed is returned as it is, since it may be a `Message`."""
+    trimmed = decision.text.strip()
+    return decision.text if trimmed == decision.text else trimmed
 
 
 def _forbidden(findings: list[Finding]) -> _Refused:
@@ -457,7 +495,7 @@ def _forbidden(findings: list[Finding]) -> _Refused:
 
 
 def _further_findings(cell: CellState, effects: Effects) -> list[Finding]:
-    """The findings on the files that say more than the analysis did."""
+    """The findings about the changed files that add to what the analysis found."""
     known = {finding.kind for finding in cell.findings}
     return [f for path, f in effects.guarded.items() if f.kind not in known or path in effects.always_asked]
 
@@ -473,7 +511,7 @@ def _call_findings(cell: CellState) -> list[Finding]:
 def _already_called(cell: CellState) -> list[str]:
     calls = listed(cell.called, 5)
     return (
-        [Message("These calls of host tools were already made, and stay made: {calls}.", calls=calls)]
+        [Message("These host tool calls were already made and cannot be undone: {calls}.", calls=calls)]
         if calls
         else []
     )
@@ -485,14 +523,12 @@ def _trial(ran: Cell, kind: Literal["rehearsal", "held"]) -> Trial:
 
 
 def _as_failed(cell: CellState, ran: Cell) -> Cell | None:
-    """The run, with its error, if it failed."""
+    """The run with its error if it failed, or `None`. A shell command that failed offline counts as an error."""
     if ran.status != "ok":
         return ran
     message = next((text for kind, text in _OFFLINE.items() if kind in {f.kind for f in cell.findings}), None)
     if not message or not _FAILED_OFFLINE.search(clip(ran.text, 20_000)):
         return None
-    error = CellError(
-        name="Offline", message=message, traceback=Message("Offline: {message}", message=message)
-    )
+    error = CellError(name="Offline", message=message, traceback=f"Offline: {message}")
     shown = {"output_type": "error", "ename": error.name, "evalue": message, "traceback": [error.traceback]}
     return ran.model_copy(update={"status": "error", "error": error, "outputs": [*ran.outputs, shown]})

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from codeact.errors import RequestError, UsageError
+from codeact.gate.policy import labelled
 from codeact.gate.requests import Decision, DecisionType, Request
 from codeact.messages import Message
 from codeact.runtime.sandbox import check_code
@@ -15,11 +16,16 @@ from codeact.store.database import Database
 from codeact.store.log import dump, parse
 from codeact.store.requests import RequestRow, RequestTable
 
-_PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
+_PAST = {
+    "approve": Message("approved"),
+    "edit": Message("edited"),
+    "reject": Message("rejected"),
+    "respond": Message("answered"),
+}
 
 
 class StoredRequest(NamedTuple):
-    """A request as stored. `key` names the step that asked; `context` is the JSON that it needs to go on."""
+    """A request as stored. `key` names the step that asked, and `context` is the JSON that it needs to continue."""
 
     request: Request
     decision: Decision | None
@@ -28,13 +34,13 @@ class StoredRequest(NamedTuple):
 
 
 class Inbox:
-    """The requests of every session in a home. Answering one needs no lock on its session."""
+    """The requests of every session in a home. Answering a request does not need its session's lock."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._table = database, RequestTable(database)
 
     def file(self, request: Request, key: str, context: BaseModel) -> None:
-        """Store a session's request. A session waits for one thing at a time, so this closes its earlier one."""
+        """Store a session's request. A session waits for one thing at a time, so its earlier request is closed."""
         with self._database.transaction(durable=True):
             self.close(request.session_id)
             self.add(request, key, context)
@@ -46,11 +52,11 @@ class Inbox:
             self._audit(request, AuditEntry(event="asked", detail=str(request.call or "")[:1000]))
 
     def close(self, session: str) -> None:
-        """Close the session's open request, once it has acted on it or moved past it."""
+        """Close the session's open request, because the session has acted on it or no longer needs it."""
         self._table.close_all(session)
 
     def open_in(self, session: str) -> StoredRequest | None:
-        """The request that the session has yet to act on, answered or not."""
+        """The request that the session has not acted on yet, whether or not it has been answered."""
         row = self._table.open_in(session)
         return _parsed(row) if row else None
 
@@ -65,7 +71,7 @@ class Inbox:
     def get(self, request_id: str) -> StoredRequest:
         """The request with this id. Raises `RequestError` if there is none."""
         if not isinstance(request_id, str):
-            raise UsageError(Message("Give the request's id, not {name}.", name=type(request_id).__name__))
+            raise UsageError(Message("Give the request's id, not {type}.", type=type(request_id).__name__))
         if not request_id.isascii() or not (row := self._table.get(request_id)):
             raise RequestError(
                 Message(
@@ -84,11 +90,11 @@ class Inbox:
         by: str | None = None,
         remember: bool = False,
     ) -> Request:
-        """Record the answer. Of two that race, one is recorded and the other raises."""
+        """Record the answer. If two people answer at once, one answer is recorded and the other raises."""
         if not isinstance(text, str) or not isinstance(by, str | None):
             raise UsageError(
                 Message(
-                    "To {answer}, give text: the code, a reason, a reply and `by` are each a str.",
+                    "To {answer}, give text: the code, reason, reply and `by` must each be a str.",
                     answer=answer,
                 )
             )
@@ -100,23 +106,23 @@ class Inbox:
             if earlier:
                 raise RequestError(
                     Message(
-                        "Request {request_id} was already {past} by {by}.",
+                        "Request {request_id} was already {decided} by {by}.",
                         request_id=request_id,
-                        past=_PAST[earlier.type],
+                        decided=_PAST[earlier.type],
                         by=earlier.by,
                     )
                 )
             if answer not in request.answers:
                 raise RequestError(
-                    Message(
-                        "Request {request_id} is a {kind}: {answers}.",
-                        request_id=request_id,
-                        kind=request.kind,
-                        answers=" or ".join(request.answers),
+                    Message("Request {request_id} is a question: respond or reject.", request_id=request_id)
+                    if request.kind == "question"
+                    else Message(
+                        "A request cannot be answered with {answer!r}. Use approve, edit, reject or respond.",
+                        answer=answer,
                     )
                 )
             decision = Decision(type=answer, text=text, remember=remember, by=by or current_user())
-            # An edited plan is followed without being asked about again.
+            # Editing a plan counts as approving it, because the edited plan is followed without another request.
             if decision.by in request.authors and (
                 answer == "approve" or (answer, request.kind) == ("edit", "plan")
             ):
@@ -139,7 +145,7 @@ class Inbox:
         about = {
             "request": request.id,
             "code_hash": code_hash(request.code),
-            "findings": [f"{finding.kind}: {finding.message}" for finding in request.findings],
+            "findings": [labelled(finding) for finding in request.findings],
             "verdict": str(request.review) if request.review else None,
             "effects": list(request.effects),
         }

@@ -1,4 +1,4 @@
-"""Waiting for a person inside a graph, in LangChain's human-in-the-loop format."""
+"""Describes a request in LangChain's human-in-the-loop format, for a graph that waits for a person."""
 
 from typing import Any
 

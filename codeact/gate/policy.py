@@ -5,22 +5,38 @@ from typing import Literal
 
 from pydantic import computed_field, field_validator
 
-from codeact.messages import Text
+from codeact.messages import Message, Text
 from codeact.values import Options, Value
 
 FindingKind = Literal["delete", "overwrite", "process", "network", "install", "opaque", "tool"]
 
+KIND_NAMES: dict[FindingKind, Message] = {
+    "delete": Message("delete"),
+    "overwrite": Message("overwrite"),
+    "process": Message("process"),
+    "network": Message("network"),
+    "install": Message("install"),
+    "opaque": Message("opaque"),
+    "tool": Message("tool"),
+}
+NOBODY_TO_ASK = Message("This needs approval, but the policy is set never to ask.")
+
 
 class Finding(Value):
-    """One thing that a cell would do, and that a person should know of first."""
+    """Something that a cell would do, and that a person should know about beforehand."""
 
     kind: FindingKind
     line: int
     message: Text
 
 
+def labelled(finding: Finding) -> Message:
+    """The finding's kind and its message, as in "delete: Deletes your file a.csv."."""
+    return Message("{subject}: {problem}", subject=KIND_NAMES[finding.kind], problem=finding.message)
+
+
 class Assessment(Value):
-    """The findings of one cell, in the order of its lines. One that does not parse can do nothing."""
+    """The findings of one cell, in line order. A cell that does not parse has none, because it cannot run."""
 
     findings: tuple[Finding, ...] = ()
     parses: bool = True
@@ -35,10 +51,11 @@ class Assessment(Value):
 class Policy(Options):
     """Says which findings are allowed, denied or asked about.
 
-    `ask="never"` rejects whatever would have asked. `deny` wins over `allow`.
-    Only allowing `overwrite` or `delete` lets inputs change unasked, and `allow` never covers `ask_tools`.
-    With `rehearse=False`, a flagged cell is asked about before it runs, and not after.
-    With `other_approver`, whoever gave a session its tasks, or edited the code, may not approve it.
+    `ask="never"` rejects anything that would need approval. `deny` takes priority over `allow`.
+    Input files change without approval only if `overwrite` or `delete` is allowed.
+    The tools in `ask_tools` always need approval, whatever `allow` says.
+    With `rehearse=False`, a flagged cell needs approval before it runs, instead of after a run on copies.
+    With `other_approver`, a person who gave the session a task or edited the code cannot approve that code.
     """
 
     ask: Literal["risky", "always", "never"] = "risky"
@@ -51,14 +68,14 @@ class Policy(Options):
     @field_validator("allow", "deny", "ask_tools", mode="before")
     @classmethod
     def _names(cls, given: object) -> object:
-        """One name, or a tool itself, may stand for a list of names."""
+        """Accept a single name in place of a list, and a tool in place of its name."""
         items = [given] if isinstance(given, str) or callable(given) else given
         if not isinstance(items, Iterable):
             return given
         return [getattr(item, "name", None) or getattr(item, "__name__", item) for item in items]
 
     def denied(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Those of the findings that it forbids."""
+        """The findings that this policy forbids."""
         return [finding for finding in findings if finding.kind in self.deny]
 
     def allows(self, kind: FindingKind) -> bool:

@@ -1,6 +1,6 @@
 """A request for a person's approval, its card, and their decision.
 
-Nothing that a cell wrote can pass for a line of the card's own.
+Text that comes from a cell is escaped and quoted, so that it cannot imitate a line of the card.
 """
 
 import secrets
@@ -11,9 +11,9 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue
 
 from codeact import display
-from codeact.gate.policy import Finding
+from codeact.gate.policy import Finding, labelled
 from codeact.language import translate
-from codeact.messages import Message, Text
+from codeact.messages import Message, Text, joined
 from codeact.runtime.cell import CellError, Change, Status
 from codeact.settings import current_user
 from codeact.store.audit import now
@@ -24,7 +24,7 @@ DecisionType = Literal["approve", "edit", "reject", "respond"]
 
 Role = Literal["title", "heading", "text", "warning", "code", "flagged", "quoted"]
 
-# Changes that need consent are all listed, however many; others up to this number.
+# A card lists every change that needs consent, and up to this many others.
 _MAX_OTHER_EFFECTS = 20
 _TITLES = {
     "code": Message("Run this code?"),
@@ -32,28 +32,35 @@ _TITLES = {
     "plan": Message("Follow this plan?"),
     "question": Message("A question for you"),
 }
+_CHANGES = {"created": Message("created"), "modified": Message("modified"), "deleted": Message("deleted")}
+_VERDICTS = {
+    "safe": Message("safe"),
+    "unsafe": Message("unsafe"),
+    "revise": Message("revise"),
+    "unavailable": Message("unavailable"),
+}
 
 
 class Effect(Change):
     """A change to a file, as a request shows it.
 
-    `guarded` marks one that needs consent: to an input, or a script bound for the user's folder.
+    `guarded` is true if the change needs consent, such as a change to an input or a new script in the user's folder.
     """
 
     diff: Text = ""
     guarded: bool = False
 
 
-def _spelled(call: dict[str, Any]) -> str:
+def _call_text(call: dict[str, Any]) -> str:
     return f"{call['name']}({', '.join(f'{name}={value!r}' for name, value in call['arguments'].items())})"
 
 
 class Call(Value):
-    """A host tool and its arguments. `text` is exact also where JSON is not, as with infinity."""
+    """A host tool and its arguments. `text` shows the exact call, even values that JSON lacks, such as infinity."""
 
     name: str
     arguments: dict[str, JsonValue]
-    text: str = Field(default_factory=_spelled)
+    text: str = Field(default_factory=_call_text)
 
     def __str__(self) -> str:
         return self.text
@@ -62,7 +69,8 @@ class Call(Value):
 class Trial(Value):
     """What the cell did in a run that is not committed.
 
-    Approving commits a `held` run. A `rehearsal` was `stopped` at a host tool and taken back, and runs again.
+    Approving a `held` run commits it. A `rehearsal` was `stopped` at a host tool and rolled back, so approving runs
+    the cell again.
     """
 
     kind: Literal["rehearsal", "held"]
@@ -73,29 +81,25 @@ class Trial(Value):
 
 
 class Review(Value):
-    """The critic's opinion. It informs the person, and clears nothing."""
+    """The critic's opinion. It is shown to the person, and never approves anything."""
 
     verdict: Literal["safe", "unsafe", "revise", "unavailable"]
     reason: Text
 
     def __str__(self) -> str:
-        return f"{self.verdict}: {self.reason}"
-
-    def shown_reason(self) -> str:
-        """Internal. The reason for a reader. Only where there is no verdict is it in our own words."""
-        return translate(self.reason) if self.verdict == "unavailable" else self.reason
+        return Message("{subject}: {problem}", subject=_VERDICTS[self.verdict], problem=self.reason)
 
 
 class Request(Value):
     """A cell, tool call, plan or question that waits for a person.
 
-    `str()` gives the card. `remarks` are further lines for it.
+    `str()` gives the card. `remarks` are extra lines on the card.
     """
 
     id: str = Field(default_factory=lambda: secrets.token_hex(5))
     kind: Literal["code", "tool", "plan", "question"]
     session_id: str
-    #: The batch that it comes from, if any. Answer it, and run that batch again to go on.
+    #: The batch that the request comes from, if any. After answering, run that batch again to continue.
     batch: str | None = None
     task: str = ""
     created: datetime = Field(default_factory=now)
@@ -107,42 +111,30 @@ class Request(Value):
     call: Call | None = None
     question: str | None = None
     remarks: list[Text] = []
-    #: Those who may not approve it, where the policy asks for another approver.
+    #: The people who cannot approve the request, if the policy has `other_approver`.
     authors: list[str] = []
 
     @property
     def answers(self) -> tuple[DecisionType, ...]:
-        """The answers that it takes."""
+        """The kinds of answer that this request accepts."""
         return ("respond", "reject") if self.kind == "question" else ("approve", "edit", "reject", "respond")
 
-    def shown_remarks(self) -> list[str]:
-        """Internal. The remarks in the reader's language, with who may not approve."""
-        rule = (
-            [Message("Someone other than {authors} must approve this.", authors=listed(self.authors))]
-            if self.authors
-            else []
-        )
-        return [one_line(translate(remark)) for remark in [*self.remarks, *rule]]
-
-    def card_lines(self) -> Iterator[tuple[Role, str]]:
-        """Internal. Each line of the card with its role, for front ends that add colour."""
-        return _lines(self)
-
     def __str__(self) -> str:
-        return "\n".join(text for _, text in self.card_lines())
+        return "\n".join(text for _, text in card_lines(self))
 
     def _repr_html_(self) -> str:
         ways = ", ".join(
             f"{answer}({self.id!r}{'' if answer in ('approve', 'reject') else ', ...'})"
             for answer in self.answers
         )
-        return display.card(self.card_lines(), translate(Message("Answer with {ways}", ways=ways)))
+        return display.card(card_lines(self), translate(Message("Answer with {ways}", ways=ways)))
 
 
 class Decision(Value):
     """A person's answer to a request.
 
-    `text` is the edited code, the reason or the reply. `remember` allows the kinds found, for the session.
+    `text` is the edited code, the reason or the reply. `remember` allows the request's kinds of finding for the rest
+    of the session.
     """
 
     type: DecisionType
@@ -152,59 +144,66 @@ class Decision(Value):
     at: datetime = Field(default_factory=now)
 
 
-def title(request: Request) -> str:
+def shown_remarks(request: Request) -> list[str]:
+    """The request's remarks, translated and escaped, with a line on who cannot approve it."""
+    remarks = list(request.remarks)
+    if request.authors:
+        remarks.append(
+            Message("Someone other than {authors} must approve this.", authors=listed(request.authors))
+        )
+    return [_shown(remark) for remark in remarks]
+
+
+def card_lines(request: Request) -> Iterator[tuple[Role, str]]:
+    """Each line of the card in the reader's language, with a role that a front end can use to colour it."""
     held = request.trial and request.trial.kind == "held"
-    return Message("Keep these changes?") if held else _TITLES[request.kind]
-
-
-def _lines(request: Request) -> Iterator[tuple[Role, str]]:
-    origin = translate(
-        Message("batch {batch}", batch=one_line(request.batch))
+    title = Message("Keep these changes?") if held else _TITLES[request.kind]
+    origin = (
+        Message("request {id}, batch {batch}", id=request.id, batch=request.batch)
         if request.batch
-        else Message("session {session_id}", session_id=request.session_id)
+        else Message("request {id}, session {session}", id=request.id, session=request.session_id)
     )
-    yield "title", f"{translate(title(request))}  [{translate(f'request {request.id}')}, {origin}]"
+    yield "title", f"{_shown(title)}  [{_shown(origin)}]"
     if request.task:
-        yield "text", f"{translate('Task:')} {one_line(' '.join(request.task.split())[:300])}"
-    yield from (("text", remark) for remark in request.shown_remarks())
+        yield "text", _shown(Message("Task: {task}", task=" ".join(request.task.split())[:300]))
+    yield from (("text", remark) for remark in shown_remarks(request))
     if request.kind == "question":
         yield from _quoted(request.question or "")
         return
-    yield "heading", translate(Message("Plan:") if request.kind == "plan" else Message("Code:"))
+    yield "heading", _shown(Message("Plan:") if request.kind == "plan" else Message("Code:"))
     flagged = {finding.line for finding in request.findings}
     for number, line in enumerate(code_lines(request.code), 1):
         yield (
             ("flagged", f"! {number:3} | {line}") if number in flagged else ("code", f"  {number:3} | {line}")
         )
     if request.findings:
-        yield "heading", translate(Message("Findings:"))
+        yield "heading", _shown(Message("Findings:"))
     for finding in request.findings:
-        where = f"{translate(f'line {finding.line}')}, " if finding.line else ""
-        yield "warning", f"  {where}{translate(finding.kind)}: {one_line(translate(finding.message))}"
+        text = labelled(finding)
+        if finding.line:
+            text = Message("line {line}, {finding}", line=finding.line, finding=text)
+        yield "warning", _indented(text)
     if request.call:
-        yield "heading", translate(Message("It calls, on this computer:"))
-        yield "warning", f"  {one_line(str(request.call))}"
+        yield "heading", _shown(Message("It calls, on this computer:"))
+        yield "warning", _indented(str(request.call))
     if request.kind == "code" or request.trial:
-        yield "heading", translate(describe_trial(request.trial))
+        yield "heading", _shown(_describe_trial(request.trial))
     yield from _effects(request)
-    if review := request.review:
-        yield (
-            "heading",
-            f"{translate('Critic:')} {translate(review.verdict)}: {one_line(review.shown_reason())}",
-        )
+    if request.review:
+        yield "heading", _shown(Message("Critic: {review}", review=request.review))
 
 
-def describe_trial(trial: Trial | None) -> str:
+def _describe_trial(trial: Trial | None) -> Message:
     if trial is None:
         return Message("It has not run. If it changes your files, you will be asked again, with the changes.")
     if trial.kind == "held":
         return Message("It ran on copies. All that it did is held back, and approving keeps exactly this:")
     if trial.status is None:
-        return Message("It could not be tried: {stopped}", stopped=one_line(trial.stopped or ""))
-    if where := one_line(trial.stopped or ""):
+        return Message("It could not be tried: {reason}", reason=trial.stopped or "")
+    if trial.stopped:
         return Message(
             "It was tried on copies, and stopped early {where}. Approving runs it from the start:",
-            where=where,
+            where=trial.stopped,
         )
     return Message("It was tried on copies. Approving runs it from the start:")
 
@@ -213,32 +212,31 @@ def _effects(request: Request) -> Iterator[tuple[Role, str]]:
     guarded = [effect for effect in request.effects if effect.guarded]
     others = [effect for effect in request.effects if not effect.guarded]
     for effect in guarded + others[:_MAX_OTHER_EFFECTS]:
-        yield "warning" if effect.guarded else "text", f"  {translate(effect.kind)} {one_line(effect.path)}"
+        yield "warning" if effect.guarded else "text", _indented(joined([_CHANGES[effect.kind], effect.path]))
         yield from _quoted(translate(effect.diff))
-    if len(others) > _MAX_OTHER_EFFECTS:
-        yield (
-            "text",
-            translate(
-                Message(
-                    "  and {count} more of the session's own files", count=len(others) - _MAX_OTHER_EFFECTS
-                )
-            ),
-        )
+    if (more := len(others) - _MAX_OTHER_EFFECTS) > 0:
+        yield "text", _indented(Message("and {count} more of the session's own files", count=more))
     if (trial := request.trial) and trial.status:
         if not request.effects:
             yield (
                 "text",
-                translate(
-                    Message("  no file changed up to there")
-                    if trial.stopped
-                    else Message("  no file changed")
+                _indented(
+                    Message("no file changed up to there") if trial.stopped else Message("no file changed")
                 ),
             )
         if trial.output:
-            yield "text", translate("  output:")
+            yield "text", _indented(Message("output:"))
             yield from _quoted(trial.output)
         if trial.error:
-            yield "warning", f"  {translate('error:')} {one_line(str(trial.error)[:500])}"
+            yield "warning", _indented(Message("error: {error}", error=translate(str(trial.error))[:500]))
+
+
+def _shown(text: str) -> str:
+    return one_line(translate(text))
+
+
+def _indented(text: str) -> str:
+    return f"  {_shown(text)}"
 
 
 def _quoted(text: str) -> Iterator[tuple[Role, str]]:

@@ -1,19 +1,18 @@
-"""A session's requests and outcomes in the store: of its cells, and of its plans."""
+"""Stores a session's requests and outcomes, for its cells and for its plans."""
 
 from codeact.gate.cell_state import CellState
 from codeact.gate.inbox import Inbox
-from codeact.gate.policy import Policy
-from codeact.gate.protocols import OpenRequest
+from codeact.gate.policy import NOBODY_TO_ASK, Policy
+from codeact.gate.protocols import CellHistory, OpenRequest
 from codeact.gate.requests import Decision, Request
-from codeact.messages import Message
 from codeact.store import audit, people
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log, parse
 from codeact.store.states import Action, Outcome
 
 
-class SessionRecords:
-    """The gate's `CellRecords` for a session, which also takes its plans through approval."""
+class SessionRecords(CellHistory):
+    """The gate's `CellRecords` for a session. It also handles the approval of the session's plans."""
 
     def __init__(self, log: Log) -> None:
         self.log, self.session, self._inbox = log, log.session, Inbox(log.database)
@@ -30,9 +29,6 @@ class SessionRecords:
             return None
         return OpenRequest(stored.request, stored.decision, parse(CellState, stored.context))
 
-    def is_covered(self, request: Request, cell: CellState) -> bool:
-        return False
-
     def file(self, request: Request, cell: CellState) -> None:
         self._inbox.file(request, cell.action.key, cell)
 
@@ -45,7 +41,7 @@ class SessionRecords:
             audit.record(self.log.database, self.session, entry)
 
     def submit_plan(self, key: str, task: str, steps: list[str], policy: Policy) -> Decision | Request:
-        """The decision on a plan, or the request that it waits for. Where nobody may be asked, it is rejected."""
+        """The decision on a plan, or the request that it waits for. With `ask="never"`, the plan is rejected."""
         if earlier := self.log.get(key, Decision):
             return earlier
         authors = people.authors(self.log) if policy.other_approver else []
@@ -57,9 +53,10 @@ class SessionRecords:
             if not (decision := stored.decision):
                 return stored.request
         elif policy.ask == "never":
-            reason = Message("The policy lets nobody be asked to approve it.")
-            decision = Decision(type="reject", text=reason, by="policy")
-            entry = AuditEntry(event="refused", code_hash=code_hash(request.code), by="policy", detail=reason)
+            decision = Decision(type="reject", text=NOBODY_TO_ASK, by="policy")
+            entry = AuditEntry(
+                event="refused", code_hash=code_hash(request.code), by="policy", detail=NOBODY_TO_ASK
+            )
             audit.record(self.log.database, self.session, entry)
         else:
             self._inbox.file(request, key, request)
@@ -71,5 +68,5 @@ class SessionRecords:
 
 
 def _rejection_key(action: Action, code: str) -> str:
-    """A rejection holds for its task. The user may want the same code later."""
+    """A rejection applies only within its task, because the user may want the same code later."""
     return f"{action.task_key}/rejected/{code_hash(code.strip())}"

@@ -1,6 +1,6 @@
-"""Calls of host tools. Each is journalled before it is made and after, so that none is ever made twice.
+"""Records each host tool call before and after it is made, so that no call is ever made twice.
 
-A call that needs a person ends its cell. When the cell runs again, its earlier calls are answered from here.
+A call that needs approval ends its cell. When the cell runs again, its earlier calls get their recorded answers.
 """
 
 import json
@@ -31,32 +31,32 @@ def ask_user(question: str) -> str:
 
 ASK_USER = tools_by_name([ask_user])["ask_user"]
 _MAX_AUDITED = 20_000
-_UNKNOWN = Message(
-    "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
-)
+_UNKNOWN = "this call was begun earlier, and whether it took effect is unknown. It was not tried again"
 
 
 def check_ask_tools(names: Iterable[str], tools: Iterable[str]) -> None:
-    """Refuse a name that is no tool's, since the tool that was meant would run unasked."""
+    """Raise if a name matches no tool, because the tool that was meant would run without approval."""
     known = sorted(tools)
     if unknown := set(names).difference(known):
         raise UsageError(
             Message(
                 "The policy's ask_tools names {unknown!r}, which is not among the tools ({known}).",
                 unknown=min(unknown),
-                known=", ".join(known) or "there are none",
+                known=", ".join(known) or Message("there are none"),
             )
         )
 
 
 def guarded_tools(tools: Mapping[str, Tool], policy: Policy) -> set[str]:
+    """The names of the tools that always need approval."""
     return {*policy.ask_tools, *(name for name, tool in tools.items() if tool.always_asks)}
 
 
 class Journal:
     """Answers and records the tool calls of one run of a cell.
 
-    If it ended the cell, `wanted` is the call that needs a person, or `diverged` says how its calls changed.
+    If the journal ended the cell, either `wanted` is the call that needs a person, or `diverged` says how the cell's
+    calls differ from those of its earlier run.
     """
 
     def __init__(
@@ -73,6 +73,7 @@ class Journal:
         self.diverged: str | None = None
 
     def answer(self, name: str, arguments: Arguments) -> Answer | None:
+        """The result of a call, or `None` to end the cell."""
         if name not in self._tools:
             return call_tool(self._tools, name, arguments, self._blobs)
         if refusal := self._tools[name].refusal(arguments):
@@ -80,15 +81,15 @@ class Journal:
         call, position = Call(name=name, arguments=arguments), self._seen.total()
         if self._blocked:
             reason = ""
-            # If it cannot be told now, it is told when the call is made.
+            # If the tool fails to give its reason here, the same error is reported when the call is made.
             with suppress(CodeActError):
                 reason = self._tools[name].reason_to_ask(arguments)
             self.wanted = ToolApproval(call=call, position=position, reason=reason)
             return None
-        mark = _mark(call)
-        self._seen[mark] += 1
+        call_hash = _call_hash(call)
+        self._seen[call_hash] += 1
         place = f"{self._key}/call {position}/{self._code_hash}"
-        if (earlier := self._log.get(place, Call)) and _mark(earlier) != mark:
+        if (earlier := self._log.get(place, Call)) and _call_hash(earlier) != call_hash:
             self.diverged = Message(
                 "Run again, the cell called {call} where it had called {earlier}, so it was stopped. Work "
                 "out the arguments in one cell, and make the call in the next.",
@@ -97,8 +98,8 @@ class Journal:
             )
             return None
         self._log.append(place, "call", call)
-        # An edited cell may call otherwise than the one it replaces, but shares the calls that are the same.
-        key = f"{self._key}/call {mark}/{self._seen[mark]}"
+        # An edited cell may make different calls from the original, but identical calls share their answers.
+        key = f"{self._key}/call {call_hash}/{self._seen[call_hash]}"
         try:
             answer = self._recorded(key) or self._make(key, call, position)
         except CallGivenUp:
@@ -109,7 +110,7 @@ class Journal:
         return answer
 
     def record_connection(self, allowed: bool, what: str) -> None:
-        """Audit a connection that the cell makes through the allow-list, or tries to."""
+        """Write an allowed or refused network connection to the audit log."""
         entry = AuditEntry(
             event="connected" if allowed else "not_connected",
             code_hash=self._code_hash,
@@ -150,15 +151,19 @@ class Journal:
 
     def _approval_for(self, call: Call, position: int) -> ToolApproval | None:
         permit = self._permit
-        return permit if permit and (permit.position, _mark(permit.call)) == (position, _mark(call)) else None
+        return (
+            permit
+            if permit and (permit.position, _call_hash(permit.call)) == (position, _call_hash(call))
+            else None
+        )
 
 
 class _Exact(RootModel[str]):
     """JSON as Python writes it, in which NaN stays NaN."""
 
 
-def _mark(call: Call) -> str:
-    """Equal only for the same arguments. Compared as values, 1, 1.0 and True would be equal too."""
+def _call_hash(call: Call) -> str:
+    """A hash of the call's text. Comparing the arguments as values would treat 1, 1.0 and True as equal."""
     return code_hash(call.text)
 
 

@@ -43,7 +43,8 @@ class Execution:
     """One run of a cell: collects its outputs, answers its tool calls, and interrupts or kills it on a timeout.
 
     `restores_variables` says that the caller restores the variables if the kernel is replaced, as the gate
-    does. Otherwise the cell's error says that they are gone.
+    does. Otherwise the cell's error says that they are gone. `is_job` says that the code is a batch's job, which has
+    no kernel and no next cell, so its error gives only the cause.
     """
 
     def __init__(
@@ -58,7 +59,10 @@ class Execution:
         on_connection: OnConnection | None,
         *,
         restores_variables: bool = True,
+        is_job: bool = False,
     ) -> None:
+        self._is_job = is_job
+        self._subject = Message("The job") if is_job else Message("The cell")
         self._restores_variables = restores_variables
         self._on_connection = on_connection or (lambda allowed, what: None)
         self._connection, self._code, self._timeout, self._outputs = connection, code, timeout, outputs
@@ -102,9 +106,8 @@ class Execution:
             done = self._until_done()
         except ConnectionLost as loss:
             self._connection.close()
-            message = joined([str(loss), Message("The next cell runs in a new one.")])
-            if self._given_up:
-                message = joined([self._why_stopped(), message])
+            causes = [self._why_stopped(), str(loss)] if self._given_up else [str(loss)]
+            message = self._explained(*causes, Message("The next cell runs in a new one."))
             return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)
         cell = self._cell(status, message, done.ended is not None)
@@ -214,18 +217,22 @@ class Execution:
     def _why_stopped(self) -> Message:
         if not self._given_up:
             if self._stopped == "timeout":
-                return Message("The cell ran over its {timeout:g} seconds.", timeout=self._timeout)
-            return Message("The cell was interrupted.")
+                return Message(
+                    "{cell} ran over its {timeout:g} seconds.", cell=self._subject, timeout=self._timeout
+                )
+            return Message("{cell} was interrupted.", cell=self._subject)
         if self._stopped == "timeout":
             return Message(
-                "The cell ran over its {timeout:g} seconds in a call of the tool {tool}, whose outcome is unknown: "
+                "{cell} ran over its {timeout:g} seconds in a call of the tool {tool}, whose outcome is unknown: "
                 "it may have taken effect, or may still, so check before calling it again.",
+                cell=self._subject,
                 timeout=self._timeout,
                 tool=self._given_up,
             )
         return Message(
-            "The cell was interrupted in a call of the tool {tool}, whose outcome is unknown: "
+            "{cell} was interrupted in a call of the tool {tool}, whose outcome is unknown: "
             "it may have taken effect, or may still, so check before calling it again.",
+            cell=self._subject,
             tool=self._given_up,
         )
 
@@ -233,17 +240,24 @@ class Execution:
         lost = None if self._restores_variables else _KERNEL_REPLACED
         if done.ended == "out_of_memory" and not self._given_up:
             limit = self._connection.limits.memory
-            message = Message("The cell ran out of memory (the limit is {memory}).", memory=limit)
-            return done.ended, joined([message, lost, done.detail])
+            message = Message(
+                "{cell} ran out of memory (the limit is {memory}).", cell=self._subject, memory=limit
+            )
+            return done.ended, self._explained(message, lost, done.detail)
         if self._stopped and done.ended:
-            return self._stopped, joined(
-                [self._why_stopped(), Message("It did not stop, and was killed."), lost]
+            return self._stopped, self._explained(
+                self._why_stopped(), Message("It did not stop, and was killed."), lost
             )
         if self._stopped:
-            return self._stopped, joined([self._why_stopped(), Message("Variables are kept.")])
+            return self._stopped, self._explained(self._why_stopped(), Message("Variables are kept."))
         if done.ended:
+            if self._is_job:
+                return "crashed", Message("The job crashed ({detail}).", detail=done.detail)
             return "crashed", joined([Message("The kernel crashed ({detail}).", detail=done.detail), lost])
         return "error" if self._error else "ok", ""
+
+    def _explained(self, cause: str, *consequences: str | None) -> str:
+        return cause if self._is_job else joined([cause, *consequences])
 
     def _cell(self, status: Status, message: str, restarted: bool) -> Cell:
         error = self._error

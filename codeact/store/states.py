@@ -1,6 +1,6 @@
-"""What the log keeps of a cell: what was submitted, its outcome, and the session's state after it.
+"""What the log stores about a cell: the submitted action, its outcome, and the session's state afterwards.
 
-The head names the current state.
+The log's head is the key of the current state.
 """
 
 from collections.abc import Collection
@@ -16,7 +16,7 @@ from codeact.runtime.snapshot import Namespace
 from codeact.store.log import Log, Values
 from codeact.values import Value
 
-# A record of changes counts as at least this many entries, which bounds how many one load reads.
+# Each stored difference counts as at least this many entries, which limits how many records loading a listing reads.
 _LEAST_WEIGHT = 16
 
 #: Why a cell was sent back: it raised errors or warnings, it damaged a user's file, or the critic objected.
@@ -26,8 +26,8 @@ SentBackFor = Literal["errors", "losses", "review"]
 class State(Value):
     """A session's files and variables at one moment.
 
-    `listing`, `step` and `tables` are keys in the log: of the files, of the last committed cell that is not undone,
-    and of the catalogue of input tables.
+    Three fields are keys in the log. `listing` points to the files, `step` to the last committed cell that has not
+    been undone, and `tables` to the catalogue of input tables.
     """
 
     listing: str
@@ -50,7 +50,7 @@ class _Record(Value):
 
 @dataclass(frozen=True)
 class Listing:
-    """The files and folders of a workspace. `users` are the paths of those that came from the user."""
+    """The files and folders of a workspace. `users` holds the paths that came from the user."""
 
     files: Tree = field(default_factory=dict)
     users: frozenset[str] = frozenset()
@@ -79,7 +79,7 @@ class Listing:
         return cls(dict(sorted(files.items())), frozenset(users), key, records[0].weight)
 
     def store_next(self, log: Values, files: Tree, users: Collection[str]) -> "Listing":
-        """Store the listing that follows this one. It is stored whole once the differences would outweigh it."""
+        """Store the listing that follows this one. Only differences are stored, until they add up to a full listing."""
         files, kept = dict(sorted(files.items())), frozenset(path for path in users if path in files)
         changed = {path: entry for path, entry in files.items() if self.files.get(path) != entry}
         removed = [path for path in self.files if path not in files]
@@ -104,7 +104,7 @@ def head_listing(log: Log) -> Listing:
 
 
 class Loading(Value):
-    """The code with which input tables were loaded, or `parameters` set. `step` is the key of the cell before."""
+    """The code that loaded input tables or set `parameters`. `step` is the key of the preceding cell."""
 
     code: str
     step: str | None
@@ -131,29 +131,30 @@ class ShownTables(RootModel[list[ShownTable]]):
 
 
 class Action(Value):
-    """A cell as it is submitted to the gate. `key` is the same each time that this step is replayed.
+    """A cell as it is submitted to the gate."""
 
-    `task_key` and `task` say what it is for. `protects` names files to treat as inputs for this cell alone. A
-    `revisable` one has an author to whom the critic can send it back. With `sends_back_losses`, so is one that
-    damages a workbook. `refuses` says whether a run with errors, or with warnings too, is taken back. With
-    `review`, a person must approve it, for that reason.
-    """
-
+    #: The step's key in the log, which is the same each time that the step is replayed.
     key: str
     code: str
+    #: The key and the text of the task that the cell belongs to.
     task_key: str = ""
     task: str = ""
+    #: Files to treat as the user's inputs, for this cell only.
     protects: tuple[str, ...] = ()
+    #: Whether the critic can send the cell back to the model for a better version.
     revisable: bool = False
+    #: Whether to send the cell back to the model if it damages a user's file, such as by losing a workbook's charts.
     sends_back_losses: bool = False
+    #: Whether to roll the run back if it raises an error, or also if it only gives warnings.
     refuses: Literal["errors", "warnings"] | None = None
+    #: A reason why a person must approve the cell even if nothing flags it.
     review: Text = ""
 
 
 class Outcome(Value):
     """What the gate did with a cell.
 
-    `code` is what ran or was refused, which differs from the action's if a person `edited` it. `message` says
+    `code` is what ran or was refused, which differs from the action's code if a person `edited` it. `message` says
     why it was not committed. `before` and `after` are the keys of the session's states.
     """
 

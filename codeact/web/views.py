@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from codeact import Decision, DecisionType, Effect, Finding, Request, Review, Trial
 from codeact.errors import RequestError
+from codeact.gate.requests import shown_remarks
 from codeact.language import translate
 from codeact.models.parsing.replies import parse_reply
 from codeact.modes.tasks import events
@@ -78,10 +79,10 @@ def card(sessions: StoredSessions, request: Request) -> Card:
             for e in request.effects
         ],
         trial=request.trial and _shown(request.trial),
-        review=review and review.model_copy(update={"reason": one_line(review.shown_reason())}),
+        review=review and review.model_copy(update={"reason": one_line(translate(review.reason))}),
         call=one_line(str(request.call)) if request.call else None,
         question=request.question and visible(request.question),
-        remarks=request.shown_remarks(),
+        remarks=shown_remarks(request),
         answers=request.answers,
         decision=decision and decision.model_copy(update={"text": translate(decision.text)}),
     )

@@ -20,7 +20,7 @@ Row = tuple[Any, ...]
 
 
 class _Object(NamedTuple):
-    """`source` is its name in SQL."""
+    """A table, view, index, trigger or macro. `source` is its qualified name in SQL."""
 
     source: str
     definition: str
@@ -112,7 +112,11 @@ def _differences(
 
 
 def _rows(columns: list[str], key: list[str], gone: Counter[Row], come: Counter[Row]) -> dict[str, Any]:
-    """Pair the rows by the primary key or, where there is none, by a first column that tells them apart."""
+    """Count and sample the changed, added and removed rows.
+
+    A removed and an added row are one changed row if they have the same primary key. Without a primary key, the first
+    column is used for the rows in which it is unique.
+    """
     places = [columns.index(name) for name in key if name in columns] or [0]
 
     def by_key(rows: Counter[Row]) -> dict[Row, Row]:
@@ -131,12 +135,16 @@ def _rows(columns: list[str], key: list[str], gone: Counter[Row], come: Counter[
             if a != b
         )
         examples.append(f"{label}: {', '.join(changes)}")
-    for verb, rows in (("added", come), ("removed", gone)):
-        examples += [f"{verb}: {' | '.join(map(_shown, row))}" for row in list(rows)[: _EXAMPLES // 2]]
     return {
         "rows": {"changed": len(pairs), "added": come.total(), "removed": gone.total()},
         "examples": examples,
+        "added_rows": _first_rows(come),
+        "removed_rows": _first_rows(gone),
     }
+
+
+def _first_rows(rows: Counter[Row]) -> list[str]:
+    return [" | ".join(map(_shown, row)) for row in list(rows)[: _EXAMPLES // 2]]
 
 
 def _shown(value: object) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from codeact import Agent, Job, Policy, SessionError, iter_batch
+from codeact import Agent, Job, Policy, SessionError, iter_batch, messages
 from codeact.store import audit
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, statuses, values
@@ -52,6 +52,15 @@ def test_one_card_covers_the_jobs_that_it_counts(run, made, name):
     assert (entry.event, entry.by, entry.effects[0].path) == ("committed", "ana", "in.txt")
     assert statuses(run(jobs[:1], name=name, policy=Policy(rehearse=False))) == ["ok" if name else "waiting"]
     assert agent.sessions() == []
+
+
+def test_rewording_the_findings_does_not_ask_again(run, monkeypatch):
+    jobs, fill = sweep(OVERWRITE, range(2)), messages.fill
+    card = run(jobs, name="reworded")[0].pending
+    monkeypatch.setattr(messages, "fill", lambda wording, values: f"Reworded: {fill(wording, values)}")
+    assert [result.pending.id for result in run(jobs, name="reworded")] == [card.id] * 2
+    Agent().approve(card.id)
+    assert values(run(jobs, name="reworded")) == [0, 1]
 
 
 def test_cards_are_rejected_or_edited_and_opaque_code_needs_identical_inputs(run):

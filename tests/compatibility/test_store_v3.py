@@ -8,7 +8,7 @@ from python_calamine import CalamineWorkbook
 
 from codeact import replay
 from codeact.web.server import Server
-from tests.compatibility.program import SALES, SHORTENED, TOTAL, agent_saying, python
+from tests.compatibility.program import LOSSY, SALES, SHORTENED, TOTAL, agent_saying, python
 
 
 def test_a_loaded_table_is_asked_about_reported_and_saved_as_a_recipe(stored_v3, tmp_path):
@@ -44,6 +44,12 @@ def test_a_workbook_that_loses_its_results_is_approved_and_undone(stored_v3):
         assert (session.approve(session.pending.id).answer, amount()) == ("Over.", 2)
         session.undo()
         assert amount() == 250
+
+
+def test_a_task_that_was_sent_back_for_its_losses_is_not_sent_back_again(stored_v3):
+    with agent_saying(python(LOSSY.format(3)), critic=False)[0].open(stored_v3["workbook"]) as session:
+        request = session.reject(session.pending.id, "Make it 3.").pending
+        assert "250 → 3" in request.effects[0].diff
 
 
 def test_a_mount_is_read_again(stored_v3):

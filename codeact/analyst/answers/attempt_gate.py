@@ -4,7 +4,7 @@ from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.gate.cell_state import CellState
 from codeact.gate.gate import Gate
 from codeact.gate.policy import Policy
-from codeact.gate.protocols import CellContext, CellWorkspace, OpenRequest
+from codeact.gate.protocols import CellContext, CellHistory, OpenRequest, SessionWorkspace
 from codeact.gate.requests import Decision, Request
 from codeact.gate.session_records import SessionRecords
 from codeact.store.audit import AuditEntry
@@ -18,7 +18,7 @@ class NeedsSession(Exception):
     """The attempt came to something that only the session itself may do, such as call a host tool."""
 
 
-class _Records:
+class _Records(CellHistory):
     """`CellRecords` whose request stays in memory, already approved."""
 
     def __init__(self, log: Log) -> None:
@@ -34,9 +34,6 @@ class _Records:
     def open_request(self, action: Action) -> OpenRequest | None:
         return self._open
 
-    def is_covered(self, request: Request, cell: CellState) -> bool:
-        return False
-
     def file(self, request: Request, cell: CellState) -> None:
         # A held cell has run to its end on copies. A yes to any other would let it do more.
         if not request.trial or request.trial.kind != "held":
@@ -51,7 +48,7 @@ class _Records:
 class AttemptGate:
     """Submits each cell to a `Gate`, and commits to the fork what that gate holds for a person."""
 
-    def __init__(self, workspace: CellWorkspace, log: Log, policy: Policy) -> None:
+    def __init__(self, workspace: SessionWorkspace, log: Log, policy: Policy) -> None:
         self.policy, self._gate = policy, Gate(workspace, _Records(log), policy, OFFICE_FORMATS)
 
     def submit(self, action: Action, context: CellContext) -> Outcome | Request:

@@ -22,7 +22,7 @@ def headers(sheet: Sheet) -> list[int]:
 
 
 def same_columns(old: Sheet, new: Sheet) -> dict[int, int]:
-    """Each column that is still there, to its new place. Where the headings do not tell, none has moved."""
+    """Map each remaining column to its new position. If the headings are inconclusive, assume that none moved."""
     used = {column for sheet in (old, new) for row in sheet.values() for column in row}
     was, now = (
         {c: cell.value for n in headers(s)[:1] for c, cell in sorted(s[n].items())} for s in (old, new)
@@ -36,7 +36,7 @@ def same_columns(old: Sheet, new: Sheet) -> dict[int, int]:
 
 
 def same_rows(old: Mapping[int, Sequence[Hashable]], new: Mapping[int, Sequence[Hashable]]) -> dict[int, int]:
-    """Each row that is still there, to its new number. A row is its values, the first of which is its label."""
+    """Map each remaining row to its new number. Rows are given as their values, and the first is the row's label."""
     return dict(_pairs(old, new, sorted(old), sorted(new), by_label=False))
 
 
@@ -50,7 +50,7 @@ def _pairs(
     """Pair the rows that are unique on both sides, then those between them by label, and the rest in order."""
     keys = [[rows[n][:1] if by_label else rows[n] for n in side] for rows, side in ((old, was), (new, now))]
     counts, places = [Counter(side) for side in keys], {key: index for index, key in enumerate(keys[1])}
-    anchors = _rising(
+    anchors = _increasing(
         [(i, places[key]) for i, key in enumerate(keys[0]) if counts[0][key] == counts[1][key] == 1]
     )
     pairs = [(was[i], now[j]) for i, j in anchors]
@@ -65,8 +65,8 @@ def _pairs(
     return pairs
 
 
-def _rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The longest run of the pairs in which the second items rise too."""
+def _increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The longest subsequence of the pairs in which the second items increase too."""
     ends: list[int] = []
     lengths = []
     for _, second in pairs:

@@ -1,4 +1,4 @@
-"""Cells' addresses, alone and in formulas."""
+"""Works with cell addresses such as B7, on their own and inside formulas."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Move = Callable[[str, int, int], tuple[int, int]]
 
 
 def column_number(letters: str) -> int:
-    """1 for A."""
+    """A column's number, starting with 1 for A."""
     return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
@@ -29,7 +29,7 @@ def moved(formula: str, down: int, right: int) -> str:
 
 
 def rewritten(formula: str, move: Move, fixed_too: bool = True) -> str:
-    """The formula, with each of its references moved."""
+    """The formula with each reference moved. `fixed_too` also moves the parts that are fixed with `$`."""
 
     def reference(found: re.Match[str]) -> str:
         def cell(old: re.Match[str]) -> str:

@@ -1,18 +1,22 @@
-"""Describes how a SQLite or DuckDB file changed. The host never opens one: a fresh container compares the two."""
+"""Describes how a SQLite or DuckDB file changed.
+
+The host never opens a database that a cell wrote. A fresh container compares the two versions.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
+from codeact.analyst.office.diff_lines import column_changes, indented, row_counts
 from codeact.errors import CodeActError
 from codeact.gate.formats import ChangedFile, Comparison
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.databases import HEADER_BYTES, LOGS, could_be_database, is_database
 from codeact.runtime.managed_sandbox import ManagedSandbox
 from codeact.runtime.manifest import Tree
-from codeact.text import counted, listed, one_line
+from codeact.text import listed, one_line
 from codeact.values import Value
 from codeact.workspace.workspace import SandboxSpec
 
@@ -21,7 +25,7 @@ _Text = Annotated[str, AfterValidator(lambda text: one_line(text[:300]))]
 
 
 class _Change(Value):
-    """What the container says of one table, view, index or trigger."""
+    """The container's report on one table, view, index or trigger."""
 
     kind: _Text
     name: _Text
@@ -31,6 +35,8 @@ class _Change(Value):
     columns_removed: list[_Text] = []
     rows: dict[Literal["added", "changed", "removed"], int] = {}
     examples: list[_Text] = Field([], max_length=30)
+    added_rows: list[_Text] = Field([], max_length=30)
+    removed_rows: list[_Text] = Field([], max_length=30)
 
 
 class DatabaseFormat:
@@ -64,7 +70,7 @@ def _describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxS
         return [Message("The database is too large to compare.")]
     limits = spec.limits.model_copy(update={"network": False})
     try:
-        # The cell's own container could be made to say anything.
+        # The cell's own container cannot be trusted, because the cell could have tampered with it.
         with ManagedSandbox(limits=limits, image=spec.image, blobs=blobs, backend=spec.backend) as sandbox:
             sandbox.place(files)
             changes = TypeAdapter(list[_Change]).validate_python(
@@ -79,16 +85,37 @@ def _describe(path: str, before: Tree, after: Tree, blobs: Blobs, spec: SandboxS
         ]
     lines = [line for change in changes[:_TABLES_SHOWN] for line in _lines(change)]
     if rest := [change.name for change in changes[_TABLES_SHOWN:]]:
-        lines.append(Message("These differ too: {rest}", rest=listed(rest, 30)))
+        lines.append(Message("These differ too: {names}", names=listed(rest, 30)))
     return lines or [Message("The tables and their rows are the same.")]
 
 
 def _lines(change: _Change) -> Iterator[str]:
-    counts = [f"{counted(count, 'row')} {verb}" for verb, count in change.rows.items() if count]
-    counts += [Message("its definition changed")] * change.redefined
-    state = "" if change.state == "changed" else f" ({change.state})"
-    yield f"{change.kind.title()} {change.name}{state}: {', '.join(counts)}".removesuffix(": ")
-    for verb, names in (("added", change.columns_added), ("removed", change.columns_removed)):
-        if names:
-            yield Message("  Columns {verb}: {names}", verb=verb, names=listed(names, 12))
-    yield from (f"  {example}" for example in change.examples)
+    counts = [*row_counts(**change.rows), Message("its definition changed") if change.redefined else ""]
+    subject = _subject(change)
+    if change.state == "new":
+        subject = Message("{subject} (new)", subject=subject)
+    elif change.state == "deleted":
+        subject = Message("{subject} (deleted)", subject=subject)
+    yield (
+        Message("{subject}: {changes}", subject=subject, changes=joined(counts, ", "))
+        if any(counts)
+        else subject
+    )
+    details = [
+        *column_changes(change.columns_added, change.columns_removed),
+        *change.examples,
+        *(Message("added: {row}", row=row) for row in change.added_rows),
+        *(Message("removed: {row}", row=row) for row in change.removed_rows),
+    ]
+    yield from map(indented, details)
+
+
+def _subject(change: _Change) -> str:
+    subjects = {
+        "table": Message("Table {name}", name=change.name),
+        "view": Message("View {name}", name=change.name),
+        "index": Message("Index {name}", name=change.name),
+        "trigger": Message("Trigger {name}", name=change.name),
+        "macro": Message("Macro {name}", name=change.name),
+    }
+    return subjects.get(change.kind, f"{change.kind.title()} {change.name}")

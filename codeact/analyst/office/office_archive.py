@@ -17,11 +17,11 @@ Visitor = Callable[[str, dict[str, str], str, str], None]
 
 
 class TooLarge(Exception):
-    """A bound was reached."""
+    """The file exceeds a limit on size or nesting."""
 
 
 class OfficeArchive:
-    """An xlsx, docx or pptx file. A damaged one raises almost anything: from zipfile, zlib, struct or expat."""
+    """An xlsx, docx or pptx file. A damaged file can raise almost any error from zipfile, zlib, struct or expat."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._archive = zipfile.ZipFile(_SmallReads(file))
@@ -53,7 +53,7 @@ class OfficeArchive:
         return found
 
     def spend(self, characters: int) -> None:
-        """Count text that is kept."""
+        """Count text that the caller keeps in memory. Raises `TooLarge` past the limit."""
         self._text -= characters
         if self._text < 0:
             raise TooLarge
@@ -67,7 +67,7 @@ class OfficeArchive:
         with self._archive.open(part) as stream:
             while data := stream.read(_MAX_READ):
                 self._bytes -= len(data)
-                # An unfinished tag is held in memory, and read again with each piece.
+                # expat keeps an unfinished tag in memory and parses it again with each chunk, so limit its length.
                 if self._bytes < 0 or stream.tell() - parser.CurrentByteIndex > 3 * _MAX_READ:
                     raise TooLarge
                 parser.Parse(data, False)

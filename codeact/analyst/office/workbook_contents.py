@@ -1,4 +1,4 @@
-"""Reads what a card compares of a workbook: its cells as the user sees them, and what else it holds."""
+"""Reads a workbook for comparison: its cells as the user sees them, and its other features, such as charts."""
 
 import re
 from collections import Counter
@@ -13,30 +13,33 @@ from codeact.messages import Message
 
 _MAX_SHEETS = 100
 _DATE_FORMATS = {*range(14, 23), *range(27, 37), 45, 47, *range(50, 59)}
-# What a workbook holds, by the names of its parts and of its elements.
+CHARTS = Message("charts")
+_HIDDEN_ROWS, _HIDDEN_COLUMNS = Message("hidden rows"), Message("hidden columns")
+_COLUMN_WIDTHS = Message("column widths")
+# The features that a workbook can lose. Some are found by the names of the archive's parts, and some as XML elements.
 _PARTS = {
-    "charts": r"charts/chart(Ex)?\d*\.xml",
-    "pictures": r"media/[^/]+",
-    "macros": r"vbaProject\.bin",
-    "pivot tables": r"pivotTables/[^/]+\.xml",
-    "slicers": r"slicers/[^/]+\.xml",
-    "Excel tables": r"tables/[^/]+\.xml",
-    "links to other files": r"externalLinks/[^/]+\.xml",
-    "data connections": r"connections\.xml",
-    "controls": r"(ctrlProps|activeX)/[^/]+\.xml",
-    "embedded objects": r"embeddings/[^/]+",
+    CHARTS: r"charts/chart(Ex)?\d*\.xml",
+    Message("pictures"): r"media/[^/]+",
+    Message("macros"): r"vbaProject\.bin",
+    Message("pivot tables"): r"pivotTables/[^/]+\.xml",
+    Message("slicers"): r"slicers/[^/]+\.xml",
+    Message("Excel tables"): r"tables/[^/]+\.xml",
+    Message("links to other files"): r"externalLinks/[^/]+\.xml",
+    Message("data connections"): r"connections\.xml",
+    Message("controls"): r"(ctrlProps|activeX)/[^/]+\.xml",
+    Message("embedded objects"): r"embeddings/[^/]+",
 }
 _ELEMENTS = {
-    "sparkline": "sparklines",
+    "sparkline": Message("sparklines"),
     "cfRule": Message("conditional formats"),
     "dataValidation": Message("validation rules"),
     "mergeCell": Message("merged areas"),
-    "hyperlink": "hyperlinks",
+    "hyperlink": Message("hyperlinks"),
     "pane": Message("frozen panes"),
-    "autoFilter": "filters",
+    "autoFilter": Message("filters"),
     "sheetProtection": Message("sheet protections"),
     "definedName": Message("named ranges"),
-    "comment": "comments",
+    "comment": Message("comments"),
     "sp": Message("text boxes and shapes"),
 }
 
@@ -55,7 +58,11 @@ Row = dict[int, Cell]
 
 @dataclass
 class Workbook:
-    """`chart_elements` tells when charts were written anew, with less in them."""
+    """A workbook's cells, and how many it has of each feature.
+
+    `chart_elements` counts the XML elements of the charts, and so shows when a library rewrote them with less detail.
+    `cut` means that the workbook was too large to read completely.
+    """
 
     sheets: dict[str, dict[int, Row]] = field(default_factory=dict)
     features: Counter[str] = field(default_factory=Counter)
@@ -64,7 +71,7 @@ class Workbook:
 
 
 def read_workbook(file: BinaryIO) -> Workbook | None:
-    """The workbook, as far as the bounds allow. None if it is not one."""
+    """Read as much of the workbook as the limits allow. Returns `None` if the file is not a workbook."""
     try:
         return _Reader(OfficeArchive(file)).read()
     except Exception:
@@ -100,7 +107,7 @@ class _Reader:
             for part in sorted(archive.parts):
                 if re.search(r"(drawings/drawing|comments?)\d*\.xml$", part):
                     archive.parse(part, self._count)
-                elif re.search(f"{_PARTS['charts']}$", part):
+                elif re.search(f"{_PARTS[CHARTS]}$", part):
                     archive.parse(part, self._count_in_chart)
         except TooLarge:
             book.cut = True
@@ -113,11 +120,11 @@ class _Reader:
         elif name == "workbookPr" and _is_on(attributes, "date1904"):
             self._epoch = datetime(1904, 1, 1)
         elif name == "row":
-            features[Message("hidden rows")] += _is_on(attributes, "hidden")
+            features[_HIDDEN_ROWS] += _is_on(attributes, "hidden")
         elif name == "col":
             count = int(attributes.get("max", 0)) - int(attributes.get("min", 0)) + 1
-            features[Message("hidden columns")] += count * _is_on(attributes, "hidden")
-            features[Message("column widths")] += count * _is_on(attributes, "customWidth")
+            features[_HIDDEN_COLUMNS] += count * _is_on(attributes, "hidden")
+            features[_COLUMN_WIDTHS] += count * _is_on(attributes, "customWidth")
 
     def _count_in_chart(self, name: str, attributes: dict[str, str], text: str, parent: str) -> None:
         self._book.chart_elements += name not in ("pt", "v")
@@ -161,7 +168,7 @@ class _Reader:
                 place = re.fullmatch(r"([A-Z]{1,3})(\d{1,7})", attributes.get("r", ""))
                 column, row = (column_number(place[1]), int(place[2])) if place else (column + 1, number + 1)
                 formula = "".join(content["f"]) if "f" in content else None
-                # Excel stores a formula that was filled only in its first cell.
+                # When a formula is filled across cells, Excel stores its text only in the first cell.
                 if shared and formula is not None:
                     first, top, left = filled.setdefault(shared, (formula, row, column))
                     formula = formula or moved(first, row - top, column - left)

@@ -1,4 +1,4 @@
-"""Compares Excel workbooks cell by cell, and names what the new one has lost."""
+"""Compares Excel workbooks cell by cell, and lists what the new version has lost."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -8,20 +8,15 @@ from typing import BinaryIO
 from codeact.analyst.office import alignment
 from codeact.analyst.office.alignment import Sheet
 from codeact.analyst.office.cell_addresses import address, last_rows, rewritten
+from codeact.analyst.office.diff_lines import column_changes, indented, row_counts
 from codeact.analyst.office.workbook_advice import EDITING_FUNCTIONS, editing_help
-from codeact.analyst.office.workbook_contents import Cell, Row, Workbook, read_workbook
+from codeact.analyst.office.workbook_contents import CHARTS, Cell, Row, Workbook, read_workbook
 from codeact.gate.formats import Advice, ChangedFile, Comparison, Loss
-from codeact.messages import Message
-from codeact.text import counted, listed
+from codeact.messages import Message, joined, plural
+from codeact.text import listed
 
 _SHEETS_SHOWN, _LINES_SHOWN, _ROWS_SHOWN, _WIDTH = 8, 20, 5, 60
 _EMPTY = Cell(None, None, False)
-_LOSSES = {
-    "results": "the saved results of {}, which read as empty until Excel opens the file",
-    "formulas": "{}, now plain values or empty",
-    "references": "the references of {}, which did not move with the rows and columns",
-    "ranges": "the reach of {}, whose ranges leave out the added rows",
-}
 
 
 class WorkbookFormat:
@@ -44,24 +39,25 @@ def _describe(old: BinaryIO | None, new: BinaryIO | None) -> tuple[list[str], li
         if not (readable := was or now) or not readable.sheets:
             return [], []
         shapes = [
-            Message("Sheet {name}: {count}", name=_name(name), count=counted(len(rows), "row"))
+            Message("Sheet {name}: {summary}", name=_name(name), summary=_rows(len(rows)))
             for name, rows in readable.sheets.items()
         ]
-        which = "old" if was is None else "new"
-        return [
-            Message("The {which} file is not a readable workbook. The other has:", which=which),
-            *shapes[:_SHEETS_SHOWN],
-        ], []
+        unreadable = (
+            Message("The old file is not a readable workbook. The other has:")
+            if was is None
+            else Message("The new file is not a readable workbook. The other has:")
+        )
+        return [unreadable, *shapes[:_SHEETS_SHOWN]], []
     if was.cut or now.cut:
-        _keep_to_what_both_read(was, now)
+        _trim_to_shared_rows(was, now)
     sheets = {
         name: _SheetComparison(name, rows, now.sheets[name])
         for name, rows in was.sheets.items()
         if name in now.sheets
     }
     parts = [sheet.lines(sheets) for sheet in sheets.values()]
-    parts += [_whole(name, rows, "deleted") for name, rows in was.sheets.items() if name not in sheets]
-    parts += [_whole(name, rows, "new") for name, rows in now.sheets.items() if name not in sheets]
+    parts += [_whole(name, rows, is_new=False) for name, rows in was.sheets.items() if name not in sheets]
+    parts += [_whole(name, rows, is_new=True) for name, rows in now.sheets.items() if name not in sheets]
     parts = [part for part in parts if part]
     lines = [
         line for number, part in enumerate(parts) for line in part[: None if number < _SHEETS_SHOWN else 1]
@@ -76,7 +72,8 @@ def _describe(old: BinaryIO | None, new: BinaryIO | None) -> tuple[list[str], li
     return lines, losses
 
 
-def _keep_to_what_both_read(was: Workbook, now: Workbook) -> None:
+def _trim_to_shared_rows(was: Workbook, now: Workbook) -> None:
+    """Drop the rows that were read from only one version, which would look added or removed."""
     for name in was.sheets.keys() & now.sheets.keys():
         last = min(max(book.sheets[name], default=0) for book in (was, now))
         for book in (was, now):
@@ -88,45 +85,70 @@ def _losses(was: Workbook, now: Workbook, sheets: Iterable["_SheetComparison"]) 
     for sheet in sheets:
         for kind, places in sheet.lost.items():
             lost[kind] += [f"{_name(sheet.name)}!{place}" for place in places]
-    for kind, sentence in _LOSSES.items():
+    for kind in ("results", "formulas", "references", "ranges"):
         if lost[kind]:
-            yield Loss(
-                kind, f"{sentence.format(counted(len(lost[kind]), 'formula'))} ({listed(lost[kind], 3)})"
-            )
-    if lost["formats"]:
+            yield Loss(kind, _lost_from_formulas(kind, lost[kind]))
+    if count := len(lost["formats"]):
         yield Loss(
-            "formats", Message("the formatting of {count}", count=counted(len(lost["formats"]), "cell"))
+            "formats", plural("the formatting of {count} cell", "the formatting of {count:,} cells", count)
         )
     if gone := [_name(name) for name in was.sheets if name not in now.sheets]:
         yield Loss("sheets", Message("sheets ({names})", names=listed(gone, 5)))
     if not (was.cut or now.cut):
         for name, count in (was.features - now.features).items():
             yield Loss(
-                name,
+                "features",
                 Message(
                     "{feature} ({count:,} of {total:,})", feature=name, count=count, total=was.features[name]
                 ),
             )
-        if now.features["charts"] >= was.features["charts"] and now.chart_elements < was.chart_elements:
+        if now.features[CHARTS] >= was.features[CHARTS] and now.chart_elements < was.chart_elements:
             yield Loss("chart details", Message("details of the charts, which may look different"))
 
 
-def _whole(name: str, rows: Sheet, state: str) -> list[str]:
+def _lost_from_formulas(kind: str, places: list[str]) -> Message:
+    values = {
+        "formulas": plural("{count} formula", "{count:,} formulas", len(places)),
+        "cells": listed(places, 3),
+    }
+    match kind:
+        case "results":
+            return Message(
+                "the saved results of {formulas}, which read as empty until Excel opens the file ({cells})",
+                **values,
+            )
+        case "formulas":
+            return Message("{formulas}, now plain values or empty ({cells})", **values)
+        case "references":
+            return Message(
+                "the references of {formulas}, which did not move with the rows and columns ({cells})",
+                **values,
+            )
+    return Message("the reach of {formulas}, whose ranges leave out the added rows ({cells})", **values)
+
+
+def _whole(name: str, rows: Sheet, is_new: bool) -> list[str]:
+    """The lines for a sheet that was added or deleted: its size and its first rows."""
+    width = len({column for row in rows.values() for column in row})
+    size = Message(
+        "{rows} × {columns}",
+        rows=_rows(len(rows)),
+        columns=plural("{count} column", "{count:,} columns", width),
+    )
+    heading = (
+        Message("Sheet {name} (new): {size}", name=_name(name), size=size)
+        if is_new
+        else Message("Sheet {name} (deleted): {size}", name=_name(name), size=size)
+    )
     shown = [
-        Message("  row {number}: {row}", number=number, row=_row(row))
+        Message("row {number}: {cells}", number=number, cells=_row(row))
         for number, row in sorted(rows.items())[:_ROWS_SHOWN]
     ]
-    width = len({column for row in rows.values() for column in row})
-    return [
-        Message(
-            "Sheet {name} ({state}): {count} × {width}",
-            name=_name(name),
-            state=state,
-            count=counted(len(rows), "row"),
-            width=counted(width, "column"),
-        ),
-        *shown,
-    ]
+    return [heading, *map(indented, shown)]
+
+
+def _rows(count: int) -> Message:
+    return plural("{count} row", "{count:,} rows", count)
 
 
 class _SheetComparison:
@@ -148,14 +170,14 @@ class _SheetComparison:
         self._added = new.keys() - self._rows.values()
 
     def place(self, row: int, column: int) -> tuple[int, int]:
-        """Where a cell has gone. Sorting moves no references."""
-        # An empty row goes with the nearest above it.
+        """A cell's new row and column. Sorting does not count as moving, because it does not change references."""
+        # An empty row moves with the nearest remaining row above it.
         above = self._kept[bisect_right(self._kept, row) - 1]
         shift = 0 if self._reordered else self._rows.get(above, 0) - above
         return row + shift, self._columns.get(column, column)
 
     def lines(self, sheets: dict[str, "_SheetComparison"]) -> list[str]:
-        """What changed, after a line with the counts. Nothing if nothing did."""
+        """A line with the counts, followed by the changes. It is empty if the sheet did not change."""
         cells, results = [], []
         sources = {new: old for old, new in self._columns.items()}
         headers = set(self._headers)
@@ -170,39 +192,43 @@ class _SheetComparison:
                 elif None not in (was.value, now.value) and was.value != now.value:
                     results.append(f"{address(new, column)} {_cut(was.value)} → {_cut(now.value)}")
         gone = sorted(self._old.keys() - self._rows.keys())
-        counts = {"cell": (cells, "changed"), "row": (self._added, "added")}
-        summary = [f"{counted(len(some), noun)} {verb}" for noun, (some, verb) in counts.items() if some]
-        summary += [f"{counted(len(gone), 'row')} removed"] * bool(gone)
-        summary += [Message("the rows are in another order")] * self._reordered
+        summary = [
+            plural("{count} cell changed", "{count:,} cells changed", len(cells)) if cells else "",
+            *row_counts(added=len(self._added), removed=len(gone)),
+            Message("the rows are in another order") if self._reordered else "",
+        ]
+        added = (
+            Message("row {number} added: {cells}", number=n, cells=_row(self._new[n]))
+            for n in sorted(self._added)
+        )
+        removed = (Message("row {number} removed: {cells}", number=n, cells=_row(self._old[n])) for n in gone)
         details = [
             *self._column_changes(),
             *_first((self._change(*cell) for cell in cells), len(cells), _LINES_SHOWN),
-            *_first(
-                (Message("row {n} added: {new}", n=n, new=_row(self._new[n])) for n in sorted(self._added)),
-                len(self._added),
-            ),
-            *_first(
-                (Message("row {n} removed: {old}", n=n, old=_row(self._old[n])) for n in gone), len(gone)
-            ),
-            *(
-                [
-                    Message(
-                        "{count} with a new result: {results}",
-                        count=counted(len(results), "formula"),
-                        results=listed(results, 5),
-                    )
-                ]
-                if results
-                else []
-            ),
+            *_first(added, len(self._added)),
+            *_first(removed, len(gone)),
         ]
-        heading = f"Sheet {_name(self.name)}: {', '.join(summary)}".removesuffix(": ")
-        return [heading, *(f"  {line}" for line in details)] if summary or details else []
+        if results:
+            details.append(
+                plural(
+                    "{count} formula with a new result: {results}",
+                    "{count:,} formulas with a new result: {results}",
+                    len(results),
+                    results=listed(results, 5),
+                )
+            )
+        if any(summary):
+            heading = Message("Sheet {name}: {summary}", name=_name(self.name), summary=joined(summary, ", "))
+        elif details:
+            heading = Message("Sheet {name}", name=_name(self.name))
+        else:
+            return []
+        return [heading, *map(indented, details)]
 
     def _has_changed(
         self, was: Cell, now: Cell, row: int, column: int, sheets: dict[str, "_SheetComparison"]
     ) -> bool:
-        """Whether the cell holds another constant or formula. Records what it has lost."""
+        """Whether the cell's constant or formula changed. This also records what the cell lost."""
 
         def move(sheet: str, row: int, column: int) -> tuple[int, int]:
             return other.place(row, column) if (other := sheets.get(sheet or self.name)) else (row, column)
@@ -225,14 +251,8 @@ class _SheetComparison:
         return was[:2] != now[:2]
 
     def _column_changes(self) -> Iterator[str]:
-        for verb, sheet, kept in (
-            ("added", self._new, {*self._columns.values()}),
-            ("removed", self._old, {*self._columns}),
-        ):
-            header = next((sheet[number] for number in alignment.headers(sheet)), {})
-            if columns := sorted({column for row in sheet.values() for column in row} - kept):
-                names = [_word(header.get(column, _EMPTY)) or address(0, column)[:-1] for column in columns]
-                yield Message("Columns {verb}: {names}", verb=verb, names=listed(names, 12))
+        added = _other_columns(self._new, {*self._columns.values()})
+        yield from column_changes(added, _other_columns(self._old, {*self._columns}))
         if (places := [new for _, new in sorted(self._columns.items())]) != sorted(places):
             yield Message("The columns are in a different order.")
 
@@ -242,7 +262,15 @@ class _SheetComparison:
         label = [cell for other, cell in sorted(self._new[row].items()) if other < column][:2]
         label = label if label and not (label[0].value or "").startswith("'") else label[:1]
         where = ", ".join(filter(None, map(_word, (heading, *label))))
-        return f"{address(row, column)}{f' ({where})' if where else ''}: {_shown(was)} → {_shown(now)}"
+        place = f"{address(row, column)} ({where})" if where else address(row, column)
+        return joined([f"{place}:", _shown(was), "→", _shown(now)])
+
+
+def _other_columns(sheet: Sheet, kept: set[int]) -> list[str]:
+    """The headings of the columns that are not in `kept`. A column without a heading is named by its letters."""
+    header = next((sheet[number] for number in alignment.headers(sheet)), {})
+    columns = sorted({column for row in sheet.values() for column in row} - kept)
+    return [_word(header.get(column, _EMPTY)) or address(0, column)[:-1] for column in columns]
 
 
 def _keys(sheet: Sheet, columns: dict[int, int]) -> dict[int, tuple[object, ...]]:
@@ -270,7 +298,7 @@ def _first(lines: Iterator[str], count: int, limit: int = _ROWS_SHOWN) -> list[s
 
 
 def _cut(text: str | None) -> str:
-    return "empty" if text is None else text[:_WIDTH] + "…" * (len(text) > _WIDTH)
+    return Message("empty") if text is None else text[:_WIDTH] + "…" * (len(text) > _WIDTH)
 
 
 def _name(name: str) -> str:

@@ -178,7 +178,7 @@ def _call_methods(context: Context, instance: Instance, names: list[str]) -> Non
 def _function(context: Context, function: Function, arguments: Arguments) -> Values:
     node = function.node
     if node in context.call_stack or context.is_low_on_steps:
-        # In recursion, or after very many calls, one more walk with unknown arguments replaces the rest.
+        # In recursion, or after very many calls, walk the function once with unknown arguments and reuse the result.
         _unknown_call(context, "", arguments)
         if node in context.summaries:
             return context.summaries[node]

@@ -27,7 +27,7 @@ from codeact.messages import Message
 TOOL = "<tool>."
 # The hidden variable that holds the modules of `*` imports.
 STARRED = "<starred>"
-_BUILTINS = frozenset(dir(builtins)) | {"get_ipython", "display", "help", *rules.WORKBOOK_EDITORS}
+_BUILTINS = frozenset(dir(builtins)) | {"get_ipython", "display", "help", *rules.BUILT_IN_WRITERS}
 
 
 Changes = dict[tuple[Scope, str], Values]
@@ -131,7 +131,8 @@ class Context(ABC):
         self.being_called: set[Value] = set()
         self._current_cell = self._cell = object()
         self._line = 1
-        self._call_note = ""
+        #: The name of the function from an earlier cell that is being walked, if any.
+        self._earlier_function = ""
         self._steps = 0
         self._budget = _BASE_STEPS
         self._found: dict[FindingKind, dict[tuple[int, str], set[str]]] = {}
@@ -178,9 +179,15 @@ class Context(ABC):
         """Whether so much of the budget is used that calls are no longer followed one by one."""
         return self._steps > 2 * self._budget
 
-    def report(self, kind: FindingKind, message: str, removed: str = WILDCARD) -> None:
-        """Record a finding. One about a `removed` path is dropped if the cell creates that path again."""
-        entry = self._line, f"{message}{self._call_note}."
+    def report(self, kind: FindingKind, message: Message, removed: str = WILDCARD) -> None:
+        """Record a finding. A finding about a `removed` path is dropped if the cell creates that path again."""
+        if function := self._earlier_function:
+            sentence = Message(
+                "{finding} (in {function}, from an earlier cell).", finding=message, function=function
+            )
+        else:
+            sentence = Message("{finding}.", finding=message)
+        entry = self._line, sentence
         self._found.setdefault(kind, {}).setdefault(entry, set()).add(removed)
 
     def findings(self) -> tuple[Finding, ...]:
@@ -198,4 +205,5 @@ class Context(ABC):
 
 def _printable(message: str) -> str:
     """The message with lone surrogates escaped, since they cannot be stored as UTF-8."""
-    return message.encode(errors="backslashreplace").decode()
+    escaped = message.encode(errors="backslashreplace").decode()
+    return message if escaped == message else escaped

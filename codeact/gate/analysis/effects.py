@@ -36,12 +36,6 @@ _INSTALL = re.compile(
 _COMMAND = r"(?:^|[;&|(\n]|\bsudo |\bxargs |-exec |-c )[ \t]{0,20}(?:/\w+/|/usr/bin/)?"
 _DOWNLOAD = re.compile(_COMMAND + r"(curl|wget|ssh|scp|nc|ping|git (clone|pull|push|fetch))\b")
 _REMOVE = re.compile(_COMMAND + r"(rm|rmdir|unlink|shred)\s")
-_MESSAGES: dict[FindingKind, str] = {
-    "process": "Starts or controls another program with {}",
-    "network": "Uses the network through {}",
-    "install": "Installs packages with {}",
-    "opaque": "Uses {}, so what it does cannot be read from the code",
-}
 
 
 def function(context: Context, name: str, arguments: Arguments) -> None:
@@ -94,39 +88,65 @@ def report_call(context: Context, kind: FindingKind, name: str, arguments: Argum
     elif name == "<computed>":
         context.report("opaque", Message("Calls a function whose name is only known when the cell runs"))
     else:
-        detail = f" ({abbreviate(commands[0])})" if commands and kind != "opaque" else ""
-        context.report(kind, _MESSAGES[kind].format(abbreviate(name)) + detail)
+        finding = _describe_call(kind, abbreviate(name))
+        if commands and kind != "opaque":
+            finding = Message("{finding} ({detail})", finding=finding, detail=abbreviate(commands[0]))
+        context.report(kind, finding)
+
+
+def _describe_call(kind: FindingKind, name: str) -> Message:
+    match kind:
+        case "process":
+            return Message("Starts or controls another program with {name}", name=name)
+        case "network":
+            return Message("Uses the network through {name}", name=name)
+        case "install":
+            return Message("Installs packages with {name}", name=name)
+    return Message("Uses {name}, so what it does cannot be read from the code", name=name)
 
 
 def shell(context: Context, command: str) -> None:
     """Report a command line, and any install, download or deletion in it."""
-    quoted = (
-        f"`{abbreviate(command)}`"
-        if command.strip(WILDCARD + " \n")
-        else Message("that is computed when the cell runs")
-    )
-    context.report("process", Message("Runs the command {quoted}", quoted=quoted))
+    if not command.strip(WILDCARD + " \n"):
+        context.report("process", Message("Runs the command that is computed when the cell runs"))
+        return
+    shown = abbreviate(command)
+    context.report("process", Message("Runs the command `{command}`", command=shown))
     if _INSTALL.search(command):
-        context.report("install", Message("Installs or removes packages with {quoted}", quoted=quoted))
+        context.report("install", Message("Installs or removes packages with `{command}`", command=shown))
     if _DOWNLOAD.search(command):
-        context.report("network", Message("Uses the network with {quoted}", quoted=quoted))
+        context.report("network", Message("Uses the network with `{command}`", command=shown))
     if _REMOVE.search(command):
-        context.report("delete", Message("Deletes files with {quoted}", quoted=quoted))
+        context.report("delete", Message("Deletes files with `{command}`", command=shown))
 
 
-def write(context: Context, target: Values, verb: str = "Overwrites") -> None:
-    """Report a write to one of the user's files, and record the file as created."""
+def write(context: Context, target: Values, in_place: bool = False) -> None:
+    """Report a write to one of the user's files, and record the file as created.
+
+    `in_place` means that the write changes the file without replacing all of it.
+    """
     for path in context.paths(target):
         if context.files.is_input(path):
-            context.report("overwrite", Message("{verb} your file {path}", verb=verb, path=label(path)))
+            context.report(
+                "overwrite",
+                Message("Changes your file {path}", path=label(path))
+                if in_place
+                else Message("Overwrites your file {path}", path=label(path)),
+            )
         context.files.make(path)
 
 
-def delete(context: Context, target: Values, verb: str = "Deletes") -> None:
+def delete(context: Context, target: Values, by_moving: bool = False) -> None:
     """Report the removal of anything that is not the session's own."""
     for path in context.paths(target or ANY):
         if loss := context.files.describe_loss(path):
-            context.report("delete", f"{verb} {loss}", path)
+            context.report(
+                "delete",
+                Message("Moves or renames {what}", what=loss)
+                if by_moving
+                else Message("Deletes {what}", what=loss),
+                path,
+            )
 
 
 def fetch(context: Context, source: Values) -> None:
@@ -185,14 +205,14 @@ def _file_function(context: Context, name: str, arguments: Arguments) -> None:
         position, default = rules.OPENERS[name]
         mode = arguments.get(position, "mode", "flag") or (Text(default),)
         if _is_write_mode(mode):
-            write(context, first, "Overwrites" if "w" in as_string(mode[0]) else "Changes")
+            write(context, first, in_place="w" not in as_string(mode[0]))
     elif name == "os.open" and _has_write_flag(arguments.get(1, "flags")):
-        write(context, first, "Changes")
+        write(context, first, in_place=True)
     elif name in ("fileinput.input", "fileinput.FileInput") and _is_true(arguments.get(1, "inplace")):
         for option in arguments.get(0, "files"):
             write(context, option.values if isinstance(option, Container) else (option,))
     elif name == "logging.basicConfig":
-        write(context, arguments.get(None, "filename"), "Changes")
+        write(context, arguments.get(None, "filename"), in_place=True)
 
 
 def _by_last_name(context: Context, name: str, arguments: Arguments, may_write: bool) -> None:
@@ -203,7 +223,7 @@ def _by_last_name(context: Context, name: str, arguments: Arguments, may_write: 
         target = arguments.get(0, *rules.FILE_KEYWORDS)
         fetch(context, target)
         if writes:
-            write(context, target, "Changes" if Text("a") in arguments.get(None, "mode") else "Overwrites")
+            write(context, target, in_place=Text("a") in arguments.get(None, "mode"))
     elif name in rules.SQL_METHODS:
         for query in as_strings(arguments.get(0, "query")):
             fetch(context, tuple(map(Text, _SQL_ADDRESS.findall(query))))
@@ -212,7 +232,7 @@ def _by_last_name(context: Context, name: str, arguments: Arguments, may_write: 
 
 
 def _is_write_mode(mode: Values) -> bool:
-    """Whether a file mode may write. An unknown one counts as writing."""
+    """Whether a file mode may write. An unknown mode counts as writing."""
     modes = (
         as_string(option).partition(":")[0].partition("|")[0] for option in mode if option != Const(None)
     )
@@ -235,7 +255,7 @@ def _make(context: Context, target: Values) -> None:
 
 
 def _move(context: Context, source: Values, target: Values, into_folder: bool) -> None:
-    delete(context, source, Message("Moves or renames"))
+    delete(context, source, by_moving=True)
     if into_folder:
         _copy(context, source, target, whole_tree=False)
     else:
@@ -252,8 +272,8 @@ def _copy(context: Context, source: Values, target: Values, whole_tree: bool) ->
             context.report(
                 "overwrite",
                 Message(
-                    "Copies over {folder}, which holds your file {inside}",
+                    "Copies over {folder}, which holds your file {file}",
                     folder=label(folder),
-                    inside=abbreviate(inside),
+                    file=abbreviate(inside),
                 ),
             )

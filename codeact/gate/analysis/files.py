@@ -12,7 +12,7 @@ TEMP = "/tmp"
 
 
 def resolve(cwd: str, path: str) -> str:
-    """The absolute form of a path. One with a wildcard is not normalised, since that may hide a `..`."""
+    """The absolute form of a path. A path with a wildcard is not normalised, since the wildcard may hide a `..`."""
     full = posixpath.join(cwd, path)
     return full if WILDCARD in full else "/" + posixpath.normpath(full).lstrip("/")
 
@@ -62,20 +62,23 @@ class Files:
         self._made.add(path)
 
     def is_remade(self, path: str) -> bool:
-        """Whether the cell creates this path again and none of it is the user's, as with an output folder."""
+        """Whether the cell recreates this path and it holds no file of the user's, as with an output folder."""
         return WILDCARD not in path and path in self._made and self.describe_loss(path) is None
 
     def describe_loss(self, path: str) -> str | None:
         """A description of what deleting this path would remove; None if it is the session's own."""
         if WILDCARD in path:
             known = label(path)
-            like = f" ({known})" if known.strip("…/") else ""
-            return Message("files whose names are only known when the cell runs{like}", like=like)
+            if known.strip("…/"):
+                return Message(
+                    "files whose names are only known when the cell runs ({pattern})", pattern=known
+                )
+            return Message("files whose names are only known when the cell runs")
         if self.is_input(path):
             return Message("your file {path}", path=label(path))
         if inside := self.input_under(path):
             return Message(
-                "{path}, which holds your file {inside}", path=label(path), inside=abbreviate(inside)
+                "{folder}, which holds your file {file}", folder=label(path), file=abbreviate(inside)
             )
         if path.startswith(TEMP + "/"):
             return None

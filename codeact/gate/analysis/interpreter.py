@@ -39,7 +39,7 @@ MAX_CELL = 500_000
 _MAX_COMMAND_WORDS = 8
 _MUTATORS = rules.words("append extend insert add update setdefault pop remove sort reverse")
 _CLASS_NUMBERS = count()
-# The names that a `*` import binds, as far as they matter.
+# The names that matter to the analysis and that a `*` import can bind.
 _LISTED_NAMES = sorted(
     {*rules.EFFECTS, *rules.DELETERS, *rules.MOVERS, *rules.COPIERS, *rules.OPENERS, *rules.WRITERS}
     | {*rules.WRITE_FLAGS, *calls.SIMULATIONS, "os.open", "os.path", "sys.modules"}
@@ -64,7 +64,7 @@ class Interpreter(Context):
             self.report("opaque", Message("The cell is too large or too deeply nested to analyse"))
         except Exception as error:
             self.report(
-                "opaque", Message("The cell could not be analysed ({name})", name=type(error).__name__)
+                "opaque", Message("The cell could not be analysed ({error})", error=type(error).__name__)
             )
         return True
 
@@ -90,13 +90,11 @@ class Interpreter(Context):
     def walk_function(self, function: Function, arguments: Arguments) -> Values:
         scope = Scope(function.closure, _parameters(function, arguments))
         self.count_steps(len(scope.values))
-        saved = self.names.scope, self._current_cell, self._line, self._call_note
+        saved = self.names.scope, self._current_cell, self._line, self._earlier_function
         if function.cell is self._cell:
-            self._call_note = ""
+            self._earlier_function = ""
         elif not self.in_earlier_cell:
-            self._call_note = Message(
-                " (in {node}, from an earlier cell)", node=getattr(function.node, "name", "a lambda")
-            )
+            self._earlier_function = getattr(function.node, "name", None) or Message("a lambda")
         self.names.scope, self._current_cell = scope, function.cell
         self.call_stack.append(function.node)
         try:
@@ -106,7 +104,7 @@ class Interpreter(Context):
             return scope.returns or ANY
         finally:
             self.call_stack.pop()
-            self.names.scope, self._current_cell, self._line, self._call_note = saved
+            self.names.scope, self._current_cell, self._line, self._earlier_function = saved
 
     def _block(self, body: list[ast.stmt]) -> None:
         for node in body:

@@ -71,7 +71,7 @@ def _file_magic(context: Context, name: str, line: str) -> None:
         given = line.split()
     target = tuple(Text(word) for word in given if not word.startswith("-"))
     if name in rules.WRITING_MAGICS:
-        effects.write(context, target[:1], "Changes" if {"-a", "--append"} & set(given) else "Overwrites")
+        effects.write(context, target[:1], in_place=bool({"-a", "--append"} & set(given)))
     elif name in ("history", "hist") and "-f" in given:
         effects.write(context, target)
     elif name == "store" and ">" in line:

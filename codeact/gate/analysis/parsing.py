@@ -31,7 +31,7 @@ def parse(code: str, is_defined: Callable[[str], bool]) -> ast.Module | None:
 def parse_python(code: str) -> ast.Module | None:
     """The tree of plain Python, or None if it has a syntax error."""
     try:
-        # Where warnings are errors, a stray escape in a string would hide the whole cell.
+        # If warnings are set to be errors, an invalid escape in a string would make the whole cell look unparsable.
         with _WARNINGS, warnings.catch_warnings(action="ignore"):
             return ast.parse(code)
     except SyntaxError as error:
@@ -66,7 +66,7 @@ def _translate(code: str) -> str:
     manager = untyped()
     lines = (code if code.endswith("\n") else code + "\n").splitlines(keepends=True)
     blank = next(number for number, line in enumerate(lines) if not line.isspace())
-    # IPython reads the whole cell again for each magic, which unchecked would be quadratic.
+    # IPython reads the whole cell again for each magic, so without a limit the time would be quadratic.
     passes = 8 + 300_000 // len(code)
     try:
         for transform in (*manager.cleanup_transforms, *manager.line_transforms):
@@ -83,7 +83,7 @@ def _translate(code: str) -> str:
 
 
 def _padded(old: list[str], new: list[str]) -> list[str]:
-    """`new`, with blank lines in place of those lost when a magic continued with backslashes is joined."""
+    """Pad `new` with blank lines to keep the line numbers, since IPython joins a magic that spans several lines."""
     if len(new) >= len(old):
         return new
     after = next((i for i, line in enumerate(new) if line != old[i]), len(new)) + 1

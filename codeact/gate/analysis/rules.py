@@ -1,7 +1,7 @@
 """The rules that say which library calls and attributes have which effects. Anything else is permitted.
 
-RestrictedPython decides which built-ins and attributes can hide what a cell does. It is asked about one name
-at a time, and the tree that it rewrites is not used.
+RestrictedPython decides which built-ins and attributes can hide what a cell does. We ask it about one name
+at a time, and never use the tree that it rewrites.
 """
 
 import ast
@@ -19,13 +19,13 @@ def words(listed: str) -> frozenset[str]:
 
 
 def _under(**modules: str) -> frozenset[str]:
-    """Dotted names; a double underscore in a keyword stands for a dot."""
+    """The dotted names of each module's members. A double underscore in a keyword stands for a dot."""
     return frozenset(
         f"{module.replace('__', '.')}.{name}" for module, names in modules.items() for name in names.split()
     )
 
 
-# Modules through which anything can be reached, so that a computed name in them cannot be judged.
+# Modules that give access to anything. Looking up a computed name in one of them is flagged.
 SENSITIVE = words("""
     os posix sys shutil subprocess builtins importlib pathlib io socket ctypes pty asyncio urllib http
     requests httpx runpy pip""")
@@ -184,13 +184,13 @@ OPENERS = (
 )
 WRITE_FLAGS = _under(os="O_WRONLY O_RDWR O_TRUNC O_APPEND")
 
+#: The sandbox's own functions that write to the file in their first argument. Every cell has them without an import.
+BUILT_IN_WRITERS = ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet")
 # Functions that write a file, with the position of its name.
-#: The sandbox's own functions that edit a workbook in place.
-WORKBOOK_EDITORS = ("set_cells", "update_rows", "add_rows", "delete_rows", "add_sheet")
 WRITERS = dict.fromkeys(
     _under(
         os="truncate",
-        builtins=" ".join(WORKBOOK_EDITORS),
+        builtins=" ".join(BUILT_IN_WRITERS),
         numpy="save savez savez_compressed savetxt",
         pandas="ExcelWriter",
         xlsxwriter="Workbook",

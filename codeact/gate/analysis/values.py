@@ -21,7 +21,7 @@ class Value:
     """One possible value. The base class itself is a value of which nothing is known."""
 
 
-# Everything that an expression may be. Empty for an unbound name or a missing argument.
+# The possible values of an expression. This is empty for an unbound name or a missing argument.
 Values = tuple[Value, ...]
 UNKNOWN = Value()
 ANY: Values = (UNKNOWN,)
@@ -207,5 +207,8 @@ def sequence_of(*groups: Values) -> Values:
 
 def abbreviate(value: str, limit: int = 120) -> str:
     """A name or command shortened to one line, for a message."""
-    value = " ".join(value.replace(WILDCARD, "…").split("\n")).strip()
-    return value if len(value) <= limit else value[:limit] + "…"
+    line = " ".join(value.replace(WILDCARD, "…").split("\n")).strip()
+    if len(line) > limit:
+        return line[:limit] + "…"
+    # Unchanged text is returned as it is, so that a `Message` stays translatable.
+    return value if line == value else line

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import BinaryIO, NamedTuple
 
+from codeact.errors import os_reason
 from codeact.gate.diff import tables, texts
 from codeact.gate.formats import Advice, ChangedFile, Diff, FileFormat, Line, Loss, Surroundings
 from codeact.messages import Message, joined, plural
@@ -47,7 +48,7 @@ def describe_change(
             return _describe(ChangedFile(path, old, new, surroundings), formats)
     except OSError as error:
         unreadable = Message(
-            "The file changed, but its contents could not be read ({reason}).", reason=error.strerror or error
+            "The file changed, but its contents could not be read ({reason}).", reason=os_reason(error)
         )
         return Description([unreadable])
 

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from codeact import Policy
+from codeact.analyst.office.workbooks import WorkbookFormat
 from tests.office_files import ledger, pdf
 from tests.scripting import last_heard, py, scripted, value
 
@@ -48,6 +49,14 @@ def test_losses_are_told_where_overwriting_is_allowed(office):
     agent, _ = scripted(policy=Policy(allow=["overwrite"]))
     with agent.session([office / "b.xlsx"]) as session:
         assert "b.xlsx lost the saved results" in " ".join(session.execute(LOSSY).notes)
+
+
+def test_a_format_that_raises_lets_no_change_through(office, monkeypatch):
+    monkeypatch.setattr(WorkbookFormat, "compare", lambda self, file: 1 / 0)
+    with scripted(policy=Policy(allow=["overwrite"]))[0].session(folder=office) as session:
+        (effect,) = session.execute(LOSSY).pending.effects
+    assert "could not be compared in detail (ZeroDivisionError" in effect.diff
+    assert (office / "b.xlsx").read_bytes() == LEDGER
 
 
 def test_an_added_row_is_one_change(office):
