@@ -118,8 +118,8 @@ def item(sessions: StoredSessions, event: Event) -> Item:
             return shown | {"lines": markup.highlighted(code)}
         case events.OutputEvent(output=output):
             return shown | {"output": markup.output(output)}
-        case events.NoteEvent(text=text):
-            return shown | {"text": visible(translate(text))}
+        case events.NoteEvent(text=text, is_undo=is_undo):
+            return shown | {"text": visible(translate(text)), "is_undo": is_undo}
         case events.StatusEvent(text=text, share=share):
             return shown | {"text": translate(text), "share": share}
         case events.RequestEvent(request=request):
