@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 
 from langchain_core.language_models import BaseChatModel
 
-from codeact.agent import models_of
+from codeact.agent import extensions_of, models_of
 from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Conditions, Record
 from codeact.errors import FileError, SessionError
 from codeact.gate.policy import Policy
 from codeact.gate.tool_journal import ASK_USER
 from codeact.messages import Message
+from codeact.modes.extension import name_of
 from codeact.modes.tasks.config import OWN_MODEL, SessionConfig
 from codeact.runtime.backends.base import Backend, Container
 from codeact.runtime.backends.limits import Limits
@@ -129,10 +130,12 @@ class BatchConditions:
             if self._changed_at > self._batch_store.created:
                 return ["mounts"]
             then = Conditions(settings=self._stored_settings(record.session) if job.task else {})
+        # A record that names no extensions was made without any.
+        earlier = {"extensions": _hash([])} | then.settings
         return [
             name
             for name, value in now.settings.items()
-            if then.settings.get(name, value) != value and status in _ONLY_FOR.get(name, [status])
+            if earlier.get(name, value) != value and status in _ONLY_FOR.get(name, [status])
         ] + [
             name
             for name, found in now.by_machine.items()
@@ -151,9 +154,9 @@ class BatchConditions:
     @cached_property
     def _task_settings(self) -> dict[str, str]:
         agent = self._agent()
-        return _settings(agent.setup) | {
-            role: _hash(_identity(model)) for role, model in models_of(agent).objects.items()
-        }
+        objects = {role: _hash(_identity(model)) for role, model in models_of(agent).objects.items()}
+        extensions = _hash([name_of(extension) for extension in extensions_of(agent)])
+        return _settings(agent.setup) | objects | {"extensions": extensions}
 
     def _stored_settings(self, session: str | None) -> dict[str, str]:
         with suppress(SessionError):

@@ -35,6 +35,7 @@ _STOPS = {
     "rejected": Message("Stopped: a request was rejected."),
     "cancelled": Message("Stopped: the task was cancelled."),
     "output": Message("Stopped: the model's answer did not have the requested format."),
+    "extension": Message("Stopped: an extension ended the task."),
     "hazard": Message("Stopped: the critic reported a safety hazard."),
     "forked": Message("Stopped: the task was still open when this session was forked."),
     "undelivered": Message("Stopped: the changes could not be written to the folder."),

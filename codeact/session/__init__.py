@@ -1,1 +1,1 @@
-"""`Session`: it runs tasks one after another, streams their events, and exports them."""
+"""The core of a session: `CoreSession`, the running of its tasks, and reading stored sessions."""

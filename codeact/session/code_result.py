@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.modes.prompts.templates import observe
 from codeact.modes.tasks.results import Result
 from codeact.runtime.cell import Cell
 from codeact.store.states import Outcome
 from codeact.values import Value
 
-# How much of a cell's output another agent's model is told.
+# The most tokens of a cell's output that another agent's model is shown.
 _OUTPUT_TOKENS = 5000
 
 
@@ -17,14 +17,14 @@ class CodeResult(Value):
     """The committed `cell`, or the `message` that says why there is none.
 
     `code` is what ran or was refused, which differs from what was given if a person `edited` it.
-    It reads a stored `Outcome` too.
+    A stored `Outcome` can be parsed as one of these.
     """
 
     code: str
     edited: bool = False
     cell: Cell | None = None
-    message: str = ""
-    notes: list[str] = []
+    message: Text = ""
+    notes: list[Text] = []
 
     @classmethod
     def of(cls, code: str, result: Result) -> Self:
@@ -44,6 +44,6 @@ class CodeResult(Value):
         return not self.cell or self.cell.status != "ok"
 
     def observation(self) -> str:
-        """The text for the other agent's model, worded as for codeact's own."""
+        """The text for the other agent's model, in the wording that codeact's own model gets."""
         outcome = Outcome(key="", status="committed" if self.cell else "refused", **dict(self))
         return observe(outcome, _OUTPUT_TOKENS)

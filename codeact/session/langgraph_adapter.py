@@ -22,7 +22,7 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import DecisionType, Request
-from codeact.messages import Message
+from codeact.messages import Message, Text
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import CoreSession, control
@@ -34,15 +34,15 @@ _LIVE_NODES = 64
 
 
 class Call(BaseModel):
-    """One use of a session by a node, and how many of the node's answers it has taken.
+    """One use of a session by a node, and how many of the node's resume values it has consumed.
 
-    `request` is what it last asked, and `problem` why the last answer to that could not be taken.
+    `request` is the id of the latest request, and `problem` says why the last answer to it was invalid.
     """
 
     key: str = ""
     answers: int = 0
     request: str | None = None
-    problem: str | None = None
+    problem: Text | None = None
     outcome: CodeResult | None = None
 
     def ask(self, decide: Callable[[str, DecisionType, str], object], request: Request) -> None:
@@ -53,7 +53,7 @@ class Call(BaseModel):
         while True:
             answer = interrupt(question)
             self.answers += 1
-            # Whatever is there when a request is first put was meant for an earlier one.
+            # An answer that is already there when a request is first asked was meant for an earlier request.
             if not new:
                 break
         try:
@@ -91,7 +91,7 @@ class State(MessagesState):
     files: NotRequired[list[str]]
     codeact_session: NotRequired[str]
     codeact_request: NotRequired[str | None]
-    #: Why the last answer to the request could not be taken.
+    #: Why the last answer to the request was invalid.
     codeact_problem: NotRequired[str | None]
 
 
@@ -111,19 +111,20 @@ def agent_graph(
         with open_session(known) if known else new_session() as session:
             if isinstance(checkpoints := _checkpointer(config), Checkpoints):
                 checkpoints.link(config, session.id)
-            # As in any graph, new input takes the place of an interrupt that was never answered.
+            # As in any graph, new input replaces an interrupt that was never answered.
             session.cancel()
             session.add(state.get("files", ()))
             return {"files": [], **_update(session.run(str(state["messages"][-1].text)))}
 
     def ask(state: State) -> dict[str, Any]:
         stored = inbox.open_in(state["codeact_session"])
-        # Settled elsewhere. An answer meant for it must not go to whatever the session has asked since.
+        # The request was answered elsewhere. An answer meant for it must not go to a later request.
         if not stored or stored.decision or stored.request.id != state["codeact_request"]:
             return {"codeact_problem": None}
         call = Call(request=stored.request.id, problem=state.get("codeact_problem"))
         call.ask(inbox.decide, stored.request)
-        return {"codeact_problem": call.problem}
+        # A checkpoint holds only plain text.
+        return {"codeact_problem": call.problem and "".join(call.problem)}
 
     def resume(state: State) -> dict[str, Any]:
         with open_session(state["codeact_session"]) as session:
@@ -138,7 +139,7 @@ def agent_graph(
     graph = StateGraph(State).add_node(start).add_node(ask).add_node(resume).add_edge(START, "start")
     graph.add_conditional_edges("start", worked).add_conditional_edges("resume", worked)
     graph.add_conditional_edges("ask", asked)
-    # A graph with a checkpointer needs some configurable key. With this one, a call need name no thread.
+    # A graph with a checkpointer needs some configurable key. With this one, callers can omit the thread id.
     config: RunnableConfig = {"recursion_limit": sys.maxsize, "configurable": {AGENT_GRAPH: True}}
     return graph.compile(checkpointer=store.checkpoints, name="codeact").with_config(config)
 
@@ -162,7 +163,7 @@ def _update(result: Result) -> dict[str, Any]:
 class Place(BaseModel):
     """Where in the caller's graph a call is made.
 
-    `node` names one run of one node. `step` is shared by all that the outermost graph runs side by side.
+    `node` names one run of one node. `step` is shared by all nodes that the outermost graph runs in parallel.
     """
 
     node: str
@@ -181,13 +182,13 @@ def current_place() -> Place | None:
 
 
 def node_start_time() -> float | None:
-    """When the running node started. A resume starts it again, and a retry after an error does not."""
+    """When the running node started. Resuming resets this time, but a retry after an error does not."""
     info = get_runtime().execution_info
     return info.node_first_attempt_time if info else None
 
 
 class _Node(BaseModel):
-    """A node's calls. `earlier` are those that it made before its last interrupt, and has yet to make again."""
+    """A node's calls. `earlier` holds the calls from before its last interrupt that it has not repeated yet."""
 
     calls: list[Call] = []
     earlier: list[Call] = []
@@ -204,7 +205,7 @@ class _Node(BaseModel):
 class NodeCalls:
     """Records the calls that nodes make to one session, since LangGraph restarts a node after each interrupt.
 
-    LangGraph hands a node its answers by position. So a replayed call takes as many as it took before,
+    LangGraph hands a node its answers by position. So a repeated call consumes as many as it did before,
     and an answer never reaches a request that it was not given for.
     """
 
@@ -230,7 +231,7 @@ class NodeCalls:
         return call.outcome
 
     def finished_elsewhere(self, request_id: str, code: str) -> CodeResult | None:
-        """How the code that made this request ended, or `None` if the session is still at that code."""
+        """How the code that made this request ended, or `None` if that code is still waiting."""
         inbox = Inbox(self._log.database)
         key, now = inbox.get(request_id).key, inbox.open_in(self._log.session)
         if now and now.key == key:
@@ -244,7 +245,7 @@ class NodeCalls:
         return self._log.slot(f"asking node {request.id}", Place)
 
     def _node(self, slot: str) -> _Node:
-        """A node that has asked is stored, since any process may resume it. Others are only remembered."""
+        """A node that has made a request is stored, since any process may resume it. Others stay in memory."""
         started = node_start_time()
         last, node = self._nodes.pop(slot, (None, None))
         if node is None or last != started:

@@ -1,4 +1,4 @@
-"""Links that open one file of a session, as it was then, until they expire. Only a link's hash is stored."""
+"""Expiring links, each of which opens one version of one file of a session. Only a link's hash is stored."""
 
 import secrets
 import time
@@ -15,7 +15,7 @@ class Link(Value):
     name: str
     entry: Entry
     expires: float
-    #: The hash of the token that it was made for. Links of version 1 have none.
+    #: The hash of the token that the link was made for. Links from store version 1 have none.
     token: str | None = None
 
 

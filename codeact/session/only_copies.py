@@ -1,5 +1,6 @@
 """Finds the files that would be lost if a session were deleted."""
 
+from codeact.messages import Message
 from codeact.modes.tasks.config import SessionConfig
 from codeact.runtime.manifest import files_of
 from codeact.store.folder_records import FolderRecords
@@ -21,13 +22,18 @@ class OnlyCopies(Value):
     originals: list[str] = []
 
     def sentences(self) -> list[str]:
-        """A warning for each kind of file that it has."""
-        kinds = {
-            "It holds the only copy of these, which never reached its folder": self.undelivered,
-            "Unless you saved them, it holds the only copy of these": self.made,
-            "It holds the only copy of the earlier versions of these": self.originals,
-        }
-        return [f"{sentence}: {listed(paths)}." for sentence, paths in kinds.items() if paths]
+        """A warning for each kind of file that the session holds."""
+        undelivered, made, originals = map(listed, (self.undelivered, self.made, self.originals))
+        warnings = (
+            undelivered
+            and Message(
+                "It holds the only copy of these, which never reached its folder: {paths}.", paths=undelivered
+            ),
+            made and Message("Unless you saved them, it holds the only copy of these: {paths}.", paths=made),
+            originals
+            and Message("It holds the only copy of the earlier versions of these: {paths}.", paths=originals),
+        )
+        return list(filter(None, warnings))
 
 
 def only_copies(log: Log) -> OnlyCopies:

@@ -1,4 +1,4 @@
-"""Remembers which files on the host a session has read, so that no output replaces one."""
+"""Remembers which files on the host a session has read, so that no output overwrites them."""
 
 import os
 import posixpath
@@ -30,7 +30,7 @@ def record(log: Log, places: Mapping[str, PathLike]) -> None:
 
 
 def inputs_of(log: Log, home: Path) -> ProtectedFiles:
-    """All that the session reads from the host."""
+    """Every file and folder that the session reads from the host."""
     if not log.head() or not (setup := log.slot("setup", SessionConfig)):
         return ProtectedFiles(home)
     given = head_listing(log).inputs
@@ -39,5 +39,5 @@ def inputs_of(log: Log, home: Path) -> ProtectedFiles:
     found = {name for name, place in known if os.path.isfile(place)}
     mounts = [*setup.mounts.values(), *oversized_places(log)]
     places: list[PathLike] = [*(place for _, place in known), *mounts, *tool_files(setup.tools.values())]
-    # The place of an input is unknown if it was uploaded, has been moved, or was stored without one.
+    # An input's path on the host is unknown if it was uploaded, has been moved, or was stored without a path.
     return ProtectedFiles(home, places, {posixpath.basename(name) for name in given if name not in found})

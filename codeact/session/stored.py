@@ -1,4 +1,4 @@
-"""The sessions and requests in a home, for those who have not opened them. This needs no container and no model."""
+"""Reads and answers the sessions and requests in a home without opening them. This needs no container or model."""
 
 import io
 from collections.abc import Iterator
@@ -54,14 +54,14 @@ class SubmittedCode(NamedTuple):
 
 
 class StoredSession:
-    """A view of a session, which may be open elsewhere. Each member reads the store anew, and none changes its work."""
+    """A view of a session that may be open elsewhere. Every call reads the store, and none changes its state."""
 
     def __init__(self, store: Store, log: Log) -> None:
         self.id, self._store, self.log = log.session, store, log
 
     @property
     def setup(self) -> SessionConfig | None:
-        """Its configuration, or `None` if it was never fully made."""
+        """The configuration, or `None` if the session was never fully created."""
         return self.log.slot("setup", SessionConfig)
 
     @property
@@ -76,7 +76,7 @@ class StoredSession:
 
     @property
     def open_request(self) -> StoredRequest | None:
-        """The request that the session has yet to act on, with its decision if it has one."""
+        """The request that the session has not acted on yet, with its decision if it has one."""
         return Inbox(self._store.database).open_in(self.id)
 
     @property
@@ -87,33 +87,33 @@ class StoredSession:
 
     @property
     def in_batch(self) -> bool:
-        """Whether it belongs to a batch."""
+        """Whether the session belongs to a batch."""
         return self.log.batch() is not None
 
     @property
     def head(self) -> str:
-        """The key of its current contents. It is empty if the session was never fully made."""
+        """The key of the current state. It is empty if the session was never fully created."""
         return self.log.head()
 
     @property
     def owner(self) -> str | None:
-        """The person whose session it is, if a server made it."""
+        """The person who owns the session, if a server created it."""
         return people.owner(self.log) or None
 
     def set_owner(self, name: str) -> None:
-        """Make it this person's."""
+        """Make this person the session's owner."""
         people.set_owner(self.log, name)
 
     def add_author(self, name: str) -> None:
-        """Record that this person gives it a task, which under `other_approver` they may not approve."""
+        """Record that this person gave the session a task. With `other_approver`, they may not approve its requests."""
         people.add_author(self.log, name)
 
     def bookmark(self, name: str) -> None:
-        """Keep where it stands, for `StoredSessions.fork_at`. The caller has it open, with no task running."""
+        """Bookmark the current state for `StoredSessions.fork_at`. The caller must have the session open and idle."""
         self._store.bookmark(self.id, name)
 
     def link(self, name: str, file: Entry | bytes, seconds: float, token: str) -> str:
-        """The secret of a new link to a file or to bytes. `token` is a hash. The caller has it open."""
+        """Make a link to a file or bytes, and return its secret. `token` is a hash. The session must be open."""
         entry = put_file(self._store.blobs(self.id), io.BytesIO(file)) if isinstance(file, bytes) else file
         return links.make(self.log, name, entry, seconds, token)
 
@@ -126,7 +126,7 @@ class StoredSession:
         return content(self._store.blobs(self.id), link.entry)
 
     def is_open(self) -> bool:
-        """Whether a running process has it open."""
+        """Whether a running process has the session open."""
         try:
             self._store.lock(self.id).release()
         except SessionError:
@@ -149,7 +149,7 @@ class StoredSession:
         return history(self.log)
 
     def history_with_loading(self) -> Iterator[Event | Loading]:
-        """The same, with the code that loaded the tables."""
+        """Like `history`, with the code that loaded the tables."""
         return history_with_loading(self.log)
 
     def history_since(self, after: int) -> Iterator[tuple[int, Event | SubmittedCode]]:
@@ -167,15 +167,15 @@ class StoredSession:
         return audit.read(self._store.database, self.id)
 
     def output_file(self, path: PathLike, overwrite: bool) -> OutputFile:
-        """A file to write for the user, which is none of the session's inputs. Raises if the name cannot be used."""
+        """A file to write for the user. Raises if the path is one of the session's inputs, or cannot be used."""
         return OutputFile(path, origins.inputs_of(self.log, self._store.home), overwrite)
 
     def add_source(self, path: PathLike) -> None:
-        """Record that its code came from this file, which no output may then replace."""
+        """Record that the session ran code from this file, so that no output overwrites it."""
         origins.record(self.log, {"": path})
 
     def only_copies(self) -> OnlyCopies:
-        """The files that deleting it could lose."""
+        """The files that could be lost by deleting the session."""
         return only_copies(self.log)
 
 
@@ -187,7 +187,7 @@ class StoredSessions:
 
     @classmethod
     def at(cls, home: Path | None) -> Self:
-        """Those in `home`, or in the home that the settings name."""
+        """The sessions in `home`, or in the home that the settings name."""
         return cls(Store(Settings(home=home).home))
 
     def summaries(self) -> list[SessionInfo]:
@@ -199,7 +199,7 @@ class StoredSessions:
         return StoredSession(self._store, self._store.log(id))
 
     def find(self, given: str) -> StoredSession:
-        """The session with this id, or whose id alone starts so. `last` is the latest."""
+        """The session with this id or unique prefix of an id. `last` means the latest session."""
         ids = [session.id for session in self.summaries()]
         if given == "last" and ids:
             return self.get(ids[0])
@@ -219,15 +219,15 @@ class StoredSessions:
         return people.owned_by(self._store.database, name)
 
     def set_aside(self, name: str) -> None:
-        """Take a name's sessions away from it, so that only those who administer reach them."""
+        """Remove this person as the owner of their sessions, so that only administrators can reach them."""
         people.set_aside(self._store.database, name)
 
     def hand_back(self, name: str) -> None:
-        """Give a name the sessions that were set aside from it."""
+        """Give this person back the sessions that `set_aside` took from them."""
         people.hand_back(self._store.database, name)
 
     def former_owners(self) -> dict[str, str]:
-        """The id of each session that was set aside, with the name that had it."""
+        """The id of each session that was set aside, with the name of its former owner."""
         return people.former_owners(self._store.database)
 
     def bytes_of(self, name: str) -> int:
@@ -244,7 +244,7 @@ class StoredSessions:
         chat_turns.save(self._store.database, turn)
 
     def turns(self, key: str) -> list[ChatTurn]:
-        """The turns with this key, the latest first. Those of sessions that were set aside are left out."""
+        """The turns with this key, the latest first. Turns of sessions that were set aside are left out."""
         set_aside = self.former_owners()
         return [
             turn for turn in chat_turns.with_key(self._store.database, key) if turn.session not in set_aside

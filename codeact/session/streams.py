@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from codeact import threads
 from codeact.modes.tasks.events import Event, Listener
 
-#: Does the work, telling the listener, until it is done or the function that it is given says to stop.
+#: Does the work and passes its events to the listener. It stops early if the second argument returns true.
 Producer = Callable[[Listener, Callable[[], bool]], object]
 
 
 @contextmanager
 def deferring_results(listener: Listener) -> Iterator[Listener]:
-    """A request or a result reaches the reader only once the session is free for their answer."""
+    """Hold back request and result events until the session is free, so that the reader can answer at once."""
     held: queue.SimpleQueue[Event] = queue.SimpleQueue()
 
     def release() -> None:
@@ -36,6 +36,7 @@ def deferring_results(listener: Listener) -> Iterator[Listener]:
 
 
 def iterate(produce: Producer) -> Iterator[Event]:
+    """Run the producer on a thread, and yield its events."""
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     stop = threading.Event()
     work = threads.start(lambda: produce(events.put, stop.is_set), "stream")
@@ -49,6 +50,7 @@ def iterate(produce: Producer) -> Iterator[Event]:
 
 
 async def aiterate(produce: Producer) -> AsyncIterator[Event]:
+    """`iterate`, for async code."""
     loop = asyncio.get_running_loop()
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     stop = threading.Event()

@@ -13,13 +13,13 @@ _MAX_NOTES = 50
 
 
 def task_notes(task: Task, log: Log) -> list[str]:
-    """The text of the task's latest `NoteEvent`s, each once."""
+    """The text of the task's latest `NoteEvent`s, without repeats."""
     events = map(EVENT.validate_json, log.bodies_under(task.key, "event"))
     return list(dict.fromkeys(event.text for event in events if isinstance(event, NoteEvent)))[-_MAX_NOTES:]
 
 
 def brief_result(ending: TaskOutcome, workspace: Workspace) -> Result:
-    """A result without cells or files. A task is not done while its changes have yet to reach the folder."""
+    """A result without cells or files. A task does not count as done until its changes have reached the folder."""
     fields, folder = dict(ending), workspace.folder
     if folder and folder.failure:
         fields |= {"undelivered": folder.undelivered, "notes": [*ending.notes, folder.failure]}

@@ -12,6 +12,7 @@ _BY_REASON = {
     "undelivered": Message("Stopped: the changes could not be written to the folder."),
     "output": Message("Stopped: the model's answer did not have the requested format."),
     "rejected": Message("Stopped: a request was rejected."),
+    "extension": Message("Stopped: an extension ended the task."),
     "hazard": Message("Stopped: the critic reported a safety hazard."),
     "forked": Message("Stopped: the task was still open when this session was forked."),
     "mismatch": Message("Stopped: the files do not match the recipe."),

@@ -1,4 +1,4 @@
-"""Decides whether two attempts computed the same. Their sentences only say which of the printed values they mean."""
+"""Decides whether two attempts computed the same result. An answer's text only selects among the printed values."""
 
 import re
 import unicodedata
@@ -47,10 +47,10 @@ class _Values:
 
 @dataclass
 class Computed:
-    """What an attempt's cells printed and its author did not type.
+    """The values that an attempt's cells printed, except those that the model typed into the code.
 
-    `result` is the part that the answer gives or, if it gives none, the last output. `rows` has the figures that
-    follow each label in the last output, and `cut_table` is the hash of a table that was too long to print.
+    `result` holds the values that the answer states or, if it states none, the last output. `rows` has the figures
+    that follow each label in the last output, and `cut_table` is the hash of a table that was too long to print.
     """
 
     printed: _Values = field(default_factory=_Values)
@@ -122,7 +122,7 @@ def _words(text: str) -> list[str]:
 
 
 def _cited(printed: _Values, answer: str, question: str) -> _Values:
-    """The printed values that the answer gives. Those that the question has too count only if there are no others."""
+    """The printed values that the answer states. Values from the question count only if there are no others."""
 
     def given_by(text: str) -> _Values:
         numbers, words, plain = stated_numbers(text), set(_words(text)), " ".join(_words(text))
@@ -157,7 +157,10 @@ def _all_among(figures: list[_Figure], others: list[_Figure]) -> bool:
 
 
 def _rounds_to(exact: Number, rounded: Number) -> bool:
-    """6 is not taken for 5.979, nor 0.1 for 0.14: a rounded figure has two decimals, or one and three digits."""
+    """Whether `rounded` equals `exact` or is a close rounding of it.
+
+    A close rounding has two decimals, or one decimal and three digits. So 6 does not match 5.979, nor 0.1 match 0.14.
+    """
     values = {exact.value, exact.value * exact.scale}
     if any(
         abs(value - rounded.value * scale) <= 1e-9 * value for value in values for scale in {1, rounded.scale}

@@ -18,9 +18,9 @@ class Exchange:
     undone: set[int] = field(default_factory=set)
     ending: TaskOutcome | None = None
     notes: list[str] = field(default_factory=list)
-    #: What `define` set before it.
+    #: The variables that `define` set before the question.
     defined: list[Loading] = field(default_factory=list)
-    #: The steps whose output is its answer, where that is known without looking at the figures.
+    #: For a replayed question, the steps whose output is the answer.
     shown: list[int] | None = None
 
     def succeeded(self) -> list[int]:
@@ -43,7 +43,7 @@ class Exchange:
 
 
 def exchanges(log: Log) -> list[Exchange]:
-    """The session's questions, the oldest first. One whose cells were all undone is left out."""
+    """The session's questions, the oldest first. A question whose cells were all undone is left out."""
     live, found = live_steps(log), list[Exchange]()
     defined: list[Loading] = []
     for kind, body in log.bodies(("event", "outcome", "loading")):
@@ -71,7 +71,7 @@ def exchanges(log: Log) -> list[Exchange]:
 
 
 def _replayed(whole: Exchange, result: Result) -> list[Exchange]:
-    """A replay, as the questions of its recipe."""
+    """Split a replay into the questions of its recipe."""
     parts, start = list[Exchange](), 0
     for question in result.details.get("questions", ()):
         end, figures = question["cells"][-1] + 1, []

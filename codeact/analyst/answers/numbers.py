@@ -44,12 +44,12 @@ class Number(NamedTuple):
 
 
 def numbers_in(text: str) -> list[Number]:
-    """The numbers of a text, in order. Digits within a name, as in Q3, are none."""
+    """The numbers of a text, in order. Digits inside a name, as in Q3, do not count."""
     return [_number(found) for found in _NUMBER.finditer(_plain(text))]
 
 
 def signed_numbers(text: str) -> list[tuple[int, Number]]:
-    """The same, each with 1 or -1. The hyphen of a date or a range is no sign."""
+    """Like `numbers_in`, with each number's sign as 1 or -1. The hyphen in a date or a range is not a minus sign."""
     return [
         (-1 if _MINUS.search(found.string[max(found.start() - 3, 0) : found.start()]) else 1, _number(found))
         for found in _NUMBER.finditer(_plain(text))
@@ -57,7 +57,7 @@ def signed_numbers(text: str) -> list[tuple[int, Number]]:
 
 
 def stated_numbers(answer: str) -> list[Number]:
-    """The numbers of an answer, without those that only count the items of a list."""
+    """The numbers of an answer, without the numbering of lists."""
     return numbers_in(_LIST_MARK.sub("", _plain(answer)))
 
 

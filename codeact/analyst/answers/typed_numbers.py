@@ -1,4 +1,4 @@
-"""Finds the values that a cell prints just as its author typed them. Those were not computed."""
+"""Finds the values that a cell prints exactly as they were typed into its code, and so did not compute."""
 
 import ast
 
@@ -7,7 +7,7 @@ from codeact.gate.analysis.values import TooComplex
 
 _MAX_LITERALS = 2000
 _PRINTERS = {"print", "display", "pprint", "write"}
-# Calls that only spell or hold their first argument.
+# Functions that only format or wrap their first argument.
 _CARRIERS = {"str", "repr", "int", "float", "round", "abs", "format", "dumps", "Decimal", "Markdown"}
 _CARRIERS |= {"list", "tuple", "dict", "array", "Series", "DataFrame", "float64", "int64"}
 
@@ -34,7 +34,7 @@ class TypedValues:
     def _visit(self, node: ast.AST, in_branch: bool) -> None:
         match node:
             case ast.Assign(targets=targets, value=value):
-                # Choosing between literals by a condition is computing.
+                # A literal that is chosen by a condition counts as computed.
                 literals = [] if in_branch else self._literals(value)[:_MAX_LITERALS]
                 for target in targets:
                     self._assign(target, literals)

@@ -1,6 +1,7 @@
 """Loads a session's input tables as DataFrames, and says what the model should know of them.
 
-Loading changes variables only. It is no step of `undo`, and it replaces no variable that a cell has set or changed.
+Loading changes variables only. It is not a step that `undo` reverts, and it never replaces a variable that a cell has
+set or changed.
 """
 
 import ast
@@ -28,22 +29,19 @@ from codeact.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
-# Documents take most of the first. The sandbox keeps to limits of its own within it.
+# Profiling is slow mainly for documents. The sandbox applies its own shorter limits within that time.
 _PROFILE_SECONDS, _LOAD_SECONDS, _MATCH_SECONDS = 900, 60, 5
-# Beyond these, a table is loaded when a cell first names it.
+# With more tables or bytes than this, each table is loaded only when a cell first mentions it.
 _EAGER_TABLES, _EAGER_BYTES = 8, 20 << 20
 _MAX_VARIABLES, _MAX_CHANGES, _MAX_MATCHES = 30, 5, 10
-# With this after its name, a cell gets a table afresh.
+# A cell that adds this suffix to a table's name gets the table as it was loaded.
 _ORIGINAL = "_original"
 _NAMED = re.compile(rf"\b((?:df|rel|chunks)[0-9]*)({_ORIGINAL}|{SET_ASIDE})?\b")
 _DOCUMENT = re.compile(r"(?i)\.(pdf|do[ct][xm]|ppt[xm]|png|jpe?g|tiff?|bmp|webp|zip)$")
-_RELOADED = "{} was loaded again, since {} changed."
-_REMOVED = "{} was deleted, since {} is gone or no longer holds that table."
-_LEFT = "{} is from before {} changed."
-_EARLIER_RESULTS = Message(
+_EARLIER_RESULTS = (
     "Earlier results, and variables computed from the old tables, are out of date. Compute them again."
 )
-# The fingerprint of a relation, or of a table in pieces, which hold no data of their own.
+# The fingerprint of a relation or of a table that is read in chunks, neither of which holds its data in memory.
 _LAZY = "lazy"
 _NO_ROWS = "import pandas as pd\ndf = pd.DataFrame()"
 _LAYOUT_OPTIONS = {"header", "skiprows", "skipfooter", "names", "nrows", "usecols", "dtype", "index_col"}
@@ -62,7 +60,7 @@ class Table(Value):
     fingerprint: str = ""
     set_aside: str = ""
     sources: tuple[str, ...] = ()
-    #: What loading changed, and its doubts.
+    #: The warnings from loading the table.
     remarks: tuple[Text, ...] = ()
     #: Whether the right encoding and separator are all that pandas needs to read the file correctly.
     needs_only_format: bool = False
@@ -86,7 +84,7 @@ class Catalogue(Value):
 
 
 class Tables:
-    """The input tables of one workspace. Their catalogue is part of its state, so an undo takes it back too."""
+    """The input tables of one workspace. Their catalogue is part of its state, so an undo restores it too."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -102,12 +100,12 @@ class Tables:
 
     def update(self, tokens: int) -> tuple[str, list[str]]:
         """Profile and load the inputs that are new or changed. Returns the model's text, and the user's notes."""
-        earlier, marks = self.catalogue(), self._marks()
-        changed = _changed(earlier, marks)
-        described = inputs.without_hidden(self._workspace, marks)
+        earlier, versions = self.catalogue(), self._versions()
+        changed = _changed(earlier, versions)
+        described = inputs.without_hidden(self._workspace, versions)
         new = [path for path in described if path in changed]
-        if any(map(_DOCUMENT.search, [*new, *(earlier.files.keys() - marks.keys())])):
-            # Like documents make one table, so one that comes or goes changes the others' too.
+        if any(map(_DOCUMENT.search, [*new, *(earlier.files.keys() - versions.keys())])):
+            # Similar documents are combined into one table, so adding or removing one means profiling them all again.
             new = [path for path in described if path in changed or _DOCUMENT.search(path)]
         outdated = _made_from(earlier, {*new, *changed})
         if not new and not outdated:
@@ -115,15 +113,11 @@ class Tables:
         edited, by_user = self._edited(outdated), self._changed_by_user(earlier, changed)
         reusable = {(t.path, t.sheet): name for name, t in outdated.items() if name not in edited}
         profiles = list(self._named(self._profile(new), reusable, earlier.tables))
-        text = (
-            describe(profiles, tokens, 2 * tokens)
-            if profiles
-            else Message("Files: {new}", new=listed(new, 30)) * bool(new)
-        )
+        text = describe(profiles, tokens, 2 * tokens) if profiles else f"Files: {listed(new, 30)}" * bool(new)
         loadable = [profile for profile in profiles if profile.call]
         kept = {name: table for name, table in earlier.tables.items() if name not in outdated}
         tables = kept | {profile.variable: _table(profile, text) for profile in loadable}
-        # A cell that deletes or rewrites a file may go on using the table that it had from it.
+        # A cell that deletes or rewrites a file may keep using the table that was loaded from it.
         left = {*edited, *(name for name in outdated if name not in tables and name not in by_user)}
         stale = [
             name + suffix
@@ -146,9 +140,7 @@ class Tables:
             if name + SET_ASIDE in stale:
                 calls[name + SET_ASIDE] = renamed(table.set_aside or _NO_ROWS, "df", name + SET_ASIDE)
         news = {
-            name: (_LEFT if name in left else _RELOADED if name in tables else _REMOVED).format(
-                name, repr(table.path)
-            )
+            name: _change_note(name, table.path, is_kept=name in left, is_reloaded=name in tables)
             for name, table in outdated.items()
             if (name in left or name in by_user) and self._exists(name)
         }
@@ -157,7 +149,7 @@ class Tables:
             "\n".join(_outline(name, table) for name, table in kept.items()) if outdated else earlier.text
         )
         whole = text if new == described else clip(f"{before}\n{text}".strip(), 8 * tokens)
-        problems = self._load(Catalogue(tables=tables, files=marks, text=whole), calls, stale)
+        problems = self._load(Catalogue(tables=tables, files=versions, text=whole), calls, stale)
         told = list(news.values())[:_MAX_VARIABLES]
         notes = [note for name, note in news.items() if name in by_user][:_MAX_VARIABLES]
         changes = [
@@ -171,30 +163,32 @@ class Tables:
         )
 
     def any_changed_by_user(self) -> bool:
-        """Whether a table's file has changed since it was loaded, and not through a cell."""
+        """Whether a table's file has changed since it was loaded, other than by a cell."""
         catalogue = self.catalogue()
-        return bool(catalogue.tables and self._changed_by_user(catalogue, _changed(catalogue, self._marks())))
+        return bool(
+            catalogue.tables and self._changed_by_user(catalogue, _changed(catalogue, self._versions()))
+        )
 
     def profiles(self) -> list[Profile]:
         """Profile all the inputs, and load none."""
-        marks = self._marks()
-        shown = set(inputs.without_hidden(self._workspace, marks))
-        return self._profile([path for path in marks if path in shown or not path.startswith("/data/")])
+        versions = self._versions()
+        shown = set(inputs.without_hidden(self._workspace, versions))
+        return self._profile([path for path in versions if path in shown or not path.startswith("/data/")])
 
     def checksum(self, profile: Profile) -> str:
-        """A hash of the files that a table comes from, or for mounted ones of their stamps."""
-        marks = self._marks()
+        """A hash of the files that a table comes from, or of their sizes and times if they are mounted."""
+        versions = self._versions()
         own = [
-            next((marks[place] for place in _with_folders(path) if place in marks), path)
+            next((versions[place] for place in _with_folders(path) if place in versions), path)
             for path in profile.sources or [profile.path]
         ]
         return digest_of("".join(own).encode())[:12]
 
     def load_as(self, profiles: list[Profile], tokens: int) -> list[str]:
-        """Make these the input tables, and load each into its `variable`. Returns a sentence on each that failed."""
+        """Make these the input tables, and load each into its `variable`. Returns a message for each failure."""
         text = describe(profiles, tokens) if profiles else ""
         catalogue = Catalogue(
-            tables={p.variable: _table(p, text) for p in profiles}, files=self._marks(), text=text
+            tables={p.variable: _table(p, text) for p in profiles}, files=self._versions(), text=text
         )
         calls = {profile.variable: profile.call for profile in profiles}
         for name, table in catalogue.tables.items():
@@ -203,7 +197,7 @@ class Tables:
         return self._load(catalogue, calls, calls)
 
     def load_used(self, code: str) -> None:
-        """Load the tables that the code names, and that are not there yet."""
+        """Load the tables that the code mentions, if they are not loaded yet."""
         named = {found[0]: found for found in _NAMED.finditer(code) if found[0] not in self._variables()}
         catalogue = self.catalogue() if named else Catalogue()
         calls = {}
@@ -232,7 +226,7 @@ class Tables:
                 if not tables[name].shown_whole:
                     columns.setdefault(f"{name}[{column[:200]!r}]", []).append(repr(value[:200]))
             lines += [f"{column} has {', '.join(values)}" for column, values in columns.items()]
-            # Shown a whole table, a small model takes its row headings for the index.
+            # A small model that sees a whole table mistakes its first column for the index.
             lines += [
                 _selection(name, tables[name], column[:200], value[:200], question)
                 for name, column, value in found[:1]
@@ -260,13 +254,14 @@ class Tables:
                 )
         return ""
 
-    def _marks(self) -> dict[str, str]:
+    def _versions(self) -> dict[str, str]:
+        """For each input, a value that changes whenever its content does."""
         workspace = self._workspace
         files = workspace.listing.files
-        marks = {
+        versions = {
             path: digest_of("".join(files[path].chunks).encode())[:16] for path in workspace.listing.inputs
         }
-        return marks | mounts.stamps(workspace)
+        return versions | mounts.stamps(workspace)
 
     def _profile(self, paths: list[str]) -> list[Profile]:
         if not paths:
@@ -274,7 +269,7 @@ class Tables:
         return read_profiles(self._workspace.sandbox().inspect("profile", _PROFILE_SECONDS, paths=paths))
 
     def _changed_by_user(self, catalogue: Catalogue, changed: set[str]) -> dict[str, Table]:
-        """The tables made from those of the `changed` files that are not as a cell left them."""
+        """The tables that come from files in `changed`, except files whose current content a cell wrote."""
         workspace, by_cells = self._workspace, set[str]()
         sources = {p for t in _made_from(catalogue, changed).values() for p in (t.path, *t.sources)}
         unexplained = {path for path in sources & changed if not path.startswith("/")}
@@ -297,7 +292,7 @@ class Tables:
         return self._workspace.state.namespace.variables
 
     def _edited(self, tables: dict[str, Table]) -> list[str]:
-        """Those of the tables whose variables hold something else than was loaded."""
+        """The names of the tables whose variables have changed since they were loaded."""
         if not (names := list(filter(self._exists, tables))):
             return []
         raw = self._workspace.sandbox().inspect("fingerprints", _LOAD_SECONDS, names=names)
@@ -334,7 +329,7 @@ class Tables:
     def _load(self, catalogue: Catalogue, calls: dict[str, str], replace: Collection[str] = ()) -> list[str]:
         """Delete the variables in `replace`, run the calls, and commit the variables with the catalogue.
 
-        Returns a sentence on each call that failed.
+        Returns a message for each call that failed.
         """
         workspace, snapshot = self._workspace, None
         results: dict[str, dict[str, str]] = {}
@@ -350,7 +345,7 @@ class Tables:
                 n: r for n, r in validated(dict[str, dict[str, str]], raw, failed).items() if n in calls
             }
             if raw is None and replace:
-                # The kernel was lost, and comes back with the old tables.
+                # The kernel was lost, and restoring it brings back the old tables, so delete them again.
                 sandbox = workspace.sandbox_for_cell()
                 raw = sandbox.inspect("load tables", _LOAD_SECONDS, calls={}, replace=list(replace))
                 if raw is None:
@@ -364,7 +359,9 @@ class Tables:
         key = workspace.log.keep(catalogue.model_copy(update={"tables": tables}))
         with workspace.moving_to(workspace.keep_variables(snapshot, key)):
             if loaded:
-                loading = Loading(code=_joined([calls[name] for name in loaded]), step=workspace.state.step)
+                loading = Loading(
+                    code=_as_one_script([calls[name] for name in loaded]), step=workspace.state.step
+                )
                 workspace.log.append(f"loading {secrets.token_hex(6)}", "loading", loading)
         return [
             Message("{name} could not be loaded: {error!r}.", name=name, error=error[:300])
@@ -373,9 +370,20 @@ class Tables:
         ]
 
 
-def _changed(catalogue: Catalogue, marks: dict[str, str]) -> set[str]:
+def _change_note(name: str, path: str, is_kept: bool, is_reloaded: bool) -> str:
+    """Say what happened to the variable `name` after its file changed."""
+    if is_kept:
+        return Message("{name} is from before {path!r} changed.", name=name, path=path)
+    if is_reloaded:
+        return Message("{name} was loaded again, since {path!r} changed.", name=name, path=path)
+    return Message(
+        "{name} was deleted, since {path!r} is gone or no longer holds that table.", name=name, path=path
+    )
+
+
+def _changed(catalogue: Catalogue, versions: dict[str, str]) -> set[str]:
     """The inputs that are new, changed or gone since the catalogue was made."""
-    return {path for path in {*marks, *catalogue.files} if marks.get(path) != catalogue.files.get(path)}
+    return {path for path in {*versions, *catalogue.files} if versions.get(path) != catalogue.files.get(path)}
 
 
 def _made_from(catalogue: Catalogue, paths: set[str]) -> dict[str, Table]:
@@ -392,13 +400,13 @@ def _with_folders(path: str) -> list[str]:
 
 
 def _outline(name: str, table: Table) -> str:
-    """A short description of a table whose profile is not at hand."""
+    """A short description of a table whose profile is not available."""
     place = repr(table.path) if table.sheet is None else f"{table.path!r} [{table.sheet!r}]"
     columns = listed(list(map(repr, table.columns)), 30)
     return "\n".join(
         [
             f"{name} (from {place}) has the columns {columns}.",
-            *(Message("Note: {r}", r=r) for r in table.remarks),
+            *(f"Note: {remark}" for remark in table.remarks),
         ]
     )
 
@@ -428,14 +436,14 @@ def _selection(name: str, table: Table, column: str, value: str, question: str) 
 
 
 def validated(kind: type[T], raw: JsonValue, otherwise: T) -> T:
-    """What the sandbox sent, if it has the right shape."""
+    """What the sandbox sent if it has the type `kind`, and `otherwise` if not."""
     try:
         return TypeAdapter(kind).validate_python(raw)
     except ValidationError:
         return otherwise
 
 
-def _joined(calls: list[str]) -> str:
+def _as_one_script(calls: list[str]) -> str:
     lines = [line for call in calls for line in call.split("\n")]
     imports = dict.fromkeys(line for line in lines if line.startswith("import "))
     return "\n".join([*imports, *(line for line in lines if line not in imports)])
