@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from codeact import Agent, Job, Policy, SessionError, iter_batch, messages
+from codeact.agent import store_of
 from codeact.store import audit
 from codeact.testing import ScriptedModel
 from tests.batch.common import SMALL, statuses, values
@@ -48,7 +49,7 @@ def test_one_card_covers_the_jobs_that_it_counts(run, made, name):
     assert statuses(second) == ["ok", "ok", "waiting", "waiting"]
     assert [result.files["in.txt"] for result in second[:2]] == [b"0", b"1"]
     assert [request.id for request in agent.approvals()] == [second[2].pending.id] != [card.id]
-    (entry,) = audit.read(agent.store.database, f"{card.session_id}/job1")
+    (entry,) = audit.read(store_of(agent).database, f"{card.session_id}/job1")
     assert (entry.event, entry.by, entry.effects[0].path) == ("committed", "ana", "in.txt")
     assert statuses(run(jobs[:1], name=name, policy=Policy(rehearse=False))) == ["ok" if name else "waiting"]
     assert agent.sessions() == []
