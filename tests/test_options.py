@@ -11,6 +11,7 @@ import typer
 from codeact import Agent, Budget, Policy, UsageError
 from codeact.cli.app import app
 from codeact.options import AGENT_OPTIONS
+from codeact.session.stored import StoredSessions
 from scripts import settings_docs
 
 #: For each option: its flag, where the agent keeps it, and two values.
@@ -165,8 +166,8 @@ def test_an_opened_session_takes_keywords_but_not_settings(config, tmp_path):
     with Agent(home=tmp_path / "home", steps=4, tokens=9, deny="network").session() as session:
         pass
     config.write_text('instructions = "New."\nsteps = 7\ntools = ["download"]')
-    with Agent(home=tmp_path / "home", tokens=8).open(session.id) as opened:
-        setup = opened.stored.setup
+    Agent(home=tmp_path / "home", tokens=8).open(session.id).close()
+    setup = StoredSessions.at(tmp_path / "home").get(session.id).setup
     assert (setup.instructions, setup.tools, setup.policy.deny) == ("", {}, ("network",))
     assert setup.budget == Budget(steps=4, tokens=8)
 
