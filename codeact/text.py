@@ -70,8 +70,3 @@ def detect_encoding(data: bytes) -> str | None:
 def decode_text(data: bytes) -> str | None:
     """The data as text, or None if it is binary."""
     return data.decode(encoding, "replace") if (encoding := detect_encoding(data)) else None
-
-
-def counted(number: int, noun: str) -> str:
-    """As in "1 row" and "2,000 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -34,7 +34,7 @@ from codeact.gate.protocols import (
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
 from codeact.messages import Message, joined
-from codeact.runtime.cell import Cell, CellError, clip, output_text
+from codeact.runtime.cell import STATUS_NAMES, Cell, CellError, clip, output_text
 from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
 from codeact.store import people
@@ -451,7 +451,7 @@ class Gate:
             verdict=str(request.review) if request and request.review else None,
             by=cell.decided_by or ("policy" if cell.findings and cell.cleared and outcome.cell else None),
             effects=outcome.cell.changes if outcome.cell else [],
-            detail=outcome.cell.status if outcome.cell else shortened(outcome.message, 1000),
+            detail=STATUS_NAMES[outcome.cell.status] if outcome.cell else shortened(outcome.message, 1000),
         )
         self._records.finish(cell, outcome, entry, decision)
         return outcome

@@ -22,6 +22,7 @@ from codeact.runtime.tool_calls import CallGivenUp
 from codeact.store import audit
 from codeact.store.audit import AuditEntry, code_hash
 from codeact.store.log import Log
+from codeact.text import shortened
 
 
 def ask_user(question: str) -> str:
@@ -114,7 +115,7 @@ class Journal:
         entry = AuditEntry(
             event="connected" if allowed else "not_connected",
             code_hash=self._code_hash,
-            detail=what[:_MAX_AUDITED],
+            detail=shortened(what, _MAX_AUDITED),
         )
         audit.record(self._log.database, self._session, entry)
 

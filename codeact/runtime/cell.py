@@ -115,12 +115,13 @@ class Cell(Value):
         return "".join(output["text"] for output in self.outputs if output.get("name") == name)
 
 
-_STATUS_NAMES: dict[Status, Message] = {
+#: Each status as a message. The English is the status itself, because the audit log's JSON records it.
+STATUS_NAMES: dict[Status, Message] = {
     "ok": Message("ok"),
     "error": Message("error"),
     "timeout": Message("timeout"),
     "interrupted": Message("interrupted"),
-    "out_of_memory": Message("out of memory"),
+    "out_of_memory": Message("out_of_memory"),
     "crashed": Message("crashed"),
 }
 
@@ -134,7 +135,7 @@ def cell_html(cell: Cell, plots: bool, colour: str) -> str:
         parts.append(display.block(translate(str(cell.error)), f"background:{display.RED}"))
     parts += map(display.plot, cell.images if plots else ())
     facts = [
-        Message("{status} in {seconds:.2f} s", status=_STATUS_NAMES[cell.status], seconds=cell.seconds),
+        Message("{status} in {seconds:.2f} s", status=STATUS_NAMES[cell.status], seconds=cell.seconds),
         Message("output cut short") if cell.truncated else None,
         listed([describe_change(change.path, change.kind) for change in cell.changes]),
     ]

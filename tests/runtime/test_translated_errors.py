@@ -2,11 +2,12 @@
 
 import pytest
 
-from codeact import Sandbox
+from codeact import Agent, Policy, Sandbox
 from codeact.credentials import redact
 from codeact.language import translate
 from codeact.messages import Message, to_data
 from codeact.runtime.sources import scan
+from codeact.testing import ScriptedModel
 from codeact.text import one_line
 
 
@@ -41,3 +42,15 @@ def test_a_secret_is_removed_from_a_message_and_its_values():
     assert "hunter22" not in str(to_data(hidden))
     assert translate(redact(message, ["a: hunter22"])) == "Cannot read ***."
     assert translate(one_line(Message("Two\nlines"))) == "Two\\nlines"
+
+
+def test_the_audit_log_is_translated_and_its_json_is_english():
+    with Agent(ScriptedModel([]), policy=Policy(allow=["process"])).session() as session:
+        session.execute("import os\nos.system('true')\nos._exit(3)")
+        entry = session.audit()[-1]
+        error = session.execute("import os\nos._exit(3)").cells[-1].error
+    assert entry.model_dump(mode="json")["detail"] == "crashed"
+    assert entry.findings[0].startswith("process: ")
+    assert translate(entry.detail) == "崩溃" and "process" not in translate(entry.findings[0])
+    # A session restores its variables, so the error does not say that they are gone.
+    assert error.message == "The kernel crashed (exit code 3)."
