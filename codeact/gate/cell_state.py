@@ -3,6 +3,7 @@
 This is stored with each request, so that any process can continue once a person has answered.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
@@ -94,10 +95,10 @@ class CellState(BaseModel):
         """Whether a person changed the code."""
         return self.code != self.action.code
 
-    def hold(self, ran: Cell, after: str, notes: list[str], restored: bool) -> None:
+    def hold(self, ran: Cell, after: str, notes: Sequence[str], restored: bool) -> None:
         """Record a finished run."""
         self.phase = "cleared_and_held" if self.cleared else "flagged_and_held"
-        self.cell, self.after, self.notes, self.restored = ran, after, notes, restored
+        self.cell, self.after, self.notes, self.restored = ran, after, list(notes), restored
 
     def approve(self) -> None:
         """Record a person's approval: of the held run if there is one, and otherwise of running the cell."""
