@@ -1,4 +1,4 @@
-"""The gate of an attempt, which runs in a fork that is thrown away. It asks nobody, and nothing leaves its sandbox."""
+"""The gate for an attempt in a temporary fork. It never asks a person, and lets nothing leave the sandbox."""
 
 from codeact.analyst.office.formats import OFFICE_FORMATS
 from codeact.gate.cell_state import CellState
@@ -11,11 +11,11 @@ from codeact.store.audit import AuditEntry
 from codeact.store.log import Log
 from codeact.store.states import Action, Outcome
 
-_YES = Decision(type="approve", by="an attempt, in a fork")
+_APPROVAL = Decision(type="approve", by="an attempt, in a fork")
 
 
 class NeedsSession(Exception):
-    """The attempt came to something that only the session itself may do, such as call a host tool."""
+    """The attempt reached something that only the session itself may do, such as call a host tool."""
 
 
 class _Records(CellHistory):
@@ -35,10 +35,10 @@ class _Records(CellHistory):
         return self._open
 
     def file(self, request: Request, cell: CellState) -> None:
-        # A held cell has run to its end on copies. A yes to any other would let it do more.
+        # A held cell has already finished, on copies. Approving any other cell would let it do more.
         if not request.trial or request.trial.kind != "held":
             raise NeedsSession
-        self._open = OpenRequest(request, _YES, cell)
+        self._open = OpenRequest(request, _APPROVAL, cell)
 
     def finish(self, cell: CellState, outcome: Outcome, entry: AuditEntry, decision: Decision | None) -> None:
         self._open = None
@@ -46,12 +46,12 @@ class _Records(CellHistory):
 
 
 class AttemptGate:
-    """Submits each cell to a `Gate`, and commits to the fork what that gate holds for a person."""
+    """Submits each cell to a `Gate`, and commits held changes to the fork without asking."""
 
     def __init__(self, workspace: SessionWorkspace, log: Log, policy: Policy) -> None:
         self.policy, self._gate = policy, Gate(workspace, _Records(log), policy, OFFICE_FORMATS)
 
     def submit(self, action: Action, context: CellContext) -> Outcome | Request:
-        """The cell's outcome. Raises `NeedsSession` if the cell needs a yes before it can go on."""
+        """The cell's outcome. Raises `NeedsSession` if the cell needs a person before it can finish."""
         result = self._gate.submit(action, context)
         return self._gate.submit(action, context) if isinstance(result, Request) else result
