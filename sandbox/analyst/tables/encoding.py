@@ -6,8 +6,6 @@ import os
 import re
 from dataclasses import dataclass
 
-from charset_normalizer import from_bytes
-
 from sandbox.analyst.tables.plan import SAMPLE_BYTES, NoTable, Unreadable
 from sandbox.messages import Message
 
@@ -109,6 +107,8 @@ def detect(data: bytes) -> str:
         if data.startswith(mark):
             return name
     if b"\0" in data[:4000]:
+        from charset_normalizer import from_bytes
+
         sample = data[: 1 << 18]
         if wide := from_bytes(sample, cp_isolation=["utf-16-le", "utf-16-be"]).best():
             return codecs.lookup(wide.encoding).name
@@ -121,5 +121,8 @@ def detect(data: bytes) -> str:
     lines = data.rpartition(b"\n")[0] or data
     if usual := next((name for name, pattern in _USUAL_BYTES.items() if pattern.fullmatch(lines)), None):
         return usual
+    # Imported late, because every session imports this module and few files get this far.
+    from charset_normalizer import from_bytes
+
     best = from_bytes(lines, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
     return codecs.lookup(best.encoding).name if best else "latin-1"

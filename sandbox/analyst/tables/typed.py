@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from sandbox.analyst.tables.columns import fix_columns
 from sandbox.analyst.tables.encoding import Text
@@ -31,12 +30,16 @@ def typed_plan(reader: str, frame: pd.DataFrame, rows: int | None = None, **fiel
 
 def parquet_bytes(path: str) -> int:
     """Roughly how much memory the table needs. The size of the compressed file is a poor guide to that."""
+    import pyarrow.parquet as pq
+
     meta = pq.read_metadata(path)
     packed = sum(meta.row_group(group).total_byte_size for group in range(meta.num_row_groups))
     return int(max(packed, meta.num_rows * meta.num_columns * 4))
 
 
 def plan_parquet(path: str) -> Plan:
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path) as file:
         rows = file.metadata.num_rows
         fitting = rows * 4 * SAMPLE_BYTES // max(1, parquet_bytes(path))
