@@ -1,25 +1,22 @@
 """Opens a command's session. Its container starts first, while the libraries for models are imported."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+from codeact.cli.fast_imports import fast_imports
 from codeact.cli.flags import GateFlags, InputFlags, SaveFlags
 from codeact.errors import UsageError
 from codeact.messages import Message
 from codeact.options import part_fields
 from codeact.runtime import sources
-from codeact.runtime.backends.docker import engine
-from codeact.runtime.backends.docker.containers import LocalDocker
-from codeact.runtime.backends.docker.image import image_exists
-from codeact.runtime.backends.limits import Limits
-from codeact.runtime.spare import Spare
 
 if TYPE_CHECKING:
     from codeact.agent import Agent
     from codeact.analyst.session import Session
+    from codeact.runtime.spare import Spare
 
 
 def at_terminal() -> bool:
@@ -35,9 +32,9 @@ def opened(
     for path in filter(None, [*(places.files or ()), places.folder, *places.mounts().values()]):
         sources.existing(path)
     with ExitStack() as stack:
-        if spare := None if resume else _spare(flags, places):
-            stack.callback(spare.close)
-        with _without_collecting():
+        with fast_imports():
+            if spare := None if resume else _spare(flags, places):
+                stack.callback(spare.close)
             from codeact.agent import stored_sessions
             from codeact.outputs.output_file import check_folder
             from codeact.session.session import control
@@ -56,8 +53,14 @@ def opened(
             yield agent, session
 
 
-def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
+def _spare(flags: GateFlags, places: InputFlags) -> "Spare | None":
     """Start a container early. Returns `None` if an image may need building, which waits for the other checks."""
+    from codeact.runtime.backends.docker import engine
+    from codeact.runtime.backends.docker.containers import LocalDocker
+    from codeact.runtime.backends.docker.image import image_exists
+    from codeact.runtime.backends.limits import Limits
+    from codeact.runtime.spare import Spare
+
     engine.client()
     settings = flags.settings()
     if settings.image or not image_exists():
@@ -69,23 +72,14 @@ def _spare(flags: GateFlags, places: InputFlags) -> Spare | None:
     return Spare(LocalDocker(), limits, None, large | sources.check_mounts(places.mounts()))
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Pause the garbage collector. Imports make many objects but no garbage, so scanning them only costs time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _agent(flags: GateFlags, needs_model: bool) -> "Agent":
     agent = flags.agent()
     if needs_model:
         from codeact.models.model import check_model
 
         check_model(agent.setup.model, flags.given.get("base_url"))
+        # The task will need LangGraph. Import it now, while the container is still starting.
+        import_module("codeact.modes.graphs")
     return agent
 
 
