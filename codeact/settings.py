@@ -80,7 +80,8 @@ def _field(option: Option[Any]) -> tuple[Any, Any]:
         # pydantic would otherwise expect JSON in the variable.
         kind = Annotated[kind, NoDecode]
     # A variable is always a string, so no setting can be strict about its type.
-    return kind, Field(option.default, **{**option.field, "strict": None})
+    checks = {name: value for name, value in option.field.items() if name != "strict"}
+    return kind, Field(option.default, **checks)
 
 
 if TYPE_CHECKING:

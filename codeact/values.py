@@ -27,14 +27,41 @@ class Options(Value):
 
 
 def explain(error: ValidationError) -> str:
-    """Describe a validation error in one line. A `Message` that a validator raised stays translatable."""
+    """Describe a validation error in one line. The common reasons, and our own validators', are translatable."""
     problems = []
     for problem in error.errors():
         field = ".".join(str(part) for part in problem["loc"])
-        raised = problem.get("ctx", {}).get("error") if problem["type"] == "value_error" else None
-        message = problem["msg"] if raised is None else str(raised)
+        message = _reason(problem["type"], problem.get("ctx", {})) or problem["msg"]
         problems.append(_about(field, message) if field else message)
     return joined(problems, "; ")
+
+
+def _reason(kind: str, details: dict[str, Any]) -> str | None:
+    """The reason for one of pydantic's errors, by the error's type. Returns `None` for the rarer types."""
+    match kind:
+        case "value_error":
+            return str(details["error"])
+        case "literal_error":
+            return Message("Input should be {expected}", expected=details["expected"])
+        case "greater_than":
+            return Message("Input should be greater than {limit:.15g}", limit=details["gt"])
+        case "greater_than_equal":
+            return Message("Input should be greater than or equal to {limit:.15g}", limit=details["ge"])
+        case "less_than_equal":
+            return Message("Input should be less than or equal to {limit:.15g}", limit=details["le"])
+        case "int_type" | "int_parsing" | "int_from_float":
+            return Message("Input should be a valid integer")
+        case "float_type" | "float_parsing":
+            return Message("Input should be a valid number")
+        case "bool_type" | "bool_parsing":
+            return Message("Input should be a valid boolean")
+        case "string_type":
+            return Message("Input should be a valid string")
+        case "missing":
+            return Message("Field required")
+        case "extra_forbidden":
+            return Message("Extra inputs are not permitted")
+    return None
 
 
 def _about(subject: str, problem: str) -> Message:

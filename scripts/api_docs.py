@@ -15,8 +15,8 @@ import codeact.tools
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = (codeact, codeact.patterns, codeact.tools, codeact.testing)
 INTRODUCTION = (
-    "Generated from the code by `make docs`. Types are in the source. This is the public interface: a member "
-    'whose docstring begins with "Internal" is left out, and may change.'
+    "Generated from the code by `make docs`. This is the public interface, and its types are in the source. "
+    "[Settings](settings.md) describes each option of `Agent`."
 )
 
 
@@ -54,14 +54,13 @@ def describe(name: str, thing: object) -> Iterator[str]:
     if lines := [
         f"- {entry(key, item)}"
         for key, item in own.items()
-        if (inspect.isroutine(item) or isinstance(item, property))
-        and not (item.__doc__ or "").startswith("Internal")
+        if inspect.isroutine(item) or isinstance(item, property)
     ]:
         yield "\n".join(lines)
 
 
 def alternatives(thing: object) -> list[str]:
-    """The members of a union or a literal, which may be spelled as text."""
+    """The members of a union or a literal. A union may also be written as a string."""
     if isinstance(thing, str):
         return thing.split(" | ")
     return [getattr(member, "__name__", repr(member)) for member in getattr(thing, "__args__", ())]
