@@ -42,7 +42,7 @@ class Grid:
     def filled(self, row: int) -> dict[int, str]:
         """A row's non-empty cells, by column."""
         cells = self.rows[row] if 0 <= row < len(self.rows) else []
-        return {index: cell.strip() for index, cell in enumerate(cells) if cell.strip()}
+        return {index: text for index, text in enumerate(map(str.strip, cells)) if text}
 
     def measures(self, start: int, count: int = 20) -> set[int]:
         """The columns that hold mostly numbers or dates from this row on."""

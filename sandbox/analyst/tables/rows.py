@@ -195,10 +195,11 @@ def _warn_of_second_table(plan: Plan, grid: Grid, layout: Layout) -> None:
     measures, header = grid.measures(layout.body), grid.filled(layout.body - 1)
     titles = [grid.filled(row) for row in range(grid.top, layout.start)]
     for row in range(layout.body + 2, min(layout.end - 1, 5000)):
-        cells, above = grid.filled(row), [grid.filled(row - 1), grid.filled(row - 2)]
+        cells = grid.filled(row)
         heads = [cells[index] for index in measures & cells.keys()]
         if len(cells) < 2 or not heads or any(is_value(c) and not is_period(c) for c in cells.values()):
             continue
+        above = [grid.filled(row - 1), grid.filled(row - 2)]
         if cells == header:
             begins = any(
                 len(line) == 1 and line not in titles and not NOTE.match(line[min(line)]) for line in above
