@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pydantic import Field
+
 from codeact.messages import Text
 from codeact.modes.tasks.results import Figure, Task, TaskKind
 from codeact.runtime.cell import Cell
@@ -33,7 +35,7 @@ class Accept(Options):
 class SendBack(Options):
     """Sends an answer back to the model, which is told `reason` and tries again."""
 
-    reason: str
+    reason: str = Field(min_length=1)
 
 
 class StopTask(Options):
