@@ -107,6 +107,7 @@ def from_data(data: object, depth: int = 0) -> str:
     """The reverse of `to_data`. Raises `ValueError` for anything else, since data may come from a container."""
     if isinstance(data, str):
         return data
+    forms: Any
     match {"values": {}, "plural": None, "parts": []} | data if isinstance(data, dict) else None:
         case {
             "id": str(id),
@@ -117,7 +118,7 @@ def from_data(data: object, depth: int = 0) -> str:
             values = {name: from_data(value, depth + 1) for name, value in given.items()}
             parts = tuple(from_data(part, depth + 1) for part in listed)
             # These two checks keep the text from being much longer than the data.
-            repeats = repeats_a_value(id) or (forms and repeats_a_value(forms[0]))
+            repeats: bool = repeats_a_value(id) or bool(forms and repeats_a_value(forms[0]))
             has_separator = "separator" in values and len(values["separator"]) <= _MAX_SEPARATOR
             if not repeats and (has_separator or not parts):
                 return Message._make(id, values, (forms[0], forms[1]) if forms else None, parts)

@@ -22,7 +22,7 @@ from codeact.models.parsing.markup import split
 from codeact.models.parsing.replies import parse_reply
 from codeact.modes.tasks import events, tool_cells
 from codeact.modes.tasks.results import caution
-from codeact.runtime.cell import Cell, Output, output_text
+from codeact.runtime.cell import STATUS_NAMES, Cell, Output, output_text
 from codeact.text import listed, one_line, visible
 
 _TAIL_LINES, _TAIL_CHARACTERS = 12, 3000
@@ -30,12 +30,6 @@ _OUTPUT_LINES, _FOLDED_CHARACTERS, _BAR_WIDTH = 60, 40, 40
 _TOOL_CALL = re.compile(r"^\W*(?:action|行动)\W*[:：]|<tool_call>|<function|^\s*(?:```|\[?\{)", re.I | re.M)
 WORKING = Message("Working")
 _THINKING = Message("Thinking")
-_FAILURES = {
-    "timeout": Message("timeout"),
-    "interrupted": Message("interrupted"),
-    "out_of_memory": Message("out of memory"),
-    "crashed": Message("crashed"),
-}
 #: The word for each way in which a cell can change a file.
 CHANGES = {"created": Message("created"), "modified": Message("modified"), "deleted": Message("deleted")}
 _STEPS = {
@@ -252,7 +246,8 @@ def show_step(screen: Screen, number: int, step: events.PlanStep) -> None:
 
 def show_remarks(screen: Screen, cell: Cell) -> None:
     """Print why a cell was stopped, if it was, and which files it changed."""
-    if failure := _FAILURES.get(cell.status):
+    if cell.status not in ("ok", "error"):
+        failure = STATUS_NAMES[cell.status]
         problem = cell.error.message if cell.error else ""
         screen.line(indented(Message("{subject}: {problem}", subject=failure, problem=problem)), "red")
     for kind, word in CHANGES.items():
