@@ -4,6 +4,7 @@ The first two tests find a writer that is not walked here. The chat's /save and 
 """
 
 import ast
+import inspect
 import json
 import re
 import shutil
@@ -98,13 +99,13 @@ def test_every_command_and_method_that_takes_a_place_to_write_is_walked():
         f"{name}.{method}"
         for name in package.__all__
         if isinstance(kind := getattr(package, name), type)
-        for method, function in vars(kind).items()
+        for method, function in inspect.getmembers_static(kind)
         if not method.startswith("_")
         and {"path", "directory", "file", "out", "overwrite"} & {*getattr(function, "__annotations__", ())}
         and callable(function)
-        and not (function.__doc__ or "").startswith("Internal")
     }
     in_the_workspace = {"Session.add", "Session.read", "Sandbox.read", "Sandbox.write", "Sandbox.listdir"}
+    in_the_workspace.add("TaskView.read")
     assert methods - in_the_workspace == METHODS
 
 
