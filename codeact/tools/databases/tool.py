@@ -105,7 +105,8 @@ class _QueryTool(Tool):
     def briefing(self, question: str, fits: Callable[[str], bool]) -> tuple[str, list[str]]:
         from codeact.tools.databases.schema import describe
 
-        parts, problems, count = [], [], len(self.databases.urls)
+        problems: list[str] = []
+        parts, count = [], len(self.databases.urls)
         for name in self.databases.urls:
             try:
                 with self.databases.connect(name) as server:
