@@ -15,8 +15,20 @@ pytestmark = pytest.mark.quick
 OUR_ERRORS = {
     name for name, kind in vars(errors).items() if isinstance(kind, type) and issubclass(kind, Exception)
 }
-#: The files that may build a message from an id that is not a literal, because they implement messages.
-COMPUTED_IDS = {"codeact/messages.py", "sandbox/messages.py"}
+#: These files may compute an id. Two implement messages, and the third turns a command's docstring into messages.
+COMPUTED_IDS = {"codeact/messages.py", "sandbox/messages.py", "codeact/cli/help.py"}
+#: The errors in these files are read by a model or by a cell's code, so they can be plain English.
+ERRORS_FOR_MODELS = {
+    "codeact/analyst/answers/attempts.py",
+    "codeact/integrations/mcp/content.py",
+    "codeact/integrations/mcp/server.py",
+    "codeact/integrations/mcp/session_calls.py",
+    "codeact/modes/toolset.py",
+    "codeact/tools/databases/tool.py",
+    "codeact/tools/mcp/server_tools.py",
+}
+#: The warnings in these files get their `{columns}` later, once the columns with the same problem are known.
+FILLED_LATER = {"sandbox/analyst/tables/columns.py", "sandbox/analyst/tables/dates.py"}
 
 
 @functools.cache
@@ -128,7 +140,7 @@ def test_no_id_repeats_a_value():
 
 
 def test_our_exceptions_are_raised_with_a_message():
-    assert places(raises_plain_text) == []
+    assert places(raises_plain_text, allowed=ERRORS_FOR_MODELS) == []
 
 
 def test_no_message_is_turned_into_plain_text():
@@ -140,7 +152,7 @@ def test_every_id_is_a_literal():
 
 
 def test_every_placeholder_is_given_a_value():
-    assert places(lacks_a_value) == []
+    assert places(lacks_a_value, allowed=FILLED_LATER) == []
 
 
 @pytest.mark.parametrize(
