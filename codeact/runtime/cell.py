@@ -28,6 +28,8 @@ _MAX_RICH_OUTPUTS = 500
 _RESERVE_BYTES, _RESERVE_OUTPUTS = 8 << 20, 4
 _MAX_STREAM_OUTPUTS = 5000
 
+_OMISSION_END = " characters omitted]"
+
 
 class Change(Value):
     """A file that a cell created, modified or deleted."""
@@ -162,7 +164,12 @@ def clip(text: str, limit: int) -> str:
 
 
 def _omitted(count: int) -> str:
-    return f"\n[{count:,} characters omitted]\n"
+    return f"\n[{count:,}{_OMISSION_END}\n"
+
+
+def has_omission(output: str) -> bool:
+    """Whether the middle of a cell's output was left out. The kernel marks a long value in the same way."""
+    return _OMISSION_END in output
 
 
 class Outputs:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from codeact.analyst.answers.numbers import Number, numbers_in, signed_numbers, stated_numbers
 from codeact.analyst.answers.typed_numbers import TypedValues
-from codeact.runtime.cell import Cell
+from codeact.runtime.cell import Cell, has_omission
 
 _MAX_CHARACTERS, _MAX_VALUES = 50_000, 2000
 _WORD = re.compile(r"[^\W\d_][^\W_]*")
@@ -17,7 +17,7 @@ _DECORATION = re.compile(
     r"\bnp\.\w+|\b(?:array|Index|Timestamp|Decimal)\(|\b(?:Name|Length|Freq): [^,\n]*|\bdtype[:=] ?'?[\w\[\]]+"
     r"|\[\d+ rows x \d+ columns\]|\bTrue_|<[^<>\n]{0,200}>"
 )
-_CUT = re.compile(r"^\s*\.{2,3}(\s|$)|characters omitted\]", re.MULTILINE)
+_CUT = re.compile(r"^\s*\.{2,3}(\s|$)", re.MULTILINE)
 _ROW_NUMBER = re.compile(r"^\d+ {2,}(?=\S)", re.MULTILINE)
 _NOTHING = {"nan", "none", "nat", "empty", "dataframe", "series", "columns", "index"}
 
@@ -91,7 +91,7 @@ def computed(
         return Computed()
     ignored = _NOTHING | {word for heading in headings for word in _words(heading)}
     printed, last = _values("\n".join(reversed(outputs)), ignored), _values(outputs[-1], ignored)
-    is_cut = bool(_CUT.search(outputs[-1]))
+    is_cut = bool(_CUT.search(outputs[-1])) or has_omission(outputs[-1])
     result = _cited(printed, answer, question) or (last if cut_table or not is_cut else _Values())
     return Computed(printed, result, _rows(outputs[-1], ignored), cut_table if is_cut else "")
 
