@@ -8,6 +8,7 @@ import pytest
 
 from codeact import Limits, Policy, RequestError, SessionError, UsageError, threads
 from codeact.modes.tasks.config import SessionConfig
+from codeact.session.session import control
 from tests.scripting import DISGUISED, SALES, heard, py, script, scripted, value
 
 CALLS = []
@@ -131,14 +132,16 @@ def test_a_misspelt_guard_is_an_error_on_opening_too_and_is_not_stored():
         scripted(tools=[send], policy=Policy(ask_tools=["sned"]))[0].open(own.id)
     # The session's own tools count, though this agent lacks them.
     with scripted(policy=Policy(ask_tools=["send"]))[0].open(own.id) as own:
-        assert own.log.slot("setup", SessionConfig).policy.ask_tools == ("send",)
+        assert control(own).stored.log.slot("setup", SessionConfig).policy.ask_tools == ("send",)
 
 
 @pytest.mark.parametrize("policy", [None, Policy(ask_tools=["sned"])])
 def test_a_session_stored_with_a_misspelt_guard_opens_and_every_tool_asks(policy, caplog):
     with scripted(tools=[send])[0].session() as own:
-        setup = own.log.slot("setup", SessionConfig)
-        own.log.set_slot("setup", setup.model_copy(update={"policy": Policy(ask_tools=["sned"])}))
+        setup = control(own).stored.log.slot("setup", SessionConfig)
+        control(own).stored.log.set_slot(
+            "setup", setup.model_copy(update={"policy": Policy(ask_tools=["sned"])})
+        )
     with scripted(tools=[send], policy=policy)[0].open(own.id) as own:
         assert own.execute("send('a')").pending.call.name == "send"
     assert CALLS == [] and "'sned'" in caplog.text
