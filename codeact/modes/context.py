@@ -52,7 +52,7 @@ T = TypeVar("T", bound=BaseModel)
 _MAX_REVISIONS = 2
 _RECENT_CELLS = 4
 _RECAP_VARIABLES = 30
-# The share of the room that a prompt may take at first, and after each time the server refuses it as too long.
+# The share of the available tokens that a prompt may use at first, and after each refusal as too long.
 _SHRINKING = (1, 0.6, 0.35)
 
 

@@ -189,7 +189,7 @@ class Execution:
         try:
             answer = None if self._stopped else self._on_call(call.name, call.arguments)
         except CallGivenUp:
-            # If this cell need not stop, it was started by another cell's tool, and that outer call is the one
+            # If this cell was not told to stop, then another cell's tool started it, and that outer call is the one
             # being abandoned.
             if not self._must_stop():
                 raise

@@ -83,7 +83,7 @@ class TaskManager:
         ]
 
     def pull_changes(self) -> list[str]:
-        """Copy in the user's changes to the folder and mounts. Returns the notes on them, after the first task."""
+        """Copy in the user's changes to the folder and mounts. Returns notes on them, or none before the first task."""
         changes = inputs.pull(self._parts.workspace)
         return changes if self.task else []
 

@@ -131,7 +131,7 @@ class Workspace:
         return list(dict.fromkeys(notes))
 
     def keep(self, snapshot: Snapshot | None, step: str | None) -> str:
-        """Store a state without committing it, and return its key. `None` stands for the head's contents."""
+        """Store a state without committing it, and return its key. Without a snapshot, it is a copy of the head."""
         if snapshot is None:
             self._sandbox_at = None
             return self.log.keep(self.state.model_copy(update={"step": step}))

@@ -3,7 +3,7 @@ import time
 from codeact import Limits
 from codeact.runtime.backends.docker.engine import client
 
-# Too little room to import the data libraries ahead, which spares a second for each container.
+# With this little memory the data libraries are not preloaded, which saves a second for each container.
 SMALL = Limits(memory="256m", disk="16m")
 
 

@@ -89,7 +89,7 @@ def test_a_change_that_the_analysis_misses_is_held_and_committed_without_running
     results = run(jobs)
     assert values(results) == [0, 1, 2]
     assert b"t2" in results[2].files["empty.db"]
-    # One ran the jobs, and one compared the database for the card.
+    # One container ran the jobs, and one compared the database for the card.
     assert len(made) == 2
 
 

@@ -1,4 +1,4 @@
-"""A stored result, or an approval, is used only while all that decided it is as it was."""
+"""A stored result or approval is reused only while the conditions that it depends on are unchanged."""
 
 import os
 import sqlite3

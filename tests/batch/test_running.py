@@ -114,7 +114,7 @@ def test_a_batch_that_is_ended_leaves_nothing_and_goes_on(tmp_path, ending):
         finally:
             victim.send_signal(ending)
     until(lambda: not containers_of(victim.pid))
-    # With more room the other jobs end. A limit is no reason to run a finished job again.
+    # With higher limits the other jobs finish. Changing a limit does not rerun a job that has finished.
     command[-1] = command[-1].replace("limits=SMALL", "limits=SMALL.model_copy(update={'disk': '32m'})")
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     after = again.stdout.split()

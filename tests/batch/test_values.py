@@ -1,4 +1,4 @@
-"""What crosses into a job and back, and what one job's failure costs the others."""
+"""The values that go into and out of a job, and how one job's failure affects the others."""
 
 import datetime
 import math

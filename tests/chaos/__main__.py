@@ -38,7 +38,10 @@ class Tally:
 
 
 def deal(faults, kinds, modes, rng):
-    """Every kind once, then again and again, each with a mode. The host has the most moments, so it gets more."""
+    """Pair each fault with a mode. The order is random, and every kind is included before any is repeated.
+
+    Faults in the host come more often, because they can happen at the most points.
+    """
     deck, more = list(kinds), [kind for kind in ("kill host", "kill host", "fill store") if kind in kinds]
     while len(deck) < faults:
         deck += rng.sample([*kinds, *more], len(kinds) + len(more))
@@ -55,7 +58,7 @@ def run_session(deck, seed, tally, stopping):
                 if stopping.is_set():
                     return
                 if kind == "kill host" and tally.landed:
-                    # What the earlier faults made this host leak would die with it unseen.
+                    # Check for leaks from the earlier faults first, since killing the host would hide them.
                     user.leave()
                 tally.landed.update(user.work_through(kind, mode))
                 user.recover()

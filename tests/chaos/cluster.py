@@ -15,7 +15,7 @@ _START_SECONDS = 60
 # A scheduler imports its dashboard as it starts. Without bokeh that fails, and another thread can see half a module.
 _ONE_START_AT_A_TIME = Lock()
 
-# `silence_logs` would end for every cluster when the first one closes.
+# Dask's `silence_logs` is not used, because it would stop working for every cluster when the first one closes.
 logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
 
@@ -35,7 +35,7 @@ class Cluster(ExitStack):
         self._local.wait_for_workers(_WORKERS, timeout=pace.seconds(_START_SECONDS))
 
     def kill_worker(self, pid):
-        """Another takes its place, as under any service manager."""
+        """Kill a worker and start a replacement, as a service manager would."""
         self._end(pid)
         self._add_worker()
 

@@ -1,4 +1,4 @@
-"""The faults. Each is aimed at its rig's own processes, containers or proxies, and counts only once it has landed."""
+"""The faults. Each affects only its rig's own processes, containers or proxies, and counts once it has taken effect."""
 
 import time
 from contextlib import suppress
@@ -9,7 +9,7 @@ from codeact.runtime.backends.docker.engine import client
 from tests.chaos.proxy import Trap
 
 FILLER = "filler.bin"
-# A step passes each seam about this often.
+# Roughly how many times one step passes each kind of point at which the tripwire can pause the host.
 _SEAMS = {"store": 45, "channel": 6, "file": 5, "tool": 1}
 _OF_CONTAINERS = ("kill kernel", "kill supervisor", "kill container", "freeze container", "fill workspace")
 _OF_CONNECTIONS = tuple(f"{how} {what}" for what in ("model", "docker") for how in ("cut", "stall", "garble"))
@@ -21,14 +21,17 @@ def lay(kind, rig, rng):
 
 
 class Blow:
-    """Strikes while the host stands at its tripwire. `needs` names the steps that bring it there soonest."""
+    """A fault that is injected while the tripwire has paused the host.
+
+    `needs` names the kind of step that reaches the tripwire soonest.
+    """
 
     def __init__(self, kind, rig, rng):
         self.kind, self._rig, self._rng, self.landed = kind, rig, rng, []
         self._choose_moment()
 
     def strike(self):
-        """Returns the size to which the host's files are limited until its call ends, if any."""
+        """Inject the fault. Returns the limit on the host's file sizes for the rest of its call, if there is one."""
         self.trip = None
         if self.kind == "fill store":
             return self._rng.choice((0, 0, 4096, 100_000))
@@ -86,7 +89,7 @@ class Blow:
 
 
 class Connection:
-    """Waits in a proxy for the replies that it spoils."""
+    """A fault that a proxy injects by cutting, stalling or garbling replies."""
 
     trip = None
 

@@ -1,4 +1,4 @@
-"""The process under test: a user's program that makes one call of the public interface for each order."""
+"""The process under test: a user's program that makes one call of the public interface for each command."""
 
 import faulthandler
 import gc
@@ -24,7 +24,7 @@ from tests.chaos import pace
 from tests.chaos.faults import FILLER
 from tests.chaos.tripwire import Tripwire
 
-# So little memory that nothing is imported ahead.
+# With this little memory, the container preloads no libraries.
 LIMITS = Limits(memory="256m", disk="8m")
 _SETTLING_SECONDS = 20
 
@@ -47,7 +47,7 @@ class Program:
         self._agent = Agent("mock", tools=[charge, transfer], limits=LIMITS)
         store_of(self._agent).checkpoints.delete_thread(
             ""
-        )  # Opens its files, which then count among the first.
+        )  # This opens the checkpoint files, so they do not count as leaked.
         self._descriptors = _descriptors()
 
     def begin(self, folder, rehearse):
@@ -69,7 +69,7 @@ class Program:
         self._session.mode = mode
 
     def stored(self, id):
-        """The session's files, and how often it was undone."""
+        """The session's files, and its number of undos."""
         self._session = session = self._session or self._agent.open(id)
         files = {path: session.read(path) for path in session.files if path != FILLER}
         return files, sum(entry.event == "undone" for entry in session.audit())
@@ -85,7 +85,7 @@ class Program:
             session.close()
 
     def leftovers(self):
-        """The threads and descriptors that there are beyond those at the start."""
+        """The threads and file descriptors that have leaked since the start."""
         abandon_task = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
         while True:
             threads = [t.name for t in threading.enumerate() if t is not threading.main_thread()]
@@ -106,7 +106,8 @@ class Program:
 
 def join_rig(environment, mark):
     os.environ.update(environment)
-    # So a rig's processes sweep only each other's containers, and nobody else's sweep hides one that they leave.
+    # Give the rig its own machine id. Its processes then sweep only the rig's containers, and no other process's sweep
+    # can hide a container that they leak.
     containers._machine = lambda: mark
 
 

@@ -14,11 +14,11 @@ INPUTS = {"data.txt": b"start\n", "keep.txt": b"precious\n", "which.txt": b"data
 
 
 class Broken(Exception):
-    """A promise was not kept."""
+    """One of codeact's guarantees was violated."""
 
 
 class Step(NamedTuple):
-    """A committed cell. One that is `whole` ran to its end; any other may have left only an empty note."""
+    """A committed cell. If it is not `whole`, it did not run to its end, and may have left an empty note file."""
 
     number: int
     whole: bool
@@ -65,7 +65,7 @@ class Oracle:
         return whole
 
     def undo_ended(self, returned, undone):
-        """One that was cut short may have happened or not, but wholly."""
+        """Check an undo. One that was interrupted must have happened either completely or not at all."""
         _expect(undone - self.undone in ((1,) if returned else (0, 1)), "An undo was lost or repeated.")
         if undone > self.undone:
             self.steps.pop()
@@ -76,7 +76,7 @@ class Oracle:
         _expect(self.results.keys() == set(ids), f"The batch gave {list(self.results)}, not {ids}.")
 
     def check_consent(self):
-        """This holds at every moment, even straight after a kill."""
+        """Check that no file changed without approval. This must hold at every moment, even right after a kill."""
         found = look(self.folder)
         untouched = {name: item for name, item in self._inputs.items() if name != "data.txt"}
         wrong = differences({name: found.get(name) for name in untouched}, untouched)
@@ -87,7 +87,7 @@ class Oracle:
         _expect(added <= self.approved, f"Unapproved lines reached data.txt: {added - self.approved}.")
 
     def check_files(self, session):
-        """`session` has the bytes of the session's files. Those, and the folder, must be as committed."""
+        """Check that the folder and the session's files, whose bytes are in `session`, match the committed cells."""
         whole, due = [step for step in self.steps if step.whole], dict(self._inputs)
         due |= {f"note-{s.number}.txt": Item("file", b"%d" % s.number, self._usual_mode) for s in whole}
         added = b"".join(b"%d\n" % step.number for step in whole if step.appends)
@@ -109,7 +109,7 @@ class Oracle:
         _expect(call[0] != "transfer" or call[1] in self.approved, f"{call} ran unapproved.")
 
     def _job_ended(self, job):
-        """A job's value holds the time at which it ran, so a second run cannot pass for the first."""
+        """Check a job's result. Its value includes the time at which it ran, so a second run is detected."""
         id, status, _ = job
         _expect(id not in self.results, f"Job {id} gave two results.")
         self.results[id] = status

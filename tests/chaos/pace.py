@@ -1,4 +1,4 @@
-"""The product's waits, cut short so that a stall costs seconds, and stretched again on a busy machine."""
+"""Shortens codeact's timeouts so that a stall takes only seconds, and scales them up on a busy machine."""
 
 import os
 

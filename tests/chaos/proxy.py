@@ -6,13 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-# No JSON may hold these, so garbled text never reads as other text that is valid.
+# These bytes are not allowed in JSON, so garbled JSON can never be valid.
 _NOISE = bytes([*range(1, 9), *range(14, 28)])
 
 
 @dataclass
 class Trap:
-    """Spoils `times` pieces of reply, after letting `after` pass. `attached` aims it at a container's stream."""
+    """Lets `after` pieces of replies pass, and then damages `times` pieces.
+
+    With `attached`, it applies to a container's stream instead of Docker's API.
+    """
 
     how: str
     rng: Random
@@ -64,7 +67,7 @@ class Proxy:
                 if trap and trap.how == "cut":
                     break
                 if trap and trap.how == "stall":
-                    # The client hears nothing more, not even that the server has gone.
+                    # The client receives nothing more, not even the end of the connection.
                     while server.recv(1 << 16):
                         pass
                     return

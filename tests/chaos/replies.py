@@ -1,4 +1,4 @@
-"""What the mock model says in every mode. It goes by the request alone, since any reply may be lost."""
+"""What the mock model says in every mode. A reply depends only on the request, since any reply may be lost."""
 
 import json
 import re

@@ -45,7 +45,7 @@ class Rig(ExitStack):
         self.cluster = self.enter_context(Cluster(self._start)) if dask else None
 
     def call(self, name, *arguments):
-        """How the call ended ("returned", "raised" or "killed"), and with what."""
+        """Call the host. Returns how the call ended ("returned", "raised" or "killed"), and its value or error."""
         if not self._process:
             self._start_host()
         began = time.monotonic()
@@ -62,7 +62,7 @@ class Rig(ExitStack):
             self._process = None
 
     def containers(self, *labels, **filters):
-        """The ids of those that this rig's hosts started."""
+        """The ids of the containers that this rig's hosts started."""
         filters["label"] = [f"codeact.machine={self._mark}", *labels]
         return [found["Id"] for found in client().api.containers(all=True, filters=filters)]
 

@@ -1,4 +1,4 @@
-"""Wherever a session's kernel is killed, no later cell runs, and commits, without the variables."""
+"""Whenever a session's kernel is killed, later cells never run or commit without the session's variables."""
 
 import pytest
 
@@ -11,7 +11,7 @@ from tests.scripting import py, scripted, value
 
 @pytest.fixture
 def kill_before(monkeypatch):
-    """Kills the kernel just before the next order of a kind is sent. Returns a list that says whether it did."""
+    """Kills the kernel just before the next request of a kind is sent. Returns a list that says whether it did."""
     order = SandboxConnection.request
 
     def arrange(doomed):

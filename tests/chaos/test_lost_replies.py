@@ -17,7 +17,7 @@ from tests.chaos.rig import engine_socket
 
 @pytest.fixture
 def docker(monkeypatch):
-    """A proxy before Docker, and a function that lists this test's containers."""
+    """A proxy in front of Docker, and a function that lists this test's containers."""
     direct, mark = engine.client(), secrets.token_hex(8)
     with tempfile.TemporaryDirectory() as place:
         proxy = Proxy(f"{place}/docker.sock", engine_socket())

@@ -1,4 +1,4 @@
-"""Holds the host still at a chosen moment of a call, so that a fault lands there however busy the machine is."""
+"""Pauses the host at a chosen point in a call, so that a fault happens there however busy the machine is."""
 
 import functools
 import os
@@ -13,7 +13,10 @@ _USUAL_SIZE = resource.getrlimit(resource.RLIMIT_FSIZE)
 
 
 class Tripwire:
-    """A trip is a seam and a count: the host stops after it has passed that seam so many times."""
+    """Pauses the host once it has passed a seam a given number of times. A trip is that seam and that number.
+
+    A seam is a kind of operation: a write to the store, a message to a container, a file operation or a tool call.
+    """
 
     def __init__(self, reports, releases):
         self._reports, self._releases, self._lock = reports, releases, threading.RLock()

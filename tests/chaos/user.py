@@ -1,4 +1,4 @@
-"""A seeded user, who works in a folder session and runs batches, and after any failure tries to go on."""
+"""A seeded random user, who works in a folder session, runs batches, and tries to continue after any failure."""
 
 from itertools import count
 
@@ -48,7 +48,7 @@ class User:
         self.recover(by_model=False)
 
     def work_through(self, kind, mode):
-        """Work in this mode until a fault of this kind has landed. Returns all that did."""
+        """Work in this mode until a fault of this kind has taken effect. Returns all the faults that took effect."""
         self._rig.trace.append(f"--- {kind}, in the mode {mode}")
         self._insist("choose", self._id, mode)
         self._mode = mode
@@ -127,7 +127,7 @@ class User:
         if self._rig.cluster and (on_dask or rng.random() < 0.6):
             keywords["cluster"] = self._rig.cluster.address
             self._oracle.totals["batches on Dask"] += 1
-        # The second run must find all that the first finished.
+        # The second run must reuse every result that the first run finished.
         for _ in range(2):
             self._insist("batch", jobs, keywords)
             self._oracle.batch_ended([first, *ids])
@@ -152,7 +152,7 @@ class User:
 
 
 def _cell(kind, n):
-    """It prints the numbers of all cells so far, as its variables have them."""
+    """The code of step `n`. It prints a variable that lists the numbers of all the steps so far."""
     append = f"with open({_APPENDS[kind]}, 'a') as file: file.write('{n}\\n')" if kind in _APPENDS else ""
     lines = (
         f"# {n}",

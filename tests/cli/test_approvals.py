@@ -17,7 +17,7 @@ def cell(code):
 
 @pytest.fixture
 def waiting(ollama):
-    """Makes a request whose owner is gone."""
+    """Makes a request whose session is not open in any process."""
 
     def make(model="tiny", **options):
         agent = Agent(model, critic=False, policy=Policy(ask="always", rehearse=False), **options)

@@ -1,4 +1,4 @@
-"""What goes wrong takes a line or two, names the cause, and leaves no session behind."""
+"""An error is reported in a line or two that name the cause, and leaves no session behind."""
 
 import socket
 import subprocess

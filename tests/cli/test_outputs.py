@@ -1,6 +1,6 @@
-"""Walks every command and method that writes a file: none replaces one unasked, and none replaces an input.
+"""Tests every command and method that writes a file. None replaces a file unless asked, and none replaces an input.
 
-The first two tests find a writer that is not walked here. The chat's /save and /export are in test_chat.py.
+The first two tests fail if a writer is not covered here. The chat's /save and /export are in test_chat.py.
 """
 
 import ast
@@ -43,7 +43,7 @@ WRITING = re.compile(
     r"|os\.(open|replace|rename|renames|link|symlink|truncate)|shutil\.(copy|copy2|copyfile|copytree|move)"
     r"|nbformat\.write"
 )
-#: The flags and arguments that name a place to read. Any other path must be walked below.
+#: The flags and arguments that name a place to read. Any other path must be tested below.
 READ = {"home", "files", "folder", "more", "recipe", "mcp_servers", "chat_folder", "mount", "code", "edit"}
 READ |= {"exec file", "batch file"}
 NAMED_FILES = {

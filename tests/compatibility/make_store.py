@@ -1,7 +1,7 @@
-"""Writes a store in which each kind of work waits, for later releases to open.
+"""Writes a store with every kind of waiting work, for later releases to open.
 
-Run `python -P -m tests.compatibility.make_store NAME`, with a release's `codeact` first on the path.
-That writes NAME.tar.xz. A kept store is never made again: a new format gets a new name.
+Run `python -P -m tests.compatibility.make_store NAME`, with a release's `codeact` first on the path. That writes
+NAME.tar.xz. Never regenerate an existing archive: a new format gets a new name.
 """
 
 import base64

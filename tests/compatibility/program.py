@@ -13,7 +13,7 @@ from codeact.testing import ScriptedModel
 
 SALES = b"region,amount\nnorth,10\nsouth,20\n"
 SHORTENED = b"region,amount\nnorth,10\n"
-#: Stands in the store for the path of the session's folder, until a test puts its own there.
+#: A placeholder in the store for the path of the session's folder. A test replaces it with its own path.
 FOLDER = "/FOLDER"
 
 READ = "rows = open('sales.csv').read().splitlines(True)\nprint(len(rows))"

@@ -1,4 +1,4 @@
-"""What each release stored opens, goes on and is undone. Only the public interface is used."""
+"""Each release's stored sessions can be opened, continued and undone. Only the public interface is used."""
 
 import json
 
@@ -60,7 +60,7 @@ def test_a_request_is_approved_and_undone(stored, name):
         code = session.pending.code
         result = session.approve(session.pending.id)
         if name == "unrehearsed" and result.pending:
-            # Its card showed no change, so the real one may be asked about.
+            # The stored card showed no change, so the gate may ask again about the real change.
             result = session.approve(result.pending.id)
         assert result.status == "done" and [cell.code for cell in result.cells] == [READ, code]
         assert name == "reflect" or result.answer == "Over."

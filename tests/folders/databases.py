@@ -30,7 +30,10 @@ database.close()
 
 
 class OtherProgram:
-    """A process of its own, because a process loses its locks on a file whenever it closes a copy of it."""
+    """A separate process that uses a database.
+
+    It must be separate, because a process loses its locks on a file whenever it closes any descriptor of that file.
+    """
 
     def __init__(self, path):
         command, pipe = [sys.executable, "-c", _PROGRAM, path], subprocess.PIPE

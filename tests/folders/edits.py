@@ -8,9 +8,9 @@ from tests.folders.databases import CONNECT, CREATE, ENDINGS
 from tests.folders.listing import Item, readable
 from tests.folders.model import Unspecified, is_private, parents, shut_out, within
 
-# Files and folders share these, so that one comes to stand where the other stood.
+# Files and folders use the same names, so that a file sometimes replaces a folder, and the reverse.
 _NAMES = ("a", "b", "out", "notes.txt", "销售 2024.csv", "-r 'x\".txt", "100%41.txt", "report.docx")
-#: The user's names that are not UTF-8, by the way that a session spells them.
+#: The user's file names that are not UTF-8, keyed by how a session spells them.
 ODD = {
     readable(name): os.fsdecode(name)
     for name in ("报表.txt".encode("gbk"), "资料".encode("gbk"), b"caf\xe9.txt")
@@ -93,7 +93,7 @@ class Edits:
         self.tree[path] = replace(self.tree[path], mode=mode, usual=None)
 
     def _check_no_twin(self, paths):
-        """Of two files with the same bytes, nothing outside can tell which one was moved or copied."""
+        """Skip files whose bytes equal another file's, since nothing shows which of the two was moved or copied."""
         for item in (self.tree[path] for path in paths if self.tree[path].content):
             if sum(other.content == item.content for other in self.tree.values()) > 1:
                 raise Unspecified
@@ -135,7 +135,7 @@ class Edits:
 
 
 class UserEdits(Edits):
-    """Made on the host. `kept` are paths that stay where they are, such as databases in use."""
+    """Edits that the user makes on the host. Databases, links, pipes and Office's lock files are left in place."""
 
     MIX = {
         "create": 3,
@@ -161,7 +161,7 @@ class UserEdits(Edits):
         exec("\n".join(["import os, pathlib, shutil", *self.lines]), {})
 
     def overwrite_unseen(self):
-        """Neither the size nor the time shows it."""
+        """Change a file's content without changing its size or its time."""
         time = self.tree[path := self._old("file", writable=True)].time
         if not isinstance(time, int):
             raise Unspecified
@@ -199,7 +199,7 @@ class UserEdits(Edits):
 
 
 class CellEdits(Edits):
-    """Made by a cell. `left_out` are the names that do not reach the folder, and so are due in a note."""
+    """Edits that a cell makes. `left_out` are the names that do not reach the folder, which a note must mention."""
 
     MIX = {
         **dict.fromkeys(("create", "overwrite", "delete", "rename", "chmod", "merge"), 2),
@@ -228,7 +228,7 @@ class CellEdits(Edits):
         self.create()
 
     def replace(self):
-        """As careful programs save: into a new file, which then takes the old one's name."""
+        """Save as careful programs do: write a new file, and rename it over the old one."""
         old = self.tree[path := self._old("file")]
         if not is_private(old) and not old.usual:
             raise Unspecified
@@ -301,7 +301,7 @@ class CellEdits(Edits):
         self._keep_private(source, target)
 
     def delete_database(self):
-        """Its connection may be open, and its log is left lying."""
+        """Delete a database, which may still be open, without deleting its log."""
         self.delete(self._old("database"))
 
     def _move(self, source, target):
@@ -310,7 +310,7 @@ class CellEdits(Edits):
         super()._move(source, target)
 
     def _keep_private(self, source, target):
-        """A file that leaves a closed folder is closed itself."""
+        """A file that is moved out of a private folder loses the permissions that the folder made ineffective."""
         item, let_in = self.tree[target], shut_out(self.tree, source) & ~shut_out(self.tree, target)
         if let_in and (item.kind == "folder" or item.usual):
             raise Unspecified

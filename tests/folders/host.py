@@ -1,4 +1,4 @@
-"""The process under test, which holds the session, and the faults that strike it as it writes to the folder."""
+"""The process under test, which holds the session, and the faults injected while it writes to the folder."""
 
 import errno
 import functools
@@ -20,9 +20,10 @@ _CALL_SECONDS = 200
 
 
 class Fault(NamedTuple):
-    """Strikes once `after` moments have passed. There is one before and one after each change to the folder.
+    """A fault that happens once `after` points have passed. There is a point before and after each change to the
+    folder.
 
-    "kill" ends the process, "full disk" refuses all that needs room from then on, and "error" fails one rename.
+    "kill" ends the process, "full disk" fails every later call that needs space, and "error" fails one rename.
     """
 
     kind: str
@@ -86,7 +87,7 @@ class Program:
             self._session.close()
 
     def visit(self):
-        """Another session of the same home takes the folder in."""
+        """Open and refresh another session on the same folder, in the same home."""
         with self._agent.session(folder=self._root) as session:
             session.refresh()
 
@@ -106,12 +107,12 @@ class Program:
         return dict(self._session.files)
 
     def lay(self, fault):
-        """Returns whether the fault before this one struck."""
+        """Set the next fault. Returns whether the previous fault happened."""
         return self._disk.lay(fault)
 
 
 class _Disk:
-    """Stands between the process and the system calls that change the folder."""
+    """Wraps the system calls that change the folder, in order to inject faults."""
 
     def __init__(self, root):
         self._root, self._fault, self._left, self._struck = str(root), None, 0, False

@@ -12,12 +12,12 @@ class Judge:
         self._root, self._stored, self._times = root, {}, {}
 
     def remember(self, due):
-        """The user has changed the folder. If it is not as due now, the model is wrong about Python."""
+        """Record the folder after the user's edit. If it differs from `due`, the model of that edit is wrong."""
         _same(look(self._root), due, "after the user's own edit")
         self._stored = stored(self._root)
 
     def check_folder(self, due):
-        """What the session has not changed is the same to the byte, logs and times included."""
+        """Check the folder. Files that the session did not change must keep their bytes, logs and times."""
         earlier, now = self._stored, stored(self._root)
         found = understood(now)
         _same(found, due, "in the folder")
@@ -36,15 +36,15 @@ class Judge:
         self._stored = now
 
     def check_whole(self, before, after):
-        """After a recovery, the folder is one or the other."""
+        """Check that after a recovery the folder matches either `before` or `after`."""
         found = look(self._root)
         assert found in (before, after), f"The folder is half changed: {differences(found, after)}."
 
     def check_nothing_lost(self, before, after):
-        """In the middle of a switch each file is old or new, and no old one is gone before all new ones are there."""
+        """Check a partial write-back: each file is old or new, and no old one goes before all new ones exist."""
         everything = look(self._root)
         found = {path: item for path, item in everything.items() if not is_staged(path)}
-        # A database with logs is set aside before they are, since it would read wrongly without them.
+        # A database is moved aside before its logs are, since it would be read wrongly without them.
         aside = [path for path, item in before.items() if item.kind == "database" and path not in found]
         excused = {path + end for path in aside for end in ("", *LOGS)}
         for path in (found.keys() | before.keys() | after.keys()) - excused:
@@ -75,7 +75,7 @@ class Judge:
             self._check_time(path, item, found[path].time, "in the sandbox")
 
     def _check_time(self, path, item, found, where):
-        """The model knows the times that the user set. One that a cell gave is what it is first seen to be."""
+        """Check a file's time. The model knows the times that the user set. For a cell's, the first one seen counts."""
         if item.time is not None:
             due = item.time if isinstance(item.time, int) else self._times.setdefault(item.time, found)
             assert found == due, f"The time of {path} {where} is {found}, not {due}."

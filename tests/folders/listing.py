@@ -1,4 +1,4 @@
-"""What a folder holds, as its owner would judge it: a database is its rows, whichever of its files has them."""
+"""Lists a folder's contents as its owner sees them. A database counts as its rows, even if they are in its log."""
 
 import functools
 import os
@@ -24,9 +24,9 @@ class Item:
     content: object = None
     mode: int = 0
     time: object = field(default=None, compare=False)
-    #: The mode in the sandbox, where that is the usual one and the folder has the user's umask instead.
+    #: The mode in the sandbox, if the file has the default mode there and the user's umask applies in the folder.
     usual: int | None = field(default=None, compare=False)
-    #: Whether a cell made it. The usual mode then stands for the umask, so a cell cannot ask for it outright.
+    #: Whether a cell made it. The default mode is then replaced using the umask, so a cell cannot set it explicitly.
     made: bool = field(default=False, compare=False)
 
     def __repr__(self):
@@ -34,7 +34,7 @@ class Item:
 
 
 def stored(root):
-    """Every path under `root`, with its bytes as they lie on the disk."""
+    """Every path under `root`, with its raw bytes."""
     found = {}
     for folder, folders, names in os.walk(root):
         for path in (Path(folder, name) for name in folders + names):
@@ -51,7 +51,10 @@ def stored(root):
 
 
 def look(root):
-    """Every path under `root`. A database stands for its logs too; a log without one is a stray file."""
+    """Every path under `root`.
+
+    A database's logs count as part of it, and a log with no database is an ordinary file.
+    """
     return understood(stored(root))
 
 
@@ -65,7 +68,7 @@ def understood(files):
 
 
 def differences(found, due):
-    """Each path at which the two differ, with what was found and what was due."""
+    """Each path at which the two differ, with what was found and what was expected."""
     paths = sorted(found.keys() | due.keys())
     return {path: (found.get(path), due.get(path)) for path in paths if found.get(path) != due.get(path)}
 

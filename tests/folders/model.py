@@ -8,7 +8,7 @@ from tests.folders.listing import differences
 
 
 class Unspecified(Exception):
-    """The step is not possible here, or the manual does not say how it ends. Another is drawn."""
+    """The step is not possible here, or the manual does not specify its result. Another step is chosen instead."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Model:
     left_alone: dict = field(default_factory=dict)
 
     def add_inputs(self):
-        """Each task begins by taking the folder as it is."""
+        """Copy the folder's current files into the session, as each task does first."""
         found = {path: item for path, item in self.folder.items() if _goes_in(path, item)}
         edited, self.left_alone = differences(found, self.session), {}
         rewritten = {path for path, (new, old) in edited.items() if not _same_content(old, new)}
@@ -66,7 +66,7 @@ class Model:
         return self._write_back(after)
 
     def undo(self):
-        """What the user has changed since the cell stays. Returns the paths that get a note."""
+        """Undo the last cell, keeping the user's later changes. Returns the paths that get a note."""
         if not self.steps:
             raise Unspecified
         step, after = self.steps.pop(), dict(self.session)
@@ -87,7 +87,7 @@ class Model:
 
     def _write_back(self, after):
         folder, noted = dict(self.folder), set()
-        # What is in a folder comes before the folder.
+        # Handle a folder's contents before the folder itself.
         for path, (old, new) in reversed(differences(self.session, after).items()):
             there = folder.get(path)
             kinds = {item.kind for item in (old, new, there) if item}
@@ -108,7 +108,7 @@ class Model:
             else:
                 noted.add(path)
                 self.left_alone.setdefault(path, old)
-        # Afterwards, since a name that this change gives up is free.
+        # Name the copies last, since they can use a name that this change has freed.
         for path in sorted(noted & after.keys()):
             folder[next(name for name in _beside(path) if name not in {*folder, *after})] = after[path]
         if any(parent not in folder for path in folder for parent in parents(path)):
@@ -145,7 +145,7 @@ def is_private(item):
 
 
 def shut_out(tree, path):
-    """The permission bits of those, of the group and the others, whom a folder above `path` keeps from it."""
+    """The permission bits of the group, of others, or of both, if a folder above `path` denies them access."""
     modes = [tree[parent].usual or tree[parent].mode for parent in parents(path)]
     return sum(people for people in (0o070, 0o007) if not all(mode & people for mode in modes))
 

@@ -1,4 +1,4 @@
-"""A seeded user, who works with a session on a folder and has the model say what each step should leave."""
+"""A seeded random user, who works with a session on a folder and checks each step against the model."""
 
 import ast
 import copy
@@ -137,7 +137,7 @@ class User(ExitStack):
         _check_named(self._links(), self.read())
 
     def write_through_link(self):
-        """A link of the user's stands where a cell makes a folder. The cell's files wait until it is gone."""
+        """Have a cell make a folder where the user has a link. The cell's files are written once the link is gone."""
         self._make_link(name := f"shortcut-{next(self._numbers)}", self._outside)
         self._model.add_inputs()
         edits = CellEdits(self._model.session, self._rng, self._numbers, self._umask)
@@ -180,7 +180,7 @@ class User(ExitStack):
         _check_named([name], self.read())
 
     def _meddle(self, paths):
-        """While a card waits, change or take up one of the paths that it is about."""
+        """While a request waits, change or lock one of the paths that it is about."""
         path = self._rng.choice(sorted(paths))
         item, edits = self._model.folder.get(path), self._user_edits()
         if item and item.kind == "database":
@@ -226,7 +226,7 @@ class User(ExitStack):
         self._model.folder = edits.tree
         self._judge.remember(edits.tree)
 
-    # A cell's way to the folder
+    # Running a cell, and writing its changes to the folder
 
     def _run(self, edits, willing):
         start, changed = self._model, differences(self._model.session, edits.tree)
@@ -316,7 +316,7 @@ class User(ExitStack):
         return [path for path, item in self._model.folder.items() if item.kind in ("link", "special")]
 
     def _check_links(self, notes):
-        """None is named twice in one opening. Returns the notes."""
+        """Check that no link is mentioned twice while the session is open. Returns the notes."""
         words = {word.strip(".,:;()'\"") for note in notes for word in note.split()}
         assert not words & self._announced, f"A link is named again: {notes}"
         self._announced |= words.intersection(self._links())
@@ -331,7 +331,7 @@ class User(ExitStack):
             edits.tree, edits.lines = tree, lines
 
     def _deal(self, deck, mix):
-        """Draw without putting back, so that even a short run meets everything."""
+        """Draw without replacement, so that even a short run covers every choice."""
         if not self._decks.get(deck):
             self._decks[deck] = self._rng.sample(list(mix), sum(mix.values()), counts=mix.values())
         return self._decks[deck].pop()
@@ -358,7 +358,7 @@ def _cell_of(result):
 
 
 def _check_cards(cards, guarded, free, changed):
-    """Between them the cards mark each file that needs consent. A folder is implied by what is in it."""
+    """Check that each file that needs consent is marked on some card. Marking a file also covers its folders."""
     marked = {
         effect["path"].removesuffix("/") for card in cards for effect in card["effects"] if effect["guarded"]
     }

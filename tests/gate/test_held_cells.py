@@ -1,4 +1,4 @@
-"""A flagged cell runs once, on copies. A yes commits exactly what it did, and after a no nothing of it is left."""
+"""A flagged cell runs once, on copies. Approval commits exactly what it did, and rejection leaves nothing of it."""
 
 import openpyxl
 import pytest

@@ -83,7 +83,7 @@ def test_a_replayed_node_repeats_nothing_and_no_answer_goes_to_another_request(a
     build().invoke({"messages": []}, THREAD)
     assert asked(build().invoke(decide("approve"), THREAD)) == "the node's own"
     assert asked(build().invoke(decide("respond"), THREAD))["args"] == {"code": FLAGGED}
-    # The inbox is first, so the graph's yes is left over, and must not approve the last call.
+    # The inbox decides first, so the graph's approval is unused. It must not be applied to the last call.
     agent.approve(session.pending.id)
     assert asked(build().invoke(decide("approve"), THREAD))["args"] == {"code": FLAGGED}
     *said, last = [message.text for message in build().invoke(decide("reject"), THREAD)["messages"]]

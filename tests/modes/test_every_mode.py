@@ -1,4 +1,4 @@
-"""What holds whichever mode works on the task."""
+"""The behaviour that all modes share."""
 
 import asyncio
 import signal
@@ -107,7 +107,7 @@ def test_queueing_for_the_model_spends_no_seconds(opened, monkeypatch):
     waits = []
 
     class Slow(threading.Semaphore):
-        """Each try at it takes an hour, and every other one fails."""
+        """Each try to acquire it takes an hour, and every other try fails."""
 
         def acquire(self, timeout=None):
             waits.append(3600)

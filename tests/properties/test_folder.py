@@ -1,6 +1,6 @@
-"""Whatever cells, the user and faults do to a session on a folder, the folder holds what a plain model says.
+"""Whatever cells, the user and faults do to a session on a folder, the folder matches a simple model of it.
 
-A seed fixes the whole story, which is printed when it fails. `make fuzz` tells many more.
+A seed determines all the steps, which are printed on failure. `make fuzz` runs many more seeds.
 """
 
 import os

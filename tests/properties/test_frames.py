@@ -1,4 +1,4 @@
-"""The frame reader: however bytes are cut up or spoiled, it gives whole frames or gives up on the guest."""
+"""However the bytes are split or damaged, the frame reader returns whole frames or drops the connection."""
 
 import json
 import struct

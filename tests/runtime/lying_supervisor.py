@@ -1,4 +1,4 @@
-"""Stands in for the supervisor. A cell's code is the lie to tell; `then` sets one for the next order."""
+"""A fake supervisor. A cell's code is the false reply to send, and `then` sets one for the next request."""
 
 import json
 import struct

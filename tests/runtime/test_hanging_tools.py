@@ -1,4 +1,4 @@
-"""A host tool that hangs is given up, and one that does not keeps its caller's thread and context."""
+"""A host tool that hangs is abandoned. Any other tool runs on its caller's thread, with its caller's context."""
 
 import asyncio
 import contextvars

@@ -1,4 +1,4 @@
-"""Whatever a container sends, the host stays within bounded memory and time, and believes none of it."""
+"""Whatever a container sends, the host uses bounded memory and time, and trusts none of it."""
 
 import tracemalloc
 import uuid
@@ -22,7 +22,7 @@ TEXT = "output={'output_type': 'stream', 'name': 'stdout', 'text': 'x' * 100_000
 def image():
     tag = f"codeact-liar:{uuid.uuid4().hex}"
     program = Path(__file__).with_name("lying_supervisor.py").read_bytes()
-    # It passes for the real `sandbox` package, which would otherwise be put in its place.
+    # Label it as the real `sandbox` package, or codeact would replace it with the real one.
     real = layer_files()
     build_sandbox_layer(tag, libraries_tag(), {**real, "sandbox/__main__.py": program}, layer_version(real))
     yield tag

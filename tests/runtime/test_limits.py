@@ -1,4 +1,4 @@
-"""Cells that take all they can get."""
+"""Cells that try to use more than their limits allow."""
 
 import tracemalloc
 

@@ -11,7 +11,7 @@ TOTAL = "print(df.n.sum())"
 
 
 def replace(path, text):
-    """As editors and exporters save."""
+    """Replace the file, as editors and exporters do when they save."""
     (new := path.with_name("new.tmp")).write_text(text)
     new.replace(path)
 

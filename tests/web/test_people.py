@@ -40,7 +40,7 @@ def test_one_person_reaches_nothing_of_anothers(serve):
             )
             assert hers.status_code == nobodys.status_code == 404, (method, path)
             assert hers.text.replace(request, "nothing").replace(id, "nothing") == nobodys.text
-    # A new route with no id has to be added here, and looked at. Chats, links and MCP have tests of their own.
+    # A new route with no id must be reviewed and added here. Chats, links and MCP have their own tests.
     chat = {"/v1/models", "/v1/models/{name}", "/v1/chat/completions"}
     assert walked == {"/api/about", "/api/sessions", "/api/requests", *chat}
     app = build_app(SessionManager(site.agent, ServerOptions()), None)

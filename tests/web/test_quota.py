@@ -1,4 +1,4 @@
-"""A person whose storage is used up can run no code by any way, and can still clear up."""
+"""A person whose storage is full cannot run code by any route, but can still free up space."""
 
 import asyncio
 

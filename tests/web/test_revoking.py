@@ -1,4 +1,4 @@
-"""What ends with a token, and what the next holder of its name gets."""
+"""What stops when a token is revoked, and what the next person with the same name gets."""
 
 import asyncio
 import re

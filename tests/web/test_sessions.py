@@ -19,7 +19,7 @@ def test_output_arrives_while_a_cell_runs_and_the_cell_can_be_stopped(serve):
         f"sessions/{id}/execute", code="import time\nkept = 7\nprint('begun', flush=True)\ntime.sleep(100)"
     )
     for _ in range(2):
-        # Whoever connects late is told the same.
+        # A client that connects later gets the same events.
         assert any(event == "live" and "'text': 'begun" in str(data) for event, _, data in site.events(id))
     assert site.http.post(f"sessions/{id}/undo").status_code == 409
     full = site.http.post(f"sessions/{other}/execute", json={"code": "1"})
@@ -29,7 +29,7 @@ def test_output_arrives_while_a_cell_runs_and_the_cell_can_be_stopped(serve):
     task, cell, *rest = site.history(id)
     assert cell["status"] == "interrupted"
     assert site.history(id, after=task["position"]) == [cell, *rest]
-    # One that rests makes room.
+    # An idle session is closed to make room.
     assert site.upload(other, "a.txt", b"a").status_code == 201
     assert not site.state(id)["open"]
 

@@ -1,4 +1,4 @@
-"""A database in the user's folder is one thing, with its logs: it changes with consent, whole, or not at all."""
+"""A database in the user's folder changes together with its logs: only with consent, and completely or not at all."""
 
 import os
 import sqlite3

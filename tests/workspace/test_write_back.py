@@ -31,7 +31,7 @@ def mode(path):
 
 @contextmanager
 def files_no_larger_than(size):
-    """Stands in for a full disk. The store is not hit, since it keeps a file in pieces of a megabyte."""
+    """Simulates a full disk. The store is not affected, since it keeps a file in chunks of one megabyte."""
     earlier = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, earlier[1]))
     try:

@@ -1,4 +1,4 @@
-"""Each number in an answer is traced to its source, mended, or marked."""
+"""Each number in an answer is traced to its source, corrected, or marked as having no source."""
 
 import json
 
@@ -16,7 +16,7 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def ask(shared):
-    """Cells of earlier cases are sources too, so each case has numbers of its own."""
+    """Cells from earlier cases count as sources too, so each case uses different numbers."""
     session, model = shared
 
     def run(*cells, answer, task="Go on"):

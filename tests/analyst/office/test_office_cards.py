@@ -1,4 +1,4 @@
-"""A session's cards for workbooks and database files, and the way back to the safe functions."""
+"""Approval cards for workbooks and databases, and how a cell that damages a workbook is sent back."""
 
 import sqlite3
 from contextlib import closing

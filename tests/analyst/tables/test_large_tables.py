@@ -7,7 +7,7 @@ import pytest
 from codeact import Agent, Limits, Sandbox, replay
 from tests.scripting import last_heard, py, scripted, value
 
-#: Makes a file past the size for threads, with one odd row at its end. Says whether both readers give the same.
+#: Makes a file large enough for the threaded reader, with one odd last row. Says whether both readers agree.
 COMPARE = """
 import pandas as pd, pyarrow.csv
 from unittest.mock import patch

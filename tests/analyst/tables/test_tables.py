@@ -1,4 +1,4 @@
-"""Input tables are loaded for the model, and it is told what it needs of them."""
+"""Input tables are loaded and described to the model."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Code that runs without an error and gives a wrong result: what the model is told of it."""
+"""The warnings that the model gets about code that runs without an error but gives a wrong result."""
 
 import pytest
 
@@ -17,7 +17,7 @@ bosses = pd.DataFrame({'region': ['West', 'West', 'East '], 'boss': ['A', 'B', '
 
 @pytest.fixture(scope="module")
 def told(tmp_path_factory):
-    """Runs a cell as a model's, and returns what the model then reads. `told.result` is the task's result."""
+    """Runs a cell as if the model wrote it, and returns what the model is told. `told.result` is the task's result."""
     agent, model = scripted(home=tmp_path_factory.mktemp("home"))
 
     def run(code):

@@ -28,7 +28,7 @@ def test_the_engine_reports_every_lock(shared_box):
     }
     ulimits = {"nofile", "core", "fsize"}
     if describe().is_podman:
-        # Its words for namespaces of the container's own. It lists what ALL stands for.
+        # Podman has its own names for a container's private namespaces, and lists each capability in place of ALL.
         expected |= {"IpcMode": "shareable", "PidMode": "private"}
         del expected["CapDrop"]
         assert "SETUID" in host["CapDrop"]

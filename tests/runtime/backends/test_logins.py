@@ -32,7 +32,7 @@ esac
 )
 @pytest.mark.filterwarnings("ignore:docker-credential")
 def test_a_helper_is_used_only_to_pull_and_only_if_it_works(tmp_path, monkeypatch, helper, pulls, logs_in):
-    # The same daemon as ever, though the user's config may be what chooses it.
+    # Keep using the same daemon, even if the user's real config is what selects it.
     docker = client()
     monkeypatch.setattr(engine, "_discover", lambda: docker)
     (tmp_path / "config.json").write_text(json.dumps({"credsStore": "tests"}))

@@ -1,4 +1,4 @@
-"""The host's checks on what the guest sends, and the text for the prompt."""
+"""The host's checks on what the container sends, and the text for the prompt."""
 
 import pytest
 
