@@ -62,7 +62,7 @@ def is_reply_accepted(
 def conclude(context: TaskContext, answer: str, details: dict[str, Any]) -> TaskOutcome:
     """The outcome of a question that a mode has answered. A structured answer is parsed here."""
     checked = context.hooks.latest_check()
-    if not checked or checked.original != answer or checked.sent_back:
+    if not checked or checked.original != answer or checked.sent_back or checked.stopped:
         checked = _check_last_time(context, "answer", answer)
     for number, note in enumerate(checked.notes):
         context.note(f"answer note {number}", note)

@@ -308,7 +308,11 @@ class TaskContext:
             self.save()
         shape = f"Give the final answer as JSON: {task.output_shape}" if task.output_shape else ""
         opening = "\n\n".join(filter(None, (task.briefing, task.hints, task.text, shape)))
-        self.conversation.say(self.key("task"), "\n".join(filter(None, (opening, more))), "task")
+        if not (opened := self.conversation.get(self.key("task"))):
+            self.conversation.say(self.key("task"), "\n".join(filter(None, (opening, more))), "task")
+        elif more not in opened.text:
+            # The runner opened the question before the mode started, as it does for several attempts.
+            self.conversation.say(self.key("task/more"), more)
 
     def recap(self) -> str:
         """A summary of the inputs and variables, for a model that does not see the earlier messages."""

@@ -139,7 +139,10 @@ class Hooks:
                     return checked.model_copy(update={"stopped": objection})
                 case Accept() as accepted:
                     changes = {field: value for field, value in accepted if value is not None}
-                    checked = checked.model_copy(update=changes | {"notes": checked.notes + accepted.notes})
+                    # The first extension that gives the figures' sources decides them.
+                    figures = checked.figures or accepted.figures or []
+                    notes = checked.notes + accepted.notes
+                    checked = checked.model_copy(update=changes | {"notes": notes, "figures": figures})
         return checked
 
     def _call(self, hook: str, view: TaskView, *arguments: object) -> Iterator[Any]:

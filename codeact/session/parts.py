@@ -49,7 +49,7 @@ class Resources:
 
 
 class _ExtensionNames(Value):
-    """The user's extensions that a session has ever had."""
+    """The user's extensions that any of a session's tasks has had."""
 
     names: list[str] = []
 
@@ -92,8 +92,13 @@ class SessionParts:
             on_policy=lambda policy: self.configure(policy=policy),
         )
         self.conversation = Conversation(log)
-        #: The names of the user's extensions that the session had before, and was not given this time.
-        self.missing_extensions = _register_extensions(log, resources.extensions)
+        self._extension_names = [
+            name_of(e) for e in resources.extensions if not isinstance(e, BuiltInExtension)
+        ]
+        #: The names of the user's extensions that the session's earlier tasks had, and that it was not given this time.
+        self.missing_extensions = [
+            name for name in self._stored_extensions() if name not in self._extension_names
+        ]
         log.set_slot("setup", setup)
 
     def configure(self, **changes: object) -> None:
@@ -101,6 +106,15 @@ class SessionParts:
         setup = SessionConfig(**{**dict(self.setup), **changes})
         self.log.set_slot("setup", setup)
         self.setup = setup
+
+    def register_extensions(self) -> None:
+        """Store the names of the user's extensions, so that later tasks cannot run without them."""
+        stored = self._stored_extensions()
+        if new := [name for name in self._extension_names if name not in stored]:
+            self.log.set_slot(_EXTENSIONS, _ExtensionNames(names=stored + new))
+
+    def _stored_extensions(self) -> list[str]:
+        return (self.log.slot(_EXTENSIONS, _ExtensionNames) or _ExtensionNames()).names
 
     def close(self) -> None:
         """Wait for work on another thread to stop, end the container, and release the session's lock."""
@@ -190,12 +204,3 @@ class SessionParts:
     def _on_reading(self, path: str, share: float) -> None:
         text = Message("Reading {path} ({share:.0f}%)", path=one_line(path), share=share * 100)
         self.emit(StatusEvent(text=text, share=share))
-
-
-def _register_extensions(log: Log, extensions: Sequence[Extension]) -> list[str]:
-    """Store the names of the user's extensions. Returns the stored names that are not among them."""
-    given = [name_of(extension) for extension in extensions if not isinstance(extension, BuiltInExtension)]
-    stored = (log.slot(_EXTENSIONS, _ExtensionNames) or _ExtensionNames()).names
-    if new := [name for name in given if name not in stored]:
-        log.set_slot(_EXTENSIONS, _ExtensionNames(names=stored + new))
-    return [name for name in stored if name not in given]

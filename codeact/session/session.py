@@ -246,8 +246,9 @@ class CoreSession:
 
     def fork(self) -> Self:
         """An independent session that starts from the last committed cell, with this configuration but no folder."""
-        parts, store, task = self._parts, self._parts.store, self._tasks.task
+        parts, store = self._parts, self._parts.store
         with parts.exclusive(), ExitStack() as on_failure:
+            task = self._tasks.task
             setup = parts.setup.model_copy(update={"folder": None})
             with store.database.transaction():
                 log = store.fork(self.id)

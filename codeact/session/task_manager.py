@@ -138,6 +138,7 @@ class TaskManager:
                 log.append(f"{task.key}/changed {number}", "event", NoteEvent(text=change))
                 parts.conversation.say(f"{task.key}/changed {number}/told", change)
             log.set_slot("task", task)
+            parts.register_extensions()
             log.set_title(" ".join(text[:200].split())[:80])
         self.task, self._output_class = task, output
         if output:
@@ -175,6 +176,7 @@ class TaskManager:
                     missing=joined(missing, ", "),
                 )
             )
+        parts.register_extensions()
         mounts.note_late_changes(parts.workspace)
         asked = parts.stored.open_request
         if not (asked and asked.decision and asked.decision.type == "reject"):

@@ -86,7 +86,7 @@ class Program:
 
     def leftovers(self):
         """The threads and file descriptors that have leaked since the start."""
-        abandon_task = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
+        deadline = time.monotonic() + pace.seconds(_SETTLING_SECONDS)
         while True:
             threads = [t.name for t in threading.enumerate() if t is not threading.main_thread()]
             if not threads:
@@ -95,7 +95,7 @@ class Program:
                     client.close()
                 gc.collect()
             extra = _descriptors() - self._descriptors
-            if (not threads and extra <= 0) or time.monotonic() > abandon_task:
+            if (not threads and extra <= 0) or time.monotonic() > deadline:
                 return threads + ([f"{extra} descriptors"] if extra > 0 else [])
             time.sleep(0.2)
 

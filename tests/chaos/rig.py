@@ -77,9 +77,9 @@ class Rig(ExitStack):
         _, leftovers = self.call("leftovers")
         if leftovers:
             raise Broken(f"The host was left with {leftovers}.")
-        abandon_task = time.monotonic() + pace.seconds(_REMOVAL_SECONDS)
+        deadline = time.monotonic() + pace.seconds(_REMOVAL_SECONDS)
         while left := self.containers():
-            if time.monotonic() > abandon_task:
+            if time.monotonic() > deadline:
                 states = [client().api.inspect_container(id)["State"]["Status"] for id in left]
                 raise Broken(f"Containers were left: {states}.")
             time.sleep(0.3)

@@ -11,6 +11,7 @@ from codeact import (
     Agent,
     Budget,
     Extension,
+    Figure,
     Job,
     Policy,
     SendBack,
@@ -213,3 +214,43 @@ def test_the_example(capsys):
     main(model)
     assert "All amounts are in EUR." in heard(model, 0) and "Company policy" in last_heard(model)
     assert capsys.readouterr().out == "It is 111.5 EUR.\n"
+
+
+def test_a_stopped_fallback_answer_stays_stopped_after_a_crash():
+    class Refusing(Extension):
+        def fallback_answer(self, task):
+            return "A secret."
+
+        def before_answer(self, task, answer):
+            return StopTask(reason=REASON)
+
+    def crash(event):
+        if event.type == "note" and event.text == REASON:
+            raise RuntimeError("The process ends here.")
+
+    agent, _ = scripted(python("print(1)"), extensions=[Refusing()], budget=Budget(steps=1))
+    with agent.session() as session:
+        with pytest.raises(RuntimeError), session.listening(crash):
+            session.run("Tell me")
+        result = session.wait(0)
+    assert (result.status, result.answer) == ("stopped", None)
+
+
+def test_news_does_not_make_an_answer_a_guess_and_given_sources_are_kept():
+    class Calendar(Extension):
+        def before_task(self, task):
+            return "It is week 12."
+
+        def before_answer(self, task, answer):
+            return Accept(figures=[Figure(text="12", source="question")])
+
+    result = scripted("Week 12.", extensions=[Calendar()])[0].run("Which week is it?")
+    assert (result.answer, result.ungrounded) == ("Week 12.", [])
+
+
+def test_only_opening_a_session_does_not_bind_it_to_an_extension():
+    with Agent().session() as session:
+        pass
+    Agent(extensions=[Scripted()]).open(session.id).close()
+    with Agent().open(session.id) as session:
+        assert session.missing == []

@@ -11,7 +11,7 @@ from codeact.messages import Message
 from codeact.modes.extension import Accept, BuiltInExtension, SendBack, TaskView, internals_of
 from codeact.modes.prompts import templates
 from codeact.modes.tasks.results import unsourced
-from codeact.store.states import Outcome
+from codeact.store.states import Outcome, State
 
 _USE_PYTHON = "Do not guess. Write Python that computes it and prints the result."
 _USE_A_TOOL = "Do not guess. Call a tool to find out."
@@ -104,7 +104,11 @@ def _is_guess(task: TaskView, answer: str, has_tools: bool) -> bool:
     # A guess at a word problem may be one of the question's own numbers, which would count as having a source.
     if _is_word_problem(task.text) and stated_numbers(answer) and not log.latest("outcome", Outcome):
         return True
-    if internals.task.briefing:
+    # The model was just told of new files. A briefing alone does not show that, since any extension may give one.
+    if (
+        internals.task.briefing
+        and log.load(internals.task.began_at, State).tables != internals.workspace.state.tables
+    ):
         return True
     about_data = task.inputs or has_tools or _needs_computing(task.text)
     return bool(about_data and unsourced(_sources(task).trace(answer)))

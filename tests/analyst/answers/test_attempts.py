@@ -5,7 +5,7 @@ import pytest
 from codeact import Agent, Budget, ModelError, Policy, UsageError
 from codeact.agent import stored_sessions
 from codeact.testing import ScriptedModel
-from tests.modes.scripts import MODES, running
+from tests.modes.scripts import MODES, critique, running
 from tests.scripting import DELETE, SALES, files_holding, heard, py, python, script, scripted
 
 SUM, MAX, MIN = (f"print(df.amount.{name}())" for name in ("sum", "max", "min"))
@@ -226,3 +226,8 @@ def test_a_fork_that_a_crash_left_goes_with_its_session(home):
 def test_a_bad_number_of_attempts_is_refused(attempts):
     with pytest.raises(UsageError, match="attempts"):
         scripted(attempts=attempts)
+
+
+def test_a_draft_is_given_the_criteria_in_an_attempt():
+    agent, model = scripted("Hello!", critique(), mode="reflect", criteria="no jargon", attempts=2)
+    assert agent.run("Hi").answer == "Hello!" and "no jargon" in heard(model, 0)
