@@ -20,7 +20,7 @@ from codeact.gate.requests import Request
 from codeact.gate.tool_journal import check_ask_tools
 from codeact.messages import Message
 from codeact.models.usage import Budget
-from codeact.modes.extension import Extension, name_of
+from codeact.modes.extension import Extension, check_hooks, name_of
 from codeact.modes.tasks.config import MCP_FILE, OWN_MODEL, SessionConfig, config_options
 from codeact.modes.tasks.model_set import ModelSet
 from codeact.modes.tasks.results import Result
@@ -351,6 +351,8 @@ def _check_extensions(given: object) -> list[Extension]:
     extensions = list(given) if isinstance(given, Iterable) else None
     if extensions is None or not all(isinstance(extension, Extension) for extension in extensions):
         raise UsageError(Message("`extensions` is a list of `Extension` instances, such as [MyCheck()]."))
+    for extension in extensions:
+        check_hooks(extension)
     names = [name_of(extension) for extension in extensions]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise UsageError(

@@ -23,7 +23,9 @@ class Options(Value):
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            raise UsageError(_about(type(self).__name__, explain(error))) from None
+            raise UsageError(
+                _about(self.model_config.get("title") or type(self).__name__, explain(error))
+            ) from None
 
 
 def explain(error: ValidationError) -> str:
@@ -31,18 +33,22 @@ def explain(error: ValidationError) -> str:
     problems = []
     for problem in error.errors():
         field = ".".join(str(part) for part in problem["loc"])
-        message = _reason(problem["type"], problem.get("ctx", {})) or problem["msg"]
+        message = _reason(problem["type"], problem.get("ctx", {}), problem["input"]) or problem["msg"]
         problems.append(_about(field, message) if field else message)
     return joined(problems, "; ")
 
 
-def _reason(kind: str, details: dict[str, Any]) -> str | None:
+def _reason(kind: str, details: dict[str, Any], given: object) -> str | None:
     """The reason for one of pydantic's errors, by the error's type. Returns `None` for the rarer types."""
     match kind:
         case "value_error":
             return str(details["error"])
         case "literal_error":
-            return Message("Input should be {expected}", expected=details["expected"])
+            return Message(
+                "Input should be {expected}, not {given}",
+                expected=details["expected"],
+                given=repr(given)[:50],
+            )
         case "greater_than":
             return Message("Input should be greater than {limit:.15g}", limit=details["gt"])
         case "greater_than_equal":

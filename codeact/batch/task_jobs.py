@@ -11,7 +11,7 @@ from codeact.batch.code_jobs import JobEnd
 from codeact.batch.job_context import BatchStopped, JobContext
 from codeact.batch.results import JobOutcome
 from codeact.errors import FileError, ModelError, RecipeError, SessionError
-from codeact.messages import Message
+from codeact.messages import Message, joined
 from codeact.modes.tasks.results import Result, Task
 from codeact.runtime.cell import CellError
 from codeact.session.session import control
@@ -79,10 +79,9 @@ def _new_session(job_context: JobContext, agent: "Agent") -> "Session":
 
 def _finish(result: Result, seconds: float) -> JobOutcome:
     value = result.value
-    stopped = CellError(
-        name="Stopped",
-        message=Message("The task was stopped ({stop_reason}).", stop_reason=result.stop_reason),
-    )
+    why = Message("The task was stopped ({stop_reason}).", stop_reason=result.stop_reason)
+    # A job's result has no notes, and a task without an answer may have nothing else that explains it.
+    stopped = CellError(name="Stopped", message=joined([why, *([] if result.answer else result.notes[-2:])]))
     if problem := result.details.get("problem"):
         stopped = CellError(name="RecipeError", message=problem)
     return JobOutcome(

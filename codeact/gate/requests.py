@@ -197,7 +197,7 @@ def _describe_trial(trial: Trial | None) -> Message:
     if trial is None:
         return Message("It has not run. If it changes your files, you will be asked again, with the changes.")
     if trial.kind == "held":
-        return Message("It ran on copies. All that it did is held back, and approving keeps exactly this:")
+        return Message("It ran on copies. Nothing is saved yet, and approving keeps exactly these changes:")
     if trial.status is None:
         return Message("It could not be tried: {reason}", reason=trial.stopped or "")
     if trial.stopped:

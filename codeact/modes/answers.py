@@ -93,6 +93,14 @@ def stopped(context: TaskContext, reason: str) -> TaskOutcome:
     # The user's check has not accepted this text, and may even have refused it.
     if reason == STOPPED_BY_EXTENSION or (task.kind == "question" and context.hooks.user_checks_answers):
         partial = ""
+    checked = context.hooks.latest_check() if reason != STOPPED_BY_EXTENSION else None
+    if checked and checked.sent_back and checked.sent_back_by:
+        refusal = Message(
+            "The extension {name} did not accept the model's last answer. {reason}",
+            name=checked.sent_back_by,
+            reason=checked.sent_back.reason,
+        )
+        context.note("last answer refused", refusal)
     return TaskOutcome(
         status="stopped", stop_reason=reason, answer=clip(partial, _PARTIAL_CHARACTERS) or None
     )

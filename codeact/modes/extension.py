@@ -3,13 +3,16 @@
 An extension can inform the model, and can hold back an answer. It never sees the gate, so it cannot approve anything.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from pydantic import Field
 
-from codeact.messages import Text
+from codeact.errors import UsageError
+from codeact.messages import Message, Text
 from codeact.modes.tasks.results import Figure, Task, TaskKind
 from codeact.runtime.cell import Cell
 from codeact.runtime.sources import PathLike
@@ -163,3 +166,20 @@ class BuiltInExtension(Extension):
 def name_of(extension: Extension) -> str:
     """The name under which a session remembers the extension."""
     return extension.name or type(extension).__name__
+
+
+def check_hooks(extension: Extension) -> None:
+    """Raise `UsageError` for a hook that is misspelled or async, since the check in it would never run."""
+    hooks = [name for name, member in vars(Extension).items() if inspect.isfunction(member)]
+    for method, function in inspect.getmembers_static(type(extension), inspect.isfunction):
+        names = {"extension": name_of(extension), "method": method}
+        if method in hooks and inspect.iscoroutinefunction(function):
+            raise UsageError(
+                Message("{extension}.{method} is async, but hooks must be ordinary methods.", **names)
+            )
+        near = [] if method in hooks or method.startswith("_") else get_close_matches(method, hooks, 1, 0.85)
+        # A helper may have a name like that of a hook which the extension does define.
+        if near and getattr(type(extension), near[0]) is getattr(Extension, near[0]):
+            raise UsageError(
+                Message("{extension}.{method} is not a hook. Did you mean {hook}?", **names, hook=near[0])
+            )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from types import NoneType
 from typing import Any
@@ -51,6 +51,8 @@ class Checked(Value):
     figures: list[Figure] = []
     sent_back: SendBack | None = None
     stopped: StopTask | None = None
+    #: The name of the user's extension that sent the text back.
+    sent_back_by: str = ""
 
 
 class _Advice(RootModel[str]):
@@ -65,6 +67,9 @@ class Hooks:
     task: Task
     workspace: Workspace
     note: Callable[[str, str], None]
+    #: The checks that sent a text back or stopped the task, by their log keys. A runner that repeats an attempt passes
+    #: in the attempt's, so that a draft that was refused there stays refused.
+    objections: dict[str, Checked] = field(default_factory=dict)
 
     def before_task(self, tokens: int) -> str:
         """The extensions' news about the session."""
@@ -121,7 +126,11 @@ class Hooks:
     def _check(self, hook: str, name: str, text: str, turn: Turn) -> Checked:
         log, key = self.workspace.log, self._key(f"{name}/checked")
         if (checked := log.get(key, Checked)) is None:
-            checked = self._ask_each(hook, self._view(f"{name}/check", turn), text)
+            checked = self.objections.get(key)
+            if not checked or checked.original != text:
+                checked = self._ask_each(hook, self._view(f"{name}/check", turn), text)
+            if checked.sent_back or checked.stopped:
+                self.objections[key] = checked
             log.append(key, _CHECK if hook == "before_answer" else "step check", checked)
         if checked.stopped:
             self.note(f"{name}/stopped", checked.stopped.reason)
@@ -134,11 +143,12 @@ class Hooks:
         for extension in self.extensions:
             match self._call_one(extension, hook, view, checked.answer):
                 case SendBack() as objection:
-                    return checked.model_copy(update={"sent_back": objection})
+                    by = "" if isinstance(extension, BuiltInExtension) else name_of(extension)
+                    return checked.model_copy(update={"sent_back": objection, "sent_back_by": by})
                 case StopTask() as objection:
                     return checked.model_copy(update={"stopped": objection})
                 case Accept() as accepted:
-                    changes = {field: value for field, value in accepted if value is not None}
+                    changes = {name: value for name, value in accepted if value is not None}
                     # The first extension that gives the figures' sources decides them.
                     figures = checked.figures or accepted.figures or []
                     notes = checked.notes + accepted.notes

@@ -254,3 +254,34 @@ def test_only_opening_a_session_does_not_bind_it_to_an_extension():
     Agent(extensions=[Scripted()]).open(session.id).close()
     with Agent().open(session.id) as session:
         assert session.missing == []
+
+
+def test_a_draft_that_was_sent_back_in_an_attempt_stays_sent_back():
+    class OnlyOnce(Extension):
+        objected = False
+
+        def before_answer(self, task, answer):
+            first, self.objected = not self.objected, True
+            return SendBack(reason=REASON) if first else None
+
+    agent, _ = scripted("A secret.", "Fine.", extensions=[OnlyOnce()], attempts=2)
+    assert agent.run("Say something").answer == "Fine."
+
+
+def test_a_job_whose_answers_are_all_sent_back_says_why():
+    agent, _ = scripted("A secret.", "Another secret.", extensions=[Scripted()], budget=Budget(steps=2))
+    (result,) = run_batch([Job(task="Say something")], agent=agent, workers=1, progress=False)
+    assert (result.status, result.answer) == ("stopped", None)
+    assert f"The extension Scripted did not accept the model's last answer. {REASON}" in result.error.message
+
+
+def test_a_hook_that_would_never_run_is_refused():
+    class Misspelled(Extension):
+        def before_anwser(self, task, answer): ...
+
+    class Asynchronous(Extension):
+        async def before_answer(self, task, answer): ...
+
+    for extension, problem in ((Misspelled(), "Did you mean before_answer"), (Asynchronous(), "is async")):
+        with pytest.raises(UsageError, match=problem):
+            Agent(extensions=[extension])

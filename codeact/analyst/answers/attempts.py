@@ -78,6 +78,7 @@ class _AttemptRunner:
             return choice
         context.log.append(key, "attempts", choice)
         context.replies = Playback(choice.recording, context.outcomes)
+        context.hooks.objections |= choice.recording.objections
         ending = run_question(context)
         if ending.status != "done" or choice.confidence == "unchecked":
             return ending
@@ -89,7 +90,8 @@ class _AttemptRunner:
             return ending
         if choice.answer not in (None, ending.answer):
             context.note(
-                "unchecked", Message("The answer is unchecked: it differs from that of the attempts.")
+                "unchecked",
+                Message("The answer is unchecked: it differs from the answer that the attempts gave."),
             )
             return ending
         return ending.model_copy(
@@ -173,6 +175,7 @@ class _AttemptRunner:
                 session.meter.take_over(context.meter)
                 session.save()
             recorder.recording.add_outcomes(context.outcomes())
+            recorder.recording.objections = context.hooks.objections
             attempt = _Attempt(
                 None if called_tool.is_set() else ending, recorder.recording, context.cells(), Computed()
             )

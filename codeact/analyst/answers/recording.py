@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pydantic import BaseModel
 
 from codeact.models.usage import Usage
+from codeact.modes.hooks import Checked
 from codeact.modes.prompts.conversation import PromptMessage
 from codeact.modes.replies import ModelReply, ReplySource, StructuredReply
 from codeact.runtime.blobs import digest_of
@@ -12,12 +13,13 @@ from codeact.store.states import Outcome
 
 
 class Recording(BaseModel):
-    """The model's reply at each step, and a hash of each cell's outcome, all by their keys in the log."""
+    """The model's reply at each step, a hash of each cell's outcome, and the extensions' objections, by log key."""
 
     replies: dict[str, PromptMessage] = {}
     reasoning: dict[str, str] = {}
     structured_replies: dict[str, str | None] = {}
     outcomes: dict[str, str] = {}
+    objections: dict[str, Checked] = {}
 
     def add_outcomes(self, outcomes: Iterable[Outcome]) -> None:
         """Record how these cells ended."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from urllib.parse import unquote_to_bytes
 
-from pydantic import BeforeValidator, Field, PlainSerializer, create_model
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, create_model
 
 from codeact.credentials import without_credentials
 from codeact.gate.policy import Policy
@@ -63,6 +63,9 @@ else:
 
 class SessionConfig(_Declared):
     """A session's configuration: the fields of `StoredOptions`, and those below."""
+
+    # Errors name the class to which users give these options.
+    model_config = ConfigDict(title="Agent")
 
     policy: Policy = Policy()
     budget: Budget = Budget()

@@ -70,7 +70,7 @@ class Limits(Options):
 
     @model_validator(mode="after")
     def _leave_room_for_a_kernel(self) -> Self:
-        if self.disk_bytes < MB:
+        if self.disk is not None and self.disk_bytes < MB:
             raise ValueError(Message("disk must be at least 1m"))
         if self.memory_bytes - self.disk_bytes < _KERNEL_ROOM:
             raise ValueError(
