@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 
 
 class CodeActError(Exception):
@@ -113,7 +113,7 @@ def os_reason(error: BaseException) -> str:
     An error that was raised with a reason of its own keeps it, and any other exception gives its text.
     """
     if not isinstance(error, OSError) or not error.strerror:
-        return str(error)
+        return text_of(error)
     if error.errno in _OS_REASONS and error.strerror == os.strerror(error.errno):
         return _OS_REASONS[error.errno]
     return error.strerror

@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import warnings
 from contextvars import ContextVar
 from gettext import NullTranslations
 from pathlib import Path
@@ -32,6 +33,11 @@ def translate(text: str) -> str:
         return fill(chinese().ngettext(text.id, *text.plural), values)
     # For gettext, the empty id stands for the catalogue's header.
     return fill(text.id and chinese().gettext(text.id), values)
+
+
+def warn(text: str, stacklevel: int = 1) -> None:
+    """Issue a Python warning in the reader's language, as a plain string that any handler of warnings accepts."""
+    warnings.warn(str(translate(text)), stacklevel=stacklevel + 1)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 The id is the English wording, with a `{name}` for each value, as in gettext. A `Message` is also a `str` that holds the
 English text, which is what programs and models get. `codeact.language.translate` gives it in the reader's language.
 
-Any operation on strings, such as an f-string or `strip`, returns plain English text. To build a longer message,
+Any operation on strings, such as `str`, an f-string or `strip`, returns plain English text. To build a longer message,
 pass the parts as values of another `Message`, or use `joined`.
 """
 
@@ -50,12 +50,15 @@ class Message(str):
         self.id, self.values, self.plural, self.parts = id, values, plural, parts
         return self
 
-    def __str__(self) -> str:
-        # This lets `str(error)` return the message that the error was raised with.
-        return self
-
     def __reduce__(self) -> tuple[Callable[[object], str], tuple[object]]:
         return from_data, (to_data(self),)
+
+
+def text_of(value: object) -> str:
+    """Like `str`, but a message stays a message, also when it is the argument of an exception."""
+    text = str(value)
+    inner = value.args[0] if isinstance(value, BaseException) and len(value.args) == 1 else value
+    return inner if isinstance(inner, Message) and inner == text else text
 
 
 def plural(one: str, many: str, count: int, /, **values: object) -> Message:
@@ -133,7 +136,7 @@ def repeats_a_value(wording: str) -> bool:
 
 def _formatted(wording: str, values: Mapping[str, object]) -> dict[str, str]:
     """Each value as text, in the format that its place asks for."""
-    texts = {name: str(value) for name, value in values.items()}
+    texts = {name: text_of(value) for name, value in values.items()}
     for name, as_repr, spec in PLACEHOLDER.findall(wording):
         if name in values and (as_repr or spec):
             texts[name] = format(repr(values[name]) if as_repr else values[name], spec)
@@ -141,7 +144,7 @@ def _formatted(wording: str, values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _serialized(text: str, info: "SerializationInfo") -> Any:
-    return to_data(text) if info.context == AS_DATA else text
+    return to_data(text) if info.context == AS_DATA else str(text)
 
 
 def _validated(data: object) -> str:

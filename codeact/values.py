@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from codeact.errors import UsageError
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 
 
 class Value(BaseModel):
@@ -42,7 +42,7 @@ def _reason(kind: str, details: dict[str, Any], given: object) -> str | None:
     """The reason for one of pydantic's errors, by the error's type. Returns `None` for the rarer types."""
     match kind:
         case "value_error":
-            return str(details["error"])
+            return text_of(details["error"])
         case "literal_error":
             return Message(
                 "Input should be {expected}, not {given}",

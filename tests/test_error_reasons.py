@@ -9,7 +9,7 @@ from pydantic import field_validator
 from codeact import UsageError
 from codeact.errors import os_reason
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.values import Options
 
 
@@ -36,4 +36,4 @@ def test_a_validators_message_is_translated(monkeypatch):
     monkeypatch.setenv("CODEACT_LANG", "zh")
     with pytest.raises(UsageError, match=r"^Choice: name: Permission denied$") as refused:
         Choice(name="a")
-    assert translate(str(refused.value)) == "Choice：name：没有权限"
+    assert translate(text_of(refused.value)) == "Choice：name：没有权限"

@@ -7,7 +7,7 @@ import pytest
 
 from codeact import Agent, UsageError, errors
 from codeact.language import translate
-from codeact.messages import PLACEHOLDER, repeats_a_value
+from codeact.messages import PLACEHOLDER, repeats_a_value, text_of
 from scripts import messages
 
 pytestmark = pytest.mark.quick
@@ -173,4 +173,4 @@ def test_an_exception_is_english_until_it_is_shown(monkeypatch):
     monkeypatch.setenv("CODEACT_LANG", "zh")
     with pytest.raises(UsageError, match="is a list of functions") as raised:
         Agent(tools="x")
-    assert "列表" in translate(str(raised.value))
+    assert "列表" in translate(text_of(raised.value))

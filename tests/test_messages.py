@@ -3,12 +3,13 @@
 import pickle
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from codeact import UsageError
 from codeact.language import translate
-from codeact.messages import Message, Text, from_data, joined, plural, to_data
+from codeact.messages import Message, Text, from_data, joined, plural, text_of, to_data
 from codeact.store.log import dump, parse
 from codeact.text import listed
 from codeact.values import Value
@@ -49,7 +50,7 @@ def test_a_value_is_never_translated_or_filled_in(text):
 
 def test_a_message_survives_an_exception_and_pickling(chinese):
     error = pickle.loads(pickle.dumps(UsageError(listed(["a", "b", "c"], 1))))
-    assert (str(error), translate(str(error))) == ("a and 2 more", "a（另有 2 个）")
+    assert (str(error), translate(text_of(error))) == ("a and 2 more", "a（另有 2 个）")
 
 
 def test_the_container_and_the_host_write_a_message_alike():
@@ -77,3 +78,9 @@ def test_the_container_and_the_host_write_a_message_alike():
 def test_data_that_is_not_a_message_is_refused(data):
     with pytest.raises(ValueError, match="neither text nor a message"):
         from_data(data)
+
+
+def test_errors_and_dumps_are_plain_strings_for_libraries_that_accept_no_subclass():
+    message = Message("Saved {path}.", path="a")
+    plain = [str(UsageError(message)), str(message), Note(text=message).model_dump()]
+    assert yaml.safe_load(yaml.safe_dump(plain)) == ["Saved a.", "Saved a.", {"text": "Saved a."}]

@@ -2,7 +2,6 @@
 
 import tempfile
 import threading
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +18,7 @@ from codeact.analyst.recipes.recipe import Replay
 from codeact.analyst.recipes.replay import run_recipe
 from codeact.analyst.recipes.saving import SavedRecipe, ScratchSession, make_recipe
 from codeact.gate.policy import FindingKind, Policy
+from codeact.language import warn
 from codeact.messages import Message
 from codeact.modes.tasks.config import SessionConfig
 from codeact.modes.tasks.results import Result, TaskKind
@@ -104,7 +104,7 @@ class Session(CoreSession):
         file = recipe_file(self._parts.stored, path, overwrite)
         text, reproduced, notes = session_recipe(self)
         if not reproduced:
-            warnings.warn(notes[0], stacklevel=2)
+            warn(notes[0], stacklevel=2)
         return SavedRecipe(path=file.write([text.encode()]), reproduced=reproduced, notes=notes)
 
 

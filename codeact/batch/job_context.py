@@ -12,7 +12,7 @@ from codeact.batch.jobs import Job
 from codeact.batch.store import BatchStore, Record
 from codeact.errors import FileError, RecipeError, StoreError
 from codeact.gate.policy import Policy
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, ScratchBlobs, digest_of
 from codeact.runtime.manifest import Tree
@@ -145,4 +145,4 @@ def _recipe_digest(path: Path | None) -> str | None:
     try:
         return _digest(read_recipe(path).model_dump_json()) if path else None
     except RecipeError as error:
-        raise FileError(str(error)) from None
+        raise FileError(text_of(error)) from None

@@ -17,7 +17,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from codeact.batch.csv_columns import CellReader, ColumnError, column_readers
 from codeact.errors import UsageError
 from codeact.gate.diff.texts import TextFile
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.sandbox import check_code
 from codeact.values import Options, explain
 
@@ -190,7 +190,7 @@ class JobFile:
             except UsageError as error:
                 # `Job` adds its own name to a validation error, which means nothing to the author of a file.
                 invalid = error.__context__
-                problem = explain(invalid) if isinstance(invalid, ValidationError) else str(error)
+                problem = explain(invalid) if isinstance(invalid, ValidationError) else text_of(error)
                 raise self._error_at(number, problem) from None
 
     def _job(self, row: Row) -> Job:
@@ -264,7 +264,7 @@ class JobFile:
         try:
             return column_readers(self._cells(delimiter), delimiter, as_text)
         except ColumnError as error:
-            raise self._error_at(error.line, str(error)) from None
+            raise self._error_at(error.line, text_of(error)) from None
 
     def _cells(self, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationErr
 from codeact.batch.jobs import JobId
 from codeact.errors import UsageError
 from codeact.gate.requests import Request
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.models.usage import Usage
 from codeact.modes.tasks.results import Confidence, Files
 from codeact.outputs.task_files import Saved, save_files
@@ -68,7 +68,7 @@ class JobOutcome(_Report):
     @classmethod
     def failure(cls, status: JobStatus, error: Exception, **more: Any) -> "JobOutcome":
         """The outcome of a job that `error` ended."""
-        return cls(status=status, error=CellError(name=type(error).__name__, message=str(error)), **more)
+        return cls(status=status, error=CellError(name=type(error).__name__, message=text_of(error)), **more)
 
     def result(
         self,
@@ -86,7 +86,7 @@ class JobOutcome(_Report):
             else:
                 fields["value"] = json.loads(self.value)
         except (ValueError, RecursionError) as error:
-            why = explain(error) if isinstance(error, ValidationError) else str(error)
+            why = explain(error) if isinstance(error, ValidationError) else text_of(error)
             wanted = output.__name__ if output else "JSON"
             problem = CellError(
                 name="ResultError",

@@ -14,7 +14,7 @@ from codeact.cli.flags import Home
 from codeact.cli.parsing import Command, Group
 from codeact.errors import CodeActError, UsageError, refuse_windows
 from codeact.language import translate
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.models.langsmith_tracing import forget_langsmith_variables
 from codeact.text import one_line, visible
 
@@ -113,7 +113,7 @@ def _run(arguments: list[str]) -> int:
             Message(
                 "{name}: {error}\nThat was not expected. CODEACT_DEBUG=1 shows where it happened.",
                 name=type(error).__name__,
-                error=one_line(str(error)[:500]),
+                error=one_line(text_of(error)[:500]),
             ),
             exit_codes.FAILED,
         )
@@ -122,7 +122,7 @@ def _run(arguments: list[str]) -> int:
 
 def _with_notes(error: Exception) -> str:
     """An error's message, with its notes."""
-    return joined([str(error), *getattr(error, "__notes__", ())], "\n")
+    return joined([text_of(error), *getattr(error, "__notes__", ())], "\n")
 
 
 def _fail(message: str, status: int) -> int:

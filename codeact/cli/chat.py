@@ -18,7 +18,7 @@ from codeact.cli.sessions import show_history
 from codeact.cli.task_runner import Operation, TaskRunner
 from codeact.errors import CodeActError, UsageError
 from codeact.language import translate
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.modes.tasks.events import TaskEvent
 from codeact.options import Mode
 from codeact.outputs.output_file import checksum
@@ -107,7 +107,7 @@ class Chat:
         try:
             action()
         except CodeActError as error:
-            self._screen.note(str(error), "red")
+            self._screen.note(text_of(error), "red")
         except KeyboardInterrupt:
             self._screen.say(Message("Interrupted."), "yellow")
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from codeact.errors import CodeActError, ImageError, ModelError, SandboxError
-from codeact.messages import Message, Text, joined
+from codeact.messages import Message, Text, joined, text_of
 from codeact.runtime.backends.docker import enforcement, engine
 from codeact.runtime.backends.docker.building import exists
 from codeact.runtime.backends.docker.enforcement import OVERRIDE_REMEDY, InForce, Verdict, at_most, expect
@@ -82,7 +82,7 @@ def _check(name: str, run: Callable[[], str], after: Check | None = None) -> Che
     try:
         return Check(name=name, status="ok", detail=run())
     except CodeActError as error:
-        return Check(name=name, status="failed", detail=str(error))
+        return Check(name=name, status="failed", detail=text_of(error))
 
 
 def _store(settings: Settings) -> str:
@@ -113,7 +113,7 @@ def _lockdown(settings: Settings) -> Iterator[Check]:
         limits = Limits(**settings.model_dump(include={"memory", "disk"}, exclude_none=True))
         seen = inspect_container(limits, settings.image)
     except CodeActError as error:
-        yield Check(name=Message("lock-down"), status="failed", detail=str(error))
+        yield Check(name=Message("lock-down"), status="failed", detail=text_of(error))
         return
     for name, holds, detail in judge(seen, limits):
         yield Check(name=name, status="ok" if holds else "failed", detail=detail)

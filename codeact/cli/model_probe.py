@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from codeact import Agent, Budget, Policy
 from codeact.errors import CodeActError
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.models.model import Cancelled, Completion, Model, NoToolCalling
 from codeact.settings import Settings, service_of
 
@@ -64,7 +64,7 @@ class ModelProbe:
                     Message("no result in {seconds} s", seconds=_PROBE_SECONDS),
                 )
             except CodeActError as error:
-                yield name, "failed", str(error)
+                yield name, "failed", text_of(error)
                 return
             yield name, "ok" if works[name] else "limited", detail
         yield Message("settings"), "ok", joined(self._advice(works)) or Message("the defaults")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codeact.cli.screen import Screen, local_time, print_json
 from codeact.errors import DockerError, SessionError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.docker.old_images import old_images, remove_image
 from codeact.runtime.backends.limits import spell_size
 from codeact.session.stored import StoredSession, StoredSessions
@@ -28,7 +28,7 @@ def prune(days: float, dry_run: bool, force: bool, json: bool, home: Path | None
             try:
                 freed += 0 if dry_run else sessions.delete(info.id)
             except SessionError as error:
-                reason = str(error)
+                reason = text_of(error)
         if reason:
             kept[info.id] = reason
             screen.line(Message("Kept session {id}. {reason}", id=info.id, reason=reason), "yellow")

@@ -19,6 +19,7 @@ from codeact import Request
 from codeact.cli.stdout import result_stream
 from codeact.gate.requests import card_lines
 from codeact.language import translate
+from codeact.messages import text_of
 from codeact.text import code_lines, one_line, visible
 
 _CARD_STYLES = {"title": "bold yellow", "heading": "bold", "warning": "yellow", "flagged": "bold red"}
@@ -99,7 +100,7 @@ class Screen:
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Print a table. Only the last column wraps in a narrow terminal, so ids stay whole."""
-        cells = [[one_line(translate(str(cell))) for cell in row] for row in rows]
+        cells = [[one_line(translate(text_of(cell))) for cell in row] for row in rows]
         table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(heads))
         for number, head in enumerate(heads, 1):
             table.add_column(translate(head), no_wrap=number < len(heads), overflow="fold")

@@ -16,7 +16,7 @@ from codeact.cli.progress import WORKING, Progress
 from codeact.cli.screen import Screen
 from codeact.cli.stdout import result_stream
 from codeact.errors import CodeActError, RequestError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.modes.tasks.results import Result
 from codeact.session.session import control
 from codeact.session.task_manager import answer_requests
@@ -130,7 +130,7 @@ class TaskRunner:
         except DecidedElsewhere:
             self.screen.say(Message("That was decided elsewhere."), "yellow")
         except RequestError as error:
-            self.screen.line(str(error), "yellow")
+            self.screen.line(text_of(error), "yellow")
         return True
 
     def _run_on_thread(self, work: Operation, doing: Message = WORKING) -> Result:

@@ -11,7 +11,7 @@ from codeact.gate.diff.summary import in_words
 from codeact.gate.formats import Diff
 from codeact.gate.policy import Finding
 from codeact.gate.requests import Effect, Request, Review
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.cell import clip
 from codeact.text import shortened
 
@@ -93,7 +93,7 @@ def criticise(critic: Critic, request: Request, run: RunEffects | None) -> Revie
     try:
         verdict = critic(_INSTRUCTIONS, json.dumps(case, ensure_ascii=False))
     except ModelError as error:
-        reason = Message("The critic could not be reached. {error}", error=shortened(str(error), 470))
+        reason = Message("The critic could not be reached. {error}", error=shortened(text_of(error), 470))
         return Review(verdict="unavailable", reason=reason)
     if verdict is None:
         return Review(verdict="unavailable", reason=Message("The critic's verdict was unreadable."))

@@ -33,7 +33,7 @@ from codeact.gate.protocols import (
 )
 from codeact.gate.requests import Decision, Request, Trial
 from codeact.gate.tool_journal import ASK_USER, Journal, guarded_tools
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.runtime.cell import STATUS_NAMES, Cell, CellError, clip, output_text
 from codeact.runtime.manifest import Tree, files_of
 from codeact.runtime.snapshot import Snapshot
@@ -234,7 +234,7 @@ class Gate:
         try:
             snapshot = None if ran.restarted else sandbox.snapshot()
         except SandboxError as error:
-            crash = CellError(name="Crashed", message=str(error))
+            crash = CellError(name="Crashed", message=text_of(error))
             ran = ran.model_copy(update={"status": "crashed", "error": crash, "restarted": True})
             snapshot = None
         self._keep(cell, ran, snapshot)

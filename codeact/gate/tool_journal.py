@@ -14,7 +14,7 @@ from codeact.errors import CodeActError, UsageError
 from codeact.gate.cell_state import CellState, ToolApproval
 from codeact.gate.policy import Policy
 from codeact.gate.requests import Call
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import clip
 from codeact.runtime.host_tools import Answer, Arguments, Tool, call_tool, tools_by_name
@@ -132,7 +132,7 @@ class Journal:
         try:
             reason = "" if permit else self._tools[call.name].reason_to_ask(call.arguments)
         except CodeActError as error:
-            return Answer.failure(type(error).__name__, str(error))
+            return Answer.failure(type(error).__name__, text_of(error))
         if not permit and (reason or call.name in self._guarded or self._tools[call.name] is ASK_USER):
             self.wanted = ToolApproval(call=call, position=position, reason=reason)
             return None

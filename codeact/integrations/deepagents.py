@@ -14,7 +14,7 @@ from codeact.analyst.session import Session
 from codeact.errors import FileError, UsageError, needs_extra
 from codeact.integrations.cells import writing
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.cell import output_text
 from codeact.runtime.sources import PathLike, Paths
 from codeact.session.code_result import CodeResult
@@ -82,7 +82,7 @@ class SandboxBackend(BaseSandbox):
         try:
             outcome = self._runner.run(_shell_cell(command, timeout))
         except UsageError as error:
-            return ExecuteResponse(str(error), _NOT_RUN)
+            return ExecuteResponse(text_of(error), _NOT_RUN)
         if not (cell := outcome.cell):
             return ExecuteResponse(f"The command did not run. {outcome.message}", _NOT_RUN)
         output = "".join(output_text(part) for part in cell.outputs if part["output_type"] == "stream")
@@ -155,7 +155,7 @@ class SandboxBackend(BaseSandbox):
         try:
             outcome = self._runner.run(writing(_absolute(path).removeprefix("/workspace/"), data))
         except FileError as error:
-            return str(error)
+            return text_of(error)
         return _upload_error(outcome) if outcome.failed else None
 
     def _download(self, path: str) -> FileDownloadResponse:
@@ -212,5 +212,5 @@ def _absolute(path: str) -> str:
 
 def _upload_error(outcome: CodeResult) -> str:
     if outcome.cell and (error := outcome.cell.error):
-        return _UPLOAD_ERRORS.get(error.name, str(error))
+        return _UPLOAD_ERRORS.get(error.name, text_of(error))
     return outcome.message

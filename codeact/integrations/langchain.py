@@ -10,6 +10,7 @@ from codeact.analyst.session import Session
 from codeact.errors import UsageError
 from codeact.integrations.cells import describe_kernel
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner
+from codeact.messages import text_of
 from codeact.runtime.sandbox import check_code
 
 __all__ = ["python_tool"]
@@ -31,7 +32,7 @@ class _PythonTool(BaseTool):
         try:
             check_code(code)
         except UsageError as error:
-            raise ToolException(str(error)) from None
+            raise ToolException(text_of(error)) from None
         outcome = self.runner.run(code, call_id or "")
         text = outcome.observation()
         if call_id is None:

@@ -18,7 +18,7 @@ from codeact.agent import Agent
 from codeact.analyst.session import Session
 from codeact.errors import CodeActError, UsageError, needs_extra
 from codeact.integrations.runner import WAIT_SECONDS, CodeRunner, check_wait
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.cell import Cell, clip, output_text
 from codeact.runtime.host_tools import Delivery
 from codeact.runtime.manifest import INTERNAL
@@ -207,7 +207,7 @@ def _failure(outcome: CodeResult) -> str:
     if not (error := outcome.cell and outcome.cell.error):
         return Message("The code did not run. {message}", message=outcome.message)
     raised = outcome.cell and outcome.cell.status == "error"
-    return clip(error.traceback if raised else str(error), _LOG_CHARACTERS)
+    return clip(error.traceback if raised else text_of(error), _LOG_CHARACTERS)
 
 
 class _PackedVariable(NamedTuple):

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from codeact import tracing
 from codeact.errors import ModelError, UsageError
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.models.completions import (
     POLL_SECONDS,
     Cancelled,
@@ -185,10 +185,10 @@ class Model:
                 except RequestRejected as error:
                     if not call.schema:
                         raise
-                    self._refused_schema, problem = True, str(error)
+                    self._refused_schema, problem = True, text_of(error)
                     continue
                 except TransientError as error:
-                    problem = str(error)
+                    problem = text_of(error)
                     spent += Usage(calls=1)
                     if attempt < TRIES:
                         _wait(error, RETRY_SECONDS * attempt**2, cancelled, on_status)

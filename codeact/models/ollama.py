@@ -10,7 +10,7 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from codeact.errors import ModelError
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.models.completions import Completion, stop_reason
 from codeact.models.http_hooks import event_hooks
 from codeact.models.ollama_address import is_loopback, ollama_address, unreachable
@@ -211,7 +211,7 @@ class Ollama(Provider):
     def advice(self, error: BaseException, status: int | None) -> str | None:
         if status == 404:
             return self._missing_model_advice()
-        if "more system memory" in str(error):
+        if "more system memory" in text_of(error):
             return Message(
                 "{label} does not fit in memory. Use a smaller model, or lower CODEACT_CONTEXT.",
                 label=self.label,

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from codeact.credentials import without_credentials
 from codeact.errors import CodeActError, ModelError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.models.completions import Completion, NoToolCalling, PromptTooLong
 from codeact.models.reasoning import with_reasoning
 from codeact.settings import Settings
@@ -244,7 +244,7 @@ def _retry_after(header: str) -> float:
 
 def _error_text(error: Exception) -> str:
     """The error as one line, with the server's reason, which OpenAI's client may leave out."""
-    said, body = str(error), getattr(error, "body", None)
+    said, body = text_of(error), getattr(error, "body", None)
     reason = body.get("message", body) if isinstance(body, dict) else body
     if reason and str(reason) not in said:
         said += f" - {reason}"

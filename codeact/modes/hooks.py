@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from codeact.messages import Message, Text, joined
+from codeact.messages import Message, Text, joined, text_of
 from codeact.models.usage import Stop
 from codeact.modes.extension import (
     BRIEFING_TOKENS,
@@ -167,7 +167,7 @@ class Hooks:
             result = getattr(extension, hook)(view, *arguments)
         except Exception as error:
             _logger.warning("The extension %s failed in %s.", name, hook, exc_info=True)
-            problem = Message("{kind}: {error}", kind=type(error).__name__, error=clip(str(error), 500))
+            problem = Message("{kind}: {error}", kind=type(error).__name__, error=clip(text_of(error), 500))
         else:
             if isinstance(result, (*allowed, NoneType)):
                 return result

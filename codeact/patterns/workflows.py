@@ -9,7 +9,7 @@ from langchain_core.runnables.config import ContextThreadPoolExecutor
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from codeact.errors import UnfinishedError, UsageError
-from codeact.messages import Message, Text
+from codeact.messages import Message, Text, text_of
 from codeact.modes.tasks.results import Result
 from codeact.patterns.steps import Step, StepRunner, as_text, check_steps, is_function, run_async
 from codeact.values import Value, explain
@@ -68,7 +68,7 @@ def _chain(runner: StepRunner, steps: Iterable["Step | Check"], value: Any) -> C
         try:
             outputs.append(value := runner.call(step, value))
         except UnfinishedError as error:
-            return Chained(value=value, outputs=outputs, stopped=str(error), unfinished=error.result)
+            return Chained(value=value, outputs=outputs, stopped=text_of(error), unfinished=error.result)
     return Chained(value=value, outputs=outputs)
 
 

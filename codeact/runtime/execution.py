@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from codeact import tracing
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.runtime.blobs import Blobs
 from codeact.runtime.cell import Cell, CellError, Outputs, Status
 from codeact.runtime.channel import (
@@ -106,7 +106,7 @@ class Execution:
             done = self._until_done()
         except ConnectionLost as loss:
             self._connection.close()
-            causes = [self._why_stopped(), str(loss)] if self._given_up else [str(loss)]
+            causes = [self._why_stopped(), text_of(loss)] if self._given_up else [text_of(loss)]
             message = self._explained(*causes, Message("The next cell runs in a new one."))
             return self._cell(self._stopped or "crashed", message, True)
         status, message = self._outcome(done)

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from codeact import tracing
 from codeact.errors import UsageError
-from codeact.messages import Message, transformed
+from codeact.messages import Message, text_of, transformed
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, put_file
 from codeact.runtime.cell import CellError
@@ -97,7 +97,7 @@ class Tool:
             names = ", ".join(self.signature.parameters)
             return Answer.failure("TypeError", f"{self.name}({names}): {explain(error)}")
         except Exception as error:
-            return Answer.failure(type(error).__name__, str(error))
+            return Answer.failure(type(error).__name__, text_of(error))
         return None
 
     def reason_to_ask(self, arguments: Arguments) -> str:
@@ -135,7 +135,7 @@ class Tool:
             result = call.run(lambda: _in_tool_context(work), self.own_thread, _discard)
             return _deliver(result, blobs) if isinstance(result, Delivery) else result
         except Exception as error:
-            return Answer.failure(type(error).__name__, str(error))
+            return Answer.failure(type(error).__name__, text_of(error))
 
 
 def tools_by_name(tools: Iterable[object]) -> dict[str, Tool]:
@@ -166,7 +166,7 @@ def _wrap(given: Any) -> Tool:
         if callable(given):
             return _from_function(given)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
-        reason = transformed(str(error), lambda text: text.partition("\n")[0])
+        reason = transformed(text_of(error), lambda text: text.partition("\n")[0])
         raise UsageError(Message("{given!r} cannot be a tool: {error}", given=given, error=reason)) from None
     raise UsageError(
         Message("A tool is a function or a LangChain tool, and {given!r} is neither.", given=given)

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 import subprocess
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 from codeact.errors import FileError, UsageError, os_reason
+from codeact.language import warn
 from codeact.messages import Message
 from codeact.runtime import databases
 from codeact.runtime.manifest import INTERNAL, is_normal
@@ -82,7 +82,7 @@ def is_clutter(name: str) -> bool:
     return name in (".git", ".DS_Store", INTERNAL) or name.startswith(("~$", ".~lock.", STAGING))
 
 
-def gather(paths: Paths, on_note: Callable[[str], object] = warnings.warn) -> dict[str, Source]:
+def gather(paths: Paths, on_note: Callable[[str], object] = warn) -> dict[str, Source]:
     """Map each workspace path to its source. A file goes in under its name, and a folder with all its contents."""
     scanned = Scan()
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:

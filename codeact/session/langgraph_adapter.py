@@ -22,7 +22,7 @@ from codeact.errors import RequestError, UsageError
 from codeact.gate.inbox import Inbox
 from codeact.gate.interrupts import argument_name, payload
 from codeact.gate.requests import DecisionType, Request
-from codeact.messages import Message, Text
+from codeact.messages import Message, Text, text_of
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import CoreSession, control
@@ -60,7 +60,7 @@ class Call(BaseModel):
             decide(request.id, *_read_decision(answer, request))
             self.problem = None
         except (RequestError, UsageError) as error:
-            self.problem = str(error)
+            self.problem = text_of(error)
 
 
 def _read_decision(answer: Any, request: Request) -> tuple[DecisionType, str]:

@@ -19,7 +19,7 @@ from urllib.parse import unquote_to_bytes
 import httpx
 
 from codeact.errors import FileError, UsageError, os_reason
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.limits import spell_size
 from codeact.text import decode_text
 
@@ -90,7 +90,7 @@ class Fetch:
             try:
                 return transport.handle_request(request)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                failure = str(error)
+                failure = text_of(error)
         raise FileError(Message("Cannot connect to {host}: {failure}.", host=host, failure=failure))
 
     def _addresses(self, host: str) -> list[str]:

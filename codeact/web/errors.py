@@ -4,7 +4,7 @@ from fastapi.responses import JSONResponse
 
 from codeact.errors import CodeActError, FileError, RequestError, SessionError, UsageError
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.limits import spell_size
 
 _STATUSES = {UsageError: 400, FileError: 400, SessionError: 409, RequestError: 409}
@@ -46,4 +46,4 @@ def response_for(error: CodeActError, path: str) -> JSONResponse:
 
 
 def _message(error: CodeActError) -> str:
-    return translate(str(error)).encode(errors="replace").decode()
+    return translate(text_of(error)).encode(errors="replace").decode()

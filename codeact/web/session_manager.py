@@ -13,7 +13,7 @@ from codeact.agent import Agent, stored_sessions
 from codeact.analyst.session import Session
 from codeact.errors import CodeActError, SessionError
 from codeact.language import translate
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.modes.tasks.events import (
     CodeEvent,
     DraftEvent,
@@ -199,10 +199,10 @@ class SessionManager:
             return (
                 AfterDecision(outcome="continuing")
                 if here
-                else AfterDecision(outcome="elsewhere", detail=translate(str(error)))
+                else AfterDecision(outcome="elsewhere", detail=translate(text_of(error)))
             )
         except CodeActError as error:
-            return AfterDecision(outcome="failed", detail=translate(str(error)))
+            return AfterDecision(outcome="failed", detail=translate(text_of(error)))
         if missing := live_session.session.missing:
             with self._lock:
                 self._close_session(live_session)
@@ -354,7 +354,7 @@ class SessionManager:
             except Exception as error:
                 failure = public_error(error)
             if failure and (not begun or begun.done()):
-                self.errors[live_session.session.id] = str(failure)
+                self.errors[live_session.session.id] = text_of(failure)
             if close_after:
                 self._close_after(live_session)
             else:

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from codeact.errors import FileError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime import databases, sources
 from codeact.runtime.backends.limits import MB, Limits
 from codeact.runtime.blobs import Blobs, ScratchBlobs, content, open_entry, put_file
@@ -101,7 +101,7 @@ def _merge(source: Source, parts: Tree, blobs: Blobs, image: str | None) -> Entr
                 Message(
                     "Cannot read the database {place} with its log: {error}",
                     place=source.place,
-                    error=shortened(str(error), 400),
+                    error=shortened(text_of(error), 400),
                 )
             )
         merged = box.snapshot().files["database"]

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from codeact.errors import FileError, os_reason
-from codeact.messages import Message, joined
+from codeact.messages import Message, joined, text_of
 from codeact.runtime import sources
 from codeact.runtime.blobs import Blobs, digest_of
 from codeact.runtime.manifest import Entry, Tree, is_internal, parents
@@ -119,7 +119,7 @@ class Folder:
             try:
                 entry, on_disk = copy_with_parts(source, self._blobs, image)
             except FileError as error:
-                notes.append(str(error))
+                notes.append(text_of(error))
                 continue
             if known and _unchanged(known.on_disk, on_disk):
                 entry, first_mode = known.entry, known.first_mode
@@ -241,7 +241,7 @@ def _failure(error: OSError | FileError, pending: list[str]) -> str:
     )
     if isinstance(error, OSError):
         return joined([Message("Nothing was changed in the folder ({cause}).", cause=_cause(error)), advice])
-    return joined([Message("Nothing was changed in the folder."), str(error), advice])
+    return joined([Message("Nothing was changed in the folder."), text_of(error), advice])
 
 
 def _cause(error: OSError) -> str:

@@ -102,7 +102,7 @@ def test_too_much_is_refused_with_the_limit(site):
     id, half = site.new(), b"x" * 600_000
     for content in (half * 2, iter([half, half])):
         response = site.upload(id, "a.bin", content)
-        assert response.status_code == 413 and "over 1 MB" in response.text
+        assert response.status_code == 413 and "limit of 1 MB" in response.text
     assert site.upload(id, "a.bin", half).status_code == 201
     assert "half of its workspace" in site.upload(id, "b.bin", half).text
     assert [file["path"] for file in site.state(id)["files"]] == ["a.bin"]

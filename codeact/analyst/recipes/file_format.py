@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from codeact.analyst.recipes.recipe import FORMAT, Recipe, Step, parameters_code
 from codeact.errors import RecipeError, os_reason
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.values import explain
 
 MAX_BYTES = 10 << 20
@@ -74,7 +74,7 @@ def read_recipe(path: str | os.PathLike[str]) -> Recipe:
     except UnicodeError:
         raise RecipeError(Message("{name} is not UTF-8 text. Save it as UTF-8.", name=name)) from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        cause = explain(error) if isinstance(error, ValidationError) else text_of(error)
         if not isinstance(cause, Message) or len(cause) > _MAX_CAUSE:
             cause = " ".join(cause.split())[:_MAX_CAUSE]
         raise RecipeError(

@@ -18,7 +18,7 @@ from codeact.analyst.recipes.recipe import Recipe, Replay, Step
 from codeact.analyst.tables.loading import Tables
 from codeact.analyst.tables.profiles import Profile
 from codeact.errors import RecipeError
-from codeact.messages import Message, Text, joined
+from codeact.messages import Message, Text, joined, text_of
 from codeact.modes.context import TaskContext
 from codeact.modes.extension import BRIEFING_TOKENS
 from codeact.modes.prompts import templates
@@ -85,7 +85,7 @@ def _bind(context: TaskContext, run: Replay) -> _Binding:
     try:
         found = match(run, tables.profiles())
     except RecipeError as error:
-        raise _Stopped("mismatch", str(error)) from None
+        raise _Stopped("mismatch", text_of(error)) from None
     items, code = [item for item in recipe.inputs if item.columns], _all_code(recipe)
     problems = tables.load_as([fitting.adapted(item, found[item.role]) for item in items], BRIEFING_TOKENS)
     if problems:

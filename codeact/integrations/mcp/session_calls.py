@@ -16,6 +16,7 @@ from codeact import Request
 from codeact.analyst.session import Session
 from codeact.errors import CodeActError, RequestError, SessionError
 from codeact.integrations.mcp import content
+from codeact.messages import text_of
 from codeact.modes.tasks.results import Result
 from codeact.session.code_result import CodeResult
 from codeact.session.session import control
@@ -58,7 +59,7 @@ class SessionCalls:
             async with self._queue:
                 return await in_thread(locked, cancelled.set)
         except CodeActError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(text_of(error)) from None
 
     async def run(self, context: Context[Any, Any], code: Callable[[], str]) -> Reply:
         """Run code, and show any request to the client's user."""

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.allow_list import plain_host
 from codeact.runtime.network.proxy_routes import Refusal, Route
 
@@ -57,10 +57,10 @@ def serve(connection: socket.socket, connect: Connect, on_refusal: Callable[[str
         try:
             _forward(cell, connect)
         except Refusal as refusal:
-            on_refusal(str(refusal))
+            on_refusal(text_of(refusal))
             # Put the reason in the status line too, because clients show that in their errors and seldom show the
             # body.
-            reason = str(refusal).encode("ascii", "replace")
+            reason = text_of(refusal).encode("ascii", "replace")
             headers = [(b"Content-Length", b"%d" % len(reason)), _CLOSE]
             cell.send(h11.Response(status_code=refusal.status, headers=headers, reason=reason))
             cell.send(h11.Data(reason))

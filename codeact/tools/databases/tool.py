@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codeact.errors import DatabaseError, UsageError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.limits import size_in_bytes
 from codeact.runtime.host_tools import CALLER_MUST_STOP, Answer, Arguments, Delivery, Tool, tools_by_name
 from codeact.runtime.manifest import INTERNAL
@@ -130,4 +130,4 @@ def query_tool(urls: Mapping[str, str | None]) -> Tool:
 
 def _message(error: BaseException) -> str:
     """The error's text, without PostgreSQL's quote of the faulty line, which would show our own DECLARE CURSOR."""
-    return re.sub(r"\nLINE \d+: .*\n *\^", "", str(error)).strip()[:1000] or type(error).__name__
+    return re.sub(r"\nLINE \d+: .*\n *\^", "", text_of(error)).strip()[:1000] or type(error).__name__

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 
 from codeact.credentials import Address, redact
 from codeact.errors import UsageError, os_reason
+from codeact.language import warn
 from codeact.messages import Message
 from codeact.tools.mcp.restrictions import Restrictions, read_restrictions
 from codeact.values import explain
@@ -99,7 +99,7 @@ def read_servers(given: Mapping[str, Any] | str | os.PathLike[str]) -> Servers:
         ) from None
     for name, server in servers.items():
         if server and (unknown := ", ".join(server.restrictions.unknown)):
-            warnings.warn(
+            warn(
                 Message(
                     "The MCP server {name} has settings that codeact does not know: {unknown}. They may be "
                     "restrictions, so each of its tools asks first. Remove them, or use disabledTools.",

@@ -18,7 +18,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types import CONNECTION_CLOSED
 
 from codeact.errors import McpServerError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.tools.mcp.config import ServerConfig
 
 T = TypeVar("T")
@@ -136,4 +136,4 @@ class Connection:
         """The text of the innermost error, with secrets removed."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return self._config.redact(str(error) or type(error).__name__)[:1000].rstrip(".")
+        return self._config.redact(text_of(error) or type(error).__name__)[:1000].rstrip(".")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from codeact.errors import DockerError, ImageError
-from codeact.messages import Message
+from codeact.messages import Message, text_of
 from codeact.runtime.backends.docker.building import (
     Progress,
     architecture,
@@ -51,7 +51,7 @@ def build_debian(tag: str, release: str, packages: str, scratch: Path, progress:
                     "{pull_error}\n{bootstrap_error}\nGive Docker a registry mirror "
                     "(`registry-mirrors` in its settings), or install mmdebstrap and set CODEACT_DEBIAN_MIRROR "
                     "to a Debian mirror that you can reach.",
-                    pull_error=_first_line(str(error)),
+                    pull_error=_first_line(text_of(error)),
                     bootstrap_error=second,
                 )
             ) from second

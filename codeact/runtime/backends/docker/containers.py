@@ -11,7 +11,6 @@ import os
 import secrets
 import socket
 import threading
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -22,6 +21,7 @@ from docker.errors import APIError, ImageNotFound, NotFound
 from docker.types import Mount
 
 from codeact.errors import DockerError, FileError, ImageError
+from codeact.language import warn
 from codeact.messages import Message
 from codeact.runtime.backends.allow_list import PROXY_PORT
 from codeact.runtime.backends.base import Container
@@ -184,7 +184,7 @@ def create(image: str | None, limits: Limits, mounts: Mapping[str, Path], comman
             raise
     for warning in created.get("Warnings") or ():
         if "swap" in warning.lower():
-            warnings.warn(
+            warn(
                 Message("Docker cannot keep the sandbox out of swap: {warning}", warning=warning),
                 stacklevel=2,
             )
