@@ -45,7 +45,7 @@ def test_what_cannot_be_shown_richly_falls_back_to_text():
         {"image_png": '"><b>'},
     ):
         assert "text" in display(text_plain="plain", **rich)
-    shown = markup.terminal_text("\x1b[31m10%\r100%\x1b[0m\r\nsecret\r\u202e")
+    shown = markup.terminal_text("\r\x1b[31m10%\r100%\x1b[0m\r\nsecret\r\u202e")
     assert shown.startswith("100%\nsecret\n\\u202e\n") and shown.endswith("left out: 1]\n")
 
 
