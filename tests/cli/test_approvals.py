@@ -63,7 +63,7 @@ def test_a_live_owner_picks_up_an_edit(codeact, notes, tmp_path):
 def test_a_session_whose_model_was_an_object_is_left_to_its_owner(codeact, waiting):
     request = waiting(ScriptedModel([cell("print(1)")]))
     done = codeact("reject", request.id, "not", "now", "--json")
-    assert json.loads(done.stdout)["status"] == "recorded" and "owner has its model" in done.stderr
+    assert json.loads(done.stdout)["status"] == "recorded" and "has its model" in done.stderr
 
     model = ScriptedModel(["Very well."])
     with Agent(model).open(request.session_id) as session:
