@@ -35,9 +35,8 @@ def user_time_zone() -> str:
         ) from None
 
 
-def utc_offset_minutes() -> int:
-    """How far the cells' time zone is ahead of UTC now."""
-    zone = user_time_zone()
+def utc_offset_minutes(zone: str) -> int:
+    """How far a zone that `user_time_zone` returned is ahead of UTC now."""
     # Only `TZ` or the system can give a rule, and this process then follows that rule too.
     now = datetime.now().astimezone() if _RULE.fullmatch(zone) else datetime.now(ZoneInfo(zone))
     return (now.utcoffset() or timedelta()) // timedelta(minutes=1)

@@ -176,7 +176,8 @@ class _MySQL(Server):
 
     def _use_time_zone(self) -> None:
         """Use the cells' time zone. A server knows zones by name only if its administrator has loaded their tables."""
-        zone, minutes = user_time_zone(), utc_offset_minutes()
+        zone = user_time_zone()
+        minutes = utc_offset_minutes(zone)
         ((is_known, servers_minutes),) = self.rows(
             "SELECT CONVERT_TZ(NOW(), '+00:00', %s) IS NOT NULL, TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW())",
             [zone],
