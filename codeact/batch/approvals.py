@@ -17,8 +17,9 @@ from codeact.batch.job_context import JobContext
 from codeact.batch.job_workspace import JobWorkspace
 from codeact.batch.results import JobOutcome
 from codeact.batch.store import BatchStore, WaitingJob
+from codeact.finding_names import KIND_NAMES
 from codeact.gate.cell_state import CellState
-from codeact.gate.policy import KIND_NAMES, FindingKind, Policy
+from codeact.gate.policy import FindingKind, Policy
 from codeact.gate.protocols import OpenRequest, RequestSharing
 from codeact.gate.requests import Decision, Request
 from codeact.messages import Message, joined, plural

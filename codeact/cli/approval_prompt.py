@@ -17,20 +17,13 @@ from prompt_toolkit.output import create_output
 
 from codeact import Decision, Request
 from codeact.cli.screen import Screen
+from codeact.finding_names import KIND_NAMES
 from codeact.language import translate
 from codeact.messages import Message, joined
 from codeact.typed_words import NO, YES, typed_word
 
 _POLL_SECONDS = 0.3
 _SYNONYMS = dict.fromkeys(YES, "a") | dict.fromkeys(NO, "r") | {"编辑": "e", "修改": "e", "稍后": "l"}
-_KINDS: dict[str, Message] = {
-    "delete": Message("delete"),
-    "overwrite": Message("overwrite"),
-    "process": Message("process"),
-    "network": Message("network"),
-    "install": Message("install"),
-    "opaque": Message("opaque"),
-}
 
 
 class DecidedElsewhere(Exception):
@@ -67,7 +60,7 @@ class ApprovalPrompt:
         words = _SYNONYMS | {word: key for key, word in choices.items()} | {key: key for key in choices}
         self._screen.say(Message("[a] approve   [e] edit   [r] reject   [l] later"), "bold")
         if kinds:
-            names = joined([_KINDS[kind] for kind in kinds], Message(" and "))
+            names = joined([KIND_NAMES[kind] for kind in kinds], Message(" and "))
             self._screen.say(Message("[s] approve, and allow {kinds} for this session", kinds=names), "bold")
         while True:
             match words.get(typed_word(self._read(Message("Your choice: ")))):

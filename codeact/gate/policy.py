@@ -5,20 +5,12 @@ from typing import Literal
 
 from pydantic import computed_field, field_validator
 
+from codeact.finding_names import KIND_NAMES
 from codeact.messages import Message, Text
 from codeact.values import Options, Value
 
 FindingKind = Literal["delete", "overwrite", "process", "network", "install", "opaque", "tool"]
 
-KIND_NAMES: dict[FindingKind, Message] = {
-    "delete": Message("delete"),
-    "overwrite": Message("overwrite"),
-    "process": Message("process"),
-    "network": Message("network"),
-    "install": Message("install"),
-    "opaque": Message("opaque"),
-    "tool": Message("tool"),
-}
 NOBODY_TO_ASK = Message("This needs approval, but the policy is set never to ask.")
 
 
